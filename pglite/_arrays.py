@@ -1,0 +1,46 @@
+"""NumPy arrays as Arrow arrays and back, without copies.
+
+pyarrow's own converters import pandas where it is installed, which takes longer than training a small graph.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Keys: TypeAlias = NDArray[np.uint64]
+Rows: TypeAlias = NDArray[np.int32]
+Offsets: TypeAlias = NDArray[np.int64]
+Floats: TypeAlias = NDArray[np.float32]
+
+
+def to_arrow(values: NDArray[Any]) -> pa.Array:
+    """A vector as a plain array, a matrix as fixed-size lists."""
+    values = np.ascontiguousarray(values)
+    flat = pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [None, pa.py_buffer(values)])
+    return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
+
+
+def to_numpy(array: pa.Array) -> NDArray[Any]:
+    """The inverse of to_arrow, for arrays without nulls. Read-only."""
+    if pa.types.is_fixed_size_list(array.type):
+        return to_numpy(array.flatten()).reshape(len(array), array.type.list_size)
+    return np.asarray(array.to_tensor())
+
+
+def strings(offsets: Offsets, text: NDArray[np.uint8] | bytes) -> pa.Array:
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(text)])
+
+
+def string_buffers(array: pa.Array) -> tuple[Offsets, NDArray[np.uint8]]:
+    """The inverse of strings."""
+    _, offsets, text = array.buffers()
+    return np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset), np.frombuffer(text, np.uint8)
+
+
+def named(codes: NDArray[np.uint8], names: tuple[str, ...]) -> pa.Array:
+    """names[code] for each code, as a string array."""
+    encoded = [name.encode() for name in names]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    return strings(offsets, b"".join(encoded)).cast(pa.string()).take(to_arrow(codes))

@@ -1,0 +1,199 @@
+"""Stored data that is whole or absent: checksummed files, versioned manifests, and folders published in one step."""
+
+import ctypes
+import errno
+import fcntl
+import io
+import os
+import shutil
+import zlib
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from pglite.errors import DataError, PgliteError, printable
+
+M = TypeVar("M", bound="Versioned")
+
+_SYNC_BYTES = 64 << 20  # Ctrl-C cannot interrupt an fsync, so keep each one short
+
+
+class Stamp(msgspec.Struct, frozen=True):
+    """What a file held when it was written."""
+
+    size: int
+    crc32: int
+
+
+class Versioned(msgspec.Struct, frozen=True):
+    """The fields that every manifest starts with."""
+
+    format: str
+    version: int
+
+
+class StampedFile(io.BufferedWriter):
+    """A new file that checksums what passes through it, and is on the disk once closed."""
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        super().__init__(io.FileIO(path, "x"))
+        self.stamp = Stamp(0, 0)
+
+    def write(self, data: Any) -> int:
+        n_bytes = super().write(data)
+        self.stamp = Stamp(self.stamp.size + n_bytes, zlib.crc32(data, self.stamp.crc32))
+        if self.stamp.size % _SYNC_BYTES < n_bytes:
+            os.fsync(self.fileno())
+        return n_bytes
+
+    def __exit__(self, failure: Any, *details: Any) -> None:
+        with self.raw:
+            if failure is None:
+                self.flush()
+                os.fsync(self.fileno())
+
+
+def write_json(path: Path, content: object) -> Stamp:
+    with StampedFile(path) as file:
+        file.write(msgspec.json.format(msgspec.json.encode(content)) + b"\n")
+    return file.stamp
+
+
+def read_manifest(path: Path, kind: type[M], name: str, version: int) -> M:
+    try:
+        text = path.read_bytes()
+        head = msgspec.json.decode(text, type=Versioned)
+        if head.format != name:
+            raise DataError(f"{printable(path)}: expected the format {name!r}, found {head.format!r}")
+        if head.version != version:
+            raise DataError(
+                f"{printable(path)}: this pglite reads format version {version}, found {head.version}; upgrade pglite"
+            )
+        return msgspec.json.decode(text, type=kind)
+    except OSError as error:
+        raise DataError(f"{printable(path)}: expected the manifest of a {name}: {error.strerror}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise DataError(f"{printable(path)}: the manifest is damaged: {printable(error)}") from None
+
+
+def check_size(path: Path, stamp: Stamp) -> None:
+    if not path.is_file():
+        raise DataError(f"{printable(path)}: the manifest lists this file, but it is missing")
+    if (found := path.stat().st_size) != stamp.size:
+        raise DataError(f"{printable(path)}: cut or altered: expected {stamp.size:,} bytes, found {found:,}")
+
+
+def check_content(path: Path, stamp: Stamp) -> Path:
+    check_size(path, stamp)
+    found = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            found = zlib.crc32(block, found)
+    if found != stamp.crc32:
+        raise DataError(f"{printable(path)}: altered since it was written: expected CRC {stamp.crc32}, found {found}")
+    return path
+
+
+@contextmanager
+def publishing(target: Path, check: Callable[[Path], Collection[str]]) -> Iterator[Path]:
+    """Yield an empty folder that becomes `target` in one step if the block succeeds, and vanishes otherwise.
+
+    `check(target)` raises if it must not be replaced, and names the entries that may go. All others are kept.
+    """
+    target = target.resolve()
+    work = target.with_name(f".{target.name}.pglite-tmp")
+    new, old = work / "new", work / "old"
+    with _locked(work, target):
+        try:
+            _clear(work, target)  # what a killed run left
+            check(target)
+            new.mkdir()
+            yield new
+            replaced = check(target)
+            if target.exists():
+                _link_others(target, new, replaced)
+            for folder in (new, *(path for path in new.rglob("*/") if not path.is_symlink())):
+                _sync_folder(folder)
+            if not target.exists():
+                new.rename(target)
+            elif not _exchange(new, target):
+                target.rename(old)
+                new.rename(target)
+            _sync_folder(target.parent)
+        finally:
+            _clear(work, target)
+
+
+@contextmanager
+def _locked(work: Path, target: Path) -> Iterator[None]:
+    """Hold the folder `work` for this process alone, and remove it afterwards."""
+    path = work / "lock"
+    work.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not os.path.samestat(os.fstat(lock.fileno()), path.stat()):  # its last holder has just removed it
+                raise BlockingIOError
+        except (BlockingIOError, FileNotFoundError):
+            raise PgliteError(f"another run is writing {printable(target)}") from None
+        try:
+            yield
+        finally:
+            path.unlink()
+            lock.close()  # NFS keeps an open file's name
+            with suppress(OSError):  # the next run has moved in
+                work.rmdir()
+
+
+def _clear(work: Path, target: Path) -> None:
+    if (work / "old").exists() and not target.exists():  # stopped between the two renames
+        (work / "old").rename(target)
+    for name in ("new", "old"):
+        if (work / name).exists():
+            shutil.rmtree(work / name)
+
+
+def _link_others(target: Path, new: Path, replaced: Collection[str]) -> None:
+    """Hard links, so that at no moment does a user's file exist only in a temporary folder."""
+
+    def link(source: str, destination: str) -> None:
+        try:
+            os.link(source, destination)
+        except OSError:  # a file system without hard links, or another user's file
+            shutil.copy2(source, destination)
+
+    shutil.copytree(
+        target,
+        new,
+        symlinks=True,
+        ignore=lambda folder, _: replaced if Path(folder) == target else (),
+        copy_function=link,
+        dirs_exist_ok=True,
+    )
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two folders atomically. False where the system cannot, as on NFS."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    swap, here = 2, -100  # RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS; AT_FDCWD
+    if hasattr(libc, "renameat2"):
+        failed = libc.renameat2(here, bytes(first), here, bytes(second), swap)
+    elif hasattr(libc, "renamex_np"):
+        failed = libc.renamex_np(bytes(first), bytes(second), swap)
+    else:
+        return False
+    if failed and (code := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
+        raise OSError(code, os.strerror(code), str(second))
+    return not failed
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

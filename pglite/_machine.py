@@ -1,0 +1,113 @@
+"""The cores and memory this process may use, and the one way work is spread over threads.
+
+Kernels release the GIL, so plain threads do what OpenMP would, on any compiler and safely after a fork.
+"""
+
+import math
+import os
+import re
+import resource
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from pglite.errors import PgliteError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+PROC = Path("/proc")
+CGROUP = Path("/sys/fs/cgroup")
+
+
+def ordered_map(
+    function: Callable[[T], R], items: Iterable[T], n_threads: int, abort: Callable[[], None] = lambda: None
+) -> Generator[R, None, None]:
+    """map() on threads, a bounded distance ahead of its consumer. `abort` tells calls under way to return early."""
+    pending: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(n_threads, thread_name_prefix="pglite") as pool:
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) > 2 * n_threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        except BaseException:
+            abort()
+            pool.shutdown(cancel_futures=True)
+            raise
+
+
+def slices(n_items: int, size: int) -> Iterator[slice]:
+    return (slice(start, min(start + size, n_items)) for start in range(0, n_items, size))
+
+
+def run_parts(function: Callable[[slice], object], parts: Iterable[slice], n_threads: int) -> None:
+    parts = list(parts)
+    for _ in map(function, parts) if min(n_threads, len(parts)) <= 1 else ordered_map(function, parts, n_threads):
+        pass
+
+
+def thread_count(requested: int | None) -> int:
+    """What was asked for, or else the cores that affinity and a container's CPU quota allow."""
+    if requested is not None:
+        return requested
+    counts = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    for group in _control_groups("cpu"):
+        quota = _read(group / "cpu.max") or f"{_read(group / 'cpu.cfs_quota_us')} {_read(group / 'cpu.cfs_period_us')}"
+        if found := re.fullmatch(r"(\d+) (\d+)", quota):
+            counts.append(math.ceil(int(found[1]) / int(found[2])))
+    return min(counts)
+
+
+def free_memory() -> int:
+    """Bytes this process can still take: the least that the machine, its containers and `ulimit -v` allow."""
+    available = _number(PROC / "meminfo", "MemAvailable:")
+    limits = [available * 1024 if available else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for group in _control_groups("memory"):
+        limit = _read(group / "memory.max") or _read(group / "memory.limit_in_bytes")
+        used = _read(group / "memory.current") or _read(group / "memory.usage_in_bytes")
+        if limit.isdigit() and used.isdigit():
+            stat = group / "memory.stat"
+            cache = sum(  # counted as used, but given back on demand
+                _number(stat, f"total_{name}") or _number(stat, name) for name in ("active_file", "inactive_file")
+            )
+            limits.append(int(limit) - int(used) + cache)
+    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if address_space != resource.RLIM_INFINITY:
+        limits.append(address_space - 1024 * _number(PROC / "self/status", "VmSize:"))
+    return max(0, min(limits))
+
+
+def require_memory(n_bytes: int, purpose: str, advice: str) -> None:
+    free = free_memory()
+    if n_bytes > free:
+        raise PgliteError(f"{purpose} needs about {size(n_bytes)} of memory, and {size(free)} is free; {advice}")
+
+
+def size(n_bytes: float) -> str:
+    return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.0f} MB"
+
+
+def _control_groups(controller: str) -> Iterator[Path]:
+    """This process's cgroup folders (version 1 or 2) and their ancestors, whose limits bind it too."""
+    for line in _read(PROC / "self/cgroup").splitlines():
+        _, controllers, name = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            group = Path(name.lstrip("/"))
+            yield from (CGROUP / controllers / folder for folder in (group, *group.parents))
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+def _number(path: Path, label: str) -> int:
+    found = re.search(rf"^{label}\s+(\d+)", _read(path), re.MULTILINE)
+    return int(found[1]) if found else 0

@@ -1,0 +1,1 @@
+"""Adjacency and walks."""

@@ -1,0 +1,92 @@
+"""Compressed sparse rows, built by two counting sorts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pglite._arrays import Floats, Offsets, Rows
+from pglite._core import csr
+
+_PART_EDGES = 1 << 20  # per kernel call, so that Ctrl-C is seen soon
+
+
+class EdgeBlock(NamedTuple):
+    ends: Rows  # [n_edges, 2]
+    weights: Floats | None
+
+
+@dataclass(frozen=True)
+class Adjacency:
+    """Node i leads to neighbors[offsets[i]:offsets[i + 1]], in ascending order, once for each repeat of an edge."""
+
+    offsets: Offsets
+    neighbors: Rows
+    weights: Floats | None
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def nbytes(self) -> int:
+        return self.offsets.nbytes + self.neighbors.nbytes + (0 if self.weights is None else self.weights.nbytes)
+
+    def degrees(self) -> Offsets:
+        return np.diff(self.offsets)
+
+    def strengths(self) -> NDArray[np.float64]:
+        """Each node's total weight, which is its degree in an unweighted graph."""
+        if self.weights is None:
+            return self.degrees().astype(np.float64)
+        sums = np.empty(self.n_nodes)
+        for part in self.parts():
+            csr.sum_lists(self.offsets[part.start : part.stop + 1], self.weights, sums[part])
+        return sums
+
+    def parts(self, n_edges: int = _PART_EDGES) -> Iterator[slice]:
+        """Runs of nodes with about `n_edges` edges each."""
+        cuts = np.searchsorted(self.offsets, np.arange(n_edges, len(self.neighbors), n_edges))
+        return (slice(start, stop) for start, stop in pairwise(sorted({0, *cuts.tolist(), self.n_nodes})))
+
+    def symmetrized(self) -> "Adjacency":
+        """A directed graph's edges, each leading both ways."""
+        blocks = []
+        for part in self.parts():
+            offsets = self.offsets[part.start : part.stop + 1]
+            edges = slice(offsets[0], offsets[-1])
+            sources = np.repeat(np.arange(part.start, part.stop, dtype=np.int32), np.diff(offsets))
+            weights = None if self.weights is None else self.weights[edges]
+            blocks.append(EdgeBlock(np.column_stack([sources, self.neighbors[edges]]), weights))
+        labels = np.arange(self.n_nodes, dtype=np.int32)
+        return build_adjacency(blocks, labels, directed=False, weighted=self.weights is not None)
+
+
+def build_adjacency(blocks: list[EdgeBlock], labels: Rows, *, directed: bool, weighted: bool) -> Adjacency:
+    """The graph whose edges join labels[end]. Empties `blocks` on the way, so the edges are never held three times."""
+    out_offsets = np.zeros(len(labels) + 1, np.int64)
+    in_offsets = np.zeros_like(out_offsets) if directed else out_offsets
+    for index in range(len(blocks)):
+        csr.relabel_and_count(blocks[index].ends, labels, out_offsets[1:], in_offsets[1:], directed)
+    np.cumsum(out_offsets, out=out_offsets)
+    if directed:
+        np.cumsum(in_offsets, out=in_offsets)
+
+    def empty(offsets: Offsets) -> Adjacency:
+        n_entries = offsets[-1]
+        return Adjacency(offsets, np.empty(n_entries, np.int32), np.empty(n_entries, np.float32) if weighted else None)
+
+    inward, cursors = empty(in_offsets), in_offsets.copy()
+    blocks.reverse()
+    while blocks:
+        csr.group_by_target(*blocks.pop(), directed, cursors, inward.neighbors, inward.weights)
+    outward, cursors[:] = empty(out_offsets), out_offsets
+    for part in inward.parts():
+        csr.transpose(
+            in_offsets, inward.neighbors, inward.weights, part.start, part.stop,
+            cursors, outward.neighbors, outward.weights,
+        )  # fmt: skip
+    return outward

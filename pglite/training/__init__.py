@@ -1,0 +1,1 @@
+"""One pass: what it holds, and how it is trained."""

@@ -1,0 +1,75 @@
+"""Cuts a run into numbered passes. A pass depends only on the options, its epoch and its number."""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from pglite._arrays import Rows
+from pglite._core import alias
+from pglite._core.index import Renumberer
+from pglite._core.skipgram import TILE_SIZE
+from pglite.config import TrainOptions
+from pglite.graph.graph import Graph
+from pglite.graph.sampling import make_walker, negative_table
+
+MAX_POSITIONS = 1 << 16
+_MIN_PASSES = 64  # in an epoch, so that a small graph too sees the rate fall and keeps every thread busy
+_FINAL_RATE = 1e-3  # of the first
+
+# A negative serves in several tiles while it is still in the cache, each at least a walk after the last.
+N_USES = int(os.environ.get("X_USES", 4))
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Walks and negatives as pass-local numbers; `nodes` gives the graph's node for each number."""
+
+    nodes: Rows  # the n_walked that the walks visit, then those that are only negatives
+    n_walked: int
+    walks: Rows  # [n_walks, walk_length], -1 past a dead end
+    lengths: Rows
+    radii: Rows  # each tile's window
+    pool: Rows  # tile t's negatives are rows t, t + lag... (N_USES of them)
+    lag: int
+    lr: float
+
+
+class PassPlan:
+    """Makes any pass of a run on request, on any thread."""
+
+    def __init__(self, graph: Graph, options: TrainOptions, n_threads: int) -> None:
+        self._options = options
+        self._n_nodes = graph.n_nodes
+        self._walker = make_walker(graph.adjacency, options.p, options.q, n_threads)
+        self._negatives = negative_table(graph.undirected)
+        self._starts = np.flatnonzero(graph.adjacency.degrees()).astype(np.int32)
+        self._n_walks = len(self._starts) * options.walks
+        self._walks_per_pass = max(1, min(MAX_POSITIONS // options.walk_length, self._n_walks // _MIN_PASSES))
+        self.n_passes = -(-self._n_walks // self._walks_per_pass)
+
+    def make(self, epoch: int, number: int) -> Pass:
+        options = self._options
+        first = number * self._walks_per_pass
+        n_walks = min(self._walks_per_pass, self._n_walks - first)
+        walks, lengths = self._walker.walk(
+            self._starts, options.seed, epoch * self._n_walks + first, n_walks, options.walk_length
+        )
+        random = np.random.default_rng([options.seed, epoch, number])
+        n_tiles = int(((lengths + TILE_SIZE - 1) // TILE_SIZE).sum())
+        radii = random.integers(1, options.window, n_tiles, np.int32, endpoint=True)
+        lag = min(options.walk_length // TILE_SIZE + 1, 16)
+        n_fresh = shared_negatives(options) // N_USES
+        pool = alias.draw(self._negatives, random.bit_generator.random_raw(), (n_tiles + (N_USES - 1) * lag) * n_fresh)
+
+        local = Renumberer(min(walks.size + pool.size, self._n_nodes))
+        local.renumber(walks.reshape(-1))
+        n_walked = len(local)
+        local.renumber(pool)
+        done = (epoch * self._n_walks + first) / (options.epochs * self._n_walks)
+        lr = options.lr * max(1 - done, _FINAL_RATE)
+        return Pass(local.originals(), n_walked, walks, lengths, radii, pool.reshape(-1, n_fresh), lag, lr)
+
+
+def shared_negatives(options: TrainOptions) -> int:
+    return int(os.environ.get("X_K", 32))

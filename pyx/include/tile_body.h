@@ -1,0 +1,177 @@
+/* Included by tile.h with LANES, NAME and TARGET set. Written in the vector extensions of GCC and Clang, so that
+ * four lanes become SSE2 or NEON. Each of the three matrix products keeps twelve accumulators in registers. */
+
+#define vec NAME(vec)
+#define ivec NAME(ivec)
+#define INLINE static inline __attribute__((always_inline)) TARGET
+#define AT(pointer) (*(vec *)(pointer))
+#define UNROLL _Pragma("GCC unroll 8")
+
+typedef float vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
+
+#if LANES == 8
+#define KEEP(x) __asm__("" : "+x"(x)) /* or the compiler loads x again for each use, and loads set the pace */
+INLINE vec NAME(splat)(float x) { return _mm256_set1_ps(x); }
+INLINE vec NAME(repeat4)(const float *p) { return _mm256_broadcast_ps((const __m128 *)p); }
+INLINE vec NAME(sum4)(const vec *a) { return _mm256_hadd_ps(_mm256_hadd_ps(a[0], a[1]), _mm256_hadd_ps(a[2], a[3])); }
+INLINE vec NAME(cap)(vec x, float limit) { return _mm256_min_ps(_mm256_set1_ps(limit), x); }
+#else
+#define KEEP(x)
+INLINE vec NAME(splat)(float x) { return (vec){x, x, x, x}; }
+INLINE vec NAME(repeat4)(const float *p) { return AT(p); }
+INLINE vec NAME(sum4)(const vec *a) {
+    vec sums;
+    UNROLL for (int k = 0; k < 4; k++) sums[k] = (a[k][0] + a[k][1]) + (a[k][2] + a[k][3]);
+    return sums;
+}
+INLINE vec NAME(cap)(vec x, float limit) {
+    ivec over = x > NAME(splat)(limit);
+    return (vec)((over & (ivec)NAME(splat)(limit)) | (~over & (ivec)x));
+}
+#endif
+
+/* One row between blocks of arithmetic: issued in one burst, prefetches would wait for each other's miss buffers. */
+INLINE void NAME(fetch_next)(Tile *t) {
+    if (!t->n_upcoming) return;
+    const float *row = t->upcoming[--t->n_upcoming];
+    for (ptrdiff_t d = 0; d < t->width && d < 256; d += 16) __builtin_prefetch(row + d);
+}
+
+/* The panel interleaves the centres four columns at a time, in the order that sum4 puts right. */
+INLINE void NAME(pack)(const Tile *t) {
+    float *panel = t->panel, *saved = t->saved;
+    const ptrdiff_t width = t->width;
+    UNROLL for (int i = 0; i < TILE; i++) {
+        const float *center = t->centers[i];
+        int place = LANES == 8 ? i % 4 * 2 + i / 4 : i;
+        for (ptrdiff_t d = 0; d < width; d += LANES) {
+            AT(saved + d * TILE + i * LANES) = AT(center + d);
+            UNROLL for (int e = 0; e < LANES; e += 4) memcpy(panel + (d + e) * TILE + place * 4, center + d + e, 16);
+        }
+    }
+}
+
+INLINE void NAME(score)(Tile *t, ptrdiff_t j) {
+    NAME(fetch_next)(t);
+    float *const *rows = t->targets + j;
+    for (int half = 0; half < TILE; half += LANES) {
+        const float *panel = t->panel + half * 4;
+        vec sums[GROUP][4] = {{{0}}};
+        for (ptrdiff_t d = 0; d < t->width; d += 4) {
+            vec x[GROUP];
+            UNROLL for (int g = 0; g < GROUP; g++) x[g] = NAME(repeat4)(rows[g] + d);
+            UNROLL for (int k = 0; k < 4; k++) {
+                vec c = AT(panel + d * TILE + k * LANES);
+                KEEP(c);
+                UNROLL for (int g = 0; g < GROUP; g++) sums[g][k] += x[g] * c;
+            }
+        }
+        UNROLL for (int g = 0; g < GROUP; g++) AT(t->scores + (j + g) * TILE + half) = NAME(sum4)(sums[g]);
+    }
+}
+
+/* 1 / (1 + e^x), to about 1e-5. The exponent is capped so that no step is ever denormal, which would be slow. */
+INLINE vec NAME(logistic_tail)(vec x) {
+    vec power = -NAME(cap)(-NAME(cap)(x * 1.44269504f, 30), 30);
+    vec shifted = power + 12582912.0f; /* 1.5 * 2^23: rounds to a whole number, held in the low bits */
+    vec f = power - (shifted - 12582912.0f);
+    vec fraction = 1 + f * (0.6931210f + f * (0.2402235f + f * (0.0559220f + f * 0.0096664f)));
+    return 1 / (1 + fraction * (vec)(((ivec)shifted + 127) << 23));
+}
+
+/* The loss: turns each pair's weight and score into its step. */
+INLINE void NAME(sigmoid_steps)(const Tile *t, ptrdiff_t start, ptrdiff_t stop, float sign) {
+    float *weights = t->weights;
+    const float *scores = t->scores, lr = t->lr, max_step = t->max_step;
+    for (ptrdiff_t k = start * TILE; k < stop * TILE; k += LANES) {
+        vec step = AT(weights + k) * lr * NAME(logistic_tail)(AT(scores + k) * sign);
+        AT(weights + k) = NAME(cap)(step, max_step) * sign;
+    }
+}
+
+static double NAME(sigmoid_loss)(const Tile *t) {
+    double loss = 0;
+    for (ptrdiff_t k = 0; k < t->n_targets * TILE; k++) {
+        float error = k < t->n_contexts * TILE ? -t->scores[k] : t->scores[k];
+        if (t->weights[k] > 0) loss += t->weights[k] * ((error < 0 ? 0 : error) + logf(1 + expf(-fabsf(error))));
+    }
+    return loss;
+}
+
+/* Four centres by n vectors. Rows are added to one at a time, since a node may stand twice in a tile. */
+INLINE void NAME(move_centers)(Tile *t, int first, ptrdiff_t d, const int n) {
+    NAME(fetch_next)(t);
+    vec sums[4][3] = {{{0}}};
+    const float *steps = t->weights + first;
+    for (ptrdiff_t j = 0; j < t->n_targets; j++, steps += TILE) {
+        const float *row = t->targets[j] + d;
+        vec x[3];
+        UNROLL for (int v = 0; v < n; v++) x[v] = AT(row + v * LANES);
+        UNROLL for (int i = 0; i < 4; i++) {
+            vec step = NAME(splat)(steps[i]);
+            UNROLL for (int v = 0; v < n; v++) sums[i][v] += step * x[v];
+        }
+    }
+    UNROLL for (int i = 0; i < 4; i++) {
+        float *center = t->centers[first + i] + d;
+        UNROLL for (int v = 0; v < n; v++) AT(center + v * LANES) += sums[i][v];
+    }
+}
+
+/* GROUP targets by n vectors, from the centres as they were before their own step. */
+INLINE void NAME(move_targets)(float *const *rows, const float *steps, const float *saved, ptrdiff_t d, const int n) {
+    vec sums[GROUP][4] = {{{0}}};
+    _Pragma("GCC unroll 1") for (int i = 0; i < TILE; i++) {
+        vec step[GROUP];
+        UNROLL for (int g = 0; g < GROUP; g++) step[g] = NAME(splat)(steps[g * TILE + i]);
+        UNROLL for (int v = 0; v < n; v++) {
+            vec c = AT(saved + (d + v * LANES) * TILE + i * LANES);
+            KEEP(c);
+            UNROLL for (int g = 0; g < GROUP; g++) sums[g][v] += step[g] * c;
+        }
+    }
+    UNROLL for (int g = 0; g < GROUP; g++) {
+        UNROLL for (int v = 0; v < n; v++) AT(rows[g] + d + v * LANES) += sums[g][v];
+    }
+}
+
+static TARGET double NAME(step)(Tile *t, int want_loss) {
+    const ptrdiff_t width = t->width;
+    ptrdiff_t d;
+
+    NAME(pack)(t);
+    for (ptrdiff_t j = 0; j < t->n_targets; j += GROUP) NAME(score)(t, j);
+
+    double loss = want_loss ? NAME(sigmoid_loss)(t) : 0;
+    NAME(sigmoid_steps)(t, 0, t->n_contexts, 1);
+    NAME(sigmoid_steps)(t, t->n_contexts, t->n_targets, -1);
+
+    /* Blocks of three vectors, ending in two blocks of two instead of a slow block of one. */
+    for (d = 0; width - d >= 3 * LANES && width - d != 4 * LANES; d += 3 * LANES)
+        for (int i = 0; i < TILE; i += 4) NAME(move_centers)(t, i, d, 3);
+    for (; width - d >= 2 * LANES; d += 2 * LANES)
+        for (int i = 0; i < TILE; i += 4) NAME(move_centers)(t, i, d, 2);
+    for (; d < width; d += LANES)
+        for (int i = 0; i < TILE; i += 4) NAME(move_centers)(t, i, d, 1);
+
+    for (ptrdiff_t j = 0; j < t->n_targets; j += GROUP) {
+        float *const rows[GROUP] = {t->targets[j], t->targets[j + 1], t->targets[j + 2]};
+        const float *steps = t->weights + j * TILE, *saved = t->saved;
+        NAME(fetch_next)(t);
+        for (d = 0; width - d >= 4 * LANES; d += 4 * LANES) NAME(move_targets)(rows, steps, saved, d, 4);
+        for (; d < width; d += LANES) NAME(move_targets)(rows, steps, saved, d, 1);
+    }
+    while (t->n_upcoming) NAME(fetch_next)(t);
+    return loss;
+}
+
+#undef vec
+#undef ivec
+#undef INLINE
+#undef AT
+#undef KEEP
+#undef UNROLL
+#undef LANES
+#undef NAME
+#undef TARGET

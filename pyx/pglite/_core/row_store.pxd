@@ -1,0 +1,14 @@
+cimport cython
+from libc.stdint cimport uintptr_t
+
+
+@cython.final
+cdef class RowStore:
+    cdef readonly Py_ssize_t width
+    cdef Py_ssize_t stride
+    cdef int block_bits
+    cdef list blocks
+    cdef uintptr_t[::1] starts
+
+    cdef inline float *row(self, Py_ssize_t row) noexcept nogil:
+        return <float *>self.starts[row >> self.block_bits] + (row & ((1 << self.block_bits) - 1)) * self.stride

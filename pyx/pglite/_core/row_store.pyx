@@ -1,0 +1,81 @@
+"""Float32 rows in fixed-size blocks that never move, so growth copies nothing and addresses stay good."""
+
+cimport cython
+from libc.stdint cimport int32_t, uint64_t, uintptr_t
+from libc.string cimport memcpy, memset
+
+from pglite._core.bits cimport next_bits, prefetch, substream
+
+import numpy as np
+
+from pglite._core.row_buffer import RowBuffer
+
+cdef enum:
+    BLOCK_FLOATS = 1 << 23  # 32 MiB: enough for huge pages, and untouched pages cost nothing
+    AHEAD = 8
+
+
+@cython.final
+cdef class RowStore:
+    """Rows start `stride` floats apart. The floats between `width` and `stride` are zero, for the SIMD kernels.
+
+    Callers pass only rows that they have reserved.
+    """
+
+    def __cinit__(self, Py_ssize_t width, Py_ssize_t stride):
+        self.width = width
+        self.stride = stride
+        self.block_bits = int(max(1, BLOCK_FLOATS // stride)).bit_length() - 1
+        self.blocks = []
+
+    def reserve(self, Py_ssize_t n_rows):
+        """Make rows 0 to n_rows - 1 exist. New rows are zero."""
+        while len(self.blocks) << self.block_bits < n_rows:
+            block = RowBuffer(self.stride)
+            block.resize(1 << self.block_bits)
+            blocks = [*self.blocks, block]
+            self.starts = np.array([each.values.ctypes.data for each in blocks], np.uintp)
+            self.blocks = blocks
+
+    def randomize(self, Py_ssize_t first_row, const uint64_t[::1] identities, uint64_t seed, float scale):
+        """Fill consecutive rows uniformly in [-scale, scale), each from (seed, identity) alone."""
+        cdef Py_ssize_t i, column
+        cdef uint64_t stream
+        cdef float *row
+        cdef float unit = scale / 2147483648.0
+        with nogil:
+            for i in range(identities.shape[0]):
+                stream = substream(seed, identities[i])
+                row = self.row(first_row + i)
+                for column in range(self.width):
+                    row[column] = <int32_t>(next_bits(&stream) >> 32) * unit
+
+    def gather(self, const int32_t[::1] rows, float[:, ::1] values):
+        """Copy rows out. Row -1 gives zeros."""
+        cdef Py_ssize_t i, column, n = rows.shape[0]
+        with nogil:
+            for i in range(n):
+                if i + AHEAD < n and rows[i + AHEAD] >= 0:
+                    for column in range(0, min(self.width, 128), 16):
+                        prefetch(self.row(rows[i + AHEAD]) + column)
+                if rows[i] < 0:
+                    memset(&values[i, 0], 0, self.width * sizeof(float))
+                else:
+                    memcpy(&values[i, 0], self.row(rows[i]), self.width * sizeof(float))
+
+    def scatter(self, const int32_t[::1] rows, const float[:, ::1] values):
+        """Copy rows in, in order, so the last of a repeated row wins."""
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(rows.shape[0]):
+                memcpy(self.row(rows[i]), &values[i, 0], self.width * sizeof(float))
+
+    def addresses(self, const int32_t[::1] rows):
+        """Where each row starts. Good for as long as the store lives."""
+        result = np.empty(rows.shape[0], np.uintp)
+        cdef uintptr_t[::1] addresses = result
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(rows.shape[0]):
+                addresses[i] = <uintptr_t>self.row(rows[i])
+        return result

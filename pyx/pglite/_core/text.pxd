@@ -1,0 +1,59 @@
+from libc.stdint cimport int32_t, uint8_t, uint64_t
+
+
+cpdef enum Limit:
+    MAX_LINE_BYTES = 4194304
+    MAX_ID_BYTES = 4096
+
+
+cpdef enum Fault:
+    FINE = 0
+    LINE_TOO_LONG
+    BAD_QUOTE
+    TOO_FEW_FIELDS
+    TOO_MANY_FIELDS
+    EMPTY_ID
+    ID_TOO_LONG
+    NUL_IN_ID
+    NOT_AN_INTEGER
+    BAD_WEIGHT
+
+
+cdef struct Field:
+    int32_t start
+    int32_t length
+    bint escaped  # holds doubled quotes
+
+
+cdef Py_ssize_t line_end(const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil
+cdef Py_ssize_t next_field(const uint8_t *text, Py_ssize_t at, Py_ssize_t end, uint8_t delimiter,
+                           Field *field) noexcept nogil
+cdef void unescape(uint8_t *text, Field *field) noexcept nogil
+cdef bint read_integer(const uint8_t *text, Py_ssize_t length, uint64_t *result) noexcept nogil
+cdef bint read_real(const uint8_t *text, Py_ssize_t length, double *result) noexcept nogil
+cdef Fault check_id(const uint8_t *text, Field field, bint as_string, uint64_t *result) noexcept nogil
+
+
+cdef inline Py_ssize_t next_line(const uint8_t *text, Py_ssize_t end, Py_ssize_t size) noexcept nogil:
+    return end + 1 + (end + 1 < size and text[end] == c"\r" and text[end + 1] == c"\n")
+
+
+cdef inline bint is_digit(uint8_t byte) noexcept nogil:
+    return c"0" <= byte <= c"9"
+
+
+cdef inline Py_ssize_t skip_blanks(const uint8_t *text, Py_ssize_t at, Py_ssize_t end,
+                                   uint8_t delimiter) noexcept nogil:
+    while at < end and (text[at] == c" " or (text[at] == c"\t" and delimiter != c"\t")):
+        at += 1
+    return at
+
+
+cdef inline Py_ssize_t skip_bom(const uint8_t *text, Py_ssize_t at, Py_ssize_t end) noexcept nogil:
+    # At the start of any line, since files get concatenated.
+    return at + 3 * (end - at >= 3 and text[at] == 0xEF and text[at + 1] == 0xBB and text[at + 2] == 0xBF)
+
+
+cdef inline bint is_comment(const uint8_t *text, Py_ssize_t at, Py_ssize_t end) noexcept nogil:
+    at = skip_blanks(text, at, end, c"\t")
+    return at < end and (text[at] == c"#" or text[at] == c"%")

@@ -1,0 +1,187 @@
+"""Random walks: uniform or weighted, first order or with node2vec's p and q."""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from pglite._core.alias cimport Alias
+from pglite._core.bits cimport mix64, next_below, next_unit, prefetch, substream
+
+import numpy as np
+
+cdef enum:
+    LANES = 32  # walks advanced in step, so that their cache misses overlap
+    MIN_TRIALS = 16
+
+
+cdef struct Lane:
+    uint64_t stream
+    int32_t *nodes
+    Py_ssize_t length
+    int64_t edge  # the proposal being fetched
+    int64_t n_rejected
+    double return_share  # the chance that a trial goes straight back; negative until worked out
+
+
+cdef uint64_t shuffled(uint64_t i, uint64_t n, uint64_t key) noexcept nogil:
+    """Where a keyed permutation of range(n) sends i. A Feistel network, repeated until it lands inside the range."""
+    cdef int half = 1, turn
+    while 1ULL << (2 * half) < n:
+        half += 1
+    cdef uint64_t mask = (1ULL << half) - 1
+    while True:
+        for turn in range(4):
+            i = (i & mask) << half | ((i >> half) ^ (mix64(key + (<uint64_t>turn << 32 | (i & mask))) & mask))
+        if i < n:
+            return i
+
+
+@cython.final
+cdef class Walker:
+    """Walks over sorted adjacency lists. `aliases` and `strengths` come with `weights`, or all three are None.
+
+    A second-order step proposes a first-order one and accepts it in proportion to its bias, so it needs no table for
+    each pair of edges. A return bias above the other two gets its own share of each trial instead of raising the
+    ceiling. When rejections have cost as much as reading the whole list, the step reads it and draws exactly.
+    """
+
+    cdef const int64_t[::1] offsets
+    cdef const int32_t[::1] neighbors
+    cdef const float[::1] weights
+    cdef const Alias[::1] aliases
+    cdef const double[::1] strengths
+    cdef bint weighted, second_order
+    cdef double return_bias, outward_bias, floor, ceiling
+
+    def __cinit__(self, offsets, neighbors, weights, aliases, strengths, double p, double q):
+        self.offsets = offsets
+        self.neighbors = neighbors
+        self.weights = weights
+        self.aliases = aliases
+        self.strengths = strengths
+        self.weighted = weights is not None
+        self.second_order = p != 1 or q != 1
+        self.return_bias = 1 / p
+        self.outward_bias = 1 / q
+        self.floor = min(1.0, self.outward_bias)
+        self.ceiling = max(1.0, self.outward_bias)
+
+    def walk(self, const int32_t[::1] starts, uint64_t seed, uint64_t first, Py_ssize_t n_walks, Py_ssize_t length):
+        """Walks number first to first + n_walks - 1, as (nodes, lengths). Places past a dead end hold -1.
+
+        Each round of len(starts) walks takes every start once, in its own order. A walk depends only on the seed and
+        its number.
+        """
+        node_array = np.full((n_walks, length), -1, np.int32)
+        length_array = np.empty(n_walks, np.int32)
+        cdef int32_t[:, ::1] nodes = node_array
+        cdef int32_t[::1] lengths = length_array
+        cdef Lane[LANES] lanes
+        cdef Py_ssize_t base = 0, i, n_lanes
+        cdef uint64_t number, order, n_starts = starts.shape[0]
+        with nogil:
+            while base < n_walks:
+                n_lanes = min(<Py_ssize_t>LANES, n_walks - base)
+                for i in range(n_lanes):
+                    number = first + base + i
+                    order = substream(~seed, number // n_starts)
+                    nodes[base + i, 0] = starts[shuffled(number % n_starts, n_starts, order)]
+                    lanes[i] = Lane(substream(seed, number), &nodes[base + i, 0], 1, 0, 0, -1)
+                self.advance(lanes, n_lanes, length)
+                for i in range(n_lanes):
+                    lengths[base + i] = lanes[i].length
+                base += n_lanes
+        return node_array, length_array
+
+    cdef void advance(self, Lane *lanes, Py_ssize_t n_lanes, Py_ssize_t length) noexcept nogil:
+        cdef Lane *active[LANES]
+        cdef Lane *lane
+        cdef Py_ssize_t i, n_active = n_lanes
+        cdef int32_t node
+        for i in range(n_lanes):
+            active[i] = &lanes[i]
+        while n_active:
+            n_lanes, n_active = n_active, 0
+            for i in range(n_lanes):
+                lane = active[i]
+                node = lane.nodes[lane.length - 1]
+                if lane.length < length and self.degree(node):
+                    lane.edge = self.offsets[node] + next_below(&lane.stream, self.degree(node))
+                    prefetch(&self.neighbors[lane.edge])
+                    if self.weighted:
+                        prefetch(&self.aliases[lane.edge])
+                    active[n_active] = lane
+                    n_active += 1
+            for i in range(n_active):
+                lane = active[i]
+                node = self.neighbors[lane.edge]
+                if self.weighted and next_unit(&lane.stream) >= self.aliases[lane.edge].keep:
+                    node = self.aliases[lane.edge].other
+                if self.second_order and lane.length > 1:
+                    node = self.trial(lane, node)
+                    if node < 0:
+                        continue
+                    lane.n_rejected, lane.return_share = 0, -1
+                prefetch(&self.offsets[node])
+                lane.nodes[lane.length] = node
+                lane.length += 1
+
+    cdef inline int64_t degree(self, int32_t node) noexcept nogil:
+        return self.offsets[node + 1] - self.offsets[node]
+
+    cdef inline int64_t search(self, int32_t source, int32_t target) noexcept nogil:
+        """The first edge of `source` that leads to `target` or a later node. `source` must have an edge."""
+        cdef int64_t at = self.offsets[source], n = self.degree(source), half
+        while n > 1:
+            half = n >> 1
+            at += half * (self.neighbors[at + half - 1] < target)
+            n -= half
+        return at + (self.neighbors[at] < target)
+
+    cdef inline double onward_bias(self, int32_t previous, int32_t node) noexcept nogil:
+        cdef int64_t at = self.search(previous, node)
+        return 1 if at < self.offsets[previous + 1] and self.neighbors[at] == node else self.outward_bias
+
+    cdef double return_share(self, int32_t previous, int32_t current) noexcept nogil:
+        cdef int64_t at = self.search(current, previous)
+        cdef double excess = 0
+        if self.weighted:
+            while at < self.offsets[current + 1] and self.neighbors[at] == previous:
+                excess += self.weights[at]
+                at += 1
+        else:
+            excess = self.search(current, previous + 1) - at
+        excess *= self.return_bias - self.ceiling
+        return excess / (excess + self.ceiling * (self.strengths[current] if self.weighted else self.degree(current)))
+
+    cdef inline int32_t trial(self, Lane *lane, int32_t proposal) noexcept nogil:
+        """The next node, or -1 to try again."""
+        cdef int32_t previous = lane.nodes[lane.length - 2], current = lane.nodes[lane.length - 1]
+        if self.return_bias > self.ceiling:
+            if lane.return_share < 0:
+                lane.return_share = self.return_share(previous, current)
+            if next_unit(&lane.stream) < lane.return_share:
+                return previous
+        cdef double height = next_unit(&lane.stream) * self.ceiling
+        if proposal == previous:
+            if height < self.return_bias:
+                return proposal
+        elif height < self.floor or height < self.onward_bias(previous, proposal):
+            return proposal
+        lane.n_rejected += 1
+        if lane.n_rejected < MIN_TRIALS + self.degree(current):
+            return -1
+        return self.exact_step(previous, current, &lane.stream)
+
+    cdef int32_t exact_step(self, int32_t previous, int32_t current, uint64_t *stream) noexcept nogil:
+        cdef double total = 0, weight
+        cdef int32_t chosen = previous, node
+        cdef int64_t at
+        for at in range(self.offsets[current], self.offsets[current + 1]):
+            node = self.neighbors[at]
+            weight = self.return_bias if node == previous else self.onward_bias(previous, node)
+            if self.weighted:
+                weight *= self.weights[at]
+            total += weight
+            if next_unit(stream) * total < weight:
+                chosen = node
+        return chosen

@@ -1,0 +1,40 @@
+"""Compiles pyx/ into pglite._core. The package's metadata is in pyproject.toml."""
+
+import os
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+CHECKED = os.environ.get("PGLITE_CHECKED") == "1"  # a debugging build, with bounds checks
+
+sources = sorted(Path("pyx/pglite/_core").glob("*.pyx"))
+if not sources:  # otherwise the wheel would build, with no compiled code in it
+    raise SystemExit("no Cython sources found under pyx/")
+
+extensions = [
+    Extension(
+        f"pglite._core.{source.stem}",
+        [str(source)],
+        include_dirs=["pyx/include"],
+        depends=sorted(str(header) for header in Path("pyx/include").glob("*.h")),
+        extra_compile_args=["-O3", "-g" if CHECKED else "-g0"],
+    )
+    for source in sources
+]
+setup(
+    ext_modules=cythonize(
+        extensions,
+        include_path=["pyx"],
+        build_dir="build/cython-checked" if CHECKED else "build/cython",
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": CHECKED,
+            "initializedcheck": CHECKED,
+            "wraparound": False,
+            "cdivision": True,
+            "auto_pickle": False,
+        },
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)
