@@ -1,0 +1,21 @@
+"""Graph files in, node embeddings out. The names in __all__ are the public interface; every submodule is private."""
+
+import importlib.util
+import logging
+
+if importlib.util.find_spec("pglite._core.index") is None:
+    raise ImportError(
+        f"pglite's compiled modules are not built in {__path__[0]}. This is a source checkout, which hides any "
+        "installed copy: run Python from another folder, or build it in place with `pip install -e .`"
+    )
+
+from pglite._core.row_buffer import RowBuffer
+from pglite.errors import ConfigError, DataError, PgliteError
+from pglite.model.model import Model, load
+from pglite.pipeline.run import train
+from pglite.tables.sparse_table import SparseTable
+
+__version__ = "0.1.0"
+__all__ = ["ConfigError", "DataError", "Model", "PgliteError", "RowBuffer", "SparseTable", "load", "train"]
+
+logging.getLogger("pglite").addHandler(logging.NullHandler())

@@ -74,7 +74,7 @@ class TrainOptions(InputOptions, frozen=True, kw_only=True):
     q: Annotated[float, Meta(ge=1e-6, le=1e6, description="node2vec's q: above 1, walks stay closer.")] = 1.0
     smooth: Annotated[
         int, Meta(ge=0, le=1000, description="Steps of averaging over neighbours; 0 gives the raw vectors.")
-    ] = 8
+    ] = 10
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="Seed of walks, negatives and first values.")] = 0
     shards: Annotated[int, Meta(ge=1, le=4096, description="Shards of each table.")] = 1
     overwrite: Annotated[bool, Meta(description="Replace the model in the output folder.")] = False

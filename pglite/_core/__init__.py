@@ -1,0 +1,1 @@
+"""Kernels, compiled from pyx/. They check nothing: their callers do."""

@@ -1,0 +1,1 @@
+"""Arguments in; progress, tables and exit codes out."""

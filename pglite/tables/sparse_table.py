@@ -21,6 +21,7 @@ from pglite._machine import run_parts, slices, thread_count
 from pglite.tables import snapshot
 
 _OPTIMIZERS = {"sgd": (optimizers.sgd, 0), "adagrad": (optimizers.adagrad, 1)}  # update, floats of state in a row
+_FIRST_LENGTH = 0.1  # from shorter rows, much of a short run goes into breaking their symmetry
 _PART_FLOATS = 1 << 20  # a thread's share of a call, and a batch in a snapshot
 
 
@@ -32,7 +33,7 @@ def padded(dim: int) -> int:
 class SparseTable:
     """Rows of `dim` float32 values under any uint64 keys, made on first use.
 
-    A new row is uniform in +-0.5 / dim and depends only on the seed and its key. No result depends on `shards` or
+    A new row is random, about 0.1 long, and depends only on the seed and its key. No result depends on `shards` or
     `threads`. Calls from several threads take turns, and a call that raises leaves the table as it was.
     """
 
@@ -157,12 +158,8 @@ class SparseTable:
 
             return snapshot.write(folder, self._settings, self._widths(), [batches(rows) for rows in by_shard])
 
-    def _addresses(self, keys: Keys) -> NDArray[np.uintp]:
-        """Where the rows of known keys lie, for kernels that train in place. Safe on any thread while none adds."""
-        rows = np.empty(len(keys), np.int32)
-        self._index.find(keys, rows)
-        if rows.min(initial=0) < 0:
-            raise KeyError(f"key {keys[np.argmin(rows)]} is not in the table")
+    def _addresses(self, rows: Rows) -> NDArray[np.uintp]:
+        """Where rows lie, for kernels that train in place. Rows never move."""
         return self._values.addresses(rows)
 
     def _find(self, keys: Keys) -> Rows:
@@ -189,8 +186,9 @@ class SparseTable:
             rows[missing] = self._add(keys[missing])
             seeds = np.empty(len(self._index) - first, np.uint64)
             seeds[rows[missing] - first] = (keys if identities is None else identities)[missing]
+            scale = _FIRST_LENGTH * math.sqrt(3 / self.dim)
             run_parts(
-                lambda part: self._values.randomize(first + part.start, seeds[part], self._settings.seed, 0.5 / self.dim),
+                lambda part: self._values.randomize(first + part.start, seeds[part], self._settings.seed, scale),
                 self._parts(len(seeds)),
                 self._threads,
             )

@@ -1,6 +1,5 @@
 """Cuts a run into numbered passes. A pass depends only on the options, its epoch and its number."""
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,8 +16,7 @@ MAX_POSITIONS = 1 << 16
 _MIN_PASSES = 64  # in an epoch, so that a small graph too sees the rate fall and keeps every thread busy
 _FINAL_RATE = 1e-3  # of the first
 
-# A negative serves in several tiles while it is still in the cache, each at least a walk after the last.
-N_USES = int(os.environ.get("X_USES", 4))
+N_USES = 2  # tiles that a drawn negative serves in, about a walk apart, while its row is still in the cache
 
 
 @dataclass(frozen=True)
@@ -72,4 +70,5 @@ class PassPlan:
 
 
 def shared_negatives(options: TrainOptions) -> int:
-    return int(os.environ.get("X_K", 32))
+    """Negatives that a tile's centres share. Each stands for about 2.5 of those a centre would draw on its own."""
+    return N_USES * min(max(8, 1 + options.negatives * (options.window + 1) // 5), 64)

@@ -19,7 +19,8 @@ typedef struct {
     ptrdiff_t n_contexts;
     ptrdiff_t n_targets;  /* a multiple of GROUP */
     float *weights;       /* [n_targets][TILE]: how often each pair counts; overwritten with its step */
-    float lr, max_step;
+    float lr;
+    float max_shift;      /* how far one step may shift the scores of a centre */
     float **upcoming;     /* rows of the next tile, to prefetch */
     ptrdiff_t n_upcoming;
     float *scores;        /* scratch, [n_targets][TILE] */

@@ -35,7 +35,7 @@ INLINE vec NAME(cap)(vec x, float limit) {
 INLINE void NAME(fetch_next)(Tile *t) {
     if (!t->n_upcoming) return;
     const float *row = t->upcoming[--t->n_upcoming];
-    for (ptrdiff_t d = 0; d < t->width && d < 256; d += 16) __builtin_prefetch(row + d);
+    for (ptrdiff_t d = 16; d < t->width && d < 256; d += 16) __builtin_prefetch(row + d, 0, 2);
 }
 
 /* The panel interleaves the centres four columns at a time, in the order that sum4 puts right. */
@@ -71,7 +71,7 @@ INLINE void NAME(score)(Tile *t, ptrdiff_t j) {
     }
 }
 
-/* 1 / (1 + e^x), to about 1e-5. The exponent is capped so that no step is ever denormal, which would be slow. */
+/* 1 / (1 + e^x), to about 1e-5. The exponent is capped so that steps stay clear of slow denormals. */
 INLINE vec NAME(logistic_tail)(vec x) {
     vec power = -NAME(cap)(-NAME(cap)(x * 1.44269504f, 30), 30);
     vec shifted = power + 12582912.0f; /* 1.5 * 2^23: rounds to a whole number, held in the low bits */
@@ -83,11 +83,9 @@ INLINE vec NAME(logistic_tail)(vec x) {
 /* The loss: turns each pair's weight and score into its step. */
 INLINE void NAME(sigmoid_steps)(const Tile *t, ptrdiff_t start, ptrdiff_t stop, float sign) {
     float *weights = t->weights;
-    const float *scores = t->scores, lr = t->lr, max_step = t->max_step;
-    for (ptrdiff_t k = start * TILE; k < stop * TILE; k += LANES) {
-        vec step = AT(weights + k) * lr * NAME(logistic_tail)(AT(scores + k) * sign);
-        AT(weights + k) = NAME(cap)(step, max_step) * sign;
-    }
+    const float *scores = t->scores, rate = t->lr * sign;
+    for (ptrdiff_t k = start * TILE; k < stop * TILE; k += LANES)
+        AT(weights + k) *= rate * NAME(logistic_tail)(AT(scores + k) * sign);
 }
 
 static double NAME(sigmoid_loss)(const Tile *t) {
@@ -99,11 +97,12 @@ static double NAME(sigmoid_loss)(const Tile *t) {
     return loss;
 }
 
-/* Four centres by n vectors. Rows are added to one at a time, since a node may stand twice in a tile. */
-INLINE void NAME(move_centers)(Tile *t, int first, ptrdiff_t d, const int n) {
+/* Four centres by n vectors. */
+INLINE void NAME(sum_moves)(Tile *t, int first, ptrdiff_t d, const int n) {
     NAME(fetch_next)(t);
     vec sums[4][3] = {{{0}}};
     const float *steps = t->weights + first;
+    float *moves = t->panel; /* free once the scores are in */
     for (ptrdiff_t j = 0; j < t->n_targets; j++, steps += TILE) {
         const float *row = t->targets[j] + d;
         vec x[3];
@@ -114,12 +113,62 @@ INLINE void NAME(move_centers)(Tile *t, int first, ptrdiff_t d, const int n) {
         }
     }
     UNROLL for (int i = 0; i < 4; i++) {
-        float *center = t->centers[first + i] + d;
-        UNROLL for (int v = 0; v < n; v++) AT(center + v * LANES) += sums[i][v];
+        UNROLL for (int v = 0; v < n; v++) AT(moves + (d + v * LANES) * TILE + (first + i) * LANES) = sums[i][v];
     }
 }
 
-/* GROUP targets by n vectors, from the centres as they were before their own step. */
+/* Each centre's squared length, from `moves` or `saved`. */
+INLINE void NAME(square_rows)(const float *rows, ptrdiff_t width, float *squares) {
+    vec sums[TILE] = {{0}};
+    for (const float *stop = rows + width * TILE; rows < stop; rows += TILE * LANES) {
+        UNROLL for (int i = 0; i < TILE; i++) sums[i] += AT(rows + i * LANES) * AT(rows + i * LANES);
+    }
+    UNROLL for (int i = 0; i < TILE; i += 4) {
+        vec four = NAME(sum4)(sums + i);
+        UNROLL for (int k = 0; k < 4; k++) squares[i + k] = LANES == 8 ? four[k] + four[k + LANES - 4] : four[k];
+    }
+}
+
+/* A tile sums steps that pair-by-pair SGD would take in turn, each seeing the last, so it overshoots where they all
+ * point one way: in a small component, round a hub, under a wide window. So estimate how far a centre's scores would
+ * shift (their mean, weighted by step size), and shrink its steps until that is at most max_shift. */
+INLINE void NAME(bound_steps)(const Tile *t, float *shrink) {
+    float moved[TILE], length[TILE], total[TILE], squared[TILE];
+    NAME(square_rows)(t->panel, t->width, moved);
+    NAME(square_rows)(t->saved, t->width, length);
+    for (int half = 0; half < TILE; half += LANES) {
+        vec sum = {0}, squares = {0};
+        for (ptrdiff_t j = 0; j < t->n_targets; j++) {
+            vec step = AT(t->weights + j * TILE + half);
+            sum += (vec)((ivec)step & 0x7FFFFFFF);
+            squares += step * step;
+        }
+        AT(total + half) = sum;
+        AT(squared + half) = squares;
+    }
+    UNROLL for (int i = 0; i < TILE; i++) {
+        int n_copies = 0;
+        UNROLL for (int other = 0; other < TILE; other++) n_copies += t->centers[other] == t->centers[i];
+        float shift = n_copies * (moved[i] + length[i] * squared[i]), allowed = t->max_shift * total[i];
+        shrink[i] = shift > allowed ? allowed / shift : 1;
+    }
+}
+
+/* Shrinking a saved centre shrinks its share of the targets' moves too. */
+INLINE void NAME(move_centers)(const Tile *t, const float *shrink) {
+    const float *moves = t->panel;
+    float *saved = t->saved;
+    const ptrdiff_t width = t->width;
+    for (int i = 0; i < TILE; i++) {
+        float *center = t->centers[i];
+        const float share = shrink[i];
+        for (ptrdiff_t d = 0; d < width; d += LANES) AT(center + d) += AT(moves + d * TILE + i * LANES) * share;
+        if (share < 1)
+            for (ptrdiff_t d = 0; d < width; d += LANES) AT(saved + d * TILE + i * LANES) *= share;
+    }
+}
+
+/* GROUP targets by n vectors. Rows are added to one at a time, since a node may stand twice in a tile. */
 INLINE void NAME(move_targets)(float *const *rows, const float *steps, const float *saved, ptrdiff_t d, const int n) {
     vec sums[GROUP][4] = {{{0}}};
     _Pragma("GCC unroll 1") for (int i = 0; i < TILE; i++) {
@@ -139,7 +188,10 @@ INLINE void NAME(move_targets)(float *const *rows, const float *steps, const flo
 static TARGET double NAME(step)(Tile *t, int want_loss) {
     const ptrdiff_t width = t->width;
     ptrdiff_t d;
+    float shrink[TILE];
 
+    /* The first line of every row at once, so that the page walks overlap. On a large graph they are the main cost. */
+    for (ptrdiff_t j = t->n_upcoming; j--;) __builtin_prefetch(t->upcoming[j], 0, 2);
     NAME(pack)(t);
     for (ptrdiff_t j = 0; j < t->n_targets; j += GROUP) NAME(score)(t, j);
 
@@ -149,11 +201,13 @@ static TARGET double NAME(step)(Tile *t, int want_loss) {
 
     /* Blocks of three vectors, ending in two blocks of two instead of a slow block of one. */
     for (d = 0; width - d >= 3 * LANES && width - d != 4 * LANES; d += 3 * LANES)
-        for (int i = 0; i < TILE; i += 4) NAME(move_centers)(t, i, d, 3);
+        for (int i = 0; i < TILE; i += 4) NAME(sum_moves)(t, i, d, 3);
     for (; width - d >= 2 * LANES; d += 2 * LANES)
-        for (int i = 0; i < TILE; i += 4) NAME(move_centers)(t, i, d, 2);
+        for (int i = 0; i < TILE; i += 4) NAME(sum_moves)(t, i, d, 2);
     for (; d < width; d += LANES)
-        for (int i = 0; i < TILE; i += 4) NAME(move_centers)(t, i, d, 1);
+        for (int i = 0; i < TILE; i += 4) NAME(sum_moves)(t, i, d, 1);
+    NAME(bound_steps)(t, shrink);
+    NAME(move_centers)(t, shrink);
 
     for (ptrdiff_t j = 0; j < t->n_targets; j += GROUP) {
         float *const rows[GROUP] = {t->targets[j], t->targets[j + 1], t->targets[j + 2]};

@@ -20,7 +20,7 @@ cdef extern from "tile.h" nogil:
         float *scores
         float *panel
         float *saved
-        float lr, max_step
+        float lr, max_shift
 
     ctypedef double (*TileKernel)(Tile *tile, int want_loss) noexcept nogil
     double step_portable(Tile *tile, int want_loss) noexcept
@@ -48,7 +48,7 @@ cdef struct Pass:
     float **context_rows
     float *filler  # a row of zeros for unused places
     Py_ssize_t n_walks, walk_length, n_fresh, n_uses, lag
-    float negative_share, mean_pairs
+    float negative_share
 
 
 cdef struct Place:
@@ -90,8 +90,6 @@ cdef inline double fill_tile(Tile *tile, const Pass *work, Place place) noexcept
     tile.n_contexts = n
     for i in range(TILE):
         weights[i] = n_pairs[i] * work.negative_share
-        if work.mean_pairs > 0:
-            weights[i] = present[i] * work.mean_pairs * work.negative_share
         total += n_pairs[i]
     for use in range(work.n_uses):
         negatives = work.pool + (place.number + use * work.lag) * work.n_fresh
@@ -140,11 +138,10 @@ def train(
     Py_ssize_t n_uses,
     Py_ssize_t lag,
     float lr,
-    float max_step,
+    float max_shift,
     Py_ssize_t loss_every,
     str kernel,
     const uint8_t[::1] stop,
-    float mean_pairs=0,
 ):
     """Train one pass without locks, and return (loss, pairs) summed over every `loss_every`-th tile.
 
@@ -161,7 +158,7 @@ def train(
     cdef uintptr_t[:, ::1] pointers = np.zeros((2, max_targets), np.uintp)
 
     cdef Tile tile
-    tile.width, tile.lr, tile.max_step = width, lr, max_step
+    tile.width, tile.lr, tile.max_shift = width, lr, max_shift
     tile.targets, tile.upcoming = <float **>&pointers[0, 0], <float **>&pointers[1, 0]
     tile.panel = <float *>((<uintptr_t>&floats[0] + 63) // 64 * 64)
     tile.saved = tile.panel + TILE * width
@@ -171,7 +168,7 @@ def train(
     cdef Pass work = Pass(
         &walks[0, 0], &lengths[0], &radii[0], &pool[0, 0], <float **>&center_rows[0], <float **>&context_rows[0],
         tile.scores + TILE * max_targets, walks.shape[0], walks.shape[1], pool.shape[1], n_uses, lag,
-        <float>negatives / n_shared, mean_pairs,
+        <float>negatives / n_shared,
     )
 
     cdef Place place = following(&work, Place(0, -TILE, -1))

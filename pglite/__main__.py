@@ -1,0 +1,3 @@
+from pglite.cli.main import main
+
+main()

@@ -1,0 +1,48 @@
+"""The facts that `pglite info` prints."""
+
+import platform
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+import pglite
+from pglite import _machine
+from pglite._core.index import MAX_ROWS
+from pglite._core.text import Limit
+from pglite.errors import quoted
+from pglite.model import store
+from pglite.training.trainer import chosen_kernel
+
+_KERNELS = {"avx2": "avx2 (AVX2 and FMA, chosen at run time)", "portable": "portable (128-bit vectors, any CPU)"}
+
+
+def about_installation() -> dict[str, object]:
+    return {
+        "pglite": pglite.__version__,
+        "platform": f"{platform.system()} {platform.machine()}",
+        "libraries": f"Python {platform.python_version()}, numpy {np.__version__}, pyarrow {pa.__version__}",
+        "kernel": _KERNELS[chosen_kernel()],
+        "threads": f"{_machine.thread_count(None)} (native threads; OpenMP is not used)",
+        "free memory": _machine.size(_machine.free_memory()),
+        "model format": store.VERSION,
+        "limits": (
+            f"{MAX_ROWS:,} nodes, edges as memory allows, "
+            f"{Limit.MAX_ID_BYTES:,} bytes an id, {Limit.MAX_LINE_BYTES:,} bytes a line"
+        ),
+    }
+
+
+def about_model(output: Path) -> dict[str, object]:
+    manifest = store.read_manifest(output)
+    store.verify(output, manifest)
+    n_bytes = sum(stamp.size for stamp in manifest.files.values())
+    return {
+        "model format": manifest.version,
+        "nodes": f"{sum(manifest.statuses.values()):,}",
+        **{f"  {status}": f"{count:,}" for status, count in manifest.statuses.items() if count},
+        "dim": manifest.dim,
+        "smoothing steps": manifest.smooth,
+        **{f"space {quoted(space.name)}": f"{space.n_keys:,} {space.id_type} ids" for space in manifest.spaces},
+        "files": f"{len(manifest.files)}, {n_bytes:,} bytes, checksums verified",
+    }

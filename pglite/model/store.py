@@ -1,0 +1,167 @@
+"""The output folder: what it holds, and how it is written, checked and read. docs/format.md describes it."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pglite import _files, _machine
+from pglite._arrays import to_arrow
+from pglite.errors import ConfigError, DataError, PgliteError, printable
+from pglite.model.vectors import Transform
+from pglite.tables.sparse_table import SparseTable
+
+FORMAT = "pglite model"
+VERSION = 1
+EMBEDDINGS = "embeddings.parquet"
+REPORT = "report.json"
+MODEL = "model"
+MANIFEST = f"{MODEL}/manifest.json"
+
+_GROUP_FLOATS = 1 << 22  # in a Parquet row group
+
+
+class Space(msgspec.Struct, frozen=True):
+    """A key space. Paths start at the output folder."""
+
+    name: str
+    id_type: str
+    n_keys: int
+    tables: dict[str, str]  # by role
+    dictionary: str | None  # for string ids: row k holds the id of key k
+
+
+class Manifest(_files.Versioned, frozen=True):
+    dim: int
+    smooth: int
+    statuses: dict[str, int]
+    spaces: list[Space]
+    transform: str | None
+    files: dict[str, _files.Stamp]
+
+    def space(self, name: str) -> Space:
+        return {space.name: space for space in self.spaces}[name]
+
+
+class Writer:
+    """Fills a staging folder. The tables go first, so that their memory can be used for the vectors."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._stamps: dict[Path, _files.Stamp] = {}
+        self._spaces: list[Space] = []
+
+    def add_space(self, name: str, ids: pa.Array, tables: Mapping[str, SparseTable]) -> None:
+        home = f"{MODEL}/space-{len(self._spaces)}"  # numbered, since a name from a user's file is no safe path
+        paths = {role: f"{home}/{role}" for role in tables}
+        for role, table in tables.items():
+            self._stamps |= table._write(self.folder / paths[role])
+        dictionary = None if ids.type == pa.uint64() else self._add_arrow(f"{home}/ids.arrow", {"id": ids})
+        self._spaces.append(Space(name, "string" if dictionary else "int", len(ids), paths, dictionary))
+
+    def finish(self, embeddings: pa.Table, statuses: dict[str, int], transform: Transform | None, smooth: int) -> Manifest:
+        dim = embeddings["embedding"].type.list_size
+        labels = ["type", "status"]
+        with (
+            _files.StampedFile(self.folder / EMBEDDINGS) as file,
+            pq.ParquetWriter(  # floats neither repeat nor compress
+                file, embeddings.schema, compression="none", use_dictionary=labels, write_statistics=["id", *labels]
+            ) as writer,
+        ):
+            for batch in embeddings.to_batches(_GROUP_FLOATS // max(dim, 4)):
+                writer.write_batch(batch)
+        self._stamps[self.folder / EMBEDDINGS] = file.stamp
+        path = None
+        if transform is not None:
+            columns = {name: to_arrow(values) for name, values in vars(transform).items()}
+            path = self._add_arrow(f"{MODEL}/transform.arrow", columns)
+        files = {path.relative_to(self.folder).as_posix(): stamp for path, stamp in self._stamps.items()}
+        manifest = Manifest(FORMAT, VERSION, dim, smooth, statuses, self._spaces, path, files)
+        _files.write_json(self.folder / MANIFEST, manifest)
+        return manifest
+
+    def _add_arrow(self, name: str, columns: dict[str, pa.Array]) -> str:
+        table = pa.Table.from_arrays(list(columns.values()), list(columns))
+        with _files.StampedFile(self.folder / name) as file, pa.ipc.new_file(file, table.schema) as writer:
+            writer.write_table(table, 1 << 16)
+        self._stamps[self.folder / name] = file.stamp
+        return name
+
+
+def check_output(output: Path, overwrite: bool) -> list[str]:
+    """Refuse an output folder that cannot or must not be replaced. Returns the entries that a run replaces."""
+    output = output.resolve()
+    shown = printable(output)
+    if output.exists() and not output.is_dir():
+        raise ConfigError(f"the output {shown} is a file; expected a folder")
+    if os.path.ismount(output) or (output.exists() and output.samefile(os.curdir)):
+        raise ConfigError(
+            f"the output {shown} is a mount point or the current folder, so it cannot be replaced in one step; "
+            "name a folder inside it"
+        )
+    if output.exists() and any(output.iterdir()):
+        if not _holds_model(output):
+            raise ConfigError(f"the output {shown} holds other files and no pglite model; name a new or empty folder")
+        if not overwrite:
+            raise ConfigError(f"the output {shown} already holds a model; pass --overwrite to replace it")
+    home = _nearest_parent(output)
+    if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
+        raise ConfigError(f"cannot create the output {shown}: {printable(home)} is not a writable folder")
+    return [EMBEDDINGS, REPORT, MODEL]
+
+
+def require_disk(output: Path, n_bytes: int) -> None:
+    free = shutil.disk_usage(_nearest_parent(output.resolve())).free
+    if n_bytes > free:
+        raise PgliteError(
+            f"the output {printable(output)} needs about {_machine.size(n_bytes)}, "
+            f"and {_machine.size(free)} is free on its disk"
+        )
+
+
+def publishing(output: Path, overwrite: bool) -> AbstractContextManager[Path]:
+    return _files.publishing(output, partial(check_output, overwrite=overwrite))
+
+
+def read_manifest(output: Path) -> Manifest:
+    """The manifest of a model whose files are all there, at their full size."""
+    manifest = _files.read_manifest(output / MANIFEST, Manifest, FORMAT, VERSION)
+    if EMBEDDINGS not in manifest.files:
+        raise DataError(f"{printable(output / MANIFEST)}: the manifest is damaged: it does not list {EMBEDDINGS}")
+    for name, stamp in manifest.files.items():
+        _files.check_size(output / name, stamp)
+    return manifest
+
+
+def verify(output: Path, manifest: Manifest) -> None:
+    for name, stamp in manifest.files.items():
+        _files.check_content(output / name, stamp)
+
+
+def read_embeddings(output: Path, manifest: Manifest) -> pa.Table:
+    with pq.ParquetFile(pa.OSFile(bytes(_files.check_content(output / EMBEDDINGS, manifest.files[EMBEDDINGS])))) as file:
+        return file.read()
+
+
+def read_table(output: Path, manifest: Manifest, space: str, role: str) -> SparseTable:
+    folder = manifest.space(space).tables[role]
+    # The table's own manifest holds its shards' checksums, so this also notices an output replaced since it was opened.
+    _files.check_content(output / folder / "manifest.json", manifest.files[f"{folder}/manifest.json"])
+    return SparseTable.load(output / folder)
+
+
+def _holds_model(output: Path) -> bool:
+    try:
+        return msgspec.json.decode((output / MANIFEST).read_bytes(), type=_files.Versioned).format == FORMAT
+    except (OSError, ValueError, msgspec.DecodeError):
+        return False
+
+
+def _nearest_parent(path: Path) -> Path:
+    return next(parent for parent in path.parents if parent.exists())

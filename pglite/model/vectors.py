@@ -1,0 +1,168 @@
+"""Raw rows to exported vectors: compose, transform, smooth. Each step works in place on one matrix."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from pglite._arrays import Floats, Keys
+from pglite._core import smoothing
+from pglite._core.row_buffer import RowBuffer
+from pglite._machine import ordered_map, run_parts, slices
+from pglite.graph.adjacency import Adjacency
+from pglite.tables.sparse_table import SparseTable
+
+STATUSES = ("trained", "carried", "inferred", "untrained")
+TRAINED, CARRIED, INFERRED, UNTRAINED = range(4)
+
+_PART_FLOATS = 1 << 20
+_LARGEST_VALUE = 1e6  # trained values stay near 1
+_VARIANCE_FLOOR = 0.01  # of the mean variance, so that whitening does not blow up directions that hold only noise
+_UNSMOOTHED_SHARE = 1e-5  # added back after smoothing, which can cancel a vector (it does on a single edge)
+
+
+@dataclass(frozen=True)
+class Transform:
+    """A composed vector v enters smoothing as unit((v - mean) @ whitening) - drift."""
+
+    mean: Floats
+    whitening: Floats
+    drift: Floats
+
+
+def compose(tables: dict[str, SparseTable], keys: Keys, *, consume: bool) -> Floats:
+    """Centre plus context row. `consume` uses the tables up, so that there are never three copies of the rows.
+
+    Raises FloatingPointError if a value is NaN or huge.
+    """
+    dim = tables["center"].dim
+    parts = _parts(len(keys), dim)
+
+    def summed(part: slice) -> Floats:
+        with np.errstate(all="ignore"):
+            rows = reduce(np.add, (table.get(keys[part])[0] for table in tables.values()))
+        if not np.abs(rows).max() < _LARGEST_VALUE:  # the loss is only sampled, so it can miss a late blow-up
+            raise FloatingPointError
+        return rows
+
+    if consume:
+        for part in parts:
+            tables["center"].set(keys[part], summed(part))
+        del tables["context"]
+    vectors = np.empty((len(keys), dim), np.float32)
+    for part in parts:
+        vectors[part] = summed(part)
+    if consume:
+        tables.clear()
+    return vectors
+
+
+def fill_unvisited(vectors: Floats, visited: NDArray[np.bool_], adjacency: Adjacency) -> NDArray[np.uint8]:
+    """Give nodes that no walk reached their neighbours' mean, or zeros if they have none. Returns every status.
+
+    Only a directed graph's sinks can have edges and be missed, and all their neighbours start walks.
+    """
+    linked = adjacency.degrees() > 0
+    statuses = np.select([visited, linked], [TRAINED, INFERRED], UNTRAINED).astype(np.uint8)
+    vectors[~visited] = 0
+    missed = np.flatnonzero(statuses == INFERRED)
+    if len(missed):
+        averager = _Averager(adjacency, 1)
+        for columns in slices(vectors.shape[1], smoothing.BLOCK_WIDTH):
+            vectors[missed, columns] = 2 * averager.run(vectors[:, columns], 1)[missed]
+    return statuses
+
+
+def transform_and_smooth(
+    vectors: Floats, adjacency: Adjacency, n_steps: int, n_threads: int, advance: Callable[[float], None]
+) -> Transform:
+    """Leaves a unit vector for each node with an edge, and zeros for the rest. `advance` is told the share done."""
+    averager = _Averager(adjacency, n_threads)
+    linked = averager.strengths > 0
+    parts = _parts(*vectors.shape)
+    # Smoothing pulls every node towards the degree-weighted mean. Left in, that would make all vectors point one way.
+    pull = (averager.strengths / averager.strengths.sum()).astype(np.float32)
+
+    def whiten(part: slice) -> NDArray[np.float64]:
+        rows = (vectors[part] - mean) @ whitening
+        vectors[part] = np.where(rows.any(axis=1, keepdims=True) & linked[part, None], rows, vectors[part])
+        _normalize(vectors[part])
+        return np.asarray(pull[part] @ vectors[part], np.float64)
+
+    with threadpool_limits(1, "blas"):  # our own threads take the parts, so `threads` holds and sums have one order
+        mean, whitening = _fit_whitening(vectors, linked, parts, n_threads)
+        drift = np.asarray(sum(ordered_map(whiten, parts, n_threads)), np.float32)
+
+    def put_back(columns: slice, smoothed: Floats, part: slice) -> None:
+        vectors[part, columns] = smoothed[part] + _UNSMOOTHED_SHARE * vectors[part, columns]
+
+    blocks = list(slices(vectors.shape[1], smoothing.BLOCK_WIDTH))
+    for columns in blocks:
+        smoothed = averager.run(vectors[:, columns], n_steps, drift[columns], partial(advance, 1 / len(blocks) / n_steps))
+        run_parts(partial(put_back, columns, smoothed), parts, n_threads)
+    vectors[~linked] = 0
+    run_parts(lambda part: _normalize(vectors[part]), parts, n_threads)
+    return Transform(mean, whitening, drift)
+
+
+def smoothing_bytes(n_nodes: int) -> int:
+    return n_nodes * (2 * 4 * smoothing.BLOCK_WIDTH + 16)
+
+
+class _Averager:
+    """Smoothing treats columns separately, so it needs room for two blocks of them and no second matrix."""
+
+    def __init__(self, adjacency: Adjacency, n_threads: int) -> None:
+        self.strengths = adjacency.strengths()
+        self._lists = (adjacency.offsets, adjacency.neighbors, adjacency.weights, self.strengths)
+        self._parts = list(adjacency.parts(1 << 17))
+        self._n_threads = n_threads
+        buffer = RowBuffer(smoothing.BLOCK_WIDTH)  # aligned, so that a row takes two cache lines and not three
+        buffer.resize(2 * adjacency.n_nodes)
+        self._blocks = np.split(buffer.values, 2)
+
+    def run(
+        self, columns: Floats, n_steps: int, less: Floats | float = 0, after_step: Callable[[], None] = lambda: None
+    ) -> Floats:
+        """`columns` - `less`, after `n_steps` steps. The next call overwrites the result."""
+        before, after = self._blocks
+        width = columns.shape[1]
+        run_parts(lambda part: np.subtract(columns[part], less, out=before[part, :width]), self._parts, self._n_threads)
+        before[:, width:] = 0
+        for _ in range(n_steps):
+            run_parts(partial(self._step, before, after), self._parts, self._n_threads)
+            before, after = after, before
+            after_step()
+        return before[:, :width]
+
+    def _step(self, before: Floats, after: Floats, part: slice) -> None:
+        smoothing.average(*self._lists, before, after, part.start, part.stop)
+
+
+def _fit_whitening(
+    vectors: Floats, linked: NDArray[np.bool_], parts: list[slice], n_threads: int
+) -> tuple[Floats, Floats]:
+    total = sum(ordered_map(lambda part: vectors[part].sum(axis=0, dtype=np.float64), parts, n_threads))
+    mean = np.asarray(total / linked.sum(), np.float32)
+
+    def scatter(part: slice) -> NDArray[np.float64]:
+        rows = vectors[part][linked[part]]
+        rows -= mean
+        return np.asarray(rows.T @ rows, np.float64)
+
+    variances, axes = np.linalg.eigh(sum(ordered_map(scatter, parts, n_threads)))
+    relative = np.maximum(variances, 0) / (variances.mean() or 1)
+    # The symmetric form: it stretches the space without turning it.
+    return mean, ((axes / np.sqrt(relative + _VARIANCE_FLOOR)) @ axes.T).astype(np.float32)
+
+
+def _normalize(rows: Floats) -> None:
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    rows /= np.where(lengths > 0, lengths, 1)[:, None]
+
+
+def _parts(n_rows: int, dim: int) -> list[slice]:
+    return list(slices(n_rows, _PART_FLOATS // dim))

@@ -1,0 +1,101 @@
+"""Trains passes on the CPU, in place in the tables."""
+
+import math
+import os
+import zlib
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pglite._core import skipgram
+from pglite._machine import slices
+from pglite.config import TrainOptions
+from pglite.errors import ConfigError, quoted
+from pglite.graph.graph import NODE_TYPE, Graph
+from pglite.tables.sparse_table import SparseTable
+from pglite.training.passes import N_USES, Pass
+
+ROLES = ("center", "context")
+
+_LOSS_EVERY = 61  # tiles. A prime, so that the sample does not keep to one place in the walks.
+_SHIFT_PER_RATE = 40  # the default rate may shift a centre's scores by 1 in a step; a higher rate loosens the bound
+
+
+class Outcome(NamedTuple):
+    n_tokens: int
+    loss: float  # summed over n_pairs sampled pairs
+    n_pairs: float
+
+
+@dataclass
+class Trained:
+    tables: dict[str, SparseTable]  # by role
+    visited: np.ndarray  # the nodes that some walk passed through
+
+
+def chosen_kernel() -> str:
+    """The fastest kernel that this CPU runs, unless PGLITE_KERNEL names another."""
+    name = os.environ.get("PGLITE_KERNEL") or skipgram.KERNELS[0]
+    if name not in skipgram.KERNELS:
+        raise ConfigError(f"PGLITE_KERNEL: expected {' or '.join(skipgram.KERNELS)} on this CPU, found {quoted(name)}")
+    return name
+
+
+def untrained_loss(options: TrainOptions) -> float:
+    """The loss of a pair and its negatives while all scores are zero."""
+    return (1 + options.negatives) * math.log(2)
+
+
+class Trainer:
+    """Threads train different passes at once, without locks, so a run repeats exactly on one thread only."""
+
+    def __init__(self, graph: Graph, options: TrainOptions, n_threads: int) -> None:
+        self._options = options
+        self._kernel = chosen_kernel()
+        self._stop = np.zeros(1, np.uint8)
+        self._tables = {role: _new_table(role, options, n_threads) for role in ROLES}  # they own the addresses
+        self._visited = np.zeros(graph.n_nodes, np.bool_)
+
+        # Every node gets its rows now, so the tables keep their shape and no pass has a key to look up.
+        centers, contexts = self._tables.values()
+        identities = graph.identities()
+        self._center_rows, self._context_rows = np.empty((2, graph.n_nodes), np.uintp)
+        for part in slices(graph.n_nodes, (1 << 24) // max(options.dim, 16)):
+            self._center_rows[part] = centers._addresses(centers._grow(graph.keys[part], identities[part]))
+            self._context_rows[part] = contexts._addresses(contexts._add(graph.keys[part]))  # zeros, as in word2vec
+
+    def train(self, work: Pass) -> Outcome:
+        nodes = work.nodes.astype(np.intp)
+        walked = nodes[: work.n_walked]
+        self._visited[walked] = True
+        loss, n_pairs = skipgram.train(
+            work.walks,
+            work.lengths,
+            work.radii,
+            work.pool,
+            self._center_rows.take(walked),
+            self._context_rows.take(nodes),
+            dim=self._options.dim,
+            negatives=self._options.negatives,
+            n_uses=N_USES,
+            lag=work.lag,
+            lr=work.lr,
+            max_shift=_SHIFT_PER_RATE * self._options.lr,
+            loss_every=_LOSS_EVERY,
+            kernel=self._kernel,
+            stop=self._stop,
+        )
+        return Outcome(int(work.lengths.sum()), loss, n_pairs)
+
+    def stop(self) -> None:
+        """Make the passes under way return after their current tile."""
+        self._stop[0] = 1
+
+    def result(self) -> Trained:
+        return Trained(self._tables, self._visited)
+
+
+def _new_table(role: str, options: TrainOptions, n_threads: int) -> SparseTable:
+    seed = np.random.SeedSequence([options.seed, zlib.crc32(f"{NODE_TYPE}/{role}".encode())]).generate_state(1, np.uint64)
+    return SparseTable(options.dim, "sgd", options.lr, options.shards, int(seed[0]), n_threads)
