@@ -11,11 +11,14 @@ if importlib.util.find_spec("pglite._core.index") is None:
 
 from pglite._core.row_buffer import RowBuffer
 from pglite.errors import ConfigError, DataError, PgliteError
+from pglite.graph.graph import Graph
+from pglite.loaders.report import Problem, Report
 from pglite.model.model import Model, load
 from pglite.pipeline.run import train
+from pglite.pipeline.validation import load_graph, validate
 from pglite.tables.sparse_table import SparseTable
 
 __version__ = "0.1.0"
-__all__ = ["ConfigError", "DataError", "Model", "PgliteError", "RowBuffer", "SparseTable", "load", "train"]
+__all__ = ["ConfigError", "DataError", "Graph", "Model", "PgliteError", "Problem", "Report", "RowBuffer", "SparseTable", "load", "load_graph", "train", "validate"]
 
 logging.getLogger("pglite").addHandler(logging.NullHandler())

@@ -3,6 +3,7 @@
 pyarrow's own converters import pandas where it is installed, which takes longer than training a small graph.
 """
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +19,9 @@ Floats: TypeAlias = NDArray[np.float32]
 def to_arrow(values: NDArray[Any]) -> pa.Array:
     """A vector as a plain array, a matrix as fixed-size lists."""
     values = np.ascontiguousarray(values)
+    if values.dtype == np.bool_:
+        bits = np.packbits(values, bitorder="little")
+        return pa.Array.from_buffers(pa.bool_(), len(values), [None, pa.py_buffer(bits)])
     flat = pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [None, pa.py_buffer(values)])
     return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
 
@@ -26,6 +30,8 @@ def to_numpy(array: pa.Array) -> NDArray[Any]:
     """The inverse of to_arrow, for arrays without nulls. Read-only."""
     if pa.types.is_fixed_size_list(array.type):
         return to_numpy(array.flatten()).reshape(len(array), array.type.list_size)
+    if pa.types.is_boolean(array.type):
+        return to_numpy(array.cast(pa.uint8())).view(np.bool_)
     return np.asarray(array.to_tensor())
 
 
@@ -36,10 +42,12 @@ def strings(offsets: Offsets, text: NDArray[np.uint8] | bytes) -> pa.Array:
 def string_buffers(array: pa.Array) -> tuple[Offsets, NDArray[np.uint8]]:
     """The inverse of strings."""
     _, offsets, text = array.buffers()
-    return np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset), np.frombuffer(text, np.uint8)
+    if not len(array):
+        return np.zeros(1, np.int64), np.empty(0, np.uint8)
+    return np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset), np.frombuffer(text or b"", np.uint8)
 
 
-def named(codes: NDArray[np.uint8], names: tuple[str, ...]) -> pa.Array:
+def named(codes: NDArray[np.integer], names: Sequence[str]) -> pa.Array:
     """names[code] for each code, as a string array."""
     encoded = [name.encode() for name in names]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)

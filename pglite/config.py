@@ -3,8 +3,9 @@
 import codecs
 import difflib
 import os
+import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 import numpy as np
@@ -33,6 +34,25 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
         str | None, Meta(description="SOURCE,TARGET or SOURCE,TARGET,WEIGHT, by name or by position from 1.")
     ] = None
     encoding: Annotated[str, Meta(description="The text encoding of the files.")] = "utf-8"
+    nodes: Annotated[
+        str | None, Meta(description="A node file: lines of type, id and slots, or a table with a header.")
+    ] = None
+    missing_nodes: Annotated[
+        Literal["create", "drop", "fail"], Meta(description="What to do about an edge end that the node file lacks.")
+    ] = "create"
+    float_features: Annotated[
+        str | None, Meta(description="NAME:WIDTH,... The slots of the node file that hold real numbers.")
+    ] = None
+    max_slot_values: Annotated[
+        Annotated[int, Meta(ge=1, le=100_000)] | None,
+        Meta(description="Keep only a node's first N values in each slot, and count the rest."),
+    ] = None
+    max_bad_rows: Annotated[
+        int, Meta(ge=0, le=10_000_000, description="Skip up to N bad rows, and write them with reasons to a file.")
+    ] = 0
+    bad_rows: Annotated[
+        str | None, Meta(description="That file. If not given, bad_rows.tsv in the output or else the current folder.")
+    ] = None
     threads: Annotated[
         Annotated[int, Meta(ge=1, le=1024)] | None, Meta(description="Threads. All usable cores if not given.")
     ] = None
@@ -48,6 +68,22 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
         if self.columns is not None and len(self.columns.split(",")) != 2 + self.weighted:
             expected = "SOURCE,TARGET,WEIGHT" if self.weighted else "SOURCE,TARGET (a third column needs --weighted)"
             raise _refusal("columns", expected, self.columns)
+        if self.bad_rows is not None and not self.max_bad_rows:
+            raise ConfigError("--bad-rows needs --max-bad-rows, since no row is skipped without it")
+        self.feature_widths()
+
+    def for_nodes(self) -> Self:
+        """Without the options that describe edge files only."""
+        return msgspec.structs.replace(self, delimiter=None, header=None, columns=None)
+
+    def feature_widths(self) -> dict[str, int]:
+        if self.float_features is None:
+            return {}
+        found = [re.fullmatch(r"\s*([^:]+):([1-9][0-9]{0,4})\s*", part) for part in self.float_features.split(",")]
+        widths = {match[1]: int(match[2]) for match in found if match}
+        if len(widths) < len(found):
+            raise _refusal("float_features", "distinct names with widths, as in age:1,place:2", self.float_features)
+        return widths
 
     @property
     def delimiter_byte(self) -> bytes | None:
@@ -60,10 +96,16 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
         return codecs.lookup(self.encoding).name == "utf-8"
 
 
-class TrainOptions(InputOptions, frozen=True, kw_only=True):
+class ValidateOptions(InputOptions, frozen=True, kw_only=True):
+    """How files are judged."""
+
+    strict: Annotated[bool, Meta(description="Fail on warnings too.")] = False
+    dim: Annotated[int, Meta(ge=1, le=1024, description="Numbers in each embedding.")] = 128
+
+
+class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     """How a graph becomes a model."""
 
-    dim: Annotated[int, Meta(ge=1, le=1024, description="Numbers in each embedding.")] = 128
     walks: Annotated[int, Meta(ge=1, le=1_000_000, description="Walks from each node in each epoch.")] = 10
     walk_length: Annotated[int, Meta(ge=2, le=10_000, description="Nodes in a walk, its start included.")] = 80
     window: Annotated[int, Meta(ge=1, le=256, description="Greatest distance from a node to its contexts.")] = 10
@@ -80,11 +122,8 @@ class TrainOptions(InputOptions, frozen=True, kw_only=True):
     overwrite: Annotated[bool, Meta(description="Replace the model in the output folder.")] = False
 
 
-Options = TypeVar("Options", bound=InputOptions)
-
-
-def parse_options(kind: type[Options], given: Mapping[str, object]) -> Options:
-    """Check names, types and ranges."""
+def check_options(kind: type[InputOptions], given: Mapping[str, object], *, from_text: bool = False) -> dict[str, Any]:
+    """Check names, types and ranges. `from_text` lets a string spell a number, as YAML leaves 1e-3."""
     fields = {field.name: field for field in msgspec.structs.fields(kind)}
     checked: dict[str, Any] = {}
     for name, value in given.items():
@@ -97,10 +136,10 @@ def parse_options(kind: type[Options], given: Mapping[str, object]) -> Options:
         elif isinstance(value, os.PathLike):
             value = os.fspath(value)
         try:
-            checked[name] = msgspec.convert(value, fields[name].type)
+            checked[name] = msgspec.convert(value, fields[name].type, strict=not from_text)
         except msgspec.ValidationError:
             raise _refusal(name, describe(fields[name].type), value) from None
-    return kind(**checked)
+    return checked
 
 
 def value_type(annotation: object) -> msgspec.inspect.Type:

@@ -39,7 +39,7 @@ def _parameter(field: msgspec.structs.FieldInfo) -> inspect.Parameter:
     info = value_type(field.type)
     python_type = _TYPES.get(type(info), str)
     name, text = flag(field.name), get_args(field.type)[1].description
-    if python_type is bool and field.default is None:
+    if python_type is bool:
         name += f"/--no-{name[2:]}"
     elif isinstance(info, msgspec.inspect.LiteralType):
         text += f" {describe(field.type).capitalize()}."

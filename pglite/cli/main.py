@@ -1,5 +1,6 @@
 """The pglite command."""
 
+import json
 import signal
 import sys
 from pathlib import Path
@@ -10,9 +11,12 @@ import typer
 from pglite.cli.display import show_error, start_display
 from pglite.cli.flags import given, with_flags
 from pglite.cli.info import about_installation, about_model
-from pglite.config import TrainOptions, parse_options
+from pglite.config import TrainOptions, ValidateOptions
 from pglite.errors import ConfigError, PgliteError
+from pglite.pipeline import validation
 from pglite.pipeline.run import run
+
+Source = Annotated[str, typer.Argument(help="An edge file, a folder of parts, a glob, a URI, or a YAML config.")]
 
 app = typer.Typer(
     help="Turn graph files into node embeddings.",
@@ -26,13 +30,31 @@ app = typer.Typer(
 @app.command()
 @with_flags(TrainOptions)
 def train(
-    source: Annotated[str, typer.Argument(help="An edge file, or a folder of parts.")],
+    source: Source,
     output: Annotated[Path, typer.Option("-o", "--output", help="The folder to publish the results in.")],
     quiet: Annotated[bool, typer.Option("--quiet", help="Show only warnings and errors.")] = False,
     **flags: Any,
 ) -> None:
     """Train embeddings, and write embeddings.parquet, model/ and report.json."""
-    run(source, output, parse_options(TrainOptions, given(flags)), start_display(quiet))
+    run(source, output, given(flags), start_display(quiet))
+
+
+@app.command()
+@with_flags(ValidateOptions)
+def validate(
+    source: Source,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    **flags: Any,
+) -> None:
+    """Check the input as train would, and report every problem and what the graph holds."""
+    report = validation.validate(source, **given(flags))
+    if as_json:
+        print(json.dumps(report.as_dict(), indent=2))
+    else:
+        from pglite.cli.report import show_report  # train does not pay for importing rich
+
+        show_report(report)
+    raise typer.Exit(0 if report.ok else 1)
 
 
 @app.command()

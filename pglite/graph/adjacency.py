@@ -1,6 +1,6 @@
 """Compressed sparse rows, built by two counting sorts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -52,25 +52,44 @@ class Adjacency:
         cuts = np.searchsorted(self.offsets, np.arange(n_edges, len(self.neighbors), n_edges))
         return (slice(start, stop) for start, stop in pairwise(sorted({0, *cuts.tolist(), self.n_nodes})))
 
-    def symmetrized(self) -> "Adjacency":
-        """A directed graph's edges, each leading both ways."""
-        blocks = []
+    def count_repeats(self, directed: bool) -> tuple[int, int]:
+        """(edges that repeat an earlier one, self-loops)."""
+        counts = [csr.count_repeats(self.offsets, self.neighbors, directed, p.start, p.stop) for p in self.parts()]
+        return sum(count[0] for count in counts), sum(count[1] for count in counts)
+
+    def blocks(self, weighted: bool) -> Iterator[EdgeBlock]:
+        """Every entry as an edge. With `weighted`, those of an unweighted graph weigh 1."""
         for part in self.parts():
             offsets = self.offsets[part.start : part.stop + 1]
             edges = slice(offsets[0], offsets[-1])
             sources = np.repeat(np.arange(part.start, part.stop, dtype=np.int32), np.diff(offsets))
-            weights = None if self.weights is None else self.weights[edges]
-            blocks.append(EdgeBlock(np.column_stack([sources, self.neighbors[edges]]), weights))
-        labels = np.arange(self.n_nodes, dtype=np.int32)
-        return build_adjacency(blocks, labels, directed=False, weighted=self.weights is not None)
+            ones = np.ones(len(sources), np.float32) if weighted else None
+            yield EdgeBlock(
+                np.column_stack([sources, self.neighbors[edges]]), ones if self.weights is None else self.weights[edges]
+            )
 
 
-def build_adjacency(blocks: list[EdgeBlock], labels: Rows, *, directed: bool, weighted: bool) -> Adjacency:
-    """The graph whose edges join labels[end]. Empties `blocks` on the way, so the edges are never held three times."""
-    out_offsets = np.zeros(len(labels) + 1, np.int64)
+def merge(parts: Sequence[Adjacency], *, both_ways: bool = False) -> Adjacency:
+    """All the entries of several graphs over the same nodes, and with `both_ways` their reverses too."""
+    if len(parts) == 1 and not both_ways:
+        return parts[0]
+    weighted = any(part.weights is not None for part in parts)
+    blocks = [block for part in parts for block in part.blocks(weighted)]
+    same = np.arange(parts[0].n_nodes, dtype=np.int32)
+    return build_adjacency(blocks, (same, same), len(same), directed=not both_ways, weighted=weighted)
+
+
+def build_adjacency(
+    blocks: list[EdgeBlock], labels: tuple[Rows, Rows], n_nodes: int, *, directed: bool, weighted: bool
+) -> Adjacency:
+    """The graph of `blocks`, whose sources and targets are first looked up in `labels`.
+
+    Empties `blocks` on the way, so that the edges are never held three times.
+    """
+    out_offsets = np.zeros(n_nodes + 1, np.int64)
     in_offsets = np.zeros_like(out_offsets) if directed else out_offsets
     for index in range(len(blocks)):
-        csr.relabel_and_count(blocks[index].ends, labels, out_offsets[1:], in_offsets[1:], directed)
+        csr.relabel_and_count(blocks[index].ends, *labels, out_offsets[1:], in_offsets[1:], directed)
     np.cumsum(out_offsets, out=out_offsets)
     if directed:
         np.cumsum(in_offsets, out=in_offsets)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pglite._arrays import Floats, named, to_arrow
 from pglite._machine import slices
 from pglite.errors import ConfigError, quoted
-from pglite.graph.graph import NODE_TYPE
+from pglite.graph.graph import NodeType
 from pglite.model import store
 from pglite.model.vectors import STATUSES
 from pglite.tables.sparse_table import SparseTable
@@ -55,16 +55,19 @@ def stored_model(folder: Path, manifest: store.Manifest, embeddings: pa.Table) -
     return Model(embeddings, names, partial(store.read_table, folder, manifest, role="center"))
 
 
-def embeddings_table(ids: pa.Array, vectors: Floats, statuses: NDArray[np.uint8]) -> pa.Table:
+def embeddings_table(node_types: list[NodeType], vectors: Floats, statuses: NDArray[np.uint8]) -> pa.Table:
     # Parquet's name for a list's values, so that this table equals the one read back.
     vector_type = pa.list_(pa.field("element", pa.float32()), vectors.shape[1])
+    id_type = pa.string() if any(node_type.id_type == "string" for node_type in node_types) else pa.uint64()
     batches = []
-    for part in slices(len(ids), 1 << 18):  # few enough that the longest ids fit a string array's 32-bit offsets
-        columns = {
-            "id": ids[part] if ids.type == pa.uint64() else pa.concat_arrays([ids[part]]).cast(pa.string()),
-            "type": named(np.zeros_like(statuses[part]), (NODE_TYPE,)),
-            "embedding": to_arrow(vectors[part]).view(vector_type),
-            "status": named(statuses[part], STATUSES),
-        }
-        batches.append(pa.RecordBatch.from_arrays(list(columns.values()), list(columns)))
+    for node_type in node_types:
+        own_vectors, own_statuses = vectors[node_type.nodes], statuses[node_type.nodes]
+        for part in slices(len(node_type.ids), 1 << 18):  # few enough for the longest ids to fit 32-bit offsets
+            columns = {
+                "id": pa.concat_arrays([node_type.ids[part]]).cast(id_type),
+                "type": named(np.zeros_like(own_statuses[part]), [node_type.name]),
+                "embedding": to_arrow(own_vectors[part]).view(vector_type),
+                "status": named(own_statuses[part], STATUSES),
+            }
+            batches.append(pa.RecordBatch.from_arrays(list(columns.values()), list(columns)))
     return pa.Table.from_batches(batches)

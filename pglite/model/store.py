@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from pglite import _files, _machine
 from pglite._arrays import to_arrow
 from pglite.errors import ConfigError, DataError, PgliteError, printable
+from pglite.graph.graph import NodeType
 from pglite.model.vectors import Transform
 from pglite.tables.sparse_table import SparseTable
 
@@ -21,6 +22,7 @@ FORMAT = "pglite model"
 VERSION = 1
 EMBEDDINGS = "embeddings.parquet"
 REPORT = "report.json"
+BAD_ROWS = "bad_rows.tsv"
 MODEL = "model"
 MANIFEST = f"{MODEL}/manifest.json"
 
@@ -57,13 +59,13 @@ class Writer:
         self._stamps: dict[Path, _files.Stamp] = {}
         self._spaces: list[Space] = []
 
-    def add_space(self, name: str, ids: pa.Array, tables: Mapping[str, SparseTable]) -> None:
+    def add_space(self, node_type: NodeType, tables: Mapping[str, SparseTable]) -> None:
         home = f"{MODEL}/space-{len(self._spaces)}"  # numbered, since a name from a user's file is no safe path
         paths = {role: f"{home}/{role}" for role in tables}
         for role, table in tables.items():
             self._stamps |= table._write(self.folder / paths[role])
-        dictionary = None if ids.type == pa.uint64() else self._add_arrow(f"{home}/ids.arrow", {"id": ids})
-        self._spaces.append(Space(name, "string" if dictionary else "int", len(ids), paths, dictionary))
+        dictionary = None if node_type.id_type == "int" else self._add_arrow(f"{home}/ids.arrow", {"id": node_type.ids})
+        self._spaces.append(Space(node_type.name, node_type.id_type, len(node_type.ids), paths, dictionary))
 
     def finish(self, embeddings: pa.Table, statuses: dict[str, int], transform: Transform | None, smooth: int) -> Manifest:
         dim = embeddings["embedding"].type.list_size
@@ -113,7 +115,7 @@ def check_output(output: Path, overwrite: bool) -> list[str]:
     home = _nearest_parent(output)
     if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
         raise ConfigError(f"cannot create the output {shown}: {printable(home)} is not a writable folder")
-    return [EMBEDDINGS, REPORT, MODEL]
+    return [EMBEDDINGS, REPORT, MODEL, BAD_ROWS]
 
 
 def require_disk(output: Path, n_bytes: int) -> None:

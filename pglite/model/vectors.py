@@ -1,6 +1,6 @@
 """Raw rows to exported vectors: compose, transform, smooth. Each step works in place on one matrix."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -13,6 +13,7 @@ from pglite._core import smoothing
 from pglite._core.row_buffer import RowBuffer
 from pglite._machine import ordered_map, run_parts, slices
 from pglite.graph.adjacency import Adjacency
+from pglite.graph.graph import NodeType
 from pglite.tables.sparse_table import SparseTable
 
 STATUSES = ("trained", "carried", "inferred", "untrained")
@@ -33,28 +34,29 @@ class Transform:
     drift: Floats
 
 
-def compose(tables: dict[str, SparseTable], keys: Keys, *, consume: bool) -> Floats:
-    """Centre plus context row. `consume` uses the tables up, so that there are never three copies of the rows.
+def compose(tables: dict[str, dict[str, SparseTable]], node_types: list[NodeType], dim: int, *, consume: bool) -> Floats:
+    """Each node's centre row plus its context row. Raises FloatingPointError if a value is NaN or huge.
 
-    Raises FloatingPointError if a value is NaN or huge.
+    `consume` uses the tables up, so that there are never three copies of the rows.
     """
-    dim = tables["center"].dim
-    parts = _parts(len(keys), dim)
 
-    def summed(part: slice) -> Floats:
-        with np.errstate(all="ignore"):
-            rows = reduce(np.add, (table.get(keys[part])[0] for table in tables.values()))
-        if not np.abs(rows).max() < _LARGEST_VALUE:  # the loss is only sampled, so it can miss a late blow-up
-            raise FloatingPointError
-        return rows
+    def sums(node_type: NodeType) -> Iterator[tuple[slice, Keys, Floats]]:
+        keys = node_type.keys()
+        for part in _parts(len(keys), dim):
+            with np.errstate(all="ignore"):
+                rows = reduce(np.add, (table.get(keys[part])[0] for table in tables[node_type.name].values()))
+            if not np.abs(rows).max() < _LARGEST_VALUE:  # the loss is only sampled, so it can miss a late blow-up
+                raise FloatingPointError
+            yield part, keys[part], rows
 
-    if consume:
-        for part in parts:
-            tables["center"].set(keys[part], summed(part))
-        del tables["context"]
-    vectors = np.empty((len(keys), dim), np.float32)
-    for part in parts:
-        vectors[part] = summed(part)
+    for node_type in node_types if consume else ():
+        for _, keys, rows in sums(node_type):
+            tables[node_type.name]["center"].set(keys, rows)
+        del tables[node_type.name]["context"]
+    vectors = np.empty((node_types[-1].nodes.stop, dim), np.float32)
+    for node_type in node_types:
+        for part, _, rows in sums(node_type):
+            vectors[node_type.nodes][part] = rows
     if consume:
         tables.clear()
     return vectors

@@ -39,9 +39,9 @@ class PassPlan:
     def __init__(self, graph: Graph, options: TrainOptions, n_threads: int) -> None:
         self._options = options
         self._n_nodes = graph.n_nodes
-        self._walker = make_walker(graph.adjacency, options.p, options.q, n_threads)
-        self._negatives = negative_table(graph.undirected)
-        self._starts = np.flatnonzero(graph.adjacency.degrees()).astype(np.int32)
+        self._walker = make_walker(graph._walkable, options.p, options.q, n_threads)
+        self._negatives = negative_table(graph._undirected)
+        self._starts = np.flatnonzero(graph._walkable.degrees()).astype(np.int32)
         self._n_walks = len(self._starts) * options.walks
         self._walks_per_pass = max(1, min(MAX_POSITIONS // options.walk_length, self._n_walks // _MIN_PASSES))
         self.n_passes = -(-self._n_walks // self._walks_per_pass)

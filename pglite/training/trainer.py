@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pglite._core import skipgram
 from pglite._machine import slices
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, quoted
-from pglite.graph.graph import NODE_TYPE, Graph
+from pglite.graph.graph import Graph, NodeType
 from pglite.tables.sparse_table import SparseTable
 from pglite.training.passes import N_USES, Pass
 
@@ -30,8 +31,8 @@ class Outcome(NamedTuple):
 
 @dataclass
 class Trained:
-    tables: dict[str, SparseTable]  # by role
-    visited: np.ndarray  # the nodes that some walk passed through
+    tables: dict[str, dict[str, SparseTable]]  # by node type and role
+    visited: NDArray[np.bool_]  # the nodes that some walk passed through
 
 
 def chosen_kernel() -> str:
@@ -54,16 +55,20 @@ class Trainer:
         self._options = options
         self._kernel = chosen_kernel()
         self._stop = np.zeros(1, np.uint8)
-        self._tables = {role: _new_table(role, options, n_threads) for role in ROLES}  # they own the addresses
         self._visited = np.zeros(graph.n_nodes, np.bool_)
-
-        # Every node gets its rows now, so the tables keep their shape and no pass has a key to look up.
-        centers, contexts = self._tables.values()
-        identities = graph.identities()
         self._center_rows, self._context_rows = np.empty((2, graph.n_nodes), np.uintp)
-        for part in slices(graph.n_nodes, (1 << 24) // max(options.dim, 16)):
-            self._center_rows[part] = centers._addresses(centers._grow(graph.keys[part], identities[part]))
-            self._context_rows[part] = contexts._addresses(contexts._add(graph.keys[part]))  # zeros, as in word2vec
+        self._tables = {each.name: self._make_tables(each, n_threads) for each in graph._node_types}
+
+    def _make_tables(self, node_type: NodeType, n_threads: int) -> dict[str, SparseTable]:
+        """Every node gets its rows now, so the tables keep their shape and no pass has a key to look up."""
+        tables = {role: _new_table(f"{node_type.name}/{role}", self._options, n_threads) for role in ROLES}
+        centers, contexts = tables.values()
+        center_rows, context_rows = self._center_rows[node_type.nodes], self._context_rows[node_type.nodes]
+        keys, identities = node_type.keys(), node_type.identities()
+        for part in slices(len(keys), (1 << 24) // max(self._options.dim, 16)):
+            center_rows[part] = centers._addresses(centers._grow(keys[part], identities[part]))
+            context_rows[part] = contexts._addresses(contexts._add(keys[part]))  # zeros, as in word2vec
+        return tables
 
     def train(self, work: Pass) -> Outcome:
         nodes = work.nodes.astype(np.intp)
@@ -96,6 +101,6 @@ class Trainer:
         return Trained(self._tables, self._visited)
 
 
-def _new_table(role: str, options: TrainOptions, n_threads: int) -> SparseTable:
-    seed = np.random.SeedSequence([options.seed, zlib.crc32(f"{NODE_TYPE}/{role}".encode())]).generate_state(1, np.uint64)
+def _new_table(name: str, options: TrainOptions, n_threads: int) -> SparseTable:
+    seed = np.random.SeedSequence([options.seed, zlib.crc32(name.encode())]).generate_state(1, np.uint64)
     return SparseTable(options.dim, "sgd", options.lr, options.shards, int(seed[0]), n_threads)

@@ -8,8 +8,8 @@ cdef enum:
     AHEAD = 16
 
 
-def relabel_and_count(int32_t[:, ::1] edges, const int32_t[::1] labels, int64_t[::1] n_out, int64_t[::1] n_in,
-                      bint directed):
+def relabel_and_count(int32_t[:, ::1] edges, const int32_t[::1] source_labels, const int32_t[::1] target_labels,
+                      int64_t[::1] n_out, int64_t[::1] n_in, bint directed):
     """Replace each end by its label, and count edges by source and by target.
 
     An undirected edge adds to n_out and n_in alike, so the caller passes one array for both. A self-loop counts once.
@@ -17,8 +17,8 @@ def relabel_and_count(int32_t[:, ::1] edges, const int32_t[::1] labels, int64_t[
     cdef Py_ssize_t i
     with nogil:
         for i in range(edges.shape[0]):
-            edges[i, 0] = labels[edges[i, 0]]
-            edges[i, 1] = labels[edges[i, 1]]
+            edges[i, 0] = source_labels[edges[i, 0]]
+            edges[i, 1] = target_labels[edges[i, 1]]
         for i in range(edges.shape[0]):
             n_out[edges[i, 0]] += 1
             n_in[edges[i, 1]] += directed or edges[i, 0] != edges[i, 1]
@@ -87,3 +87,16 @@ def sum_lists(const int64_t[::1] offsets, const float[::1] weights, double[::1] 
             sums[node] = 0
             for at in range(offsets[node], offsets[node + 1]):
                 sums[node] += weights[at]
+
+
+def count_repeats(const int64_t[::1] offsets, const int32_t[::1] neighbors, bint directed,
+                  Py_ssize_t start, Py_ssize_t stop):
+    """(edges that repeat an earlier one, self-loops) among the sorted lists of nodes start to stop - 1."""
+    cdef Py_ssize_t node, at, n_repeats = 0, n_loops = 0
+    with nogil:
+        for node in range(start, stop):
+            for at in range(offsets[node], offsets[node + 1]):
+                n_loops += neighbors[at] == node
+                if at > offsets[node] and neighbors[at] == neighbors[at - 1]:
+                    n_repeats += directed or neighbors[at] >= node
+    return n_repeats, n_loops

@@ -1,13 +1,12 @@
 """Parses one chunk of an edge file. Chunks are independent, so threads take one each."""
 
 cimport cython
-from libc.float cimport FLT_MAX
-from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from pglite._core.index cimport hash_bytes
 from pglite._core.text cimport (
     BAD_QUOTE, BAD_WEIGHT, FINE, LINE_TOO_LONG, MAX_LINE_BYTES, TOO_FEW_FIELDS, TOO_MANY_FIELDS, Fault, Field,
-    check_id, is_comment, line_end, next_field, next_line, read_real, skip_bom, unescape,
+    check_id, count_bytes, is_comment, is_weight, line_end, next_field, next_line, read_real, skip_bom, unescape,
 )
 
 import numpy as np
@@ -19,57 +18,49 @@ cdef extern from "digits.h" nogil:
     const uint8_t *quick_uint64(const uint8_t *text, uint64_t *result)
 
 
-cdef Py_ssize_t count_breaks(const uint8_t *text, Py_ssize_t size) noexcept nogil:
-    # In blocks whose count fits a byte, so that the compiler can use whole vectors.
-    cdef Py_ssize_t start, i, total = 0
-    cdef uint8_t count
-    for start in range(0, size, 240):
-        count = 0
-        for i in range(start, min(start + 240, size)):
-            count += (text[i] == c"\n") | (text[i] == c"\r")
-        total += count
-    return total
-
-
 @cython.final
 cdef class EdgeChunk:
     """The edges in `text`, which holds whole lines and is changed where a string id has doubled quotes.
 
-    `ends` has two entries an edge: the integer ids, or the hashes of the string ids at `spans` (start, length).
-    `faults` has a row for each bad line: line (from 0), Fault, line start, line end, field start, field length.
+    `ends` has two entries an edge: integer ids, or hashes of the string ids at `spans` (start, length). `lines`
+    counts from 0. `faults` has a row for each bad line: its number, the Fault, and the start and length of the cause.
     """
 
-    cdef readonly object text, ends, spans, weights, faults
-    cdef readonly Py_ssize_t n_lines, n_blank, n_comments
-    cdef readonly Py_ssize_t n_zero_weights, first_zero_weight, n_edge_like_comments, first_edge_like_comment
+    cdef readonly object text, ends, spans, weights, lines, faults
+    cdef readonly Py_ssize_t n_lines, n_blank, n_comments, n_row_like_comments, first_row_like_comment
 
     cdef uint8_t delimiter
     cdef int[3] columns  # source, target, weight or -1
     cdef Py_ssize_t min_fields, max_fields, n_edges, n_faults
+    cdef bint[2] as_string
     cdef bint string_ids
     cdef uint64_t[::1] end_view
-    cdef int32_t[:, ::1] span_view, fault_view
+    cdef int64_t[:, ::1] span_view
+    cdef int32_t[::1] line_view
+    cdef int32_t[:, ::1] fault_view
     cdef float[::1] weight_view
 
-    def __cinit__(self, text, uint8_t delimiter, columns, Py_ssize_t min_fields, Py_ssize_t max_fields,
-                  bint string_ids):
+    def __cinit__(self, text, uint8_t delimiter, columns, Py_ssize_t min_fields, Py_ssize_t max_fields, as_string):
         cdef uint8_t[::1] view = text
         cdef Py_ssize_t room
         with nogil:
-            room = count_breaks(&view[0], view.shape[0]) + 1
+            room = count_bytes(&view[0], view.shape[0], c"\n", c"\r") + 1
         self.text = text
         self.delimiter, self.min_fields, self.max_fields = delimiter, min_fields, max_fields
         self.columns = columns
-        self.string_ids = string_ids
+        self.as_string = as_string
+        self.string_ids = any(as_string)
         self.end_view = self.ends = np.empty(2 * room, np.uint64)
-        self.span_view = self.spans = np.empty((2 * room * string_ids, 2), np.int32)
+        self.span_view = self.spans = np.empty((2 * room * self.string_ids, 2), np.int64)
+        self.line_view = self.lines = np.empty(room, np.int32)
         self.weight_view = self.weights = np.empty(room * (self.columns[2] >= 0), np.float32)
-        self.fault_view = self.faults = np.empty((room, 6), np.int32)
+        self.fault_view = self.faults = np.empty((room, 4), np.int32)
         with nogil:
             self.parse(&view[0], view.shape[0])
         self.ends = self.ends[:2 * self.n_edges]
         self.spans = self.spans[:2 * self.n_edges]
         self.weights = self.weights[:self.n_edges]
+        self.lines = self.lines[:self.n_edges]
         self.faults = self.faults[:self.n_faults]
 
     cdef void parse(self, uint8_t *text, Py_ssize_t size) noexcept nogil:
@@ -84,15 +75,13 @@ cdef class EdgeChunk:
             if plain:
                 at = self.plain_lines(text, at, size)
             end = line_end(text, at, size)
-            culprit = Field(at, 0, False)
+            culprit = Field(at, end - at, False)
             fault = self.any_line(text, at, end, &culprit)
             if fault != FINE:
                 self.fault_view[self.n_faults, 0] = self.n_lines
                 self.fault_view[self.n_faults, 1] = fault
-                self.fault_view[self.n_faults, 2] = at
-                self.fault_view[self.n_faults, 3] = end
-                self.fault_view[self.n_faults, 4] = culprit.start
-                self.fault_view[self.n_faults, 5] = culprit.length
+                self.fault_view[self.n_faults, 2] = culprit.start
+                self.fault_view[self.n_faults, 3] = culprit.length
                 self.n_faults += 1
             self.n_lines += 1
             at = next_line(text, end, size)
@@ -100,7 +89,7 @@ cdef class EdgeChunk:
     cdef inline Py_ssize_t plain_lines(self, const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil:
         """Take lines of just two integers, and return the start of the first line that needs a closer look."""
         cdef uint64_t *ends = &self.end_view[0] + 2 * self.n_edges
-        cdef Py_ssize_t n = 0
+        cdef Py_ssize_t n = 0, i
         cdef uint8_t delimiter = self.delimiter
         cdef const uint8_t *after
         while at + 2 * DIGITS_LOOKAHEAD < size:
@@ -115,6 +104,8 @@ cdef class EdgeChunk:
                 break
             at = after + 1 - text
             n += 1
+        for i in range(n):
+            self.line_view[self.n_edges + i] = self.n_lines + i
         self.n_edges += n
         self.n_lines += n
         return at
@@ -130,10 +121,10 @@ cdef class EdgeChunk:
         fault = self.split(text, at, end, fields, &n_filled)
         if is_comment(text, at, end):
             self.n_comments += 1
-            if self.string_ids and fault == FINE and fields[0].length and fields[1].length:
-                if not self.n_edge_like_comments:
-                    self.first_edge_like_comment = self.n_lines
-                self.n_edge_like_comments += 1
+            if self.string_ids and fault == FINE and self.has_ids(text, fields):
+                if not self.n_row_like_comments:
+                    self.first_row_like_comment = self.n_lines
+                self.n_row_like_comments += 1
             return FINE
         if n_filled == 0 and fault != BAD_QUOTE:
             self.n_blank += 1
@@ -141,7 +132,7 @@ cdef class EdgeChunk:
         if fault != FINE:
             return fault
         for side in range(2):
-            fault = check_id(text, fields[side], self.string_ids, &self.end_view[2 * self.n_edges + side])
+            fault = check_id(text, fields[side], self.as_string[side], &self.end_view[2 * self.n_edges + side])
             if fault != FINE:
                 culprit[0] = fields[side]
                 return fault
@@ -150,19 +141,23 @@ cdef class EdgeChunk:
             if not read_real(text + culprit.start, culprit.length, &weight) or not is_weight(weight):
                 return BAD_WEIGHT
             self.weight_view[self.n_edges] = weight
-            if weight == 0:
-                if not self.n_zero_weights:
-                    self.first_zero_weight = self.n_lines
-                self.n_zero_weights += 1
-        if self.string_ids:
-            for side in range(2):
+        for side in range(2):
+            if self.as_string[side]:
                 if fields[side].escaped:
                     unescape(text, &fields[side])
                 slot = 2 * self.n_edges + side
                 self.span_view[slot, 0], self.span_view[slot, 1] = fields[side].start, fields[side].length
                 self.end_view[slot] = hash_bytes(text + fields[side].start, fields[side].length)
+        self.line_view[self.n_edges] = self.n_lines
         self.n_edges += 1
         return FINE
+
+    cdef bint has_ids(self, const uint8_t *text, Field *fields) noexcept nogil:
+        cdef uint64_t value
+        return (
+            check_id(text, fields[0], self.as_string[0], &value) == FINE
+            and check_id(text, fields[1], self.as_string[1], &value) == FINE
+        )
 
     cdef inline Fault split(self, const uint8_t *text, Py_ssize_t at, Py_ssize_t end, Field *fields,
                             Py_ssize_t *n_filled) noexcept nogil:
@@ -182,7 +177,3 @@ cdef class EdgeChunk:
         if n_fields < self.min_fields:
             return TOO_FEW_FIELDS
         return TOO_MANY_FIELDS if n_filled[0] > self.max_fields else FINE
-
-
-cdef inline bint is_weight(double weight) noexcept nogil:
-    return weight == 0 or 0 < <float>weight <= FLT_MAX

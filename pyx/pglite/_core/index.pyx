@@ -166,7 +166,7 @@ cdef class StringIndex:
         """(offsets, bytes) of the strings by row, as views."""
         return self.offset_array[:self.n_rows + 1], self.byte_array[:self.offset_array[self.n_rows]]
 
-    def add(self, const uint8_t[::1] text, const int32_t[:, ::1] spans, const uint64_t[::1] hashes, int32_t[::1] rows):
+    def add(self, const uint8_t[::1] text, const int64_t[:, ::1] spans, const uint64_t[::1] hashes, int32_t[::1] rows):
         """Write the row of each (start, length) span of `text`. Spans must not overlap."""
         cdef Py_ssize_t i, n = spans.shape[0], length, row, n_bytes = self.offset_array[self.n_rows]
         cdef uint64_t at
@@ -205,17 +205,6 @@ cdef class StringIndex:
                         with gil:
                             self.owner = enlarge(table)
                 rows[i] = row
-
-
-def hash_strings(const int64_t[::1] offsets, const uint8_t[::1] text):
-    """One uint64 per string of an Arrow large_string array."""
-    result = np.empty(offsets.shape[0] - 1, np.uint64)
-    cdef uint64_t[::1] hashes = result
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(hashes.shape[0]):
-            hashes[i] = hash_bytes(&text[offsets[i]], offsets[i + 1] - offsets[i])
-    return result
 
 
 def shards_of(const uint64_t[::1] keys, uint32_t n_shards):

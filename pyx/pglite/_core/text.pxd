@@ -1,9 +1,11 @@
+from libc.float cimport FLT_MAX
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 
 cpdef enum Limit:
     MAX_LINE_BYTES = 4194304
     MAX_ID_BYTES = 4096
+    MAX_SLOT_VALUES = 100000
 
 
 cpdef enum Fault:
@@ -17,6 +19,11 @@ cpdef enum Fault:
     NUL_IN_ID
     NOT_AN_INTEGER
     BAD_WEIGHT
+    NO_NODE_ID
+    BAD_SLOT
+    BAD_SLOT_VALUE
+    TOO_MANY_VALUES
+    REPEATED_FEATURE
 
 
 cdef struct Field:
@@ -25,6 +32,7 @@ cdef struct Field:
     bint escaped  # holds doubled quotes
 
 
+cdef Py_ssize_t count_bytes(const uint8_t *text, Py_ssize_t size, uint8_t one, uint8_t other) noexcept nogil
 cdef Py_ssize_t line_end(const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil
 cdef Py_ssize_t next_field(const uint8_t *text, Py_ssize_t at, Py_ssize_t end, uint8_t delimiter,
                            Field *field) noexcept nogil
@@ -36,6 +44,10 @@ cdef Fault check_id(const uint8_t *text, Field field, bint as_string, uint64_t *
 
 cdef inline Py_ssize_t next_line(const uint8_t *text, Py_ssize_t end, Py_ssize_t size) noexcept nogil:
     return end + 1 + (end + 1 < size and text[end] == c"\r" and text[end + 1] == c"\n")
+
+
+cdef inline bint is_weight(double weight) noexcept nogil:
+    return weight == 0 or 0 < <float>weight <= FLT_MAX
 
 
 cdef inline bint is_digit(uint8_t byte) noexcept nogil:

@@ -1,10 +1,26 @@
 """Lines, fields and numbers: the grammar that the parsers and the layout guesser share."""
 
-from libc.math cimport pow
-from libc.stdint cimport UINT64_MAX, uint8_t, uint64_t
+from libc.math cimport NAN, pow
+from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr
 
+from pglite._core.index cimport hash_bytes
+
+import numpy as np
+
 cdef double[23] POWERS_OF_TEN = [10.0 ** exponent for exponent in range(23)]  # those a double holds exactly
+
+
+cdef Py_ssize_t count_bytes(const uint8_t *text, Py_ssize_t size, uint8_t one, uint8_t other) noexcept nogil:
+    # In blocks whose count fits a byte, so that the compiler can use whole vectors.
+    cdef Py_ssize_t start, i, total = 0
+    cdef uint8_t count
+    for start in range(0, size, 240):
+        count = 0
+        for i in range(start, min(start + 240, size)):
+            count += (text[i] == one) | (text[i] == other)
+        total += count
+    return total
 
 
 cdef Py_ssize_t line_end(const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil:
@@ -137,6 +153,34 @@ cdef Fault check_id(const uint8_t *text, Field field, bint as_string, uint64_t *
     if memchr(text + field.start, 0, field.length) != NULL:
         return NUL_IN_ID
     return FINE if as_string else NOT_AN_INTEGER
+
+
+def read_ids(const int64_t[::1] offsets, const uint8_t[::1] text, bint as_string):
+    """For each string of an Arrow array: (its integer value or else its hash, its Fault)."""
+    value_array, fault_array = np.zeros(offsets.shape[0] - 1, np.uint64), np.empty(offsets.shape[0] - 1, np.uint8)
+    cdef uint64_t[::1] values = value_array
+    cdef uint8_t[::1] faults = fault_array
+    cdef Py_ssize_t i, length
+    with nogil:
+        for i in range(values.shape[0]):
+            length = min(offsets[i + 1] - offsets[i], MAX_ID_BYTES + 1)
+            faults[i] = check_id(&text[offsets[i]] if length else NULL, Field(0, length, False), as_string, &values[i])
+            if as_string and length:
+                values[i] = hash_bytes(&text[offsets[i]], length)
+    return value_array, fault_array
+
+
+def read_reals(const int64_t[::1] offsets, const uint8_t[::1] text):
+    """Each string of an Arrow array as a double, or NaN if it is no number."""
+    result = np.empty(offsets.shape[0] - 1)
+    cdef double[::1] values = result
+    cdef Py_ssize_t i, length
+    with nogil:
+        for i in range(values.shape[0]):
+            length = offsets[i + 1] - offsets[i]
+            if not length or not read_real(&text[offsets[i]], length, &values[i]):
+                values[i] = NAN
+    return result
 
 
 def split_line(bytes line, uint8_t delimiter):

@@ -1,0 +1,80 @@
+"""A validation report as people read it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from pglite._machine import size
+from pglite.errors import printable
+from pglite.loaders.report import Report, how_read, problem_lines
+
+_STYLES = {"error": "bold red", "warning": "yellow"}
+
+
+def show_report(report: Report) -> None:
+    """Everything goes through Text, so nothing from a file is taken for markup."""
+    console = Console(highlight=False)
+    if console.is_terminal and report.problems:
+        console.print(_problem_table(report))
+    else:  # one whole line each, for grep
+        for severity in _STYLES:
+            for line in problem_lines(report, severity):
+                console.print(Text(f"{severity}: {line}"), soft_wrap=True)
+    for title, rows in (("Files", how_read(report)), ("Graph", _graph(report)), ("Slots", _slots(report))):
+        _section(console, title, list(rows))
+    severities = {problem.code: problem.severity for problem in report.problems}
+    totals = [sum(n for code, n in report.counts.items() if severities[code] == severity) for severity in _STYLES]
+    verdict = f"{'OK' if report.ok else 'FAILED'} (errors: {totals[0]:,}, warnings: {totals[1]:,})"
+    console.print(Text(verdict, "bold green" if report.ok else "bold red"))
+
+
+def _problem_table(report: Report) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for heading in ("Problem", "Where", "What"):
+        table.add_column(heading, overflow="fold")
+    for problem in report.problems:
+        place = problem.file if problem.line is None else f"{problem.file}:{problem.line}"
+        kind = Text(f"{problem.severity} {problem.code}", _STYLES[problem.severity])
+        table.add_row(kind, Text(printable(place)), Text(printable(problem.message)))
+    for code, n_shown in Counter(problem.code for problem in report.problems).items():
+        if report.counts[code] > n_shown:
+            table.add_row(Text(code), "", f"and {report.counts[code] - n_shown:,} more")
+    return table
+
+
+def _section(console: Console, title: str, rows: Sequence[tuple[str, str]]) -> None:
+    if rows:
+        console.print(Text(title, "bold"))
+        width = min(max(len(printable(name)) for name, _ in rows), 32)
+        for name, value in rows:
+            console.print(Text(f"  {printable(name):{width}}  {printable(value)}"), soft_wrap=True)
+
+
+def _graph(report: Report) -> Iterator[tuple[str, str]]:
+    facts: dict[str, Any] = report.summary
+    degree, memory = facts["degree"], facts["training_memory"]
+    yield "nodes", f"{report.nodes:,}"
+    for name, node_type in facts["node_types"].items():
+        yield f"  {name}", f"{node_type['nodes']:,} ({node_type['ids']} ids)"
+    yield "edges", f"{report.edges:,}"
+    if list(facts["edge_types"]) != ["edge"]:
+        yield from ((f"  {name}", f"{count:,}") for name, count in facts["edge_types"].items())
+    yield "degree", f"min {degree['min']:,}, median {degree['median']:g}, mean {degree['mean']:g}, max {degree['max']:,}"
+    yield "isolated nodes", f"{facts['isolated_nodes']:,}"
+    yield "duplicate edges", f"{facts['duplicate_edges']:,}"
+    yield "self-loops", f"{facts['self_loops']:,}"
+    yield "ends not in node file", f"{facts['missing_nodes']:,}"
+    if facts["capped_values"]:
+        yield "slot values over the cap", f"{facts['capped_values']:,}"
+    if facts["bad_rows_file"]:
+        yield "bad rows written to", facts["bad_rows_file"]
+    yield "memory to train", f"about {size(memory['bytes'])} at dim {memory['dim']}"
+
+
+def _slots(report: Report) -> Iterator[tuple[str, str]]:
+    for name, slot in report.summary["slots"].items():
+        yield name, f"{slot['values']:,} {slot['kind']} values on {slot['nodes']:,} nodes ({slot['nodes'] / report.nodes:.0%})"

@@ -1,0 +1,33 @@
+"""The slot store: for each slot, one flat array of values and offsets into it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Node start + i has values[offsets[i]:offsets[i + 1]], in file order. Nodes outside that run have none.
+
+    Values are uint64 keys, or float32 for a float feature. A slot of strings holds places in `dictionary`.
+    """
+
+    start: int
+    offsets: NDArray[np.int64]
+    values: NDArray[Any]
+    dictionary: pa.Array | None = None
+
+    @property
+    def kind(self) -> str:
+        return "float" if self.values.dtype == np.float32 else "int" if self.dictionary is None else "string"
+
+    @property
+    def nbytes(self) -> int:
+        return self.offsets.nbytes + self.values.nbytes + (0 if self.dictionary is None else self.dictionary.nbytes)
+
+    def n_covered(self) -> int:
+        """Nodes with at least one value."""
+        return int(np.count_nonzero(np.diff(self.offsets)))

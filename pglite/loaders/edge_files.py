@@ -1,0 +1,214 @@
+"""Reads the edge files of one input, whatever their format, as batches of checked ids and weights."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from pglite._arrays import Floats, string_buffers, to_numpy
+from pglite._core.edge_parser import EdgeChunk
+from pglite._core.text import Fault, is_number, read_reals
+from pglite.errors import quoted
+from pglite.loaders import arrow_files
+from pglite.loaders.batches import Batch, arrow_batch, parse_files, text_batch
+from pglite.loaders.chunks import TextFile
+from pglite.loaders.columns import are_strings, choose_columns, end_columns, is_index, weight_column
+from pglite.loaders.ids import Ids, IdSpace, ids_from_text
+from pglite.loaders.inputs import EdgeInput, InputFile
+from pglite.loaders.layout import Layout, delimiter_name, guess_layout
+from pglite.loaders.report import Findings, Reading, Refusal
+
+
+@dataclass(frozen=True)
+class Edges:
+    batch: Batch
+    ends: tuple[Ids, Ids]
+    weights: Floats | None
+
+
+@dataclass(frozen=True)
+class FirstRow:
+    """The first row of a file of string ids, taken for an edge although it might be a header."""
+
+    file: str
+    line: int
+    ids: tuple[bytes, bytes]
+
+
+Parsed = Callable[[Reading], Edges]  # finishes on the consumer's thread, where lines can be numbered
+
+
+class EdgeReader:
+    def __init__(self, source: EdgeInput, spaces: tuple[IdSpace, IdSpace], findings: Findings) -> None:
+        self.first_rows: list[FirstRow] = []
+        self.headers: set[tuple[bytes, bytes]] = set()  # the names over the id columns
+        self._source = source
+        self._options = source.options
+        self._spaces = spaces
+        self._findings = findings
+
+    def read(self, n_threads: int) -> Iterator[Edges]:
+        for reading, parsed in parse_files(self._source, self._jobs, self._findings, n_threads):
+            yield parsed(reading)
+
+    def _jobs(self, reading: Reading, file: InputFile | pa.Table) -> Iterator[Callable[[], Parsed]]:
+        return self._arrow_jobs(reading, file) if arrow_files.is_arrow(file) else self._text_jobs(reading, file)
+
+    def _text_jobs(self, reading: Reading, file: InputFile) -> Iterator[Callable[[], Parsed]]:
+        reading.how = {"format": "text", "compression": file.compression, "encoding": self._options.encoding}
+        text = TextFile(file, self._options)
+        if text.starts_with(b"%%MatrixMarket"):
+            raise Refusal("format", "expected an edge list, found Matrix Market; remove its banner and size lines", 1)
+        if text.sample:
+            layout = guess_layout(text.sample, self._options)
+        else:  # nothing but comments and blank lines, which are still counted
+            layout = Layout(b",", None, False, None, 2, (0, 1, -1), 2, 2, [])
+        source, target, _ = layout.columns
+        as_string = self._settle([(row[source], row[target]) for _, row in layout.rows])
+        if layout.header:
+            text.skip_through(layout.header, reading)
+        if text.sample:
+            self._describe_text(reading, layout, as_string)
+        for chunk in text.chunks():
+            yield partial(self._parse_text, chunk, layout, as_string)
+
+    def _parse_text(self, text: bytearray, layout: Layout, as_string: tuple[bool, bool]) -> Parsed:
+        chunk = EdgeChunk(text, layout.delimiter[0], layout.columns, layout.min_fields, layout.max_fields, as_string)
+        source, target = (
+            Ids(chunk.ends, *((text, chunk.spans) if as_string[side] else ())).take(slice(side, None, 2))
+            for side in range(2)
+        )
+        weights = chunk.weights if self._options.weighted else None
+        count = f"at least {layout.min_fields}" if self._options.columns else layout.width
+        shape = f"{count} fields (delimiter: {delimiter_name(layout.delimiter)})"
+        return lambda reading: Edges(text_batch(chunk, shape, reading, self._findings), (source, target), weights)
+
+    def _describe_text(self, reading: Reading, layout: Layout, as_string: tuple[bool, bool]) -> None:
+        source, target, _ = layout.columns
+        reading.how |= {"delimiter": delimiter_name(layout.delimiter), "header": layout.header and layout.header.number}
+        numeric = [
+            bool(layout.rows) and all(is_number(row[column]) for _, row in layout.rows if row[column:] and row[column])
+            for column in range(layout.width)
+        ]
+        filled = [any(row[column:] and row[column] for _, row in layout.rows) for column in range(layout.width)]
+        line = layout.rows[0][0] if layout.rows else None
+        self._describe_columns(reading, line, layout.names, layout.columns, filled, numeric, as_string)
+        if layout.header and layout.header_is_doubtful:
+            message = f"took {quoted(layout.header.text)} for a header; confirm with --header, or pass --no-header"
+            self._findings.add("warning", "header-guess", reading.file, layout.header.number, message)
+        if layout.names and max(source, target) < len(layout.names):
+            self.headers.add((layout.names[source].encode(), layout.names[target].encode()))
+        elif self._options.header is None and all(as_string) and len(layout.rows) > 1:
+            number, row = layout.rows[0]
+            if not any(map(is_number, row)):
+                self.first_rows.append(FirstRow(reading.file, number, (row[source], row[target])))
+
+    def _arrow_jobs(self, reading: Reading, file: InputFile | pa.Table) -> Iterator[Callable[[], Parsed]]:
+        options = self._options
+        with arrow_files.open_arrow(file) as table:
+            reading.how = {"format": table.format}
+            if options.delimiter is not None or options.header is not None:
+                raise Refusal("format", f"--delimiter and --header are for text, and this is {table.format}")
+            names, kinds = table.schema.names, table.schema.types
+            if len(names) < 2:
+                raise Refusal("columns", f"expected a source and a target column, found {len(names)} columns")
+            columns = choose_columns(names, len(names), options.columns, options.weighted)
+            used = [column for column in columns if column >= 0]
+            for column in used:
+                arrow_files.require_scalar(table.schema.field(column))
+            for number, rows in enumerate(table.batches(used)):
+                as_string = self._settle_arrow(rows)
+                if number == 0:
+                    numeric = list(map(arrow_files.is_numeric, kinds))
+                    filled = [not is_index(name) for name in names]
+                    self._describe_columns(reading, None, names, columns, filled, numeric, as_string)
+                yield partial(self._parse_arrow, rows, as_string)
+
+    def _settle_arrow(self, rows: pa.RecordBatch) -> tuple[bool, bool]:
+        first = [arrow_files.as_text(column[:50]).cast(pa.large_binary()).to_pylist() for column in rows.columns[:2]]
+        for side in range(2):
+            if pa.types.is_floating(rows.schema.types[side]):  # never text, however it prints
+                first[side] = [b"0"] * len(first[side])
+        return self._settle(list(zip(*first, strict=True)))
+
+    def _parse_arrow(self, rows: pa.RecordBatch, as_string: tuple[bool, bool]) -> Parsed:
+        ends, checks = [], []
+        for column, is_string in zip(rows.columns, as_string, strict=False):
+            if not is_string and pa.types.is_integer(column.type) and not column.null_count:
+                values = to_numpy(column)
+                if values.min() >= 0:
+                    ends.append(Ids(values.astype(np.uint64, copy=False)))
+                    continue
+            texts = arrow_files.as_text(column)
+            ids, faults = ids_from_text(texts, is_string)
+            ends.append(ids)
+            checks.append((faults, texts))
+        weights = None
+        if self._options.weighted:
+            column = rows.column(2)
+            if pa.types.is_floating(column.type) and not column.null_count:
+                exact = to_numpy(column.cast(pa.float64()))
+            else:
+                exact = read_reals(*string_buffers(arrow_files.as_text(column)))
+            with np.errstate(all="ignore"):
+                weights = exact.astype(np.float32)
+            bad = ~((exact == 0) | ((weights > 0) & np.isfinite(weights)))
+            if bad.any():
+                checks.append(((bad * Fault.BAD_WEIGHT.value).astype(np.uint8), arrow_files.as_text(column)))
+
+        def finish(reading: Reading) -> Edges:
+            batch = arrow_batch(rows, reading, self._findings)
+            for faults, texts in checks:
+                batch.reject_faults(faults, texts)
+            return Edges(batch, (ends[0], ends[1]), weights)
+
+        return finish
+
+    def _settle(self, rows: Sequence[Sequence[bytes]]) -> tuple[bool, bool]:
+        """Whether each end's ids are strings. The first data row decides for a space that has no type yet."""
+        source, target = self._spaces
+        if rows:
+            guess = are_strings(rows) or [True, True]
+            source.settle(any(guess) if source is target else guess[0])
+            target.settle(guess[1])
+        return bool(source.is_string), bool(target.is_string)
+
+    def _describe_columns(
+        self,
+        reading: Reading,
+        line: int | None,
+        names: Sequence[str] | None,
+        columns: tuple[int, int, int],
+        filled: Sequence[bool],
+        numeric: Sequence[bool],
+        as_string: tuple[bool, bool],
+    ) -> None:
+        """Record the choice of columns, and warn where it leaves out one that may matter."""
+
+        def label(column: int) -> str | int:
+            return names[column] if names and column < len(names) and names[column] else column + 1
+
+        roles = zip(("source", "target", "weight"), columns, strict=True)
+        unused = [column for column, has_values in enumerate(filled) if has_values and column not in columns]
+        reading.how |= {
+            "columns": {role: label(column) for role, column in roles if column >= 0},
+            "unused_columns": list(map(label, unused)),
+            "ids": ["string" if is_string else "int" for is_string in as_string],
+        }
+        if self._options.columns:
+            return
+        weight = weight_column(names, *columns[:2])
+        if weight in unused and numeric[weight]:
+            message = (
+                f"column {label(weight)!r} holds numbers and is not used; "
+                "pass --weighted if they are weights, or --columns to choose the ids"
+            )
+            self._findings.add("warning", "unused-weights", reading.file, line, message)
+        elif unused and unused[-1] > columns[0] and not (names and end_columns(names)[2]):
+            message = (
+                f"took columns {label(columns[0])!r} and {label(columns[1])!r} of {len(filled)} for the ids; "
+                "confirm or change that with --columns"
+            )
+            self._findings.add("warning", "column-guess", reading.file, line, message)

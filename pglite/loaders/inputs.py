@@ -1,0 +1,135 @@
+"""What is to be loaded, and the files that a path stands for."""
+
+import fnmatch
+import glob
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.fs
+
+from pglite.config import InputOptions
+from pglite.loaders.report import Findings, Reading, Refusal
+
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+_TABLE_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".arrow": "arrow", ".feather": "arrow", ".ipc": "arrow"}
+
+
+@dataclass(frozen=True)
+class Input:
+    data: str | pa.Table  # a file, folder, glob or URI, or a table in memory
+    options: InputOptions
+    max_parts: int | None = None  # PGLBox's num_part
+
+    @property
+    def name(self) -> str:
+        return self.data if isinstance(self.data, str) else "<table>"
+
+
+@dataclass(frozen=True)
+class EdgeInput(Input):
+    edge_type: str = "edge"
+    types: tuple[str | None, str | None] = (None, None)  # of sources and targets, where the config names them
+
+
+@dataclass(frozen=True)
+class NodeInput(Input):
+    type: str | None = None  # for a table without a type column
+
+
+@dataclass(frozen=True)
+class Inputs:
+    edges: list[EdgeInput]
+    nodes: list[NodeInput]
+    unused_keys: list[str] = field(default_factory=list)  # of a PGLBox config
+
+
+@dataclass(frozen=True)
+class InputFile:
+    name: str  # as the user would write it
+    path: str
+    filesystem: pyarrow.fs.FileSystem | None = None  # None for a local path, which may be a pipe
+
+    @property
+    def format(self) -> str:
+        return _TABLE_FORMATS.get(self._suffix, "text")
+
+    @property
+    def compression(self) -> str | None:
+        return _CODECS.get(self._suffix)
+
+    @property
+    def _suffix(self) -> str:
+        return PurePosixPath(self.path).suffix.lower()
+
+    def open(self) -> IO[bytes] | pa.NativeFile:
+        return Path(self.path).open("rb") if self.filesystem is None else self.filesystem.open_input_file(self.path)
+
+
+def is_uri(path: str) -> bool:
+    return bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", path))
+
+
+def each_file(source: Input, findings: Findings) -> Iterator[tuple[Reading, InputFile | pa.Table]]:
+    """Start a reading for each file of `source`, in order of name."""
+    if not isinstance(source.data, str):
+        yield findings.start(source.name), source.data
+        return
+    try:
+        files = _list(source.data)
+    except (OSError, ValueError, pa.ArrowException) as error:
+        findings.refuse(findings.start(source.data), unreadable(error))
+        return
+    if not files:
+        message = "expected a file, a folder of parts or a pattern that matches some, found no file"
+        findings.add("error", "no-file", source.data, None, message)
+    if source.max_parts and len(files) > source.max_parts:
+        message = f"num_part is {source.max_parts}, which leaves out {len(files) - source.max_parts} of {len(files)} files"
+        findings.add("warning", "parts-left-out", source.data, None, message)
+    for file in files[: source.max_parts]:
+        yield findings.start(file.name), file
+
+
+def unreadable(error: Exception) -> Refusal:
+    return Refusal("unreadable", f"cannot be read to its end: {getattr(error, 'strerror', None) or error}")
+
+
+def _list(path: str) -> list[InputFile]:
+    if is_uri(path):
+        return _list_remote(path)
+    matches = [path] if os.path.lexists(path) else filter(_is_part, glob.glob(path, recursive=True))  # noqa: PTH207
+    return [InputFile(name, name) for name in sorted({name for match in matches for name in _parts(match)})]
+
+
+def _parts(path: str) -> Iterator[str]:
+    if not Path(path).is_dir():
+        yield path
+        return
+    for child in Path(path).iterdir():
+        if _is_part(child.name):
+            yield from _parts(str(child))
+
+
+def _list_remote(uri: str) -> list[InputFile]:
+    filesystem, path = pyarrow.fs.FileSystem.from_uri(uri)
+    kind = filesystem.get_file_info(path).type
+    if kind == pyarrow.fs.FileType.File:
+        return [InputFile(uri, path, filesystem)]
+    is_folder = kind == pyarrow.fs.FileType.Directory
+    folder, pattern = (path.rstrip("/"), "*") if is_folder else path.rpartition("/")[::2]
+    found = filesystem.get_file_info(pyarrow.fs.FileSelector(folder, allow_not_found=True, recursive=True))
+    files = []
+    for info in sorted(found, key=lambda info: info.path):
+        steps = PurePosixPath(info.path).relative_to(folder).parts
+        if info.is_file and fnmatch.fnmatchcase(steps[0], pattern) and all(map(_is_part, steps)):
+            files.append(InputFile(f"{uri.partition('://')[0]}://{info.path}", info.path, filesystem))
+    return files
+
+
+def _is_part(path: str) -> bool:
+    """Hadoop's rule: _SUCCESS, .crc files and the like are not data."""
+    return not PurePosixPath(path).name.startswith(("_", "."))

@@ -1,0 +1,46 @@
+"""Inputs to a graph. Training and validation both come through here, so they always agree."""
+
+from dataclasses import dataclass
+
+from pglite._machine import thread_count
+from pglite.config import InputOptions
+from pglite.graph.graph import Graph
+from pglite.loaders.edges import EdgeList
+from pglite.loaders.inputs import Inputs
+from pglite.loaders.node_types import NodeTypes
+from pglite.loaders.nodes import NodeList
+from pglite.loaders.report import Findings
+
+
+@dataclass(frozen=True)
+class Loaded:
+    graph: Graph  # of the good rows, even if `findings` has errors
+    findings: Findings
+    n_missing_nodes: int  # distinct edge ends that the node files lack
+    n_capped_values: int
+
+
+def load(inputs: Inputs, options: InputOptions) -> Loaded:
+    n_threads, findings, types = thread_count(options.threads), Findings(options.max_bad_rows), NodeTypes(options.id_type)
+    nodes = NodeList(options, types, findings)
+    for node_input in inputs.nodes:
+        nodes.read(node_input, n_threads)
+    types.declare()
+    # Against a node file that could not be read, every edge would be reported too.
+    has_node_file = any(map(len, types.spaces.values())) and not any(each.refused for each in findings.readings)
+    if inputs.nodes and not has_node_file and not findings.failed:
+        findings.add("error", "no-nodes", inputs.nodes[0].name, None, "expected at least one node, found none")
+
+    edge_lists = [EdgeList(source, types, findings, has_node_file=has_node_file) for source in inputs.edges]
+    for source, edge_list in zip(inputs.edges, edge_lists, strict=True):
+        n_errors = findings.n_errors
+        edge_list.read(n_threads)
+        if not edge_list.n_edges and findings.n_errors == n_errors:
+            findings.add("error", "no-edges", source.name, None, "expected at least one edge, found none")
+
+    n_missing = types.n_undeclared() if has_node_file else 0
+    node_types = types.number(declared_only=has_node_file and options.missing_nodes != "create")
+    n_nodes = sum(len(node_type.ids) for node_type in node_types)
+    slots = nodes.build(inputs.nodes[0].name) if has_node_file else {}
+    graph = Graph(node_types, [edge_list.build(n_nodes) for edge_list in edge_lists], slots)
+    return Loaded(graph, findings, n_missing, nodes.n_capped)

@@ -1,0 +1,98 @@
+"""The id spaces of a graph under construction, and the one numbering they end in."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pglite._arrays import Rows
+from pglite._core.index import MAX_ROWS
+from pglite.errors import DataError
+from pglite.graph.graph import NODE_TYPE, NodeType
+from pglite.loaders.ids import IdSpace, too_many_nodes
+
+MAX_TYPES = 1000
+
+
+class NodeTypes:
+    def __init__(self, id_type: str) -> None:
+        self.spaces: dict[str, IdSpace] = {}
+        self._id_type = id_type
+        self._untyped: IdSpace | None = None
+        self._untyped_rows: dict[str, Rows] = {}  # where each type's declared ids are in that space
+        self._n_types_of = np.empty(0, np.intp)
+        self._labels: dict[IdSpace, Rows] = {}
+
+    def named(self, name: str) -> IdSpace:
+        if name not in self.spaces:
+            self.spaces[name] = IdSpace(self._id_type)
+        return self.spaces[name]
+
+    def declare(self) -> None:
+        """The node files have been read."""
+        for space in self.spaces.values():
+            space.n_declared = len(space)
+
+    def for_end(self, name: str | None) -> IdSpace:
+        """The space for an edge end. One whose type is not named takes the type that the node files give its id."""
+        if name is not None:
+            return self.named(name)
+        declared = {name: space for name, space in self.spaces.items() if space.n_declared}
+        if len(declared) <= 1:
+            return self.named(next(iter(declared), NODE_TYPE))
+        if self._untyped is None:
+            self._untyped = IdSpace("string" if any(space.is_string for space in declared.values()) else "int")
+            for type_name, space in declared.items():
+                self._untyped_rows[type_name] = self._untyped.add_array(space.ids()[: space.n_declared])
+            self._untyped.n_declared = len(self._untyped)
+            self._n_types_of = np.bincount(np.concatenate(list(self._untyped_rows.values())))
+        return self._untyped
+
+    def is_ambiguous(self, space: IdSpace, rows: Rows) -> NDArray[np.bool_]:
+        """Which rows are ids of several types."""
+        if space is not self._untyped:
+            return np.zeros(len(rows), np.bool_)
+        return (rows < space.n_declared) & (self._n_types_of.take(rows, mode="clip") > 1)
+
+    def types_of(self, row: int) -> list[str]:
+        return [name for name, rows in self._untyped_rows.items() if row in rows]
+
+    def n_undeclared(self) -> int:
+        spaces = [*self.spaces.values(), *([] if self._untyped is None else [self._untyped])]
+        return sum(len(space) - space.n_declared for space in spaces)
+
+    def number(self, *, declared_only: bool) -> list[NodeType]:
+        """Number all nodes by type name and id. After this, `labels` works."""
+        created = None
+        if self._untyped is not None and len(self._untyped) > self._untyped.n_declared and not declared_only:
+            created = self._add_created(self._untyped.ids()[self._untyped.n_declared :])
+        types, start = [], 0
+        for name, space in sorted(self.spaces.items()):
+            ids, places = space.sorted(space.n_declared if declared_only else len(space))
+            if start + len(ids) > MAX_ROWS:
+                raise too_many_nodes()
+            self._labels[space] = places + np.int32(start)
+            if len(ids):
+                types.append(NodeType(name, ids, start))
+            start += len(ids)
+        if self._untyped is not None:
+            labels = self._labels[self._untyped] = np.zeros(len(self._untyped), np.int32)
+            for name, rows in self._untyped_rows.items():
+                labels[rows] = self._labels[self.spaces[name]][: len(rows)]
+            if created is not None:
+                labels[self._untyped.n_declared :] = self._labels[self.spaces[NODE_TYPE]][created]
+        for space in self._labels:
+            space.release()
+        return types
+
+    def labels(self, space: IdSpace) -> Rows:
+        """The graph's node for each row of `space`."""
+        return self._labels[space]
+
+    def _add_created(self, ids: pa.Array) -> Rows:
+        space = self.named(NODE_TYPE)
+        if space.is_string is False and ids.type != pa.uint64():
+            raise DataError(
+                f"edge ends that the node files lack get the type {NODE_TYPE!r}, whose ids are integers, "
+                "but other types have strings; pass --id-type string"
+            )
+        return space.add_array(ids)

@@ -1,0 +1,1 @@
+"""Paddle's and PGLBox's own formats."""

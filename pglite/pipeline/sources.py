@@ -1,0 +1,156 @@
+"""SOURCE and the given options, resolved to inputs and a full set of options. Flags override a config file."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import msgspec
+import pyarrow as pa
+
+from pglite.config import InputOptions, TrainOptions, check_options, flag
+from pglite.errors import ConfigError, printable, quoted
+from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput, is_uri
+from pglite.paddle import pglbox
+
+Source: TypeAlias = str | os.PathLike[str] | Any  # or anything that pyarrow.table takes
+
+_NEED_NODES = ("missing_nodes", "float_features", "max_slot_values")
+_MAX_CONFIG_BYTES = 1 << 20
+
+
+class _Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    path: str
+    delimiter: str | None = None
+    encoding: str | None = None
+
+
+class _NodeEntry(_Entry, frozen=True):
+    type: str | None = None
+
+
+class _EdgeEntry(_Entry, frozen=True):
+    name: str | None = None
+    source: str | None = None
+    target: str | None = None
+    directed: bool | None = None
+    weighted: bool | None = None
+    header: bool | None = None
+    columns: str | None = None
+
+
+class _Data(msgspec.Struct, frozen=True):
+    edges: str | list[str | _EdgeEntry]
+    nodes: str | list[str | _NodeEntry] | None = None
+
+
+def resolve(source: Source, kind: type[InputOptions], given: Mapping[str, object]) -> tuple[Inputs, TrainOptions]:
+    """`kind` says which options the caller may give. A config file may hold any, so that one file serves every command."""
+    given = dict(given)
+    nodes = given.pop("nodes", None)
+    flags = check_options(kind, given)
+    data = _data("SOURCE", source)
+    if isinstance(data, str) and data.lower().endswith((".yaml", ".yml")):
+        try:
+            inputs, options = _from_config(Path(data), flags)
+        except (ConfigError, msgspec.ValidationError) as error:
+            raise ConfigError(f"{printable(data)}: {error}") from None
+    else:
+        options = TrainOptions(**flags)
+        inputs = Inputs([EdgeInput(data, options)], [])
+    if nodes is not None:
+        node_input = NodeInput(_data("--nodes", nodes), options.for_nodes())
+        inputs = replace(inputs, nodes=[node_input])
+        options = msgspec.structs.replace(options, nodes=node_input.name)
+    for name in _NEED_NODES:
+        if not inputs.nodes and getattr(options, name) != getattr(InputOptions(), name):
+            raise ConfigError(f"{flag(name)} needs a node file (--nodes)")
+    return inputs, options
+
+
+def _data(name: str, source: Source) -> str | pa.Table:
+    if isinstance(source, str | bytes | os.PathLike):
+        if not os.fspath(source):
+            raise ConfigError(f"{name}: expected a path, found an empty string")
+        return os.fsdecode(source)
+    try:
+        return source if isinstance(source, pa.Table) else pa.table(source)
+    except (TypeError, ValueError, OverflowError, pa.ArrowException) as error:
+        raise ConfigError(
+            f"{name}: expected a path or something that converts to an Arrow table, found {type(source).__name__}: {error}"
+        ) from None
+
+
+def _from_config(path: Path, flags: dict[str, Any]) -> tuple[Inputs, TrainOptions]:
+    def locate(*steps: str) -> str:
+        remote = [place for place, step in enumerate(steps) if is_uri(step)]
+        return "/".join(steps[remote[-1] :]) if remote else str(path.parent.joinpath(*steps))
+
+    config = _read_yaml(path)
+    if pglbox.is_pglbox(config):
+        options = TrainOptions(**pglbox.options_of(config) | flags)
+        inputs = pglbox.inputs_of(config, options, locate)
+    else:
+        rest = {key: value for key, value in config.items() if key not in _Data.__struct_fields__}
+        settings = check_options(TrainOptions, rest, from_text=True)
+        if settings.get("bad_rows"):
+            settings["bad_rows"] = locate(settings["bad_rows"])
+        options = TrainOptions(**settings | flags)
+        data = msgspec.convert(config, _Data)
+        edges = [_EdgeEntry(entry) if isinstance(entry, str) else entry for entry in _listed(data.edges)]
+        nodes = [_NodeEntry(entry) if isinstance(entry, str) else entry for entry in _listed(data.nodes)]
+        inputs = Inputs(
+            [
+                EdgeInput(locate(e.path), _own(e, options, flags), None, _edge_name(e), (e.source, e.target))
+                for e in edges
+            ],
+            [NodeInput(locate(n.path), _own(n, options.for_nodes(), {}), None, n.type) for n in nodes],
+        )
+    if not inputs.edges:
+        raise ConfigError("expected at least one edge file, found none")
+    for (data, _), count in Counter((each.data, each.options.columns) for each in inputs.edges).items():
+        if count > 1:
+            raise ConfigError(f"expected each edge file once, found {quoted(data)} {count} times")
+    return inputs, options
+
+
+def _listed(entries: Any) -> list[Any]:
+    return [] if entries is None else entries if isinstance(entries, list) else [entries]
+
+
+def _edge_name(entry: _EdgeEntry) -> str:
+    return entry.name or (f"{entry.source}-{entry.target}" if entry.source and entry.target else "edge")
+
+
+def _own(entry: _Entry, options: InputOptions, flags: Mapping[str, Any]) -> InputOptions:
+    """The options for one entry: its own over the file's, and the flags over both."""
+    own = {name: value for name, value in msgspec.to_builtins(entry).items() if name in options.__struct_fields__}
+    return type(options)(**msgspec.structs.asdict(options) | own | dict(flags))
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    import yaml  # only a config pays for the import
+
+    class Loader(yaml.SafeLoader):
+        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+            seen = set()
+            for key, _ in node.value:  # PyYAML would let the last one win
+                if isinstance(key.value, str) and key.value in seen:
+                    raise ConfigError(f"line {key.start_mark.line + 1}: found the key {quoted(key.value)} twice")
+                seen.add(str(key.value))
+            return super().construct_mapping(node, deep)
+
+    try:
+        if path.stat().st_size > _MAX_CONFIG_BYTES:
+            raise ConfigError(f"expected a config of at most {_MAX_CONFIG_BYTES:,} bytes")
+        with path.open("rb") as file:
+            config = yaml.load(file, Loader)
+    except OSError as error:
+        raise ConfigError(error.strerror) from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ConfigError(f"not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(config, dict):
+        raise ConfigError(f"expected a mapping with the key edges, found {type(config).__name__}")
+    return {str(key): value for key, value in config.items()}

@@ -1,0 +1,127 @@
+"""Loading as a product of its own: validate, load_graph, and the gate in front of training."""
+
+import csv
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pglite import _machine
+from pglite.config import InputOptions, TrainOptions, ValidateOptions
+from pglite.errors import ConfigError, DataError, printable
+from pglite.graph.graph import Graph
+from pglite.loaders.inputs import Inputs
+from pglite.loaders.load import Loaded, load
+from pglite.loaders.report import BadRow, Report, problem_lines
+from pglite.model.store import BAD_ROWS
+from pglite.pipeline import budget
+from pglite.pipeline.progress import log
+from pglite.pipeline.sources import Source, resolve
+
+_BAD_ROWS_HEADER = "\t".join(BadRow._fields) + "\n"
+
+
+def validate(source: Source, **options: object) -> Report:
+    """Check `source` as train would, and report every problem. Only a wrong option or config raises.
+
+    Takes the input options of train, `strict`, and `dim` for the estimate of memory: see docs/options.md.
+    """
+    inputs, settings = resolve(source, ValidateOptions, options)
+    loaded, report = examine(inputs, settings, Path())
+    report.summary.update(_describe(loaded.graph, settings))
+    if not loaded.findings.failed:
+        save_bad_rows(loaded, bad_rows_path(settings, Path()))
+    return report
+
+
+def load_graph(source: Source, **options: object) -> Graph:
+    """The checked graph in `source`. Takes the input options of train. Errors raise DataError; warnings are logged."""
+    inputs, settings = resolve(source, InputOptions, options)
+    loaded, report = examine(inputs, settings, Path())
+    require_ok(report)
+    save_bad_rows(loaded, bad_rows_path(settings, Path()))
+    return loaded.graph
+
+
+def examine(inputs: Inputs, options: TrainOptions, folder: Path) -> tuple[Loaded, Report]:
+    """Load, writing nothing. `folder` is where bad rows will go unless an option says otherwise."""
+    path = bad_rows_path(options, folder)
+    if options.max_bad_rows:
+        _check_replaceable(path, must_have_folder=options.bad_rows is not None)
+    loaded = load(inputs, options)
+    graph, findings = loaded.graph, loaded.findings
+    edge_counts: Counter[str] = Counter()
+    for edge_type in graph._edge_types:
+        edge_counts[edge_type.name] += edge_type.n_edges
+    summary = {
+        "node_types": {each.name: {"nodes": len(each.ids), "ids": each.id_type} for each in graph._node_types},
+        "edge_types": dict(edge_counts),
+        "missing_nodes": loaded.n_missing_nodes,
+        "capped_values": loaded.n_capped_values,
+        "bad_rows_file": str(path) if findings.bad_rows and not findings.failed else None,
+    }
+    return loaded, findings.report(graph.n_nodes, graph.n_edges, summary, strict=options.strict)
+
+
+def require_ok(report: Report) -> None:
+    if not report.ok:
+        errors = problem_lines(report, "error")
+        raise DataError("\n".join(errors or ["--strict makes these warnings fail:", *problem_lines(report, "warning")]))
+    for line in problem_lines(report, "warning"):
+        log.warning("%s", line)
+    if report.summary["bad_rows_file"]:
+        n_skipped = sum(file["skipped"].get("bad", 0) for file in report.files)
+        log.warning("bad rows skipped: %d; they go to %s", n_skipped, report.summary["bad_rows_file"])
+
+
+def bad_rows_path(options: InputOptions, folder: Path) -> Path:
+    return folder / BAD_ROWS if options.bad_rows is None else Path(options.bad_rows)
+
+
+def save_bad_rows(loaded: Loaded, path: Path) -> None:
+    if loaded.findings.bad_rows:
+        order = {reading.file: place for place, reading in enumerate(loaded.findings.readings)}
+        with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+            file.write(_BAD_ROWS_HEADER)
+            rows = sorted(loaded.findings.bad_rows, key=lambda row: (order[row.file], row.line))
+            csv.writer(file, delimiter="\t", lineterminator="\n").writerows(rows)
+
+
+def _check_replaceable(path: Path, *, must_have_folder: bool) -> None:
+    if must_have_folder and not path.parent.is_dir():
+        raise ConfigError(f"--bad-rows: the folder {printable(path.parent)} does not exist")
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(len(_BAD_ROWS_HEADER)) not in (b"", _BAD_ROWS_HEADER.encode()):
+                raise ConfigError(f"{printable(path)} is not a list of bad rows; name another file with --bad-rows")
+
+
+def _describe(graph: Graph, options: TrainOptions) -> dict[str, Any]:
+    """The facts that take a pass over the graph, which training does not need."""
+    degrees = np.zeros(graph.n_nodes, np.int64)
+    n_repeats = n_loops = 0
+    for edge_type in graph._edge_types:
+        degrees += edge_type.adjacency.degrees()
+        if edge_type.directed:
+            degrees += np.bincount(edge_type.adjacency.neighbors, minlength=graph.n_nodes)
+        repeats, loops = edge_type.adjacency.count_repeats(edge_type.directed)
+        n_repeats, n_loops = n_repeats + repeats, n_loops + loops
+    spread = degrees if graph.n_nodes else np.zeros(1, np.int64)
+    needed = budget.memory_needed(graph, options, _machine.thread_count(options.threads), keeps_tables=False)
+    return {
+        "degree": {
+            "min": int(spread.min()),
+            "median": float(np.median(spread)),
+            "mean": round(float(spread.mean()), 2),
+            "max": int(spread.max()),
+        },
+        "isolated_nodes": int((degrees == 0).sum()),
+        "duplicate_edges": n_repeats,
+        "self_loops": n_loops,
+        "slots": {
+            name: {"kind": slot.kind, "nodes": slot.n_covered(), "values": len(slot.values)}
+            for name, slot in graph._slots.items()
+        },
+        "training_memory": {"dim": options.dim, "bytes": needed + graph._nbytes},
+    }

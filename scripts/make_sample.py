@@ -1,0 +1,55 @@
+"""Writes the sample graph in data/: users who buy items and follow each other, in six planted groups.
+
+python scripts/make_sample.py [FOLDER]
+"""
+
+import random
+import sys
+from pathlib import Path
+
+N_GROUPS, N_USERS, N_ITEMS = 6, 360, 240
+FIRST_ITEM = 1001  # users and items have different ids, so edges.tsv makes sense without types
+LOYALTY = 0.85  # the chance that a choice stays within the group
+
+CONFIG = """\
+edges:
+  - {name: buys, source: user, target: item, path: buys.tsv}
+  - {name: follows, source: user, target: user, path: follows.tsv}
+nodes: nodes.tsv
+float_features: price:1
+"""
+
+
+def sample_files(seed: int = 0) -> dict[str, str]:
+    rng = random.Random(seed)  # only random() is used, which is the same in every Python version
+    users, items = range(1, N_USERS + 1), range(FIRST_ITEM, FIRST_ITEM + N_ITEMS)
+
+    def pick(choices: range, near: int) -> int:
+        pool = [each for each in choices if each % N_GROUPS == near % N_GROUPS] if rng.random() < LOYALTY else choices
+        return pool[int(len(pool) * rng.random() ** 1.5)]  # early choices are popular
+
+    def links(targets: range, n_each: int) -> str:
+        pairs = {(user, pick(targets, user)) for user in users for _ in range(n_each)}
+        return "".join(f"{source}\t{target}\n" for source, target in sorted(pairs) if source != target)
+
+    def tags(item: int) -> str:
+        return ",".join(map(str, sorted({pick(range(60), item) for _ in range(3)})))
+
+    buys, follows = links(items, 8), links(users, 2)
+    nodes = [f"user\t{user}\tregion:{pick(range(12), user)}\n" for user in users]
+    nodes += [f"item\t{item}\ttags:{tags(item)}\tprice:{5 + 95 * rng.random():.2f}\n" for item in items]
+    return {
+        "edges.tsv": buys + follows,
+        "buys.tsv": buys,
+        "follows.tsv": follows,
+        "nodes.tsv": "".join(nodes),
+        "labels.tsv": "".join(f"{node}\t{node % N_GROUPS}\n" for node in (*users, *items)),
+        "config.yaml": CONFIG,
+    }
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parents[1] / "data"
+    folder.mkdir(exist_ok=True)
+    for name, text in sample_files().items():
+        (folder / name).write_text(text)
