@@ -26,6 +26,7 @@ N_RUNS = 5
 # In a process of its own, so that the peak is this load's alone.
 _LOAD = """
 import json, resource, sys, time
+import pglite
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 start = time.perf_counter()
 graph = pglite.load_graph(sys.argv[1], threads=int(sys.argv[2]))

@@ -122,7 +122,7 @@ class _Averager:
         self._lists = (adjacency.offsets, adjacency.neighbors, adjacency.weights, self.strengths)
         self._parts = list(adjacency.parts(1 << 17))
         self._n_threads = n_threads
-        buffer = RowBuffer(smoothing.BLOCK_WIDTH)  # aligned, so that a row takes two cache lines and not three
+        buffer = RowBuffer(smoothing.BLOCK_WIDTH)  # aligned, so that a row takes whole cache lines
         buffer.resize(2 * adjacency.n_nodes)
         self._blocks = np.split(buffer.values, 2)
 

@@ -13,22 +13,24 @@
 #define ROW_ALIGN 8 /* rows are padded with zeros to a multiple of this many floats */
 
 typedef struct {
-    ptrdiff_t width; /* floats in a padded row */
-    float *centers[TILE];
-    float **targets;      /* contexts, then negatives, then filler of weight zero */
-    ptrdiff_t n_contexts;
-    ptrdiff_t n_targets;  /* a multiple of GROUP */
-    float *weights;       /* [n_targets][TILE]: how often each pair counts; overwritten with its step */
+    ptrdiff_t width;      /* floats in a padded row */
+    float *centers[TILE]; /* n_centers of them, then a filler row of zeros */
+    float **targets;      /* contexts in walk order, then negatives, then filler up to a multiple of GROUP */
+    ptrdiff_t n_contexts, n_negatives, n_targets;
+    int n_centers;
+    int n_before;          /* contexts before the first centre's own */
+    int radius;            /* a centre pairs with the contexts up to this far away */
+    float negative_weight; /* what one negative counts for each pair of a centre */
     float lr;
-    float max_shift;      /* how far one step may shift the scores of a centre */
-    float **upcoming;     /* rows of the next tile, to prefetch */
+    float max_shift;  /* how far one step may shift the scores of a centre */
+    float **upcoming; /* rows of the next tile, to prefetch */
     ptrdiff_t n_upcoming;
-    float *scores;        /* scratch, [n_targets][TILE] */
-    float *panel, *saved; /* scratch, TILE * width each */
+    float *weights, *scores; /* scratch, [n_targets][TILE]; each pair's weight is overwritten with its step */
+    float *panel, *saved;    /* scratch, TILE * width each */
+    double loss, n_pairs;    /* running sums over the measured tiles, from before their step */
 } Tile;
 
-/* Returns the tile's weighted loss before the step if `want_loss`, else 0. */
-typedef double (*TileKernel)(Tile *tile, int want_loss);
+typedef void (*TileKernel)(Tile *tile, int measure);
 
 #define LANES 4
 #define NAME(name) name##_portable

@@ -38,6 +38,27 @@ INLINE void NAME(fetch_next)(Tile *t) {
     for (ptrdiff_t d = 16; d < t->width && d < 256; d += 16) __builtin_prefetch(row + d, 0, 2);
 }
 
+/* How often each (target, centre) pair counts. Returns the number of pairs with a context. */
+INLINE float NAME(weigh)(const Tile *t) {
+    float *weights = t->weights, total = 0;
+    const ptrdiff_t n_contexts = t->n_contexts, n_real = n_contexts + t->n_negatives, n_targets = t->n_targets;
+    const int radius = t->radius;
+    for (int half = 0; half < TILE; half += LANES) {
+        ivec center;
+        UNROLL for (int i = 0; i < LANES; i++) center[i] = half + i;
+        ivec one = (ivec)NAME(splat)(1) & (center < t->n_centers), gap = center + t->n_before;
+        vec n_pairs = {0};
+        ptrdiff_t j = 0;
+        for (; j < n_contexts; j++, gap -= 1)
+            n_pairs += AT(weights + j * TILE + half) = (vec)(one & (gap != 0) & (gap <= radius) & (gap >= -radius));
+        const vec share = n_pairs * t->negative_weight;
+        for (; j < n_real; j++) AT(weights + j * TILE + half) = share;
+        for (; j < n_targets; j++) AT(weights + j * TILE + half) = NAME(splat)(0);
+        UNROLL for (int i = 0; i < LANES; i++) total += n_pairs[i];
+    }
+    return total;
+}
+
 /* The panel interleaves the centres four columns at a time, in the order that sum4 puts right. */
 INLINE void NAME(pack)(const Tile *t) {
     float *panel = t->panel, *saved = t->saved;
@@ -185,7 +206,7 @@ INLINE void NAME(move_targets)(float *const *rows, const float *steps, const flo
     }
 }
 
-static TARGET double NAME(step)(Tile *t, int want_loss) {
+static TARGET void NAME(step)(Tile *t, int measure) {
     const ptrdiff_t width = t->width;
     ptrdiff_t d;
     float shrink[TILE];
@@ -195,7 +216,11 @@ static TARGET double NAME(step)(Tile *t, int want_loss) {
     NAME(pack)(t);
     for (ptrdiff_t j = 0; j < t->n_targets; j += GROUP) NAME(score)(t, j);
 
-    double loss = want_loss ? NAME(sigmoid_loss)(t) : 0;
+    float n_pairs = NAME(weigh)(t);
+    if (measure) {
+        t->loss += NAME(sigmoid_loss)(t);
+        t->n_pairs += n_pairs;
+    }
     NAME(sigmoid_steps)(t, 0, t->n_contexts, 1);
     NAME(sigmoid_steps)(t, t->n_contexts, t->n_targets, -1);
 
@@ -217,7 +242,6 @@ static TARGET double NAME(step)(Tile *t, int want_loss) {
         for (; d < width; d += LANES) NAME(move_targets)(rows, steps, saved, d, 1);
     }
     while (t->n_upcoming) NAME(fetch_next)(t);
-    return loss;
 }
 
 #undef vec

@@ -66,5 +66,5 @@ def draw(const Alias[::1] table, uint64_t stream, Py_ssize_t n):
             if i + 16 < n:
                 prefetch(&table[nodes[i + 16]])
             entry = table[nodes[i]]
-            nodes[i] = nodes[i] if next_unit(&stream) < entry.keep else entry.other
+            nodes[i] += (entry.other - nodes[i]) * (next_unit(&stream) >= entry.keep)  # no branch to mispredict
     return result

@@ -12,7 +12,8 @@ cdef extern from "tile.h" nogil:
         ROW_ALIGN
 
     ctypedef struct Tile:
-        Py_ssize_t width, n_contexts, n_targets, n_upcoming
+        Py_ssize_t width, n_contexts, n_negatives, n_targets, n_upcoming
+        int n_centers, n_before, radius
         float *centers[8]
         float **targets
         float **upcoming
@@ -20,10 +21,11 @@ cdef extern from "tile.h" nogil:
         float *scores
         float *panel
         float *saved
-        float lr, max_shift
+        float lr, max_shift, negative_weight
+        double loss, n_pairs
 
-    ctypedef double (*TileKernel)(Tile *tile, int want_loss) noexcept nogil
-    double step_portable(Tile *tile, int want_loss) noexcept
+    ctypedef void (*TileKernel)(Tile *tile, int want_loss) noexcept nogil
+    void step_portable(Tile *tile, int want_loss) noexcept
     TileKernel avx2_kernel()
 
 
@@ -48,7 +50,6 @@ cdef struct Pass:
     float **context_rows
     float *filler  # a row of zeros for unused places
     Py_ssize_t n_walks, walk_length, n_fresh, n_uses, lag
-    float negative_share
 
 
 cdef struct Place:
@@ -65,46 +66,30 @@ cdef inline Place following(const Pass *work, Place place) noexcept nogil:
     return place
 
 
-cdef inline double fill_tile(Tile *tile, const Pass *work, Place place) noexcept nogil:
-    """Set the tile's rows and weights, and return its number of (centre, context) pairs."""
+cdef inline void fill_rows(Tile *tile, const Pass *work, Place place) noexcept nogil:
     cdef const int32_t *walk = work.walks + place.walk * work.walk_length
     cdef const int32_t *negatives
-    cdef int length = work.lengths[place.walk], radius = work.radii[place.number], start = place.start
-    cdef int position, i, distance
-    cdef Py_ssize_t n = 0, use, k
-    cdef float[8] n_pairs, present, weights
-    cdef double total = 0
+    cdef float **targets = tile.targets
+    cdef float **rows = work.context_rows
+    cdef Py_ssize_t length = work.lengths[place.walk], radius = work.radii[place.number], n = 0, i, use
     for i in range(TILE):
-        present[i] = start + i < length
-        tile.centers[i] = work.center_rows[walk[start + i]] if present[i] else work.filler
-        n_pairs[i] = 0
-    for position in range(max(0, start - radius), min(length, start + TILE + radius)):
-        tile.targets[n] = work.context_rows[walk[position]]
-        for i in range(TILE):
-            distance = start + i - position
-            weights[i] = present[i] * ((distance != 0) & (-radius <= distance) & (distance <= radius))
-            n_pairs[i] += weights[i]
-        for i in range(TILE):
-            tile.weights[n * TILE + i] = weights[i]
+        tile.centers[i] = work.center_rows[walk[place.start + i]] if place.start + i < length else work.filler
+    for i in range(max(0, place.start - radius), min(length, place.start + TILE + radius)):
+        targets[n] = rows[walk[i]]
         n += 1
     tile.n_contexts = n
-    for i in range(TILE):
-        weights[i] = n_pairs[i] * work.negative_share
-        total += n_pairs[i]
     for use in range(work.n_uses):
         negatives = work.pool + (place.number + use * work.lag) * work.n_fresh
-        for k in range(work.n_fresh):
-            tile.targets[n] = work.context_rows[negatives[k]]
-            for i in range(TILE):
-                tile.weights[n * TILE + i] = weights[i]
-            n += 1
-    while n % GROUP:
-        tile.targets[n] = work.filler
-        for i in range(TILE):
-            tile.weights[n * TILE + i] = 0
-        n += 1
-    tile.n_targets = n
-    return total
+        for i in range(work.n_fresh):
+            targets[n + i] = rows[negatives[i]]
+        n += work.n_fresh
+    tile.n_negatives = n - tile.n_contexts
+    for i in range(GROUP - 1):
+        targets[n + i] = work.filler
+    tile.n_targets = (n + GROUP - 1) // GROUP * GROUP
+    tile.n_centers = min(<Py_ssize_t>TILE, length - place.start)
+    tile.n_before = min(radius, place.start)
+    tile.radius = radius
 
 
 cdef inline void list_upcoming(Tile *tile, const Pass *work, Place place) noexcept nogil:
@@ -164,23 +149,21 @@ def train(
     tile.saved = tile.panel + TILE * width
     tile.weights = tile.saved + TILE * width
     tile.scores = tile.weights + TILE * max_targets
-    tile.n_upcoming = 0
+    tile.negative_weight = <float>negatives / n_shared
+    tile.n_upcoming, tile.loss, tile.n_pairs = 0, 0, 0
     cdef Pass work = Pass(
         &walks[0, 0], &lengths[0], &radii[0], &pool[0, 0], <float **>&center_rows[0], <float **>&context_rows[0],
         tile.scores + TILE * max_targets, walks.shape[0], walks.shape[1], pool.shape[1], n_uses, lag,
-        <float>negatives / n_shared,
     )
 
     cdef Place place = following(&work, Place(0, -TILE, -1))
-    cdef double loss = 0, n_measured = 0, n_pairs
     cdef bint measure
     with nogil:
         while place.walk < work.n_walks and not flag_is_set(&stop[0]):
-            n_pairs = fill_tile(&tile, &work, place)
+            fill_rows(&tile, &work, place)
             measure = place.number % loss_every == 0
             place = following(&work, place)
             if place.walk < work.n_walks:
                 list_upcoming(&tile, &work, place)
-            loss += step(&tile, measure)
-            n_measured += n_pairs * measure
-    return loss, n_measured
+            step(&tile, measure)
+    return tile.loss, tile.n_pairs
