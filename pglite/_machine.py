@@ -45,7 +45,7 @@ def slices(n_items: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, n_items)) for start in range(0, n_items, size))
 
 
-def run_parts(function: Callable[[slice], object], parts: Iterable[slice], n_threads: int) -> None:
+def run_parts(function: Callable[[T], object], parts: Iterable[T], n_threads: int) -> None:
     parts = list(parts)
     for _ in map(function, parts) if min(n_threads, len(parts)) <= 1 else ordered_map(function, parts, n_threads):
         pass

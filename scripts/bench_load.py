@@ -39,10 +39,11 @@ print(json.dumps([seconds, added, graph._nbytes]))
 def parse_pglite(path: Path, kind: pa.DataType) -> int:
     """Everything short of giving ids their rows: guessing the layout, every check, and counting each line."""
     findings, space = Findings(0), IdSpace("auto")
-    batches = list(EdgeReader(EdgeInput(str(path), InputOptions()), (space, space), findings).read(THREADS))
+    batches = EdgeReader(EdgeInput(str(path), InputOptions()), (space, space), findings).read(THREADS)
+    n_rows = sum(len(edges.batch.good) for edges in batches)  # streamed, as the loader does
     assert not findings.counts
     assert space.is_string == (kind == pa.string())
-    return sum(len(edges.batch.good) for edges in batches)
+    return n_rows
 
 
 def parse_pyarrow(path: Path, kind: pa.DataType) -> int:

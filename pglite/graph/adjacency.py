@@ -1,8 +1,9 @@
 """Compressed sparse rows, built by two counting sorts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,10 @@ from numpy.typing import NDArray
 
 from pglite._arrays import Floats, Offsets, Rows
 from pglite._core import csr
+from pglite._machine import run_parts
 
 _PART_EDGES = 1 << 20  # per kernel call, so that Ctrl-C is seen soon
+_MAX_APPENDERS = 8  # each reads every edge, so more gain little
 
 
 class EdgeBlock(NamedTuple):
@@ -80,7 +83,7 @@ def merge(parts: Sequence[Adjacency], *, both_ways: bool = False) -> Adjacency:
 
 
 def build_adjacency(
-    blocks: list[EdgeBlock], labels: tuple[Rows, Rows], n_nodes: int, *, directed: bool, weighted: bool
+    blocks: list[EdgeBlock], labels: tuple[Rows, Rows], n_nodes: int, *, directed: bool, weighted: bool, n_threads: int = 1
 ) -> Adjacency:
     """The graph of `blocks`, whose sources and targets are first looked up in `labels`.
 
@@ -94,18 +97,17 @@ def build_adjacency(
     if directed:
         np.cumsum(in_offsets, out=in_offsets)
 
-    def empty(offsets: Offsets) -> Adjacency:
-        n_entries = offsets[-1]
-        return Adjacency(offsets, np.empty(n_entries, np.int32), np.empty(n_entries, np.float32) if weighted else None)
+    def fill(offsets: Offsets, steps: Iterable[Callable[[csr.Appender], None]]) -> Adjacency:
+        n_entries = int(offsets[-1])
+        result = Adjacency(offsets, np.empty(n_entries, np.int32), np.empty(n_entries, np.float32) if weighted else None)
+        cursors = offsets.copy()
+        shares = result.parts(max(_PART_EDGES // 4, -(-n_entries // min(n_threads, _MAX_APPENDERS))))
+        appenders = [csr.Appender(cursors, result.neighbors, result.weights, part.start, part.stop) for part in shares]
+        for step in steps if n_entries else ():
+            run_parts(step, appenders, n_threads)
+        return result
 
-    inward, cursors = empty(in_offsets), in_offsets.copy()
-    blocks.reverse()
-    while blocks:
-        csr.group_by_target(*blocks.pop(), directed, cursors, inward.neighbors, inward.weights)
-    outward, cursors[:] = empty(out_offsets), out_offsets
-    for part in inward.parts():
-        csr.transpose(
-            in_offsets, inward.neighbors, inward.weights, part.start, part.stop,
-            cursors, outward.neighbors, outward.weights,
-        )  # fmt: skip
-    return outward
+    inward = fill(in_offsets, (methodcaller("add_reversed", *blocks.pop(0), directed) for _ in range(len(blocks))))
+    lists = (in_offsets, inward.neighbors, inward.weights)
+    parts = inward.parts(4 * _PART_EDGES)
+    return fill(out_offsets, (methodcaller("add_transposed", *lists, part.start, part.stop) for part in parts))

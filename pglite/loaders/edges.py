@@ -43,12 +43,12 @@ class EdgeList:
         if all(space.is_string for space in self._spaces):
             self._check_headers(reader)
 
-    def build(self, n_nodes: int) -> EdgeType:
+    def build(self, n_nodes: int, n_threads: int) -> EdgeType:
         directed, weighted = self._options.directed, self._options.weighted
         n_bytes = self.n_edges * (4 if directed else 8) * (1 + weighted)
         _require_memory(n_bytes * (1 if self.n_edges > _BLOCK_EDGES else 2) + 24 * n_nodes, self.n_edges)
         labels = (self._types.labels(self._spaces[0]), self._types.labels(self._spaces[1]))
-        adjacency = build_adjacency(self._blocks, labels, n_nodes, directed=directed, weighted=weighted)
+        adjacency = build_adjacency(self._blocks, labels, n_nodes, directed=directed, weighted=weighted, n_threads=n_threads)
         return EdgeType(self._source.edge_type, directed, self.n_edges, adjacency)
 
     def _add(self, edges: Edges) -> None:

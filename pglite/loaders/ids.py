@@ -7,10 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import Keys, Offsets, Rows, string_buffers, strings, to_arrow, to_numpy
+from pglite._arrays import Keys, Rows, string_buffers, strings, to_arrow, to_numpy
 from pglite._core.index import MAX_ROWS, KeyIndex, StringIndex
-from pglite._core.text import read_ids
+from pglite._core.text import Limit, read_ids
+from pglite._machine import slices
 from pglite.errors import DataError
+from pglite.loaders.report import Refusal
 
 
 class Ids(NamedTuple):
@@ -18,7 +20,7 @@ class Ids(NamedTuple):
 
     values: Keys
     text: bytearray | NDArray[np.uint8] | None = None
-    spans: Offsets | None = None
+    spans: NDArray[np.int32] | None = None
 
     def take(self, which: slice | NDArray[np.bool_] | NDArray[np.intp]) -> Self:
         spans = None if self.spans is None else np.ascontiguousarray(self.spans[which])
@@ -37,7 +39,9 @@ def ids_from_text(texts: pa.Array, as_string: bool) -> tuple[Ids, NDArray[np.uin
     values, faults = read_ids(offsets, text, as_string)
     if not as_string:
         return Ids(values), faults
-    spans = np.column_stack([offsets[:-1] - offsets[0], np.diff(offsets)])
+    if offsets[-1] - offsets[0] > 2**31 - 1:
+        raise Refusal("id-too-long", f"expected ids of at most {Limit.MAX_ID_BYTES:,} bytes, found longer ones")
+    spans = np.column_stack([offsets[:-1] - offsets[0], np.diff(offsets)]).astype(np.int32)
     return Ids(values, text[offsets[0] : offsets[-1]], spans), faults
 
 
@@ -71,9 +75,10 @@ class IdSpace:
 
     def add_array(self, ids: pa.Array) -> Rows:
         """Add ids that another space has checked."""
-        if self.settle(ids.type != pa.uint64()):
-            return self.add(ids_from_text(ids.cast(pa.large_string()), True)[0])
-        return self.add(Ids(to_numpy(ids)))
+        if not self.settle(ids.type != pa.uint64()):
+            return self.add(Ids(to_numpy(ids)))
+        texts = ids.cast(pa.large_string())
+        return np.concatenate([self.add(ids_from_text(texts[part], True)[0]) for part in slices(len(ids), 1 << 18)])
 
     def find(self, name: bytes) -> int:
         """The row of a string id, or -1. It scans them all."""

@@ -42,5 +42,5 @@ def load(inputs: Inputs, options: InputOptions) -> Loaded:
     node_types = types.number(declared_only=has_node_file and options.missing_nodes != "create")
     n_nodes = sum(len(node_type.ids) for node_type in node_types)
     slots = nodes.build(inputs.nodes[0].name) if has_node_file else {}
-    graph = Graph(node_types, [edge_list.build(n_nodes) for edge_list in edge_lists], slots)
+    graph = Graph(node_types, [edge_list.build(n_nodes, n_threads) for edge_list in edge_lists], slots)
     return Loaded(graph, findings, n_missing, nodes.n_capped)

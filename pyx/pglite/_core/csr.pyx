@@ -1,11 +1,18 @@
 """The counting-sort steps that turn edge lists into adjacency. Each call takes one slice, so Ctrl-C gets through."""
 
-from libc.stdint cimport int32_t, int64_t
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from pglite._core.bits cimport prefetch
 
 cdef enum:
-    AHEAD = 16
+    QUEUE = 256
+
+
+cdef struct Pending:
+    int32_t node
+    int32_t entry
+    float weight
 
 
 def relabel_and_count(int32_t[:, ::1] edges, const int32_t[::1] source_labels, const int32_t[::1] target_labels,
@@ -24,59 +31,71 @@ def relabel_and_count(int32_t[:, ::1] edges, const int32_t[::1] source_labels, c
             n_in[edges[i, 1]] += directed or edges[i, 0] != edges[i, 1]
 
 
-cdef struct Lists:
-    int64_t *cursors  # the next free place in each node's list
-    int32_t *entries
-    float *weights  # or NULL
+@cython.final
+cdef class Appender:
+    """Appends to the lists of nodes first to last - 1 and passes over the rest, so threads can share one input.
 
+    `cursors` holds the next free place in each list. Appends wait in a queue, which hides their cache misses.
+    """
 
-cdef inline void append(Lists *lists, int32_t node, int32_t entry, float weight) noexcept nogil:
-    cdef int64_t at = lists.cursors[node]
-    lists.cursors[node] = at + 1
-    lists.entries[at] = entry
-    if lists.weights != NULL:
-        lists.weights[at] = weight
+    cdef int64_t[::1] cursors
+    cdef int32_t[::1] entries
+    cdef float[::1] weights
+    cdef bint weighted
+    cdef uint32_t first, n_nodes
+    cdef Pending[QUEUE] queue
 
+    def __cinit__(self, cursors, entries, weights, uint32_t first, uint32_t last):
+        self.cursors, self.entries, self.weights = cursors, entries, weights
+        self.weighted = weights is not None
+        self.first, self.n_nodes = first, last - first
 
-cdef inline void expect(Lists *lists, int32_t far_node, int32_t near_node) noexcept nogil:
-    prefetch(lists.cursors + far_node)
-    prefetch(lists.entries + lists.cursors[near_node])
+    def add_reversed(self, const int32_t[:, ::1] edges, const float[::1] weights, bint directed):
+        """Append each edge's source to its target's list, and the reverse too if undirected."""
+        cdef Py_ssize_t i, n = 0
+        cdef int32_t source, target
+        cdef float weight
+        with nogil:
+            for i in range(edges.shape[0]):
+                source, target, weight = edges[i, 0], edges[i, 1], weights[i] if self.weighted else 1
+                n = self.offer(n, target, source, weight)
+                if not directed and source != target:
+                    n = self.offer(n, source, target, weight)
+            self.flush(n)
 
+    def add_transposed(self, const int64_t[::1] offsets, const int32_t[::1] entries, const float[::1] weights,
+                       Py_ssize_t start, Py_ssize_t stop):
+        """Append nodes start to stop - 1 to their entries' lists. Done in node order, it leaves each list sorted."""
+        cdef Py_ssize_t node, at, n = 0
+        with nogil:
+            for node in range(start, stop):
+                for at in range(offsets[node], offsets[node + 1]):
+                    n = self.offer(n, entries[at], node, weights[at] if self.weighted else 1)
+            self.flush(n)
 
-def group_by_target(const int32_t[:, ::1] edges, const float[::1] weights, bint directed,
-                    int64_t[::1] cursors, int32_t[::1] sources, float[::1] source_weights):
-    """Append each edge's source to its target's list, and the reverse too if undirected."""
-    cdef Lists lists = Lists(&cursors[0], &sources[0], NULL)
-    cdef Py_ssize_t i, n = edges.shape[0]
-    cdef float weight = 1
-    if weights is not None:
-        lists.weights = &source_weights[0]
-    with nogil:
+    cdef inline Py_ssize_t offer(self, Py_ssize_t n, int32_t node, int32_t entry, float weight) noexcept nogil:
+        self.queue[n] = Pending(node, entry, weight)
+        n += <uint32_t>node - self.first < self.n_nodes
+        if n < QUEUE:
+            return n
+        self.flush(n)
+        return 0
+
+    cdef void flush(self, Py_ssize_t n) noexcept nogil:
+        cdef int64_t[QUEUE] places
+        cdef int64_t *cursors = &self.cursors[0]
+        cdef int32_t *entries = &self.entries[0]
+        cdef Py_ssize_t i
         for i in range(n):
-            if i + 2 * AHEAD < n:
-                expect(&lists, edges[i + 2 * AHEAD, 1], edges[i + AHEAD, 1])
-                expect(&lists, edges[i + 2 * AHEAD, 0], edges[i + AHEAD, 0])
-            if lists.weights != NULL:
-                weight = weights[i]
-            append(&lists, edges[i, 1], edges[i, 0], weight)
-            if not directed and edges[i, 0] != edges[i, 1]:
-                append(&lists, edges[i, 0], edges[i, 1], weight)
-
-
-def transpose(const int64_t[::1] offsets, const int32_t[::1] entries, const float[::1] weights,
-              Py_ssize_t start, Py_ssize_t stop,
-              int64_t[::1] cursors, int32_t[::1] new_entries, float[::1] new_weights):
-    """Append nodes start to stop - 1 to the lists of their entries. Done in node order, it leaves each list sorted."""
-    cdef Lists lists = Lists(&cursors[0], &new_entries[0], NULL)
-    cdef Py_ssize_t node, at
-    if weights is not None:
-        lists.weights = &new_weights[0]
-    with nogil:
-        for node in range(start, stop):
-            for at in range(offsets[node], offsets[node + 1]):
-                if at + 2 * AHEAD < entries.shape[0]:
-                    expect(&lists, entries[at + 2 * AHEAD], entries[at + AHEAD])
-                append(&lists, entries[at], node, weights[at] if lists.weights != NULL else 1)
+            prefetch(cursors + self.queue[i].node)
+        for i in range(n):
+            places[i] = cursors[self.queue[i].node]
+            cursors[self.queue[i].node] += 1
+            prefetch(entries + places[i])
+        for i in range(n):
+            entries[places[i]] = self.queue[i].entry
+        for i in range(n if self.weighted else 0):
+            self.weights[places[i]] = self.queue[i].weight
 
 
 def sum_lists(const int64_t[::1] offsets, const float[::1] weights, double[::1] sums):

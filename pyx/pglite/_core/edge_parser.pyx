@@ -1,28 +1,35 @@
 """Parses one chunk of an edge file. Chunks are independent, so threads take one each."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from pglite._core.index cimport hash_bytes
 from pglite._core.text cimport (
-    BAD_QUOTE, BAD_WEIGHT, FINE, LINE_TOO_LONG, MAX_LINE_BYTES, TOO_FEW_FIELDS, TOO_MANY_FIELDS, Fault, Field,
-    check_id, count_bytes, is_comment, is_weight, line_end, next_field, next_line, read_real, skip_bom, unescape,
+    BAD_QUOTE, BAD_WEIGHT, FINE, LINE_TOO_LONG, MAX_ID_BYTES, MAX_LINE_BYTES, TOO_FEW_FIELDS, TOO_MANY_FIELDS,
+    Fault, Field, check_id, count_bytes, is_comment, is_weight, line_end, next_field, next_line, read_real,
+    skip_bom, unescape,
 )
 
 import numpy as np
 
 
-cdef extern from "digits.h" nogil:
+cdef extern from "words.h" nogil:
     enum:
-        DIGITS_LOOKAHEAD
+        LOOKAHEAD
     const uint8_t *quick_uint64(const uint8_t *text, uint64_t *result)
+    const uint8_t *field_end(const uint8_t *at, const uint8_t *stop, uint8_t delimiter)
+
+
+cdef inline bint opens_plainly(uint8_t byte) noexcept nogil:
+    """Whether a field that starts so needs no care: it is no quote, blank, comment or byte order mark."""
+    return byte > c"%" and byte != 0xEF
 
 
 @cython.final
 cdef class EdgeChunk:
     """The edges in `text`, which holds whole lines and is changed where a string id has doubled quotes.
 
-    `ends` has two entries an edge: integer ids, or hashes of the string ids at `spans` (start, length). `lines`
+    `ends` holds sources, then targets: integer ids, or hashes of the string ids at `spans` (start, length). `lines`
     counts from 0. `faults` has a row for each bad line: its number, the Fault, and the start and length of the cause.
     """
 
@@ -34,8 +41,8 @@ cdef class EdgeChunk:
     cdef Py_ssize_t min_fields, max_fields, n_edges, n_faults
     cdef bint[2] as_string
     cdef bint string_ids
-    cdef uint64_t[::1] end_view
-    cdef int64_t[:, ::1] span_view
+    cdef uint64_t[:, ::1] end_view
+    cdef int32_t[:, :, ::1] span_view
     cdef int32_t[::1] line_view
     cdef int32_t[:, ::1] fault_view
     cdef float[::1] weight_view
@@ -50,30 +57,29 @@ cdef class EdgeChunk:
         self.columns = columns
         self.as_string = as_string
         self.string_ids = any(as_string)
-        self.end_view = self.ends = np.empty(2 * room, np.uint64)
-        self.span_view = self.spans = np.empty((2 * room * self.string_ids, 2), np.int64)
+        self.end_view = self.ends = np.empty((2, room), np.uint64)
+        self.span_view = self.spans = np.empty((2, room * self.string_ids, 2), np.int32)
         self.line_view = self.lines = np.empty(room, np.int32)
         self.weight_view = self.weights = np.empty(room * (self.columns[2] >= 0), np.float32)
         self.fault_view = self.faults = np.empty((room, 4), np.int32)
         with nogil:
             self.parse(&view[0], view.shape[0])
-        self.ends = self.ends[:2 * self.n_edges]
-        self.spans = self.spans[:2 * self.n_edges]
+        self.ends = self.ends[:, :self.n_edges]
+        self.spans = self.spans[:, :self.n_edges]
         self.weights = self.weights[:self.n_edges]
         self.lines = self.lines[:self.n_edges]
         self.faults = self.faults[:self.n_faults]
 
     cdef void parse(self, uint8_t *text, Py_ssize_t size) noexcept nogil:
         cdef Py_ssize_t at = 0, end
-        cdef bint plain = (
+        cdef bint only_integers = (
             not self.string_ids and self.columns[0] == 0 and self.columns[1] == 1 and self.columns[2] < 0
             and self.min_fields == 2
         )
         cdef Field culprit
         cdef Fault fault
         while at < size:
-            if plain:
-                at = self.plain_lines(text, at, size)
+            at = self.integer_pairs(text, at, size) if only_integers else self.plain_lines(text, at, size)
             end = line_end(text, at, size)
             culprit = Field(at, end - at, False)
             fault = self.any_line(text, at, end, &culprit)
@@ -86,33 +92,76 @@ cdef class EdgeChunk:
             self.n_lines += 1
             at = next_line(text, end, size)
 
-    cdef inline Py_ssize_t plain_lines(self, const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil:
+    cdef inline Py_ssize_t integer_pairs(self, const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil:
         """Take lines of just two integers, and return the start of the first line that needs a closer look."""
-        cdef uint64_t *ends = &self.end_view[0] + 2 * self.n_edges
-        cdef Py_ssize_t n = 0, i
+        cdef uint64_t *sources = &self.end_view[0, 0]
+        cdef uint64_t *targets = &self.end_view[1, 0]
+        cdef int32_t *lines = &self.line_view[0]
+        cdef Py_ssize_t n = self.n_edges, n_skipped = self.n_lines - n
         cdef uint8_t delimiter = self.delimiter
         cdef const uint8_t *after
-        while at + 2 * DIGITS_LOOKAHEAD < size:
-            after = quick_uint64(text + at, ends + 2 * n)
+        while at + 2 * LOOKAHEAD < size:
+            after = quick_uint64(text + at, sources + n)
             if after == NULL or after[0] != delimiter:
                 break
-            after = quick_uint64(after + 1, ends + 2 * n + 1)
+            after = quick_uint64(after + 1, targets + n)
             if after == NULL:
                 break
             after += after[0] == c"\r"
             if after[0] != c"\n":
                 break
             at = after + 1 - text
+            lines[n] = n + n_skipped
             n += 1
-        for i in range(n):
-            self.line_view[self.n_edges + i] = self.n_lines + i
-        self.n_edges += n
-        self.n_lines += n
+        self.n_edges, self.n_lines = n, n + n_skipped
         return at
+
+    cdef inline Py_ssize_t plain_lines(self, const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil:
+        """The same for any columns, as long as lines are good and have no quotes, padding or empty fields."""
+        cdef const uint8_t *stop = text + max(0, size - LOOKAHEAD)
+        cdef const uint8_t *start
+        cdef const uint8_t *after
+        cdef Py_ssize_t column, side, length, n
+        cdef uint8_t delimiter = self.delimiter
+        cdef double weight
+        while True:
+            after, column, n = text + at - 1, 0, self.n_edges
+            while column == 0 or after[0] == delimiter:
+                start = after + 1
+                if start >= stop or not opens_plainly(start[0]):
+                    return at
+                side = 0 if column == self.columns[0] else 1 if column == self.columns[1] else -1
+                if side >= 0 and not self.as_string[side]:
+                    after = quick_uint64(start, &self.end_view[side, n])
+                    if after == NULL:
+                        return at
+                else:
+                    after = field_end(start, stop, delimiter)
+                    if after == NULL or not 0 < after - start <= MAX_ID_BYTES or (after - 1)[0] == c" ":
+                        return at
+                    length = after - start
+                    if side >= 0:
+                        self.set_string(side, text, start - text, length)
+                    elif column == self.columns[2]:
+                        if not read_real(start, length, &weight) or not is_weight(weight):
+                            return at
+                        self.weight_view[n] = weight
+                column += 1
+            after += after[0] == c"\r"
+            if after[0] != c"\n" or not self.min_fields <= column <= self.max_fields or after - text - at > MAX_LINE_BYTES:
+                return at
+            at = after + 1 - text
+            self.line_view[n] = self.n_lines
+            self.n_edges += 1
+            self.n_lines += 1
+
+    cdef inline void set_string(self, Py_ssize_t side, const uint8_t *text, int32_t start, int32_t length) noexcept nogil:
+        self.span_view[side, self.n_edges, 0], self.span_view[side, self.n_edges, 1] = start, length
+        self.end_view[side, self.n_edges] = hash_bytes(text + start, length)
 
     cdef inline Fault any_line(self, uint8_t *text, Py_ssize_t at, Py_ssize_t end, Field *culprit) noexcept nogil:
         cdef Field[3] fields
-        cdef Py_ssize_t n_filled = 0, side, slot
+        cdef Py_ssize_t n_filled = 0, side
         cdef double weight = 1
         cdef Fault fault
         if end - at > MAX_LINE_BYTES:
@@ -132,7 +181,7 @@ cdef class EdgeChunk:
         if fault != FINE:
             return fault
         for side in range(2):
-            fault = check_id(text, fields[side], self.as_string[side], &self.end_view[2 * self.n_edges + side])
+            fault = check_id(text, fields[side], self.as_string[side], &self.end_view[side, self.n_edges])
             if fault != FINE:
                 culprit[0] = fields[side]
                 return fault
@@ -145,9 +194,7 @@ cdef class EdgeChunk:
             if self.as_string[side]:
                 if fields[side].escaped:
                     unescape(text, &fields[side])
-                slot = 2 * self.n_edges + side
-                self.span_view[slot, 0], self.span_view[slot, 1] = fields[side].start, fields[side].length
-                self.end_view[slot] = hash_bytes(text + fields[side].start, fields[side].length)
+                self.set_string(side, text, fields[side].start, fields[side].length)
         self.line_view[self.n_edges] = self.n_lines
         self.n_edges += 1
         return FINE

@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from pglite._core.bits cimport mix64
 
@@ -10,14 +10,18 @@ cdef struct Slots:
     int64_t n_used
 
 
+cdef extern from "words.h" nogil:
+    uint64_t load_word(const uint8_t *text)
+
+
 cdef inline uint64_t hash_bytes(const uint8_t *text, Py_ssize_t length) noexcept nogil:
     # Independent of byte order: a string id's first vector is seeded by it.
-    cdef uint64_t state = mix64(length + 1), word
-    cdef Py_ssize_t start = 0, i
-    while start < length:
-        word = 0
-        for i in range(min(8, length - start)):
-            word |= <uint64_t>text[start + i] << (8 * i)
-        state = mix64(state ^ word)
-        start += 8
-    return state
+    cdef uint64_t state = <uint64_t>length << 56
+    cdef Py_ssize_t at
+    if length < 8:
+        for at in range(length):
+            state |= <uint64_t>text[at] << (8 * at)
+        return mix64(state)
+    for at in range(0, length - 8, 8):
+        state = mix64(state ^ load_word(text + at))
+    return mix64(state ^ load_word(text + length - 8))

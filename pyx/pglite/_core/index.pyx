@@ -12,7 +12,8 @@ import numpy as np
 MAX_ROWS = INT32_MAX
 
 cdef enum:
-    AHEAD = 16  # keys between a prefetch and its use
+    # Lookups go a block at a time, one step for the whole block before the next, so that cache misses overlap.
+    BLOCK = 128
 
 
 cdef inline uint64_t make_slot(uint64_t hashed, int64_t row) noexcept nogil:
@@ -25,6 +26,14 @@ cdef inline int32_t slot_row(uint64_t slot) noexcept nogil:
 
 cdef inline bint slot_may_hold(uint64_t slot, uint64_t hashed) noexcept nogil:
     return slot >> 32 == <uint32_t>hashed
+
+
+cdef inline int32_t likely_row(const Slots *table, uint64_t hashed) noexcept nogil:
+    """The first row stored under this hash, or -1. The caller compares the key."""
+    cdef uint64_t at = hashed & table.mask
+    while table.slots[at] and not slot_may_hold(table.slots[at], hashed):
+        at = (at + 1) & table.mask
+    return slot_row(table.slots[at])
 
 
 cdef inline Py_ssize_t shard_of(uint64_t hashed, uint64_t n_shards) noexcept nogil:
@@ -90,19 +99,9 @@ cdef class KeyIndex:
         """The key of each row, as a view."""
         return self.key_array[:self.n_rows]
 
-    cdef inline uint64_t *first_slot(self, uint64_t key) noexcept nogil:
+    cdef inline uint64_t *probe(self, uint64_t key) noexcept nogil:
+        """The key's slot, or the free one where it belongs."""
         cdef uint64_t hashed = mix64(key)
-        cdef Slots *table = &self.shards[shard_of(hashed, self.n_shards)]
-        return &table.slots[hashed & table.mask]
-
-    cdef inline uint64_t *probe(self, const uint64_t *keys, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
-        """The slot of keys[i], or the free one where it belongs. Later keys' two cache misses start here."""
-        cdef uint64_t ahead
-        if i + 2 * AHEAD < n:
-            prefetch(self.first_slot(keys[i + 2 * AHEAD]))
-            ahead = self.first_slot(keys[i + AHEAD])[0]
-            prefetch(self.row_keys + <uint32_t>ahead - (ahead != 0))
-        cdef uint64_t key = keys[i], hashed = mix64(key)
         cdef Slots *table = &self.shards[shard_of(hashed, self.n_shards)]
         cdef uint64_t at = hashed & table.mask
         while table.slots[at]:
@@ -111,12 +110,28 @@ cdef class KeyIndex:
             at = (at + 1) & table.mask
         return &table.slots[at]
 
+    cdef inline void find_block(self, const uint64_t *keys, Py_ssize_t n, int32_t *rows) noexcept nogil:
+        cdef uint64_t[BLOCK] hashes
+        cdef const Slots *table
+        cdef Py_ssize_t i
+        for i in range(n):
+            hashes[i] = mix64(keys[i])
+            table = &self.shards[shard_of(hashes[i], self.n_shards)]
+            prefetch(&table.slots[hashes[i] & table.mask])
+        for i in range(n):
+            rows[i] = likely_row(&self.shards[shard_of(hashes[i], self.n_shards)], hashes[i])
+            prefetch(self.row_keys + max(rows[i], 0))
+        for i in range(n):
+            if rows[i] >= 0 and self.row_keys[rows[i]] != keys[i]:
+                rows[i] = slot_row(self.probe(keys[i])[0])
+
     def find(self, const uint64_t[::1] keys, int32_t[::1] rows):
         """Write each key's row, or -1. Any number of threads may find while none adds."""
-        cdef Py_ssize_t i, n = keys.shape[0]
+        cdef Py_ssize_t start = 0, n = keys.shape[0]
         with nogil:
-            for i in range(n):
-                rows[i] = slot_row(self.probe(&keys[0], i, n)[0])
+            while start < n:
+                self.find_block(&keys[start], min(<Py_ssize_t>BLOCK, n - start), &rows[start])
+                start += BLOCK
 
     def add(self, const uint64_t[::1] keys, int32_t[::1] rows):
         """Write each key's row; a new key takes the next one."""
@@ -129,7 +144,11 @@ cdef class KeyIndex:
         self.row_keys = &row_keys[0]
         with nogil:
             for i in range(n):
-                slot = self.probe(&keys[0], i, n)
+                if i % BLOCK == 0:
+                    self.find_block(&keys[i], min(<Py_ssize_t>BLOCK, n - i), &rows[i])
+                if rows[i] >= 0:
+                    continue
+                slot = self.probe(keys[i])  # an earlier key of this block may have added it
                 if slot[0]:
                     rows[i] = slot_row(slot[0])
                     continue
@@ -166,7 +185,20 @@ cdef class StringIndex:
         """(offsets, bytes) of the strings by row, as views."""
         return self.offset_array[:self.n_rows + 1], self.byte_array[:self.offset_array[self.n_rows]]
 
-    def add(self, const uint8_t[::1] text, const int64_t[:, ::1] spans, const uint64_t[::1] hashes, int32_t[::1] rows):
+    cdef inline void warm(self, const uint64_t *hashes, Py_ssize_t n, const int64_t *offsets,
+                          const uint8_t *stored) noexcept nogil:
+        cdef int32_t[BLOCK] rows
+        cdef Py_ssize_t i
+        for i in range(n):
+            prefetch(&self.table.slots[hashes[i] & self.table.mask])
+        for i in range(n):
+            rows[i] = max(0, likely_row(&self.table, hashes[i]))
+            prefetch(offsets + rows[i])
+        for i in range(n):
+            prefetch(stored + offsets[rows[i]])
+            prefetch(stored + offsets[rows[i]] + 31)  # memcmp reads a whole vector
+
+    def add(self, const uint8_t[::1] text, const int32_t[:, ::1] spans, const uint64_t[::1] hashes, int32_t[::1] rows):
         """Write the row of each (start, length) span of `text`. Spans must not overlap."""
         cdef Py_ssize_t i, n = spans.shape[0], length, row, n_bytes = self.offset_array[self.n_rows]
         cdef uint64_t at
@@ -177,10 +209,8 @@ cdef class StringIndex:
         cdef Slots *table = &self.table
         with nogil:
             for i in range(n):
-                if i + 3 * AHEAD < n:
-                    prefetch(&table.slots[hashes[i + 3 * AHEAD] & table.mask])
-                    prefetch(&offsets[max(0, slot_row(table.slots[hashes[i + 2 * AHEAD] & table.mask]))])
-                    prefetch(&stored[offsets[max(0, slot_row(table.slots[hashes[i + AHEAD] & table.mask]))]])
+                if i % BLOCK == 0:
+                    self.warm(&hashes[i], min(<Py_ssize_t>BLOCK, n - i), &offsets[0], &stored[0])
                 length = spans[i, 1]
                 at = hashes[i] & table.mask
                 while table.slots[at]:

@@ -5,8 +5,8 @@ from libc.stdint cimport int32_t, int64_t
 from pglite._core.bits cimport prefetch
 
 cdef enum:
-    WIDTH = 64  # a page walk for each neighbour is the main cost, so a wider block is faster but takes more memory
-    AHEAD = 12
+    WIDTH = 32  # two cache lines a node, and sums that fit the registers
+    AHEAD = 24
 
 BLOCK_WIDTH = WIDTH
 
@@ -30,10 +30,10 @@ def average(const int64_t[::1] offsets, const int32_t[::1] neighbors, const floa
             scale = 0.5 / strengths[node] if strengths[node] else 0
             share = scale
             for at in range(offsets[node], offsets[node + 1]):
-                if at + 2 * AHEAD < n_edges:
-                    prefetch(rows + <int64_t>neighbors[at + 2 * AHEAD] * WIDTH)
-                    for column in range(16, WIDTH, 16):
-                        prefetch(rows + <int64_t>neighbors[at + AHEAD] * WIDTH + column)
+                if at + AHEAD < n_edges:
+                    row = rows + <int64_t>neighbors[at + AHEAD] * WIDTH
+                    prefetch(row)
+                    prefetch(row + 16)
                 if weighted:
                     share = weights[at] * scale
                 row = rows + <int64_t>neighbors[at] * WIDTH

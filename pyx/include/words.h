@@ -1,11 +1,32 @@
-/* Reads decimal digits eight at a time. */
-#ifndef PGLITE_DIGITS_H
-#define PGLITE_DIGITS_H
+/* Reads text eight bytes at a time. */
+#ifndef PGLITE_WORDS_H
+#define PGLITE_WORDS_H
 
 #include <stdint.h>
 #include <string.h>
 
-#define DIGITS_LOOKAHEAD 32 /* bytes that quick_uint64 may read */
+#define LOOKAHEAD 32 /* bytes that must be readable after the start of a number, or after a field's `stop` */
+
+static inline uint64_t load_word(const uint8_t *text) {
+    uint64_t word;
+    memcpy(&word, text, 8);
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+    word = __builtin_bswap64(word);
+#endif
+    return word;
+}
+
+/* The first delimiter or control byte, which includes tabs and line breaks. NULL if there is none before `stop`. */
+static inline const uint8_t *field_end(const uint8_t *at, const uint8_t *stop, uint8_t delimiter) {
+    const uint64_t ones = 0x0101010101010101;
+    for (; at < stop; at += 8) {
+        uint64_t word = load_word(at), other = word ^ ones * delimiter;
+        /* A borrow can set a false bit only above a true one. */
+        uint64_t hits = (((word - ones * ' ') & ~word) | ((other - ones) & ~other)) & ones * 0x80;
+        if (hits) return at + (__builtin_ctzll(hits) >> 3);
+    }
+    return NULL;
+}
 
 /* Reads a plain uint64 and returns the byte after it, or NULL if there is none: no digit, a leading zero, too large. */
 static inline const uint8_t *quick_uint64(const uint8_t *text, uint64_t *result) {
@@ -14,12 +35,7 @@ static inline const uint8_t *quick_uint64(const uint8_t *text, uint64_t *result)
     uint64_t value = 0;
     int n;
     do {
-        uint64_t word;
-        memcpy(&word, at, 8);
-#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-        word = __builtin_bswap64(word);
-#endif
-        word ^= 0x3030303030303030;
+        uint64_t word = load_word(at) ^ 0x3030303030303030;
         uint64_t others = ((word + 0x7676767676767676) | word) & 0x8080808080808080; /* bytes above 9 */
         n = others ? __builtin_ctzll(others) >> 3 : 8;
         if (!n) break;
