@@ -3,7 +3,7 @@
 cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcpy
 
 from pglite._core.bits cimport mix64, prefetch
 
@@ -34,6 +34,19 @@ cdef inline int32_t likely_row(const Slots *table, uint64_t hashed) noexcept nog
     while table.slots[at] and not slot_may_hold(table.slots[at], hashed):
         at = (at + 1) & table.mask
     return slot_row(table.slots[at])
+
+
+cdef inline bint same_bytes(const uint8_t *one, const uint8_t *other, Py_ssize_t length) noexcept nogil:
+    # memcmp would read on into a cache line that nothing has fetched.
+    cdef uint64_t difference = 0
+    cdef Py_ssize_t at
+    if length < 8:
+        for at in range(length):
+            difference |= one[at] ^ other[at]
+        return difference == 0
+    for at in range(0, length - 8, 8):
+        difference |= load_word(one + at) ^ load_word(other + at)
+    return difference == 0 and load_word(one + length - 8) == load_word(other + length - 8)
 
 
 cdef inline Py_ssize_t shard_of(uint64_t hashed, uint64_t n_shards) noexcept nogil:
@@ -196,7 +209,6 @@ cdef class StringIndex:
             prefetch(offsets + rows[i])
         for i in range(n):
             prefetch(stored + offsets[rows[i]])
-            prefetch(stored + offsets[rows[i]] + 31)  # memcmp reads a whole vector
 
     def add(self, const uint8_t[::1] text, const int32_t[:, ::1] spans, const uint64_t[::1] hashes, int32_t[::1] rows):
         """Write the row of each (start, length) span of `text`. Spans must not overlap."""
@@ -218,7 +230,7 @@ cdef class StringIndex:
                     if (
                         slot_may_hold(table.slots[at], hashes[i])
                         and offsets[row + 1] - offsets[row] == length
-                        and memcmp(&stored[offsets[row]], &text[spans[i, 0]], length) == 0
+                        and same_bytes(&stored[offsets[row]], &text[spans[i, 0]], length)
                     ):
                         break
                     at = (at + 1) & table.mask
