@@ -6,7 +6,7 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-CHECKED = os.environ.get("PGLITE_CHECKED") == "1"  # a debugging build, with bounds checks
+DEBUG = os.environ.get("PGLITE_DEBUG") == "1"  # symbols and bounds checks
 
 sources = sorted(Path("pyx/pglite/_core").glob("*.pyx"))
 if not sources:  # otherwise the wheel would build, with no compiled code in it
@@ -18,7 +18,7 @@ extensions = [
         [str(source)],
         include_dirs=["pyx/include"],
         depends=sorted(str(header) for header in Path("pyx/include").glob("*.h")),
-        extra_compile_args=["-O3", "-g" if CHECKED else "-g0"],
+        extra_compile_args=["-O1", "-g"] if DEBUG else ["-O3", "-g0"],
     )
     for source in sources
 ]
@@ -26,11 +26,11 @@ setup(
     ext_modules=cythonize(
         extensions,
         include_path=["pyx"],
-        build_dir="build/cython-checked" if CHECKED else "build/cython",
+        build_dir="build/cython-debug" if DEBUG else "build/cython",
         compiler_directives={
             "language_level": 3,
-            "boundscheck": CHECKED,
-            "initializedcheck": CHECKED,
+            "boundscheck": DEBUG,
+            "initializedcheck": DEBUG,
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,

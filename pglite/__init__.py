@@ -19,6 +19,20 @@ from pglite.pipeline.validation import load_graph, validate
 from pglite.tables.sparse_table import SparseTable
 
 __version__ = "0.1.0"
-__all__ = ["ConfigError", "DataError", "Graph", "Model", "PgliteError", "Problem", "Report", "RowBuffer", "SparseTable", "load", "load_graph", "train", "validate"]
+__all__ = [
+    "ConfigError",
+    "DataError",
+    "Graph",
+    "Model",
+    "PgliteError",
+    "Problem",
+    "Report",
+    "RowBuffer",
+    "SparseTable",
+    "load",
+    "load_graph",
+    "train",
+    "validate",
+]
 
 logging.getLogger("pglite").addHandler(logging.NullHandler())

@@ -8,7 +8,7 @@ import os
 import shutil
 import zlib
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -51,7 +51,7 @@ class StampedFile(io.BufferedWriter):
         return n_bytes
 
     def __exit__(self, failure: Any, *details: Any) -> None:
-        with self.raw:
+        with closing(self.raw):
             if failure is None:
                 self.flush()
                 os.fsync(self.fileno())

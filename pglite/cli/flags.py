@@ -11,7 +11,11 @@ from pglite.config import InputOptions, describe, flag, value_type
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
-_TYPES: dict[type, type] = {msgspec.inspect.BoolType: bool, msgspec.inspect.IntType: int, msgspec.inspect.FloatType: float}
+_TYPES: dict[type, type] = {
+    msgspec.inspect.BoolType: bool,
+    msgspec.inspect.IntType: int,
+    msgspec.inspect.FloatType: float,
+}
 
 
 def with_flags(kind: type[InputOptions]) -> Callable[[Command], Command]:

@@ -63,7 +63,10 @@ def _graph(report: Report) -> Iterator[tuple[str, str]]:
     yield "edges", f"{report.edges:,}"
     if list(facts["edge_types"]) != ["edge"]:
         yield from ((f"  {name}", f"{count:,}") for name, count in facts["edge_types"].items())
-    yield "degree", f"min {degree['min']:,}, median {degree['median']:g}, mean {degree['mean']:g}, max {degree['max']:,}"
+    yield (
+        "degree",
+        f"min {degree['min']:,}, median {degree['median']:g}, mean {degree['mean']:g}, max {degree['max']:,}",
+    )
     yield "isolated nodes", f"{facts['isolated_nodes']:,}"
     yield "duplicate edges", f"{facts['duplicate_edges']:,}"
     yield "self-loops", f"{facts['self_loops']:,}"
@@ -77,4 +80,7 @@ def _graph(report: Report) -> Iterator[tuple[str, str]]:
 
 def _slots(report: Report) -> Iterator[tuple[str, str]]:
     for name, slot in report.summary["slots"].items():
-        yield name, f"{slot['values']:,} {slot['kind']} values on {slot['nodes']:,} nodes ({slot['nodes'] / report.nodes:.0%})"
+        yield (
+            name,
+            f"{slot['values']:,} {slot['kind']} values on {slot['nodes']:,} nodes ({slot['nodes'] / report.nodes:.0%})",
+        )

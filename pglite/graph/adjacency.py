@@ -83,7 +83,13 @@ def merge(parts: Sequence[Adjacency], *, both_ways: bool = False) -> Adjacency:
 
 
 def build_adjacency(
-    blocks: list[EdgeBlock], labels: tuple[Rows, Rows], n_nodes: int, *, directed: bool, weighted: bool, n_threads: int = 1
+    blocks: list[EdgeBlock],
+    labels: tuple[Rows, Rows],
+    n_nodes: int,
+    *,
+    directed: bool,
+    weighted: bool,
+    n_threads: int = 1,
 ) -> Adjacency:
     """The graph of `blocks`, whose sources and targets are first looked up in `labels`.
 
@@ -99,7 +105,9 @@ def build_adjacency(
 
     def fill(offsets: Offsets, steps: Iterable[Callable[[csr.Appender], None]]) -> Adjacency:
         n_entries = int(offsets[-1])
-        result = Adjacency(offsets, np.empty(n_entries, np.int32), np.empty(n_entries, np.float32) if weighted else None)
+        result = Adjacency(
+            offsets, np.empty(n_entries, np.int32), np.empty(n_entries, np.float32) if weighted else None
+        )
         cursors = offsets.copy()
         shares = result.parts(max(_PART_EDGES // 4, -(-n_entries // min(n_threads, _MAX_APPENDERS))))
         appenders = [csr.Appender(cursors, result.neighbors, result.weights, part.start, part.stop) for part in shares]

@@ -43,7 +43,9 @@ def open_arrow(file: InputFile | pa.Table) -> Iterator[ArrowFile]:
             if file.format == "arrow":
                 ipc = pa.ipc.open_file(raw)
                 numbers = range(ipc.num_record_batches)
-                yield ArrowFile("arrow", ipc.schema, lambda columns: (ipc.get_batch(i).select(columns) for i in numbers))
+                yield ArrowFile(
+                    "arrow", ipc.schema, lambda columns: (ipc.get_batch(i).select(columns) for i in numbers)
+                )
             else:
                 parquet = pq.ParquetFile(raw, page_checksum_verification=True)
                 yield ArrowFile("parquet", parquet.schema_arrow, lambda columns: _read_parquet(parquet, columns))

@@ -10,9 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite._core.edge_parser import EdgeChunk
-from pglite._core.node_parser import NodeChunk
-from pglite._core.text import Fault
+from pglite._core.text import Chunk, Fault
 from pglite._machine import ordered_map
 from pglite.loaders.chunks import BadLine, line_too_long
 from pglite.loaders.faults import CODES, explain
@@ -108,7 +106,7 @@ class Batch:
         self.reading.n_rows -= len(rows)
 
 
-def text_batch(chunk: EdgeChunk | NodeChunk, shape: str, reading: Reading, findings: Findings) -> Batch:
+def text_batch(chunk: Chunk, shape: str, reading: Reading, findings: Findings) -> Batch:
     """Account for a parsed chunk's lines. `shape` says what a row of its file looks like."""
     first_line = reading.n_lines + 1
     all_lines = cache(chunk.text.splitlines)
@@ -118,7 +116,11 @@ def text_batch(chunk: EdgeChunk | NodeChunk, shape: str, reading: Reading, findi
 
     def describe(faults: NDArray[np.int32], i: int) -> tuple[int, str, str]:
         line, fault, start, length = faults[i].tolist()
-        return first_line + line, explain(Fault(fault), bytes(chunk.text[start : start + length]), shape), line_text(line)
+        return (
+            first_line + line,
+            explain(Fault(fault), bytes(chunk.text[start : start + length]), shape),
+            line_text(line),
+        )
 
     for fault in np.unique(chunk.faults[:, 1]).tolist() if len(chunk.faults) else ():
         faults = chunk.faults[chunk.faults[:, 1] == fault]

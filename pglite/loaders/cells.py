@@ -59,4 +59,6 @@ def keep_values(lists: pa.LargeListArray, keep: np.ndarray) -> pa.LargeListArray
     """Filter the values inside the lists."""
     offsets = to_numpy(lists.offsets)
     kept_before = np.r_[0, np.cumsum(keep, dtype=np.int64)]
-    return pa.LargeListArray.from_arrays(to_arrow(kept_before[offsets - offsets[0]]), lists.flatten().filter(to_arrow(keep)))
+    return pa.LargeListArray.from_arrays(
+        to_arrow(kept_before[offsets - offsets[0]]), lists.flatten().filter(to_arrow(keep))
+    )

@@ -81,7 +81,9 @@ def _chunks(file: InputFile, options: InputOptions) -> Iterator[bytearray]:
             for chunk in _whole_lines(stream):
                 yield from _checked(chunk)
     except UnicodeError as error:
-        raise Refusal("encoding", f"expected {options.encoding} text (--encoding), found other bytes: {error}") from None
+        raise Refusal(
+            "encoding", f"expected {options.encoding} text (--encoding), found other bytes: {error}"
+        ) from None
     except (OSError, pa.ArrowException) as error:
         raise unreadable(error) from None
 
@@ -117,7 +119,8 @@ def _checked(chunk: bytearray) -> Iterator[bytearray]:
         yield chunk[: max(chunk.rfind(b"\n", 0, error.start), chunk.rfind(b"\r", 0, error.start)) + 1]
         raise BadLine(
             "encoding",
-            f"expected UTF-8 text, found the byte 0x{chunk[error.start]:02x}; name the file's encoding with --encoding, "
-            "such as cp1252 or utf-16 (a compressed or Parquet file is known by its suffix: .gz .bz2 .zst .lz4 .parquet)",
+            f"expected UTF-8 text, found the byte 0x{chunk[error.start]:02x}; "
+            "name the file's encoding with --encoding, such as cp1252 or utf-16 "
+            "(a compressed or Parquet file is known by its suffix: .gz .bz2 .zst .lz4 .parquet)",
         ) from None
     yield chunk

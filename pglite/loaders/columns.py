@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from pglite._core.text import as_integer, is_number
 from pglite.errors import quoted
@@ -93,7 +94,7 @@ def are_strings(rows: Iterable[Sequence[bytes]]) -> list[bool] | None:
 
 def are_node_strings(ids: Sequence[bytes]) -> bool:
     """The same for a node file, where the next id stands in for the one beside the first."""
-    guess = are_strings([*zip(ids, ids[1:], strict=False), ids[-1:]])
+    guess = are_strings([*pairwise(ids), ids[-1:]])
     return guess is None or guess[0]
 
 

@@ -77,7 +77,8 @@ class EdgeReader:
     def _parse_text(self, text: bytearray, layout: Layout, as_string: tuple[bool, bool]) -> Parsed:
         chunk = EdgeChunk(text, layout.delimiter[0], layout.columns, layout.min_fields, layout.max_fields, as_string)
         source, target = (
-            Ids(chunk.ends[side], text, chunk.spans[side]) if as_string[side] else Ids(chunk.ends[side]) for side in (0, 1)
+            Ids(chunk.ends[side], text, chunk.spans[side]) if as_string[side] else Ids(chunk.ends[side])
+            for side in (0, 1)
         )
         weights = chunk.weights if self._options.weighted else None
         count = f"at least {layout.min_fields}" if self._options.columns else layout.width

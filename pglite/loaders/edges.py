@@ -48,7 +48,9 @@ class EdgeList:
         n_bytes = self.n_edges * (4 if directed else 8) * (1 + weighted)
         _require_memory(n_bytes * (1 if self.n_edges > _BLOCK_EDGES else 2) + 24 * n_nodes, self.n_edges)
         labels = (self._types.labels(self._spaces[0]), self._types.labels(self._spaces[1]))
-        adjacency = build_adjacency(self._blocks, labels, n_nodes, directed=directed, weighted=weighted, n_threads=n_threads)
+        adjacency = build_adjacency(
+            self._blocks, labels, n_nodes, directed=directed, weighted=weighted, n_threads=n_threads
+        )
         return EdgeType(self._source.edge_type, directed, self.n_edges, adjacency)
 
     def _add(self, edges: Edges) -> None:
@@ -118,7 +120,9 @@ class EdgeList:
     def _drop_copies(self, placed: list[tuple[Reading, NDArray[np.uint8]]]) -> None:
         _require_memory(80 * self.n_edges, self.n_edges)
         weights = [block.weights for block in self._blocks if block.weights is not None]
-        edges = EdgeBlock(np.concatenate([block.ends for block in self._blocks]), np.concatenate(weights) if weights else None)
+        edges = EdgeBlock(
+            np.concatenate([block.ends for block in self._blocks]), np.concatenate(weights) if weights else None
+        )
         copies = sharding.find_copies(edges, np.concatenate([places for _, places in placed]))
         if copies is None:
             return
@@ -129,7 +133,9 @@ class EdgeList:
             reading.skipped["sharding copy"] += n_copies
             reading.n_rows -= n_copies
             start += len(places)
-        self._blocks = [EdgeBlock(edges.ends[copies.keep], None if edges.weights is None else edges.weights[copies.keep])]
+        self._blocks = [
+            EdgeBlock(edges.ends[copies.keep], None if edges.weights is None else edges.weights[copies.keep])
+        ]
         self.n_edges = len(self._blocks[0].ends)
         if copies.n_unmatched:
             message = (
@@ -142,7 +148,9 @@ class EdgeList:
         """With string ids, only the whole graph shows whether a row is more likely a header."""
         n_files = Counter(first.ids for first in reader.first_rows)
         suspects = list(n_files)[:100]
-        lonely = {ids for ids, uses in zip(suspects, self._count_uses(suspects), strict=True) if uses <= 2 * n_files[ids]}
+        lonely = {
+            ids for ids, uses in zip(suspects, self._count_uses(suspects), strict=True) if uses <= 2 * n_files[ids]
+        }
         for first in reader.first_rows:
             if first.ids in lonely:
                 message = (

@@ -42,7 +42,8 @@ def explain(fault: Fault, found: bytes, shape: str = "") -> str:
         case Fault.NUL_IN_ID:
             return f"expected an id, found a NUL byte in {shown}; if the file is UTF-16, pass --encoding"
         case Fault.NOT_AN_INTEGER:
-            return f"expected an integer id, found {shown}{_why_not_integer(found)}; if ids are text, pass --id-type string"
+            why = _why_not_integer(found)
+            return f"expected an integer id, found {shown}{why}; if ids are text, pass --id-type string"
         case Fault.BAD_WEIGHT:
             return f"expected a weight that is 0 or a positive float32, found {shown}{_why_not_weight(found)}"
         case Fault.BAD_SLOT:

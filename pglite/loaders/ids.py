@@ -92,10 +92,7 @@ class IdSpace:
     def sorted(self, n_kept: int) -> tuple[pa.Array, Rows]:
         """The first `n_kept` ids in ascending order, and each row's place in that order."""
         ids = self.ids()[:n_kept]
-        if self.is_string:
-            order = to_numpy(pc.sort_indices(ids))
-        else:
-            order = np.argsort(to_numpy(ids))
+        order = to_numpy(pc.sort_indices(ids)) if self.is_string else np.argsort(to_numpy(ids))
         places = np.zeros(len(self), np.int32)
         places[order] = np.arange(n_kept, dtype=np.int32)
         return ids.take(to_arrow(order)), places

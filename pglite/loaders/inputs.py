@@ -88,7 +88,9 @@ def each_file(source: Input, findings: Findings) -> Iterator[tuple[Reading, Inpu
         message = "expected a file, a folder of parts or a pattern that matches some, found no file"
         findings.add("error", "no-file", source.data, None, message)
     if source.max_parts and len(files) > source.max_parts:
-        message = f"num_part is {source.max_parts}, which leaves out {len(files) - source.max_parts} of {len(files)} files"
+        message = (
+            f"num_part is {source.max_parts}, which leaves out {len(files) - source.max_parts} of {len(files)} files"
+        )
         findings.add("warning", "parts-left-out", source.data, None, message)
     for file in files[: source.max_parts]:
         yield findings.start(file.name), file

@@ -78,7 +78,9 @@ def _find_header(rows: list[Row], width: int, options: InputOptions) -> tuple[in
     """(the header's place, whether it might be data). Rows above it are a title."""
     if options.header is False:
         return None, False
-    wanted = [word.strip().lower().encode() for word in (options.columns or "").split(",") if not word.strip().isdigit()]
+    wanted = [
+        word.strip().lower().encode() for word in (options.columns or "").split(",") if not word.strip().isdigit()
+    ]
     after_full_row = False
     for place, row in enumerate(rows[: _MAX_TITLE_ROWS + 1]):
         below = rows[place + 1 :]

@@ -83,11 +83,15 @@ class NodeList:
         names, codes = [default_type], types.copy()
         if nodes.types is not None:
             faults = read_ids(*string_buffers(nodes.types), True)[1]
-            batch.reject("bad-type", faults != Fault.FINE, lambda row: f"expected a node type, found {_at(nodes.types, row)}")
+            batch.reject(
+                "bad-type", faults != Fault.FINE, lambda row: f"expected a node type, found {_at(nodes.types, row)}"
+            )
             encoded = pc.dictionary_encode(nodes.types)
             names, codes = encoded.dictionary.to_pylist(), to_numpy(encoded.indices)
         if len(self._types.spaces.keys() | names) > MAX_TYPES:
-            raise Refusal("too-many-types", f"expected at most {MAX_TYPES:,} node types, found more; is it an edge file?")
+            raise Refusal(
+                "too-many-types", f"expected at most {MAX_TYPES:,} node types, found more; is it an edge file?"
+            )
         for code, name in enumerate(names):
             chosen = np.flatnonzero((codes == code) & batch.good)
             if len(chosen):
@@ -97,7 +101,9 @@ class NodeList:
 
     def _add_type(self, batch: Batch, name: str, texts: pa.Array, chosen: NDArray[np.intp]) -> Rows:
         space, own = self._types.named(name), texts.take(to_arrow(chosen))
-        ids, own_faults = ids_from_text(own, space.settle(are_node_strings(own[:50].cast(pa.large_binary()).to_pylist())))
+        ids, own_faults = ids_from_text(
+            own, space.settle(are_node_strings(own[:50].cast(pa.large_binary()).to_pylist()))
+        )
         faults = np.zeros(len(texts), np.uint8)
         faults[chosen] = own_faults
         batch.reject_faults(faults, texts)
@@ -108,7 +114,9 @@ class NodeList:
         repeated = np.zeros(len(texts), np.bool_)
         repeated[chosen] = rows <= np.maximum.accumulate(np.r_[n_before - 1, rows[:-1]])  # new rows only ever rise
         batch.reject(
-            "duplicate-node", repeated, lambda row: f"expected each node once, found {quoted(name)} {_at(texts, row)} again"
+            "duplicate-node",
+            repeated,
+            lambda row: f"expected each node once, found {quoted(name)} {_at(texts, row)} again",
         )
         return rows
 
@@ -148,7 +156,9 @@ class NodeList:
         batch.note(
             "slot-capped",
             by_row > self._cap,
-            lambda row: f"kept the first {self._cap} of {by_row[row]} values in slot {quoted(slot.name)} (--max-slot-values)",
+            lambda row: (
+                f"kept the first {self._cap} of {by_row[row]} values in slot {quoted(slot.name)} (--max-slot-values)"
+            ),
         )
         keep = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths) < self._cap
         self.n_capped += len(keep) - int(keep.sum())
@@ -181,8 +191,8 @@ class NodeList:
         is_number = np.isfinite(read_reals(*string_buffers(values)))
         if 2 * is_number.sum() > len(values):
             message = (
-                f"slot {quoted(name)} is mostly numbers, but holds {_at(values, int(np.argmax(faults != 0)))}, so all its "
-                "values are kept as strings; declare real numbers with --float-features"
+                f"slot {quoted(name)} is mostly numbers, but holds {_at(values, int(np.argmax(faults != 0)))}, "
+                "so all its values are kept as strings; declare real numbers with --float-features"
             )
             self._findings.add("warning", "slot-as-strings", file, None, message)
         return Slot(start, offsets, to_numpy(pc.index_in(values, dictionary)).astype(np.uint64), dictionary)

@@ -102,7 +102,13 @@ class Findings:
         return self.readings[-1]
 
     def add(
-        self, severity: Literal["error", "warning"], code: str, file: str, line: int | None, message: str, count: int = 1
+        self,
+        severity: Literal["error", "warning"],
+        code: str,
+        file: str,
+        line: int | None,
+        message: str,
+        count: int = 1,
     ) -> None:
         self._n_errors += severity == "error"
         self.counts[code] += count

@@ -45,12 +45,14 @@ def find_copies(edges: EdgeBlock, placed: NDArray[np.uint8]) -> Copies | None:
     order = np.argsort(pairs) if edges.weights is None else np.lexsort((weights, pairs))
     pairs, weights, placed = pairs[order], weights[order], placed[order]
     starts = np.flatnonzero(np.r_[True, (pairs[1:] != pairs[:-1]) | (weights[1:] != weights[:-1])])
-    by_source, by_target, by_both, loops = (np.add.reduceat(placed == place, starts, dtype=np.int64) for place in range(4))
+    by_source, by_target, by_both, loops = (
+        np.add.reduceat(placed == place, starts, dtype=np.int64) for place in range(4)
+    )
 
     if by_source.any() or by_target.any():
-        has_copies = np.minimum(by_source, by_target).any()
+        has_copies = bool(np.minimum(by_source, by_target).any())
     else:
-        has_copies = by_both.any() and not (by_both % 2).any()
+        has_copies = bool(by_both.any()) and not (by_both % 2).any()
     if not has_copies:
         return None
     n_kept = np.maximum(by_source, by_target) + (by_both + 1) // 2 + loops

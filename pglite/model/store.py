@@ -67,7 +67,9 @@ class Writer:
         dictionary = None if node_type.id_type == "int" else self._add_arrow(f"{home}/ids.arrow", {"id": node_type.ids})
         self._spaces.append(Space(node_type.name, node_type.id_type, len(node_type.ids), paths, dictionary))
 
-    def finish(self, embeddings: pa.Table, statuses: dict[str, int], transform: Transform | None, smooth: int) -> Manifest:
+    def finish(
+        self, embeddings: pa.Table, statuses: dict[str, int], transform: Transform | None, smooth: int
+    ) -> Manifest:
         dim = embeddings["embedding"].type.list_size
         labels = ["type", "status"]
         with (
@@ -147,7 +149,9 @@ def verify(output: Path, manifest: Manifest) -> None:
 
 
 def read_embeddings(output: Path, manifest: Manifest) -> pa.Table:
-    with pq.ParquetFile(pa.OSFile(bytes(_files.check_content(output / EMBEDDINGS, manifest.files[EMBEDDINGS])))) as file:
+    with pq.ParquetFile(
+        pa.OSFile(bytes(_files.check_content(output / EMBEDDINGS, manifest.files[EMBEDDINGS])))
+    ) as file:
         return file.read()
 
 

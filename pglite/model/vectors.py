@@ -34,7 +34,9 @@ class Transform:
     drift: Floats
 
 
-def compose(tables: dict[str, dict[str, SparseTable]], node_types: list[NodeType], dim: int, *, consume: bool) -> Floats:
+def compose(
+    tables: dict[str, dict[str, SparseTable]], node_types: list[NodeType], dim: int, *, consume: bool
+) -> Floats:
     """Each node's centre row plus its context row. Raises FloatingPointError if a value is NaN or huge.
 
     `consume` uses the tables up, so that there are never three copies of the rows.
@@ -103,7 +105,9 @@ def transform_and_smooth(
 
     blocks = list(slices(vectors.shape[1], smoothing.BLOCK_WIDTH))
     for columns in blocks:
-        smoothed = averager.run(vectors[:, columns], n_steps, drift[columns], partial(advance, 1 / len(blocks) / n_steps))
+        smoothed = averager.run(
+            vectors[:, columns], n_steps, drift[columns], partial(advance, 1 / len(blocks) / n_steps)
+        )
         run_parts(partial(put_back, columns, smoothed), parts, n_threads)
     vectors[~linked] = 0
     run_parts(lambda part: _normalize(vectors[part]), parts, n_threads)

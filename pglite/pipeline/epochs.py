@@ -34,7 +34,9 @@ def run_epochs(graph: Graph, options: TrainOptions, n_threads: int, progress: Pr
 
     for epoch in range(options.epochs):
         watch = _LossWatch(options, epoch)
-        with closing(ordered_map(partial(train_pass, epoch), range(plan.n_passes), n_threads, trainer.stop)) as outcomes:
+        with closing(
+            ordered_map(partial(train_pass, epoch), range(plan.n_passes), n_threads, trainer.stop)
+        ) as outcomes:
             for outcome in outcomes:
                 watch.add(outcome)
                 history.n_tokens += outcome.n_tokens

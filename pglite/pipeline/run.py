@@ -117,6 +117,8 @@ def _export(graph: Graph, trained: Trained, options: TrainOptions, progress: Pro
     if options.smooth:
         with progress.stage("smooth"):
             n_threads = thread_count(options.threads)
-            transform = vectors.transform_and_smooth(matrix, graph._undirected, options.smooth, n_threads, progress.advance)
+            transform = vectors.transform_and_smooth(
+                matrix, graph._undirected, options.smooth, n_threads, progress.advance
+            )
     counts = dict(zip(vectors.STATUSES, np.bincount(statuses, minlength=len(vectors.STATUSES)).tolist(), strict=True))
     return _Exported(embeddings_table(graph._node_types, matrix, statuses), counts, transform)

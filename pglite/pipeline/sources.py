@@ -47,7 +47,7 @@ class _Data(msgspec.Struct, frozen=True):
 
 
 def resolve(source: Source, kind: type[InputOptions], given: Mapping[str, object]) -> tuple[Inputs, TrainOptions]:
-    """`kind` says which options the caller may give. A config file may hold any, so that one file serves every command."""
+    """`kind` says which options the caller may give. A config may hold any, so that it serves every command."""
     given = dict(given)
     nodes = given.pop("nodes", None)
     flags = check_options(kind, given)
@@ -79,7 +79,7 @@ def _data(name: str, source: Source) -> str | pa.Table:
         return source if isinstance(source, pa.Table) else pa.table(source)
     except (TypeError, ValueError, OverflowError, pa.ArrowException) as error:
         raise ConfigError(
-            f"{name}: expected a path or something that converts to an Arrow table, found {type(source).__name__}: {error}"
+            f"{name}: expected a path or what pyarrow.table takes, found {type(source).__name__}: {error}"
         ) from None
 
 
@@ -110,9 +110,9 @@ def _from_config(path: Path, flags: dict[str, Any]) -> tuple[Inputs, TrainOption
         )
     if not inputs.edges:
         raise ConfigError("expected at least one edge file, found none")
-    for (data, _), count in Counter((each.data, each.options.columns) for each in inputs.edges).items():
+    for (name, _), count in Counter((each.name, each.options.columns) for each in inputs.edges).items():
         if count > 1:
-            raise ConfigError(f"expected each edge file once, found {quoted(data)} {count} times")
+            raise ConfigError(f"expected each edge file once, found {quoted(name)} {count} times")
     return inputs, options
 
 

@@ -48,7 +48,7 @@ class SparseTable:
     ) -> None:
         if optimizer not in _OPTIMIZERS:
             raise ValueError(f"optimizer must be one of {', '.join(_OPTIMIZERS)}, found {optimizer!r}")
-        if not isinstance(lr, numbers.Real) or not 0 < float(lr) < math.inf:
+        if not isinstance(lr, int | float | np.floating) or not 0 < float(lr) < math.inf:
             raise ValueError(f"lr must be a finite number above 0, found {lr!r}")
         self._settings = snapshot.Settings(
             _in_range("dim", dim, 1, 65536), optimizer, float(lr), _in_range("seed", seed, 0, 2**64 - 1)
@@ -135,7 +135,9 @@ class SparseTable:
         index = _in_range("the index of the part", index, 0, count - 1)
         manifest = snapshot.read_manifest(Path(path))
         saved = manifest.settings
-        table = cls(saved.dim, saved.optimizer, saved.lr, len(manifest.shards) if shards is None else shards, saved.seed)
+        table = cls(
+            saved.dim, saved.optimizer, saved.lr, len(manifest.shards) if shards is None else shards, saved.seed
+        )
         for keys, *columns in snapshot.read_batches(Path(path), manifest, table._widths(), index, count):
             rows = table._add(keys)
             for store, column in zip(table._stores(), columns, strict=True):
@@ -149,7 +151,8 @@ class SparseTable:
             keys, n_shards = self._index.keys(), self._index.n_shards
             shards = shards_of(keys, n_shards).astype(np.uint16)  # which NumPy sorts in linear time
             by_shard = np.split(
-                np.argsort(shards, kind="stable").astype(np.int32), np.bincount(shards, minlength=n_shards).cumsum()[:-1]
+                np.argsort(shards, kind="stable").astype(np.int32),
+                np.bincount(shards, minlength=n_shards).cumsum()[:-1],
             )
 
             def batches(rows: Rows) -> Iterator[snapshot.Batch]:

@@ -37,7 +37,7 @@ typedef void (*TileKernel)(Tile *tile, int measure);
 #define TARGET
 #include "tile_body.h"
 
-#if defined(__x86_64__) && !defined(PGLITE_NO_X86)
+#if defined(__x86_64__)
 #include <immintrin.h>
 #define LANES 8
 #define NAME(name) name##_avx2

@@ -170,7 +170,8 @@ INLINE void NAME(bound_steps)(const Tile *t, float *shrink) {
     UNROLL for (int i = 0; i < TILE; i++) {
         int n_copies = 0;
         UNROLL for (int other = 0; other < TILE; other++) n_copies += t->centers[other] == t->centers[i];
-        float shift = n_copies * (moved[i] + length[i] * squared[i]), allowed = t->max_shift * total[i];
+        /* Where a centre repeats, its contexts repeat about as often. */
+        float shift = n_copies * (moved[i] + n_copies * length[i] * squared[i]), allowed = t->max_shift * total[i];
         shrink[i] = shift > allowed ? allowed / shift : 1;
     }
 }

@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 from pglite._core.index cimport hash_bytes
 from pglite._core.text cimport (
     BAD_QUOTE, BAD_WEIGHT, FINE, LINE_TOO_LONG, MAX_ID_BYTES, MAX_LINE_BYTES, TOO_FEW_FIELDS, TOO_MANY_FIELDS,
-    Fault, Field, check_id, count_bytes, is_comment, is_weight, line_end, next_field, next_line, read_real,
+    Chunk, Fault, Field, check_id, is_comment, is_weight, line_end, next_field, next_line, read_real,
     skip_bom, unescape,
 )
 
@@ -26,49 +26,39 @@ cdef inline bint opens_plainly(uint8_t byte) noexcept nogil:
 
 
 @cython.final
-cdef class EdgeChunk:
-    """The edges in `text`, which holds whole lines and is changed where a string id has doubled quotes.
+cdef class EdgeChunk(Chunk):
+    """The edges in `text`, which is changed where a string id has doubled quotes.
 
-    `ends` holds sources, then targets: integer ids, or hashes of the string ids at `spans` (start, length). `lines`
-    counts from 0. `faults` has a row for each bad line: its number, the Fault, and the start and length of the cause.
+    `ends` holds sources, then targets: integer ids, or hashes of the string ids at `spans` (start, length).
     """
 
-    cdef readonly object text, ends, spans, weights, lines, faults
-    cdef readonly Py_ssize_t n_lines, n_blank, n_comments, n_row_like_comments, first_row_like_comment
+    cdef readonly object ends, spans, weights
 
     cdef uint8_t delimiter
     cdef int[3] columns  # source, target, weight or -1
-    cdef Py_ssize_t min_fields, max_fields, n_edges, n_faults
+    cdef Py_ssize_t min_fields, max_fields
     cdef bint[2] as_string
     cdef bint string_ids
     cdef uint64_t[:, ::1] end_view
     cdef int32_t[:, :, ::1] span_view
-    cdef int32_t[::1] line_view
-    cdef int32_t[:, ::1] fault_view
     cdef float[::1] weight_view
 
     def __cinit__(self, text, uint8_t delimiter, columns, Py_ssize_t min_fields, Py_ssize_t max_fields, as_string):
         cdef uint8_t[::1] view = text
-        cdef Py_ssize_t room
-        with nogil:
-            room = count_bytes(&view[0], view.shape[0], c"\n", c"\r") + 1
-        self.text = text
+        cdef Py_ssize_t room = self.begin(text)
         self.delimiter, self.min_fields, self.max_fields = delimiter, min_fields, max_fields
         self.columns = columns
         self.as_string = as_string
         self.string_ids = any(as_string)
         self.end_view = self.ends = np.empty((2, room), np.uint64)
         self.span_view = self.spans = np.empty((2, room * self.string_ids, 2), np.int32)
-        self.line_view = self.lines = np.empty(room, np.int32)
         self.weight_view = self.weights = np.empty(room * (self.columns[2] >= 0), np.float32)
-        self.fault_view = self.faults = np.empty((room, 4), np.int32)
         with nogil:
             self.parse(&view[0], view.shape[0])
-        self.ends = self.ends[:, :self.n_edges]
-        self.spans = self.spans[:, :self.n_edges]
-        self.weights = self.weights[:self.n_edges]
-        self.lines = self.lines[:self.n_edges]
-        self.faults = self.faults[:self.n_faults]
+        self.ends = self.ends[:, :self.n_rows]
+        self.spans = self.spans[:, :self.n_rows]
+        self.weights = self.weights[:self.n_rows]
+        self.end()
 
     cdef void parse(self, uint8_t *text, Py_ssize_t size) noexcept nogil:
         cdef Py_ssize_t at = 0, end
@@ -84,11 +74,7 @@ cdef class EdgeChunk:
             culprit = Field(at, end - at, False)
             fault = self.any_line(text, at, end, &culprit)
             if fault != FINE:
-                self.fault_view[self.n_faults, 0] = self.n_lines
-                self.fault_view[self.n_faults, 1] = fault
-                self.fault_view[self.n_faults, 2] = culprit.start
-                self.fault_view[self.n_faults, 3] = culprit.length
-                self.n_faults += 1
+                self.add_fault(fault, culprit)
             self.n_lines += 1
             at = next_line(text, end, size)
 
@@ -97,7 +83,7 @@ cdef class EdgeChunk:
         cdef uint64_t *sources = &self.end_view[0, 0]
         cdef uint64_t *targets = &self.end_view[1, 0]
         cdef int32_t *lines = &self.line_view[0]
-        cdef Py_ssize_t n = self.n_edges, n_skipped = self.n_lines - n
+        cdef Py_ssize_t n = self.n_rows, n_skipped = self.n_lines - n
         cdef uint8_t delimiter = self.delimiter
         cdef const uint8_t *after
         while at + 2 * LOOKAHEAD < size:
@@ -113,7 +99,7 @@ cdef class EdgeChunk:
             at = after + 1 - text
             lines[n] = n + n_skipped
             n += 1
-        self.n_edges, self.n_lines = n, n + n_skipped
+        self.n_rows, self.n_lines = n, n + n_skipped
         return at
 
     cdef inline Py_ssize_t plain_lines(self, const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil:
@@ -125,7 +111,7 @@ cdef class EdgeChunk:
         cdef uint8_t delimiter = self.delimiter
         cdef double weight
         while True:
-            after, column, n = text + at - 1, 0, self.n_edges
+            after, column, n = text + at - 1, 0, self.n_rows
             while column == 0 or after[0] == delimiter:
                 start = after + 1
                 if start >= stop or not opens_plainly(start[0]):
@@ -148,16 +134,18 @@ cdef class EdgeChunk:
                         self.weight_view[n] = weight
                 column += 1
             after += after[0] == c"\r"
-            if after[0] != c"\n" or not self.min_fields <= column <= self.max_fields or after - text - at > MAX_LINE_BYTES:
+            if after[0] != c"\n" or not self.min_fields <= column <= self.max_fields:
+                return at
+            if after - text - at > MAX_LINE_BYTES:
                 return at
             at = after + 1 - text
             self.line_view[n] = self.n_lines
-            self.n_edges += 1
+            self.n_rows += 1
             self.n_lines += 1
 
-    cdef inline void set_string(self, Py_ssize_t side, const uint8_t *text, int32_t start, int32_t length) noexcept nogil:
-        self.span_view[side, self.n_edges, 0], self.span_view[side, self.n_edges, 1] = start, length
-        self.end_view[side, self.n_edges] = hash_bytes(text + start, length)
+    cdef inline void set_string(self, Py_ssize_t side, const uint8_t *text, int start, int length) noexcept nogil:
+        self.span_view[side, self.n_rows, 0], self.span_view[side, self.n_rows, 1] = start, length
+        self.end_view[side, self.n_rows] = hash_bytes(text + start, length)
 
     cdef inline Fault any_line(self, uint8_t *text, Py_ssize_t at, Py_ssize_t end, Field *culprit) noexcept nogil:
         cdef Field[3] fields
@@ -169,11 +157,7 @@ cdef class EdgeChunk:
         at = skip_bom(text, at, end)
         fault = self.split(text, at, end, fields, &n_filled)
         if is_comment(text, at, end):
-            self.n_comments += 1
-            if self.string_ids and fault == FINE and self.has_ids(text, fields):
-                if not self.n_row_like_comments:
-                    self.first_row_like_comment = self.n_lines
-                self.n_row_like_comments += 1
+            self.add_comment(self.string_ids and fault == FINE and self.has_ids(text, fields))
             return FINE
         if n_filled == 0 and fault != BAD_QUOTE:
             self.n_blank += 1
@@ -181,7 +165,7 @@ cdef class EdgeChunk:
         if fault != FINE:
             return fault
         for side in range(2):
-            fault = check_id(text, fields[side], self.as_string[side], &self.end_view[side, self.n_edges])
+            fault = check_id(text, fields[side], self.as_string[side], &self.end_view[side, self.n_rows])
             if fault != FINE:
                 culprit[0] = fields[side]
                 return fault
@@ -189,14 +173,14 @@ cdef class EdgeChunk:
             culprit[0] = fields[2]
             if not read_real(text + culprit.start, culprit.length, &weight) or not is_weight(weight):
                 return BAD_WEIGHT
-            self.weight_view[self.n_edges] = weight
+            self.weight_view[self.n_rows] = weight
         for side in range(2):
             if self.as_string[side]:
                 if fields[side].escaped:
                     unescape(text, &fields[side])
                 self.set_string(side, text, fields[side].start, fields[side].length)
-        self.line_view[self.n_edges] = self.n_lines
-        self.n_edges += 1
+        self.line_view[self.n_rows] = self.n_lines
+        self.n_rows += 1
         return FINE
 
     cdef bint has_ids(self, const uint8_t *text, Field *fields) noexcept nogil:

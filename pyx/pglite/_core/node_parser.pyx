@@ -6,7 +6,7 @@ from libc.string cimport memchr, memcmp, memcpy
 
 from pglite._core.text cimport (
     BAD_QUOTE, BAD_SLOT, BAD_SLOT_VALUE, FINE, LINE_TOO_LONG, MAX_ID_BYTES, MAX_LINE_BYTES, MAX_SLOT_VALUES,
-    NO_NODE_ID, REPEATED_FEATURE, TOO_FEW_FIELDS, TOO_MANY_FIELDS, TOO_MANY_VALUES, Fault, Field,
+    NO_NODE_ID, REPEATED_FEATURE, TOO_FEW_FIELDS, TOO_MANY_FIELDS, TOO_MANY_VALUES, Chunk, Fault, Field,
     count_bytes, is_comment, line_end, next_field, next_line, read_integer, skip_blanks, skip_bom, unescape,
 )
 
@@ -38,23 +38,21 @@ cdef class Strings:
 
 
 @cython.final
-cdef class NodeChunk:
-    """The nodes in `text`, which holds whole lines. `lines` and `faults` are as in EdgeChunk.
+cdef class NodeChunk(Chunk):
+    """The nodes in `text`.
 
     With a `delimiter` it is a table, and each row has `n_columns` entries in `cells`. Without one (0) it is PGLBox's
     lines, and a row's cells are its type, its id, and the text of each of `features`. Every other name:values field
     has an entry in `slot_names` and `slot_rows`, and its integers at `slot_offsets` in `slot_values`.
     """
 
-    cdef readonly object text, lines, faults, slot_rows, slot_offsets, slot_values
+    cdef readonly object slot_rows, slot_offsets, slot_values
     cdef readonly Strings cells, slot_names
-    cdef readonly Py_ssize_t n_lines, n_blank, n_comments, n_row_like_comments, first_row_like_comment
 
     cdef uint8_t delimiter
-    cdef Py_ssize_t n_columns, n_rows, n_faults
+    cdef Py_ssize_t n_columns
     cdef Strings features
-    cdef int32_t[::1] line_view, row_view
-    cdef int32_t[:, ::1] fault_view
+    cdef int32_t[::1] row_view
     cdef Field[::1] found
     cdef int64_t[::1] offset_view
     cdef uint64_t[::1] value_view
@@ -62,9 +60,9 @@ cdef class NodeChunk:
     def __cinit__(self, text, uint8_t delimiter, Py_ssize_t n_columns, list features):
         cdef const uint8_t[::1] view = text
         cdef Py_ssize_t size = view.shape[0], n_slots = 0, n_values = 0
-        cdef Py_ssize_t room = count_bytes(&view[0], size, c"\n", c"\r") + 1
+        cdef Py_ssize_t room = self.begin(text)
         cdef bytes name
-        self.text, self.delimiter = text, delimiter
+        self.delimiter = delimiter
         self.features = Strings(len(features), sum(map(len, features)))
         for name in features:
             self.features.append(name, Field(0, len(name), False))
@@ -78,15 +76,12 @@ cdef class NodeChunk:
             n_values = count_bytes(&view[0], size, c":", c",")
         self.slot_names = Strings(n_slots, size)
         self.found = np.empty(self.n_columns, [("start", np.int32), ("length", np.int32), ("escaped", np.intc)])
-        self.line_view = self.lines = np.empty(room, np.int32)
-        self.fault_view = self.faults = np.empty((room, 4), np.int32)
         self.row_view = self.slot_rows = np.empty(n_slots, np.int32)
         self.offset_view = self.slot_offsets = np.zeros(n_slots + 1, np.int64)
         self.value_view = self.slot_values = np.empty(n_values, np.uint64)
         with nogil:
             self.parse(&view[0], size)
-        self.lines = self.lines[:self.n_rows]
-        self.faults = self.faults[:self.n_faults]
+        self.end()
         self.slot_rows = self.slot_rows[:self.slot_names.n]
         self.slot_offsets = self.slot_offsets[:self.slot_names.n + 1]
 
@@ -107,19 +102,11 @@ cdef class NodeChunk:
             else:
                 fault = self.pglbox_line(text, at, end, &culprit)
             if comment:
-                self.n_comments += 1
-                if self.delimiter and fault == FINE:
-                    if not self.n_row_like_comments:
-                        self.first_row_like_comment = self.n_lines
-                    self.n_row_like_comments += 1
+                self.add_comment(self.delimiter and fault == FINE)
             elif fault != LINE_TOO_LONG and self.is_blank(text, at, end):
                 self.n_blank += 1
             elif fault != FINE:
-                self.fault_view[self.n_faults, 0] = self.n_lines
-                self.fault_view[self.n_faults, 1] = fault
-                self.fault_view[self.n_faults, 2] = culprit.start
-                self.fault_view[self.n_faults, 3] = culprit.length
-                self.n_faults += 1
+                self.add_fault(fault, culprit)
             else:
                 for column in range(self.n_columns):
                     self.cells.append(text, self.found[column])

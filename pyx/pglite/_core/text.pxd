@@ -32,6 +32,19 @@ cdef struct Field:
     bint escaped  # holds doubled quotes
 
 
+cdef class Chunk:
+    cdef readonly object text, lines, faults
+    cdef readonly Py_ssize_t n_lines, n_blank, n_comments, n_row_like_comments, first_row_like_comment
+    cdef int32_t[::1] line_view
+    cdef int32_t[:, ::1] fault_view
+    cdef Py_ssize_t n_rows, n_faults
+
+    cdef Py_ssize_t begin(self, text) except -1
+    cdef int end(self) except -1
+    cdef void add_fault(self, Fault fault, Field culprit) noexcept nogil
+    cdef void add_comment(self, bint like_a_row) noexcept nogil
+
+
 cdef Py_ssize_t count_bytes(const uint8_t *text, Py_ssize_t size, uint8_t one, uint8_t other) noexcept nogil
 cdef Py_ssize_t line_end(const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil
 cdef Py_ssize_t next_field(const uint8_t *text, Py_ssize_t at, Py_ssize_t end, uint8_t delimiter,

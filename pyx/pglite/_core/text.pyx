@@ -11,6 +11,42 @@ import numpy as np
 cdef double[23] POWERS_OF_TEN = [10.0 ** exponent for exponent in range(23)]  # those a double holds exactly
 
 
+cdef class Chunk:
+    """A parser's account of `text`, which holds whole lines. Each is a row, a fault, blank or a comment.
+
+    `lines` has each row's line, from 0. `faults` has each bad line, its Fault, and the start and length of the cause.
+    """
+
+    cdef Py_ssize_t begin(self, text) except -1:
+        """Make room for as many rows as there can be, and return that number."""
+        cdef const uint8_t[::1] view = text
+        cdef Py_ssize_t room
+        with nogil:
+            room = count_bytes(&view[0], view.shape[0], c"\n", c"\r") + 1
+        self.text = text
+        self.line_view = self.lines = np.empty(room, np.int32)
+        self.fault_view = self.faults = np.empty((room, 4), np.int32)
+        return room
+
+    cdef int end(self) except -1:
+        self.lines = self.lines[:self.n_rows]
+        self.faults = self.faults[:self.n_faults]
+        return 0
+
+    cdef void add_fault(self, Fault fault, Field culprit) noexcept nogil:
+        self.fault_view[self.n_faults, 0] = self.n_lines
+        self.fault_view[self.n_faults, 1] = fault
+        self.fault_view[self.n_faults, 2] = culprit.start
+        self.fault_view[self.n_faults, 3] = culprit.length
+        self.n_faults += 1
+
+    cdef void add_comment(self, bint like_a_row) noexcept nogil:
+        self.n_comments += 1
+        if like_a_row and not self.n_row_like_comments:
+            self.first_row_like_comment = self.n_lines
+        self.n_row_like_comments += like_a_row
+
+
 cdef Py_ssize_t count_bytes(const uint8_t *text, Py_ssize_t size, uint8_t one, uint8_t other) noexcept nogil:
     # In blocks whose count fits a byte, so that the compiler can use whole vectors.
     cdef Py_ssize_t start, i, total = 0

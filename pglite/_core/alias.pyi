@@ -1,0 +1,11 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+ALIAS_DTYPE: np.dtype[np.void]
+
+def fill_tables(
+    offsets: NDArray[np.int64], nodes: NDArray[np.int32], weights: NDArray[np.float32], table: NDArray[Any]
+) -> None: ...
+def draw(table: NDArray[Any], stream: int, n: int) -> NDArray[np.int32]: ...
