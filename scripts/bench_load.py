@@ -91,10 +91,21 @@ def main(work: Path) -> None:
         parsing.append([name, *(f"{path.stat().st_size / t / 1e6:,.0f}" for t in times), f"{times[1] / times[0]:.1f}"])
         seconds, added, size = measure_load(path)
         loading.append(
-            [name, f"{seconds:.2f}", f"{seconds / times[1]:.1f}", f"{size / 1e6:.0f}", f"{added / 1e6:.0f}", f"{added / size:.1f}"]
+            [
+                name,
+                f"{seconds:.2f}",
+                f"{seconds / times[1]:.1f}",
+                f"{size / 1e6:.0f}",
+                f"{added / 1e6:.0f}",
+                f"{added / size:.1f}",
+            ]
         )
     print_table("Parsing 10M lines, MB/s", ["File", "pglite", "pyarrow.csv", "polars", "Ratio to pyarrow"], parsing)
-    print_table("load_graph", ["File", "Seconds", "Times pyarrow's parse", "Graph MB", "Peak added MB", "Times the graph"], loading)
+    print_table(
+        "load_graph",
+        ["File", "Seconds", "Times pyarrow's parse", "Graph MB", "Peak added MB", "Times the graph"],
+        loading,
+    )
 
     growth = []
     for n_nodes, n_edges in ((100_000, 1_000_000), (1_000_000, 10_000_000), (1_000_000, 100_000_000)):

@@ -46,7 +46,10 @@ def bench_graphs(work: Path, graphs: Path, scorer: Path) -> None:
 
         def ours(flags: str, edges: Path = edges) -> tuple[float, str]:
             runs = [
-                (pglite_train(edges, work / "out", f"{flags} --seed {seed}").seconds, f1(work / "out/embeddings.parquet"))
+                (
+                    pglite_train(edges, work / "out", f"{flags} --seed {seed}").seconds,
+                    f1(work / "out/embeddings.parquet"),
+                )
                 for seed in range(N_SEEDS)
             ]
             seconds, scores = zip(*runs, strict=True)
@@ -63,7 +66,15 @@ def bench_graphs(work: Path, graphs: Path, scorer: Path) -> None:
             cleora.append(f"{f1(vectors):.3f} in {cleora_seconds:.1f} s")
         quality.append([folder.name, score, f"{seconds:.2f}", f"{gensim / seconds:.1f}", gensim_f1, *cleora])
     print_table("DeepWalk setting", ["Graph", "pglite s", "gensim s", "Ratio", "pglite F1", "gensim F1"], speed)
-    heading = ["Graph", "pglite F1", "pglite s", "Ratio to gensim", "gensim F1", "pycleora, dim 128", "pycleora, dim 256"]
+    heading = [
+        "Graph",
+        "pglite F1",
+        "pglite s",
+        "Ratio to gensim",
+        "gensim F1",
+        "pycleora, dim 128",
+        "pycleora, dim 256",
+    ]
     print_table("Defaults", heading, quality)
 
 
@@ -81,7 +92,9 @@ def bench_kernel(work: Path) -> None:
     def n_flops(each: Pass) -> int:
         """Three products over each tile's real targets, at two operations a multiply-add."""
         starts = np.tile(np.arange(0, options.walk_length, TILE_SIZE), len(each.walks))
-        n_contexts = np.minimum(starts + TILE_SIZE + each.radii, options.walk_length) - np.maximum(starts - each.radii, 0)
+        n_contexts = np.minimum(starts + TILE_SIZE + each.radii, options.walk_length) - np.maximum(
+            starts - each.radii, 0
+        )
         return int((n_contexts + shared_negatives(options)).sum()) * TILE_SIZE * options.dim * 6
 
     def gflops(function, items: list, n_operations: int, n_threads: int) -> float:
@@ -115,7 +128,9 @@ def bench_scale(work: Path, with_gensim: bool) -> None:
         stages = json.loads((work / "out/report.json").read_text())["seconds"]
         others = ", ".join(f"{name} {seconds:.1f}" for name, seconds in stages.items() if name != "train")
         peer = f"{gensim:.0f} ({gensim / stages['train']:.1f} times)" if n_walks == 1 else ""
-        rows.append([n_walks, n_epochs, f"{stages['train']:.1f}", peer, others, f"{usage.seconds:.1f}", f"{usage.peak_gb:.2f}"])
+        rows.append(
+            [n_walks, n_epochs, f"{stages['train']:.1f}", peer, others, f"{usage.seconds:.1f}", f"{usage.peak_gb:.2f}"]
+        )
     heading = ["Walks", "Epochs", "Walk and train s", "gensim s", "Other stages s", "Command s", "Peak GB"]
     print_table("1M nodes, 10M edges", heading, rows)
 
@@ -130,7 +145,9 @@ def bench_hub() -> None:
         adjacency = pglite.load_graph(pa.table({"source": np.r_[rim, rim], "target": targets}))._walkable
         walker, starts = make_walker(adjacency, 0.25, 4, THREADS), rim.astype(np.int32)
         walks, _ = walker.walk(starts, 0, 0, 50_000, 80)
-        seconds = min(timed(lambda walker=walker, starts=starts: walker.walk(starts, 0, 0, 50_000, 80)) for _ in range(5))
+        seconds = min(
+            timed(lambda walker=walker, starts=starts: walker.walk(starts, 0, 0, 50_000, 80)) for _ in range(5)
+        )
         rows.append([f"{degree:,}", f"{(walks >= len(rim)).mean():.0%}", f"{seconds / walks.size * 1e9:.0f}"])
     print_table("Walks at p=0.25, q=4, one thread", ["Hub's neighbours", "Steps at a hub", "ns a step"], rows)
 

@@ -43,7 +43,9 @@ def measured(*command: object) -> Usage:
 
 def pglite_train(source: Path, output: Path, flags: str = "") -> Usage:
     command = Path(sys.executable).with_name("pglite")
-    return measured(command, "train", source, "-o", output, "--overwrite", "--quiet", "--threads", THREADS, *flags.split())
+    return measured(
+        command, "train", source, "-o", output, "--overwrite", "--quiet", "--threads", THREADS, *flags.split()
+    )
 
 
 def timed(function) -> float:

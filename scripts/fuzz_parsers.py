@@ -1,0 +1,104 @@
+"""Fuzzes the loaders under AddressSanitizer and UndefinedBehaviorSanitizer. Needs Linux, GCC and Cython.
+
+python scripts/fuzz_parsers.py [SECONDS] [SEED]
+
+Builds an instrumented copy of the package in a temporary folder, and feeds it mutated edge and node files. A sanitizer
+report, an exception, or a line missing from a file's account fails the run and prints the input.
+"""
+
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+TOKENS = [
+    *(b"\t", b",", b";", b" ", b"|", b":", b"\n", b"\r", b"\r\n", b'"', b'""', b"#", b"%", b"[", b"]", b"'", b"\0"),
+    *(b"\xef\xbb\xbf", b"\xff", "é".encode(), b"0", b".0", b"-", b"e9", b"nan", b"18446744073709551615", b"9" * 40),
+    *(b"id", b"type", b"src", b"dst", b"weight", b"at:1,2", b"x" * 4097),
+]
+EDGE_SEEDS = [b"1\t2\n2\t3\n" * 12, b"a b 0.5\nb c 2\n" * 8, b'src,dst,weight\n"a""b",c,1e0\n' + b"long name,c,1\n" * 9]
+NODE_SEEDS = [b"u\t1\t11:1,2\tat:0.5,1\ni\ta b\t11:3\nu 2 12:0\n", b'id,type,s,at\n1,u,"[\'a\', 2]","1,2"\n2,i,3|4,\n']
+
+
+def mutated(rng: random.Random, seeds: list[bytes]) -> bytes:
+    data = bytearray(rng.choice(seeds))
+    for _ in range(rng.choice([0, 1, 2, 4, 16])):
+        at = rng.randint(0, len(data))
+        start = rng.randint(0, len(data))
+        piece = rng.choice(
+            [rng.choice(TOKENS), rng.choice(TOKENS) * 3, data[start : start + 30], rng.randbytes(1), b""]
+        )
+        data[at : at + rng.choice([0, 0, 1, 5, 999])] = piece
+    return bytes(data)
+
+
+def fuzz(seconds: float, seed: int) -> None:
+    import numpy as np
+
+    import pglite
+    from pglite._core.edge_parser import EdgeChunk
+    from pglite._core.node_parser import NodeChunk
+    from pglite.loaders import chunks
+
+    assert Path(pglite.__file__).is_relative_to(Path.cwd()), "the instrumented copy is not the one imported"
+    cases = [path.read_bytes() for path in sorted((ROOT / "tests/inputs").glob("*.?sv"))]
+    rng, deadline, n_runs = random.Random(seed), time.monotonic() + seconds, 0
+    while time.monotonic() < deadline:
+        edges, nodes = mutated(rng, EDGE_SEEDS * 4 + cases), mutated(rng, NODE_SEEDS * 8 + cases)
+        choices = {"weighted": [True], "header": [True, False], "id_type": ["int", "string"], "max_bad_rows": [3, 99]}
+        if rng.random() < 0.5:
+            choices |= {"float_features": ["at:2"], "missing_nodes": ["drop", "fail"], "max_slot_values": [1]}
+        options = {name: rng.choice(values) for name, values in choices.items() if rng.random() < 0.3}
+        options |= {"nodes": "nodes"} if "float_features" in choices else {}
+        chunks.CHUNK_BYTES = rng.choice([1, 7, 100, 4096])
+        Path("case.txt").write_text(repr((edges, nodes, options, chunks.CHUNK_BYTES)))
+
+        # Straight into the parsers, in arrays with no slack after them, and without the check for UTF-8.
+        for delimiter in b"\t, ":
+            columns, as_string = rng.choice([(0, 1, -1), (0, 1, 2), (2, 0, -1)]), tuple(rng.choices([False, True], k=2))
+            EdgeChunk(np.array(bytearray(edges or b"1")), delimiter, columns, max(columns) + 1, 9, as_string)
+            NodeChunk(np.array(bytearray(nodes or b"1")), rng.choice([0, delimiter]), rng.randint(1, 5), [b"at"])
+
+        Path("edges").write_bytes(edges)
+        Path("nodes").write_bytes(nodes)
+        for file in pglite.validate("edges", **options).files:
+            assert file["lines"] == file["rows"] + sum(file["skipped"].values()), file
+        n_runs += 1
+    print(f"{n_runs:,} inputs, no finding")
+
+
+def build_and_run(work: Path, arguments: list[str]) -> int:
+    for name in ("pglite", "pyx"):
+        shutil.copytree(ROOT / name, work / name, ignore=shutil.ignore_patterns("*.so", "__pycache__"))
+    for name in ("setup.py", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, work)
+    flags = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+    build = {"CFLAGS": flags, "LDFLAGS": flags, "PGLITE_DEBUG": "1"}
+    subprocess.run(
+        [sys.executable, "setup.py", "-q", "build_ext", "--inplace"], cwd=work, env=os.environ | build, check=True
+    )
+    libraries = [
+        subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so")  # the second, or ASan cannot pass on pyarrow's exceptions
+    ]
+    env = {"LD_PRELOAD": " ".join(libraries), "ASAN_OPTIONS": "detect_leaks=0", "PYTHONMALLOC": "malloc"}
+    env |= {"ARROW_DEFAULT_MEMORY_POOL": "system", "PYTHONPATH": str(work), "PGLITE_FUZZING": "1"}
+    status = subprocess.run(
+        [sys.executable, Path(__file__).resolve(), *arguments], cwd=work, env=os.environ | env
+    ).returncode
+    if status and (work / "case.txt").exists():
+        print("edges, nodes, options, chunk size:", (work / "case.txt").read_text())
+    return status
+
+
+if __name__ == "__main__":
+    if os.environ.get("PGLITE_FUZZING"):
+        fuzz(float((sys.argv[1:] or [60])[0]), int((sys.argv[2:] or [0])[0]))
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            sys.exit(build_and_run(Path(folder).resolve(), sys.argv[1:]))

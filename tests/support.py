@@ -1,0 +1,77 @@
+"""Helpers that several test files use."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from pglite._arrays import to_numpy
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT / "data"
+COMMAND = Path(sys.executable).with_name("pglite")
+QUICK = {"dim": 16, "walks": 2, "walk_length": 10, "window": 3}
+QUICK_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in QUICK.items()]
+
+
+def command(*arguments, env=None, **options):
+    return subprocess.run(
+        [COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        timeout=120,
+        **options,
+    )
+
+
+def nodes_of(graph):
+    """(type, id) for each node, in the graph's order."""
+    return [(each.name, node_id) for each in graph._node_types for node_id in each.ids.to_pylist()]
+
+
+def entries_of(graph):
+    """Every way a walk can step, as sorted (source id, target id[, weight])."""
+    ids, adjacency = [node_id for _, node_id in nodes_of(graph)], graph._walkable
+    columns = [
+        [ids[i] for i in np.repeat(np.arange(len(ids)), adjacency.degrees())],
+        [ids[i] for i in adjacency.neighbors],
+    ]
+    return sorted(zip(*columns, *([] if adjacency.weights is None else [adjacency.weights.tolist()]), strict=True))
+
+
+def slots_of(graph):
+    """{(type, id): {slot: values}} for every node."""
+    nodes = nodes_of(graph)
+    result = {node: {} for node in nodes}
+    for name, slot in graph._slots.items():
+        for place in np.flatnonzero(np.diff(slot.offsets)):
+            values = slot.values[slot.offsets[place] : slot.offsets[place + 1]].tolist()
+            result[nodes[slot.start + place]][name] = (
+                [slot.dictionary[v].as_py() for v in values] if slot.dictionary else values
+            )
+    return result
+
+
+def problems_of(report, severity=None):
+    return [(each.code, each.line) for each in report.problems if severity in (None, each.severity)]
+
+
+def vectors_of(model):
+    return to_numpy(model.embeddings()["embedding"].combine_chunks())
+
+
+def group_accuracy(model):
+    """How often a sample node's nearest neighbour is in its planted group. Chance is 1/6."""
+    groups = np.array(model.embeddings()["id"].to_pylist()) % 6
+    vectors = vectors_of(model) - vectors_of(model).mean(axis=0)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    similarity = vectors @ vectors.T
+    np.fill_diagonal(similarity, -2)
+    return (groups[similarity.argmax(axis=1)] == groups).mean()
+
+
+def snapshot_of(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+from support import entries_of
+
+import pglite
+from pglite.graph import adjacency
+from pglite.loaders import edges
+
+
+@pytest.mark.parametrize("directed", [False, True])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_lists_hold_every_edge_in_order_across_blocks(monkeypatch, directed, threads):
+    monkeypatch.setattr(adjacency, "_PART_EDGES", 100)
+    monkeypatch.setattr(edges, "_BLOCK_EDGES", 700)
+    rng = np.random.default_rng(0)
+    ids = np.r_[np.array([0, 2**64 - 1], np.uint64), rng.integers(0, 2**64, 60, np.uint64)]
+    columns = {"src": rng.choice(ids, 2100), "dst": rng.choice(ids, 2100), "weight": rng.integers(1, 9, 2100)}
+    graph = pglite.load_graph(columns, directed=directed, weighted=True, threads=threads)
+    rows = list(zip(*(column.tolist() for column in columns.values()), strict=True))
+    assert entries_of(graph) == sorted(rows + [(b, a, w) for a, b, w in rows if a != b and not directed])
+    assert all((np.diff(each) >= 0).all() for each in np.split(graph._walkable.neighbors, graph._walkable.offsets))
+    assert graph._undirected.strengths().sum() == sum(w * (1 + (a != b)) for a, b, w in rows)
+
+
+def test_a_repeated_edge_counts_each_time_and_a_self_loop_stays(write):
+    graph = pglite.load_graph(write("1 2\n2 1\n1 1\n"))
+    assert (graph.n_edges, entries_of(graph)) == (3, [(1, 1), (1, 2), (1, 2), (2, 1), (2, 1)])

@@ -1,0 +1,148 @@
+"""Node files, their slots, and how they meet the edges."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import entries_of, nodes_of, problems_of, slots_of
+
+import pglite
+
+TABLE = {
+    ("user", 1): {"age": [30], "city": ["Paris, TX"], "tags": [5, 0], "words": ["a b", "c"], "at": [0.5, -2]},
+    ("user", 2): {"city": ["NA"], "tags": [2**64 - 1]},
+}
+
+
+@pytest.fixture
+def edges(write):
+    return write("1\t2\n")
+
+
+def test_pglbox_lines(write, edges):
+    text = "# nodes\nu\t2\t11:7,8\t21:0\t11:9\t5:\nu 1 at:0.5,-2 11:1\n\ni\tNew York  11:3\t\t\n"
+    graph = pglite.load_graph(edges, nodes=write(text, "nodes"), float_features="at:2")
+    assert slots_of(graph) == {
+        ("i", "New York"): {"11": [3]},
+        ("u", 1): {"11": [1], "at": [0.5, -2]},
+        ("u", 2): {"11": [7, 8, 9], "21": [0]},
+    }
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'type,id,age,city,tags,words,at\nuser,1,30,"Paris, TX","5,0","[\'a b\', \'c\']","0.5,-2"\n'
+        "user,2,,NA,18446744073709551615,[],\n",
+        "Users\r\n\r\n;Node ID;Type;age;city;tags;words;at\r\n"
+        '0;1;user;30.0;Paris, TX;[5 0];"[""a b"",""c""]";[0.5 -2]\r\n'
+        "1;2;user;;NA;[18446744073709551615];;\r\n",
+        "type\tid\tage\tcity\ttags\twords\tat\nuser\t1\t30\tParis, TX\t5|0\t[a b, c]\t0.5|-2\n"
+        "user\t2\t\tNA\t18446744073709551615\t\t\n",
+    ],
+)
+def test_text_tables(write, edges, text):
+    options = {"nodes": write(text, "nodes.csv"), "float_features": "at:2"}
+    assert pglite.validate(edges, **options).problems == []
+    assert slots_of(pglite.load_graph(edges, **options)) == TABLE
+
+
+def test_parquet_and_arrow_tables(edges):
+    table = pa.table(
+        {
+            "id": [2, 1],
+            "type": pa.array(["user", "user"]).dictionary_encode(),
+            "age": [float("nan"), 30.0],
+            "city": ["NA", "Paris, TX"],
+            "tags": pa.array([[2**64 - 1], [5, 0]], pa.list_(pa.uint64())),
+            "words": [None, ["a b", "c"]],
+            "at": pa.array([None, [0.5, -2]], pa.list_(pa.float32())),
+        }
+    )
+    pq.write_table(table, "nodes.parquet")
+    for nodes in (table, "nodes.parquet"):
+        assert slots_of(pglite.load_graph(edges, nodes=nodes, float_features="at:2")) == TABLE
+
+
+@pytest.mark.parametrize("text", ["id\n1\n2\n", "node\t1\nnode\t2\n", "node_id,x\n1,\n2,\n"])
+def test_nodes_without_slots(write, edges, text):
+    assert slots_of(pglite.load_graph(edges, nodes=write(text, "nodes"))) == {("node", 1): {}, ("node", 2): {}}
+
+
+def test_undeclared_reals_are_kept_as_text_with_a_warning(write, edges):
+    nodes = write("id,height\n1,1.80\n2,2\n", "nodes.csv")
+    assert problems_of(pglite.validate(edges, nodes=nodes)) == [("slot-as-strings", None)]
+    assert slots_of(pglite.load_graph(edges, nodes=nodes))["node", 1] == {"height": ["1.80"]}
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "words"),
+    [
+        ("n\t3\t11:1,,2", "bad-slot-value", "found ''"),
+        ("n\t3\t11:18446744073709551616", "bad-slot-value", "slot '11'"),
+        ("n\t3\t11:1.5", "bad-slot-value", "--float-features"),
+        ("n\t3\t:1", "bad-slot", "NAME:VALUE"),
+        ("n\t3x\t11:1", "bad-id", "'3x'"),
+        ("n\t1\t11:9", "duplicate-node", "'1' again"),
+        ("n\t3\tat:1", "bad-feature", "expected 2 values"),
+        ("n\t3\tat:1,inf", "bad-feature", "'inf'"),
+        ("n\t3\tat:1,1e39", "bad-feature", "'1e39'"),
+        ("n\t3\tat:1,2\tat:1,2", "bad-feature", "once"),
+        pytest.param("n\t3\t11:" + "1," * 100_000 + "1", "too-many-values", "100,000", id="too many values"),
+    ],
+)
+def test_a_bad_node_line_is_refused_or_skipped_whole(write, edges, line, code, words):
+    options = {"nodes": write(f"n\t1\tat:1,2\n{line}\t12:1\nn\t2\n", "nodes"), "float_features": "at:2"}
+    (problem,) = pglite.validate(edges, **options).problems
+    assert (problem.severity, problem.code, problem.file, problem.line) == ("error", code, "nodes", 2)
+    assert words in problem.message
+    assert slots_of(pglite.load_graph(edges, max_bad_rows=1, **options)) == {("n", 1): {"at": [1, 2]}, ("n", 2): {}}
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "code"),
+    [
+        ("", {}, "no-nodes"),
+        ("1,30\n2,40\n", {}, "format"),
+        ("id,a,a\n1,2,3\n", {}, "columns"),
+        ("id,a\n1,2\n2\n", {}, "missing-field"),
+        ("id,type\n1,u\n2,\n", {}, "bad-type"),
+        ("n\t1\nn\t2\n", {"float_features": "at:1"}, "missing-feature"),
+        pytest.param("".join(f"t{i}\t{i}\n" for i in range(1001)), {}, "too-many-types", id="types"),
+        pytest.param("".join(f"n\t{i}\t{i}:1\n" for i in range(10_001)), {}, "too-many-slots", id="slots"),
+    ],
+)
+def test_unusable_node_files(write, edges, text, options, code):
+    report = pglite.validate(edges, nodes=write(text, "nodes"), **options)
+    assert [found for found, _ in problems_of(report, "error")] == [code]
+
+
+def test_a_cap_on_values_is_counted_when_it_bites(write, edges):
+    options = {"nodes": write("n\t1\ta:1,2\ta:3,4\tb:5,6\nn\t2\ta:7\n", "nodes"), "max_slot_values": 2}
+    report = pglite.validate(edges, **options)
+    assert (problems_of(report), report.summary["capped_values"]) == ([("slot-capped", 1)], 2)
+    assert slots_of(pglite.load_graph(edges, **options)) == {("n", 1): {"a": [1, 2], "b": [5, 6]}, ("n", 2): {"a": [7]}}
+
+
+@pytest.mark.parametrize(("second_type", "created"), [("u", "u"), ("i", "node")])
+def test_ends_missing_from_the_node_file(write, second_type, created):
+    edges, nodes = write("1 2\n2 3\n3 3\n"), write(f"u\t1\n{second_type}\t2\n", "nodes")
+    declared = {("u", 1), (second_type, 2)}
+    for policy, severity in (("create", "warning"), ("drop", "warning"), ("fail", "error")):
+        report = pglite.validate(edges, nodes=nodes, missing_nodes=policy)
+        assert problems_of(report, severity) == [("missing-node", 2), ("missing-node", 3)]
+        assert (report.ok, report.summary["missing_nodes"]) == (policy != "fail", 1)
+    assert set(nodes_of(pglite.load_graph(edges, nodes=nodes))) == {*declared, (created, 3)}
+    dropped = pglite.load_graph(edges, nodes=nodes, missing_nodes="drop")
+    assert (set(nodes_of(dropped)), entries_of(dropped)) == (declared, [(1, 2), (2, 1)])
+
+
+def test_an_id_of_several_types_is_an_error_where_the_type_is_not_given(write):
+    report = pglite.validate(write("2 3\n1 2\n"), nodes=write("u\t1\ni\t1\nu\t2\ni\t3\n", "nodes"))
+    assert problems_of(report) == [("ambiguous-id", 2)]
+    assert "'u' and 'i'" in report.problems[0].message
+
+
+def test_types_with_integer_and_string_ids_share_one_edge_file(write):
+    model = pglite.train(write("1\tpen\n2\tpen\n"), nodes=write("u\t1\nu\t2\ni\tpen\n", "nodes"), dim=4)
+    assert model.embeddings().select(["type", "id"]).to_pydict() == {"type": ["i", "u", "u"], "id": ["pen", "1", "2"]}
+    assert model.table("u").keys().tolist() == [1, 2]

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from support import vectors_of
+
+import pglite
+from pglite.model import vectors
+
+
+def unit(rows):
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("dim", [5, 32, 70])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_matches_dense_numpy_and_leaves_out_nodes_without_edges(monkeypatch, dim, weighted):
+    monkeypatch.setattr(vectors, "_PART_FLOATS", 2000)
+    rng, n = np.random.default_rng(0), 150
+    source, target, weight = (
+        np.r_[np.arange(n), rng.integers(0, n, 200)],
+        rng.integers(0, n, n + 200),
+        rng.random(n + 200),
+    )
+    nodes, edges = {"id": np.arange(n + 3)}, {"src": source, "dst": target, "weight": weight}
+    graph = pglite.load_graph(edges, nodes=nodes, weighted=weighted)
+    matrix = np.zeros((n + 3, dim), np.float32)
+    raw = matrix[:n] = rng.normal(3, 1, (n, dim)) * rng.uniform(0.2, 2, dim)
+    transform = vectors.transform_and_smooth(matrix, graph._undirected, 3, 2, lambda share: None)
+
+    dense = np.zeros((n, n))
+    np.add.at(dense, (source, target), weight if weighted else 1)
+    dense += dense.T - np.diag(dense.diagonal())
+    variances, axes = np.linalg.eigh(np.cov(raw.T))
+    expected = unit((raw - raw.mean(axis=0)) @ (axes / np.sqrt(variances + 0.01 * variances.mean())) @ axes.T)
+    expected -= np.average(expected, axis=0, weights=dense.sum(axis=1))
+    np.testing.assert_allclose(
+        unit((raw - transform.mean) @ transform.whitening) - transform.drift, expected, atol=1e-4
+    )
+    for _ in range(3):
+        expected = (expected + dense @ expected / dense.sum(axis=1, keepdims=True)) / 2
+    np.testing.assert_allclose(matrix[:n], unit(expected), atol=2e-4)
+    assert not matrix[n:].any()
+
+
+@pytest.mark.parametrize("smooth", [10, 1000])
+def test_vectors_do_not_collapse_on_a_graph_that_mixes_fast(smooth):
+    source, target = np.random.default_rng(0).zipf(1.3, (2, 20_000)) % 300
+    found = vectors_of(pglite.train({"src": source, "dst": target}, dim=32, walks=2, smooth=smooth))
+    assert np.linalg.norm(found.mean(axis=0)) < 0.5
