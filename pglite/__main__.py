@@ -1,3 +1,3 @@
 from pglite.cli.main import main
 
-main()
+raise SystemExit(main())

@@ -80,7 +80,7 @@ def test_info_names_the_kernel_in_use(kernel):
         (["train", "bad.tsv", "-o", "out"], 1, "bad.tsv, line 2: expected an integer id, found 'x'"),
         (["train", SAMPLE, "-o", "out", "--lr", "1000"], 1, "diverged"),
         (["train", SAMPLE, "-o", "out", "--dim", "0"], 2, "--dim"),
-        (["train", SAMPLE, "-o", "out", "--dim", "many"], 2, "--dim"),
+        (["train", SAMPLE, "-o", "out", "--dim", "many"], 2, "many"),
         (["train", SAMPLE, "-o", "out", "--colour"], 2, "colour"),
         (["train", "absent.yaml", "-o", "out"], 2, "absent.yaml"),
         (["validate", SAMPLE, "--walks", "3"], 2, "walks"),

@@ -1,79 +1,97 @@
 """The pglite command."""
 
+import argparse
+import gc
 import json
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import NoReturn
 
-import typer
-
+from pglite import __version__
 from pglite.cli.display import show_error, start_display
-from pglite.cli.flags import given, with_flags
+from pglite.cli.flags import add_flags
 from pglite.cli.info import about_installation, about_model
 from pglite.config import TrainOptions, ValidateOptions
 from pglite.errors import ConfigError, PgliteError
 from pglite.pipeline import validation
 from pglite.pipeline.run import run
 
-Source = Annotated[str, typer.Argument(help="An edge file, a folder of parts, a glob, a URI, or a YAML config.")]
-
-app = typer.Typer(
-    help="Turn graph files into node embeddings.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+_SOURCE_HELP = "An edge file, a folder of parts, a glob, a URI, or a YAML config."
 
 
-@app.command()
-@with_flags(TrainOptions)
-def train(
-    source: Source,
-    output: Annotated[Path, typer.Option("-o", "--output", help="The folder to publish the results in.")],
-    quiet: Annotated[bool, typer.Option("--quiet", help="Show only warnings and errors.")] = False,
-    **flags: Any,
-) -> None:
+def train(source: str, output: Path, quiet: bool, **flags: object) -> int:
     """Train embeddings, and write embeddings.parquet, model/ and report.json."""
-    run(source, output, given(flags), start_display(quiet))
+    run(source, output, flags, start_display(quiet))
+    return 0
 
 
-@app.command()
-@with_flags(ValidateOptions)
-def validate(
-    source: Source,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
-    **flags: Any,
-) -> None:
+def validate(source: str, as_json: bool, **flags: object) -> int:
     """Check the input as train would, and report every problem and what the graph holds."""
-    report = validation.validate(source, **given(flags))
+    report = validation.validate(source, **flags)
     if as_json:
         print(json.dumps(report.as_dict(), indent=2))
     else:
         from pglite.cli.report import show_report  # train does not pay for importing rich
 
         show_report(report)
-    raise typer.Exit(0 if report.ok else 1)
+    return 0 if report.ok else 1
 
 
-@app.command()
-def info(output: Annotated[Path | None, typer.Argument(help="The output folder of a run.")] = None) -> None:
+def info(output: Path | None) -> int:
     """Describe this installation, or check and describe a model."""
     facts = about_installation() if output is None else about_model(output)
     width = max(map(len, facts)) + 1
     for name, fact in facts.items():
         print(f"{name + ':':{width}} {fact}")
+    return 0
 
 
-def main() -> None:
-    # An exception, so that the staging folder is removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ConfigError(f"{message}; see {self.prog} --help")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser("pglite", description="Turn graph files into node embeddings.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"pglite {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def add(function: Callable[..., int], usage: str) -> argparse.ArgumentParser:
+        name, text = function.__name__, function.__doc__
+        # No abbreviations: a later flag would make them ambiguous, and break the scripts that use them.
+        command = commands.add_parser(name, help=text, description=text, usage=f"%(prog)s {usage}", allow_abbrev=False)
+        command.set_defaults(function=function)
+        return command
+
+    command = add(train, "SOURCE -o OUT [options]")
+    command.add_argument("source", metavar="SOURCE", help=_SOURCE_HELP)
+    command.add_argument("-o", "--output", metavar="OUT", type=Path, required=True, help="The folder for the results.")
+    command.add_argument("--quiet", action="store_true", help="Show only warnings and errors.")
+    add_flags(command, TrainOptions)
+
+    command = add(validate, "SOURCE [options]")
+    command.add_argument("source", metavar="SOURCE", help=_SOURCE_HELP)
+    command.add_argument("--json", dest="as_json", action="store_true", help="Print the report as JSON.")
+    add_flags(command, ValidateOptions)
+
+    add(info, "[OUT]").add_argument("output", metavar="OUT", type=Path, nargs="?", help="The output folder of a run.")
+    return parser
+
+
+def main() -> int:
+    gc.freeze()  # or the collector goes through everything imported, again and again
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, removing the staging folder
     try:
-        app()
+        arguments = vars(_parser().parse_args())
+        return int(arguments.pop("function")(**arguments))
     except (PgliteError, OSError) as error:
         show_error(error)
-        sys.exit(2 if isinstance(error, ConfigError) else 1)
+        return 2 if isinstance(error, ConfigError) else 1
     except MemoryError:
         show_error("out of memory; lower --dim or --threads, or use a larger machine")
-        sys.exit(1)
+        return 1
+    except KeyboardInterrupt:
+        show_error("interrupted")
+        return 128 + signal.SIGINT
