@@ -81,6 +81,7 @@ def test_undeclared_reals_are_kept_as_text_with_a_warning(write, edges):
         ("n\t3\t11:18446744073709551616", "bad-slot-value", "slot '11'"),
         ("n\t3\t11:1.5", "bad-slot-value", "--float-features"),
         ("n\t3\t:1", "bad-slot", "NAME:VALUE"),
+        ("n\t\t11:1", "missing-field", "an id"),
         ("n\t3x\t11:1", "bad-id", "'3x'"),
         ("n\t1\t11:9", "duplicate-node", "'1' again"),
         ("n\t3\tat:1", "bad-feature", "expected 2 values"),

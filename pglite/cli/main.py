@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import json
 import signal
 import sys
@@ -83,6 +84,8 @@ def _parser() -> argparse.ArgumentParser:
 def main() -> int:
     gc.freeze()  # or the collector goes through everything imported, again and again
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, removing the staging folder
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does, for ids that the locale cannot spell
     try:
         arguments = vars(_parser().parse_args())
         return int(arguments.pop("function")(**arguments))

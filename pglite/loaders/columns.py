@@ -19,6 +19,8 @@ _WEIGHT = re.compile(r"(edge)?weights?|w")
 _ROW_NUMBER = re.compile(r"index|id|edgeid|row")
 
 _NULLS = {b"", b"na", b"n/a", b"#n/a", b"<na>", b"nan", b"-nan", b"null", b"none", b"nil", b"\\n", b"inf", b"-inf"}
+_ERROR_CELL = re.compile(rb"#[A-Z/0]{3,}[!?]")
+_NEARLY_DIGITS = re.compile(r"\d[\d.,'\s]*\D?")  # 12a, 1 033, full-width digits
 _SIGNED_OR_PADDED = re.compile(rb"[+-]\d+|0\d+")
 _ROUNDED = re.compile(rb"\d([.,]\d+)?[eE]\+\d+|\d{16,}\.0+")
 
@@ -33,7 +35,7 @@ def is_index(name: str) -> bool:
 
 
 def is_null(value: bytes) -> bool:
-    return value.lower() in _NULLS
+    return value.lower() in _NULLS or bool(_ERROR_CELL.fullmatch(value))
 
 
 def is_rounded(value: bytes) -> bool:
@@ -67,7 +69,7 @@ def choose_columns(names: Sequence[str] | None, width: int, chosen: str | None, 
         return found[0], found[1], found[2] if weighted else -1
     source, target, _ = end_columns(names) if names else (0, 1, False)
     weight = weight_column(names, source, target) if weighted else -1
-    if weight >= width:
+    if weight >= width or weight in (source, target):
         raise Refusal("columns", f"expected a column of weights after the ids (--weighted), found {width} columns")
     return source, target, weight
 
@@ -99,7 +101,9 @@ def are_node_strings(ids: Sequence[bytes]) -> bool:
 
 
 def _is_malformed(value: bytes) -> bool:
-    return not _SIGNED_OR_PADDED.fullmatch(value) and (is_number(value) or bool(re.fullmatch(rb"\d[\d.,]*\D?", value)))
+    return not _SIGNED_OR_PADDED.fullmatch(value) and (
+        is_number(value) or bool(_NEARLY_DIGITS.fullmatch(value.decode()))
+    )
 
 
 def _find(word: str, names: Sequence[str] | None, width: int) -> int:

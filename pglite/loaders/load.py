@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from pglite._arrays import string_buffers
+from pglite._core.text import read_ids
 from pglite._machine import thread_count
 from pglite.config import InputOptions
-from pglite.graph.graph import Graph
+from pglite.errors import quoted
+from pglite.graph.graph import Graph, NodeType
 from pglite.loaders.edges import EdgeList
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.node_types import NodeTypes
@@ -44,7 +49,22 @@ def load(inputs: Inputs, options: InputOptions) -> Loaded:
 
     n_missing = types.n_undeclared() if has_node_file else 0
     node_types = types.number(declared_only=has_node_file and options.missing_nodes != "create")
+    if options.id_type == "auto":
+        for node_type in node_types:
+            _check_strings(node_type, (inputs.nodes or inputs.edges)[0].name, findings)
     n_nodes = sum(len(node_type.ids) for node_type in node_types)
     slots = nodes.build(inputs.nodes[0].name) if has_node_file else {}
     graph = Graph(node_types, [edge_list.build(n_nodes, n_threads) for edge_list in edge_lists], slots)
     return Loaded(graph, findings, n_missing, nodes.n_capped)
+
+
+def _check_strings(node_type: NodeType, file: str, findings: Findings) -> None:
+    """One dirty cell in the first row makes every id a string, and then no later one is checked."""
+    if node_type.id_type == "string":
+        not_integers = np.flatnonzero(read_ids(*string_buffers(node_type.ids), False)[1])
+        if 0 < 5 * len(not_integers) <= len(node_type.ids):
+            message = (
+                f"ids of the type {quoted(node_type.name)} are taken as strings, but all except {len(not_integers):,} "
+                f"are integers; check {quoted(node_type.ids[not_integers[0]].as_py())}, or pass --id-type string"
+            )
+            findings.add("warning", "ids-as-strings", file, None, message)

@@ -148,6 +148,7 @@ cdef class NodeChunk(Chunk):
         at = next_field(text, skip_blanks(text, at, end, c" "), end, between, &self.found[0])
         if at < 0:
             return BAD_QUOTE
+        cdef bint after_gap = at < end and text[at] == c"\t"
         at = skip_blanks(text, at, end, c" ")
         if at >= end:
             return NO_NODE_ID
@@ -155,6 +156,8 @@ cdef class NodeChunk(Chunk):
             at = next_field(text, at, end, c" ", &self.found[1])
         else:
             at = spaced_id(text, at, end, &self.found[1])
+        if at >= 0 and after_gap and memchr(text + self.found[1].start, c":", self.found[1].length) != NULL:
+            return NO_NODE_ID  # an empty id, then a slot
         for column in range(2, self.n_columns):
             self.found[column] = Field(0, 0, False)
         while 0 <= at < end:

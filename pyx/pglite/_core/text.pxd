@@ -81,4 +81,14 @@ cdef inline Py_ssize_t skip_bom(const uint8_t *text, Py_ssize_t at, Py_ssize_t e
 
 cdef inline bint is_comment(const uint8_t *text, Py_ssize_t at, Py_ssize_t end) noexcept nogil:
     at = skip_blanks(text, at, end, c"\t")
-    return at < end and (text[at] == c"#" or text[at] == c"%")
+    return at < end and (text[at] == c"%" or (text[at] == c"#" and not is_error_cell(text, at + 1, end)))
+
+
+cdef inline bint is_error_cell(const uint8_t *text, Py_ssize_t at, Py_ssize_t end) noexcept nogil:
+    # After the # of a spreadsheet's #N/A, #REF!, #DIV/0! or #NAME?, which stand where an id should be.
+    cdef Py_ssize_t start = at
+    while at < end and (c"A" <= text[at] <= c"Z" or text[at] == c"/" or text[at] == c"0"):
+        at += 1
+    if at - start == 3 and text[start] == c"N" and text[start + 1] == c"/" and text[start + 2] == c"A":
+        return True
+    return at - start >= 3 and at < end and (text[at] == c"!" or text[at] == c"?")
