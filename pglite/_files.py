@@ -9,6 +9,7 @@ import shutil
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -55,6 +56,11 @@ class StampedFile(io.BufferedWriter):
             if failure is None:
                 self.flush()
                 os.fsync(self.fileno())
+
+
+def real(path: Path) -> Path:
+    """Path.resolve, except that a loop of links does not raise."""
+    return Path(os.path.realpath(path))
 
 
 def write_json(path: Path, content: object) -> Stamp:
@@ -104,16 +110,15 @@ def publishing(target: Path, check: Callable[[Path], Collection[str]]) -> Iterat
 
     `check(target)` raises if it must not be replaced, and names the entries that may go. All others are kept.
     """
-    target = target.resolve()
+    target = real(target)
     work = target.with_name(f".{target.name}.pglite-tmp")
     new, old = work / "new", work / "old"
     with _locked(work, target):
         try:
             _clear(work, target)  # what a killed run left
-            check(target)
+            replaced = check(target)
             new.mkdir()
             yield new
-            replaced = check(target)
             if target.exists():
                 _link_others(target, new, replaced)
             for folder in (new, *(path for path in new.rglob("*/") if not path.is_symlink())):
@@ -132,6 +137,7 @@ def publishing(target: Path, check: Callable[[Path], Collection[str]]) -> Iterat
 def _locked(work: Path, target: Path) -> Iterator[None]:
     """Hold the folder `work` for this process alone, and remove it afterwards."""
     path = work / "lock"
+    made = [work, *takewhile(lambda folder: not folder.exists(), work.parents)]
     work.mkdir(parents=True, exist_ok=True)
     with path.open("w") as lock:
         try:
@@ -145,8 +151,9 @@ def _locked(work: Path, target: Path) -> Iterator[None]:
         finally:
             path.unlink()
             lock.close()  # NFS keeps an open file's name
-            with suppress(OSError):  # the next run has moved in
-                work.rmdir()
+            with suppress(OSError):  # one holds the result, or the next run has moved in
+                for folder in made:
+                    folder.rmdir()
 
 
 def _clear(work: Path, target: Path) -> None:
@@ -161,6 +168,8 @@ def _link_others(target: Path, new: Path, replaced: Collection[str]) -> None:
     """Hard links, so that at no moment does a user's file exist only in a temporary folder."""
 
     def link(source: str, destination: str) -> None:
+        if os.path.lexists(destination):  # this run has written it anew
+            return
         try:
             os.link(source, destination)
         except OSError:  # a file system without hard links, or another user's file

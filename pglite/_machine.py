@@ -13,6 +13,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from pglite.errors import PgliteError
 
 T = TypeVar("T")
@@ -20,6 +22,16 @@ R = TypeVar("R")
 
 PROC = Path("/proc")
 CGROUP = Path("/sys/fs/cgroup")
+
+
+class StopFlag:
+    """A byte that long kernels watch, so that Ctrl-C need not wait for them."""
+
+    def __init__(self) -> None:
+        self.array = np.zeros(1, np.uint8)
+
+    def set(self) -> None:
+        self.array[0] = 1
 
 
 def ordered_map(
@@ -30,7 +42,10 @@ def ordered_map(
     with ThreadPoolExecutor(n_threads, thread_name_prefix="pglite") as pool:
         try:
             for item in items:
-                pending.append(pool.submit(function, item))
+                try:
+                    pending.append(pool.submit(function, item))
+                except RuntimeError as error:
+                    raise PgliteError(f"{error}; lower --threads from {n_threads}") from None
                 if len(pending) > 2 * n_threads:
                     yield pending.popleft().result()
             while pending:

@@ -84,6 +84,20 @@ def test_a_model_caught_between_two_renames_comes_back():
     assert snapshot_of(Path()) == before
 
 
+def test_a_file_that_appears_during_a_run_is_kept(write):
+    OUT.mkdir()
+    with store.publishing(OUT, False) as folder:
+        (folder / store.REPORT).write_text("new")
+        write("mine", "out/notes.txt")
+    assert snapshot_of(OUT) == {Path(store.REPORT): b"new", Path("notes.txt"): b"mine"}
+
+
+def test_overwrite_replaces_a_model_whose_manifest_is_damaged(write):
+    train()
+    write("{", "out/model/manifest.json")
+    assert train(overwrite=True).embeddings().equals(pglite.load(OUT).embeddings())
+
+
 def test_two_runs_cannot_write_one_output():
     with pytest.raises(pglite.PgliteError, match="another run"), store.publishing(OUT, False):
         train()

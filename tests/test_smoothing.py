@@ -31,13 +31,11 @@ def test_matches_dense_numpy_and_leaves_out_nodes_without_edges(monkeypatch, dim
     dense += dense.T - np.diag(dense.diagonal())
     variances, axes = np.linalg.eigh(np.cov(raw.T))
     expected = unit((raw - raw.mean(axis=0)) @ (axes / np.sqrt(variances + 0.01 * variances.mean())) @ axes.T)
-    expected -= np.average(expected, axis=0, weights=dense.sum(axis=1))
-    np.testing.assert_allclose(
-        unit((raw - transform.mean) @ transform.whitening) - transform.drift, expected, atol=1e-4
-    )
+    np.testing.assert_allclose(unit((raw - transform.mean) @ transform.whitening), expected, atol=1e-4)
     for _ in range(3):
         expected = (expected + dense @ expected / dense.sum(axis=1, keepdims=True)) / 2
-    np.testing.assert_allclose(matrix[:n], unit(expected), atol=2e-4)
+    np.testing.assert_allclose(matrix[:n], unit(expected - transform.drift), atol=2e-4)
+    assert np.linalg.norm(matrix[:n].mean(axis=0)) < 0.01
     assert not matrix[n:].any()
 
 
@@ -46,3 +44,9 @@ def test_vectors_do_not_collapse_on_a_graph_that_mixes_fast(smooth):
     source, target = np.random.default_rng(0).zipf(1.3, (2, 20_000)) % 300
     found = vectors_of(pglite.train({"src": source, "dst": target}, dim=32, walks=2, smooth=smooth))
     assert np.linalg.norm(found.mean(axis=0)) < 0.5
+
+
+def test_a_heavy_edge_and_islands_do_not_make_vectors_point_one_way():
+    ends = np.r_[np.random.default_rng(0).integers(0, 500, (10_000, 2)), np.arange(500, 540).reshape(-1, 2)]
+    edges = {"src": ends[:, 0], "dst": ends[:, 1], "weight": np.r_[1e5, np.ones(len(ends) - 1)]}
+    assert np.linalg.norm(vectors_of(pglite.train(edges, weighted=True, dim=32, walks=2)).mean(axis=0)) < 0.2

@@ -59,6 +59,13 @@ def test_bad_rows_up_to_the_limit_are_skipped_and_written_with_reasons(write):
     assert rows_in("out/bad_rows.tsv") == expected
 
 
+@pytest.mark.parametrize("name", ["out/bad_rows.tsv", "out/skipped.tsv"])
+def test_bad_rows_named_inside_the_output_are_published_with_it(write, name):
+    for text, n_bad in ((BAD, 3), ("1 2\n2 x\n", 1)):
+        pglite.train(write(text), "out", max_bad_rows=3, bad_rows=name, overwrite=True, **QUICK)
+        assert len(rows_in(name)) == n_bad
+
+
 def test_one_bad_row_too_many_fails_and_writes_nothing(write):
     report = pglite.validate(write(BAD), max_bad_rows=2)
     assert (report.ok, problems_of(report, "error")[-1]) == (False, ("too-many-bad-rows", None))

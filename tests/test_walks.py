@@ -6,6 +6,7 @@ from support import DATA, entries_of
 
 import pglite
 from pglite._core import alias
+from pglite._machine import StopFlag
 from pglite.config import TrainOptions
 from pglite.graph.sampling import make_walker, negative_table
 from pglite.training.passes import MAX_POSITIONS, PassPlan
@@ -49,6 +50,13 @@ def test_steps_follow_node2vec(directed, weighted, p, q):
     for (previous, current), counts in seconds.items():
         bias = {node: 1 / p if node == previous else 1 if node in out[previous] else 1 / q for node in out[current]}
         assert_frequencies(counts, {node: weight * bias[node] for node, weight in out[current].items()})
+
+
+def test_the_stop_flag_ends_walks():
+    stop = StopFlag()
+    walker = make_walker(graph_of(EDGES)._walkable, 1, 1, 1, stop)
+    stop.set()
+    assert walker.walk(np.zeros(1, np.int32), 0, 0, 3, 50)[1].tolist() == [1, 1, 1]
 
 
 def test_a_dead_end_gives_a_shorter_walk():

@@ -13,6 +13,7 @@ class Walker:
         strengths: NDArray[np.float64] | None,
         p: float,
         q: float,
+        stop: NDArray[np.uint8],
     ) -> None: ...
     def walk(
         self, starts: NDArray[np.int32], seed: int, first: int, n_walks: int, length: int

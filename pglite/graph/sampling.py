@@ -7,21 +7,22 @@ from numpy.typing import NDArray
 
 from pglite._core import alias
 from pglite._core.walks import Walker
-from pglite._machine import run_parts
+from pglite._machine import StopFlag, run_parts
 from pglite.graph.adjacency import Adjacency
 
 
-def make_walker(adjacency: Adjacency, p: float, q: float, n_threads: int) -> Walker:
+def make_walker(adjacency: Adjacency, p: float, q: float, n_threads: int, stop: StopFlag | None = None) -> Walker:
+    flag = (stop or StopFlag()).array
     offsets, neighbors, weights = adjacency.offsets, adjacency.neighbors, adjacency.weights
     if weights is None:
-        return Walker(offsets, neighbors, None, None, None, p, q)
+        return Walker(offsets, neighbors, None, None, None, p, q, flag)
     table = np.empty(len(neighbors), alias.ALIAS_DTYPE)
     run_parts(
         lambda part: alias.fill_tables(offsets[part.start : part.stop + 1], neighbors, weights, table),
         adjacency.parts(),
         n_threads,
     )
-    return Walker(offsets, neighbors, weights, table, adjacency.strengths(), p, q)
+    return Walker(offsets, neighbors, weights, table, adjacency.strengths(), p, q, flag)
 
 
 def negative_table(adjacency: Adjacency) -> NDArray[Any]:

@@ -100,14 +100,14 @@ class Writer:
 
 def check_output(output: Path, overwrite: bool) -> list[str]:
     """Refuse an output folder that cannot or must not be replaced. Returns the entries that a run replaces."""
-    output = output.resolve()
+    output = _files.real(output)
     shown = printable(output)
-    if output.exists() and not output.is_dir():
-        raise ConfigError(f"the output {shown} is a file; expected a folder")
-    if os.path.ismount(output) or (output.exists() and output.samefile(os.curdir)):
+    if os.path.lexists(output) and not output.is_dir():
+        raise ConfigError(f"the output {shown} exists and is not a folder")
+    if os.path.ismount(output) or Path.cwd().is_relative_to(output):
         raise ConfigError(
-            f"the output {shown} is a mount point or the current folder, so it cannot be replaced in one step; "
-            "name a folder inside it"
+            f"the output {shown} is a mount point or holds the current folder, so it cannot be replaced in one step; "
+            "name a new folder inside it"
         )
     if output.exists() and any(output.iterdir()):
         if not _holds_model(output):
@@ -121,7 +121,7 @@ def check_output(output: Path, overwrite: bool) -> list[str]:
 
 
 def require_disk(output: Path, n_bytes: int) -> None:
-    free = shutil.disk_usage(_nearest_parent(output.resolve())).free
+    free = shutil.disk_usage(_nearest_parent(_files.real(output))).free
     if n_bytes > free:
         raise PgliteError(
             f"the output {printable(output)} needs about {_machine.size(n_bytes)}, "
@@ -166,7 +166,7 @@ def _holds_model(output: Path) -> bool:
     try:
         return msgspec.json.decode((output / MANIFEST).read_bytes(), type=_files.Versioned).format == FORMAT
     except (OSError, ValueError, msgspec.DecodeError):
-        return False
+        return (output / MODEL / "space-0/center").is_dir()  # one whose manifest is damaged
 
 
 def _nearest_parent(path: Path) -> Path:

@@ -22,12 +22,13 @@ TRAINED, CARRIED, INFERRED, UNTRAINED = range(4)
 _PART_FLOATS = 1 << 20
 _LARGEST_VALUE = 1e6  # trained values stay near 1
 _VARIANCE_FLOOR = 0.01  # of the mean variance, so that whitening does not blow up directions that hold only noise
+_DRIFT_SAMPLE, _DRIFT_ROUNDS = 4096, 6
 _UNSMOOTHED_SHARE = 1e-5  # added back after smoothing, which can cancel a vector (it does on a single edge)
 
 
 @dataclass(frozen=True)
 class Transform:
-    """A composed vector v enters smoothing as unit((v - mean) @ whitening) - drift."""
+    """A composed v enters smoothing as unit((v - mean) @ whitening), and a smoothed s leaves as unit(s - drift)."""
 
     mean: Floats
     whitening: Floats
@@ -87,30 +88,22 @@ def transform_and_smooth(
     averager = _Averager(adjacency, n_threads)
     linked = averager.strengths > 0
     parts = _parts(*vectors.shape)
-    # Smoothing pulls every node towards the degree-weighted mean. Left in, that would make all vectors point one way.
-    pull = (averager.strengths / averager.strengths.sum()).astype(np.float32)
 
-    def whiten(part: slice) -> NDArray[np.float64]:
-        rows = (vectors[part] - mean) @ whitening
-        vectors[part] = np.where(rows.any(axis=1, keepdims=True) & linked[part, None], rows, vectors[part])
-        _normalize(vectors[part])
-        return np.asarray(pull[part] @ vectors[part], np.float64)
-
-    with threadpool_limits(1, "blas"):  # our own threads take the parts, so `threads` holds and sums have one order
-        mean, whitening = _fit_whitening(vectors, linked, parts, n_threads)
-        drift = np.asarray(sum(ordered_map(whiten, parts, n_threads)), np.float32)
+    def whiten(part: slice) -> None:
+        _replace(vectors[part], (vectors[part] - mean) @ whitening, linked[part])
 
     def put_back(columns: slice, smoothed: Floats, part: slice) -> None:
         vectors[part, columns] = smoothed[part] + _UNSMOOTHED_SHARE * vectors[part, columns]
 
+    with threadpool_limits(1, "blas"):  # our own threads take the parts, so `threads` holds and sums have one order
+        mean, whitening = _fit_whitening(vectors, linked, parts, n_threads)
+        run_parts(whiten, parts, n_threads)
     blocks = list(slices(vectors.shape[1], smoothing.BLOCK_WIDTH))
     for columns in blocks:
-        smoothed = averager.run(
-            vectors[:, columns], n_steps, drift[columns], partial(advance, 1 / len(blocks) / n_steps)
-        )
+        smoothed = averager.run(vectors[:, columns], n_steps, partial(advance, 1 / len(blocks) / n_steps))
         run_parts(partial(put_back, columns, smoothed), parts, n_threads)
-    vectors[~linked] = 0
-    run_parts(lambda part: _normalize(vectors[part]), parts, n_threads)
+    drift = _fit_drift(vectors, linked)
+    run_parts(lambda part: _replace(vectors[part], vectors[part] - drift, linked[part]), parts, n_threads)
     return Transform(mean, whitening, drift)
 
 
@@ -130,13 +123,11 @@ class _Averager:
         buffer.resize(2 * adjacency.n_nodes)
         self._blocks = np.split(buffer.values, 2)
 
-    def run(
-        self, columns: Floats, n_steps: int, less: Floats | float = 0, after_step: Callable[[], None] = lambda: None
-    ) -> Floats:
-        """`columns` - `less`, after `n_steps` steps. The next call overwrites the result."""
+    def run(self, columns: Floats, n_steps: int, after_step: Callable[[], None] = lambda: None) -> Floats:
+        """`columns` after `n_steps` steps. The next call overwrites the result."""
         before, after = self._blocks
         width = columns.shape[1]
-        run_parts(lambda part: np.subtract(columns[part], less, out=before[part, :width]), self._parts, self._n_threads)
+        run_parts(lambda part: np.copyto(before[part, :width], columns[part]), self._parts, self._n_threads)
         before[:, width:] = 0
         for _ in range(n_steps):
             run_parts(partial(self._step, before, after), self._parts, self._n_threads)
@@ -165,8 +156,26 @@ def _fit_whitening(
     return mean, ((axes / np.sqrt(relative + _VARIANCE_FLOOR)) @ axes.T).astype(np.float32)
 
 
-def _normalize(rows: Floats) -> None:
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+def _fit_drift(vectors: Floats, linked: NDArray[np.bool_]) -> Floats:
+    """The point that smoothing has pulled the nodes towards. Left in, it would make all vectors point one way.
+
+    It is the geometric median, since a few nodes that have not mixed in (a heavy edge, an island) outweigh the rest
+    in a mean.
+    """
+    nodes = np.flatnonzero(linked)
+    sample = vectors[nodes[:: 1 + len(nodes) // _DRIFT_SAMPLE]].astype(np.float64)
+    point = sample.mean(axis=0)
+    for _ in range(_DRIFT_ROUNDS):
+        gaps = sample - point
+        pull = 1 / np.sqrt(np.einsum("ij,ij->i", gaps, gaps) + 1e-18)
+        point += np.einsum("i,ij->j", pull, gaps) / pull.sum()
+    return np.asarray(point, np.float32)
+
+
+def _replace(rows: Floats, new: Floats, linked: NDArray[np.bool_]) -> None:
+    """Set linked rows to `new` at length 1. Where that is zero, as for a lone node, a row keeps its direction."""
+    np.copyto(rows, new, where=(linked & new.any(axis=1))[:, None])
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
     rows /= np.where(lengths > 0, lengths, 1)[:, None]
 
 

@@ -26,7 +26,7 @@ def is_pglbox(config: Mapping[str, Any]) -> bool:
 
 def options_of(config: Mapping[str, Any]) -> dict[str, Any]:
     keys = msgspec.convert(config, DataKeys, strict=False)
-    return {"directed": not keys.symmetry, "weighted": bool(keys.weighted_sample)}
+    return {"directed": not keys.symmetry, "weighted": bool(keys.weighted_sample), "smooth": 0}
 
 
 def inputs_of(config: Mapping[str, Any], options: InputOptions, locate: Callable[[str, str], str]) -> Inputs:

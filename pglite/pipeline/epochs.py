@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 
-from pglite._machine import ordered_map
+from pglite._machine import StopFlag, ordered_map
 from pglite.config import TrainOptions
 from pglite.errors import PgliteError
 from pglite.graph.graph import Graph
@@ -13,8 +13,9 @@ from pglite.pipeline.progress import Progress, log
 from pglite.training.passes import PassPlan
 from pglite.training.trainer import Outcome, Trained, Trainer, untrained_loss
 
-_DIVERGED = 2  # times the loss of an untrained model
-_PAIRS_TO_JUDGE = 5000  # fewer make too noisy a mean to stop a run on, except at the end of an epoch
+# Limits on the loss, as multiples of an untrained model's. The mean of a few pairs is noisy, so it gets the wider.
+_STRETCH_LIMIT, _STRETCH_PAIRS = 2, 5_000
+_EPOCH_LIMIT, _EPOCH_PAIRS = 1.25, 20_000
 
 
 @dataclass
@@ -25,8 +26,9 @@ class History:
 
 def run_epochs(graph: Graph, options: TrainOptions, n_threads: int, progress: Progress) -> tuple[Trained, History]:
     """Each thread makes a pass and trains it, so walks exist for at most one pass a thread."""
-    plan = PassPlan(graph, options, n_threads)
-    trainer = Trainer(graph, options, n_threads)
+    stop = StopFlag()
+    plan = PassPlan(graph, options, n_threads, stop)
+    trainer = Trainer(graph, options, n_threads, stop)
     history = History()
 
     def train_pass(epoch: int, number: int) -> Outcome:
@@ -34,9 +36,7 @@ def run_epochs(graph: Graph, options: TrainOptions, n_threads: int, progress: Pr
 
     for epoch in range(options.epochs):
         watch = _LossWatch(options, epoch)
-        with closing(
-            ordered_map(partial(train_pass, epoch), range(plan.n_passes), n_threads, trainer.stop)
-        ) as outcomes:
+        with closing(ordered_map(partial(train_pass, epoch), range(plan.n_passes), n_threads, stop.set)) as outcomes:
             for outcome in outcomes:
                 watch.add(outcome)
                 history.n_tokens += outcome.n_tokens
@@ -61,15 +61,17 @@ class _LossWatch:
         self._n_pairs += outcome.n_pairs
         self._recent_loss += outcome.loss
         self._n_recent += outcome.n_pairs
-        if self._n_recent >= _PAIRS_TO_JUDGE or not math.isfinite(outcome.loss):
-            self._judge(self._recent_loss / self._n_recent)
+        if self._n_recent >= _STRETCH_PAIRS or not math.isfinite(outcome.loss):
+            self._judge(self._recent_loss / self._n_recent, _STRETCH_LIMIT)
             self._recent_loss = self._n_recent = 0
 
     def finish(self) -> float:
-        return self._judge(self._loss / self._n_pairs)
+        return self._judge(
+            self._loss / self._n_pairs, _EPOCH_LIMIT if self._n_pairs >= _EPOCH_PAIRS else _STRETCH_LIMIT
+        )
 
-    def _judge(self, loss: float) -> float:
+    def _judge(self, loss: float, limit: float) -> float:
         start = untrained_loss(self._options)
-        if not loss <= _DIVERGED * start:
+        if not loss <= limit * start:
             raise diverged(self._options, f"in epoch {self._epoch + 1} the loss went from {start:.3g} to {loss:.3g}")
         return loss

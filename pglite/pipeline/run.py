@@ -53,7 +53,7 @@ def run(source: Source, output: Path | None, given: Mapping[str, object], progre
     require_memory(
         budget.memory_needed(graph, options, n_threads, keeps_tables=output is None),
         f"training {graph.n_nodes:,} nodes at --dim {options.dim}",
-        "lower --dim, or use a larger machine",
+        "lower --dim or --threads, or use a larger machine",
     )
     if output is None:
         with progress.stage("train"):
@@ -84,9 +84,10 @@ def run(source: Source, output: Path | None, given: Mapping[str, object], progre
             "seconds": progress.seconds,
         }
         _files.write_json(folder / store.REPORT, report)
-        save_bad_rows(loaded, bad_rows_path(options, folder))
+        rejects, home = _files.real(bad_rows_path(options, output)), _files.real(output)
+        save_bad_rows(loaded, folder / rejects.relative_to(home) if rejects.is_relative_to(home) else rejects)
     log.info("wrote %s embeddings to %s in %.1f s", f"{graph.n_nodes:,}", output, time.perf_counter() - started)
-    return stored_model(output.resolve(), manifest, exported.table)
+    return stored_model(home, manifest, exported.table)
 
 
 def _log_input(inputs: Inputs, graph: Graph, report: Report) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pglite import _machine
+from pglite._files import real
 from pglite.config import InputOptions, TrainOptions, ValidateOptions
 from pglite.errors import ConfigError, DataError, printable
 from pglite.graph.graph import Graph
@@ -48,7 +49,7 @@ def examine(inputs: Inputs, options: TrainOptions, folder: Path) -> tuple[Loaded
     """Load, writing nothing. `folder` is where bad rows will go unless an option says otherwise."""
     path = bad_rows_path(options, folder)
     if options.max_bad_rows:
-        _check_replaceable(path, must_have_folder=options.bad_rows is not None)
+        _check_replaceable(path, folder)
     loaded = load(inputs, options)
     graph, findings = loaded.graph, loaded.findings
     edge_counts: Counter[str] = Counter()
@@ -82,14 +83,17 @@ def bad_rows_path(options: InputOptions, folder: Path) -> Path:
 def save_bad_rows(loaded: Loaded, path: Path) -> None:
     if loaded.findings.bad_rows:
         order = {reading.file: place for place, reading in enumerate(loaded.findings.readings)}
+        path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
             file.write(_BAD_ROWS_HEADER)
             rows = sorted(loaded.findings.bad_rows, key=lambda row: (order[row.file], row.line))
             csv.writer(file, delimiter="\t", lineterminator="\n").writerows(rows)
 
 
-def _check_replaceable(path: Path, *, must_have_folder: bool) -> None:
-    if must_have_folder and not path.parent.is_dir():
+def _check_replaceable(path: Path, folder: Path) -> None:
+    if path.is_dir():
+        raise ConfigError(f"--bad-rows: expected a file, found the folder {printable(path)}")
+    if not path.parent.is_dir() and real(path.parent) != real(folder):
         raise ConfigError(f"--bad-rows: the folder {printable(path.parent)} does not exist")
     if path.is_file():
         with path.open("rb") as file:

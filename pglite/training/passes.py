@@ -8,6 +8,7 @@ from pglite._arrays import Rows
 from pglite._core import alias
 from pglite._core.index import Renumberer
 from pglite._core.skipgram import TILE_SIZE
+from pglite._machine import StopFlag
 from pglite.config import TrainOptions
 from pglite.graph.graph import Graph
 from pglite.graph.sampling import make_walker, negative_table
@@ -36,10 +37,10 @@ class Pass:
 class PassPlan:
     """Makes any pass of a run on request, on any thread."""
 
-    def __init__(self, graph: Graph, options: TrainOptions, n_threads: int) -> None:
+    def __init__(self, graph: Graph, options: TrainOptions, n_threads: int, stop: StopFlag | None = None) -> None:
         self._options = options
         self._n_nodes = graph.n_nodes
-        self._walker = make_walker(graph._walkable, options.p, options.q, n_threads)
+        self._walker = make_walker(graph._walkable, options.p, options.q, n_threads, stop)
         self._negatives = negative_table(graph._undirected)
         self._starts = np.flatnonzero(graph._walkable.degrees()).astype(np.int32)
         self._n_walks = len(self._starts) * options.walks

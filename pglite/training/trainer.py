@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._core import skipgram
-from pglite._machine import slices
+from pglite._machine import StopFlag, slices
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, quoted
 from pglite.graph.graph import Graph, NodeType
@@ -51,10 +51,10 @@ def untrained_loss(options: TrainOptions) -> float:
 class Trainer:
     """Threads train different passes at once, without locks, so a run repeats exactly on one thread only."""
 
-    def __init__(self, graph: Graph, options: TrainOptions, n_threads: int) -> None:
+    def __init__(self, graph: Graph, options: TrainOptions, n_threads: int, stop: StopFlag | None = None) -> None:
         self._options = options
         self._kernel = chosen_kernel()
-        self._stop = np.zeros(1, np.uint8)
+        self._stop = (stop or StopFlag()).array
         self._visited = np.zeros(graph.n_nodes, np.bool_)
         self._center_rows, self._context_rows = np.empty((2, graph.n_nodes), np.uintp)
         self._tables = {each.name: self._make_tables(each, n_threads) for each in graph._node_types}
@@ -92,10 +92,6 @@ class Trainer:
             stop=self._stop,
         )
         return Outcome(int(work.lengths.sum()), loss, n_pairs)
-
-    def stop(self) -> None:
-        """Make the passes under way return after their current tile."""
-        self._stop[0] = 1
 
     def result(self) -> Trained:
         return Trained(self._tables, self._visited)

@@ -1,9 +1,13 @@
-"""Mixing, random streams and prefetching, inlined into every kernel."""
+"""Mixing, random streams, prefetching and the stop flag, inlined into every kernel."""
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 
 cdef extern from * nogil:
+    """
+    #define flag_is_set(flag) (*(const volatile uint8_t *)(flag))
+    """
+    bint flag_is_set(const uint8_t *flag)
     void prefetch "__builtin_prefetch"(const void *address)
 
 

@@ -2,6 +2,8 @@
 
 from libc.stdint cimport int32_t, uint8_t, uintptr_t
 
+from pglite._core.bits cimport flag_is_set
+
 import numpy as np
 
 
@@ -27,13 +29,6 @@ cdef extern from "tile.h" nogil:
     ctypedef void (*TileKernel)(Tile *tile, int want_loss) noexcept nogil
     void step_portable(Tile *tile, int want_loss) noexcept
     TileKernel avx2_kernel()
-
-
-cdef extern from * nogil:
-    """
-    #define flag_is_set(flag) (*(const volatile uint8_t *)(flag))
-    """
-    bint flag_is_set(const uint8_t *flag)
 
 
 TILE_SIZE = TILE

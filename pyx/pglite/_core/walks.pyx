@@ -1,10 +1,10 @@
 """Random walks: uniform or weighted, first order or with node2vec's p and q."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from pglite._core.alias cimport Alias
-from pglite._core.bits cimport mix64, next_below, next_unit, prefetch, substream
+from pglite._core.bits cimport flag_is_set, mix64, next_below, next_unit, prefetch, substream
 
 import numpy as np
 
@@ -42,6 +42,7 @@ cdef class Walker:
     A second-order step proposes a first-order one and accepts it in proportion to its bias, so it needs no table for
     each pair of edges. A return bias above the other two gets its own share of each trial instead of raising the
     ceiling. When rejections have cost as much as reading the whole list, the step reads it and draws exactly.
+    Walks end early once stop[0] is set.
     """
 
     cdef const int64_t[::1] offsets
@@ -49,10 +50,12 @@ cdef class Walker:
     cdef const float[::1] weights
     cdef const Alias[::1] aliases
     cdef const double[::1] strengths
+    cdef const uint8_t[::1] stop
     cdef bint weighted, second_order
     cdef double return_bias, outward_bias, floor, ceiling
 
-    def __cinit__(self, offsets, neighbors, weights, aliases, strengths, double p, double q):
+    def __cinit__(self, offsets, neighbors, weights, aliases, strengths, double p, double q, stop):
+        self.stop = stop
         self.offsets = offsets
         self.neighbors = neighbors
         self.weights = weights
@@ -99,7 +102,7 @@ cdef class Walker:
         cdef int32_t node
         for i in range(n_lanes):
             active[i] = &lanes[i]
-        while n_active:
+        while n_active and not flag_is_set(&self.stop[0]):
             n_lanes, n_active = n_active, 0
             for i in range(n_lanes):
                 lane = active[i]
