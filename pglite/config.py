@@ -37,6 +37,9 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
     nodes: Annotated[
         str | None, Meta(description="A node file: lines of type, id and slots, or a table with a header.")
     ] = None
+    node_id_column: Annotated[
+        str | None, Meta(description="The name of a node table's id column. Guessed if not given.")
+    ] = None
     missing_nodes: Annotated[
         Literal["create", "drop", "fail"], Meta(description="What to do about an edge end that the node file lacks.")
     ] = "create"

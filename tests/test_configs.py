@@ -44,7 +44,7 @@ def test_options_come_from_the_file_and_flags_override_them(write):
         ("edges: e\ndim: 3\ndim: 4", "line 3"),
         ("edges: e\ndim: -1", "--dim"),
         ("edges: [{path: e, colour: red}]", "colour"),
-        ("edges: [e, e]", "2 times"),
+        ("edges: e\nseed: 2024-13-45", "--seed"),
         ("edges: []", "at least one"),
         ("dim: 3", "edges"),
         ("- a list", "mapping"),
@@ -77,6 +77,7 @@ def test_sharding_copies_count_once_and_true_repeats_each_time(write, seed, symm
     for source in (config, "edges"):
         assert entries_of(pglite.load_graph(source, directed=True)) == sorted(edges)
         assert pglite.validate(source).problems == []
+    assert pglite.load_graph("edges", id_type="string").n_edges == len(edges)
 
 
 def test_an_unsharded_folder_keeps_every_line_whatever_the_config_claims(write):
@@ -84,6 +85,28 @@ def test_an_unsharded_folder_keeps_every_line_whatever_the_config_claims(write):
     write("1\t2\n", "edges/part-00002")
     report = pglite.validate(write(PGLBOX.format(symmetry=True, claim=True, n=1000), "config.yaml"))
     assert (report.edges, report.summary["duplicate_edges"]) == (3, 1)
+
+
+@pytest.mark.parametrize(
+    ("parts", "n_edges"), [({0: "1000 2000\n1000 2000\n"}, 1), ({1: "1 2\n2 1\n", 2: "1 2\n2 1\n7 8\n"}, 5)]
+)
+def test_doubt_about_sharding_warns(write, parts, n_edges):
+    for number, text in parts.items():
+        write(text, f"edges/part-{number:05}")
+    report = pglite.validate("edges")
+    assert (report.edges, problems_of(report)) == (n_edges, [("sharding-guess", None)])
+
+
+@pytest.mark.parametrize(
+    ("edges", "code"),
+    [
+        ("[2026-01-05, 2026-01-05/*]", "repeated-file"),
+        ("[{path: 2026-01-05, source: user, target: item}]", "column-guess"),
+    ],
+)
+def test_a_config_at_odds_with_its_files_warns(write, edges, code):
+    write("item,user\n1,2\n", "run[1]/2026-01-05/a.csv")
+    assert [each.code for each in pglite.validate(write(f"edges: {edges}", "run[1]/config.yaml")).problems] == [code]
 
 
 def test_num_part_warns_with_the_count_and_a_lost_twin_loses_no_edge(write):

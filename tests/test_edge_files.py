@@ -40,6 +40,9 @@ def read(source, **options):
         '"","from","to"\n"1",1,2\n"2",2,3\n"3",3,1\n',
         ",0,1\n0,1,2\n1,2,3\n2,3,1\n",
         "user_id,item_id,from,to\n1,2,May,June\n2,3,May,June\n3,1,May,June\n",
+        "#id,source,target\n7,1,2\n8,2,3\n9,3,1\n",
+        ":START_ID(A),role,:END_ID(B)\n1,x,2\n2,x,3\n3,x,1\n",
+        ",Unnamed: 0,user,item\n0,0,1,2\n1,1,2,3\n2,2,3,1\n",
         "u\tv\n1.0\t2.00\n2\t3\n3\t1\n",
     ],
 )
@@ -70,6 +73,15 @@ def test_reads_like_the_clean_file(write, text):
         ("ann likes bob\nbob likes cy\ncy sees ann often\n", {"columns": "1,3"}, NAMED, []),
         ("1:2\n2:3\n3:1\n", {"delimiter": ":"}, EDGES, []),
         ("x,1\n2,3\n4,1\n", {}, [("2", "3"), ("4", "1"), ("x", "1")], [("ids-as-strings", None)]),
+        ("# FromNodeId\tToNodeId\n" + CLEAN, {"header": True}, EDGES, []),
+        ("u,1\nuser,item\nv,2\n", {}, [("u", "1"), ("user", "item"), ("v", "2")], [("header-guess", 2)]),
+        ("color,src,dst\n#ff0000,1,2\nred,2,3\n", {}, [(2, 3)], [("comment-like-row", 2)]),
+        ("ann bob {'a': 1, 'b': 2}\nbob cy {'a': 1, 'b': 2}\ncy ann {}\n", {}, NAMED, [("column-guess", 1)]),
+        ("a b 0,5\na b 0,x\n", {}, [("a b 0", "5"), ("a b 0", "x")], [("delimiter-guess", None)]),
+        ('"","V1","V2"\n"1","ann","bob"\n"2","bob","cy"\n"3","cy","ann"\n', {}, NAMED, []),
+        ("user_a,item_a\nuser_c,item_a\n", {}, [("user_a", "item_a"), ("user_c", "item_a")], []),
+        ("src,dst,time,rating\n1,2,99,5\n", {"weighted": True}, [(1, 2, 99)], [("column-guess", 2)]),
+        ("% bip unweighted\n" + CLEAN, {}, EDGES, [("shared-ids", 1)]),
         ("007\t7\n7\t-7\n", {}, [("007", "7"), ("7", "-7")], []),
         ("1\t2\n2\tx\n", {"id_type": "string"}, [("1", "2"), ("2", "x")], []),
         ("w,a,b\n.5,1,2\n", {"weighted": True, "columns": "a,B,w"}, [(1, 2, 0.5)], []),
@@ -133,12 +145,13 @@ def test_compressed_files_whole_and_cut(write, suffix, codec):
     assert read(write(Path(name).read_bytes()[:-5], name)) == (None, [("unreadable", None)])
 
 
-@pytest.mark.parametrize("source", ["parts", "parts/*", "{uri}/parts", "{uri}/parts/*"])
+@pytest.mark.parametrize("source", ["parts", "parts/*", "parts/**/[a-c].*", "{uri}/parts", "{uri}/parts/*"])
 def test_folders_globs_and_uris(write, source):
     write("src,dst\n1,2\n", "parts/a.csv")
     write(gzip.compress(b"2 3\n"), "parts/day=2/b.gz")
     pq.write_table(pa.table({"src": [3], "dst": [1]}), "parts/c.parquet")
     write("junk", "parts/_SUCCESS")
+    write("junk", "parts/_temporary/a.csv")
     write("junk", "parts/.a.csv.crc")
     assert read(source.format(uri=Path.cwd().as_uri())) == (EDGES, [])
 
@@ -177,6 +190,30 @@ def test_arrow_weights_are_checked():
     table = {"src": [1] * 5, "dst": [2] * 5, "weight": [1, -1, None, 1e39, 0]}
     expected = [("bad-weight", 2), ("bad-weight", 3), ("bad-weight", 4), ("zero-weight", 5)]
     assert read(table, weighted=True) == (None, expected)
+
+
+def test_an_empty_parts_header_is_known_from_the_other_parts(write):
+    for name, rows in (("a", ""), ("b", CLEAN), ("c", "")):
+        write("buyer\tseller\n" + rows, f"parts/{name}")
+    assert read("parts") == (EDGES, [("header-guess", 1)])
+
+
+def test_parts_with_their_columns_in_another_order_warn(write):
+    write("user,item\n1,2\n", "parts/a")
+    write("item,user\n3,2\n", "parts/b")
+    assert read("parts")[1] == [("column-guess", 2)]
+
+
+def test_a_folder_with_deleted_rows_is_refused(write):
+    write(CLEAN, "table/part-0")
+    write("{}", "table/_delta_log/0.json")
+    assert read("table") == (None, [("unreadable", None)])
+
+
+def test_decimals_are_integers_and_a_nan_is_no_name():
+    decimals = pa.array([0, 2]).cast(pa.decimal128(38, 10))
+    assert read({"src": decimals, "dst": [1, 1]}) == ([(0, 1), (2, 1)], [])
+    assert read({"src": ["a", "b"], "dst": [1, float("nan")]}) == (None, [("bad-id", 2)])
 
 
 def test_a_cut_parquet_file_is_an_error(write):

@@ -63,9 +63,40 @@ def test_parquet_and_arrow_tables(edges):
         assert slots_of(pglite.load_graph(edges, nodes=nodes, float_features="at:2")) == TABLE
 
 
-@pytest.mark.parametrize("text", ["id\n1\n2\n", "node\t1\nnode\t2\n", "node_id,x\n1,\n2,\n"])
+@pytest.mark.parametrize("text", ["id\n1\n2\n", "1\n2\n", "node\t1\nnode\t2\n", "node_id,x\n1,\n2,\n"])
 def test_nodes_without_slots(write, edges, text):
     assert slots_of(pglite.load_graph(edges, nodes=write(text, "nodes"))) == {("node", 1): {}, ("node", 2): {}}
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "ids", "warnings"),
+    [
+        ("user_id,country\na,US\nb,ID\n", {}, ["a", "b"], []),
+        ("name,country\na,US\nb,ID\n", {}, ["a", "b"], ["column-guess"]),
+        ("user_id\tage\n1\t30\n2\t31\n", {}, [1, 2], []),
+        ("node\tlabel\n1\tx\n2\ty\n", {}, [1, 2], []),
+        ("org_id,user_id\n7,1\n8,2\n", {}, [7, 8], ["column-guess"]),
+        ("org_id,user_id\n7,1\n8,2\n", {"node_id_column": "user_id"}, [1, 2], []),
+        ("name\tcity\na\tx\nb\ty\n", {}, ["x", "y", "city"], ["header-guess"]),
+        ("name\tcity\na\tx\nb\ty\n", {"node_id_column": "name"}, ["a", "b"], []),
+    ],
+)
+def test_the_id_column_is_right_or_warns(write, text, options, ids, warnings):
+    edges, nodes = write(f"{ids[0]} {ids[1]}"), write(text, "nodes")
+    assert [each.code for each in pglite.validate(edges, nodes=nodes, **options).problems] == warnings
+    assert [node_id for _, node_id in nodes_of(pglite.load_graph(edges, nodes=nodes, **options))] == ids
+
+
+def test_ids_that_pandas_kept_only_as_a_range_are_missed(edges):
+    metadata = {"pandas": '{"index_columns": [{"kind": "range", "name": "id", "start": 1, "stop": 3, "step": 1}]}'}
+    assert problems_of(pglite.validate(edges, nodes=pa.table({"team_id": [2, 1]}, metadata=metadata))) == [
+        ("columns", None)
+    ]
+
+
+def test_brackets_make_a_list_only_around_list_items(write, edges):
+    graph = pglite.load_graph(edges, nodes=write("id,s\n1,['a' 'b']\n2,[deleted]\n", "nodes"))
+    assert list(slots_of(graph).values()) == [{"s": ["a", "b"]}, {"s": ["[deleted]"]}]
 
 
 def test_undeclared_reals_are_kept_as_text_with_a_warning(write, edges):

@@ -61,6 +61,16 @@ def _read_parquet(parquet: pq.ParquetFile, columns: Sequence[int]) -> Iterator[p
     return (batch.select(names) for batch in parquet.iter_batches(BATCH_ROWS, columns=names, use_threads=False))
 
 
+def lost_index(schema: pa.Schema) -> str | None:
+    """The name of a pandas index that was saved as a range, and so is in no column."""
+    try:
+        return next(
+            str(each["name"]) for each in schema.pandas_metadata["index_columns"] if "kind" in each and each["name"]
+        )
+    except (TypeError, KeyError, ValueError, StopIteration):
+        return None
+
+
 def value_type(kind: pa.DataType) -> pa.DataType:
     return kind.value_type if pa.types.is_dictionary(kind) else kind
 
@@ -84,7 +94,9 @@ def as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     texts = column.cast(pa.large_string())
-    if pa.types.is_floating(column.type):
+    if pa.types.is_decimal(column.type):
+        texts = pc.replace_substring_regex(texts, r"^0E-\d+$", "0")
+    elif pa.types.is_floating(column.type):
         values = to_numpy(column.cast(pa.float64()).fill_null(np.nan))
         exact_below = 2.0 ** {16: 11, 32: 24, 64: 53}[column.type.bit_width]
         whole = np.isfinite(values) & (np.abs(values) < exact_below) & (values == np.trunc(values))

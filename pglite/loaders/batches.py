@@ -14,21 +14,21 @@ from pglite._core.text import Chunk, Fault
 from pglite._machine import ordered_map
 from pglite.loaders.chunks import BadLine, line_too_long
 from pglite.loaders.faults import CODES, explain
-from pglite.loaders.inputs import Input, InputFile, each_file
 from pglite.loaders.report import Findings, Reading, Refusal
 
+F = TypeVar("F")
 T = TypeVar("T")
 Mask = NDArray[np.bool_]
 Jobs = Iterable[Callable[[], T]]
 
 
 def parse_files(
-    source: Input, jobs: Callable[[Reading, InputFile | pa.Table], Jobs[T]], findings: Findings, n_threads: int
+    files: Iterable[tuple[Reading, F]], jobs: Callable[[Reading, F], Jobs[T]], findings: Findings, n_threads: int
 ) -> Iterator[tuple[Reading, T]]:
     """The result of each job of each file, in order. `jobs` runs on this thread. It, or a job, may refuse."""
 
     def all_jobs() -> Iterator[tuple[Reading, Callable[[], T] | Refusal]]:
-        for reading, file in each_file(source, findings):
+        for reading, file in files:
             try:
                 for job in jobs(reading, file):
                     if reading.refused:
@@ -112,7 +112,7 @@ def text_batch(chunk: Chunk, shape: str, reading: Reading, findings: Findings) -
     all_lines = cache(chunk.text.splitlines)
 
     def line_text(line: int) -> str:
-        return all_lines()[line].decode()
+        return all_lines()[line].decode(errors="replace")
 
     def describe(faults: NDArray[np.int32], i: int) -> tuple[int, str, str]:
         line, fault, start, length = faults[i].tolist()

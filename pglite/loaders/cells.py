@@ -11,7 +11,7 @@ _JOINER = "\x1f"  # ASCII's unit separator
 
 # Outside brackets only integers make a list, since 'Paris, TX' is one value.
 _INTEGER_LIST = r"^\d+([,;|] ?\d+)+$"
-_BRACKETED = r"^\[.*\]$"
+_BRACKETED = r"""^\[(|[\d\s'"].*|.*,.*)\]$"""  # but not [deleted]
 _ITEM = r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]*?))\s*(?:,|$)"""
 
 
@@ -38,6 +38,7 @@ def as_lists(cells: pa.Array, *, of_reals: bool) -> pa.LargeListArray:
         inside = pc.if_else(
             pc.match_substring_regex(inside, r"^[\d ]*$"), pc.replace_substring(inside, " ", ","), inside
         )
+        inside = pc.replace_substring(inside, "' '", "','")
         joined = pc.replace_substring_regex(inside, _ITEM, rf"\1\2\3{_JOINER}")
         lists = pc.if_else(is_bracketed, pc.split_pattern(joined, _JOINER).cast(lists.type), lists)
     return _without_empty(lists)

@@ -1,6 +1,7 @@
 """A text file as chunks of whole UTF-8 lines, and the sample of rows that guesses are made from."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import NamedTuple
@@ -50,6 +51,11 @@ class TextFile:
 
     def starts_with(self, prefix: bytes) -> bool:
         return self._head.startswith(prefix)
+
+    def last_comment(self) -> bytes:
+        """The text of the comment just above the first row, which may name the columns."""
+        above = bytes(self._head[: self.sample[0].end]).splitlines()[-2:-1]
+        return above[0].removeprefix(BOM_UTF8).lstrip(b"#% \t") if above and starts_comment(above[0]) else b""
 
     def skip_through(self, header: SampleLine, reading: Reading) -> None:
         """Drop the header and all above it, and count what that was."""
@@ -121,6 +127,6 @@ def _checked(chunk: bytearray) -> Iterator[bytearray]:
             "encoding",
             f"expected UTF-8 text, found the byte 0x{chunk[error.start]:02x}; "
             "name the file's encoding with --encoding, such as cp1252 or utf-16 "
-            "(a compressed or Parquet file is known by its suffix: .gz .bz2 .zst .lz4 .parquet)",
+            "(a compressed or Parquet file must be named .gz, .bz2, .zst, .lz4 or .parquet; unpack others)",
         ) from None
     yield chunk

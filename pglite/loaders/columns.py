@@ -13,10 +13,10 @@ _SOURCE = re.compile(rf"(node|id)?(src|source|from|head|start|origin){_SUFFIX}")
 _TARGET = re.compile(rf"(node|id)?(dst|dest|destination|target|tgt|to|tail|end){_SUFFIX}")
 _END = re.compile(
     r"(node|vertex|id|user|item|product|movie|customer|author|paper|protein|gene|parent|child|follower|followee"
-    rf"|citing|cited|subject|object|sender|receiver){_SUFFIX}[012ab]?(id)?|uid|iid"
+    rf"|citing|cited|subject|object|sender|receiver){_SUFFIX}[012ab]?(id)?|uid|iid|row|col"
 )
-_WEIGHT = re.compile(r"(edge)?weights?|w")
-_ROW_NUMBER = re.compile(r"index|id|edgeid|row")
+_WEIGHT = re.compile(r"(edge)?weights?")
+_ROW_NUMBER = re.compile(r"index|id|edgeid")
 
 _NULLS = {b"", b"na", b"n/a", b"#n/a", b"<na>", b"nan", b"-nan", b"null", b"none", b"nil", b"\\n", b"inf", b"-inf"}
 _ERROR_CELL = re.compile(rb"#[A-Z/0]{3,}[!?]")
@@ -26,12 +26,12 @@ _ROUNDED = re.compile(rb"\d([.,]\d+)?[eE]\+\d+|\d{16,}\.0+")
 
 
 def plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+    return re.sub(r"\(.*\)|[\W_]", "", name.lower())
 
 
 def is_index(name: str) -> bool:
     """Whether it is what pandas or R calls a column of row numbers."""
-    return name in ("", "Unnamed: 0", "__index_level_0__")
+    return bool(re.fullmatch(r"|Unnamed: 0(\.\d)?|__index_level_0__", name))
 
 
 def is_null(value: bytes) -> bool:
@@ -47,11 +47,18 @@ def names_an_end(name: str) -> bool:
     return any(pattern.fullmatch(plain(name)) for pattern in (_SOURCE, _TARGET, _END))
 
 
+def names_a_weight(name: str) -> bool:
+    return bool(_WEIGHT.fullmatch(plain(name)))
+
+
 def end_columns(names: Sequence[str]) -> tuple[int, int, bool]:
     """(source, target, whether the names say so). Otherwise they are the first two after any row index."""
     simple = list(map(plain, names))
-    has_index = len(names) > 2 and (is_index(names[0]) or _ROW_NUMBER.fullmatch(simple[0]))
-    first = int(bool(has_index and (simple[0] != "id" or all(map(names_an_end, names[1:3])))))
+    first = 0
+    while first + 2 < len(names) and (is_index(names[first]) or _ROW_NUMBER.fullmatch(simple[first])):
+        if simple[first] == "id" and not all(map(names_an_end, names[first + 1 : first + 3])):
+            break
+        first += 1
     leading = all(map(names_an_end, names[first : first + 2]))
     sources, targets = ([i for i, name in enumerate(simple) if role.fullmatch(name)] for role in (_SOURCE, _TARGET))
     # In user,item,from,to the last two are dates.
@@ -75,7 +82,7 @@ def choose_columns(names: Sequence[str] | None, width: int, chosen: str | None, 
 
 
 def weight_column(names: Sequence[str] | None, source: int, target: int) -> int:
-    named = [i for i, name in enumerate(names or ()) if _WEIGHT.fullmatch(plain(name))]
+    named = [i for i, name in enumerate(names or ()) if names_a_weight(name)]
     return named[0] if named else max(source, target) + 1
 
 

@@ -1,22 +1,25 @@
 """Reads the edge files of one input, whatever their format, as batches of checked ids and weights."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from pglite._arrays import Floats, string_buffers, to_numpy
 from pglite._core.edge_parser import EdgeChunk
 from pglite._core.text import Fault, is_number, read_reals
-from pglite.errors import quoted
-from pglite.loaders import arrow_files
+from pglite.config import InputOptions
+from pglite.loaders import arrow_files, doubts
 from pglite.loaders.batches import Batch, arrow_batch, parse_files, text_batch
 from pglite.loaders.chunks import TextFile
-from pglite.loaders.columns import are_strings, choose_columns, end_columns, is_index, weight_column
+from pglite.loaders.columns import are_strings, choose_columns, is_index
 from pglite.loaders.ids import Ids, IdSpace, ids_from_text
-from pglite.loaders.inputs import EdgeInput, InputFile
+from pglite.loaders.inputs import EdgeInput, InputFile, each_file
 from pglite.loaders.layout import Layout, delimiter_name, guess_layout
 from pglite.loaders.report import Findings, Reading, Refusal
 
@@ -48,29 +51,49 @@ class EdgeReader:
         self._options = source.options
         self._spaces = spaces
         self._findings = findings
+        self._header_lines: set[bytes] = set()
+        self._one_row_files: list[tuple[Reading, TextFile]] = []
 
     def read(self, n_threads: int) -> Iterator[Edges]:
-        for reading, parsed in parse_files(self._source, self._jobs, self._findings, n_threads):
-            yield parsed(reading)
+        # The second round starts only when the first has filled the list.
+        for files in (each_file(self._source, self._findings), self._one_row_files):
+            for reading, parsed in parse_files(files, self._jobs, self._findings, n_threads):
+                yield parsed(reading)
 
-    def _jobs(self, reading: Reading, file: InputFile | pa.Table) -> Iterator[Callable[[], Parsed]]:
-        return self._arrow_jobs(reading, file) if arrow_files.is_arrow(file) else self._text_jobs(reading, file)
-
-    def _text_jobs(self, reading: Reading, file: InputFile) -> Iterator[Callable[[], Parsed]]:
+    def _jobs(self, reading: Reading, file: InputFile | TextFile | pa.Table) -> Iterator[Callable[[], Parsed]]:
+        if isinstance(file, TextFile):
+            is_header = file.sample[0].text.removeprefix(BOM_UTF8) in self._header_lines
+            return self._text_jobs(reading, file, replace(self._options, header=True) if is_header else self._options)
+        if arrow_files.is_arrow(file):
+            return self._arrow_jobs(reading, file)
         reading.how = {"format": "text", "compression": file.compression, "encoding": self._options.encoding}
         text = TextFile(file, self._options)
+        if len(text.sample) == 1 and self._options.header is None and not re.search(rb"\b\d", text.sample[0].text):
+            self._one_row_files.append((reading, text))  # an empty part's header, if the other parts have it too
+            return iter(())
+        return self._text_jobs(reading, text, self._options)
+
+    def _text_jobs(self, reading: Reading, text: TextFile, options: InputOptions) -> Iterator[Callable[[], Parsed]]:
         if text.starts_with(b"%%MatrixMarket"):
             raise Refusal("format", "expected an edge list, found Matrix Market; remove its banner and size lines", 1)
-        if text.sample:
-            layout = guess_layout(text.sample, self._options)
-        else:  # nothing but comments and blank lines, which are still counted
-            layout = Layout(b",", None, False, None, 2, (0, 1, -1), 2, 2, [])
+        # Without a sample there are only comments and blank lines, which are still counted.
+        layout = (
+            guess_layout(text, options) if text.sample else Layout(b",", None, False, None, 2, (0, 1, -1), 2, 2, [])
+        )
         source, target, _ = layout.columns
         as_string = self._settle([(row[source], row[target]) for _, row in layout.rows])
+        if text.sample:
+            header_line = layout.header and layout.header.number
+            reading.how |= {"delimiter": delimiter_name(layout.delimiter), "header": header_line}
+            self._record(reading, doubts.text_columns(layout), as_string)
+            self._warn(reading, doubts.about_text(text, layout, self._source, any(as_string)))
         if layout.header:
             text.skip_through(layout.header, reading)
-        if text.sample:
-            self._describe_text(reading, layout, as_string)
+            self._header_lines.add(layout.header.text.removeprefix(BOM_UTF8))
+        elif options.header is None and not layout.names and all(as_string) and len(layout.rows) > 1:
+            number, row = layout.rows[0]
+            if not any(map(is_number, row)):
+                self.first_rows.append(FirstRow(reading.file, number, (row[source], row[target])))
         for chunk in text.chunks():
             yield partial(self._parse_text, chunk, layout, as_string)
 
@@ -84,26 +107,6 @@ class EdgeReader:
         count = f"at least {layout.min_fields}" if self._options.columns else layout.width
         shape = f"{count} fields (delimiter: {delimiter_name(layout.delimiter)})"
         return lambda reading: Edges(text_batch(chunk, shape, reading, self._findings), (source, target), weights)
-
-    def _describe_text(self, reading: Reading, layout: Layout, as_string: tuple[bool, bool]) -> None:
-        source, target, _ = layout.columns
-        reading.how |= {"delimiter": delimiter_name(layout.delimiter), "header": layout.header and layout.header.number}
-        numeric = [
-            bool(layout.rows) and all(is_number(row[column]) for _, row in layout.rows if row[column:] and row[column])
-            for column in range(layout.width)
-        ]
-        filled = [any(row[column:] and row[column] for _, row in layout.rows) for column in range(layout.width)]
-        line = layout.rows[0][0] if layout.rows else None
-        self._describe_columns(reading, line, layout.names, layout.columns, filled, numeric, as_string)
-        if layout.header and layout.header_is_doubtful:
-            message = f"took {quoted(layout.header.text)} for a header; confirm with --header, or pass --no-header"
-            self._findings.add("warning", "header-guess", reading.file, layout.header.number, message)
-        if layout.names and max(source, target) < len(layout.names):
-            self.headers.add((layout.names[source].encode(), layout.names[target].encode()))
-        elif self._options.header is None and all(as_string) and len(layout.rows) > 1:
-            number, row = layout.rows[0]
-            if not any(map(is_number, row)):
-                self.first_rows.append(FirstRow(reading.file, number, (row[source], row[target])))
 
     def _arrow_jobs(self, reading: Reading, file: InputFile | pa.Table) -> Iterator[Callable[[], Parsed]]:
         options = self._options
@@ -123,7 +126,7 @@ class EdgeReader:
                 if number == 0:
                     numeric = list(map(arrow_files.is_numeric, kinds))
                     filled = [not is_index(name) for name in names]
-                    self._describe_columns(reading, None, names, columns, filled, numeric, as_string)
+                    self._record(reading, doubts.Columns(names, columns, filled, numeric, None), as_string)
                 yield partial(self._parse_arrow, rows, as_string)
 
     def _settle_arrow(self, rows: pa.RecordBatch) -> tuple[bool, bool]:
@@ -143,6 +146,8 @@ class EdgeReader:
                     continue
             texts = arrow_files.as_text(column)
             ids, faults = ids_from_text(texts, is_string)
+            if is_string and pa.types.is_floating(column.type):  # NaN and rounded numbers are no names either
+                faults = ids_from_text(texts, False)[1]
             ends.append(ids)
             checks.append((faults, texts))
         weights = None
@@ -175,40 +180,21 @@ class EdgeReader:
             target.settle(guess[1])
         return bool(source.is_string), bool(target.is_string)
 
-    def _describe_columns(
-        self,
-        reading: Reading,
-        line: int | None,
-        names: Sequence[str] | None,
-        columns: tuple[int, int, int],
-        filled: Sequence[bool],
-        numeric: Sequence[bool],
-        as_string: tuple[bool, bool],
-    ) -> None:
-        """Record the choice of columns, and warn where it leaves out one that may matter."""
-
-        def label(column: int) -> str | int:
-            return names[column] if names and column < len(names) and names[column] else column + 1
-
-        roles = zip(("source", "target", "weight"), columns, strict=True)
-        unused = [column for column, has_values in enumerate(filled) if has_values and column not in columns]
+    def _record(self, reading: Reading, columns: doubts.Columns, as_string: tuple[bool, bool]) -> None:
+        roles = zip(("source", "target", "weight"), columns.chosen, strict=True)
         reading.how |= {
-            "columns": {role: label(column) for role, column in roles if column >= 0},
-            "unused_columns": list(map(label, unused)),
+            "columns": {role: columns.label(column) for role, column in roles if column >= 0},
+            "unused_columns": list(map(columns.label, columns.unused)),
             "ids": ["string" if is_string else "int" for is_string in as_string],
         }
-        if self._options.columns:
-            return
-        weight = weight_column(names, *columns[:2])
-        if weight in unused and numeric[weight]:
-            message = (
-                f"column {label(weight)!r} holds numbers and is not used; "
-                "pass --weighted if they are weights, or --columns to choose the ids"
-            )
-            self._findings.add("warning", "unused-weights", reading.file, line, message)
-        elif unused and unused[-1] > columns[0] and not (names and end_columns(names)[2]):
-            message = (
-                f"took columns {label(columns[0])!r} and {label(columns[1])!r} of {len(filled)} for the ids; "
-                "confirm or change that with --columns"
-            )
-            self._findings.add("warning", "column-guess", reading.file, line, message)
+        self._warn(reading, doubts.about_columns(columns, self._source))
+        source, target = (columns.name(column).encode() for column in columns.chosen[:2])
+        if source and target:
+            if (target, source) in self.headers and source != target:
+                message = "another file has these id columns in the other order; name them with --columns"
+                self._warn(reading, [("column-guess", columns.line, message)])
+            self.headers.add((source, target))
+
+    def _warn(self, reading: Reading, found: Iterable[doubts.Doubt]) -> None:
+        for code, line, message in found:
+            self._findings.add("warning", code, reading.file, line, message)

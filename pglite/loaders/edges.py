@@ -68,6 +68,12 @@ class EdgeList:
         if self._placed is not None and batch.good.any():
             placed = sharding.places(batch.reading.file, *(ids.take(kept) for ids in edges.ends))
             if placed is None:
+                if any((places == sharding.IN_TARGET_PART).any() for _, places in self._placed):
+                    message = (
+                        "the parts before look sharded by PGLBox, but this one has a line that belongs in another, "
+                        "so every line counts, second copies too"
+                    )
+                    self._findings.add("warning", "sharding-guess", batch.reading.file, None, message)
                 self._placed = None
             else:
                 self._placed.append((batch.reading, placed))
@@ -137,6 +143,9 @@ class EdgeList:
             EdgeBlock(edges.ends[copies.keep], None if edges.weights is None else edges.weights[copies.keep])
         ]
         self.n_edges = len(self._blocks[0].ends)
+        if copies.is_doubtful:
+            message = "took lines that stand twice for PGLBox's sharding copies; rename the parts if they are repeats"
+            self._findings.add("warning", "sharding-guess", self._source.name, None, message)
         if copies.n_unmatched:
             message = (
                 f"expected each edge of this sharded folder twice, found {copies.n_unmatched:,} only once; "

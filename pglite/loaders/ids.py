@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pglite._arrays import Keys, Rows, string_buffers, strings, to_arrow, to_numpy
 from pglite._core.index import MAX_ROWS, KeyIndex, StringIndex
-from pglite._core.text import Limit, read_ids
+from pglite._core.text import Limit, read_ids, read_integer_spans
 from pglite._machine import slices
 from pglite.errors import DataError
 from pglite.loaders.report import Refusal
@@ -25,6 +25,10 @@ class Ids(NamedTuple):
     def take(self, which: slice | NDArray[np.bool_] | NDArray[np.intp]) -> Self:
         spans = None if self.spans is None else np.ascontiguousarray(self.spans[which])
         return type(self)(np.ascontiguousarray(self.values[which]), self.text, spans)
+
+    def integers(self) -> Keys | None:
+        """Their values, unless some string is no integer."""
+        return self.values if self.text is None or self.spans is None else read_integer_spans(self.text, self.spans)
 
     def spelled(self, i: int) -> bytes:
         if self.text is None or self.spans is None:

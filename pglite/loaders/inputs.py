@@ -97,13 +97,17 @@ def each_file(source: Input, findings: Findings) -> Iterator[tuple[Reading, Inpu
 
 
 def unreadable(error: Exception) -> Refusal:
-    return Refusal("unreadable", f"cannot be read to its end: {getattr(error, 'strerror', None) or error}")
+    return Refusal("unreadable", f"cannot be read in full: {getattr(error, 'strerror', None) or error}")
 
 
 def _list(path: str) -> list[InputFile]:
     if is_uri(path):
         return _list_remote(path)
-    matches = [path] if os.path.lexists(path) else filter(_is_part, glob.glob(path, recursive=True))  # noqa: PTH207
+    matches = [path]
+    if not os.path.lexists(path):
+        written = set(Path(path).parts)
+        found = glob.glob(path, recursive=True)  # noqa: PTH207
+        matches = [match for match in found if all(map(_is_part, set(Path(match).parts) - written))]
     return [InputFile(name, name) for name in sorted({name for match in matches for name in _parts(match)})]
 
 
@@ -112,6 +116,8 @@ def _parts(path: str) -> Iterator[str]:
         yield path
         return
     for child in Path(path).iterdir():
+        if child.name in ("_delta_log", ".hoodie"):
+            raise ValueError("it is a Delta or Hudi table, whose folder holds deleted rows too; export it first")
         if _is_part(child.name):
             yield from _parts(str(child))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pglite._core.text import as_integer, is_number, split_line
 from pglite.config import DELIMITERS, InputOptions
-from pglite.loaders.chunks import SampleLine
+from pglite.loaders.chunks import SampleLine, TextFile
 from pglite.loaders.columns import choose_columns, end_columns, is_null, names_an_end
 from pglite.loaders.report import Refusal
 
@@ -15,6 +15,8 @@ Row = list[bytes]
 
 _MAX_TITLE_ROWS = 12
 _ANY_COUNT = 2**31 - 1
+_NETWORKX = re.compile(rb"[^\s,;]+ \S+ \{.*\}")  # an edge, then a dict of attributes
+_NUMBERED = re.compile(rb"\d+|(?<=[\W_])[a-z]$")
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,22 @@ class Layout:
     rows: list[tuple[int, Row]]  # the sample's well-formed data rows, with their line numbers
 
 
-def guess_layout(sample: Sequence[SampleLine], options: InputOptions) -> Layout:
-    delimiter = options.delimiter_byte or guess_delimiter(sample)
+def guess_layout(text: TextFile, options: InputOptions) -> Layout:
+    sample = text.sample
+    has_attributes = all(_NETWORKX.fullmatch(line.text) for line in sample)
+    delimiter = options.delimiter_byte or (b" " if has_attributes else guess_delimiter(sample))
     rows = [split_line(line.text, delimiter[0]) or [] for line in sample]
     width = max(2, _commonest([len(row) for row in rows]))
     place, doubtful = _find_header(rows, width, options)
+    commented = split_line(text.last_comment(), delimiter[0]) or []
     names = None
+    if (
+        options.header is not False
+        and len(commented) == width
+        and has_known_names(commented)
+        and (place is None or not _could_name_columns(rows[place]))
+    ):
+        place, doubtful, names = None, False, [name.decode() for name in commented]
     if place is None:
         least = min((_n_filled(row) for row in rows if len(row) == width), default=width)
     else:
@@ -49,7 +61,7 @@ def guess_layout(sample: Sequence[SampleLine], options: InputOptions) -> Layout:
         raise
     # Rows of other lengths are usually damage (an adjacency list, a lost line break), unless the user chose columns.
     needed = max(columns) + 1
-    min_fields, max_fields = (needed, _ANY_COUNT) if options.columns else (max(needed, least), width)
+    min_fields, max_fields = (needed, _ANY_COUNT) if options.columns or has_attributes else (max(needed, least), width)
     data = [
         (line.number, row)
         for line, row in zip(sample[first:], rows[first:], strict=True)
@@ -86,17 +98,17 @@ def _find_header(rows: list[Row], width: int, options: InputOptions) -> tuple[in
         below = rows[place + 1 :]
         if options.columns and wanted and {field.lower() for field in row}.issuperset(wanted):
             return place, False
-        if row[:3] == [b"", b"0", b"1"]:  # pandas, when the columns have no names
+        if row[:3] in ([b"", b"0", b"1"], [b"", b"V1", b"V2"]):  # pandas and R, when the columns have no names
             return place, False
         if _could_name_columns(row):
-            known = _has_known_names(row) and not (below and _has_known_names(below[0]))
+            known = has_known_names(row) and not (below and has_known_names(below[0]))
             above_numbers = _is_above_numbers(row, below)
             if known and (above_numbers or not after_full_row) and not _recurs(row, below):
                 return place, False
             if above_numbers and len(row) == width and not after_full_row:
                 # A first data row of names is possible too, but not if letters head columns of numbers.
                 return place, options.header is None and not all(len(name) < 2 for name in row[:2])
-        if len(row) > 1 and all(map(is_number, row[:2])):
+        if _looks_like_data(row, rows[-1]):
             break
         if options.header and not after_full_row and len(row) == width and _n_filled(row) > 1:
             return place, False
@@ -104,12 +116,18 @@ def _find_header(rows: list[Row], width: int, options: InputOptions) -> tuple[in
     return (0 if options.header else None), False
 
 
+def _looks_like_data(row: Row, last: Row) -> bool:
+    """Such a row is never skipped as a title."""
+    numbers = list(map(is_number, row))
+    return numbers[:2] == [True, True] or (any(numbers) and numbers == list(map(is_number, last)))
+
+
 def _could_name_columns(row: Row) -> bool:
     names = [field for field in row if field]
     return len(names) > 1 and not any(is_number(name) or is_null(name) for name in names)
 
 
-def _has_known_names(row: Row) -> bool:
+def has_known_names(row: Row) -> bool:
     names = [field.decode() for field in row]
     return len(names) > 1 and (end_columns(names)[2] or sum(map(names_an_end, names)) > 2)
 
@@ -126,9 +144,9 @@ def _is_above_numbers(row: Row, below: list[Row]) -> bool:
 
 
 def _recurs(row: Row, below: list[Row]) -> bool:
-    """Whether names such as node_1 turn up again as ids, perhaps with another number."""
-    stems = {re.sub(rb"\d+", b"0", name) for name in row[:2] if re.search(rb"\d", name)}
-    return any(re.sub(rb"\d+", b"0", field) in stems for other in below if other != row for field in other[:2])
+    """Whether names such as node_1 turn up again as ids, perhaps with another number or letter."""
+    stems = {_NUMBERED.sub(b"0", name) for name in row[:2] if _NUMBERED.search(name)}
+    return any(_NUMBERED.sub(b"0", field) in stems for other in below if other != row for field in other[:2])
 
 
 def _n_filled(row: Row) -> int:

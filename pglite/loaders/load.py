@@ -1,5 +1,7 @@
 """Inputs to a graph. Training and validation both come through here, so they always agree."""
 
+import os
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +37,9 @@ def load(inputs: Inputs, options: InputOptions) -> Loaded:
     for node_input in inputs.nodes:
         nodes.read(node_input, n_threads)
     types.declare()
+    if len(types.spaces) > max(2, sum(map(len, types.spaces.values())) * 2 // 3):
+        message = "nearly every node has a type of its own; if this is a table with a header, pass --node-id-column"
+        findings.add("warning", "header-guess", inputs.nodes[0].name, None, message)
     # Against a node file that could not be read, every edge would be reported too.
     has_node_file = any(map(len, types.spaces.values())) and not any(each.refused for each in findings.readings)
     if inputs.nodes and not has_node_file and not findings.failed:
@@ -47,6 +52,7 @@ def load(inputs: Inputs, options: InputOptions) -> Loaded:
         if not edge_list.n_edges and findings.n_errors == n_errors:
             findings.add("error", "no-edges", source.name, None, "expected at least one edge, found none")
 
+    _check_repeats(findings)
     n_missing = types.n_undeclared() if has_node_file else 0
     node_types = types.number(declared_only=has_node_file and options.missing_nodes != "create")
     if options.id_type == "auto":
@@ -68,3 +74,10 @@ def _check_strings(node_type: NodeType, file: str, findings: Findings) -> None:
                 f"are integers; check {quoted(node_type.ids[not_integers[0]].as_py())}, or pass --id-type string"
             )
             findings.add("warning", "ids-as-strings", file, None, message)
+
+
+def _check_repeats(findings: Findings) -> None:
+    uses = Counter((os.path.normpath(each.file), str(each.how.get("columns"))) for each in findings.readings)
+    for (file, _), count in uses.items():
+        if count > 1 and file != "<table>":
+            findings.add("warning", "repeated-file", file, None, f"it is read {count} times, and counts each time")

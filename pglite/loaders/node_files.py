@@ -20,13 +20,14 @@ from pglite.loaders.batches import Batch, arrow_batch, parse_files, text_batch
 from pglite.loaders.cells import as_lists
 from pglite.loaders.chunks import SampleLine, TextFile
 from pglite.loaders.columns import is_index, plain
-from pglite.loaders.inputs import InputFile, NodeInput
+from pglite.loaders.inputs import InputFile, NodeInput, each_file
 from pglite.loaders.layout import delimiter_name, guess_delimiter
 from pglite.loaders.report import Findings, Reading, Refusal
 
 MAX_SLOTS = 10_000
 
 _ID_NAMES = ("id", "nodeid", "node", "nid")
+_ID_LIKE = re.compile(r"[\W_](id|Id|ID)$|[a-z](Id|ID)$")
 _TYPE_NAMES = ("type", "nodetype", "ntype")
 
 
@@ -60,7 +61,9 @@ class NodeReader:
         self._findings = findings
 
     def read(self, n_threads: int) -> Iterator[Nodes]:
-        for reading, parsed in parse_files(self._source, self._jobs, self._findings, n_threads):
+        for reading, parsed in parse_files(
+            each_file(self._source, self._findings), self._jobs, self._findings, n_threads
+        ):
             yield parsed(reading)
 
     def _jobs(self, reading: Reading, file: InputFile | pa.Table) -> Iterator[Callable[[], Parsed]]:
@@ -71,8 +74,10 @@ class NodeReader:
         text = TextFile(file, options)
         reading.how = {"format": "node lines", "compression": file.compression, "encoding": options.encoding}
         delimiter = options.delimiter_byte or _table_delimiter(text.sample)
-        header = _find_header(text.sample, delimiter, is_table=options.delimiter is not None or bool(self._source.type))
-        if header is None:
+        if text.sample and all(as_integer(line.text.strip()) is not None for line in text.sample):  # just ids
+            reading.how["format"] = "text"
+            parse = partial(self._parse_text, b"\t", 1, _Columns(None, 0, {}))
+        elif (header := _find_header(text.sample, delimiter, self._source)) is None:
             columns = _Columns(0, 1, {name: 2 + place for place, name in enumerate(self._features)})
             parse = partial(self._parse_text, b"\0", 2 + len(self._features), columns)
         else:
@@ -101,6 +106,12 @@ class NodeReader:
     def _arrow_jobs(self, reading: Reading, file: InputFile | pa.Table) -> Iterator[Callable[[], Parsed]]:
         with arrow_files.open_arrow(file) as table:
             reading.how = {"format": table.format}
+            index = arrow_files.lost_index(table.schema)
+            if index and not self._source.options.node_id_column and not {*_ID_NAMES} & {*table.schema.names}:
+                message = (
+                    f"expected an id column, found only the pandas index {quoted(index)}; save after reset_index()"
+                )
+                raise Refusal("columns", message)
             columns = self._choose(reading, table.schema.names, None)
             arrow_files.require_scalar(table.schema.field(columns.id))
             for rows in table.batches(range(len(table.schema))):
@@ -128,10 +139,18 @@ class NodeReader:
         others = [place for place in usable if place != type_column]
         if not others:
             raise Refusal("columns", "expected a header that names an id column, found none", line)
-        id_column = next((simple[name] for name in _ID_NAMES if name in simple), others[0])
-        if not plain(names[id_column]).endswith(_ID_NAMES):
-            message = f"took the first row for a header and {quoted(names[id_column])} for the ids; name that column id"
-            self._findings.add("warning", "column-guess", reading.file, line, message)
+        id_column = next((simple[name] for name in _ID_NAMES if name in simple), None)
+        if (chosen := self._source.options.node_id_column) is not None:
+            if chosen not in names:
+                found = ", ".join(map(quoted, names[:20]))
+                raise Refusal("columns", f"expected a column {quoted(chosen)} (--node-id-column), found {found}", line)
+            id_column = names.index(chosen)
+        elif id_column is None:
+            likely = [place for place in others if _ID_LIKE.search(names[place])]
+            id_column = (likely or others)[0]
+            if likely != others[:1]:
+                message = f"took the column {quoted(names[id_column])} for the ids; name it with --node-id-column"
+                self._findings.add("warning", "column-guess", reading.file, line, message)
         roles = {"type": type_column, "id": id_column}
         reading.how["columns"] = {role: names[place] for role, place in roles.items() if place is not None}
         reading.how["unused_columns"] = [name or place + 1 for place, name in enumerate(names) if place not in usable]
@@ -143,17 +162,30 @@ def _table_delimiter(sample: Sequence[SampleLine]) -> bytes:
     return b"\t" if delimiter == b" " else delimiter  # spaces are part of a table's values
 
 
-def _find_header(sample: Sequence[SampleLine], delimiter: bytes, *, is_table: bool) -> SampleLine | None:
+def _find_header(sample: Sequence[SampleLine], delimiter: bytes, source: NodeInput) -> SampleLine | None:
     """A table's header, or None for PGLBox's lines."""
+    if not sample:
+        return None
+    chosen = source.options.node_id_column
+    is_table = source.options.delimiter is not None or source.type is not None or chosen is not None
     rows = [[field for field in split_line(line.text, delimiter[0]) or [] if field] for line in sample]
-    for line, row in zip(sample[:12], rows, strict=False):
+    fullest = max(map(len, rows))
+    for place, (line, row) in enumerate(zip(sample[:12], rows, strict=False)):
         if any(as_integer(field) is not None for field in row):
             break
-        if any(plain(field.decode()) in _ID_NAMES for field in row) and (is_table or not _is_node_line(line, True)):
+        names = [field.decode() for field in row]
+        if any(name == chosen or plain(name) in _ID_NAMES or _ID_LIKE.search(name) for name in names) and (
+            is_table or not _is_node_line(line, True)
+        ):
             return line
-    if not sample or (not is_table and 2 * sum(_is_node_line(line, False) for line in sample) > len(sample)):
-        return None
-    if not is_table and _is_node_line(sample[0], False):
+        if len(row) == fullest:  # what stands above a header is shorter than it
+            below = [other[0] for other in rows[place + 1 :] if other]
+            if below and all(as_integer(field) is not None for field in below):  # no type is a number
+                return line
+            break
+    if not is_table and (
+        _is_node_line(sample[0], False) or 2 * sum(_is_node_line(line, False) for line in sample) > len(sample)
+    ):
         return None
     if any(as_integer(field) is not None for field in rows[0]):
         expected = "lines of type, id and slots, or a table with a header"
@@ -166,8 +198,9 @@ def _is_node_line(line: SampleLine, names_id: bool) -> bool:
     match = re.fullmatch(rb"\s*([^\s,;]+)(?:\t+([^\t]+?)|[ ]+([^\s,;]+))((?:\s+[^\s:]+:\S*)*)\s*", line.text)
     if not match:
         return bool(re.match(rb"\s*[^\s,;\d][^\s,;]*\s+\d+(\s|$)", line.text))  # with a broken slot
-    first, second = plain(match[1].decode()), plain((match[2] or match[3]).decode())
-    return not (names_id and not match[4] and (second in _ID_NAMES or (first in _ID_NAMES and first != "node")))
+    first, second = match[1].decode(), (match[2] or match[3]).decode()
+    is_header = _ID_LIKE.search(first) or plain(second) in _ID_NAMES or plain(first) in set(_ID_NAMES) - {"node"}
+    return not (names_id and not match[4] and is_header)
 
 
 def _group_slots(chunk: NodeChunk) -> Iterator[SlotValues]:

@@ -21,17 +21,18 @@ IN_SOURCE_PART, IN_TARGET_PART, IN_BOTH, SELF_LOOP = range(4)
 class Copies(NamedTuple):
     keep: NDArray[np.bool_]
     n_unmatched: int  # lines whose twin is missing
+    is_doubtful: bool  # no line has its twin in another part, so the twins could be true repeats
 
 
-def places(file: str, sources: Ids, targets: Ids) -> NDArray[np.uint8] | None:
+def places(file: str, source_ids: Ids, target_ids: Ids) -> NDArray[np.uint8] | None:
     """Why each line would lie in this file, or None if some line rules out that the folder is sharded."""
     name = re.fullmatch(r"part-([0-9]{1,9})(\.\w+)*", PurePath(file).name)
-    if not name or sources.spans is not None or targets.spans is not None:
+    if not name or (sources := source_ids.integers()) is None or (targets := target_ids.integers()) is None:
         return None
-    in_source, in_target = (ids.values % np.uint64(N_PARTS) == int(name[1]) for ids in (sources, targets))
+    in_source, in_target = (ids % np.uint64(N_PARTS) == int(name[1]) for ids in (sources, targets))
     if not (in_source | in_target).all():
         return None
-    conditions = [sources.values == targets.values, in_source & in_target, in_source]
+    conditions = [sources == targets, in_source & in_target, in_source]
     return np.select(conditions, [SELF_LOOP, IN_BOTH, IN_SOURCE_PART], IN_TARGET_PART).astype(np.uint8)
 
 
@@ -49,7 +50,8 @@ def find_copies(edges: EdgeBlock, placed: NDArray[np.uint8]) -> Copies | None:
         np.add.reduceat(placed == place, starts, dtype=np.int64) for place in range(4)
     )
 
-    if by_source.any() or by_target.any():
+    crosses_parts = bool(by_source.any() or by_target.any())
+    if crosses_parts:
         has_copies = bool(np.minimum(by_source, by_target).any())
     else:
         has_copies = bool(by_both.any()) and not (by_both % 2).any()
@@ -59,4 +61,4 @@ def find_copies(edges: EdgeBlock, placed: NDArray[np.uint8]) -> Copies | None:
     sizes = np.diff(np.r_[starts, len(pairs)])
     keep = np.empty(len(pairs), np.bool_)
     keep[order] = np.arange(len(pairs)) < np.repeat(starts + n_kept, sizes)
-    return Copies(keep, int(np.abs(by_source - by_target).sum() + (by_both % 2).sum()))
+    return Copies(keep, int(np.abs(by_source - by_target).sum() + (by_both % 2).sum()), not crosses_parts)

@@ -1,7 +1,7 @@
 """SOURCE and the given options, resolved to inputs and a full set of options. Flags override a config file."""
 
+import glob
 import os
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from pglite.paddle import pglbox
 
 Source: TypeAlias = str | os.PathLike[str] | Any  # or anything that pyarrow.table takes
 
-_NEED_NODES = ("missing_nodes", "float_features", "max_slot_values")
+_NEED_NODES = ("node_id_column", "missing_nodes", "float_features", "max_slot_values")
 _MAX_CONFIG_BYTES = 1 << 20
 
 
@@ -29,6 +29,7 @@ class _Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
 
 class _NodeEntry(_Entry, frozen=True):
     type: str | None = None
+    node_id_column: str | None = None
 
 
 class _EdgeEntry(_Entry, frozen=True):
@@ -86,7 +87,10 @@ def _data(name: str, source: Source) -> str | pa.Table:
 def _from_config(path: Path, flags: dict[str, Any]) -> tuple[Inputs, TrainOptions]:
     def locate(*steps: str) -> str:
         remote = [place for place, step in enumerate(steps) if is_uri(step)]
-        return "/".join(steps[remote[-1] :]) if remote else str(path.parent.joinpath(*steps))
+        if remote:
+            return "/".join(steps[remote[-1] :])
+        exact = path.parent.joinpath(*steps)
+        return str(exact if os.path.lexists(exact) else Path(glob.escape(str(path.parent)), *steps))
 
     config = _read_yaml(path)
     if pglbox.is_pglbox(config):
@@ -110,9 +114,6 @@ def _from_config(path: Path, flags: dict[str, Any]) -> tuple[Inputs, TrainOption
         )
     if not inputs.edges:
         raise ConfigError("expected at least one edge file, found none")
-    for (name, _), count in Counter((each.name, each.options.columns) for each in inputs.edges).items():
-        if count > 1:
-            raise ConfigError(f"expected each edge file once, found {quoted(name)} {count} times")
     return inputs, options
 
 
@@ -142,6 +143,7 @@ def _read_yaml(path: Path) -> dict[str, Any]:
                 seen.add(str(key.value))
             return super().construct_mapping(node, deep)
 
+    Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)  # 2026-01-05 is a folder's name
     try:
         if path.stat().st_size > _MAX_CONFIG_BYTES:
             raise ConfigError(f"expected a config of at most {_MAX_CONFIG_BYTES:,} bytes")
@@ -149,7 +151,9 @@ def _read_yaml(path: Path) -> dict[str, Any]:
             config = yaml.load(file, Loader)
     except OSError as error:
         raise ConfigError(error.strerror) from None
-    except (yaml.YAMLError, RecursionError) as error:
+    except ConfigError:
+        raise
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ConfigError(f"not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(config, dict):
         raise ConfigError(f"expected a mapping with the key edges, found {type(config).__name__}")

@@ -38,7 +38,6 @@ cdef class EdgeChunk(Chunk):
     cdef int[3] columns  # source, target, weight or -1
     cdef Py_ssize_t min_fields, max_fields
     cdef bint[2] as_string
-    cdef bint string_ids
     cdef uint64_t[:, ::1] end_view
     cdef int32_t[:, :, ::1] span_view
     cdef float[::1] weight_view
@@ -49,9 +48,8 @@ cdef class EdgeChunk(Chunk):
         self.delimiter, self.min_fields, self.max_fields = delimiter, min_fields, max_fields
         self.columns = columns
         self.as_string = as_string
-        self.string_ids = any(as_string)
         self.end_view = self.ends = np.empty((2, room), np.uint64)
-        self.span_view = self.spans = np.empty((2, room * self.string_ids, 2), np.int32)
+        self.span_view = self.spans = np.empty((2, room * any(as_string), 2), np.int32)
         self.weight_view = self.weights = np.empty(room * (self.columns[2] >= 0), np.float32)
         with nogil:
             self.parse(&view[0], view.shape[0])
@@ -62,8 +60,9 @@ cdef class EdgeChunk(Chunk):
 
     cdef void parse(self, uint8_t *text, Py_ssize_t size) noexcept nogil:
         cdef Py_ssize_t at = 0, end
+        cdef bint any_string = self.as_string[0] or self.as_string[1]
         cdef bint only_integers = (
-            not self.string_ids and self.columns[0] == 0 and self.columns[1] == 1 and self.columns[2] < 0
+            not any_string and self.columns[0] == 0 and self.columns[1] == 1 and self.columns[2] < 0
             and self.min_fields == 2
         )
         cdef Field culprit
@@ -157,7 +156,7 @@ cdef class EdgeChunk(Chunk):
         at = skip_bom(text, at, end)
         fault = self.split(text, at, end, fields, &n_filled)
         if is_comment(text, at, end):
-            self.add_comment(self.string_ids and fault == FINE and self.has_ids(text, fields))
+            self.add_comment(fault == FINE and self.has_ids(text, fields))
             return FINE
         if n_filled == 0 and fault != BAD_QUOTE:
             self.n_blank += 1

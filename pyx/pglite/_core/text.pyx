@@ -1,7 +1,7 @@
 """Lines, fields and numbers: the grammar that the parsers and the layout guesser share."""
 
 from libc.math cimport NAN, pow
-from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
+from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr
 
 from pglite._core.index cimport hash_bytes
@@ -204,6 +204,17 @@ def read_ids(const int64_t[::1] offsets, const uint8_t[::1] text, bint as_string
             if as_string and length:
                 values[i] = hash_bytes(&text[offsets[i]], length)
     return value_array, fault_array
+
+
+def read_integer_spans(const uint8_t[::1] text, const int32_t[:, ::1] spans):
+    """The integers at `spans` (start, length), or None unless all are integers."""
+    result = np.empty(spans.shape[0], np.uint64)
+    cdef uint64_t[::1] values = result
+    cdef Py_ssize_t i
+    for i in range(spans.shape[0]):
+        if not read_integer(&text[spans[i, 0]], spans[i, 1], &values[i]):
+            return None
+    return result
 
 
 def read_reals(const int64_t[::1] offsets, const uint8_t[::1] text):
