@@ -4,6 +4,7 @@ import ctypes
 import errno
 import fcntl
 import io
+import json
 import os
 import shutil
 import zlib
@@ -65,7 +66,8 @@ def real(path: Path) -> Path:
 
 def write_json(path: Path, content: object) -> Stamp:
     with StampedFile(path) as file:
-        file.write(msgspec.json.format(msgspec.json.encode(content)) + b"\n")
+        # The standard encoder, because it can escape a file name that is not UTF-8.
+        file.write(json.dumps(msgspec.to_builtins(content), indent=2).encode() + b"\n")
     return file.stamp
 
 

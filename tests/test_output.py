@@ -1,7 +1,9 @@
 """The output folder is whole or absent, and never costs the user a file."""
 
 import json
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -48,6 +50,13 @@ def test_a_users_own_folder_or_file_is_never_replaced(write, output):
     with pytest.raises(pglite.ConfigError):
         train(output, overwrite=True)
     assert snapshot_of(Path()) == {Path("mine/model.txt"): b"precious"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_file_name_that_is_not_utf8_reaches_the_report(write):
+    name = write("1 2", os.fsdecode(b"caf\xe9.tsv"))
+    pglite.train(name, OUT, **QUICK)
+    assert json.loads((OUT / store.REPORT).read_text())["input"]["files"][0]["file"] == name
 
 
 def test_an_empty_folder_a_new_path_and_a_link_all_work():

@@ -82,6 +82,11 @@ def test_the_list_of_bad_rows_never_replaces_another_file(write):
     assert Path("edges.txt").read_text() == BAD
 
 
+def test_the_list_of_bad_rows_never_replaces_an_output(write):
+    with pytest.raises(pglite.ConfigError, match="part of a model"):
+        pglite.train(write(BAD), "out", max_bad_rows=3, bad_rows="out/report.json")
+
+
 def test_strict_training_refuses_what_strict_validation_does(write):
     assert not pglite.validate(write("1 2 3\n"), strict=True).ok
     with pytest.raises(pglite.DataError, match="unused-weights"):

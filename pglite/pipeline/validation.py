@@ -15,7 +15,7 @@ from pglite.graph.graph import Graph
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.load import Loaded, load
 from pglite.loaders.report import BadRow, Report, problem_lines
-from pglite.model.store import BAD_ROWS
+from pglite.model.store import BAD_ROWS, EMBEDDINGS, MODEL, REPORT
 from pglite.pipeline import budget
 from pglite.pipeline.progress import log
 from pglite.pipeline.sources import Source, resolve
@@ -93,6 +93,8 @@ def save_bad_rows(loaded: Loaded, path: Path) -> None:
 def _check_replaceable(path: Path, folder: Path) -> None:
     if path.is_dir():
         raise ConfigError(f"--bad-rows: expected a file, found the folder {printable(path)}")
+    if any(real(path).is_relative_to(real(folder / name)) for name in (EMBEDDINGS, MODEL, REPORT)):
+        raise ConfigError(f"--bad-rows: {printable(path)} is part of a model; name another file")
     if not path.parent.is_dir() and real(path.parent) != real(folder):
         raise ConfigError(f"--bad-rows: the folder {printable(path.parent)} does not exist")
     if path.is_file():
