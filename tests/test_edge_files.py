@@ -102,6 +102,7 @@ def test_guesses_are_right_or_warn_and_options_override_them(write, text, option
         ("#DIV/0!,3\n1,2\n", {}, ("bad-id", 1), "a null"),
         ("1,1\xa0033\n", {}, ("bad-id", 1), "xa0"),
         ("target,weight\na,1\n", {"weighted": True}, ("columns", 1), "weights"),
+        ("1,040\t1,041\n", {}, ("bad-id", 1), "'1,040'"),
         ("NULL\t1\n2\t3\n", {}, ("bad-id", 1), "a null"),
         ("NaN,NaN\n2,3\n", {}, ("bad-id", 1), "a null"),
         ("1.2E+18,1.3E+18\n", {}, ("bad-id", 1), "lost digits"),

@@ -21,6 +21,7 @@ _ROW_NUMBER = re.compile(r"index|id|edgeid")
 _NULLS = {b"", b"na", b"n/a", b"#n/a", b"<na>", b"nan", b"-nan", b"null", b"none", b"nil", b"\\n", b"inf", b"-inf"}
 _ERROR_CELL = re.compile(rb"#[A-Z/0]{3,}[!?]")
 _NEARLY_DIGITS = re.compile(r"\d[\d.,'\s]*\D?")  # 12a, 1 033, full-width digits
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,\s]\d{3})+")  # not by points, which would take in IP addresses
 _SIGNED_OR_PADDED = re.compile(rb"[+-]\d+|0\d+")
 _ROUNDED = re.compile(rb"\d([.,]\d+)?[eE]\+\d+|\d{16,}\.0+")
 
@@ -93,7 +94,7 @@ def are_strings(rows: Iterable[Sequence[bytes]]) -> list[bool] | None:
     """
     for ids in rows:
         if not all(map(is_null, ids)):
-            integers = [as_integer(value) is not None or is_rounded(value) for value in ids]
+            integers = [_is_meant_as_integer(value) for value in ids]
             return [
                 not integer and not (any(integers) and (is_null(value) or _is_malformed(value)))
                 for value, integer in zip(ids, integers, strict=True)
@@ -105,6 +106,10 @@ def are_node_strings(ids: Sequence[bytes]) -> bool:
     """The same for a node file, where the next id stands in for the one beside the first."""
     guess = are_strings([*pairwise(ids), ids[-1:]])
     return guess is None or guess[0]
+
+
+def _is_meant_as_integer(value: bytes) -> bool:
+    return as_integer(value) is not None or is_rounded(value) or bool(_GROUPED.fullmatch(value.decode()))
 
 
 def _is_malformed(value: bytes) -> bool:
