@@ -21,6 +21,9 @@ class EdgeBlock(NamedTuple):
     ends: Rows  # [n_edges, 2]
     weights: Floats | None
 
+    def take(self, which: slice | NDArray[np.bool_]) -> "EdgeBlock":
+        return EdgeBlock(self.ends[which], None if self.weights is None else self.weights[which])
+
 
 @dataclass(frozen=True)
 class Adjacency:

@@ -37,7 +37,7 @@ class EdgeList:
         for edges in reader.read(n_threads):
             self._add(edges)
         if self._blocks:
-            self._blocks[-1] = _first(self._blocks[-1], (self.n_edges - 1) % _BLOCK_EDGES + 1)
+            self._blocks[-1] = self._blocks[-1].take(slice((self.n_edges - 1) % _BLOCK_EDGES + 1))
         if self._placed and self.n_edges:
             self._drop_copies(self._placed)
         if all(space.is_string for space in self._spaces):
@@ -77,7 +77,7 @@ class EdgeList:
                 self._placed = None
             else:
                 self._placed.append((batch.reading, placed))
-        self._append(ends[kept], None if edges.weights is None else edges.weights[kept])
+        self._append(*EdgeBlock(ends, edges.weights).take(kept))
 
     def _check_declared(self, edges: Edges, ends: Rows) -> None:
         batch, policy = edges.batch, self._options.missing_nodes
@@ -139,9 +139,7 @@ class EdgeList:
             reading.skipped["sharding copy"] += n_copies
             reading.n_rows -= n_copies
             start += len(places)
-        self._blocks = [
-            EdgeBlock(edges.ends[copies.keep], None if edges.weights is None else edges.weights[copies.keep])
-        ]
+        self._blocks = [edges.take(copies.keep)]
         self.n_edges = len(self._blocks[0].ends)
         if copies.is_doubtful:
             message = "took lines that stand twice for PGLBox's sharding copies; rename the parts if they are repeats"
@@ -185,10 +183,6 @@ class EdgeList:
                 counts[space] += np.bincount(block.ends[:, side], minlength=len(space) + 1)
         for pair in pairs:
             yield sum(int(counts[space][space.find(name)]) for space, name in zip(self._spaces, pair, strict=True))
-
-
-def _first(block: EdgeBlock, n_edges: int) -> EdgeBlock:
-    return EdgeBlock(block.ends[:n_edges], None if block.weights is None else block.weights[:n_edges])
 
 
 def _require_memory(n_bytes: int, n_edges: int) -> None:

@@ -28,11 +28,8 @@ class Loaded:
 
 
 def load(inputs: Inputs, options: InputOptions) -> Loaded:
-    n_threads, findings, types = (
-        thread_count(options.threads),
-        Findings(options.max_bad_rows),
-        NodeTypes(options.id_type),
-    )
+    n_threads = thread_count(options.threads)
+    findings, types = Findings(options.max_bad_rows), NodeTypes(options.id_type)
     nodes = NodeList(options, types, findings)
     for node_input in inputs.nodes:
         nodes.read(node_input, n_threads)

@@ -1,6 +1,6 @@
 """Raw rows to exported vectors: compose, transform, smooth. Each step works in place on one matrix."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -42,27 +42,29 @@ def compose(
 
     `consume` uses the tables up, so that there are never three copies of the rows.
     """
-
-    def sums(node_type: NodeType) -> Iterator[tuple[slice, Keys, Floats]]:
-        keys = node_type.keys()
-        for part in _parts(len(keys), dim):
-            with np.errstate(all="ignore"):
-                rows = reduce(np.add, (table.get(keys[part])[0] for table in tables[node_type.name].values()))
-            if not np.abs(rows).max() < _LARGEST_VALUE:  # the loss is only sampled, so it can miss a late blow-up
-                raise FloatingPointError
-            yield part, keys[part], rows
-
-    for node_type in node_types if consume else ():
-        for _, keys, rows in sums(node_type):
-            tables[node_type.name]["center"].set(keys, rows)
-        del tables[node_type.name]["context"]
+    if consume:
+        for node_type in node_types:
+            own = tables[node_type.name]
+            for _, keys, rows in _summed_rows(own.values(), node_type.keys(), dim):
+                own["center"].set(keys, rows)
+            del own["context"]  # from here the centre table alone is the sum
     vectors = np.empty((node_types[-1].nodes.stop, dim), np.float32)
     for node_type in node_types:
-        for part, _, rows in sums(node_type):
+        for part, _, rows in _summed_rows(tables[node_type.name].values(), node_type.keys(), dim):
             vectors[node_type.nodes][part] = rows
     if consume:
-        tables.clear()
+        for own in tables.values():
+            own.clear()
     return vectors
+
+
+def _summed_rows(tables: Collection[SparseTable], keys: Keys, dim: int) -> Iterator[tuple[slice, Keys, Floats]]:
+    for part in _parts(len(keys), dim):
+        with np.errstate(all="ignore"):
+            rows = reduce(np.add, (table.get(keys[part])[0] for table in tables))
+        if not np.abs(rows).max() < _LARGEST_VALUE:  # the loss is only sampled, so it can miss a late blow-up
+            raise FloatingPointError
+        yield part, keys[part], rows
 
 
 def fill_unvisited(vectors: Floats, visited: NDArray[np.bool_], adjacency: Adjacency) -> NDArray[np.uint8]:
