@@ -7,6 +7,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 DEBUG = os.environ.get("PGLITE_DEBUG") == "1"  # symbols and bounds checks
+VECTORIZE = ["-fopenmp-simd", "-fno-math-errno"]  # marked sums, and square roots. Neither needs a runtime.
 
 sources = sorted(Path("pyx/pglite/_core").glob("*.pyx"))
 if not sources:  # otherwise the wheel would build, with no compiled code in it
@@ -18,7 +19,7 @@ extensions = [
         [str(source)],
         include_dirs=["pyx/include"],
         depends=sorted(str(header) for header in Path("pyx/include").glob("*.h")),
-        extra_compile_args=["-O1", "-g"] if DEBUG else ["-O3", "-g0"],
+        extra_compile_args=[*VECTORIZE, *(["-O1", "-g"] if DEBUG else ["-O3", "-g0"])],
     )
     for source in sources
 ]

@@ -1,4 +1,4 @@
-"""Graph files in, node embeddings out. The names in __all__ are the public interface; every submodule is private."""
+"""Graph files in, node embeddings out. The names in __all__ are the public interface; other submodules are private."""
 
 import importlib.util
 import logging
@@ -9,10 +9,12 @@ if importlib.util.find_spec("pglite._core.index") is None:
         "installed copy: run Python from another folder, or build it in place with `pip install -e .`"
     )
 
+from pglite import lod, paddle
 from pglite._core.row_buffer import RowBuffer
 from pglite.errors import ConfigError, DataError, PgliteError
 from pglite.graph.graph import Graph
 from pglite.loaders.report import Problem, Report
+from pglite.lod import LoDTensor
 from pglite.model.model import Model, load
 from pglite.pipeline.run import train
 from pglite.pipeline.validation import load_graph, validate
@@ -23,6 +25,7 @@ __all__ = [
     "ConfigError",
     "DataError",
     "Graph",
+    "LoDTensor",
     "Model",
     "PgliteError",
     "Problem",
@@ -31,6 +34,8 @@ __all__ = [
     "SparseTable",
     "load",
     "load_graph",
+    "lod",
+    "paddle",
     "train",
     "validate",
 ]

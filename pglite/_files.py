@@ -7,12 +7,13 @@ import io
 import json
 import os
 import shutil
+import uuid
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 
@@ -71,6 +72,11 @@ def write_json(path: Path, content: object) -> Stamp:
     return file.stamp
 
 
+def write_manifest(path: Path, manifest: Versioned) -> Stamp:
+    content = msgspec.to_builtins(manifest)
+    return write_json(path, content | {"crc32": _checksum(content)})
+
+
 def read_manifest(path: Path, kind: type[M], name: str, version: int) -> M:
     try:
         text = path.read_bytes()
@@ -81,11 +87,18 @@ def read_manifest(path: Path, kind: type[M], name: str, version: int) -> M:
             raise DataError(
                 f"{printable(path)}: this pglite reads format version {version}, found {head.version}; upgrade pglite"
             )
-        return msgspec.json.decode(text, type=kind)
+        content = json.loads(text)
+        if content.pop("crc32", None) != _checksum(content):
+            raise DataError(f"{printable(path)}: the manifest is damaged: it does not match its own checksum")
+        return msgspec.convert(content, kind)
     except OSError as error:
         raise DataError(f"{printable(path)}: expected the manifest of a {name}: {error.strerror}") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise DataError(f"{printable(path)}: the manifest is damaged: {printable(error)}") from None
+
+
+def _checksum(content: object) -> int:
+    return zlib.crc32(json.dumps(content, sort_keys=True).encode())
 
 
 def check_size(path: Path, stamp: Stamp) -> None:
@@ -95,15 +108,40 @@ def check_size(path: Path, stamp: Stamp) -> None:
         raise DataError(f"{printable(path)}: cut or altered: expected {stamp.size:,} bytes, found {found:,}")
 
 
-def check_content(path: Path, stamp: Stamp) -> Path:
+@contextmanager
+def open_checked(path: Path, stamp: Stamp) -> Iterator[BinaryIO]:
+    """The very file that was checked, even if another has taken its name since."""
     check_size(path, stamp)
     found = 0
     with path.open("rb") as file:
         while block := file.read(1 << 20):
             found = zlib.crc32(block, found)
-    if found != stamp.crc32:
-        raise DataError(f"{printable(path)}: altered since it was written: expected CRC {stamp.crc32}, found {found}")
-    return path
+        if found != stamp.crc32:
+            raise DataError(
+                f"{printable(path)}: altered since it was written: expected CRC {stamp.crc32}, found {found}"
+            )
+        file.seek(0)
+        yield file
+
+
+def check_content(path: Path, stamp: Stamp) -> Path:
+    with open_checked(path, stamp):
+        return path
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[StampedFile]:
+    """Yield a new file that becomes `target` in one step if the block succeeds, and vanishes otherwise."""
+    target = real(target)
+    if target.exists() and not target.is_file():
+        raise FileExistsError(f"{printable(target)} exists and is not a plain file")
+    draft = target.with_name(f".pglite-{uuid.uuid4().hex}")
+    try:
+        with StampedFile(draft) as file:
+            yield file
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -7,9 +7,11 @@ import math
 import os
 import re
 import resource
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -61,9 +63,37 @@ def slices(n_items: int, size: int) -> Iterator[slice]:
 
 
 def run_parts(function: Callable[[T], object], parts: Iterable[T], n_threads: int) -> None:
-    parts = list(parts)
-    for _ in map(function, parts) if min(n_threads, len(parts)) <= 1 else ordered_map(function, parts, n_threads):
-        pass
+    """Call `function` on every part. The caller's thread takes a share, since a table's calls last milliseconds."""
+    queue, errors, helpers = deque(parts), [], []
+
+    def work() -> None:
+        while True:
+            try:
+                part = queue.popleft()
+            except IndexError:
+                return
+            function(part)
+
+    def help_out() -> None:
+        try:
+            work()
+        except BaseException as error:
+            errors.append(error)
+            queue.clear()
+
+    try:
+        with suppress(RuntimeError):  # the system has no more threads, so fewer do the work
+            for _ in range(min(n_threads, len(queue)) - 1):
+                helper = threading.Thread(target=help_out, name="pglite")
+                helper.start()
+                helpers.append(helper)
+        work()
+    finally:
+        queue.clear()
+        for helper in helpers:
+            helper.join()
+    if errors:
+        raise errors[0]
 
 
 def thread_count(requested: int | None) -> int:

@@ -4,7 +4,7 @@ import codecs
 import difflib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -114,7 +114,7 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     window: Annotated[int, Meta(ge=1, le=256, description="Greatest distance from a node to its contexts.")] = 10
     negatives: Annotated[int, Meta(ge=1, le=100, description="Negative samples for each pair.")] = 5
     epochs: Annotated[int, Meta(ge=1, le=100_000, description="Rounds of fresh walks.")] = 1
-    lr: Annotated[float, Meta(gt=0, le=1e30, description="Learning rate at the start; it falls linearly.")] = 0.025
+    lr: Annotated[float, Meta(gt=0, le=1e6, description="Learning rate at the start; it falls linearly.")] = 0.025
     p: Annotated[float, Meta(ge=1e-6, le=1e6, description="node2vec's p: above 1, walks turn back less.")] = 1.0
     q: Annotated[float, Meta(ge=1e-6, le=1e6, description="node2vec's q: above 1, walks stay closer.")] = 1.0
     smooth: Annotated[
@@ -125,9 +125,11 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     overwrite: Annotated[bool, Meta(description="Replace the model in the output folder.")] = False
 
 
-def check_options(kind: type[InputOptions], given: Mapping[str, object], *, from_text: bool = False) -> dict[str, Any]:
+def check_options(
+    kind: type[InputOptions], given: Mapping[str, object], *, from_text: bool = False, among: Collection[str] = ()
+) -> dict[str, Any]:
     """Check names, types and ranges. `from_text` lets a string spell a number, as YAML leaves 1e-3."""
-    fields = {field.name: field for field in msgspec.structs.fields(kind)}
+    fields = {field.name: field for field in msgspec.structs.fields(kind) if not among or field.name in among}
     checked: dict[str, Any] = {}
     for name, value in given.items():
         if name not in fields:

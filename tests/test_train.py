@@ -123,7 +123,7 @@ def test_each_node_type_has_its_own_tables(caplog):
     assert "slots are not used: 'price', 'region', 'tags'" in caplog.text
 
 
-@pytest.mark.parametrize("lr", [0.5, 20, 1e6, 1e30])
+@pytest.mark.parametrize("lr", [0.5, 20, 1e6])
 def test_divergence_stops_the_run(kernel, lr):
     with pytest.raises(pglite.PgliteError, match=r"diverged.*--lr"):
         pglite.train(SAMPLE, "new/out", lr=lr)

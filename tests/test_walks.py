@@ -9,7 +9,8 @@ from pglite._core import alias
 from pglite._machine import StopFlag
 from pglite.config import TrainOptions
 from pglite.graph.sampling import make_walker, negative_table
-from pglite.training.passes import MAX_POSITIONS, PassPlan
+from pglite.graph.walks import MAX_POSITIONS
+from pglite.training.passes import PassPlan
 
 # A repeated edge, a self-loop, triangles, a leaf, and when directed a dead end.
 EDGES = [(0, 1, 1), (0, 1, 2), (1, 2, 0.5), (2, 0, 3), (2, 3, 1), (3, 3, 2), (3, 1, 4), (1, 0, 1), (3, 4, 0.25)]

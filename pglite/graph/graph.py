@@ -1,42 +1,25 @@
 """A loaded graph: typed nodes under one dense numbering, the edges between them, and their slots."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import pyarrow as pa
 
-from pglite._arrays import Keys, string_buffers, to_numpy
-from pglite._core.text import read_ids
+from pglite._checks import in_range
+from pglite._machine import run_parts, thread_count
+from pglite.config import TrainOptions, check_options
+from pglite.errors import ConfigError, quoted
+from pglite.graph import batches
 from pglite.graph.adjacency import Adjacency, merge
+from pglite.graph.lookup import GivenIds, as_ids
+from pglite.graph.node_type import NodeType, find_nodes
 from pglite.graph.slots import Slot
+from pglite.graph.stream import BatchStream
+from pglite.graph.walks import WalkPlan
+from pglite.lod import LoDTensor
 
-NODE_TYPE = "node"  # the type of a node that nothing gives another
-
-
-@dataclass(frozen=True)
-class NodeType:
-    """A run of the graph's nodes, in order of id, so that nothing depends on the order of lines or files."""
-
-    name: str
-    ids: pa.Array  # uint64 or large_string
-    start: int
-
-    @property
-    def nodes(self) -> slice:
-        return slice(self.start, self.start + len(self.ids))
-
-    @property
-    def id_type(self) -> str:
-        return "int" if self.ids.type == pa.uint64() else "string"
-
-    def keys(self) -> Keys:
-        """Each node's key in the tables: its id, or for a string its place in the model's dictionary."""
-        return to_numpy(self.ids) if self.id_type == "int" else np.arange(len(self.ids), dtype=np.uint64)
-
-    def identities(self) -> Keys:
-        """What seeds each node's first values. It depends on the id alone."""
-        return self.keys() if self.id_type == "int" else read_ids(*string_buffers(self.ids), True)[0]
+_IDS_FOR_THREADS = 1 << 14  # below it, starting a thread costs more than pulling a slot
 
 
 @dataclass(frozen=True)
@@ -48,9 +31,12 @@ class EdgeType:
 
 
 class Graph:
-    """A checked graph in memory, from pglite.load_graph. Only n_nodes and n_edges are public."""
+    """A checked graph in memory, from pglite.load_graph. It never changes, so threads may share it."""
 
-    def __init__(self, node_types: list[NodeType], edge_types: list[EdgeType], slots: dict[str, Slot]) -> None:
+    def __init__(
+        self, node_types: list[NodeType], edge_types: list[EdgeType], slots: dict[str, Slot], threads: int | None = None
+    ) -> None:
+        self._n_threads = thread_count(threads)
         self._node_types = node_types
         self._edge_types = edge_types
         self._slots = slots
@@ -67,6 +53,61 @@ class Graph:
     def n_edges(self) -> int:
         """Edges as read, before reverse edges are added."""
         return sum(edge_type.n_edges for edge_type in self._edge_types)
+
+    @property
+    def node_types(self) -> list[str]:
+        """The names of the node types, sorted. An untyped graph's is "node"."""
+        return [node_type.name for node_type in self._node_types]
+
+    @property
+    def slots(self) -> dict[str, str]:
+        """The kind of each slot, by name: "int", "string" or "float"."""
+        return {name: slot.kind for name, slot in self._slots.items()}
+
+    def ids(self, node_type: str | None = None) -> pa.Array:
+        """The sorted ids of one type, which must be named if there are several."""
+        if node_type is None and len(self._node_types) == 1:
+            return self._node_types[0].ids
+        return self._node_type(node_type).ids
+
+    def slot_strings(self, slot: str) -> pa.Array:
+        """The sorted values of a slot of strings. Its keys are places in this array, so they hold for this graph only."""
+        _require("slots of strings", slot, [name for name, kind in self.slots.items() if kind == "string"])
+        return self._slots[slot].dictionary
+
+    def pull_slots(
+        self, ids: GivenIds, node_type: str | None = None, slots: Iterable[str] | None = None
+    ) -> dict[str, LoDTensor]:
+        """For each of `slots` (all by default), a LoDTensor with a span for each id, its values in file order.
+
+        An unknown node, or one without the slot, has an empty span. Values are uint64 keys, or float32 for a float
+        feature. Without `node_type`, an id that several types have is an error.
+        """
+        chosen = self._chosen_slots(slots)
+        nodes = find_nodes(self._node_types if node_type is None else [self._node_type(node_type)], as_ids(ids))
+        pulled: dict[str, LoDTensor] = {}
+        n_threads = self._n_threads if len(nodes) >= _IDS_FOR_THREADS else 1
+        run_parts(lambda name: pulled.update({name: chosen[name].pull(nodes)}), chosen, n_threads)
+        return {name: pulled[name] for name in chosen}
+
+    def batches(
+        self, *, batch_size: int = 4096, slots: Iterable[str] | None = None, prefetch: int = 4, **options: object
+    ) -> BatchStream:
+        """Stream the (centre, context) pairs of walks, with `slots` (all by default), `prefetch` batches ahead.
+
+        The other options are those of train that shape walks: see docs/library.md.
+        """
+        size, n_ahead = in_range("batch_size", batch_size, 1, 1 << 28), in_range("prefetch", prefetch, 1, 1024)
+        settings = TrainOptions(**check_options(TrainOptions, options, among=batches.OPTIONS))
+        chosen, plan = self._chosen_slots(slots), WalkPlan(self._walkable, settings, self._n_threads)
+        return BatchStream(batches.make_batches(plan, self._node_types, chosen, settings, size), n_ahead)
+
+    def _node_type(self, name: object) -> NodeType:
+        return self._node_types[self.node_types.index(_require("node types", name, self.node_types))]
+
+    def _chosen_slots(self, names: Iterable[str] | None) -> dict[str, Slot]:
+        names = self._slots if names is None else [names] if isinstance(names, str) else names
+        return {name: self._slots[name] for name in (_require("slots", each, self._slots) for each in names)}
 
     @property
     def _directed(self) -> bool:
@@ -88,3 +129,10 @@ class Graph:
         if not self._directed:
             return self._walkable
         return merge([merge([edge_type.adjacency], both_ways=edge_type.directed) for edge_type in self._edge_types])
+
+
+def _require(what: str, name: object, names: Collection[str]) -> str:
+    if not isinstance(name, str) or name not in names:
+        listed = ", ".join(map(quoted, list(names)[:20])) or "this graph has none"
+        raise ConfigError(f"expected one of the {what} ({listed}), found {name!r:.60}")
+    return name

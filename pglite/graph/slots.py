@@ -7,6 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pglite._arrays import Rows
+from pglite.lod.tensor import LoDTensor, take_spans, unchecked
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -27,6 +30,11 @@ class Slot:
     @property
     def nbytes(self) -> int:
         return self.offsets.nbytes + self.values.nbytes + (0 if self.dictionary is None else self.dictionary.nbytes)
+
+    def pull(self, nodes: Rows) -> LoDTensor:
+        """A span for each node. That of node -1 is empty."""
+        values, offsets = take_spans(self.values, self.offsets, nodes, self.start)
+        return unchecked(values, [offsets])
 
     def n_covered(self) -> int:
         """Nodes with at least one value."""

@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pglite._arrays import Keys, Rows, string_buffers, strings, to_arrow, to_numpy
-from pglite._core.index import MAX_ROWS, KeyIndex, StringIndex
+from pglite._core.index import MAX_ROWS, KeyIndex
+from pglite._core.string_index import StringIndex
 from pglite._core.text import Limit, read_ids, read_integer_spans
 from pglite._machine import slices
 from pglite.errors import DataError

@@ -11,7 +11,8 @@ from pglite._core.text import read_ids
 from pglite._machine import thread_count
 from pglite.config import InputOptions
 from pglite.errors import quoted
-from pglite.graph.graph import Graph, NodeType
+from pglite.graph.graph import Graph
+from pglite.graph.node_type import NodeType
 from pglite.loaders.edges import EdgeList
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.node_types import NodeTypes
@@ -57,7 +58,7 @@ def load(inputs: Inputs, options: InputOptions) -> Loaded:
             _check_strings(node_type, (inputs.nodes or inputs.edges)[0].name, findings)
     n_nodes = sum(len(node_type.ids) for node_type in node_types)
     slots = nodes.build(inputs.nodes[0].name) if has_node_file else {}
-    graph = Graph(node_types, [edge_list.build(n_nodes, n_threads) for edge_list in edge_lists], slots)
+    graph = Graph(node_types, [edge_list.build(n_nodes, n_threads) for edge_list in edge_lists], slots, n_threads)
     return Loaded(graph, findings, n_missing, nodes.n_capped)
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from pglite._arrays import Rows
 from pglite._core.index import MAX_ROWS
 from pglite.errors import DataError
-from pglite.graph.graph import NODE_TYPE, NodeType
+from pglite.graph.node_type import NODE_TYPE, NodeType
 from pglite.loaders.ids import IdSpace, too_many_nodes
 
 MAX_TYPES = 1000

@@ -13,7 +13,7 @@ from pglite._core.text import Fault, Limit, read_ids, read_reals
 from pglite._machine import require_memory
 from pglite.config import InputOptions
 from pglite.errors import quoted
-from pglite.graph.graph import NODE_TYPE
+from pglite.graph.node_type import NODE_TYPE
 from pglite.graph.slots import Slot
 from pglite.loaders.batches import Batch
 from pglite.loaders.cells import keep_values

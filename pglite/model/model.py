@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pglite._arrays import Floats, named, to_arrow
 from pglite._machine import slices
 from pglite.errors import ConfigError, quoted
-from pglite.graph.graph import NodeType
+from pglite.graph.node_type import NodeType
 from pglite.model import store
 from pglite.model.vectors import STATUSES
 from pglite.tables.sparse_table import SparseTable

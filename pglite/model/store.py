@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 from pglite import _files, _machine
 from pglite._arrays import to_arrow
 from pglite.errors import ConfigError, DataError, PgliteError, printable
-from pglite.graph.graph import NodeType
+from pglite.graph.node_type import NodeType
 from pglite.model.vectors import Transform
+from pglite.tables import snapshot
 from pglite.tables.sparse_table import SparseTable
 
 FORMAT = "pglite model"
@@ -63,7 +64,7 @@ class Writer:
         home = f"{MODEL}/space-{len(self._spaces)}"  # numbered, since a name from a user's file is no safe path
         paths = {role: f"{home}/{role}" for role in tables}
         for role, table in tables.items():
-            self._stamps |= table._write(self.folder / paths[role])
+            self._stamps |= snapshot.write(self.folder / paths[role], table._storage)
         dictionary = None if node_type.id_type == "int" else self._add_arrow(f"{home}/ids.arrow", {"id": node_type.ids})
         self._spaces.append(Space(node_type.name, node_type.id_type, len(node_type.ids), paths, dictionary))
 
@@ -87,7 +88,7 @@ class Writer:
             path = self._add_arrow(f"{MODEL}/transform.arrow", columns)
         files = {path.relative_to(self.folder).as_posix(): stamp for path, stamp in self._stamps.items()}
         manifest = Manifest(FORMAT, VERSION, dim, smooth, statuses, self._spaces, path, files)
-        _files.write_json(self.folder / MANIFEST, manifest)
+        _files.write_manifest(self.folder / MANIFEST, manifest)
         return manifest
 
     def _add_arrow(self, name: str, columns: dict[str, pa.Array]) -> str:

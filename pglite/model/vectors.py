@@ -13,7 +13,7 @@ from pglite._core import smoothing
 from pglite._core.row_buffer import RowBuffer
 from pglite._machine import ordered_map, run_parts, slices
 from pglite.graph.adjacency import Adjacency
-from pglite.graph.graph import NodeType
+from pglite.graph.node_type import NodeType
 from pglite.tables.sparse_table import SparseTable
 
 STATUSES = ("trained", "carried", "inferred", "untrained")

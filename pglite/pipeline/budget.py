@@ -2,11 +2,11 @@
 
 from pglite.config import TrainOptions
 from pglite.graph.graph import Graph
+from pglite.graph.walks import MAX_POSITIONS
 from pglite.model.vectors import smoothing_bytes
-from pglite.tables.sparse_table import padded
-from pglite.training.passes import MAX_POSITIONS
+from pglite.tables.storage import padded
 
-_INDEX_BYTES = 40  # a key and its slots, just after a growth
+_INDEX_BYTES = 40  # a key, its counters and its slots, just after a growth
 _NODE_BYTES = 48  # addresses, starts, the negatives' table, and NumPy's temporaries
 _HUGE_PAGE = 1 << 21
 _FIXED_BYTES = 100_000_000  # mostly the Parquet writer's buffers

@@ -1,92 +1,152 @@
 """A table on disk: one Arrow IPC file a shard, and a manifest that holds their checksums."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
-import msgspec
+import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite import _files
 from pglite._arrays import to_arrow, to_numpy
-from pglite._core.index import shards_of
+from pglite._core.index import KeyIndex, shards_of
+from pglite._core.row_store import RowStore
+from pglite._machine import slices
 from pglite.errors import DataError, printable
+from pglite.tables.storage import Settings, Storage
 
 FORMAT = "pglite table"
 VERSION = 1
 MANIFEST = "manifest.json"
 KEY_MIX = "splitmix64"  # shard = (mix(key) >> 32) * count >> 32
 
-Batch: TypeAlias = tuple[NDArray[Any], ...]  # keys, values and any optimizer state
+_KEY_COLUMNS = [("key", pa.uint64()), ("order", pa.int32()), ("count", pa.uint32()), ("last_seen", pa.uint32())]
+_BATCH_KEYS = 1 << 16
+
 Stamps: TypeAlias = dict[Path, _files.Stamp]
-
-
-class Settings(msgspec.Struct, frozen=True):
-    dim: int
-    optimizer: str
-    lr: float
-    seed: int
 
 
 class Manifest(_files.Versioned, frozen=True):
     settings: Settings
+    clock: int
     key_mix: str
     shards: list[_files.Stamp]
+    waiting: list[_files.Stamp]  # as many again, or none
 
 
 def publishing(target: Path) -> AbstractContextManager[Path]:
     return _files.publishing(target, _replaceable)
 
 
-def write(folder: Path, settings: Settings, widths: Sequence[int], shards: Sequence[Iterable[Batch]]) -> Stamps:
-    schema = _schema(widths)
-    stamps = {}
-    for shard, batches in enumerate(shards):
-        path = folder / _shard_name(shard)
-        with _files.StampedFile(path) as file, pa.ipc.new_file(file, schema) as writer:
-            for batch in batches:
-                writer.write_batch(pa.RecordBatch.from_arrays(list(map(to_arrow, batch)), schema=schema))
-        stamps[path] = file.stamp
-    manifest = Manifest(FORMAT, VERSION, settings, KEY_MIX, list(stamps.values()))
-    return stamps | {folder / MANIFEST: _files.write_json(folder / MANIFEST, manifest)}
+def write(folder: Path, storage: Storage) -> Stamps:
+    shards = _write_shards(folder, "shard", storage, storage.index, storage.stores)
+    waiting = _write_shards(folder, "waiting", storage, storage.waiting, []) if len(storage.waiting) else {}
+    manifest = Manifest(
+        FORMAT, VERSION, storage.settings, storage.clock, KEY_MIX, list(shards.values()), list(waiting.values())
+    )
+    return shards | waiting | {folder / MANIFEST: _files.write_manifest(folder / MANIFEST, manifest)}
 
 
 def read_manifest(folder: Path) -> Manifest:
     return _files.read_manifest(folder / MANIFEST, Manifest, FORMAT, VERSION)
 
 
-def read_batches(folder: Path, manifest: Manifest, widths: Sequence[int], index: int, count: int) -> Iterator[Batch]:
-    """The rows of part `index` of `count`. Shards and parts are ranges of one mix, so most shards need no reading."""
-    n_shards = len(manifest.shards)
-    for shard in range(index * n_shards // count, -(-(index + 1) * n_shards // count)):
-        path = _files.check_content(folder / _shard_name(shard), manifest.shards[shard])
-        with path.open("rb") as file:
-            reader = pa.ipc.open_file(file)
-            if reader.schema != _schema(widths):
-                raise DataError(f"{printable(path)}: its columns do not match the manifest's dim and optimizer")
-            for number in range(reader.num_record_batches):
-                batch = tuple(map(to_numpy, reader.get_batch(number).columns))
-                if count > 1:
-                    wanted = shards_of(batch[0], count) == index
-                    batch = tuple(column[wanted] for column in batch)
-                yield batch
+def read(folder: Path, manifest: Manifest, storage: Storage, index: int, count: int) -> None:
+    """Fill an empty `storage` with part `index` of `count`."""
+    storage.clock = manifest.clock
+    waiting = _Part(folder, "waiting", manifest.waiting, [], index, count)
+    for keys, counters in waiting.keys_in_order():
+        storage.waiting.add(keys, np.empty(len(keys), np.int32), counters)
+    shards = _Part(folder, "shard", manifest.shards, storage.stores, index, count)
+    for keys, counters in shards.keys_in_order():
+        storage.append(keys, counters)
+    for keys, _, _, _, *columns in shards.batches(len(_KEY_COLUMNS) + len(storage.stores)):
+        rows = storage.find(keys)
+        for store, column in zip(storage.stores, columns, strict=True):
+            store.scatter(rows, column)
 
 
-def _schema(widths: Sequence[int]) -> pa.Schema:
-    lists = [(name, pa.list_(pa.float32(), width)) for name, width in zip(("value", "state"), widths, strict=False)]
-    return pa.schema([("key", pa.uint64()), *lists])
+class _Part:
+    """Shards and parts are ranges of one mix, so a part needs only the shards that it overlaps."""
+
+    def __init__(
+        self, folder: Path, kind: str, stamps: list[_files.Stamp], stores: Sequence[RowStore], index: int, count: int
+    ) -> None:
+        shards = range(index * len(stamps) // count, -(-(index + 1) * len(stamps) // count))
+        self._stamps = {folder / _file_name(kind, shard): stamps[shard] for shard in shards}
+        self._schema, self._index, self._count = _schema(stores), index, count
+        self._checked: dict[Path, tuple[int, int]] = {}
+
+    def keys_in_order(self) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.uint32]]]:
+        """(keys, counters) as the saved table had them, so that no result shows how it was sharded."""
+        columns = zip(*self.batches(len(_KEY_COLUMNS)), strict=True)
+        if whole := list(map(np.concatenate, columns)):
+            keys, order, counts, stamps = whole
+            places = np.argsort(order, kind="stable")
+            for part in slices(len(places), _BATCH_KEYS):
+                yield keys[places[part]], np.column_stack([counts[places[part]], stamps[places[part]]])
+
+    def batches(self, n_columns: int) -> Iterator[list[NDArray[Any]]]:
+        """The leading columns of the part's rows."""
+        options = pa.ipc.IpcReadOptions(included_fields=list(range(n_columns)))
+        for path, stamp in self._stamps.items():
+            with self._open(path, stamp) as file:
+                if pa.ipc.open_file(file).schema != self._schema:
+                    raise DataError(f"{printable(path)}: its columns do not match the manifest's dim and optimizer")
+                reader = pa.ipc.open_file(file, options=options)
+                for number in range(reader.num_record_batches):
+                    columns = list(map(to_numpy, reader.get_batch(number).columns))
+                    wanted = shards_of(columns[0], self._count) == self._index
+                    # A copy of the keys' columns, or they would keep the whole batch alive.
+                    keep_all = n_columns > len(_KEY_COLUMNS) and self._count == 1
+                    yield columns if keep_all else [column[wanted] for column in columns]
+
+    @contextmanager
+    def _open(self, path: Path, stamp: _files.Stamp) -> Iterator[BinaryIO]:
+        """Checksums a file the first time, and later makes sure that it is still that file."""
+        with path.open("rb") if path in self._checked else _files.open_checked(path, stamp) as file:
+            status = os.fstat(file.fileno())
+            identity = (status.st_ino, status.st_mtime_ns)
+            if self._checked.setdefault(path, identity) != identity:
+                raise DataError(f"{printable(path)}: it was replaced while it was being read")
+            yield file
 
 
-def _shard_name(shard: int) -> str:
-    return f"shard-{shard:05}.arrow"
+def _write_shards(folder: Path, kind: str, storage: Storage, index: KeyIndex, stores: Sequence[RowStore]) -> Stamps:
+    n_shards, schema, stamps = storage.index.n_shards, _schema(stores), {}
+    keys, counters = index.keys(), index.counters()
+    shards = np.empty(len(keys), np.uint16)  # which NumPy sorts in linear time
+    for part in slices(len(keys), _BATCH_KEYS):
+        shards[part] = shards_of(keys[part].copy(), n_shards)
+    order = np.argsort(shards, kind="stable").astype(np.int32)
+    for shard, own in enumerate(np.split(order, np.bincount(shards, minlength=n_shards).cumsum()[:-1])):
+        path = folder / _file_name(kind, shard)
+        with _files.StampedFile(path) as file, pa.ipc.new_file(file, schema) as writer:
+            for rows in (own[part] for part in storage.parts(len(own))):
+                columns: list[NDArray[Any]] = [keys[rows], rows, *counters[rows].T]
+                columns += [storage.gather(store, rows) for store in stores]
+                writer.write_batch(pa.RecordBatch.from_arrays(list(map(to_arrow, columns)), schema=schema))
+        stamps[path] = file.stamp
+    return stamps
+
+
+def _schema(stores: Sequence[RowStore]) -> pa.Schema:
+    lists = [(name, pa.list_(pa.float32(), s.width)) for name, s in zip(("value", "state"), stores, strict=False)]
+    return pa.schema([*_KEY_COLUMNS, *lists])
+
+
+def _file_name(kind: str, shard: int) -> str:
+    return f"{kind}-{shard:05}.arrow"
 
 
 def _replaceable(target: Path) -> list[str]:
     if not target.exists() or (target.is_dir() and not any(target.iterdir())):
         return []
     try:
-        return [MANIFEST, *map(_shard_name, range(len(read_manifest(target).shards)))]
+        n_shards = len(read_manifest(target).shards)
     except DataError:
         raise FileExistsError(f"{printable(target)} exists and is not a table snapshot") from None
+    return [MANIFEST, *(_file_name(kind, shard) for kind in ("shard", "waiting") for shard in range(n_shards))]

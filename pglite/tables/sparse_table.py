@@ -1,40 +1,35 @@
-"""A growable, sharded table from uint64 keys to float32 rows."""
+"""A growable, sharded table from uint64 keys to float32 rows: the public calls, their checks and their lock."""
 
 import math
 import numbers
-import operator
 import os
 import threading
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pglite._arrays import Floats, Keys, Rows
+from pglite._arrays import Floats, Keys, Offsets, Rows
+from pglite._checks import as_keys, as_numbers, as_part, in_range, one_of, packed, real_in_range
 from pglite._core import optimizers
-from pglite._core.index import MAX_ROWS, KeyIndex, Renumberer, shards_of
-from pglite._core.row_store import RowStore
-from pglite._core.skipgram import ROW_ALIGNMENT
-from pglite._machine import run_parts, slices, thread_count
+from pglite._machine import thread_count
+from pglite.lod.tensor import LoDTensor
 from pglite.tables import snapshot
+from pglite.tables.storage import MAX_COUNTER, MAX_LR, Settings, Storage
 
-_OPTIMIZERS = {"sgd": (optimizers.sgd, 0), "adagrad": (optimizers.adagrad, 1)}  # update, floats of state in a row
 _FIRST_LENGTH = 0.1  # from shorter rows, much of a short run goes into breaking their symmetry
-_PART_FLOATS = 1 << 20  # a thread's share of a call, and a batch in a snapshot
-
-
-def padded(dim: int) -> int:
-    """Floats that a row takes in memory."""
-    return -(-dim // ROW_ALIGNMENT) * ROW_ALIGNMENT
+_POOL_POWERS = {"sum": 0.0, "mean": 1.0, "sqrt": 0.5}  # a span's sum is divided by its length to this power
 
 
 class SparseTable:
-    """Rows of `dim` float32 values under any uint64 keys, made on first use.
+    """Rows of `dim` float32 values under any uint64 keys, made on first use. docs/library.md has the details.
 
-    A new row is random, about 0.1 long, and depends only on the seed and its key. No result depends on `shards` or
-    `threads`. Calls from several threads take turns, and a call that raises leaves the table as it was.
+    A new row is uniform within `init_range` (by default about 0.1 long), and depends only on the seed and its key.
+    A key gets its row once it has been pulled `min_count` times. `clip` bounds the values after each step.
+    No result depends on `shards` or `threads`. Calls from several threads take turns, and a refused call leaves the
+    table as it was.
     """
 
     def __init__(
@@ -45,202 +40,218 @@ class SparseTable:
         shards: int = 1,
         seed: int = 0,
         threads: int | None = None,
+        *,
+        init_range: float | None = None,
+        clip: float | None = None,
+        min_count: int = 1,
     ) -> None:
-        if optimizer not in _OPTIMIZERS:
-            raise ValueError(f"optimizer must be one of {', '.join(_OPTIMIZERS)}, found {optimizer!r}")
-        if not isinstance(lr, int | float | np.floating) or not 0 < float(lr) < math.inf:
-            raise ValueError(f"lr must be a finite number above 0, found {lr!r}")
-        self._settings = snapshot.Settings(
-            _in_range("dim", dim, 1, 65536), optimizer, float(lr), _in_range("seed", seed, 0, 2**64 - 1)
+        dim = in_range("dim", dim, 1, 65536)
+        settings = Settings(
+            dim,
+            one_of("optimizer", optimizer, optimizers.OPTIMIZERS),
+            _as_rate(lr),
+            in_range("seed", seed, 0, 2**64 - 1),
+            _FIRST_LENGTH * math.sqrt(3 / dim)
+            if init_range is None
+            else real_in_range("init_range", init_range, 0, 1e30),
+            None if clip is None else real_in_range("clip", clip, 1e-30, 1e30),
+            in_range("min_count", min_count, 1, MAX_COUNTER),
         )
-        self._threads = thread_count(threads if threads is None else _in_range("threads", threads, 1, 1024))
-        self._update, n_state = _OPTIMIZERS[optimizer]
-        self._index = KeyIndex(_in_range("shards", shards, 1, 4096))
-        self._values = RowStore(self.dim, padded(self.dim))
-        self._state = RowStore(n_state, n_state) if n_state else None
+        n_threads = thread_count(None if threads is None else in_range("threads", threads, 1, 1024))
+        self._storage = Storage(settings, in_range("shards", shards, 1, 4096), n_threads)
         self._lock = threading.Lock()
 
     @property
     def dim(self) -> int:
         """Values in a row."""
-        return self._settings.dim
+        return self._storage.settings.dim
+
+    @property
+    def lr(self) -> float:
+        """The learning rate. Set it to follow a schedule."""
+        return self._storage.settings.lr
+
+    @lr.setter
+    def lr(self, lr: float) -> None:
+        with self._lock:
+            self._storage.settings = msgspec.structs.replace(self._storage.settings, lr=_as_rate(lr))
+
+    @property
+    def clock(self) -> int:
+        """What keys are stamped with when seen. It starts at 0; set it to a step, a day or a time in seconds."""
+        return self._storage.clock
+
+    @clock.setter
+    def clock(self, now: int) -> None:
+        with self._lock:
+            self._storage.clock = in_range("clock, which never goes back,", now, self.clock, MAX_COUNTER)
 
     def __len__(self) -> int:
         with self._lock:
-            return len(self._index)
+            return len(self._storage.index)
 
     def __contains__(self, key: object) -> bool:
-        if not isinstance(key, numbers.Integral) or not 0 <= int(key) < 2**64:
-            return False
-        with self._lock:
-            return bool(self._find(np.array([key], np.uint64))[0] >= 0)
+        return isinstance(key, numbers.Integral) and 0 <= int(key) < 2**64 and bool(self.has([int(key)])[0])
 
     def __repr__(self) -> str:
-        return f"<SparseTable of {len(self):,} rows, dim {self.dim}, {self._settings.optimizer}>"
+        return f"<SparseTable of {len(self):,} rows, dim {self.dim}, {self._storage.settings.optimizer}>"
 
     def keys(self) -> Keys:
-        """A copy of all keys, in the order they were added."""
+        """A copy of the keys that have rows, in order of arrival. A removal moves the last keys into the gaps."""
         with self._lock:
-            return self._index.keys().copy()
+            return self._storage.index.keys().copy()
 
-    def pull(self, keys: ArrayLike, grow: bool = True) -> Floats:
-        """A copy of each key's row. An unknown key gets a new row, or without `grow` reads as zeros."""
-        keys = _as_keys(keys)
+    def has(self, keys: ArrayLike) -> NDArray[np.bool_]:
+        """Whether each key has a row."""
+        keys = as_keys(keys)
         with self._lock:
-            return self._gather(self._values, self._grow(keys) if grow else self._find(keys))
+            return self._storage.find(keys) >= 0
 
     def get(self, keys: ArrayLike) -> tuple[Floats, NDArray[np.bool_]]:
         """(values, found). Rows that were not found are zeros."""
-        keys = _as_keys(keys)
+        keys = as_keys(keys)
         with self._lock:
-            rows = self._find(keys)
-            return self._gather(self._values, rows), rows >= 0
+            rows = self._storage.find(keys)
+            return self._storage.gather(self._storage.values, rows), rows >= 0
 
     def set(self, keys: ArrayLike, values: ArrayLike) -> None:
-        """Add or overwrite rows, leaving optimizer state as it is. The last of a repeated key wins."""
-        keys = _as_keys(keys)
+        """Add or overwrite rows, leaving counts and optimizer state as they are. The last of a repeated key wins."""
+        keys = as_keys(keys)
         values = self._as_rows("values", values, len(keys))
-        with self._lock:
-            self._values.scatter(self._grow(keys), values)
-
-    def push(self, keys: ArrayLike, grads: ArrayLike) -> None:
-        """One optimizer step for each key, on the sum of its gradients. An unknown key is a KeyError."""
-        keys = _as_keys(keys)
-        grads = self._as_rows("grads", grads, len(keys))
-        with self._lock:
-            groups = self._find(keys)
-            if (groups < 0).any():
-                raise KeyError(f"key {keys[np.argmin(groups)]} is not in the table; pull or set it first")
-            distinct = Renumberer(len(keys))
-            distinct.renumber(groups)
-            rows = distinct.originals()
-            if len(rows) < len(keys):
-                grads = self._as_rows("summed grads", optimizers.sum_groups(groups, grads, len(rows)), len(rows))
-            run_parts(
-                lambda part: self._update(self._values, self._state, rows[part], grads[part], self._settings.lr),
-                self._parts(len(rows)),
-                self._threads,
+        if not math.isfinite(optimizers.largest(values)):
+            raise ValueError(
+                f"values must be finite as float32, and row {np.argmin(np.isfinite(values).all(1))} is not"
             )
+        with self._lock:
+            self._storage.values.scatter(self._storage.ensure(keys), values)
+
+    def pull(self, keys: ArrayLike, grow: bool = True, *, strict: bool = False) -> Floats:
+        """A copy of each key's row. With `grow`, keys are counted and stamped, and an unknown one gets a new row.
+
+        Without it nothing changes: an unknown key reads as zeros, or with `strict` is a KeyError.
+        """
+        keys = as_keys(keys)
+        with self._lock:
+            return self._storage.gather(self._storage.values, self._rows_to_pull(keys, grow, strict))
+
+    def push(self, keys: ArrayLike, grads: ArrayLike, *, merge: str = "sum") -> None:
+        """One optimizer step for each key, on the sum or the mean of its gradients. An unknown key is a KeyError.
+
+        The gradients of a key that has been pulled fewer than min_count times are dropped.
+        """
+        keys = as_keys(keys)
+        self._push(keys, self._as_rows("grads", grads, len(keys)), None, merge)
+
+    def pull_pooled(self, keys: LoDTensor, pool: str = "sum", *, grow: bool = True, strict: bool = False) -> Floats:
+        """For each innermost span of `keys`, the sum of its rows, their mean, or their sum over sqrt(length)."""
+        flat, offsets, scales = _as_spans(keys, pool)
+        with self._lock:
+            return self._storage.pool(self._rows_to_pull(flat, grow, strict), offsets, scales)
+
+    def push_pooled(self, keys: LoDTensor, grads: ArrayLike, pool: str = "sum", *, merge: str = "sum") -> None:
+        """push, given the gradient of pull_pooled's result."""
+        flat, offsets, scales = _as_spans(keys, pool)
+        grads = self._as_rows("grads", grads, len(scales))
+        self._push(flat, grads if pool == "sum" else grads * scales[:, None], offsets, merge)
+
+    def counters(self, keys: ArrayLike) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
+        """(counts, last_seen): how often each key was pulled with growth, and its stamp. Zeros for an unknown key."""
+        keys = as_keys(keys)
+        result = np.zeros((len(keys), 2), np.uint32)
+        with self._lock:
+            storage = self._storage
+            for index, rows in ((storage.waiting, storage.find_waiting(keys)), (storage.index, storage.find(keys))):
+                result[rows >= 0] = index.counters()[rows[rows >= 0]]
+        return result[:, 0].copy(), result[:, 1].copy()
+
+    def remove(self, keys: ArrayLike) -> int:
+        """Forget keys, with their optimizer state and counters. Returns how many rows went; unknown keys have none."""
+        keys = as_keys(keys)
+        with self._lock:
+            storage = self._storage
+            rows, places = (np.unique(found[found >= 0]) for found in (storage.find(keys), storage.find_waiting(keys)))
+            storage.waiting.remove(places, [])
+            storage.index.remove(rows, storage.stores)
+        return len(rows)
+
+    def evict(self, *, min_count: int | None = None, max_age: int | None = None) -> Keys:
+        """Remove the keys counted fewer than `min_count` times, and those last seen over `max_age` before the clock.
+
+        Returns the keys whose rows went.
+        """
+        if min_count is None and max_age is None:
+            raise ValueError("evict needs min_count, max_age or both")
+        fewest = 0 if min_count is None else in_range("min_count", min_count, 0, MAX_COUNTER)
+        oldest = MAX_COUNTER if max_age is None else in_range("max_age", max_age, 0, MAX_COUNTER)
+        with self._lock:
+            storage = self._storage
+            for index, stores in ((storage.waiting, []), (storage.index, storage.stores)):
+                counts, stamps = index.counters().T
+                rows = np.flatnonzero((counts < fewest) | (stamps < max(0, self.clock - oldest))).astype(np.int32)
+                evicted = index.keys()[rows]
+                index.remove(rows, stores)
+        return evicted
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot folder in one atomic step. It replaces an earlier snapshot, and nothing else."""
-        with snapshot.publishing(Path(path)) as folder:
-            self._write(folder)
+        with self._lock, snapshot.publishing(Path(path)) as folder:
+            snapshot.write(folder, self._storage)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], shards: int | None = None, part: tuple[int, int] | None = None) -> Self:
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        shards: int | None = None,
+        part: tuple[int, int] | None = None,
+        *,
+        threads: int | None = None,
+    ) -> Self:
         """Read a snapshot into `shards` shards (as saved, by default), or only `part` = (index, count) of its keys."""
-        index, count = (0, 1) if part is None else part
-        count = _in_range("the count of parts", count, 1, 2**31 - 1)
-        index = _in_range("the index of the part", index, 0, count - 1)
+        index, count = as_part((0, 1) if part is None else part)
         manifest = snapshot.read_manifest(Path(path))
-        saved = manifest.settings
-        table = cls(
-            saved.dim, saved.optimizer, saved.lr, len(manifest.shards) if shards is None else shards, saved.seed
-        )
-        for keys, *columns in snapshot.read_batches(Path(path), manifest, table._widths(), index, count):
-            rows = table._add(keys)
-            for store, column in zip(table._stores(), columns, strict=True):
-                store.scatter(rows, column)
+        shards = len(manifest.shards) if shards is None else shards
+        table = cls(**msgspec.structs.asdict(manifest.settings), shards=shards, threads=threads)
+        snapshot.read(Path(path), manifest, table._storage, index, count)
         return table
 
-    # The rest is for pglite's own use. Only _write takes the lock.
+    def _rows_to_pull(self, keys: Keys, grow: bool, strict: bool) -> Rows:
+        if grow and strict:
+            raise ValueError("strict needs grow=False, since a pull that grows meets no unknown key")
+        rows = self._storage.visit(keys) if grow else self._storage.find(keys)
+        if strict:
+            _refuse_unknown(keys[rows < 0])
+        return rows
 
-    def _write(self, folder: Path) -> snapshot.Stamps:
+    def _push(self, keys: Keys, grads: Floats, spans: Offsets | None, merge: str) -> None:
+        mean = one_of("merge", merge, ("sum", "mean")) == "mean"
         with self._lock:
-            keys, n_shards = self._index.keys(), self._index.n_shards
-            shards = shards_of(keys, n_shards).astype(np.uint16)  # which NumPy sorts in linear time
-            by_shard = np.split(
-                np.argsort(shards, kind="stable").astype(np.int32),
-                np.bincount(shards, minlength=n_shards).cumsum()[:-1],
-            )
-
-            def batches(rows: Rows) -> Iterator[snapshot.Batch]:
-                for part in self._parts(len(rows)):
-                    yield keys[rows[part]], *(self._gather(store, rows[part]) for store in self._stores())
-
-            return snapshot.write(folder, self._settings, self._widths(), [batches(rows) for rows in by_shard])
-
-    def _addresses(self, rows: Rows) -> NDArray[np.uintp]:
-        """Where rows lie, for kernels that train in place. Rows never move."""
-        return self._values.addresses(rows)
-
-    def _find(self, keys: Keys) -> Rows:
-        rows = np.empty(len(keys), np.int32)
-        run_parts(lambda part: self._index.find(keys[part], rows[part]), slices(len(keys), 1 << 16), self._threads)
-        return rows
-
-    def _add(self, keys: Keys) -> Rows:
-        """Rows for `keys`; new ones are zero. Room is made first, so that a failure leaves no key without a row."""
-        if len(self._index) + len(keys) > MAX_ROWS:
-            raise OverflowError(f"a table holds at most {MAX_ROWS:,} rows")
-        for store in self._stores():
-            store.reserve(len(self._index) + len(keys))
-        rows = np.empty(len(keys), np.int32)
-        self._index.add(keys, rows)
-        return rows
-
-    def _grow(self, keys: Keys, identities: Keys | None = None) -> Rows:
-        """Rows for `keys`; new ones are random. A key that stands for a string is seeded by that string's identity."""
-        rows = self._find(keys)
-        missing = np.flatnonzero(rows < 0)
-        if len(missing):
-            first = len(self._index)
-            rows[missing] = self._add(keys[missing])
-            seeds = np.empty(len(self._index) - first, np.uint64)
-            seeds[rows[missing] - first] = (keys if identities is None else identities)[missing]
-            scale = _FIRST_LENGTH * math.sqrt(3 / self.dim)
-            run_parts(
-                lambda part: self._values.randomize(first + part.start, seeds[part], self._settings.seed, scale),
-                self._parts(len(seeds)),
-                self._threads,
-            )
-        return rows
-
-    def _gather(self, store: RowStore, rows: Rows) -> Floats:
-        values = np.empty((len(rows), store.width), np.float32)
-        run_parts(lambda part: store.gather(rows[part], values[part]), self._parts(len(rows)), self._threads)
-        return values
-
-    def _parts(self, n_rows: int) -> Iterator[slice]:
-        return slices(n_rows, _PART_FLOATS // self.dim)
-
-    def _stores(self) -> list[RowStore]:
-        return [self._values] if self._state is None else [self._values, self._state]
-
-    def _widths(self) -> list[int]:
-        return [store.width for store in self._stores()]
+            rows = self._storage.find(keys)
+            if len(rowless := keys[rows < 0]):
+                _refuse_unknown(rowless[self._storage.find_waiting(rowless) < 0])
+            self._storage.update(rows, grads, spans, mean=mean)
 
     def _as_rows(self, name: str, values: ArrayLike, n_rows: int) -> Floats:
-        array = np.asarray(values)
-        if array.dtype.kind not in "fiu":
-            raise TypeError(f"{name} must be real numbers, found {array.dtype}")
+        array = as_numbers(name, values, "fiu")
         if array.shape != (n_rows, self.dim):
             raise ValueError(f"{name} must have the shape {(n_rows, self.dim)}, found {array.shape}")
         with np.errstate(over="ignore"):
-            rows = np.ascontiguousarray(array, np.float32)
-        if not np.isfinite(rows).all():
-            raise ValueError(f"{name} must be finite as float32, and row {np.argmin(np.isfinite(rows).all(1))} is not")
-        return rows
+            return packed(array, np.float32)
 
 
-def _as_keys(keys: ArrayLike) -> Keys:
-    array = np.asarray(keys)
-    if array.ndim != 1:
-        raise ValueError(f"keys must be one-dimensional, found the shape {array.shape}")
-    if array.dtype.kind not in "iu" and isinstance(keys, list | tuple | range):
-        # NumPy makes floats of a list that mixes small integers with ones from 2**63.
-        return np.array([_in_range("a key", key, 0, 2**64 - 1) for key in keys], np.uint64)
-    if array.dtype.kind not in "iu":
-        raise TypeError(f"keys must be integers, found {array.dtype}")
-    if array.dtype.kind == "i" and array.min(initial=0) < 0:
-        raise ValueError(f"keys must not be negative, found {array.min()}")
-    return np.ascontiguousarray(array, np.uint64)
+def _as_rate(lr: object) -> float:
+    return real_in_range("lr", lr, 0, MAX_LR)
 
 
-def _in_range(name: str, value: object, low: int, high: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be an integer, found {value!r}")
-    if not low <= operator.index(value) <= high:
-        raise ValueError(f"{name} must be from {low} to {high}, found {value}")
-    return operator.index(value)
+def _as_spans(keys: object, pool: str) -> tuple[Keys, Offsets, Floats]:
+    power = _POOL_POWERS[one_of("pool", pool, _POOL_POWERS)]
+    if not isinstance(keys, LoDTensor) or not keys.lod:
+        raise TypeError(f"keys must be a LoDTensor with at least one level, found {keys!r:.60}")
+    offsets = LoDTensor(keys.values, [keys.lod[-1].copy()]).lod[0]  # a copy, since the kernels trust it
+    flat = as_keys(keys.values[:, 0] if keys.values.shape[1:] == (1,) else keys.values)
+    return flat, offsets, (np.maximum(np.diff(offsets), 1) ** -power).astype(np.float32)
+
+
+def _refuse_unknown(keys: Keys) -> None:
+    if len(keys):
+        others = f", and nor are {len(keys) - 1:,} more" if len(keys) > 1 else ""
+        raise KeyError(f"key {keys[0]} is not in the table{others}; pull or set a key first")

@@ -11,10 +11,9 @@ from pglite._core.skipgram import TILE_SIZE
 from pglite._machine import StopFlag
 from pglite.config import TrainOptions
 from pglite.graph.graph import Graph
-from pglite.graph.sampling import make_walker, negative_table
+from pglite.graph.sampling import negative_table
+from pglite.graph.walks import WalkPlan
 
-MAX_POSITIONS = 1 << 16
-_MIN_PASSES = 64  # in an epoch, so that a small graph too sees the rate fall and keeps every thread busy
 _FINAL_RATE = 1e-3  # of the first
 
 N_USES = 2  # tiles that a drawn negative serves in, about a walk apart, while its row is still in the cache
@@ -40,20 +39,13 @@ class PassPlan:
     def __init__(self, graph: Graph, options: TrainOptions, n_threads: int, stop: StopFlag | None = None) -> None:
         self._options = options
         self._n_nodes = graph.n_nodes
-        self._walker = make_walker(graph._walkable, options.p, options.q, n_threads, stop)
+        self._walks = WalkPlan(graph._walkable, options, n_threads, stop)
         self._negatives = negative_table(graph._undirected)
-        self._starts = np.flatnonzero(graph._walkable.degrees()).astype(np.int32)
-        self._n_walks = len(self._starts) * options.walks
-        self._walks_per_pass = max(1, min(MAX_POSITIONS // options.walk_length, self._n_walks // _MIN_PASSES))
-        self.n_passes = -(-self._n_walks // self._walks_per_pass)
+        self.n_passes = self._walks.n_passes
 
     def make(self, epoch: int, number: int) -> Pass:
         options = self._options
-        first = number * self._walks_per_pass
-        n_walks = min(self._walks_per_pass, self._n_walks - first)
-        walks, lengths = self._walker.walk(
-            self._starts, options.seed, epoch * self._n_walks + first, n_walks, options.walk_length
-        )
+        walks, lengths, done = self._walks.make(epoch, number)
         random = np.random.default_rng([options.seed, epoch, number])
         n_tiles = int(((lengths + TILE_SIZE - 1) // TILE_SIZE).sum())
         radii = random.integers(1, options.window, n_tiles, np.int32, endpoint=True)
@@ -65,7 +57,6 @@ class PassPlan:
         local.renumber(walks.reshape(-1))
         n_walked = len(local)
         local.renumber(pool)
-        done = (epoch * self._n_walks + first) / (options.epochs * self._n_walks)
         lr = options.lr * max(1 - done, _FINAL_RATE)
         return Pass(local.originals(), n_walked, walks, lengths, radii, pool.reshape(-1, n_fresh), lag, lr)
 

@@ -13,7 +13,8 @@ from pglite._core import skipgram
 from pglite._machine import StopFlag, slices
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, quoted
-from pglite.graph.graph import Graph, NodeType
+from pglite.graph.graph import Graph
+from pglite.graph.node_type import NodeType
 from pglite.tables.sparse_table import SparseTable
 from pglite.training.passes import N_USES, Pass
 
@@ -61,13 +62,13 @@ class Trainer:
 
     def _make_tables(self, node_type: NodeType, n_threads: int) -> dict[str, SparseTable]:
         """Every node gets its rows now, so the tables keep their shape and no pass has a key to look up."""
-        tables = {role: _new_table(f"{node_type.name}/{role}", self._options, n_threads) for role in ROLES}
-        centers, contexts = tables.values()
+        tables = {role: _new_table(node_type.name, role, self._options, n_threads) for role in ROLES}
+        centers, contexts = (table._storage for table in tables.values())
         center_rows, context_rows = self._center_rows[node_type.nodes], self._context_rows[node_type.nodes]
         keys, identities = node_type.keys(), node_type.identities()
         for part in slices(len(keys), (1 << 24) // max(self._options.dim, 16)):
-            center_rows[part] = centers._addresses(centers._grow(keys[part], identities[part]))
-            context_rows[part] = contexts._addresses(contexts._add(keys[part]))  # zeros, as in word2vec
+            center_rows[part] = centers.values.addresses(centers.ensure(keys[part], identities[part]))
+            context_rows[part] = contexts.values.addresses(contexts.ensure(keys[part]))
         return tables
 
     def train(self, work: Pass) -> Outcome:
@@ -97,6 +98,7 @@ class Trainer:
         return Trained(self._tables, self._visited)
 
 
-def _new_table(name: str, options: TrainOptions, n_threads: int) -> SparseTable:
-    seed = np.random.SeedSequence([options.seed, zlib.crc32(name.encode())]).generate_state(1, np.uint64)
-    return SparseTable(options.dim, "sgd", options.lr, options.shards, int(seed[0]), n_threads)
+def _new_table(space: str, role: str, options: TrainOptions, n_threads: int) -> SparseTable:
+    seed = np.random.SeedSequence([options.seed, zlib.crc32(f"{space}/{role}".encode())]).generate_state(1, np.uint64)
+    init_range = 0 if role == "context" else None  # as in word2vec
+    return SparseTable(options.dim, "sgd", options.lr, options.shards, int(seed[0]), n_threads, init_range=init_range)

@@ -11,6 +11,13 @@ cdef extern from * nogil:
     void prefetch "__builtin_prefetch"(const void *address)
 
 
+cdef inline void prefetch_row(const float *row, Py_ssize_t width) noexcept nogil:
+    # The start of a row only: on a long one, the hardware takes over.
+    cdef Py_ssize_t column
+    for column in range(0, min(width, 128), 16):
+        prefetch(row + column)
+
+
 cdef inline uint64_t mix64(uint64_t x) noexcept nogil:
     # SplitMix64's finaliser. Saved tables are sharded by it, so it can never change.
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9ULL

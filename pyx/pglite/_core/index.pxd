@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from pglite._core.bits cimport mix64
 
@@ -8,6 +8,40 @@ cdef struct Slots:
     uint64_t *slots
     uint64_t mask
     int64_t n_used
+
+
+cdef enum:
+    # Lookups go a block at a time, one step for the whole block before the next, so that cache misses overlap.
+    BLOCK = 128
+
+
+cdef object rehash(Slots *table)
+cdef object with_room(array, Py_ssize_t n_used, Py_ssize_t n_needed)
+
+
+cdef inline uint64_t make_slot(uint64_t hashed, int64_t row) noexcept nogil:
+    return hashed << 32 | <uint64_t>(row + 1)
+
+
+cdef inline int32_t slot_row(uint64_t slot) noexcept nogil:
+    return <int32_t><uint32_t>slot - 1
+
+
+cdef inline bint slot_may_hold(uint64_t slot, uint64_t hashed) noexcept nogil:
+    return slot >> 32 == <uint32_t>hashed
+
+
+cdef inline int32_t likely_row(const Slots *table, uint64_t hashed) noexcept nogil:
+    """The first row stored under this hash, or -1. The caller compares the key."""
+    cdef uint64_t at = hashed & table.mask
+    while table.slots[at] and not slot_may_hold(table.slots[at], hashed):
+        at = (at + 1) & table.mask
+    return slot_row(table.slots[at])
+
+
+cdef inline bint is_crowded(const Slots *table) noexcept nogil:
+    # A doubling leaves 3/8 of the slots in use, which is 21.3 bytes a key.
+    return <uint64_t>table.n_used * 4 > table.mask * 3
 
 
 cdef extern from "words.h" nogil:

@@ -1,106 +1,100 @@
-"""Hash indexes that give uint64 keys, or strings, dense rows in order of arrival."""
+"""A hash index that gives uint64 keys dense rows in order of arrival, and a small one for the rows of a batch."""
 
 cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from pglite._core.bits cimport mix64, prefetch
+from pglite._core.row_store cimport RowStore
 
 import numpy as np
 
 MAX_ROWS = INT32_MAX
 
-cdef enum:
-    # Lookups go a block at a time, one step for the whole block before the next, so that cache misses overlap.
-    BLOCK = 128
+
+cdef extern from * nogil:
+    """
+    static inline void count_up(uint32_t *count) {
+        uint32_t seen = __atomic_load_n(count, __ATOMIC_RELAXED);
+        while (seen != UINT32_MAX
+               && !__atomic_compare_exchange_n(count, &seen, seen + 1, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
+    }
+    """
+    void count_up(uint32_t *count)  # atomic, since threads that share a batch may meet the same key
 
 
-cdef inline uint64_t make_slot(uint64_t hashed, int64_t row) noexcept nogil:
-    return hashed << 32 | <uint64_t>(row + 1)
-
-
-cdef inline int32_t slot_row(uint64_t slot) noexcept nogil:
-    return <int32_t><uint32_t>slot - 1
-
-
-cdef inline bint slot_may_hold(uint64_t slot, uint64_t hashed) noexcept nogil:
-    return slot >> 32 == <uint32_t>hashed
-
-
-cdef inline int32_t likely_row(const Slots *table, uint64_t hashed) noexcept nogil:
-    """The first row stored under this hash, or -1. The caller compares the key."""
-    cdef uint64_t at = hashed & table.mask
-    while table.slots[at] and not slot_may_hold(table.slots[at], hashed):
-        at = (at + 1) & table.mask
-    return slot_row(table.slots[at])
-
-
-cdef inline bint same_bytes(const uint8_t *one, const uint8_t *other, Py_ssize_t length) noexcept nogil:
-    # memcmp would read on into a cache line that nothing has fetched.
-    cdef uint64_t difference = 0
-    cdef Py_ssize_t at
-    if length < 8:
-        for at in range(length):
-            difference |= one[at] ^ other[at]
-        return difference == 0
-    for at in range(0, length - 8, 8):
-        difference |= load_word(one + at) ^ load_word(other + at)
-    return difference == 0 and load_word(one + length - 8) == load_word(other + length - 8)
+cdef struct Record:
+    uint64_t key
+    uint32_t count, last_seen  # in a counted index only
 
 
 cdef inline Py_ssize_t shard_of(uint64_t hashed, uint64_t n_shards) noexcept nogil:
     return (hashed >> 32) * n_shards >> 32
 
 
-cdef inline bint is_crowded(const Slots *table) noexcept nogil:
-    return <uint64_t>table.n_used * 8 > table.mask * 5
-
-
-cdef object enlarge(Slots *table):
-    """Double the slots, and return the array that owns them. Slots carry their hash, so no key is read."""
+cdef object rehash(Slots *table):
+    """Move to the fewest slots that are not crowded, and return their array. Slots carry their hash: no key is read."""
+    cdef Slots new = Slots(NULL, 15, table.n_used)
     cdef uint64_t n_old = table.mask + 1 if table.slots != NULL else 0, i, at
-    owner = np.zeros(2 * n_old if n_old else 16, np.uint64)
+    while is_crowded(&new):
+        new.mask = 2 * new.mask + 1
+    owner = np.zeros(new.mask + 1, np.uint64)
     cdef uint64_t[::1] slots = owner
-    cdef uint64_t mask = slots.shape[0] - 1
+    new.slots = &slots[0]
     with nogil:
         for i in range(n_old):
             if table.slots[i]:
-                at = table.slots[i] >> 32 & mask
-                while slots[at]:
-                    at = (at + 1) & mask
-                slots[at] = table.slots[i]
-    table.slots = &slots[0]
-    table.mask = mask
+                at = table.slots[i] >> 32 & new.mask
+                while new.slots[at]:
+                    at = (at + 1) & new.mask
+                new.slots[at] = table.slots[i]
+    table[0] = new
     return owner
+
+
+cdef inline void vacate(Slots *table, uint64_t gap) noexcept nogil:
+    """Free a slot. Later ones of its run move back, so no tombstone slows the probes."""
+    cdef uint64_t at = (gap + 1) & table.mask
+    while table.slots[at]:
+        if (at - (table.slots[at] >> 32)) & table.mask >= (at - gap) & table.mask:
+            table.slots[gap] = table.slots[at]
+            gap = at
+        at = (at + 1) & table.mask
+    table.slots[gap] = 0
+    table.n_used -= 1
 
 
 cdef object with_room(array, Py_ssize_t n_used, Py_ssize_t n_needed):
     if n_needed <= len(array):
         return array
-    larger = np.empty(max(n_needed, len(array) * 3 // 2), array.dtype)
+    larger = np.empty((max(n_needed, len(array) * 3 // 2), *array.shape[1:]), array.dtype)  # the rest stays untouched
     larger[:n_used] = array[:n_used]
     return larger
 
 
 @cython.final
 cdef class KeyIndex:
-    """uint64 keys. Each shard has its own slots, so a growth rehashes one shard only."""
+    """uint64 keys. Each shard has its own slots, so a growth rehashes one shard only.
+
+    A `counted` index keeps a count and a last-seen stamp beside each key, where a lookup has fetched them anyway.
+    """
 
     cdef Slots *shards
     cdef list owners
-    cdef object key_array
-    cdef uint64_t *row_keys
-    cdef Py_ssize_t n_rows
+    cdef object record_array
+    cdef uint64_t *words
+    cdef Py_ssize_t n_rows, record_words
     cdef readonly Py_ssize_t n_shards
 
-    def __cinit__(self, Py_ssize_t n_shards=1):
+    def __cinit__(self, Py_ssize_t n_shards=1, *, bint counted=False):
         self.shards = <Slots *>PyMem_Calloc(n_shards, sizeof(Slots))
         if self.shards == NULL:
             raise MemoryError
         self.n_shards = n_shards
-        self.owners = [enlarge(&self.shards[shard]) for shard in range(n_shards)]
-        self.key_array = np.empty(0, np.uint64)
+        self.owners = [rehash(&self.shards[shard]) for shard in range(n_shards)]
+        self.record_words = 1 + counted
+        self.hold(np.empty((1, self.record_words), np.uint64))
 
     def __dealloc__(self):
         PyMem_Free(self.shards)
@@ -110,15 +104,29 @@ cdef class KeyIndex:
 
     def keys(self):
         """The key of each row, as a view."""
-        return self.key_array[:self.n_rows]
+        return self.record_array[:self.n_rows, 0]
+
+    def counters(self):
+        """The count and the last-seen stamp of each row, as a writable [n_rows, 2] view."""
+        return self.record_array.view(np.uint32)[:self.n_rows, 2:]
+
+    cdef hold(self, record_array):
+        cdef uint64_t[:, ::1] records = record_array
+        self.record_array, self.words = record_array, &records[0, 0]
+
+    cdef inline Record *record(self, Py_ssize_t row) noexcept nogil:
+        return <Record *>(self.words + row * self.record_words)
+
+    cdef inline Slots *shard(self, uint64_t hashed) noexcept nogil:
+        return &self.shards[shard_of(hashed, self.n_shards)]
 
     cdef inline uint64_t *probe(self, uint64_t key) noexcept nogil:
         """The key's slot, or the free one where it belongs."""
         cdef uint64_t hashed = mix64(key)
-        cdef Slots *table = &self.shards[shard_of(hashed, self.n_shards)]
+        cdef Slots *table = self.shard(hashed)
         cdef uint64_t at = hashed & table.mask
         while table.slots[at]:
-            if slot_may_hold(table.slots[at], hashed) and self.row_keys[slot_row(table.slots[at])] == key:
+            if slot_may_hold(table.slots[at], hashed) and self.record(slot_row(table.slots[at])).key == key:
                 break
             at = (at + 1) & table.mask
         return &table.slots[at]
@@ -129,32 +137,41 @@ cdef class KeyIndex:
         cdef Py_ssize_t i
         for i in range(n):
             hashes[i] = mix64(keys[i])
-            table = &self.shards[shard_of(hashes[i], self.n_shards)]
+            table = self.shard(hashes[i])
             prefetch(&table.slots[hashes[i] & table.mask])
         for i in range(n):
-            rows[i] = likely_row(&self.shards[shard_of(hashes[i], self.n_shards)], hashes[i])
-            prefetch(self.row_keys + max(rows[i], 0))
+            rows[i] = likely_row(self.shard(hashes[i]), hashes[i])
+            prefetch(self.record(max(rows[i], 0)))
         for i in range(n):
-            if rows[i] >= 0 and self.row_keys[rows[i]] != keys[i]:
+            if rows[i] >= 0 and self.record(rows[i]).key != keys[i]:
                 rows[i] = slot_row(self.probe(keys[i])[0])
 
-    def find(self, const uint64_t[::1] keys, int32_t[::1] rows):
-        """Write each key's row, or -1. Any number of threads may find while none adds."""
-        cdef Py_ssize_t start = 0, n = keys.shape[0]
+    def find(self, const uint64_t[::1] keys, int32_t[::1] rows, int64_t seen_at=-1):
+        """Write each key's row, or -1. With `seen_at`, count and stamp those found. Threads may find at once."""
+        cdef Py_ssize_t start = 0, stop, i
         with nogil:
-            while start < n:
-                self.find_block(&keys[start], min(<Py_ssize_t>BLOCK, n - start), &rows[start])
-                start += BLOCK
+            while start < keys.shape[0]:
+                stop = min(start + BLOCK, keys.shape[0])
+                self.find_block(&keys[start], stop - start, &rows[start])
+                for i in range(start, stop if seen_at >= 0 else start):
+                    if rows[i] >= 0:
+                        count_up(&self.record(rows[i]).count)
+                        self.record(rows[i]).last_seen = seen_at
+                start = stop
 
-    def add(self, const uint64_t[::1] keys, int32_t[::1] rows):
-        """Write each key's row; a new key takes the next one."""
+    def stamp(self, const int32_t[::1] rows, uint32_t seen_at):
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(rows.shape[0]):
+                self.record(rows[i]).last_seen = seen_at
+
+    def add(self, const uint64_t[::1] keys, int32_t[::1] rows, const uint32_t[:, ::1] counters=None):
+        """Write each key's row. A new key takes the next one, and starts with its `counters` or zeros."""
         cdef Py_ssize_t i, shard, n = keys.shape[0]
         cdef uint64_t *slot
-        if n == 0:
-            return
-        self.key_array = with_room(self.key_array, self.n_rows, self.n_rows + n)
-        cdef uint64_t[::1] row_keys = self.key_array
-        self.row_keys = &row_keys[0]
+        cdef Record *record
+        cdef bint has_counters = counters is not None
+        self.hold(with_room(self.record_array, self.n_rows, self.n_rows + n))
         with nogil:
             for i in range(n):
                 if i % BLOCK == 0:
@@ -167,86 +184,47 @@ cdef class KeyIndex:
                     continue
                 if self.n_rows == INT32_MAX:
                     raise OverflowError("the index is full")
+                shard = shard_of(mix64(keys[i]), self.n_shards)
+                if is_crowded(&self.shards[shard]):  # first, so that failed allocations can never fill the slots
+                    with gil:
+                        self.owners[shard] = rehash(&self.shards[shard])
+                    slot = self.probe(keys[i])
                 rows[i] = self.n_rows
-                row_keys[self.n_rows] = keys[i]
+                record = self.record(self.n_rows)
+                record.key = keys[i]
+                if self.record_words > 1:
+                    record.count = counters[i, 0] if has_counters else 0
+                    record.last_seen = counters[i, 1] if has_counters else 0
                 slot[0] = make_slot(mix64(keys[i]), self.n_rows)
                 self.n_rows += 1
-                shard = shard_of(mix64(keys[i]), self.n_shards)
                 self.shards[shard].n_used += 1
-                if is_crowded(&self.shards[shard]):
-                    with gil:
-                        self.owners[shard] = enlarge(&self.shards[shard])
 
+    def remove(self, const int32_t[::1] rows, stores):
+        """Drop distinct, ascending `rows`. The last row fills each gap, here and in `stores`.
 
-@cython.final
-cdef class StringIndex:
-    """Byte strings, kept in Arrow's layout. Equal hashes are never taken for equal strings."""
-
-    cdef Slots table
-    cdef object owner, offset_array, byte_array
-    cdef Py_ssize_t n_rows
-
-    def __cinit__(self):
-        self.owner = enlarge(&self.table)
-        self.offset_array = np.zeros(1, np.int64)
-        self.byte_array = np.empty(1, np.uint8)
-
-    def __len__(self):
-        return self.n_rows
-
-    def buffers(self):
-        """(offsets, bytes) of the strings by row, as views."""
-        return self.offset_array[:self.n_rows + 1], self.byte_array[:self.offset_array[self.n_rows]]
-
-    cdef inline void warm(self, const uint64_t *hashes, Py_ssize_t n, const int64_t *offsets,
-                          const uint8_t *stored) noexcept nogil:
-        cdef int32_t[BLOCK] rows
-        cdef Py_ssize_t i
-        for i in range(n):
-            prefetch(&self.table.slots[hashes[i] & self.table.mask])
-        for i in range(n):
-            rows[i] = max(0, likely_row(&self.table, hashes[i]))
-            prefetch(offsets + rows[i])
-        for i in range(n):
-            prefetch(stored + offsets[rows[i]])
-
-    def add(self, const uint8_t[::1] text, const int32_t[:, ::1] spans, const uint64_t[::1] hashes, int32_t[::1] rows):
-        """Write the row of each (start, length) span of `text`. Spans must not overlap."""
-        cdef Py_ssize_t i, n = spans.shape[0], length, row, n_bytes = self.offset_array[self.n_rows]
-        cdef uint64_t at
-        self.offset_array = with_room(self.offset_array, self.n_rows + 1, self.n_rows + 1 + n)
-        self.byte_array = with_room(self.byte_array, n_bytes, n_bytes + text.shape[0])
-        cdef int64_t[::1] offsets = self.offset_array
-        cdef uint8_t[::1] stored = self.byte_array
-        cdef Slots *table = &self.table
+        One call does both, so that Ctrl-C cannot part a key from its values.
+        """
+        cdef Py_ssize_t i, shard, n_before = self.n_rows
+        cdef uint64_t key
+        cdef Slots *table
+        cdef RowStore store
         with nogil:
-            for i in range(n):
-                if i % BLOCK == 0:
-                    self.warm(&hashes[i], min(<Py_ssize_t>BLOCK, n - i), &offsets[0], &stored[0])
-                length = spans[i, 1]
-                at = hashes[i] & table.mask
-                while table.slots[at]:
-                    row = slot_row(table.slots[at])
-                    if (
-                        slot_may_hold(table.slots[at], hashes[i])
-                        and offsets[row + 1] - offsets[row] == length
-                        and same_bytes(&stored[offsets[row]], &text[spans[i, 0]], length)
-                    ):
-                        break
-                    at = (at + 1) & table.mask
-                else:
-                    if self.n_rows == INT32_MAX:
-                        raise OverflowError("the index is full")
-                    row = self.n_rows
-                    memcpy(&stored[offsets[row]], &text[spans[i, 0]], length)
-                    offsets[row + 1] = offsets[row] + length
-                    table.slots[at] = make_slot(hashes[i], row)
-                    table.n_used += 1
-                    self.n_rows += 1
-                    if is_crowded(table):
-                        with gil:
-                            self.owner = enlarge(table)
-                rows[i] = row
+            for i in range(rows.shape[0] - 1, -1, -1):
+                key = self.record(rows[i]).key
+                table = self.shard(mix64(key))
+                vacate(table, self.probe(key) - table.slots)
+                self.n_rows -= 1
+                if rows[i] < self.n_rows:
+                    key = self.record(self.n_rows).key
+                    self.probe(key)[0] = make_slot(mix64(key), rows[i])
+                    memcpy(self.record(rows[i]), self.record(self.n_rows), self.record_words * sizeof(uint64_t))
+        for store in stores:
+            store.close_gaps(rows, n_before)
+        for shard in range(self.n_shards):
+            if self.shards[shard].mask > 15 and <uint64_t>self.shards[shard].n_used * 4 < self.shards[shard].mask:
+                self.owners[shard] = rehash(&self.shards[shard])
+        if 2 * self.n_rows < len(self.record_array):
+            self.hold(self.record_array[:self.n_rows + 1].copy())
 
 
 def shards_of(const uint64_t[::1] keys, uint32_t n_shards):

@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport int32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from pglite._core.bits cimport next_bits, prefetch, substream
+from pglite._core.bits cimport next_bits, prefetch_row, substream
 
 import numpy as np
 
@@ -27,9 +27,10 @@ cdef class RowStore:
         self.stride = stride
         self.block_bits = int(max(1, BLOCK_FLOATS // stride)).bit_length() - 1
         self.blocks = []
+        self.zeros = np.zeros(stride, np.float32)
 
     def reserve(self, Py_ssize_t n_rows):
-        """Make rows 0 to n_rows - 1 exist. New rows are zero."""
+        """Make rows 0 to n_rows - 1 exist. The caller sets their values."""
         while len(self.blocks) << self.block_bits < n_rows:
             block = RowBuffer(self.stride)
             block.resize(1 << self.block_bits)
@@ -50,14 +51,30 @@ cdef class RowStore:
                 for column in range(self.width):
                     row[column] = <int32_t>(next_bits(&stream) >> 32) * unit
 
+    def fill(self, Py_ssize_t start, Py_ssize_t stop, const float[::1] values):
+        """Set rows start to stop - 1 to the same values."""
+        cdef Py_ssize_t row
+        with nogil:
+            for row in range(start, stop):
+                memcpy(self.row(row), &values[0], self.width * sizeof(float))
+
+    cdef close_gaps(self, const int32_t[::1] rows, Py_ssize_t n_rows):
+        """Move the last of `n_rows` rows into each of the ascending `rows`, and free the blocks that empties."""
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(rows.shape[0] - 1, -1, -1):
+                n_rows -= 1
+                if rows[i] < n_rows:
+                    memcpy(self.row(rows[i]), self.row(n_rows), self.width * sizeof(float))
+        del self.blocks[(n_rows >> self.block_bits) + 1:]
+
     def gather(self, const int32_t[::1] rows, float[:, ::1] values):
         """Copy rows out. Row -1 gives zeros."""
-        cdef Py_ssize_t i, column, n = rows.shape[0]
+        cdef Py_ssize_t i, n = rows.shape[0]
         with nogil:
             for i in range(n):
                 if i + AHEAD < n and rows[i + AHEAD] >= 0:
-                    for column in range(0, min(self.width, 128), 16):
-                        prefetch(self.row(rows[i + AHEAD]) + column)
+                    prefetch_row(self.row(rows[i + AHEAD]), self.width)
                 if rows[i] < 0:
                     memset(&values[i, 0], 0, self.width * sizeof(float))
                 else:
@@ -71,11 +88,11 @@ cdef class RowStore:
                 memcpy(self.row(rows[i]), &values[i, 0], self.width * sizeof(float))
 
     def addresses(self, const int32_t[::1] rows):
-        """Where each row starts. Good for as long as the store lives."""
+        """Where each row starts, good until a row is removed. Row -1 is a row of zeros, for reading only."""
         result = np.empty(rows.shape[0], np.uintp)
         cdef uintptr_t[::1] addresses = result
         cdef Py_ssize_t i
         with nogil:
             for i in range(rows.shape[0]):
-                addresses[i] = <uintptr_t>self.row(rows[i])
+                addresses[i] = <uintptr_t>(self.row(rows[i]) if rows[i] >= 0 else &self.zeros[0])
         return result

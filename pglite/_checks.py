@@ -1,0 +1,84 @@
+"""Checks on the arguments of library calls, made before any kernel sees them."""
+
+import numbers
+import operator
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from pglite._arrays import Keys
+
+MAX_INT64 = 2**63 - 1
+
+
+def in_range(name: str, value: object, low: int, high: int = MAX_INT64) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, found {value!r}")
+    if not low <= operator.index(value) <= high:
+        bounds = f"at least {low}" if high == MAX_INT64 and int(value) < low else f"from {low} to {high}"
+        raise ValueError(f"{name} must be {bounds}, found {value}")
+    return operator.index(value)
+
+
+def real_in_range(name: str, value: object, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, found {value!r}")
+    if value < low or not value <= high:
+        raise ValueError(f"{name} must be from {low:g} to {high:g}, found {value}")
+    return float(value)
+
+
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, found {value!r}")
+    return value
+
+
+def as_part(part: object) -> tuple[int, int]:
+    if not isinstance(part, tuple | list) or len(part) != 2:
+        raise TypeError(f"part must be (index, count), found {part!r}")
+    count = in_range("the count of parts", part[1], 1, 2**31 - 1)
+    return in_range("the index of the part", part[0], 0, count - 1), count
+
+
+def as_shape(shape: object) -> tuple[int, ...]:
+    sizes = shape if isinstance(shape, tuple | list | np.ndarray) else [shape]
+    return tuple(in_range("a size in shape", size, 0) for size in sizes)
+
+
+def as_numbers(name: str, values: ArrayLike, kinds: str = "biufc") -> NDArray[Any]:
+    if isinstance(values, np.ma.MaskedArray):
+        raise TypeError(f"{name} must not be a masked array, since its mask would be lost")
+    array = np.asarray(values)
+    if array.dtype.kind not in kinds:
+        raise TypeError(f"{name} must be {'' if 'c' in kinds else 'real '}numbers, found {array.dtype}")
+    return array
+
+
+def packed(array: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """Contiguous and aligned, as kernels need. A copy only if it has to be."""
+    return np.require(array, array.dtype if dtype is None else dtype, ["C", "A"])
+
+
+def as_integers(name: str, values: ArrayLike, dtype: type[np.int64 | np.uint64]) -> NDArray[Any]:
+    """A vector of `dtype` that holds exactly the same numbers."""
+    array, limits = np.asarray(values), np.iinfo(dtype)
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, found the shape {array.shape}")
+    if array.dtype.kind not in "iu" and (isinstance(values, list | tuple | range) or array.dtype == object):
+        # NumPy makes floats of a list that mixes small integers with ones from 2**63.
+        items = values if isinstance(values, list | tuple | range) else array
+        return np.array([in_range(f"each of the {name}", item, limits.min, limits.max) for item in items], dtype)
+    if array.dtype.kind not in "iu" or isinstance(values, np.ma.MaskedArray):
+        raise TypeError(f"{name} must be integers with none missing, found {array.dtype}")
+    if array.dtype.kind == "i" and not limits.min and array.min(initial=0) < 0:
+        raise ValueError(f"{name} must not be negative, found {array.min()}")
+    if array.dtype.kind == "u" and limits.min and array.max(initial=0) > limits.max:
+        raise ValueError(f"{name} must be below 2**63, found {array.max()}")
+    return packed(array).view(dtype) if array.dtype in (np.int64, np.uint64) else packed(array, dtype)
+
+
+def as_keys(keys: ArrayLike, name: str = "keys") -> Keys:
+    return as_integers(name, keys, np.uint64)

@@ -1,0 +1,75 @@
+"""From the ids that a caller gives to the graph's nodes."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from pglite._arrays import Rows, string_buffers, to_arrow, to_numpy
+from pglite._checks import as_keys
+from pglite._core.index import KeyIndex
+from pglite._core.string_index import StringIndex
+from pglite._core.text import read_ids
+from pglite._machine import slices
+
+GivenIds: TypeAlias = ArrayLike | Any  # or an Arrow array
+
+
+class IdIndex:
+    """Finds ids in a list of distinct ones. The integer 7 and the string "7" are the same id, as in a file."""
+
+    def __init__(self, ids: pa.Array) -> None:
+        self._index: KeyIndex | StringIndex
+        if ids.type == pa.uint64():
+            self._index = KeyIndex()
+            self._index.add(to_numpy(ids), np.empty(len(ids), np.int32))
+            return
+        self._index = StringIndex()
+        for part in slices(len(ids), 1 << 18):  # few enough for 32-bit spans
+            offsets, text = string_buffers(ids[part])
+            spans = np.column_stack([offsets[:-1] - offsets[0], np.diff(offsets)]).astype(np.int32)
+            hashes = read_ids(offsets, text, True)[0]
+            self._index.add(text[offsets[0] : offsets[-1]], spans, hashes, np.empty(len(spans), np.int32))
+
+    def find(self, ids: pa.Array) -> Rows:
+        """Each id's place in the list, or -1. `ids` are uint64 or large_string."""
+        places = np.empty(len(ids), np.int32)
+        if isinstance(self._index, StringIndex):
+            self._index.find(*string_buffers(ids.cast(pa.large_string())), places)
+        elif ids.type == pa.uint64():
+            self._index.find(to_numpy(ids), places)
+        else:
+            keys, faults = read_ids(*string_buffers(ids), False)
+            self._index.find(keys, places)
+            places[faults != 0] = -1
+        return places
+
+
+def as_ids(ids: GivenIds) -> pa.Array:
+    """A caller's ids as uint64 or large_string."""
+    if not isinstance(ids, pa.Array | pa.ChunkedArray):
+        if isinstance(ids, str | bytes):
+            raise TypeError(f"ids must be a list or an array, found {ids!r:.60}")
+        plain = ids if isinstance(ids, list | tuple) else np.asarray(ids)
+        if isinstance(plain, np.ndarray) and plain.ndim != 1:
+            raise ValueError(f"ids must be one-dimensional, found the shape {plain.shape}")
+        if not len(plain) or not isinstance(plain[0], str):
+            return to_arrow(as_keys(plain if len(plain) else [], "ids"))
+        try:
+            ids = pa.array(plain, pa.large_string())
+        except (pa.ArrowException, UnicodeError) as error:
+            raise TypeError(f"ids must be all integers or all strings: {error}") from None
+    if isinstance(ids, pa.ChunkedArray):
+        ids = ids.combine_chunks()
+    if pa.types.is_dictionary(ids.type):
+        ids = ids.dictionary_decode()
+    if ids.null_count:
+        raise ValueError(f"ids must hold no nulls, found {ids.null_count}")
+    if pa.types.is_integer(ids.type):
+        return to_arrow(as_keys(to_numpy(ids), "ids"))
+    if ids.type not in (pa.string(), pa.large_string(), pa.string_view()):
+        raise TypeError(f"ids must be integers or strings, found {ids.type}")
+    ids = ids.cast(pa.large_string())
+    ids.validate(full=True)  # its offsets go to a kernel
+    return ids

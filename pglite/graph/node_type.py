@@ -1,0 +1,69 @@
+"""The nodes of one type, and their ids."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pglite._arrays import Keys, Rows, string_buffers, to_numpy
+from pglite._core.text import read_ids
+from pglite.errors import ConfigError, quoted
+from pglite.graph.lookup import IdIndex
+
+NODE_TYPE = "node"  # the type of a node that nothing gives another
+
+
+@dataclass(frozen=True)
+class NodeType:
+    """A run of the graph's nodes, in order of id, so that nothing depends on the order of lines or files."""
+
+    name: str
+    ids: pa.Array  # uint64 or large_string
+    start: int
+
+    @property
+    def nodes(self) -> slice:
+        return slice(self.start, self.start + len(self.ids))
+
+    @property
+    def id_type(self) -> str:
+        return "int" if self.ids.type == pa.uint64() else "string"
+
+    def keys(self) -> Keys:
+        """Each node's key in the tables: its id, or for a string its place in the model's dictionary."""
+        return to_numpy(self.ids) if self.id_type == "int" else np.arange(len(self.ids), dtype=np.uint64)
+
+    def identities(self) -> Keys:
+        """What seeds each node's first values. It depends on the id alone."""
+        return self.keys() if self.id_type == "int" else read_ids(*string_buffers(self.ids), True)[0]
+
+    @cached_property
+    def index(self) -> IdIndex:
+        return IdIndex(self.ids)
+
+
+def type_codes(node_types: Sequence[NodeType]) -> NDArray[np.int16]:
+    """Each node's type, as a place in `node_types`."""
+    return np.repeat(np.arange(len(node_types), dtype=np.int16), [len(each.ids) for each in node_types])
+
+
+def find_nodes(node_types: Sequence[NodeType], ids: pa.Array) -> Rows:
+    """The node of each id, or -1. An id that several of the types have is an error."""
+    nodes = node_types[0].index.find(ids)
+    if node_types[0].start:
+        nodes[nodes >= 0] += node_types[0].start
+    for node_type in node_types[1:]:
+        places = node_type.index.find(ids)
+        found = places >= 0
+        if (twice := found & (nodes >= 0)).any():
+            at = int(twice.argmax())
+            other = next(each for each in node_types if nodes[at] < each.nodes.stop)
+            raise ConfigError(
+                f"the id {quoted(str(ids[at].as_py()))} is both a {quoted(other.name)} and a {quoted(node_type.name)}; "
+                "give its type"
+            )
+        np.add(places, node_type.start, out=nodes, where=found)
+    return nodes

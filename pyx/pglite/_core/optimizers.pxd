@@ -1,0 +1,9 @@
+cdef extern from "optimizers.h" nogil:
+    const float BETA1, BETA2
+
+    ctypedef struct Rule:
+        int kind
+        Py_ssize_t dim
+        float lr, clip
+
+    void apply_rule(const Rule *rule, float *row, float *state, const float *grad)
