@@ -12,6 +12,7 @@ if importlib.util.find_spec("pglite._core.index") is None:
 from pglite import lod, paddle
 from pglite._core.row_buffer import RowBuffer
 from pglite.errors import ConfigError, DataError, PgliteError
+from pglite.graph.batches import Batch
 from pglite.graph.graph import Graph
 from pglite.loaders.report import Problem, Report
 from pglite.lod import LoDTensor
@@ -22,6 +23,7 @@ from pglite.tables.sparse_table import SparseTable
 
 __version__ = "0.1.0"
 __all__ = [
+    "Batch",
     "ConfigError",
     "DataError",
     "Graph",

@@ -1,9 +1,12 @@
-"""NumPy arrays as Arrow arrays and back, without copies.
+"""Array types and memory, and NumPy arrays as Arrow arrays and back without copies.
 
 pyarrow's own converters import pandas where it is installed, which takes longer than training a small graph.
 """
 
+import math
+import mmap
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +17,20 @@ Keys: TypeAlias = NDArray[np.uint64]
 Rows: TypeAlias = NDArray[np.int32]
 Offsets: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float32]
+
+
+def mapped_words(*shape: int) -> Keys:
+    """Zeros whose memory goes back to the system when they are freed. malloc would keep arrays of up to 32 MB."""
+    n_bytes = 8 * math.prod(shape)
+    if n_bytes < 1 << 20:
+        return np.zeros(shape, np.uint64)
+    try:
+        memory = mmap.mmap(-1, n_bytes, mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise MemoryError(f"cannot allocate {n_bytes:,} bytes: {error.strerror}") from None
+    with suppress(AttributeError, OSError):  # a system without huge pages
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, np.uint64).reshape(shape)
 
 
 def to_arrow(values: NDArray[Any]) -> pa.Array:

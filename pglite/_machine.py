@@ -3,11 +3,11 @@
 Kernels release the GIL, so plain threads do what OpenMP would, on any compiler and safely after a fork.
 """
 
+import _thread
 import math
 import os
 import re
 import resource
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -74,24 +74,27 @@ def run_parts(function: Callable[[T], object], parts: Iterable[T], n_threads: in
                 return
             function(part)
 
-    def help_out() -> None:
+    def help_out(busy: _thread.LockType) -> None:
         try:
             work()
         except BaseException as error:
             errors.append(error)
             queue.clear()
+        finally:
+            busy.release()
 
     try:
         with suppress(RuntimeError):  # the system has no more threads, so fewer do the work
             for _ in range(min(n_threads, len(queue)) - 1):
-                helper = threading.Thread(target=help_out, name="pglite")
-                helper.start()
-                helpers.append(helper)
+                busy = _thread.allocate_lock()
+                busy.acquire()
+                _thread.start_new_thread(help_out, (busy,))  # Thread.start would wait 0.3 ms for it to run
+                helpers.append(busy)
         work()
     finally:
         queue.clear()
-        for helper in helpers:
-            helper.join()
+        for busy in helpers:
+            busy.acquire()
     if errors:
         raise errors[0]
 

@@ -6,6 +6,7 @@ python scripts/bench_library.py [lookup] [train] [memory] [ragged]
 import statistics
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -40,6 +41,7 @@ def race(*runners: Callable[[np.ndarray], object], n_items: int = N_KEYS) -> lis
     """Median seconds a batch. The runners take turns, and each gets fresh picks, so none finds its rows cached."""
 
     def one_round(run: Callable[[np.ndarray], object]) -> float:
+        time.sleep(0.2)  # for the last runner's threads to stop spinning
         calls = [run(rng.integers(0, n_items, BATCH)) for _ in range(N_BATCHES)]
         return statistics.median(map(timed, calls))
 

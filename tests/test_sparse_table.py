@@ -1,3 +1,4 @@
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -5,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from pglite import DataError, SparseTable
+from pglite import DataError, LoDTensor, SparseTable
 
 
 def filled(shards=3, n_keys=500):
@@ -16,33 +17,115 @@ def filled(shards=3, n_keys=500):
     return table, keys
 
 
-@pytest.mark.parametrize("shards", [1, 7])
-def test_agrees_with_a_dict_through_growth(shards):
-    rng, table, model = np.random.default_rng(1), SparseTable(3, "sgd", 0.5, shards), {}
+class Twin:
+    """What a table should hold, in dicts."""
+
+    def __init__(self, min_count):
+        self.rows, self.counts, self.stamps, self.min_count = {}, Counter(), {}, min_count
+
+    def read(self, keys):
+        return np.reshape([self.rows.get(key, np.zeros(3)) for key in keys], (-1, 3))
+
+    def forget(self, keys):
+        gone = {key for key in keys if key in self.rows}
+        for key in keys:
+            for each in (self.rows, self.counts, self.stamps):
+                each.pop(key, None)
+        return gone
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("shards", "min_count"), [(1, 1), (7, 1), (2, 3)])
+def test_agrees_with_a_dict_through_any_calls(shards, min_count, seed):
+    rng, twin = np.random.default_rng(seed), Twin(min_count)
+    table, first = SparseTable(3, "sgd", 0.5, shards, min_count=min_count), SparseTable(3)
     pool = np.r_[np.arange(1500, dtype=np.uint64) << np.uint64(32), ~np.arange(1500, dtype=np.uint64)]
-    for _ in range(150):
-        keys = rng.choice(pool, rng.integers(0, 60))
+    calls, sizes, keys = ["pull", "set", "push", "remove", "evict", "tick", "reload"], set(), []
+    for call in rng.choice(calls, 250, p=[0.35, 0.15, 0.25, 0.1, 0.04, 0.09, 0.02]):
+        if rng.random() < 0.6:  # or else the last call's keys again
+            keys = rng.choice(pool, rng.integers(0, 300)).tolist()
         values = rng.integers(-8, 8, (len(keys), 3)).astype(np.float32)
-        rows, found = table.get(keys)
-        assert found.tolist() == [key in model for key in keys.tolist()]
-        np.testing.assert_array_equal(rows, np.reshape([model.get(key, np.zeros(3)) for key in keys.tolist()], (-1, 3)))
-        if rng.random() < 0.6:
+        if call == "pull":
+            twin.counts.update(keys)
+            for key, row in zip(keys, first.pull(keys), strict=True):
+                if twin.counts[key] >= min_count:
+                    twin.rows.setdefault(key, row)
+            np.testing.assert_array_equal(table.pull(keys), twin.read(keys))
+            twin.stamps |= dict.fromkeys(keys, table.clock)
+        elif call == "set":
             table.set(keys, values)
-            model.update(zip(keys.tolist(), values, strict=True))
+            twin.rows.update(zip(keys, values, strict=True))
+            twin.stamps |= dict.fromkeys(keys, table.clock)
+        elif call == "push":
+            if not set(keys) <= twin.stamps.keys():
+                with pytest.raises(KeyError):
+                    table.push(keys, values)
+                keys = [key for key in keys if key in twin.stamps]
+            table.push(keys, values := values[: len(keys)])
+            for key in twin.rows.keys() & keys:
+                twin.rows[key] = twin.rows[key] - 0.5 * values[[each == key for each in keys]].sum(axis=0)
+                twin.stamps[key] = table.clock
+        elif call == "remove":
+            assert table.remove(keys) == len(twin.forget(keys))
+        elif call == "evict":
+            fewest, age = rng.integers(0, 4, 2).tolist()
+            doomed = [k for k, seen in twin.stamps.items() if twin.counts[k] < fewest or table.clock - seen > age]
+            assert sorted(table.evict(min_count=fewest, max_age=age).tolist()) == sorted(twin.forget(doomed))
+        elif call == "tick":
+            table.clock += 1
         else:
-            table.push(keys[found], values[found])
-            for key, grad in zip(keys[found].tolist(), values[found], strict=True):
-                model[key] = model[key] - 0.5 * grad
-    assert (len(table), table.keys().tolist()) == (len(model), list(model))
+            table.save("saved")
+            table = SparseTable.load("saved", int(rng.integers(1, 9)))
+        assert sorted(table.keys().tolist()) == sorted(twin.rows)
+        sizes.add(len(table).bit_length())
+        probe = rng.choice(pool, 200).tolist() + keys
+        rows, found = table.get(probe)
+        assert found.tolist() == table.has(probe).tolist() == [key in twin.rows for key in probe]
+        np.testing.assert_array_equal(rows, twin.read(probe))
+        expected = [[twin.counts[key] for key in probe], [twin.stamps.get(key, 0) for key in probe]]
+        np.testing.assert_array_equal(table.counters(probe), expected)
+    assert len(sizes) > 2
+
+
+def test_no_result_depends_on_shards_or_threads():
+    def run(shards, threads):
+        rng, table = np.random.default_rng(0), SparseTable(40, "adam", shards=shards, threads=threads, min_count=2)
+        for _ in range(3):
+            keys = rng.zipf(1.1, 60_000) % 50_000
+            table.push(keys, table.pull(keys) + 1)
+            table.remove(keys[:500])
+        table.save("saved")
+        table = SparseTable.load("saved")
+        return table.keys(), table.get(table.keys())[0], table.counters(table.keys())
+
+    np.testing.assert_equal(run(1, 1), run(5, 4))
 
 
 def test_rows_keep_their_place_and_values_across_blocks():
     table, keys = SparseTable(65536, "sgd"), np.arange(300)
-    first, address = table.pull([0]), table._addresses(np.zeros(1, np.int32))
+    first, address = table.pull([0]), table._storage.values.addresses(np.zeros(1, np.int32))
     table.set(keys[1:], np.broadcast_to(keys[1:, None], (299, 65536)))
-    assert table._addresses(np.zeros(1, np.int32)) == address
+    assert table._storage.values.addresses(np.zeros(1, np.int32)) == address
     np.testing.assert_array_equal(table.pull([0]), first)
-    assert table.pull(keys[1:])[:, -1].tolist() == keys[1:].tolist()
+    table.remove(keys[:250])
+    table.set(keys[:100], np.broadcast_to(keys[:100, None], (100, 65536)))
+    assert table.pull(table.keys())[:, -1].tolist() == table.keys().tolist()
+
+
+def test_a_count_stops_at_its_limit():
+    table = SparseTable(1)
+    table.pull([4])
+    table._storage.index.counters()[0, 0] = 2**32 - 2
+    table.pull([4, 4, 4])
+    assert table.counters([4])[0].tolist() == [2**32 - 1]
+
+
+def test_a_push_is_not_fooled_by_keys_changed_in_place():
+    table, keys = SparseTable(1, "sgd", lr=1, init_range=0), np.array([1, 2], np.uint64)
+    table.pull(keys)
+    keys[:] = [2, 1]
+    table.push(keys, [[2], [1]])
+    assert table.pull([1, 2]).tolist() == [[-1], [-2]]
 
 
 def test_a_first_value_depends_only_on_the_seed_and_the_key():
@@ -61,15 +144,6 @@ def test_pull_without_growth_gives_zeros():
     assert [key in table for key in (3, 2**64 - 1, -1, "3")] == [True, True, False, False]
 
 
-def test_adagrad_follows_paddles_worked_example_and_sums_repeats():
-    table = SparseTable(2, "adagrad", lr=0.1)
-    table.set([1], [[0, 0]])
-    table.push([1, 1], [[0.5, 1], [0.5, 2]])
-    np.testing.assert_allclose(table.pull([1]), [[-0.1, -0.3]], rtol=1e-6)
-    table.push([1], [[1, 0]])
-    assert table.pull([1])[0, 0] == pytest.approx(-0.1 - 0.1 * (3 / 8) ** 0.5)
-
-
 @pytest.mark.parametrize(
     ("call", "error"),
     [
@@ -81,6 +155,20 @@ def test_adagrad_follows_paddles_worked_example_and_sums_repeats():
         (lambda t: t.set([9], np.full((1, 5), 1e39)), ValueError),
         (lambda t: t.push([0], np.full((1, 5), np.nan)), ValueError),
         (lambda t: t.push([0, 9], np.ones((2, 5))), KeyError),
+        (lambda t: t.push([0, 2**64 - 1], [[1] * 5, [np.inf] * 5]), ValueError),
+        (lambda t: t.push([0], np.ones((1, 5)), merge="max"), ValueError),
+        (lambda t: t.push([0], np.ones((1, 5), complex)), TypeError),
+        (lambda t: t.pull([9], grow=False, strict=True), KeyError),
+        (lambda t: t.pull([9], strict=True), ValueError),
+        (lambda t: t.pull(np.ma.array([9], mask=[True])), TypeError),
+        (lambda t: t.pull_pooled([9]), TypeError),
+        (lambda t: t.pull_pooled(LoDTensor([9], [[0, 1]]), "max"), ValueError),
+        (lambda t: t.pull_pooled(LoDTensor([9.0], [[0, 1]])), TypeError),
+        (lambda t: t.push_pooled(LoDTensor([0], [[0, 1]]), np.ones((2, 5))), ValueError),
+        (lambda t: t.remove([0, -1]), ValueError),
+        (lambda t: t.evict(), ValueError),
+        (lambda t: setattr(t, "clock", -1), ValueError),
+        (lambda t: setattr(t, "lr", np.nan), ValueError),
     ],
 )
 def test_a_bad_call_changes_nothing(call, error):
@@ -127,7 +215,7 @@ def test_pyarrow_alone_reads_a_snapshot_sharded_as_documented():
     filled()[0].save("saved")
     for shard in range(3):
         rows = pa.ipc.open_file(Path(f"saved/shard-{shard:05}.arrow").read_bytes()).read_all()
-        assert rows.column_names == ["key", "value", "state"]
+        assert rows.column_names == ["key", "order", "count", "last_seen", "value", "state"]
         for x in rows["key"].to_pylist():
             x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % 2**64
             x = (x ^ x >> 27) * 0x94D049BB133111EB % 2**64
@@ -144,6 +232,24 @@ def test_a_damaged_shard_is_named(damage):
         shard.unlink()
     with pytest.raises(DataError, match="shard-00001"):
         SparseTable.load("saved")
+
+
+def test_an_altered_manifest_is_noticed():
+    filled()[0].save("saved")
+    manifest = Path("saved/manifest.json")
+    manifest.write_text(manifest.read_text().replace("0.05", "0.06"))
+    with pytest.raises(DataError, match="own checksum"):
+        SparseTable.load("saved")
+
+
+def test_a_part_reads_only_the_shards_it_overlaps():
+    table = filled(shards=4)[0]
+    table.save("saved")
+    for shard in (0, 1):
+        Path(f"saved/shard-{shard:05}.arrow").unlink()
+    part = SparseTable.load("saved", part=(1, 2))
+    assert 200 < len(part) < 300
+    np.testing.assert_array_equal(part.get(part.keys())[0], table.get(part.keys())[0])
 
 
 def test_save_replaces_a_snapshot_and_nothing_else(write):

@@ -71,7 +71,7 @@ class Graph:
         return self._node_type(node_type).ids
 
     def slot_strings(self, slot: str) -> pa.Array:
-        """The sorted values of a slot of strings. Its keys are places in this array, so they hold for this graph only."""
+        """The sorted values of a slot of strings. Its keys are places in this array, for this graph only."""
         _require("slots of strings", slot, [name for name, kind in self.slots.items() if kind == "string"])
         return self._slots[slot].dictionary
 

@@ -8,6 +8,8 @@ from typing import Self
 
 from pglite.graph.batches import Batch
 
+_NAME = "pglite-batches"
+
 
 class BatchStream:
     """An iterator of batches, from Graph.batches. Threads may share it: each batch goes to exactly one."""
@@ -72,13 +74,12 @@ class _Queue:
             self._ended, self._error, self._source = True, None, iter(())
             self._ready.clear()
             self._changed.notify_all()
-        # The collector can run this on the filling thread, and even while it holds the lock.
-        if self._thread not in (None, threading.current_thread()):
+        if self._thread is not None and threading.current_thread().name != _NAME:  # the collector may run on one
             self._thread.join()
 
     def _resume(self) -> None:
         if not self._filling and not self._ended:
-            thread = threading.Thread(target=self._fill, args=[self._thread], name="pglite-batches")
+            thread = threading.Thread(target=self._fill, args=[self._thread], name=_NAME)
             thread.start()
             self._thread, self._filling = thread, True
 

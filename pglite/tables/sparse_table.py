@@ -20,6 +20,7 @@ from pglite.tables import snapshot
 from pglite.tables.storage import MAX_COUNTER, MAX_LR, Settings, Storage
 
 _FIRST_LENGTH = 0.1  # from shorter rows, much of a short run goes into breaking their symmetry
+_REMEMBERED_KEYS = 1 << 20
 _POOL_POWERS = {"sum": 0.0, "mean": 1.0, "sqrt": 0.5}  # a span's sum is divided by its length to this power
 
 
@@ -60,6 +61,7 @@ class SparseTable:
         n_threads = thread_count(None if threads is None else in_range("threads", threads, 1, 1024))
         self._storage = Storage(settings, in_range("shards", shards, 1, 4096), n_threads)
         self._lock = threading.Lock()
+        self._last_pull: tuple[Keys, Rows] | None = None  # a push mostly follows, and need not look them up again
 
     @property
     def dim(self) -> int:
@@ -85,6 +87,7 @@ class SparseTable:
     def clock(self, now: int) -> None:
         with self._lock:
             self._storage.clock = in_range("clock, which never goes back,", now, self.clock, MAX_COUNTER)
+            self._last_pull = None
 
     def __len__(self) -> int:
         with self._lock:
@@ -110,9 +113,9 @@ class SparseTable:
     def get(self, keys: ArrayLike) -> tuple[Floats, NDArray[np.bool_]]:
         """(values, found). Rows that were not found are zeros."""
         keys = as_keys(keys)
+        values = np.empty((len(keys), self.dim), np.float32)
         with self._lock:
-            rows = self._storage.find(keys)
-            return self._storage.gather(self._storage.values, rows), rows >= 0
+            return values, self._storage.find(keys, values=values) >= 0
 
     def set(self, keys: ArrayLike, values: ArrayLike) -> None:
         """Add or overwrite rows, leaving counts and optimizer state as they are. The last of a repeated key wins."""
@@ -131,8 +134,10 @@ class SparseTable:
         Without it nothing changes: an unknown key reads as zeros, or with `strict` is a KeyError.
         """
         keys = as_keys(keys)
+        values = np.empty((len(keys), self.dim), np.float32)
         with self._lock:
-            return self._storage.gather(self._storage.values, self._rows_to_pull(keys, grow, strict))
+            self._pull(keys, grow, strict, values)
+        return values
 
     def push(self, keys: ArrayLike, grads: ArrayLike, *, merge: str = "sum") -> None:
         """One optimizer step for each key, on the sum or the mean of its gradients. An unknown key is a KeyError.
@@ -146,7 +151,7 @@ class SparseTable:
         """For each innermost span of `keys`, the sum of its rows, their mean, or their sum over sqrt(length)."""
         flat, offsets, scales = _as_spans(keys, pool)
         with self._lock:
-            return self._storage.pool(self._rows_to_pull(flat, grow, strict), offsets, scales)
+            return self._storage.pool(self._pull(flat, grow, strict, None), offsets, scales)
 
     def push_pooled(self, keys: LoDTensor, grads: ArrayLike, pool: str = "sum", *, merge: str = "sum") -> None:
         """push, given the gradient of pull_pooled's result."""
@@ -168,7 +173,7 @@ class SparseTable:
         """Forget keys, with their optimizer state and counters. Returns how many rows went; unknown keys have none."""
         keys = as_keys(keys)
         with self._lock:
-            storage = self._storage
+            storage, self._last_pull = self._storage, None
             rows, places = (np.unique(found[found >= 0]) for found in (storage.find(keys), storage.find_waiting(keys)))
             storage.waiting.remove(places, [])
             storage.index.remove(rows, storage.stores)
@@ -184,7 +189,7 @@ class SparseTable:
         fewest = 0 if min_count is None else in_range("min_count", min_count, 0, MAX_COUNTER)
         oldest = MAX_COUNTER if max_age is None else in_range("max_age", max_age, 0, MAX_COUNTER)
         with self._lock:
-            storage = self._storage
+            storage, self._last_pull = self._storage, None
             for index, stores in ((storage.waiting, []), (storage.index, storage.stores)):
                 counts, stamps = index.counters().T
                 rows = np.flatnonzero((counts < fewest) | (stamps < max(0, self.clock - oldest))).astype(np.int32)
@@ -214,10 +219,14 @@ class SparseTable:
         snapshot.read(Path(path), manifest, table._storage, index, count)
         return table
 
-    def _rows_to_pull(self, keys: Keys, grow: bool, strict: bool) -> Rows:
+    def _pull(self, keys: Keys, grow: bool, strict: bool, values: Floats | None) -> Rows:
         if grow and strict:
             raise ValueError("strict needs grow=False, since a pull that grows meets no unknown key")
-        rows = self._storage.visit(keys) if grow else self._storage.find(keys)
+        if grow:
+            rows = self._storage.visit(keys := keys.copy(), values)
+            self._last_pull = (keys, rows) if len(keys) <= _REMEMBERED_KEYS and rows.min(initial=0) >= 0 else None
+            return rows
+        rows = self._storage.find(keys, values=values)
         if strict:
             _refuse_unknown(keys[rows < 0])
         return rows
@@ -225,10 +234,13 @@ class SparseTable:
     def _push(self, keys: Keys, grads: Floats, spans: Offsets | None, merge: str) -> None:
         mean = one_of("merge", merge, ("sum", "mean")) == "mean"
         with self._lock:
+            if self._last_pull is not None and np.array_equal(keys, self._last_pull[0]):
+                self._storage.update(self._last_pull[1], grads, spans, mean=mean, stamp=False)
+                return
             rows = self._storage.find(keys)
             if len(rowless := keys[rows < 0]):
                 _refuse_unknown(rowless[self._storage.find_waiting(rowless) < 0])
-            self._storage.update(rows, grads, spans, mean=mean)
+            self._storage.update(rows, grads, spans, mean=mean, stamp=True)
 
     def _as_rows(self, name: str, values: ArrayLike, n_rows: int) -> Floats:
         array = as_numbers(name, values, "fiu")

@@ -17,7 +17,7 @@ MAX_GRADIENT = 1e15
 
 MAX_COUNTER = 2**32 - 1
 
-_PART_FLOATS = 1 << 20  # a thread's share of a call, and a batch in a snapshot
+_PART_FLOATS = 1 << 19  # a thread's share of a call, and a batch in a snapshot
 _PART_KEYS = 1 << 14
 
 
@@ -49,11 +49,16 @@ class Storage:
         self.state = RowStore(n_state, n_state) if n_state else None
         self.stores = [self.values] if self.state is None else [self.values, self.state]
 
-    def find(self, keys: Keys, *, count: bool = False) -> Rows:
-        """Each key's row, or -1."""
+    def find(self, keys: Keys, *, count: bool = False, values: Floats | None = None) -> Rows:
+        """Each key's row, or -1. With `values`, the rows are copied there in the same round of threads."""
         rows, seen_at = np.empty(len(keys), np.int32), self.clock if count else -1
-        parts = slices(len(keys), _PART_KEYS)
-        run_parts(lambda part: self.index.find(keys[part], rows[part], seen_at), parts, self.n_threads)
+
+        def find_part(part: slice) -> None:
+            self.index.find(keys[part], rows[part], seen_at)
+            if values is not None:
+                self.values.gather(rows[part], values[part])
+
+        run_parts(find_part, slices(len(keys), _PART_KEYS) if values is None else self.parts(len(keys)), self.n_threads)
         return rows
 
     def find_waiting(self, keys: Keys) -> Rows:
@@ -61,13 +66,28 @@ class Storage:
         self.waiting.find(keys, places)
         return places
 
-    def visit(self, keys: Keys) -> Rows:
-        """Count the keys, and give a row to each that has reached min_count. The rest get -1."""
-        return self._admit(keys, self.find(keys, count=True), None, count=True)
+    def visit(self, keys: Keys, values: Floats | None) -> Rows:
+        """find, after counting the keys and giving a row to each that has reached min_count."""
+        rows = self.find(keys, count=True, values=values)
+        missing = np.flatnonzero(rows < 0)
+        if len(missing):
+            rows[missing] = self._admit(keys[missing], keys[missing], count=True)
+
+        def copy_new(part: slice) -> None:
+            if values is not None:
+                values[missing[part]] = self.gather(self.values, rows[missing[part]])
+
+        run_parts(copy_new, self.parts(len(missing)), self.n_threads)
+        return rows
 
     def ensure(self, keys: Keys, identities: Keys | None = None) -> Rows:
         """A row for every key, whatever its count. A key that stands for a string is seeded by its identity."""
-        rows = self._admit(keys, self.find(keys), identities, count=False)
+        rows = self.find(keys)
+        missing = np.flatnonzero(rows < 0)
+        if len(missing):
+            rows[missing] = self._admit(
+                keys[missing], (keys if identities is None else identities)[missing], count=False
+            )
         self.index.stamp(rows, self.clock)
         return rows
 
@@ -91,18 +111,19 @@ class Storage:
         run_parts(pool_part, self.parts(len(sums), max(1, len(rows) // max(1, len(sums)))), self.n_threads)
         return sums
 
-    def update(self, rows: Rows, grads: Floats, spans: Offsets | None, *, mean: bool) -> None:
+    def update(self, rows: Rows, grads: Floats, spans: Offsets | None, *, mean: bool, stamp: bool) -> None:
         """One step for each distinct row but -1. Raises ValueError, before any change, for a gradient out of range."""
-        numbers, tops = Renumberer(len(rows)), [0.0]
+        numbers, grouped, tops = Renumberer(len(rows)), [], [0.0]
 
         def prepare(part: slice | None) -> None:
             if part is None:  # serial work, so the other threads check the gradients meanwhile
-                numbers.renumber(rows)
+                numbers.renumber(own := rows.copy())
+                grouped.append(optimizers.Groups(own, len(numbers), grads, spans))
             else:
                 tops.append(optimizers.largest(grads[part]))
 
         run_parts(prepare, [None, *self.parts(len(grads))], self.n_threads if grads.size > _PART_FLOATS else 1)
-        distinct, groups = numbers.originals(), optimizers.Groups(rows, len(numbers), grads, spans)
+        distinct, (groups,) = numbers.originals(), grouped
         if not np.max(tops) * (1 if mean else max(1, groups.longest)) <= MAX_GRADIENT:
             at, column = np.unravel_index(np.argmax(np.abs(grads)), grads.shape)
             raise ValueError(
@@ -112,7 +133,8 @@ class Storage:
         settings = self.settings
 
         def update_part(part: slice) -> None:
-            self.index.stamp(distinct[part], self.clock)
+            if stamp:
+                self.index.stamp(distinct[part], self.clock)
             groups.update(
                 part.start,
                 self.values.addresses(distinct[part]),
@@ -129,23 +151,17 @@ class Storage:
     def parts(self, n_items: int, rows_each: int = 1) -> list[slice]:
         return list(slices(n_items, max(1, _PART_FLOATS // (self.settings.dim * rows_each))))
 
-    def _admit(self, keys: Keys, rows: Rows, identities: Keys | None, *, count: bool) -> Rows:
-        """Fill in `rows` for the keys that get one now."""
-        missing = np.flatnonzero(rows < 0)
-        if not len(missing):
-            return rows
-        # Every new key passes through the waiting index, which drops repeats and holds its count.
-        new, places = keys[missing], np.empty(len(missing), np.int32)
-        self.waiting.add(new, places)
+    def _admit(self, keys: Keys, identities: Keys, *, count: bool) -> Rows:
+        """Rows for keys that have none. With `count`, those still short of min_count get -1."""
+        places, numbers = np.empty(len(keys), np.int32), Renumberer(len(keys))
+        self.waiting.add(keys, places)  # every new key passes through, which drops repeats and holds its count
         if count:
-            self.waiting.find(new, places, self.clock)
-            ready = self.waiting.counters()[places, 0] >= self.settings.min_count
-            missing, places = missing[ready], places[ready]
-        numbers = Renumberer(len(places))
+            self.waiting.find(keys, places, self.clock)
+            places[self.waiting.counters()[places, 0] < self.settings.min_count] = -1
         numbers.renumber(places)
         admitted, first = numbers.originals(), len(self.index)
-        seeds = np.empty(len(admitted), np.uint64)
-        seeds[places] = (keys if identities is None else identities)[missing]
+        seeds = np.empty(len(admitted) + 1, np.uint64)  # the spare one takes the -1s
+        seeds[places] = identities
 
         def initialize(part: slice) -> None:
             self.values.randomize(first + part.start, seeds[part], self.settings.seed, self.settings.init_range)
@@ -159,8 +175,7 @@ class Storage:
             self.waiting = KeyIndex(counted=True)
         else:
             self.waiting.remove(np.sort(admitted), [])
-        rows[missing] = first + places
-        return rows
+        return np.where(places < 0, places, first + places)
 
     def _reserve(self, n_new: int) -> None:
         if len(self.index) + n_new > MAX_ROWS:

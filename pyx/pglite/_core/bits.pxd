@@ -11,11 +11,11 @@ cdef extern from * nogil:
     void prefetch "__builtin_prefetch"(const void *address)
 
 
-cdef inline void prefetch_row(const float *row, Py_ssize_t width) noexcept nogil:
-    # The start of a row only: on a long one, the hardware takes over.
-    cdef Py_ssize_t column
-    for column in range(0, min(width, 128), 16):
-        prefetch(row + column)
+cdef inline void prefetch_all(const void **addresses, Py_ssize_t n) noexcept nogil:
+    # A prefetch waits for its page walk, and walks overlap only if hardly any instructions lie between them.
+    cdef Py_ssize_t i
+    for i in range(n):
+        prefetch(addresses[i])
 
 
 cdef inline uint64_t mix64(uint64_t x) noexcept nogil:

@@ -10,13 +10,7 @@ cdef struct Slots:
     int64_t n_used
 
 
-cdef enum:
-    # Lookups go a block at a time, one step for the whole block before the next, so that cache misses overlap.
-    BLOCK = 128
-
-
 cdef object rehash(Slots *table)
-cdef object with_room(array, Py_ssize_t n_used, Py_ssize_t n_needed)
 
 
 cdef inline uint64_t make_slot(uint64_t hashed, int64_t row) noexcept nogil:
@@ -40,8 +34,8 @@ cdef inline int32_t likely_row(const Slots *table, uint64_t hashed) noexcept nog
 
 
 cdef inline bint is_crowded(const Slots *table) noexcept nogil:
-    # A doubling leaves 3/8 of the slots in use, which is 21.3 bytes a key.
-    return <uint64_t>table.n_used * 4 > table.mask * 3
+    # A doubling leaves 2/5 of the slots in use, which is 20 bytes a key.
+    return <uint64_t>table.n_used * 5 > table.mask * 4
 
 
 cdef extern from "words.h" nogil:

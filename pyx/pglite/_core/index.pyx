@@ -10,7 +10,13 @@ from pglite._core.row_store cimport RowStore
 
 import numpy as np
 
+from pglite._arrays import mapped_words
+
 MAX_ROWS = INT32_MAX
+
+cdef enum:
+    LAG = 16
+    ADD_BLOCK = 512  # keys looked up together, whose slots are then still in the cache
 
 
 cdef extern from * nogil:
@@ -39,7 +45,7 @@ cdef object rehash(Slots *table):
     cdef uint64_t n_old = table.mask + 1 if table.slots != NULL else 0, i, at
     while is_crowded(&new):
         new.mask = 2 * new.mask + 1
-    owner = np.zeros(new.mask + 1, np.uint64)
+    owner = mapped_words(new.mask + 1)
     cdef uint64_t[::1] slots = owner
     new.slots = &slots[0]
     with nogil:
@@ -65,14 +71,6 @@ cdef inline void vacate(Slots *table, uint64_t gap) noexcept nogil:
     table.n_used -= 1
 
 
-cdef object with_room(array, Py_ssize_t n_used, Py_ssize_t n_needed):
-    if n_needed <= len(array):
-        return array
-    larger = np.empty((max(n_needed, len(array) * 3 // 2), *array.shape[1:]), array.dtype)  # the rest stays untouched
-    larger[:n_used] = array[:n_used]
-    return larger
-
-
 @cython.final
 cdef class KeyIndex:
     """uint64 keys. Each shard has its own slots, so a growth rehashes one shard only.
@@ -94,7 +92,7 @@ cdef class KeyIndex:
         self.n_shards = n_shards
         self.owners = [rehash(&self.shards[shard]) for shard in range(n_shards)]
         self.record_words = 1 + counted
-        self.hold(np.empty((1, self.record_words), np.uint64))
+        self.move_records(1)
 
     def __dealloc__(self):
         PyMem_Free(self.shards)
@@ -110,7 +108,10 @@ cdef class KeyIndex:
         """The count and the last-seen stamp of each row, as a writable [n_rows, 2] view."""
         return self.record_array.view(np.uint32)[:self.n_rows, 2:]
 
-    cdef hold(self, record_array):
+    cdef move_records(self, Py_ssize_t capacity):
+        record_array = mapped_words(capacity, self.record_words)  # pages that no record has reached cost nothing
+        if self.n_rows:
+            record_array[:self.n_rows] = self.record_array[:self.n_rows]
         cdef uint64_t[:, ::1] records = record_array
         self.record_array, self.words = record_array, &records[0, 0]
 
@@ -131,33 +132,36 @@ cdef class KeyIndex:
             at = (at + 1) & table.mask
         return &table.slots[at]
 
-    cdef inline void find_block(self, const uint64_t *keys, Py_ssize_t n, int32_t *rows) noexcept nogil:
-        cdef uint64_t[BLOCK] hashes
+    cdef inline void find_all(self, const uint64_t *keys, size_t n, int32_t *rows, int64_t seen_at) noexcept nogil:
+        # Three steps run LAG keys apart, each fetching for the next, so that probes hide behind cache misses.
+        cdef uint64_t[2 * LAG] hashes
+        cdef uint64_t hashed
         cdef const Slots *table
-        cdef Py_ssize_t i
-        for i in range(n):
-            hashes[i] = mix64(keys[i])
-            table = self.shard(hashes[i])
-            prefetch(&table.slots[hashes[i] & table.mask])
-        for i in range(n):
-            rows[i] = likely_row(self.shard(hashes[i]), hashes[i])
-            prefetch(self.record(max(rows[i], 0)))
-        for i in range(n):
-            if rows[i] >= 0 and self.record(rows[i]).key != keys[i]:
-                rows[i] = slot_row(self.probe(keys[i])[0])
+        cdef size_t i, at
+        for i in range(n + 2 * LAG):
+            if i < n:
+                hashed = hashes[i % (2 * LAG)] = mix64(keys[i])
+                table = self.shard(hashed)
+                prefetch(&table.slots[hashed & table.mask])
+                prefetch(&table.slots[(hashed + 3) & table.mask])  # a run of slots may reach the next line
+            at = i - LAG
+            if at < n:
+                hashed = hashes[at % (2 * LAG)]
+                rows[at] = likely_row(self.shard(hashed), hashed)
+                prefetch(self.record(max(rows[at], 0)))
+            at = i - 2 * LAG
+            if at < n and rows[at] >= 0:
+                if self.record(rows[at]).key != keys[at]:
+                    rows[at] = slot_row(self.probe(keys[at])[0])
+                if seen_at >= 0 and rows[at] >= 0:
+                    count_up(&self.record(rows[at]).count)
+                    self.record(rows[at]).last_seen = seen_at
 
     def find(self, const uint64_t[::1] keys, int32_t[::1] rows, int64_t seen_at=-1):
         """Write each key's row, or -1. With `seen_at`, count and stamp those found. Threads may find at once."""
-        cdef Py_ssize_t start = 0, stop, i
-        with nogil:
-            while start < keys.shape[0]:
-                stop = min(start + BLOCK, keys.shape[0])
-                self.find_block(&keys[start], stop - start, &rows[start])
-                for i in range(start, stop if seen_at >= 0 else start):
-                    if rows[i] >= 0:
-                        count_up(&self.record(rows[i]).count)
-                        self.record(rows[i]).last_seen = seen_at
-                start = stop
+        if keys.shape[0]:
+            with nogil:
+                self.find_all(&keys[0], keys.shape[0], &rows[0], seen_at)
 
     def stamp(self, const int32_t[::1] rows, uint32_t seen_at):
         cdef Py_ssize_t i
@@ -171,11 +175,12 @@ cdef class KeyIndex:
         cdef uint64_t *slot
         cdef Record *record
         cdef bint has_counters = counters is not None
-        self.hold(with_room(self.record_array, self.n_rows, self.n_rows + n))
+        if self.n_rows + n > len(self.record_array):
+            self.move_records(max(self.n_rows + n, 2 * self.n_rows))
         with nogil:
             for i in range(n):
-                if i % BLOCK == 0:
-                    self.find_block(&keys[i], min(<Py_ssize_t>BLOCK, n - i), &rows[i])
+                if i % ADD_BLOCK == 0:
+                    self.find_all(&keys[i], min(<Py_ssize_t>ADD_BLOCK, n - i), &rows[i], -1)
                 if rows[i] >= 0:
                     continue
                 slot = self.probe(keys[i])  # an earlier key of this block may have added it
@@ -223,8 +228,8 @@ cdef class KeyIndex:
         for shard in range(self.n_shards):
             if self.shards[shard].mask > 15 and <uint64_t>self.shards[shard].n_used * 4 < self.shards[shard].mask:
                 self.owners[shard] = rehash(&self.shards[shard])
-        if 2 * self.n_rows < len(self.record_array):
-            self.hold(self.record_array[:self.n_rows + 1].copy())
+        if 4 * self.n_rows < len(self.record_array):
+            self.move_records(2 * self.n_rows + 1)
 
 
 def shards_of(const uint64_t[::1] keys, uint32_t n_shards):

@@ -5,5 +5,3 @@ cdef extern from "optimizers.h" nogil:
         int kind
         Py_ssize_t dim
         float lr, clip
-
-    void apply_rule(const Rule *rule, float *row, float *state, const float *grad)

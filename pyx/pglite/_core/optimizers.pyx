@@ -2,21 +2,32 @@
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uintptr_t
-from libc.string cimport memcpy
 
-from pglite._core.bits cimport prefetch_row
+from pglite._core.bits cimport prefetch, prefetch_all
 
 import numpy as np
 
 
-cdef extern from "sums.h" nogil:
-    void sum_rows(float *out, float **rows, Py_ssize_t n, Py_ssize_t n_listed, Py_ssize_t width, float scale)
+cdef extern from "rows.h" nogil:
+    void sum_rows "BEST(sum)"(
+        float *out, float **rows, Py_ssize_t n, Py_ssize_t n_listed, Py_ssize_t width, float scale,
+    )
+    void find_largest "BEST(largest)"(const float *values, Py_ssize_t n, float *result)
+    void step_row "BEST(step_row)"(const Rule *rule, float *row, float *state, const float *grad)
 
 
 cdef enum:
-    AHEAD = 8
+    AHEAD = 4
+    BURST = 32
 
 OPTIMIZERS = ("sgd", "adagrad", "adagrad_v2", "std_adagrad", "adam", "shared_adam")  # in the order of optimizers.h
+
+
+cdef inline void prefetch_row(const float *row, Py_ssize_t width) noexcept nogil:
+    # The start of a row only: on a long one, the hardware takes over.
+    cdef Py_ssize_t column
+    for column in range(0, min(width, 128), 16):
+        prefetch(row + column)
 
 
 def first_state(str optimizer, Py_ssize_t dim):
@@ -26,15 +37,11 @@ def first_state(str optimizer, Py_ssize_t dim):
 
 
 def largest(const float[:, ::1] values):
-    """The greatest magnitude, or NaN if there is one. By their bits, NaNs lie above infinity."""
-    cdef const int32_t *bits = <const int32_t *>&values[0, 0] if values.shape[0] else NULL
-    cdef int32_t top = 0
-    cdef Py_ssize_t i
-    cdef float result
-    with nogil:
-        for i in range(values.shape[0] * values.shape[1]):
-            top = max(top, <int32_t>(bits[i] & 0x7FFFFFFF))
-    memcpy(&result, &top, sizeof(float))
+    """The greatest magnitude, or NaN if there is one."""
+    cdef float result = 0
+    if values.shape[0]:
+        with nogil:
+            find_largest(&values[0, 0], values.shape[0] * values.shape[1], &result)
     return result
 
 
@@ -93,13 +100,18 @@ cdef class Groups:
         cdef const float *grad
         with nogil:
             for i in range(rows.shape[0]):
+                if i % BURST == 0:
+                    count = min(<Py_ssize_t>BURST, rows.shape[0] - i - AHEAD)
+                    prefetch_all(<const void **>&rows[i] + AHEAD, count)
+                    if n_state:
+                        prefetch_all(<const void **>&states[i] + AHEAD, count)
                 if i + AHEAD < rows.shape[0]:
                     prefetch_row(<float *>rows[i + AHEAD], dim)
-                    if n_state:
+                    if n_state > 1:
                         prefetch_row(<float *>states[i + AHEAD], n_state)
                 at = self.offsets[first + i]
                 count, grad = self.offsets[first + i + 1] - at, listed[at]
                 if count > 1:
                     sum_rows(&merged[0], listed + at, count, n_listed - at, merged.shape[0], 1.0 / count if mean else 1)
                     grad = &merged[0]
-                apply_rule(&rule, <float *>rows[i], <float *>states[i] if n_state else NULL, grad)
+                step_row(&rule, <float *>rows[i], <float *>states[i] if n_state else NULL, grad)

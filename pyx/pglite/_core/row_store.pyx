@@ -2,17 +2,21 @@
 
 cimport cython
 from libc.stdint cimport int32_t, uint64_t, uintptr_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
-from pglite._core.bits cimport next_bits, prefetch_row, substream
+from pglite._core.bits cimport next_bits, substream
 
 import numpy as np
 
 from pglite._core.row_buffer import RowBuffer
 
+
+cdef extern from "rows.h" nogil:
+    void copy_rows "BEST(copy)"(float *out, float **rows, Py_ssize_t n, Py_ssize_t width)
+
+
 cdef enum:
     BLOCK_FLOATS = 1 << 23  # 32 MiB: enough for huge pages, and untouched pages cost nothing
-    AHEAD = 8
 
 
 @cython.final
@@ -70,15 +74,10 @@ cdef class RowStore:
 
     def gather(self, const int32_t[::1] rows, float[:, ::1] values):
         """Copy rows out. Row -1 gives zeros."""
-        cdef Py_ssize_t i, n = rows.shape[0]
-        with nogil:
-            for i in range(n):
-                if i + AHEAD < n and rows[i + AHEAD] >= 0:
-                    prefetch_row(self.row(rows[i + AHEAD]), self.width)
-                if rows[i] < 0:
-                    memset(&values[i, 0], 0, self.width * sizeof(float))
-                else:
-                    memcpy(&values[i, 0], self.row(rows[i]), self.width * sizeof(float))
+        cdef const uintptr_t[::1] addresses = self.addresses(rows)
+        if rows.shape[0]:
+            with nogil:
+                copy_rows(&values[0, 0], <float **>&addresses[0], rows.shape[0], self.width)
 
     def scatter(self, const int32_t[::1] rows, const float[:, ::1] values):
         """Copy rows in, in order, so the last of a repeated row wins."""

@@ -84,8 +84,8 @@ ctypedef fused Pick:
 
 
 def take(const uint8_t[:, ::1] items, const int64_t[::1] offsets, const Pick[::1] picks, int64_t first=0):
-    """The spans numbered picks - first, in that order, as (items, offsets). A number with no span gives an empty one."""
-    cdef Py_ssize_t i, n = picks.shape[0], size = items.shape[1], n_spans = offsets.shape[0] - 1, n_bytes
+    """The spans numbered picks - first, in that order, as (items, offsets). One out of range gives an empty span."""
+    cdef Py_ssize_t i, quarter, n = picks.shape[0], size = items.shape[1], n_spans = offsets.shape[0] - 1, n_bytes
     offset_array = np.empty(n + 1, np.int64)
     cdef int64_t[::1] ends = offset_array, starts = np.empty(n, np.int64)
     cdef int64_t span, start, stop, total = 0
@@ -114,7 +114,9 @@ def take(const uint8_t[:, ::1] items, const int64_t[::1] offsets, const Pick[::1
         for i in range(n):
             if i + AHEAD < n:
                 prefetch(source + starts[i + AHEAD] * size)
-                prefetch(source + (starts[i + AHEAD] + ends[i + AHEAD + 1] - ends[i + AHEAD]) * size - 1)
+                n_bytes = min(<Py_ssize_t>(ends[i + AHEAD + 1] - ends[i + AHEAD]) * size, 256)
+                for quarter in range(1, 5):
+                    prefetch(source + starts[i + AHEAD] * size + n_bytes * quarter // 4)
             n_bytes = (ends[i + 1] - ends[i]) * size
             if n_bytes <= SHORT and (items.shape[0] - starts[i]) * size >= SHORT <= (total - ends[i]) * size:
                 memcpy(target + ends[i] * size, source + starts[i] * size, SHORT)  # the next span overwrites the excess

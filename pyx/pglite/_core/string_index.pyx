@@ -6,10 +6,14 @@ from libc.string cimport memcpy
 
 from pglite._core.bits cimport prefetch
 from pglite._core.index cimport (
-    BLOCK, Slots, hash_bytes, is_crowded, likely_row, load_word, make_slot, rehash, slot_may_hold, slot_row, with_room,
+    Slots, hash_bytes, is_crowded, likely_row, load_word, make_slot, rehash, slot_may_hold, slot_row,
 )
 
 import numpy as np
+
+cdef enum:
+    # Lookups go a block at a time, one step for the whole block before the next, so that cache misses overlap.
+    BLOCK = 128
 
 
 cdef inline bint same_bytes(const uint8_t *one, const uint8_t *other, Py_ssize_t length) noexcept nogil:
@@ -23,6 +27,14 @@ cdef inline bint same_bytes(const uint8_t *one, const uint8_t *other, Py_ssize_t
     for at in range(0, length - 8, 8):
         difference |= load_word(one + at) ^ load_word(other + at)
     return difference == 0 and load_word(one + length - 8) == load_word(other + length - 8)
+
+
+cdef object with_room(array, Py_ssize_t n_used, Py_ssize_t n_needed):
+    if n_needed <= len(array):
+        return array
+    larger = np.empty(max(n_needed, len(array) * 3 // 2), array.dtype)
+    larger[:n_used] = array[:n_used]
+    return larger
 
 
 @cython.final
