@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pglite._arrays import Keys
@@ -33,7 +34,7 @@ def real_in_range(name: str, value: object, low: float, high: float) -> float:
 def one_of(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, found {value!r}")
-    return value
+    return str(value)
 
 
 def as_part(part: object) -> tuple[int, int]:
@@ -52,9 +53,24 @@ def as_numbers(name: str, values: ArrayLike, kinds: str = "biufc") -> NDArray[An
     if isinstance(values, np.ma.MaskedArray):
         raise TypeError(f"{name} must not be a masked array, since its mask would be lost")
     array = np.asarray(values)
+    if array.dtype == np.float64 and not isinstance(values, np.ndarray):
+        array = _unless_integers(name, values, array)
     if array.dtype.kind not in kinds:
-        raise TypeError(f"{name} must be {'' if 'c' in kinds else 'real '}numbers, found {array.dtype}")
+        found = type(values).__name__ if array.dtype == object else array.dtype
+        raise TypeError(f"{name} must be {'' if 'c' in kinds else 'real '}numbers, found {found}")
     return array
+
+
+def _unless_integers(name: str, values: Any, floats: NDArray[np.float64]) -> NDArray[Any]:
+    """NumPy makes floats of integers that stand beside a null, or that lie on both sides of 2**63."""
+    is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
+    if values.null_count if is_arrow else getattr(getattr(values, "dtype", None), "kind", "f") in "iu":
+        raise ValueError(f"{name} must hold no nulls")
+    if isinstance(values, list | tuple) and floats.max(initial=0) >= 2.0**63:
+        items = np.array(values, object)
+        if all(isinstance(item, numbers.Integral) for item in items.flat):
+            return as_keys(items.reshape(-1), name).reshape(items.shape)
+    return floats
 
 
 def packed(array: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[Any]:
@@ -66,7 +82,8 @@ def as_integers(name: str, values: ArrayLike, dtype: type[np.int64 | np.uint64])
     """A vector of `dtype` that holds exactly the same numbers."""
     array, limits = np.asarray(values), np.iinfo(dtype)
     if array.ndim != 1:
-        raise ValueError(f"{name} must be one-dimensional, found the shape {array.shape}")
+        found = f"the shape {array.shape}" if array.ndim else type(values).__name__
+        raise ValueError(f"{name} must be a list or a one-dimensional array, found {found}")
     if array.dtype.kind not in "iu" and (isinstance(values, list | tuple | range) or array.dtype == object):
         # NumPy makes floats of a list that mixes small integers with ones from 2**63.
         items = values if isinstance(values, list | tuple | range) else array

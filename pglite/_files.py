@@ -139,6 +139,8 @@ def replacing(target: Path) -> Iterator[StampedFile]:
     try:
         with StampedFile(draft) as file:
             yield file
+        if target.exists():
+            shutil.copymode(target, draft)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

@@ -64,7 +64,8 @@ def slices(n_items: int, size: int) -> Iterator[slice]:
 
 def run_parts(function: Callable[[T], object], parts: Iterable[T], n_threads: int) -> None:
     """Call `function` on every part. The caller's thread takes a share, since a table's calls last milliseconds."""
-    queue, errors, helpers = deque(parts), [], []
+    queue, helpers = deque(parts), []
+    errors: list[BaseException] = []
 
     def work() -> None:
         while True:
@@ -93,8 +94,12 @@ def run_parts(function: Callable[[T], object], parts: Iterable[T], n_threads: in
         work()
     finally:
         queue.clear()
-        for busy in helpers:
-            busy.acquire()
+        while helpers:  # even through Ctrl-C, or a helper could still write after its caller has let go of a lock
+            try:
+                with helpers[-1]:
+                    helpers.pop()
+            except KeyboardInterrupt as interrupt:
+                errors.insert(0, interrupt)
     if errors:
         raise errors[0]
 

@@ -5,7 +5,7 @@ import difflib
 import os
 import re
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import msgspec
 import numpy as np
@@ -14,6 +14,12 @@ from msgspec import Meta
 from pglite.errors import ConfigError, quoted
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}  # in the order they are tried
+LISTS = ("metapaths", "exclude_pairs", "slots", "output_types")  # which a config or a call may give as lists
+PATHS = ("bad_rows", "start_nodes", "output_nodes")  # which in a config start at its folder
+
+_MARGIN, _TEMPERATURE = 2.0, 0.2  # as in PGLBox
+
+Optimizer: TypeAlias = Literal["sgd", "adagrad", "adagrad_v2", "std_adagrad", "adam", "shared_adam"]
 
 
 class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
@@ -112,17 +118,86 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     walks: Annotated[int, Meta(ge=1, le=1_000_000, description="Walks from each node in each epoch.")] = 10
     walk_length: Annotated[int, Meta(ge=2, le=10_000, description="Nodes in a walk, its start included.")] = 80
     window: Annotated[int, Meta(ge=1, le=256, description="Greatest distance from a node to its contexts.")] = 10
-    negatives: Annotated[int, Meta(ge=1, le=100, description="Negative samples for each pair.")] = 5
-    epochs: Annotated[int, Meta(ge=1, le=100_000, description="Rounds of fresh walks.")] = 1
-    lr: Annotated[float, Meta(gt=0, le=1e6, description="Learning rate at the start; it falls linearly.")] = 0.025
     p: Annotated[float, Meta(ge=1e-6, le=1e6, description="node2vec's p: above 1, walks turn back less.")] = 1.0
     q: Annotated[float, Meta(ge=1e-6, le=1e6, description="node2vec's q: above 1, walks stay closer.")] = 1.0
+    metapaths: Annotated[
+        str | None, Meta(description="Walk only along these, as in user-item-user,user-[follows]-user.")
+    ] = None
+    start_nodes: Annotated[str | None, Meta(description="A node file. Only its nodes start walks.")] = None
+    exclude_pairs: Annotated[
+        str | None, Meta(description="CENTRE-CONTEXT,... Pairs of node types that are not trained.")
+    ] = None
+    epochs: Annotated[int, Meta(ge=1, le=100_000, description="Rounds of fresh walks.")] = 1
+    max_walks: Annotated[
+        Annotated[int, Meta(ge=1, le=10**13)] | None, Meta(description="End each epoch after N walks.")
+    ] = None
+
+    loss: Annotated[
+        Literal["sigmoid", "nce", "hinge"], Meta(description="How a pair is set against its negatives.")
+    ] = "sigmoid"
+    margin: Annotated[float, Meta(gt=0, le=1e6, description="The margin of the hinge loss.")] = _MARGIN
+    temperature: Annotated[float, Meta(ge=1e-3, le=1e3, description="What nce and simgcl divide scores by.")] = (
+        _TEMPERATURE
+    )
+    simgcl: Annotated[bool, Meta(description="Add a loss that tells a centre's noisy view from other views.")] = False
+    negatives: Annotated[int, Meta(ge=1, le=100, description="Negative samples for each pair.")] = 5
+    negative_power: Annotated[float, Meta(ge=0, le=2, description="Negatives are drawn by degree to this power.")] = (
+        0.75
+    )
+    shared_table: Annotated[bool, Meta(description="Give a node one vector as centre and as context.")] = False
+    softsign: Annotated[bool, Meta(description="Pass vectors through x / (1 + |x|) before scoring.")] = False
+    optimizer: Annotated[Optimizer, Meta(description="How the rows of ids are updated.")] = "sgd"
+    lr: Annotated[float, Meta(gt=0, le=1e6, description="Learning rate at the start; it falls linearly.")] = 0.025
+    weight_decay: Annotated[
+        float, Meta(ge=0, le=10, description="The L2 penalty on a node's row, each time that it is a centre.")
+    ] = 0.0
+    init_range: Annotated[
+        Annotated[float, Meta(gt=0, le=10)] | None,
+        Meta(description="An id's first values are uniform within this. If not given, rows start about 0.1 long."),
+    ] = None
+    clip: Annotated[
+        Annotated[float, Meta(ge=1e-6, le=1e6)] | None, Meta(description="Hold every value of a row within this.")
+    ] = None
+
+    slots: Annotated[
+        str | None, Meta(description="NAME,... The slots to train with. All if not given, and none if empty.")
+    ] = None
+    slot_pool: Annotated[
+        Literal["sqrt", "softsign"],
+        Meta(description="Sum a node's slot rows over the root of their count, or add each slot's softsign."),
+    ] = "sqrt"
+    slot_optimizer: Annotated[Optimizer, Meta(description="How the rows of slots are updated.")] = "adagrad_v2"
+    slot_lr: Annotated[float, Meta(gt=0, le=1e6, description="Learning rate of slots at the start.")] = 0.02
+    id_dropout: Annotated[
+        float, Meta(ge=0, le=1, description="How often a centre that has slots goes without its id's row.")
+    ] = 0.5
+
     smooth: Annotated[
         int, Meta(ge=0, le=1000, description="Steps of averaging over neighbours; 0 gives the raw vectors.")
     ] = 10
+    slot_weight: Annotated[
+        Annotated[float, Meta(ge=0, le=1000)] | None,
+        Meta(description="The weight of slots in the exported vector. If not given, 30, or 1 with --smooth 0."),
+    ] = None
+    output_types: Annotated[str | None, Meta(description="TYPE,... Export only the nodes of these types.")] = None
+    output_nodes: Annotated[str | None, Meta(description="A node file. Export only its nodes.")] = None
+    dump_walks: Annotated[bool, Meta(description="Write the walks to walks.parquet in the output folder.")] = False
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="Seed of walks, negatives and first values.")] = 0
     shards: Annotated[int, Meta(ge=1, le=4096, description="Shards of each table.")] = 1
     overwrite: Annotated[bool, Meta(description="Replace the model in the output folder.")] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.metapaths is not None and (self.p, self.q) != (1, 1):
+            raise ConfigError("--p and --q cannot be used with --metapaths, which decide each step's type")
+        if self.margin != _MARGIN and self.loss != "hinge":
+            raise ConfigError("--margin needs --loss hinge")
+        if self.temperature != _TEMPERATURE and self.loss != "nce" and not self.simgcl:
+            raise ConfigError("--temperature needs --loss nce or --simgcl")
+
+
+def names_in(text: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
 
 
 def check_options(
@@ -140,6 +215,10 @@ def check_options(
             value = value.item()
         elif isinstance(value, os.PathLike):
             value = os.fspath(value)
+        elif name in LISTS and value is not None:
+            items = value if isinstance(value, list | tuple) else [value]
+            if all(type(item) in (str, int) for item in items):  # YAML reads a slot's name, 1, as a number
+                value = ",".join(map(str, items))
         try:
             checked[name] = msgspec.convert(value, fields[name].type, strict=not from_text)
         except msgspec.ValidationError:

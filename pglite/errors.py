@@ -1,5 +1,7 @@
 """The exceptions pglite raises, and the quoting that keeps users' text harmless inside their messages."""
 
+from collections.abc import Collection
+
 
 class PgliteError(Exception):
     """Base of the errors that pglite reports to its user. On its own: a run that failed."""
@@ -24,3 +26,11 @@ def quoted(text: str | bytes, limit: int = 60) -> str:
     if not isinstance(start, str):
         start = start.decode(errors="replace")
     return repr(start[:limit]) + ("..." if len(start) > limit else "")
+
+
+def require_among(what: str, name: object, names: Collection[str], prefix: str = "") -> str:
+    if not isinstance(name, str) or name not in names:
+        listed = ", ".join(map(quoted, list(names)[:20])) or "there are none"
+        shown = quoted(name) if isinstance(name, str) else printable(f"{name!r:.60}")
+        raise ConfigError(f"{prefix}expected one of the {what} ({listed}), found {shown}")
+    return name

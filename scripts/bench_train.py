@@ -16,6 +16,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import measure
 import numpy as np
 import pyarrow as pa
 from measure import THREADS, measured, pglite_train, power_law_edges, print_machine, print_table, timed, write_edges
@@ -24,6 +25,7 @@ import pglite
 from pglite._core.skipgram import TILE_SIZE
 from pglite.config import TrainOptions
 from pglite.graph.sampling import make_walker
+from pglite.graph.walks import WalkPlan
 from pglite.training.passes import Pass, PassPlan, shared_negatives
 from pglite.training.trainer import Trainer, chosen_kernel
 
@@ -42,7 +44,7 @@ def bench_graphs(work: Path, graphs: Path, scorer: Path) -> None:
         edges, vectors = folder / "edges.tsv", work / "peer.parquet"
 
         def f1(path: Path, labels: Path = folder / "labels.tsv") -> float:
-            return float(measured(sys.executable, scorer, "labels", path, labels).output.split()[1])
+            return measure.score(scorer, "labels", path, labels)
 
         def ours(flags: str, edges: Path = edges) -> tuple[float, str]:
             runs = [
@@ -86,7 +88,7 @@ def bench_kernel(work: Path) -> None:
     options = TrainOptions(walks=4)
     edges = power_law_edges(10_000, 330_000)
     graph = pglite.load_graph(pa.table({"source": edges[:, 0], "target": edges[:, 1]}))
-    plan = PassPlan(graph, options, THREADS)
+    plan = PassPlan(graph, WalkPlan(graph._routes(options), options, THREADS), options)
     passes = [plan.make(0, number) for number in range(plan.n_passes)]
 
     def n_flops(each: Pass) -> int:
@@ -108,7 +110,9 @@ def bench_kernel(work: Path) -> None:
     for n_threads in (1, THREADS):
         runs = [
             (
-                gflops(Trainer(graph, options, n_threads).train, passes, sum(map(n_flops, passes)), n_threads),
+                gflops(
+                    Trainer(graph, {}, None, options, n_threads).train, passes, sum(map(n_flops, passes)), n_threads
+                ),
                 gflops(spin, [0.5] * n_threads, 192 * n_rounds * n_threads, n_threads),
             )
             for _ in range(5)
@@ -143,7 +147,7 @@ def bench_hub() -> None:
         wheel = rim // degree
         targets = np.r_[wheel * degree + (rim + 1) % degree, len(rim) + wheel]
         adjacency = pglite.load_graph(pa.table({"source": np.r_[rim, rim], "target": targets}))._walkable
-        walker, starts = make_walker(adjacency, 0.25, 4, THREADS), rim.astype(np.int32)
+        walker, starts = make_walker([(adjacency, 0)], 0.25, 4, THREADS), rim.astype(np.int32)
         walks, _ = walker.walk(starts, 0, 0, 50_000, 80)
         seconds = min(
             timed(lambda walker=walker, starts=starts: walker.walk(starts, 0, 0, 50_000, 80)) for _ in range(5)

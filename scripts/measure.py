@@ -48,6 +48,11 @@ def pglite_train(source: Path, output: Path, flags: str = "") -> Usage:
     )
 
 
+def score(scorer: Path, *arguments: object) -> float:
+    """The first figure that the scorer prints."""
+    return float(measured(sys.executable, scorer, *arguments).output.split()[1])
+
+
 def timed(function) -> float:
     start = time.perf_counter()
     function()

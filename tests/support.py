@@ -74,5 +74,13 @@ def group_accuracy(model):
     return (groups[similarity.argmax(axis=1)] == groups).mean()
 
 
+def assert_frequencies(counts, weights):
+    n, total = sum(counts.values()), sum(weights.values())
+    assert set(counts) <= set(weights)
+    for outcome, weight in weights.items():
+        share = weight / total
+        assert abs(counts[outcome] - n * share) <= 5 * (n * share * (1 - share)) ** 0.5 + 2
+
+
 def snapshot_of(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -4,7 +4,7 @@ import random
 from collections import defaultdict
 
 import pytest
-from support import QUICK, entries_of, nodes_of, problems_of, vectors_of
+from support import entries_of, nodes_of, problems_of, vectors_of
 
 import pglite
 
@@ -114,11 +114,3 @@ def test_num_part_warns_with_the_count_and_a_lost_twin_loses_no_edge(write):
     report = pglite.validate(write(PGLBOX.format(symmetry=True, claim=True, n=2), "config.yaml"))
     assert (report.edges, problems_of(report)) == (3, [("parts-left-out", None), ("unmatched-copies", None)])
     assert "leaves out 2 of 4" in report.problems[0].message
-
-
-def test_pglbox_keys_that_are_not_read_are_named(write, caplog):
-    write("1\t1\n", "graph/e")
-    write("u\t1\ni\t1\n", "graph/n")
-    config = "graph_data_local_path: graph\netype2files: u2buy2i:e,\nntype2files: u:n,i:n\nsymmetry: True\nemb_size: 64"
-    assert pglite.train(write(config, "config.yaml"), **QUICK).embeddings()["type"].to_pylist() == ["i", "u"]
-    assert "emb_size" in caplog.text

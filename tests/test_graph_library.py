@@ -9,7 +9,7 @@ import pytest
 from support import DATA, ROOT, entries_of, slots_of
 
 import pglite
-from pglite import ConfigError
+from pglite import Batch, ConfigError
 from pglite.graph.stream import BatchStream
 
 SHORT = {"walks": 1, "walk_length": 4, "window": 1}
@@ -128,6 +128,7 @@ def test_uneven_consumers_get_every_pair_once(sample):
     with ThreadPoolExecutor(4) as pool:
         shares = pool.map(lambda most: [batch for _, batch in zip(range(most), stream, strict=False)], [0, 3, 999, 999])
         batches = [batch for share in shares for batch in share]
+    assert sum(batch.ends_epoch for batch in batches) == 1
     assert sorted(pairs_of(batches)) == sorted(pairs_of(sample.batches(**SHORT)))
 
 
@@ -142,18 +143,18 @@ def test_no_thread_outlives_its_consumer(sample):
 
 
 def test_an_abandoned_stream_stops_when_its_queue_is_full():
-    source = ((number, False) for number in range(100))
+    source = (Batch(None, None, number, False) for number in range(100))
     stream = BatchStream(source, 3)
-    assert next(stream) == 0
+    assert next(stream).epoch == 0
     for thread in stream_threads():
         thread.join(30)
     assert not stream_threads()
-    assert next(source)[0] <= 4
+    assert next(source).epoch <= 4
 
 
 def test_a_failure_reaches_every_consumer_after_the_good_batches():
-    stream = BatchStream(((1 / number, False) for number in (1, 0)), 4)
-    assert next(stream) == 1
+    stream = BatchStream((Batch(None, None, 1 // number, False) for number in (1, 0)), 4)
+    assert next(stream).epoch == 1
     for _ in range(2):
         with pytest.raises(ZeroDivisionError):
             next(stream)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from pglite._core import skipgram
+from pglite.training.passes import Pass
+from pglite.training.trainer import Method, Side
 
 N_USES, LAG, NEGATIVES = 2, 2, 5
 
@@ -57,14 +59,9 @@ def run_kernel(kernel, work, centers, contexts, lr, max_shift, stop=0):
     rows = np.zeros((2, n_nodes, -(-dim // 8) * 8), np.float32)
     rows[0, :, :dim], rows[1, :, :dim] = centers, contexts
     addresses = (rows.ctypes.data + np.arange(2 * n_nodes) * rows.strides[1]).astype(np.uintp).reshape(2, -1)
-    settings = {
-        "negatives": NEGATIVES,
-        "n_uses": N_USES,
-        "lag": LAG,
-        "loss_every": 1,
-        "stop": np.array([stop], np.uint8),
-    }
-    loss, n_pairs = skipgram.train(*work, *addresses, dim=dim, lr=lr, max_shift=max_shift, kernel=kernel, **settings)
+    method = Method(kernel, dim, NEGATIVES, "sigmoid", 2, 0.2, False, "sgd", 0, 0, max_shift, 1, None, N_USES, 1)
+    given = Pass(np.arange(n_nodes), n_nodes, *work, LAG, lr)
+    loss, n_pairs, _ = skipgram.train(given, *map(Side, addresses), method, np.array([stop], np.uint8))
     assert not rows[:, :, dim:].any()
     return rows[0, :, :dim], rows[1, :, :dim], loss, n_pairs
 

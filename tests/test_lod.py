@@ -37,8 +37,8 @@ def test_a_bad_lod_is_refused(given, message):
     "use",
     [
         lambda x: x.to_arrow(),
-        lambda x: lod.unzip(x.values, x.lod, 2),
-        lambda x: lod.unzip_grad(np.ones((2, 2)), x.lod, 3),
+        lambda x: lod.unzip(x.values, x.lod[0], 2),
+        lambda x: lod.unzip_grad(np.ones((2, 2)), x.lod[0], 3),
         lambda x: lod.reorder_by_rank(x, lod.rank_table([[0, 1, 3]])),
         lambda x: lod.shrink_memory(x, lod.rank_table([[0, 1, 3]]), 1),
         lambda x: SparseTable(2).pull_pooled(x),
@@ -47,10 +47,19 @@ def test_a_bad_lod_is_refused(given, message):
 @pytest.mark.parametrize("offset", [-(10**12), 10**12])
 def test_offsets_changed_after_construction_are_caught(use, offset):
     offsets = np.array([0, 1, 3])
-    tensor = LoDTensor([1, 2, 3], [offsets])
+    copied, tensor = LoDTensor([1, 2, 3], [offsets]), LoDTensor([1, 2, 3], [np.broadcast_to(offsets, 3)])
     offsets[1] = offset
+    use(copied)
     with pytest.raises(ValueError, match="lod"):
         use(tensor)
+
+
+def test_integers_never_pass_through_floats():
+    assert LoDTensor([1, 2**64 - 1], [[0, 2]]).values.tolist() == [1, 2**64 - 1]
+    assert SparseTable(1).pull_pooled(LoDTensor([], [[0, 0]])).tolist() == [[0]]
+    for values in ([-1, 2**63 + 1], pa.array([2**60 + 1, None])):
+        with pytest.raises(ValueError, match="values"):
+            LoDTensor(values)
 
 
 def test_arrow_shares_memory_both_ways():

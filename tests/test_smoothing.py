@@ -3,7 +3,7 @@ import pytest
 from support import vectors_of
 
 import pglite
-from pglite.model import vectors
+from pglite.model import smoothing
 
 
 def unit(rows):
@@ -13,7 +13,7 @@ def unit(rows):
 @pytest.mark.parametrize("dim", [5, 32, 70])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_matches_dense_numpy_and_leaves_out_nodes_without_edges(monkeypatch, dim, weighted):
-    monkeypatch.setattr(vectors, "_PART_FLOATS", 2000)
+    monkeypatch.setattr(smoothing, "_PART_FLOATS", 2000)
     rng, n = np.random.default_rng(0), 150
     source, target, weight = (
         np.r_[np.arange(n), rng.integers(0, n, 200)],
@@ -24,7 +24,9 @@ def test_matches_dense_numpy_and_leaves_out_nodes_without_edges(monkeypatch, dim
     graph = pglite.load_graph(edges, nodes=nodes, weighted=weighted)
     matrix = np.zeros((n + 3, dim), np.float32)
     raw = matrix[:n] = rng.normal(3, 1, (n, dim)) * rng.uniform(0.2, 2, dim)
-    transform = vectors.transform_and_smooth(matrix, graph._undirected, 3, 2, lambda share: None)
+    transform = smoothing.transform_and_smooth(
+        matrix, np.arange(n + 3) < n, graph._undirected, 3, 2, lambda share: None
+    )
 
     dense = np.zeros((n, n))
     np.add.at(dense, (source, target), weight if weighted else 1)

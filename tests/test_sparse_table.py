@@ -1,3 +1,4 @@
+import copy
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -167,6 +168,7 @@ def test_pull_without_growth_gives_zeros():
         (lambda t: t.push_pooled(LoDTensor([0], [[0, 1]]), np.ones((2, 5))), ValueError),
         (lambda t: t.remove([0, -1]), ValueError),
         (lambda t: t.evict(), ValueError),
+        (copy.copy, TypeError),
         (lambda t: setattr(t, "clock", -1), ValueError),
         (lambda t: setattr(t, "lr", np.nan), ValueError),
     ],
@@ -178,6 +180,13 @@ def test_a_bad_call_changes_nothing(call, error):
         call(table)
     assert len(table) == len(keys)
     np.testing.assert_array_equal(table.pull(keys), before)
+
+
+def test_a_call_from_inside_a_call_is_refused_and_does_not_hang():
+    table = SparseTable(2)
+    with table._turn(), pytest.raises(RuntimeError, match="signal handler"):
+        table.save("saved")
+    assert len(table) == 0
 
 
 def test_calls_from_several_threads_all_count():
@@ -208,6 +217,7 @@ def test_parts_divide_the_keys(count):
     table, keys = filled()
     table.save("saved")
     parts = [SparseTable.load("saved", part=(index, count)).keys() for index in range(count)]
+    assert [set(SparseTable.part_of(own, count).tolist()) for own in parts] == [{index} for index in range(count)]
     assert sorted(np.concatenate(parts).tolist()) == sorted(keys.tolist())
 
 
@@ -249,6 +259,8 @@ def test_a_part_reads_only_the_shards_it_overlaps():
         Path(f"saved/shard-{shard:05}.arrow").unlink()
     part = SparseTable.load("saved", part=(1, 2))
     assert 200 < len(part) < 300
+    with pytest.raises(ValueError, match="lose the others"):
+        part.save("saved")
     np.testing.assert_array_equal(part.get(part.keys())[0], table.get(part.keys())[0])
 
 

@@ -120,7 +120,7 @@ def test_each_node_type_has_its_own_tables(caplog):
     model = pglite.train(DATA / "config.yaml", "out", dim=32, walks=4)
     assert (len(model.table("user")), len(model.table("item"))) == (360, 240)
     assert group_accuracy(model) > 0.9
-    assert "slots are not used: 'price', 'region', 'tags'" in caplog.text
+    assert "does not use these float features: 'price'" in caplog.text
 
 
 @pytest.mark.parametrize("lr", [0.5, 20, 1e6])

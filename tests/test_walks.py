@@ -2,14 +2,14 @@ from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
-from support import DATA, entries_of
+from support import DATA, assert_frequencies, entries_of
 
 import pglite
 from pglite._core import alias
 from pglite._machine import StopFlag
 from pglite.config import TrainOptions
 from pglite.graph.sampling import make_walker, negative_table
-from pglite.graph.walks import MAX_POSITIONS
+from pglite.graph.walks import MAX_POSITIONS, WalkPlan
 from pglite.training.passes import PassPlan
 
 # A repeated edge, a self-loop, triangles, a leaf, and when directed a dead end.
@@ -20,17 +20,14 @@ def graph_of(edges, **options):
     return pglite.load_graph(dict(zip(("src", "dst", "weight"), zip(*edges, strict=True), strict=False)), **options)
 
 
+def plan_of(graph, threads, **options):
+    options = TrainOptions(**options)
+    return PassPlan(graph, WalkPlan(graph._routes(options), options, threads), options)
+
+
 def walks_of(graph, n_walks, length, p=1, q=1, seed=0, first=0):
     starts = np.flatnonzero(graph._walkable.degrees()).astype(np.int32)
-    return make_walker(graph._walkable, p, q, 1).walk(starts, seed, first, n_walks, length)
-
-
-def assert_frequencies(counts, weights):
-    n, total = sum(counts.values()), sum(weights.values())
-    assert set(counts) <= set(weights)
-    for outcome, weight in weights.items():
-        share = weight / total
-        assert abs(counts[outcome] - n * share) <= 5 * (n * share * (1 - share)) ** 0.5 + 2
+    return make_walker([(graph._walkable, 0)], p, q, 1).walk(starts, seed, first, n_walks, length)
 
 
 @pytest.mark.parametrize("directed", [False, True])
@@ -55,7 +52,7 @@ def test_steps_follow_node2vec(directed, weighted, p, q):
 
 def test_the_stop_flag_ends_walks():
     stop = StopFlag()
-    walker = make_walker(graph_of(EDGES)._walkable, 1, 1, 1, stop)
+    walker = make_walker([(graph_of(EDGES)._walkable, 0)], 1, 1, 1, stop)
     stop.set()
     assert walker.walk(np.zeros(1, np.int32), 0, 0, 3, 50)[1].tolist() == [1, 1, 1]
 
@@ -82,7 +79,7 @@ def test_a_walk_depends_only_on_the_seed_and_its_number():
 def test_passes_do_not_depend_on_threads_and_differ_by_epoch():
     def content(threads, epoch):
         graph = pglite.load_graph(DATA / "edges.tsv", threads=threads)
-        work = PassPlan(graph, TrainOptions(epochs=2, threads=threads), threads).make(epoch, 3)
+        work = plan_of(graph, threads, epochs=2).make(epoch, 3)
         return work.nodes[work.walks].tolist(), work.nodes[work.pool].tolist(), work.radii.tolist(), work.lr
 
     assert content(1, 0) == content(4, 0)
@@ -90,14 +87,16 @@ def test_passes_do_not_depend_on_threads_and_differ_by_epoch():
 
 
 def test_a_pass_is_bounded_however_many_walks_there_are():
-    plan = PassPlan(graph_of(EDGES), TrainOptions(walks=1_000_000), 1)
+    plan = plan_of(graph_of(EDGES), 1, walks=1_000_000)
     assert plan.make(0, 0).walks.size <= MAX_POSITIONS
     assert plan.make(0, plan.n_passes - 1).lr < plan.make(0, 0).lr / 100
 
 
 def test_negatives_go_by_degree_to_three_quarters():
     graph = graph_of([*EDGES, (7, 8, 0)], weighted=True)
-    counts = Counter(alias.draw(negative_table(graph._walkable), 1, 200_000).tolist())
+    counts = Counter(
+        alias.draw(negative_table(graph._walkable, np.array([0, graph.n_nodes]), 0.75), 1, 200_000).tolist()
+    )
     assert_frequencies(counts, {node: s**0.75 for node, s in enumerate(graph._walkable.strengths()) if s})
 
 

@@ -4,22 +4,18 @@ from numpy.typing import NDArray
 TILE_SIZE: int
 ROW_ALIGNMENT: int
 KERNELS: tuple[str, ...]
+NOISE_STARTS: int
+LOSSES: tuple[str, ...]
 
-def train(
+def negative_types(
     walks: NDArray[np.int32],
     lengths: NDArray[np.int32],
     radii: NDArray[np.int32],
-    pool: NDArray[np.int32],
-    center_rows: NDArray[np.uintp],
-    context_rows: NDArray[np.uintp],
-    *,
-    dim: int,
-    negatives: int,
-    n_uses: int,
-    lag: int,
-    lr: float,
-    max_shift: float,
-    loss_every: int,
-    kernel: str,
-    stop: NDArray[np.uint8],
-) -> tuple[float, float]: ...
+    types: NDArray[np.int16],
+    n_types: int,
+    n_fresh: int,
+    n_before: int,
+) -> NDArray[np.int16]: ...
+def train(
+    given: object, centers: object, targets: object, method: object, stop: NDArray[np.uint8]
+) -> tuple[float, float, float]: ...

@@ -13,3 +13,11 @@ def average(
     start: int,
     stop: int,
 ) -> None: ...
+def average_known(
+    offsets: NDArray[np.int64],
+    neighbors: NDArray[np.int32],
+    weights: NDArray[np.float32] | None,
+    vectors: NDArray[np.float32],
+    known: NDArray[np.uint8],
+    nodes: NDArray[np.int32],
+) -> tuple[NDArray[np.float32], NDArray[np.int64]]: ...

@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -6,15 +7,19 @@ from numpy.typing import NDArray
 class Walker:
     def __init__(
         self,
-        offsets: NDArray[np.int64],
-        neighbors: NDArray[np.int32],
+        hops: Iterable[tuple[NDArray[np.int64], NDArray[np.int32], NDArray[Any] | None, int]],
         weights: NDArray[np.float32] | None,
-        aliases: NDArray[Any] | None,
         strengths: NDArray[np.float64] | None,
         p: float,
         q: float,
         stop: NDArray[np.uint8],
     ) -> None: ...
     def walk(
-        self, starts: NDArray[np.int32], seed: int, first: int, n_walks: int, length: int
+        self,
+        starts: NDArray[np.int32],
+        seed: int,
+        first: int,
+        n_walks: int,
+        length: int,
+        first_hops: NDArray[np.int16] | None = None,
     ) -> tuple[NDArray[np.int32], NDArray[np.int32]]: ...

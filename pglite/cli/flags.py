@@ -1,6 +1,7 @@
 """Turns the options declared in pglite.config into a command's flags."""
 
 import argparse
+from collections.abc import Collection
 from typing import Any, get_args
 
 import msgspec
@@ -8,10 +9,12 @@ import msgspec
 from pglite.config import InputOptions, flag, value_type
 
 
-def add_flags(command: argparse.ArgumentParser, kind: type[InputOptions]) -> None:
+def add_flags(command: argparse.ArgumentParser, kind: type[InputOptions], among: Collection[str] = ()) -> None:
     """A flag that is not given stays out of the result, so that a config file's value holds."""
     inputs = command.add_argument_group("input options")
     for field in msgspec.structs.fields(kind):
+        if among and field.name not in among:
+            continue
         text = get_args(field.type)[1].description
         if field.default is not None and not isinstance(field.default, bool):
             text += f" Default: {field.default}."

@@ -41,8 +41,8 @@ def about_model(output: Path) -> dict[str, object]:
         "model format": manifest.version,
         "nodes": f"{sum(manifest.statuses.values()):,}",
         **{f"  {status}": f"{count:,}" for status, count in manifest.statuses.items() if count},
-        "dim": manifest.dim,
-        "smoothing steps": manifest.smooth,
-        **{f"space {quoted(space.name)}": f"{space.n_keys:,} {space.id_type} ids" for space in manifest.spaces},
+        "dim": manifest.recipe.dim,
+        "smoothing steps": manifest.recipe.smooth,
+        **{f"{space.kind} {quoted(space.name)}": f"{space.n_keys:,} {space.id_type} keys" for space in manifest.spaces},
         "files": f"{len(manifest.files)}, {n_bytes:,} bytes, checksums verified",
     }

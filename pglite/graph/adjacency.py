@@ -58,6 +58,20 @@ class Adjacency:
         cuts = np.searchsorted(self.offsets, np.arange(n_edges, len(self.neighbors), n_edges))
         return (slice(start, stop) for start, stop in pairwise(sorted({0, *cuts.tolist(), self.n_nodes})))
 
+    def between(self, sources: slice, targets: slice) -> "Adjacency":
+        """A graph in which `sources` keep only their edges to `targets`. Other nodes' lists may be kept or dropped."""
+        offsets = self.offsets[sources.start : sources.stop + 1]
+        edges = slice(offsets[0], offsets[-1])
+        kept = (self.neighbors[edges] >= targets.start) & (self.neighbors[edges] < targets.stop)
+        if kept.all():
+            return self
+        new = np.flatnonzero(kept).searchsorted(offsets - offsets[0])
+        return Adjacency(
+            np.pad(new, (sources.start, self.n_nodes - sources.stop), "edge"),
+            self.neighbors[edges][kept],
+            None if self.weights is None else self.weights[edges][kept],
+        )
+
     def count_repeats(self, directed: bool) -> tuple[int, int]:
         """(edges that repeat an earlier one, self-loops)."""
         counts = [csr.count_repeats(self.offsets, self.neighbors, directed, p.start, p.stop) for p in self.parts()]

@@ -10,11 +10,12 @@ from pglite._arrays import Floats, Keys, Rows
 from pglite._core.pairs import make_pairs
 from pglite.config import TrainOptions
 from pglite.graph.node_type import NodeType, type_codes
+from pglite.graph.routes import no_pairs
 from pglite.graph.slots import Slot
 from pglite.graph.walks import WalkPlan
 from pglite.lod import LoDTensor, unzip
 
-OPTIONS = ("walks", "walk_length", "window", "p", "q", "epochs", "seed")
+OPTIONS = ("walks", "walk_length", "window", "p", "q", "metapaths", "exclude_pairs", "epochs", "max_walks", "seed")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Batch:
     center: Nodes
     context: Nodes
     epoch: int
+    ends_epoch: bool
 
     def __len__(self) -> int:
         return len(self.center.keys)
@@ -41,8 +43,8 @@ class Batch:
 
 def make_batches(
     plan: WalkPlan, node_types: Sequence[NodeType], slots: Mapping[str, Slot], options: TrainOptions, size: int
-) -> Iterator[tuple[Batch, bool]]:
-    """Each batch, and whether it ends its epoch. Only such a one can hold fewer than `size` pairs."""
+) -> Iterator[Batch]:
+    """Only the batch that ends an epoch can hold fewer than `size` pairs."""
     keys, codes = np.concatenate([each.keys() for each in node_types]), type_codes(node_types)
     widths = {name: int(np.diff(slot.offsets).max()) for name, slot in slots.items() if slot.kind == "float"}
 
@@ -51,19 +53,21 @@ def make_batches(
         dense = {name: unzip(pulled[name].values, pulled.pop(name).lod[0], width) for name, width in widths.items()}
         return Nodes(keys.take(nodes), codes.take(nodes), pulled, dense)
 
-    def batch_of(pairs: Rows, epoch: int) -> Batch:
-        return Batch(describe(pairs[:, 0].copy()), describe(pairs[:, 1].copy()), epoch)
+    def batch_of(pairs: Rows, epoch: int, is_last: bool) -> Batch:
+        return Batch(describe(pairs[:, 0].copy()), describe(pairs[:, 1].copy()), epoch, is_last)
 
     for epoch in range(options.epochs):
         pieces, n_pairs = [], 0
         for number in range(plan.n_passes):
             walks = plan.make(epoch, number)
             stream = np.random.default_rng([options.seed, epoch, number]).bit_generator.random_raw()
-            pieces.append(make_pairs(walks.nodes, walks.lengths, options.window, stream))
+            pieces.append(make_pairs(walks.nodes, walks.lengths, options.window, stream, codes, plan.routes.allowed))
             n_pairs += len(pieces[-1])
             if n_pairs > size:  # some always stay behind, so that the epoch's last batch is known to be that
                 pairs, n_ready = np.concatenate(pieces), (n_pairs - 1) // size * size
                 pieces, n_pairs = [pairs[n_ready:]], n_pairs - n_ready
                 for start in range(0, n_ready, size):
-                    yield batch_of(pairs[start : start + size], epoch), False
-        yield batch_of(np.concatenate(pieces), epoch), True
+                    yield batch_of(pairs[start : start + size], epoch, False)
+        if not n_pairs:
+            raise no_pairs()
+        yield batch_of(np.concatenate(pieces), epoch, True)

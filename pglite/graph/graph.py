@@ -1,33 +1,28 @@
 """A loaded graph: typed nodes under one dense numbering, the edges between them, and their slots."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from pglite._checks import in_range
 from pglite._machine import run_parts, thread_count
 from pglite.config import TrainOptions, check_options
-from pglite.errors import ConfigError, quoted
+from pglite.errors import require_among
 from pglite.graph import batches
 from pglite.graph.adjacency import Adjacency, merge
+from pglite.graph.edge_type import EdgeType
 from pglite.graph.lookup import GivenIds, as_ids
 from pglite.graph.node_type import NodeType, find_nodes
+from pglite.graph.routes import Routes, find_routes
 from pglite.graph.slots import Slot
 from pglite.graph.stream import BatchStream
 from pglite.graph.walks import WalkPlan
 from pglite.lod import LoDTensor
 
 _IDS_FOR_THREADS = 1 << 14  # below it, starting a thread costs more than pulling a slot
-
-
-@dataclass(frozen=True)
-class EdgeType:
-    name: str
-    directed: bool
-    n_edges: int  # as read, before reverse edges are added
-    adjacency: Adjacency
 
 
 class Graph:
@@ -72,7 +67,7 @@ class Graph:
 
     def slot_strings(self, slot: str) -> pa.Array:
         """The sorted values of a slot of strings. Its keys are places in this array, for this graph only."""
-        _require("slots of strings", slot, [name for name, kind in self.slots.items() if kind == "string"])
+        require_among("slots of strings", slot, [name for name, kind in self.slots.items() if kind == "string"])
         return self._slots[slot].dictionary
 
     def pull_slots(
@@ -99,15 +94,18 @@ class Graph:
         """
         size, n_ahead = in_range("batch_size", batch_size, 1, 1 << 28), in_range("prefetch", prefetch, 1, 1024)
         settings = TrainOptions(**check_options(TrainOptions, options, among=batches.OPTIONS))
-        chosen, plan = self._chosen_slots(slots), WalkPlan(self._walkable, settings, self._n_threads)
+        chosen, plan = self._chosen_slots(slots), WalkPlan(self._routes(settings), settings, self._n_threads)
         return BatchStream(batches.make_batches(plan, self._node_types, chosen, settings, size), n_ahead)
 
+    def _routes(self, options: TrainOptions, may_start: NDArray[np.bool_] | None = None) -> Routes:
+        return find_routes(self._node_types, self._edge_types, lambda: self._walkable, options, may_start)
+
     def _node_type(self, name: object) -> NodeType:
-        return self._node_types[self.node_types.index(_require("node types", name, self.node_types))]
+        return self._node_types[self.node_types.index(require_among("node types", name, self.node_types))]
 
     def _chosen_slots(self, names: Iterable[str] | None) -> dict[str, Slot]:
         names = self._slots if names is None else [names] if isinstance(names, str) else names
-        return {name: self._slots[name] for name in (_require("slots", each, self._slots) for each in names)}
+        return {name: self._slots[name] for name in (require_among("slots", each, self._slots) for each in names)}
 
     @property
     def _directed(self) -> bool:
@@ -129,10 +127,3 @@ class Graph:
         if not self._directed:
             return self._walkable
         return merge([merge([edge_type.adjacency], both_ways=edge_type.directed) for edge_type in self._edge_types])
-
-
-def _require(what: str, name: object, names: Collection[str]) -> str:
-    if not isinstance(name, str) or name not in names:
-        listed = ", ".join(map(quoted, list(names)[:20])) or "this graph has none"
-        raise ConfigError(f"expected one of the {what} ({listed}), found {name!r:.60}")
-    return name

@@ -20,6 +20,7 @@ class IdIndex:
     """Finds ids in a list of distinct ones. The integer 7 and the string "7" are the same id, as in a file."""
 
     def __init__(self, ids: pa.Array) -> None:
+        self._ids = ids
         self._index: KeyIndex | StringIndex
         if ids.type == pa.uint64():
             self._index = KeyIndex()
@@ -31,6 +32,9 @@ class IdIndex:
             spans = np.column_stack([offsets[:-1] - offsets[0], np.diff(offsets)]).astype(np.int32)
             hashes = read_ids(offsets, text, True)[0]
             self._index.add(text[offsets[0] : offsets[-1]], spans, hashes, np.empty(len(spans), np.int32))
+
+    def __reduce__(self) -> tuple[type, tuple[pa.Array]]:
+        return IdIndex, (self._ids,)
 
     def find(self, ids: pa.Array) -> Rows:
         """Each id's place in the list, or -1. `ids` are uint64 or large_string."""
@@ -51,7 +55,7 @@ def as_ids(ids: GivenIds) -> pa.Array:
     if not isinstance(ids, pa.Array | pa.ChunkedArray):
         if isinstance(ids, str | bytes):
             raise TypeError(f"ids must be a list or an array, found {ids!r:.60}")
-        plain = ids if isinstance(ids, list | tuple) else np.asarray(ids)
+        plain = ids if isinstance(ids, list | tuple) else np.asanyarray(ids)
         if isinstance(plain, np.ndarray) and plain.ndim != 1:
             raise ValueError(f"ids must be one-dimensional, found the shape {plain.shape}")
         if not len(plain) or not isinstance(plain[0], str):

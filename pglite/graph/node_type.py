@@ -50,6 +50,12 @@ def type_codes(node_types: Sequence[NodeType]) -> NDArray[np.int16]:
     return np.repeat(np.arange(len(node_types), dtype=np.int16), [len(each.ids) for each in node_types])
 
 
+def all_ids(node_types: Sequence[NodeType]) -> pa.Array:
+    """Each node's id. They are all strings if any is."""
+    id_type = pa.large_string() if any(each.id_type == "string" for each in node_types) else pa.uint64()
+    return pa.concat_arrays([each.ids.cast(id_type) for each in node_types])
+
+
 def find_nodes(node_types: Sequence[NodeType], ids: pa.Array) -> Rows:
     """The node of each id, or -1. An id that several of the types have is an error."""
     nodes = node_types[0].index.find(ids)

@@ -1,34 +1,48 @@
 """Prepares a graph for the two things drawn from it: walks and negatives."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pglite._arrays import Offsets
 from pglite._core import alias
 from pglite._core.walks import Walker
 from pglite._machine import StopFlag, run_parts
 from pglite.graph.adjacency import Adjacency
 
 
-def make_walker(adjacency: Adjacency, p: float, q: float, n_threads: int, stop: StopFlag | None = None) -> Walker:
-    flag = (stop or StopFlag()).array
+def make_walker(
+    hops: Sequence[tuple[Adjacency, int]], p: float, q: float, n_threads: int, stop: StopFlag | None = None
+) -> Walker:
+    """`hops` are each step's edges, and the step after it. With p or q there is just one."""
+    distinct = {id(adjacency): adjacency for adjacency, _ in hops}
+    tables = {key: _step_table(adjacency, n_threads) for key, adjacency in distinct.items()}
+    lists = [(each.offsets, each.neighbors, tables[id(each)], following) for each, following in hops]
+    weights = hops[0][0].weights if (p, q) != (1, 1) else None
+    return Walker(lists, weights, None if weights is None else hops[0][0].strengths(), p, q, (stop or StopFlag()).array)
+
+
+def negative_table(adjacency: Adjacency, type_offsets: Offsets, power: float) -> NDArray[Any]:
+    """For each node type, an alias table that draws by degree^power, where a weighted edge counts by its weight."""
+    strengths = adjacency.strengths()
+    tops = np.repeat(np.maximum.reduceat(strengths, type_offsets[:-1]), np.diff(type_offsets))
+    with np.errstate(invalid="ignore"):  # a type without edges is never drawn from
+        shares = np.where(strengths > 0, (strengths / tops) ** power, tops == 0).astype(np.float32)
+    table = np.empty(len(shares), alias.ALIAS_DTYPE)
+    alias.fill_tables(type_offsets, np.arange(len(shares), dtype=np.int32), shares, table)
+    return table
+
+
+def _step_table(adjacency: Adjacency, n_threads: int) -> NDArray[Any] | None:
     offsets, neighbors, weights = adjacency.offsets, adjacency.neighbors, adjacency.weights
     if weights is None:
-        return Walker(offsets, neighbors, None, None, None, p, q, flag)
+        return None
     table = np.empty(len(neighbors), alias.ALIAS_DTYPE)
     run_parts(
         lambda part: alias.fill_tables(offsets[part.start : part.stop + 1], neighbors, weights, table),
         adjacency.parts(),
         n_threads,
     )
-    return Walker(offsets, neighbors, weights, table, adjacency.strengths(), p, q, flag)
-
-
-def negative_table(adjacency: Adjacency) -> NDArray[Any]:
-    """An alias table that draws nodes by degree^0.75, where a weighted edge counts by its weight."""
-    strengths = adjacency.strengths()
-    shares = ((strengths / strengths.max()) ** 0.75).astype(np.float32)
-    table = np.empty(len(shares), alias.ALIAS_DTYPE)
-    alias.fill_tables(np.array([0, len(shares)], np.int64), np.arange(len(shares), dtype=np.int32), shares, table)
     return table

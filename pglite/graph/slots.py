@@ -1,13 +1,16 @@
 """The slot store: for each slot, one flat array of values and offsets into it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import Rows
+from pglite._arrays import Keys, Rows, string_buffers, to_arrow
+from pglite._core.text import read_ids
 from pglite.lod.tensor import LoDTensor, take_spans, unchecked
 
 
@@ -30,6 +33,20 @@ class Slot:
     @property
     def nbytes(self) -> int:
         return self.offsets.nbytes + self.values.nbytes + (0 if self.dictionary is None else self.dictionary.nbytes)
+
+    @property
+    def nodes(self) -> slice:
+        return slice(self.start, self.start + len(self.offsets) - 1)
+
+    @cached_property
+    def n_distinct(self) -> int:
+        return (
+            int(pc.count_distinct(to_arrow(self.values)).as_py()) if self.dictionary is None else len(self.dictionary)
+        )
+
+    def identities(self) -> Keys | None:
+        """For a slot of strings, what seeds each key's first values. It depends on the string alone."""
+        return None if self.dictionary is None else read_ids(*string_buffers(self.dictionary), True)[0]
 
     def pull(self, nodes: Rows) -> LoDTensor:
         """A span for each node. That of node -1 is empty."""

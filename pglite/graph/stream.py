@@ -14,13 +14,13 @@ _NAME = "pglite-batches"
 class BatchStream:
     """An iterator of batches, from Graph.batches. Threads may share it: each batch goes to exactly one."""
 
-    def __init__(self, source: Iterator[tuple[Batch, bool]], n_ahead: int) -> None:
+    def __init__(self, source: Iterator[Batch], n_ahead: int) -> None:
         self._queue = _Queue(source, n_ahead)
         self._close = weakref.finalize(self, self._queue.close)
 
     @property
     def epoch_finished(self) -> bool:
-        """Whether the batch delivered last was the last of its epoch."""
+        """Whether the batch delivered last was the last of its epoch. Threads that share it ask each batch."""
         return self._queue.epoch_finished
 
     def __iter__(self) -> Self:
@@ -46,13 +46,13 @@ class _Queue:
     So a stream that is simply abandoned leaves no thread behind.
     """
 
-    def __init__(self, source: Iterator[tuple[Batch, bool]], capacity: int) -> None:
+    def __init__(self, source: Iterator[Batch], capacity: int) -> None:
         self.epoch_finished = False
         self._source = source
         self._capacity = capacity
-        self._ready: deque[tuple[Batch, bool]] = deque()
+        self._ready: deque[Batch] = deque()
         self._changed = threading.Condition()
-        self._thread: threading.Thread | None = None
+        self._threads: list[threading.Thread] = []
         self._filling = self._ended = False
         self._error: BaseException | None = None
 
@@ -66,7 +66,8 @@ class _Queue:
                 self._resume()
                 self._changed.wait()
             self._resume()
-            batch, self.epoch_finished = self._ready.popleft()
+            batch = self._ready.popleft()
+            self.epoch_finished = batch.ends_epoch
             return batch
 
     def close(self) -> None:
@@ -74,18 +75,21 @@ class _Queue:
             self._ended, self._error, self._source = True, None, iter(())
             self._ready.clear()
             self._changed.notify_all()
-        if self._thread is not None and threading.current_thread().name != _NAME:  # the collector may run on one
-            self._thread.join()
+        if threading.current_thread().name != _NAME:  # the collector may run on one of them
+            for thread in self._threads:
+                thread.join()
 
     def _resume(self) -> None:
         if not self._filling and not self._ended:
-            thread = threading.Thread(target=self._fill, args=[self._thread], name=_NAME)
+            thread = threading.Thread(target=self._fill, name=_NAME)
             thread.start()
-            self._thread, self._filling = thread, True
+            self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
 
-    def _fill(self, previous: threading.Thread | None) -> None:
-        if previous is not None:
-            previous.join()  # so that close has only the newest to wait for
+    def _fill(self) -> None:
+        with self._changed:  # claimed here, so that no Ctrl-C in a consumer can leave two threads at work, or none
+            if self._filling or self._ended or len(self._ready) >= self._capacity:
+                return
+            self._filling = True
         while True:
             item = error = None
             try:

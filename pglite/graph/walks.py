@@ -2,12 +2,10 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from pglite._arrays import Rows
 from pglite._machine import StopFlag
 from pglite.config import TrainOptions
-from pglite.graph.adjacency import Adjacency
+from pglite.graph.routes import Routes
 from pglite.graph.sampling import make_walker
 
 MAX_POSITIONS = 1 << 16
@@ -24,13 +22,20 @@ class WalkPlan:
     """Makes any pass of walks on request, on any thread."""
 
     def __init__(
-        self, adjacency: Adjacency, options: TrainOptions, n_threads: int, stop: StopFlag | None = None
+        self,
+        routes: Routes,
+        options: TrainOptions,
+        n_threads: int,
+        stop: StopFlag | None = None,
+        max_positions: int = MAX_POSITIONS,
     ) -> None:
+        self.routes = routes
         self._options = options
-        self._walker = make_walker(adjacency, options.p, options.q, n_threads, stop)
-        self._starts = np.flatnonzero(adjacency.degrees()).astype(np.int32)
-        self._n_walks = len(self._starts) * options.walks
-        self._walks_per_pass = max(1, min(MAX_POSITIONS // options.walk_length, self._n_walks // _MIN_PASSES))
+        self._walker = make_walker(routes.hops, options.p, options.q, n_threads, stop)
+        self._n_walks = len(routes.starts) * options.walks
+        if options.max_walks is not None:
+            self._n_walks = min(self._n_walks, options.max_walks)
+        self._walks_per_pass = max(1, min(max_positions // options.walk_length, self._n_walks // _MIN_PASSES))
         self.n_passes = -(-self._n_walks // self._walks_per_pass)
 
     def make(self, epoch: int, number: int) -> Walks:
@@ -38,5 +43,7 @@ class WalkPlan:
         first = number * self._walks_per_pass
         n_walks = min(self._walks_per_pass, self._n_walks - first)
         first += epoch * self._n_walks
-        nodes, lengths = self._walker.walk(self._starts, options.seed, first, n_walks, options.walk_length)
+        nodes, lengths = self._walker.walk(
+            self.routes.starts, options.seed, first, n_walks, options.walk_length, self.routes.first_hops
+        )
         return Walks(nodes, lengths, first / (options.epochs * self._n_walks))

@@ -10,7 +10,7 @@ from pglite._arrays import Floats, Rows
 from pglite._machine import require_memory
 from pglite.errors import quoted
 from pglite.graph.adjacency import EdgeBlock, build_adjacency
-from pglite.graph.graph import EdgeType
+from pglite.graph.edge_type import EdgeType
 from pglite.loaders import sharding
 from pglite.loaders.edge_files import EdgeReader, Edges
 from pglite.loaders.inputs import EdgeInput

@@ -5,7 +5,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -42,10 +42,20 @@ class NodeInput(Input):
 
 
 @dataclass(frozen=True)
+class PglboxRun:
+    """What a PGLBox config says beyond inputs and options."""
+
+    output: str | None
+    writes_text: bool
+    without_effect: dict[str, str]  # keys, and why
+    refusals: list[str]  # which do not stop the data from being loaded
+
+
+@dataclass(frozen=True)
 class Inputs:
     edges: list[EdgeInput]
     nodes: list[NodeInput]
-    unused_keys: list[str] = field(default_factory=list)  # of a PGLBox config
+    pglbox: PglboxRun | None = None
 
 
 @dataclass(frozen=True)

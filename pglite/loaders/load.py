@@ -17,7 +17,7 @@ from pglite.loaders.edges import EdgeList
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.nodes import NodeList
-from pglite.loaders.report import Findings
+from pglite.loaders.report import Findings, require_ok
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,14 @@ class Loaded:
     n_capped_values: int
 
 
-def load(inputs: Inputs, options: InputOptions) -> Loaded:
+def load_part(inputs: Inputs, options: InputOptions) -> Graph:
+    """Some nodes or edges of a larger graph. Errors raise DataError, and warnings are logged."""
+    loaded = load(inputs, options, is_part=True)
+    require_ok(loaded.findings.report(loaded.graph.n_nodes, loaded.graph.n_edges, {}, strict=False))
+    return loaded.graph
+
+
+def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loaded:
     n_threads = thread_count(options.threads)
     findings, types = Findings(options.max_bad_rows), NodeTypes(options.id_type)
     nodes = NodeList(options, types, findings)
@@ -57,7 +64,7 @@ def load(inputs: Inputs, options: InputOptions) -> Loaded:
         for node_type in node_types:
             _check_strings(node_type, (inputs.nodes or inputs.edges)[0].name, findings)
     n_nodes = sum(len(node_type.ids) for node_type in node_types)
-    slots = nodes.build(inputs.nodes[0].name) if has_node_file else {}
+    slots = nodes.build(inputs.nodes[0].name, needs_features=not is_part) if has_node_file else {}
     graph = Graph(node_types, [edge_list.build(n_nodes, n_threads) for edge_list in edge_lists], slots, n_threads)
     return Loaded(graph, findings, n_missing, nodes.n_capped)
 

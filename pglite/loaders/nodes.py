@@ -49,11 +49,11 @@ class NodeList:
             except Refusal as refusal:
                 self._findings.refuse(nodes.batch.reading, refusal)
 
-    def build(self, file: str) -> dict[str, Slot]:
+    def build(self, file: str, *, needs_features: bool) -> dict[str, Slot]:
         """The slot store, once the nodes are numbered."""
         labels = [self._types.labels(space) for space in self._types.spaces.values()]
         firsts, all_labels = np.cumsum([0, *map(len, labels)]), np.concatenate([np.empty(0, np.int32), *labels])
-        for name in sorted(self._widths.keys() - self._pieces.keys()):
+        for name in sorted(self._widths.keys() - self._pieces.keys()) if needs_features else ():
             message = f"expected the float feature {quoted(name)} (--float-features), found it on no node"
             self._findings.add("error", "missing-feature", file, None, message)
         slots = {}

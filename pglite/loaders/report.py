@@ -1,12 +1,15 @@
 """What loading found: problems, how each file was read, and what the graph holds."""
 
 import dataclasses
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from pglite.errors import printable
+from pglite.errors import DataError, printable
+
+log = logging.getLogger("pglite")
 
 SHOWN_PER_CODE = 10
 
@@ -174,6 +177,17 @@ def problem_lines(report: Report, severity: str) -> list[str]:
         *(f"{problem} [{problem.code}]" for problem in problems),
         *(f"and {report.counts[code] - n:,} more [{code}]" for code, n in shown.items() if report.counts[code] > n),
     ]
+
+
+def require_ok(report: Report) -> None:
+    if not report.ok:
+        errors = problem_lines(report, "error")
+        raise DataError("\n".join(errors or ["--strict makes these warnings fail:", *problem_lines(report, "warning")]))
+    for line in problem_lines(report, "warning"):
+        log.warning("%s", line)
+    if report.summary.get("bad_rows_file"):
+        n_skipped = sum(file["skipped"].get("bad", 0) for file in report.files)
+        log.warning("bad rows skipped: %d; they go to %s", n_skipped, report.summary["bad_rows_file"])
 
 
 def how_read(report: Report) -> list[tuple[str, str]]:

@@ -42,8 +42,6 @@ def unzip_grad(grad: ArrayLike, lod: ArrayLike, shape: int | Sequence[int]) -> N
 
 
 def _as_offsets(lod: ArrayLike) -> Offsets:
-    if isinstance(lod, list) and len(lod) == 1 and np.ndim(lod[0]) == 1:  # a LoDTensor's own lod
-        lod = lod[0]
     offsets = as_integers("offsets", lod, np.int64)
     if not len(offsets):
         raise ValueError("lod must hold at least one offset, found none")

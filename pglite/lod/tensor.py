@@ -16,8 +16,8 @@ from pglite._core import spans
 class LoDTensor:
     """The rows of `values`, cut into sequences by `lod`: a list of offset arrays, outermost first.
 
-    Each level rises from 0 to the number of sequences in the next, and the last to the number of rows. Arrays of the
-    right type are shared with the caller, not copied.
+    Each level rises from 0 to the number of sequences in the next, and the last to the number of rows. Values are
+    shared with the caller, not copied, and so are read-only int64 offsets.
     """
 
     def __init__(self, values: ArrayLike, lod: Iterable[ArrayLike] = ()) -> None:
@@ -98,7 +98,7 @@ def unchecked(values: NDArray[Any], lod: list[Offsets]) -> LoDTensor:
 
 
 def checked(tensor: object, name: str = "x") -> LoDTensor:
-    """A tensor checked anew, since the owner of its offsets may have written to them."""
+    """A tensor checked anew, since even read-only offsets may have a writable twin."""
     if not isinstance(tensor, LoDTensor):
         raise TypeError(f"{name} must be a LoDTensor, found {type(tensor).__name__}")
     return LoDTensor(tensor._values, tensor._lod)
@@ -117,6 +117,8 @@ def as_levels(lod: Iterable[ArrayLike]) -> list[Offsets]:
         if np.isscalar(given):
             raise ValueError("lod must be a list of offset arrays, such as [[0, 2, 5]], found a flat list")
         name, level = f"level {depth} of lod", as_integers(f"offsets of level {depth}", given, np.int64)
+        if level.flags.writeable:  # its owner may reuse it, and Arrow trusts the offsets that it is given
+            level = level.copy()
         if not len(level) or level[0]:
             raise ValueError(f"{name} must start at 0, found {level[0] if len(level) else 'no offsets'}")
         if (falls := level[1:] < level[:-1]).any():

@@ -2,20 +2,21 @@
 
 import os
 import shutil
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
-from functools import partial
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager, suppress
+from functools import cache, partial
 from pathlib import Path
+from typing import BinaryIO, Literal
 
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pglite import _files, _machine
-from pglite._arrays import to_arrow
+from pglite._arrays import to_arrow, to_numpy
 from pglite.errors import ConfigError, DataError, PgliteError, printable
-from pglite.graph.node_type import NodeType
-from pglite.model.vectors import Transform
+from pglite.model.contents import Contents, Recipe
+from pglite.model.export import Export
 from pglite.tables import snapshot
 from pglite.tables.sparse_table import SparseTable
 
@@ -26,6 +27,9 @@ REPORT = "report.json"
 BAD_ROWS = "bad_rows.tsv"
 MODEL = "model"
 MANIFEST = f"{MODEL}/manifest.json"
+OTHERS = f"{MODEL}/other_embeddings.parquet"
+WALKS = "walks.parquet"
+PGLBOX_TEXT = "embedding"
 
 _GROUP_FLOATS = 1 << 22  # in a Parquet row group
 
@@ -34,22 +38,24 @@ class Space(msgspec.Struct, frozen=True):
     """A key space. Paths start at the output folder."""
 
     name: str
+    kind: Literal["type", "slot"]
     id_type: str
     n_keys: int
     tables: dict[str, str]  # by role
-    dictionary: str | None  # for string ids: row k holds the id of key k
+    dictionary: str | None  # for strings: row k holds the string of key k
 
 
 class Manifest(_files.Versioned, frozen=True):
-    dim: int
-    smooth: int
+    recipe: Recipe
     statuses: dict[str, int]
     spaces: list[Space]
     transform: str | None
+    slot_maps: dict[str, str]  # by node type
     files: dict[str, _files.Stamp]
+    extras: list[str]  # entries of the output folder that the run wrote, and that are no part of the model
 
-    def space(self, name: str) -> Space:
-        return {space.name: space for space in self.spaces}[name]
+    def space(self, name: str, role: str) -> Space:
+        return next(space for space in self.spaces if space.name == name and role in space.tables)
 
 
 class Writer:
@@ -60,34 +66,43 @@ class Writer:
         self._stamps: dict[Path, _files.Stamp] = {}
         self._spaces: list[Space] = []
 
-    def add_space(self, node_type: NodeType, tables: Mapping[str, SparseTable]) -> None:
+    def add_space(
+        self, name: str, kind: Literal["type", "slot"], tables: Mapping[str, SparseTable], strings: pa.Array | None
+    ) -> None:
         home = f"{MODEL}/space-{len(self._spaces)}"  # numbered, since a name from a user's file is no safe path
         paths = {role: f"{home}/{role}" for role in tables}
         for role, table in tables.items():
             self._stamps |= snapshot.write(self.folder / paths[role], table._storage)
-        dictionary = None if node_type.id_type == "int" else self._add_arrow(f"{home}/ids.arrow", {"id": node_type.ids})
-        self._spaces.append(Space(node_type.name, node_type.id_type, len(node_type.ids), paths, dictionary))
+        dictionary = None if strings is None else self._add_arrow(f"{home}/ids.arrow", {"id": strings})
+        self._spaces.append(Space(name, kind, "int" if strings is None else "string", len(table), paths, dictionary))
 
     def finish(
-        self, embeddings: pa.Table, statuses: dict[str, int], transform: Transform | None, smooth: int
+        self,
+        embeddings: pa.Table,
+        others: pa.Table | None,
+        export: Export,
+        recipe: Recipe,
+        statuses: dict[str, int],
+        extras: list[str],
     ) -> Manifest:
-        dim = embeddings["embedding"].type.list_size
-        labels = ["type", "status"]
-        with (
-            _files.StampedFile(self.folder / EMBEDDINGS) as file,
-            pq.ParquetWriter(  # floats neither repeat nor compress
-                file, embeddings.schema, compression="none", use_dictionary=labels, write_statistics=["id", *labels]
-            ) as writer,
-        ):
-            for batch in embeddings.to_batches(_GROUP_FLOATS // max(dim, 4)):
-                writer.write_batch(batch)
-        self._stamps[self.folder / EMBEDDINGS] = file.stamp
-        path = None
-        if transform is not None:
-            columns = {name: to_arrow(values) for name, values in vars(transform).items()}
-            path = self._add_arrow(f"{MODEL}/transform.arrow", columns)
+        for name, table in ((EMBEDDINGS, embeddings), (OTHERS, others)):
+            if table is not None:
+                with _files.StampedFile(self.folder / name) as file:
+                    write_embeddings(file, table)
+                self._stamps[self.folder / name] = file.stamp
+        transform = None
+        if export.transform is not None:
+            columns = {name: to_arrow(values) for name, values in vars(export.transform).items()}
+            transform = self._add_arrow(f"{MODEL}/transform.arrow", columns)
+        slot_maps = {
+            space.name: self._add_arrow(
+                f"{MODEL}/space-{number}/slot_map.arrow", {"row": to_arrow(export.slot_maps[space.name])}
+            )
+            for number, space in enumerate(self._spaces)
+            if space.kind == "type" and space.name in export.slot_maps
+        }
         files = {path.relative_to(self.folder).as_posix(): stamp for path, stamp in self._stamps.items()}
-        manifest = Manifest(FORMAT, VERSION, dim, smooth, statuses, self._spaces, path, files)
+        manifest = Manifest(FORMAT, VERSION, recipe, statuses, self._spaces, transform, slot_maps, files, extras)
         _files.write_manifest(self.folder / MANIFEST, manifest)
         return manifest
 
@@ -99,7 +114,16 @@ class Writer:
         return name
 
 
-def check_output(output: Path, overwrite: bool) -> list[str]:
+def write_embeddings(file: BinaryIO, embeddings: pa.Table) -> None:
+    labels = ["type", "status"]
+    with pq.ParquetWriter(  # floats neither repeat nor compress
+        file, embeddings.schema, compression="none", use_dictionary=labels, write_statistics=["id", *labels]
+    ) as writer:
+        for batch in embeddings.to_batches(_GROUP_FLOATS // max(embeddings["embedding"].type.list_size, 4)):
+            writer.write_batch(batch)
+
+
+def check_output(output: Path, overwrite: bool, extras: Collection[str]) -> list[str]:
     """Refuse an output folder that cannot or must not be replaced. Returns the entries that a run replaces."""
     output = _files.real(output)
     shown = printable(output)
@@ -118,7 +142,13 @@ def check_output(output: Path, overwrite: bool) -> list[str]:
     home = _nearest_parent(output)
     if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
         raise ConfigError(f"cannot create the output {shown}: {printable(home)} is not a writable folder")
-    return [EMBEDDINGS, REPORT, MODEL, BAD_ROWS]
+    old_extras: list[str] = []
+    with suppress(DataError):
+        old_extras = _files.read_manifest(output / MANIFEST, Manifest, FORMAT, VERSION).extras
+    for name in extras:
+        if os.path.lexists(output / name) and name not in old_extras:
+            raise ConfigError(f"this run would replace {printable(output / name)}, which no run wrote; move it first")
+    return [EMBEDDINGS, REPORT, MODEL, BAD_ROWS, *old_extras]
 
 
 def require_disk(output: Path, n_bytes: int) -> None:
@@ -130,8 +160,8 @@ def require_disk(output: Path, n_bytes: int) -> None:
         )
 
 
-def publishing(output: Path, overwrite: bool) -> AbstractContextManager[Path]:
-    return _files.publishing(output, partial(check_output, overwrite=overwrite))
+def publishing(output: Path, overwrite: bool, extras: Collection[str] = ()) -> AbstractContextManager[Path]:
+    return _files.publishing(output, partial(check_output, overwrite=overwrite, extras=extras))
 
 
 def read_manifest(output: Path) -> Manifest:
@@ -149,15 +179,31 @@ def verify(output: Path, manifest: Manifest) -> None:
         _files.check_content(output / name, stamp)
 
 
-def read_embeddings(output: Path, manifest: Manifest) -> pa.Table:
-    with pq.ParquetFile(
-        pa.OSFile(bytes(_files.check_content(output / EMBEDDINGS, manifest.files[EMBEDDINGS])))
-    ) as file:
+def read_embeddings(output: Path, manifest: Manifest, name: str) -> pa.Table:
+    with pq.ParquetFile(pa.OSFile(bytes(_files.check_content(output / name, manifest.files[name])))) as file:
         return file.read()
 
 
+def contents(output: Path, manifest: Manifest) -> Contents:
+    def column(name: str) -> pa.Array:
+        with _files.open_checked(output / name, manifest.files[name]) as file:
+            return pa.ipc.open_file(file).read_all().column(0).combine_chunks()
+
+    return Contents(
+        manifest.recipe,
+        [space.name for space in manifest.spaces if space.kind == "type"],
+        [space.name for space in manifest.spaces if space.kind == "slot"],
+        table=cache(partial(read_table, output, manifest)),
+        dictionary=cache(lambda slot: column(name) if (name := manifest.space(slot, "slot").dictionary) else None),
+        slot_map=cache(
+            lambda node_type: to_numpy(column(name)) if (name := manifest.slot_maps.get(node_type)) else None
+        ),
+        others=lambda: read_embeddings(output, manifest, OTHERS) if OTHERS in manifest.files else None,
+    )
+
+
 def read_table(output: Path, manifest: Manifest, space: str, role: str) -> SparseTable:
-    folder = manifest.space(space).tables[role]
+    folder = manifest.space(space, role).tables[role]
     # The table's own manifest holds its shards' checksums, so this also notices an output replaced since it was opened.
     _files.check_content(output / folder / "manifest.json", manifest.files[f"{folder}/manifest.json"])
     return SparseTable.load(output / folder)

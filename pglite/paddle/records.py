@@ -105,6 +105,8 @@ class Reader:
 
 def body_parts(values: NDArray[Any], bfloat16: bool) -> list[Any]:
     """A tensor's body, as buffers to write in turn."""
+    if values.ndim > _MAX_AXES:
+        raise ValueError(f"a tensor has at most {_MAX_AXES} axes, found {values.ndim}")
     if bfloat16:
         if values.dtype != np.float32 or (values.view(np.uint32) & 0xFFFF).any():
             raise ValueError("bfloat16 needs float32 values that it holds exactly; round them first")

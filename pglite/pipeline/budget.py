@@ -1,13 +1,15 @@
 """What a run will need, worked out before it starts."""
 
-from pglite.config import TrainOptions
+from pglite._core.optimizers import first_state
+from pglite.config import TrainOptions, names_in
 from pglite.graph.graph import Graph
 from pglite.graph.walks import MAX_POSITIONS
-from pglite.model.vectors import smoothing_bytes
-from pglite.tables.storage import padded
+from pglite.model.smoothing import smoothing_bytes
+from pglite.training.passes import padded
 
 _INDEX_BYTES = 40  # a key, its counters and its slots, just after a growth
 _NODE_BYTES = 48  # addresses, starts, the negatives' table, and NumPy's temporaries
+_VALUE_BYTES = 6  # a slot value's row number, and flags
 _HUGE_PAGE = 1 << 21
 _FIXED_BYTES = 100_000_000  # mostly the Parquet writer's buffers
 _THREAD_BYTES = 100 * MAX_POSITIONS + 12_000_000
@@ -21,12 +23,42 @@ def memory_needed(graph: Graph, options: TrainOptions, n_threads: int, *, keeps_
     # Edge types are merged for walking, and directed edges are doubled for smoothing.
     n_copies = (len(lists) > 1) + 2 * graph._directed
     merged = n_copies * (n_entries * 4 * (1 + weighted) + 8 * n_nodes)
-    table = n_nodes * (4 * padded(options.dim) + _INDEX_BYTES) + len(graph._node_types) * _HUGE_PAGE
+    tables = _n_roles(options) * (
+        n_nodes * _row_bytes(options, options.optimizer) + len(graph._node_types) * _HUGE_PAGE
+    )
     vectors = n_nodes * 4 * options.dim
-    scratch = smoothing_bytes(n_nodes) if options.smooth or graph._directed else 0
-    peak = max(2 * merged, 2 * table + 8 * n_entries * weighted, 2 * table * keeps_tables + vectors + scratch)
-    return peak + merged + n_nodes * _NODE_BYTES + n_threads * _THREAD_BYTES + _FIXED_BYTES
+    scratch = smoothing_bytes(n_nodes) if options.smooth else 0
+    if options.output_types is not None or options.output_nodes is not None:
+        scratch = max(scratch, vectors)
+    composing = tables // _n_roles(options) + vectors
+    peak = max(2 * merged, tables + 8 * n_entries * weighted, composing, tables * keeps_tables + vectors + scratch)
+    n_values, n_rows = _slot_sizes(graph, options)
+    slots = n_values * _VALUE_BYTES + n_rows * (_row_bytes(options, options.slot_optimizer) + 16)
+    pooled = 3 * min(n_nodes, MAX_POSITIONS // 2) * 4 * padded(options.dim) * bool(n_values)
+    return peak + merged + slots + n_nodes * _NODE_BYTES + n_threads * (_THREAD_BYTES + pooled) + _FIXED_BYTES
 
 
-def disk_needed(graph: Graph, options: TrainOptions) -> int:
-    return 3 * (graph.n_nodes * 4 * options.dim + sum(int(each.ids.nbytes) for each in graph._node_types))
+def disk_needed(graph: Graph, options: TrainOptions, *, with_text: bool) -> int:
+    """Without any dump of walks, which compresses by an amount that cannot be told."""
+    id_bytes = sum(int(each.ids.nbytes) for each in graph._node_types)
+    node_bytes = _n_roles(options) * _row_bytes(options, options.optimizer) + (4 + 13 * with_text) * options.dim
+    return (
+        graph.n_nodes * node_bytes
+        + 3 * id_bytes
+        + _slot_sizes(graph, options)[1] * _row_bytes(options, options.slot_optimizer)
+    )
+
+
+def _n_roles(options: TrainOptions) -> int:
+    return 1 if options.shared_table else 2
+
+
+def _row_bytes(options: TrainOptions, optimizer: str) -> int:
+    return 4 * (padded(options.dim) + len(first_state(optimizer, options.dim))) + _INDEX_BYTES
+
+
+def _slot_sizes(graph: Graph, options: TrainOptions) -> tuple[int, int]:
+    """The values of the slots that are trained, and how many are distinct."""
+    names = graph.slots if options.slots is None else names_in(options.slots)
+    slots = [slot for name, slot in graph._slots.items() if name in names and slot.kind != "float"]
+    return sum(len(slot.values) for slot in slots), sum(slot.n_distinct for slot in slots)

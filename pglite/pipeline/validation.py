@@ -10,15 +10,15 @@ import numpy as np
 from pglite import _machine
 from pglite._files import real
 from pglite.config import InputOptions, TrainOptions, ValidateOptions
-from pglite.errors import ConfigError, DataError, printable
+from pglite.errors import ConfigError, printable
 from pglite.graph.graph import Graph
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.load import Loaded, load
-from pglite.loaders.report import BadRow, Report, problem_lines
+from pglite.loaders.report import BadRow, Report, require_ok
 from pglite.model.store import BAD_ROWS, EMBEDDINGS, MODEL, REPORT
 from pglite.pipeline import budget
-from pglite.pipeline.progress import log
-from pglite.pipeline.sources import Source, resolve
+from pglite.pipeline.choices import choose
+from pglite.sources import Source, resolve
 
 _BAD_ROWS_HEADER = "\t".join(BadRow._fields) + "\n"
 
@@ -32,6 +32,7 @@ def validate(source: Source, **options: object) -> Report:
     loaded, report = examine(inputs, settings, Path())
     report.summary.update(_describe(loaded.graph, settings))
     if not loaded.findings.failed:
+        choose(loaded.graph, inputs, settings)  # a config may name types, slots or nodes that the data lacks
         save_bad_rows(loaded, bad_rows_path(settings, Path()))
     return report
 
@@ -63,17 +64,6 @@ def examine(inputs: Inputs, options: TrainOptions, folder: Path) -> tuple[Loaded
         "bad_rows_file": str(path) if findings.bad_rows and not findings.failed else None,
     }
     return loaded, findings.report(graph.n_nodes, graph.n_edges, summary, strict=options.strict)
-
-
-def require_ok(report: Report) -> None:
-    if not report.ok:
-        errors = problem_lines(report, "error")
-        raise DataError("\n".join(errors or ["--strict makes these warnings fail:", *problem_lines(report, "warning")]))
-    for line in problem_lines(report, "warning"):
-        log.warning("%s", line)
-    if report.summary["bad_rows_file"]:
-        n_skipped = sum(file["skipped"].get("bad", 0) for file in report.files)
-        log.warning("bad rows skipped: %d; they go to %s", n_skipped, report.summary["bad_rows_file"])
 
 
 def bad_rows_path(options: InputOptions, folder: Path) -> Path:

@@ -56,6 +56,15 @@ def read_manifest(folder: Path) -> Manifest:
 
 def read(folder: Path, manifest: Manifest, storage: Storage, index: int, count: int) -> None:
     """Fill an empty `storage` with part `index` of `count`."""
+    try:
+        _fill(folder, manifest, storage, index, count)
+    except (DataError, FileNotFoundError):
+        if read_manifest(folder) != manifest:
+            raise DataError(f"{printable(folder)}: it was replaced while it was being read; load it again") from None
+        raise
+
+
+def _fill(folder: Path, manifest: Manifest, storage: Storage, index: int, count: int) -> None:
     storage.clock = manifest.clock
     waiting = _Part(folder, "waiting", manifest.waiting, [], index, count)
     for keys, counters in waiting.keys_in_order():

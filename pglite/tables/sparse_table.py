@@ -1,11 +1,13 @@
 """A growable, sharded table from uint64 keys to float32 rows: the public calls, their checks and their lock."""
 
 import math
-import numbers
+import operator
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import NoReturn, Self, SupportsIndex
 
 import msgspec
 import numpy as np
@@ -14,7 +16,10 @@ from numpy.typing import ArrayLike, NDArray
 from pglite._arrays import Floats, Keys, Offsets, Rows
 from pglite._checks import as_keys, as_numbers, as_part, in_range, one_of, packed, real_in_range
 from pglite._core import optimizers
+from pglite._core.index import shards_of
+from pglite._files import real
 from pglite._machine import thread_count
+from pglite.errors import printable
 from pglite.lod.tensor import LoDTensor
 from pglite.tables import snapshot
 from pglite.tables.storage import MAX_COUNTER, MAX_LR, Settings, Storage
@@ -25,7 +30,7 @@ _POOL_POWERS = {"sum": 0.0, "mean": 1.0, "sqrt": 0.5}  # a span's sum is divided
 
 
 class SparseTable:
-    """Rows of `dim` float32 values under any uint64 keys, made on first use. docs/library.md has the details.
+    """Rows of `dim` float32 values under any uint64 keys, made on first use. docs/tables.md has the details.
 
     A new row is uniform within `init_range` (by default about 0.1 long), and depends only on the seed and its key.
     A key gets its row once it has been pulled `min_count` times. `clip` bounds the values after each step.
@@ -60,7 +65,8 @@ class SparseTable:
         )
         n_threads = thread_count(None if threads is None else in_range("threads", threads, 1, 1024))
         self._storage = Storage(settings, in_range("shards", shards, 1, 4096), n_threads)
-        self._lock = threading.Lock()
+        self._turn = _Turns()
+        self._part_of: Path | None = None
         self._last_pull: tuple[Keys, Rows] | None = None  # a push mostly follows, and need not look them up again
 
     @property
@@ -75,7 +81,7 @@ class SparseTable:
 
     @lr.setter
     def lr(self, lr: float) -> None:
-        with self._lock:
+        with self._turn():
             self._storage.settings = msgspec.structs.replace(self._storage.settings, lr=_as_rate(lr))
 
     @property
@@ -85,36 +91,39 @@ class SparseTable:
 
     @clock.setter
     def clock(self, now: int) -> None:
-        with self._lock:
+        with self._turn():
             self._storage.clock = in_range("clock, which never goes back,", now, self.clock, MAX_COUNTER)
             self._last_pull = None
 
     def __len__(self) -> int:
-        with self._lock:
+        with self._turn():
             return len(self._storage.index)
 
     def __contains__(self, key: object) -> bool:
-        return isinstance(key, numbers.Integral) and 0 <= int(key) < 2**64 and bool(self.has([int(key)])[0])
+        return isinstance(key, SupportsIndex) and 0 <= (key := operator.index(key)) < 2**64 and bool(self.has([key])[0])
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a SparseTable cannot be copied or pickled; use save and load")
 
     def __repr__(self) -> str:
         return f"<SparseTable of {len(self):,} rows, dim {self.dim}, {self._storage.settings.optimizer}>"
 
     def keys(self) -> Keys:
         """A copy of the keys that have rows, in order of arrival. A removal moves the last keys into the gaps."""
-        with self._lock:
+        with self._turn():
             return self._storage.index.keys().copy()
 
     def has(self, keys: ArrayLike) -> NDArray[np.bool_]:
         """Whether each key has a row."""
         keys = as_keys(keys)
-        with self._lock:
+        with self._turn():
             return self._storage.find(keys) >= 0
 
     def get(self, keys: ArrayLike) -> tuple[Floats, NDArray[np.bool_]]:
         """(values, found). Rows that were not found are zeros."""
         keys = as_keys(keys)
         values = np.empty((len(keys), self.dim), np.float32)
-        with self._lock:
+        with self._turn():
             return values, self._storage.find(keys, values=values) >= 0
 
     def set(self, keys: ArrayLike, values: ArrayLike) -> None:
@@ -125,7 +134,7 @@ class SparseTable:
             raise ValueError(
                 f"values must be finite as float32, and row {np.argmin(np.isfinite(values).all(1))} is not"
             )
-        with self._lock:
+        with self._turn():
             self._storage.values.scatter(self._storage.ensure(keys), values)
 
     def pull(self, keys: ArrayLike, grow: bool = True, *, strict: bool = False) -> Floats:
@@ -135,7 +144,7 @@ class SparseTable:
         """
         keys = as_keys(keys)
         values = np.empty((len(keys), self.dim), np.float32)
-        with self._lock:
+        with self._turn():
             self._pull(keys, grow, strict, values)
         return values
 
@@ -150,7 +159,7 @@ class SparseTable:
     def pull_pooled(self, keys: LoDTensor, pool: str = "sum", *, grow: bool = True, strict: bool = False) -> Floats:
         """For each innermost span of `keys`, the sum of its rows, their mean, or their sum over sqrt(length)."""
         flat, offsets, scales = _as_spans(keys, pool)
-        with self._lock:
+        with self._turn():
             return self._storage.pool(self._pull(flat, grow, strict, None), offsets, scales)
 
     def push_pooled(self, keys: LoDTensor, grads: ArrayLike, pool: str = "sum", *, merge: str = "sum") -> None:
@@ -163,7 +172,7 @@ class SparseTable:
         """(counts, last_seen): how often each key was pulled with growth, and its stamp. Zeros for an unknown key."""
         keys = as_keys(keys)
         result = np.zeros((len(keys), 2), np.uint32)
-        with self._lock:
+        with self._turn():
             storage = self._storage
             for index, rows in ((storage.waiting, storage.find_waiting(keys)), (storage.index, storage.find(keys))):
                 result[rows >= 0] = index.counters()[rows[rows >= 0]]
@@ -172,7 +181,7 @@ class SparseTable:
     def remove(self, keys: ArrayLike) -> int:
         """Forget keys, with their optimizer state and counters. Returns how many rows went; unknown keys have none."""
         keys = as_keys(keys)
-        with self._lock:
+        with self._turn():
             storage, self._last_pull = self._storage, None
             rows, places = (np.unique(found[found >= 0]) for found in (storage.find(keys), storage.find_waiting(keys)))
             storage.waiting.remove(places, [])
@@ -188,7 +197,7 @@ class SparseTable:
             raise ValueError("evict needs min_count, max_age or both")
         fewest = 0 if min_count is None else in_range("min_count", min_count, 0, MAX_COUNTER)
         oldest = MAX_COUNTER if max_age is None else in_range("max_age", max_age, 0, MAX_COUNTER)
-        with self._lock:
+        with self._turn():
             storage, self._last_pull = self._storage, None
             for index, stores in ((storage.waiting, []), (storage.index, storage.stores)):
                 counts, stamps = index.counters().T
@@ -199,7 +208,9 @@ class SparseTable:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot folder in one atomic step. It replaces an earlier snapshot, and nothing else."""
-        with self._lock, snapshot.publishing(Path(path)) as folder:
+        if self._part_of == real(Path(path)):
+            raise ValueError(f"this table is one part of {printable(path)}, so saving there would lose the others")
+        with self._turn(), snapshot.publishing(Path(path)) as folder:
             snapshot.write(folder, self._storage)
 
     @classmethod
@@ -217,7 +228,13 @@ class SparseTable:
         shards = len(manifest.shards) if shards is None else shards
         table = cls(**msgspec.structs.asdict(manifest.settings), shards=shards, threads=threads)
         snapshot.read(Path(path), manifest, table._storage, index, count)
+        table._part_of = real(Path(path)) if count > 1 else None
         return table
+
+    @staticmethod
+    def part_of(keys: ArrayLike, count: int) -> NDArray[np.uint32]:
+        """The index of the part, out of `count`, that load puts each key in."""
+        return shards_of(as_keys(keys), as_part((0, count))[1])
 
     def _pull(self, keys: Keys, grow: bool, strict: bool, values: Floats | None) -> Rows:
         if grow and strict:
@@ -233,7 +250,7 @@ class SparseTable:
 
     def _push(self, keys: Keys, grads: Floats, spans: Offsets | None, merge: str) -> None:
         mean = one_of("merge", merge, ("sum", "mean")) == "mean"
-        with self._lock:
+        with self._turn():
             if self._last_pull is not None and np.array_equal(keys, self._last_pull[0]):
                 self._storage.update(self._last_pull[1], grads, spans, mean=mean, stamp=False)
                 return
@@ -244,10 +261,30 @@ class SparseTable:
 
     def _as_rows(self, name: str, values: ArrayLike, n_rows: int) -> Floats:
         array = as_numbers(name, values, "fiu")
+        if not n_rows and array.shape == (0,):
+            array = array.reshape(0, self.dim)
         if array.shape != (n_rows, self.dim):
             raise ValueError(f"{name} must have the shape {(n_rows, self.dim)}, found {array.shape}")
         with np.errstate(over="ignore"):
             return packed(array, np.float32)
+
+
+class _Turns:
+    """A lock that refuses its own holder, such as a signal handler in the middle of a call, instead of hanging."""
+
+    def __init__(self) -> None:
+        self._lock, self._busy = threading.RLock(), False
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if self._busy:
+                raise RuntimeError("this thread is inside another call on the table; have a signal handler set a flag")
+            try:
+                self._busy = True
+                yield
+            finally:
+                self._busy = False
 
 
 def _as_rate(lr: object) -> float:
@@ -259,11 +296,12 @@ def _as_spans(keys: object, pool: str) -> tuple[Keys, Offsets, Floats]:
     if not isinstance(keys, LoDTensor) or not keys.lod:
         raise TypeError(f"keys must be a LoDTensor with at least one level, found {keys!r:.60}")
     offsets = LoDTensor(keys.values, [keys.lod[-1].copy()]).lod[0]  # a copy, since the kernels trust it
-    flat = as_keys(keys.values[:, 0] if keys.values.shape[1:] == (1,) else keys.values)
+    flat = as_keys([] if not len(keys.values) else keys.values[:, 0] if keys.values.shape[1:] == (1,) else keys.values)
     return flat, offsets, (np.maximum(np.diff(offsets), 1) ** -power).astype(np.float32)
 
 
 def _refuse_unknown(keys: Keys) -> None:
     if len(keys):
-        others = f", and nor are {len(keys) - 1:,} more" if len(keys) > 1 else ""
-        raise KeyError(f"key {keys[0]} is not in the table{others}; pull or set a key first")
+        raise KeyError(
+            f"key {keys[0]} is not in the table (unknown keys: {len(np.unique(keys)):,}); pull or set it first"
+        )

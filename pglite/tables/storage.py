@@ -8,7 +8,6 @@ from pglite._arrays import Floats, Keys, Offsets, Rows
 from pglite._core import optimizers
 from pglite._core.index import MAX_ROWS, KeyIndex, Renumberer
 from pglite._core.row_store import RowStore
-from pglite._core.skipgram import ROW_ALIGNMENT
 from pglite._machine import run_parts, slices
 
 # With these two, no step is large enough to round a finite float32 value or accumulator up to infinity.
@@ -31,11 +30,6 @@ class Settings(msgspec.Struct, frozen=True):
     min_count: int
 
 
-def padded(dim: int) -> int:
-    """Floats that a row takes in memory."""
-    return -(-dim // ROW_ALIGNMENT) * ROW_ALIGNMENT
-
-
 class Storage:
     def __init__(self, settings: Settings, n_shards: int, n_threads: int) -> None:
         self.settings = settings
@@ -45,9 +39,13 @@ class Storage:
         self.waiting = KeyIndex(counted=True)  # keys pulled fewer than min_count times, which have no row
         self._first_state = optimizers.first_state(settings.optimizer, settings.dim)
         n_state = len(self._first_state)
-        self.values = RowStore(settings.dim, padded(settings.dim))
+        self.values = RowStore(settings.dim, settings.dim)
         self.state = RowStore(n_state, n_state) if n_state else None
         self.stores = [self.values] if self.state is None else [self.values, self.state]
+
+    def pad_rows(self, stride: int) -> None:
+        """Put zeros after each row of an empty table, for a kernel that takes whole vectors."""
+        self.stores[0] = self.values = RowStore(self.settings.dim, stride)
 
     def find(self, keys: Keys, *, count: bool = False, values: Floats | None = None) -> Rows:
         """Each key's row, or -1. With `values`, the rows are copied there in the same round of threads."""

@@ -1,16 +1,17 @@
-"""Cuts a run into numbered passes. A pass depends only on the options, its epoch and its number."""
+"""What a pass holds: walks, and what is drawn for them. It depends only on the options, its epoch and its number."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pglite._arrays import Rows
-from pglite._core import alias
+from pglite._arrays import Floats, Rows
+from pglite._core import alias, skipgram
 from pglite._core.index import Renumberer
 from pglite._core.skipgram import TILE_SIZE
-from pglite._machine import StopFlag
 from pglite.config import TrainOptions
 from pglite.graph.graph import Graph
+from pglite.graph.node_type import type_codes
 from pglite.graph.sampling import negative_table
 from pglite.graph.walks import WalkPlan
 
@@ -31,17 +32,23 @@ class Pass:
     pool: Rows  # tile t's negatives are rows t, t + lag... (N_USES of them)
     lag: int
     lr: float
+    types: NDArray[np.int16] | None = None  # of each number, in a graph with several
+    hidden_ids: NDArray[np.uint8] | None = None  # for each tile, a bit for each centre that goes without its id's row
+    noise: Floats | None = None  # for simgcl's views
 
 
 class PassPlan:
     """Makes any pass of a run on request, on any thread."""
 
-    def __init__(self, graph: Graph, options: TrainOptions, n_threads: int, stop: StopFlag | None = None) -> None:
+    def __init__(self, graph: Graph, walks: WalkPlan, options: TrainOptions, *, hides_ids: bool = False) -> None:
         self._options = options
         self._n_nodes = graph.n_nodes
-        self._walks = WalkPlan(graph._walkable, options, n_threads, stop)
-        self._negatives = negative_table(graph._undirected)
-        self.n_passes = self._walks.n_passes
+        self._walks = walks
+        self._hides_ids = hides_ids
+        self._type_offsets = np.array([*(each.start for each in graph._node_types), graph.n_nodes])
+        self._types = type_codes(graph._node_types) if len(graph._node_types) > 1 or options.exclude_pairs else None
+        self._negatives = negative_table(graph._undirected, self._type_offsets, options.negative_power)
+        self.n_passes = walks.n_passes
 
     def make(self, epoch: int, number: int) -> Pass:
         options = self._options
@@ -50,15 +57,33 @@ class PassPlan:
         n_tiles = int(((lengths + TILE_SIZE - 1) // TILE_SIZE).sum())
         radii = random.integers(1, options.window, n_tiles, np.int32, endpoint=True)
         lag = min(options.walk_length // TILE_SIZE + 1, 16)
-        n_fresh = shared_negatives(options) // N_USES
-        pool = alias.draw(self._negatives, random.bit_generator.random_raw(), (n_tiles + (N_USES - 1) * lag) * n_fresh)
+        n_fresh, n_before = shared_negatives(options) // N_USES, (N_USES - 1) * lag
+        draw = (self._negatives, random.bit_generator.random_raw(), (n_tiles + n_before) * n_fresh)
+        if self._types is None:
+            pool = alias.draw(*draw)
+        else:
+            n_types = len(self._type_offsets) - 1
+            wanted = skipgram.negative_types(walks, lengths, radii, self._types, n_types, n_fresh, n_before)
+            pool = alias.draw(*draw, self._type_offsets, wanted.reshape(-1))
 
         local = Renumberer(min(walks.size + pool.size, self._n_nodes))
         local.renumber(walks.reshape(-1))
         n_walked = len(local)
         local.renumber(pool)
-        lr = options.lr * max(1 - done, _FINAL_RATE)
-        return Pass(local.originals(), n_walked, walks, lengths, radii, pool.reshape(-1, n_fresh), lag, lr)
+        return Pass(
+            *(local.originals(), n_walked, walks, lengths, radii, pool.reshape(-1, n_fresh), lag),
+            lr=options.lr * max(1 - done, _FINAL_RATE),
+            types=None if self._types is None else self._types.take(local.originals()),
+            hidden_ids=np.packbits(random.random(n_tiles * TILE_SIZE) < options.id_dropout)
+            if self._hides_ids
+            else None,
+            noise=random.random(skipgram.NOISE_STARTS + padded(options.dim), np.float32) if options.simgcl else None,
+        )
+
+
+def padded(dim: int) -> int:
+    """Floats that the kernel takes a row to have."""
+    return -(-dim // skipgram.ROW_ALIGNMENT) * skipgram.ROW_ALIGNMENT
 
 
 def shared_negatives(options: TrainOptions) -> int:

@@ -82,6 +82,7 @@ DISPATCHED(sum, (float *out, float **rows, ptrdiff_t n, ptrdiff_t n_listed, ptrd
            sum_body(out, (const float *const *)rows, n, n_listed, width, scale))
 DISPATCHED(copy, (float *out, float **rows, ptrdiff_t n, ptrdiff_t width), copy_body(out, rows, n, width))
 DISPATCHED(largest, (const float *values, ptrdiff_t n, float *result), largest_body(values, n, result))
-DISPATCHED(step_row, (const Rule *rule, float *row, float *state, const float *grad), apply_rule(rule, row, state, grad))
+DISPATCHED(step_row, (const Rule *rule, float *row, float *state, const float *grad),
+           apply_rule(rule, row, state, grad))
 
 #endif

@@ -38,26 +38,8 @@ INLINE void NAME(fetch_next)(Tile *t) {
     for (ptrdiff_t d = 16; d < t->width && d < 256; d += 16) __builtin_prefetch(row + d, 0, 2);
 }
 
-/* How often each (target, centre) pair counts. Returns the number of pairs with a context. */
-INLINE float NAME(weigh)(const Tile *t) {
-    float *weights = t->weights, total = 0;
-    const ptrdiff_t n_contexts = t->n_contexts, n_real = n_contexts + t->n_negatives, n_targets = t->n_targets;
-    const int radius = t->radius;
-    for (int half = 0; half < TILE; half += LANES) {
-        ivec center;
-        UNROLL for (int i = 0; i < LANES; i++) center[i] = half + i;
-        ivec one = (ivec)NAME(splat)(1) & (center < t->n_centers), gap = center + t->n_before;
-        vec n_pairs = {0};
-        ptrdiff_t j = 0;
-        for (; j < n_contexts; j++, gap -= 1)
-            n_pairs += AT(weights + j * TILE + half) = (vec)(one & (gap != 0) & (gap <= radius) & (gap >= -radius));
-        const vec share = n_pairs * t->negative_weight;
-        for (; j < n_real; j++) AT(weights + j * TILE + half) = share;
-        for (; j < n_targets; j++) AT(weights + j * TILE + half) = NAME(splat)(0);
-        UNROLL for (int i = 0; i < LANES; i++) total += n_pairs[i];
-    }
-    return total;
-}
+#include "tile_losses.h"
+#include "tile_stages.h"
 
 /* The panel interleaves the centres four columns at a time, in the order that sum4 puts right. */
 INLINE void NAME(pack)(const Tile *t) {
@@ -90,32 +72,6 @@ INLINE void NAME(score)(Tile *t, ptrdiff_t j) {
         }
         UNROLL for (int g = 0; g < GROUP; g++) AT(t->scores + (j + g) * TILE + half) = NAME(sum4)(sums[g]);
     }
-}
-
-/* 1 / (1 + e^x), to about 1e-5. The exponent is capped so that steps stay clear of slow denormals. */
-INLINE vec NAME(logistic_tail)(vec x) {
-    vec power = -NAME(cap)(-NAME(cap)(x * 1.44269504f, 30), 30);
-    vec shifted = power + 12582912.0f; /* 1.5 * 2^23: rounds to a whole number, held in the low bits */
-    vec f = power - (shifted - 12582912.0f);
-    vec fraction = 1 + f * (0.6931210f + f * (0.2402235f + f * (0.0559220f + f * 0.0096664f)));
-    return 1 / (1 + fraction * (vec)(((ivec)shifted + 127) << 23));
-}
-
-/* The loss: turns each pair's weight and score into its step. */
-INLINE void NAME(sigmoid_steps)(const Tile *t, ptrdiff_t start, ptrdiff_t stop, float sign) {
-    float *weights = t->weights;
-    const float *scores = t->scores, rate = t->lr * sign;
-    for (ptrdiff_t k = start * TILE; k < stop * TILE; k += LANES)
-        AT(weights + k) *= rate * NAME(logistic_tail)(AT(scores + k) * sign);
-}
-
-static double NAME(sigmoid_loss)(const Tile *t) {
-    double loss = 0;
-    for (ptrdiff_t k = 0; k < t->n_targets * TILE; k++) {
-        float error = k < t->n_contexts * TILE ? -t->scores[k] : t->scores[k];
-        if (t->weights[k] > 0) loss += t->weights[k] * ((error < 0 ? 0 : error) + logf(1 + expf(-fabsf(error))));
-    }
-    return loss;
 }
 
 /* Four centres by n vectors. */
@@ -161,7 +117,7 @@ INLINE void NAME(bound_steps)(const Tile *t, float *shrink) {
         vec sum = {0}, squares = {0};
         for (ptrdiff_t j = 0; j < t->n_targets; j++) {
             vec step = AT(t->weights + j * TILE + half);
-            sum += (vec)((ivec)step & 0x7FFFFFFF);
+            sum += NAME(magnitude)(step);
             squares += step * step;
         }
         AT(total + half) = sum;
@@ -169,10 +125,10 @@ INLINE void NAME(bound_steps)(const Tile *t, float *shrink) {
     }
     UNROLL for (int i = 0; i < TILE; i++) {
         int n_copies = 0;
-        UNROLL for (int other = 0; other < TILE; other++) n_copies += t->centers[other] == t->centers[i];
+        UNROLL for (int other = 0; other < TILE; other++) n_copies += t->center_nodes[other] == t->center_nodes[i];
         /* Where a centre repeats, its contexts repeat about as often. */
         float shift = n_copies * (moved[i] + n_copies * length[i] * squared[i]), allowed = t->max_shift * total[i];
-        shrink[i] = shift > allowed ? allowed / shift : 1;
+        shrink[i] = t->lr > 0 && shift > allowed ? allowed / shift : 1;
     }
 }
 
@@ -182,7 +138,7 @@ INLINE void NAME(move_centers)(const Tile *t, const float *shrink) {
     float *saved = t->saved;
     const ptrdiff_t width = t->width;
     for (int i = 0; i < TILE; i++) {
-        float *center = t->centers[i];
+        float *center = t->center_outs[i];
         const float share = shrink[i];
         for (ptrdiff_t d = 0; d < width; d += LANES) AT(center + d) += AT(moves + d * TILE + i * LANES) * share;
         if (share < 1)
@@ -207,23 +163,17 @@ INLINE void NAME(move_targets)(float *const *rows, const float *steps, const flo
     }
 }
 
-static TARGET void NAME(step)(Tile *t, int measure) {
+/* Score the weighed pairs, and add each side's moves to its outs. */
+static TARGET void NAME(train_pairs)(Tile *t, int objective, int measure) {
     const ptrdiff_t width = t->width;
     ptrdiff_t d;
     float shrink[TILE];
 
-    /* The first line of every row at once, so that the page walks overlap. On a large graph they are the main cost. */
-    for (ptrdiff_t j = t->n_upcoming; j--;) __builtin_prefetch(t->upcoming[j], 0, 2);
     NAME(pack)(t);
     for (ptrdiff_t j = 0; j < t->n_targets; j += GROUP) NAME(score)(t, j);
-
-    float n_pairs = NAME(weigh)(t);
-    if (measure) {
-        t->loss += NAME(sigmoid_loss)(t);
-        t->n_pairs += n_pairs;
-    }
-    NAME(sigmoid_steps)(t, 0, t->n_contexts, 1);
-    NAME(sigmoid_steps)(t, t->n_contexts, t->n_targets, -1);
+    if (objective == SIGMOID) NAME(sigmoid_steps)(t, measure);
+    else if (objective == NCE) NAME(nce_steps)(t, measure);
+    else NAME(hinge_steps)(t, measure);
 
     /* Blocks of three vectors, ending in two blocks of two instead of a slow block of one. */
     for (d = 0; width - d >= 3 * LANES && width - d != 4 * LANES; d += 3 * LANES)
@@ -236,12 +186,34 @@ static TARGET void NAME(step)(Tile *t, int measure) {
     NAME(move_centers)(t, shrink);
 
     for (ptrdiff_t j = 0; j < t->n_targets; j += GROUP) {
-        float *const rows[GROUP] = {t->targets[j], t->targets[j + 1], t->targets[j + 2]};
+        float *const rows[GROUP] = {t->target_outs[j], t->target_outs[j + 1], t->target_outs[j + 2]};
         const float *steps = t->weights + j * TILE, *saved = t->saved;
         NAME(fetch_next)(t);
         for (d = 0; width - d >= 4 * LANES; d += 4 * LANES) NAME(move_targets)(rows, steps, saved, d, 4);
         for (; d < width; d += LANES) NAME(move_targets)(rows, steps, saved, d, 1);
     }
+}
+
+static TARGET void NAME(step)(Tile *t, int measure) {
+    const ptrdiff_t n_real = t->n_contexts + t->n_negatives;
+    const Side *centers = &t->center_side, *targets = &t->target_side;
+
+    /* The first line of every row at once, so that the page walks overlap. On a large graph they are the main cost. */
+    for (ptrdiff_t j = t->n_upcoming; j--;) __builtin_prefetch(t->upcoming[j], 0, 2);
+    const float n_pairs = t->n_kinds ? NAME(weigh_kinds)(t) : NAME(weigh)(t);
+    t->n_pairs += n_pairs;
+    if (measure) t->n_measured += n_pairs;
+
+    if (centers->staged)
+        NAME(stage)(t, centers, t->center_nodes, t->n_centers, t->hidden_ids, t->centers, t->center_outs);
+    if (targets->staged) NAME(stage)(t, targets, t->target_nodes, n_real, 0, t->targets, t->target_outs);
+    NAME(train_pairs)(t, t->objective, measure);
+    if (t->noise) {
+        NAME(make_views)(t);
+        NAME(train_pairs)(t, NCE, measure);
+    }
+    if (centers->staged) NAME(unstage)(t, centers, t->center_nodes, t->n_centers, t->hidden_ids, t->decay);
+    if (targets->staged) NAME(unstage)(t, targets, t->target_nodes, n_real, 0, 0);
     while (t->n_upcoming) NAME(fetch_next)(t);
 }
 

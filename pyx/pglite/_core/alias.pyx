@@ -1,6 +1,6 @@
 """Walker's alias tables: a weighted draw in constant time, from 8 bytes an entry."""
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint64_t
 
 from pglite._core.bits cimport next_below, next_unit, prefetch
 
@@ -53,15 +53,20 @@ def fill_tables(const int64_t[::1] offsets, const int32_t[::1] nodes, const floa
                 fill(&weights[start], &nodes[start], offsets[i + 1] - start, &table[start])
 
 
-def draw(const Alias[::1] table, uint64_t stream, Py_ssize_t n):
-    """Draw n times from one table whose entry i stands for node i."""
+def draw(const Alias[::1] table, uint64_t stream, Py_ssize_t n, const int64_t[::1] offsets=None,
+         const int16_t[::1] lists=None):
+    """Draw n times from a table whose entry i stands for node i. With `offsets`, draw i is from the list lists[i]."""
     result = np.empty(n, np.int32)
     cdef int32_t[::1] nodes = result
     cdef Py_ssize_t i
     cdef Alias entry
+    cdef bint whole = offsets is None
     with nogil:
         for i in range(n):
-            nodes[i] = next_below(&stream, table.shape[0])
+            if whole:
+                nodes[i] = next_below(&stream, table.shape[0])
+            else:
+                nodes[i] = offsets[lists[i]] + next_below(&stream, offsets[lists[i] + 1] - offsets[lists[i]])
         for i in range(n):
             if i + 16 < n:
                 prefetch(&table[nodes[i + 16]])

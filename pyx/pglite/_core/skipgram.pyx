@@ -1,10 +1,13 @@
 """Cuts a pass of walks into tiles and trains them in place, through row addresses."""
 
-from libc.stdint cimport int32_t, uint8_t, uintptr_t
+from libc.stdint cimport int16_t, int32_t, uint8_t, uintptr_t
 
 from pglite._core.bits cimport flag_is_set
+from pglite._core.optimizers cimport Rule
 
 import numpy as np
+
+from pglite._core.optimizers import OPTIMIZERS
 
 
 cdef extern from "tile.h" nogil:
@@ -12,19 +15,44 @@ cdef extern from "tile.h" nogil:
         TILE
         GROUP
         ROW_ALIGN
+        NOISE
+
+    ctypedef struct Side:
+        int staged
+        float **rows
+        float **states
+        const float *slot_parts
+        float *slot_grads
+        float *vectors
+        float *moves
 
     ctypedef struct Tile:
-        Py_ssize_t width, n_contexts, n_negatives, n_targets, n_upcoming
-        int n_centers, n_before, radius
+        Py_ssize_t width, n_contexts, n_negatives, n_targets, n_kinds, n_upcoming, number
+        int n_centers, n_before, radius, objective, softsign
+        unsigned hidden_ids
         float *centers[8]
+        int32_t center_nodes[8]
         float **targets
+        float **center_outs
+        float **target_outs
         float **upcoming
+        int32_t *target_nodes
+        int32_t *kinds
+        const float *noise
+        float *allowed
+        float *shares
+        float *kind_pairs
+        float *views
+        float *filler
         float *weights
         float *scores
+        float *spare
         float *panel
         float *saved
-        float lr, max_shift, negative_weight
-        double loss, n_pairs
+        float negatives, margin, sharpness, lr, max_shift, decay
+        Rule rule
+        Side center_side, target_side
+        double loss, n_measured, n_pairs
 
     ctypedef void (*TileKernel)(Tile *tile, int want_loss) noexcept nogil
     void step_portable(Tile *tile, int want_loss) noexcept
@@ -33,6 +61,8 @@ cdef extern from "tile.h" nogil:
 
 TILE_SIZE = TILE
 ROW_ALIGNMENT = ROW_ALIGN
+NOISE_STARTS = NOISE
+LOSSES = ("sigmoid", "nce", "hinge")  # in the order of tile.h
 KERNELS = ("avx2", "portable") if avx2_kernel() != NULL else ("portable",)  # those this CPU runs, fastest first
 
 
@@ -41,10 +71,10 @@ cdef struct Pass:
     const int32_t *lengths
     const int32_t *radii
     const int32_t *pool
-    float **center_rows
-    float **context_rows
-    float *filler  # a row of zeros for unused places
     Py_ssize_t n_walks, walk_length, n_fresh, n_uses, lag
+    const int16_t *types  # of each node
+    const uint8_t *allowed  # [centre's type][context's type], or NULL
+    Py_ssize_t n_types
 
 
 cdef struct Place:
@@ -64,27 +94,61 @@ cdef inline Place following(const Pass *work, Place place) noexcept nogil:
 cdef inline void fill_rows(Tile *tile, const Pass *work, Place place) noexcept nogil:
     cdef const int32_t *walk = work.walks + place.walk * work.walk_length
     cdef const int32_t *negatives
-    cdef float **targets = tile.targets
-    cdef float **rows = work.context_rows
+    cdef int32_t *nodes = tile.target_nodes
     cdef Py_ssize_t length = work.lengths[place.walk], radius = work.radii[place.number], n = 0, i, use
-    for i in range(TILE):
-        tile.centers[i] = work.center_rows[walk[place.start + i]] if place.start + i < length else work.filler
+    tile.n_centers = min(<Py_ssize_t>TILE, length - place.start)
+    for i in range(tile.n_centers):
+        tile.center_nodes[i] = walk[place.start + i]
+        tile.centers[i] = tile.center_side.rows[walk[place.start + i]]
+    for i in range(tile.n_centers, TILE):
+        tile.center_nodes[i] = -1
+        tile.centers[i] = tile.center_outs[i] = tile.filler
     for i in range(max(0, place.start - radius), min(length, place.start + TILE + radius)):
-        targets[n] = rows[walk[i]]
+        nodes[n] = walk[i]
         n += 1
     tile.n_contexts = n
     for use in range(work.n_uses):
         negatives = work.pool + (place.number + use * work.lag) * work.n_fresh
         for i in range(work.n_fresh):
-            targets[n + i] = rows[negatives[i]]
+            nodes[n + i] = negatives[i]
         n += work.n_fresh
+    for i in range(n):
+        tile.targets[i] = tile.target_side.rows[nodes[i]]
+    for i in range(n, n + GROUP - 1):
+        tile.targets[i] = tile.target_outs[i] = tile.filler
     tile.n_negatives = n - tile.n_contexts
-    for i in range(GROUP - 1):
-        targets[n + i] = work.filler
     tile.n_targets = (n + GROUP - 1) // GROUP * GROUP
-    tile.n_centers = min(<Py_ssize_t>TILE, length - place.start)
     tile.n_before = min(radius, place.start)
     tile.radius = radius
+    tile.number = place.number
+
+
+cdef inline void fill_kinds(Tile *tile, const Pass *work, int32_t *kind_of_type) noexcept nogil:
+    """`kind_of_type` is all -1, before and after."""
+    cdef Py_ssize_t i, j, kind, own, n_real = tile.n_contexts + tile.n_negatives
+    tile.n_kinds = 0
+    for j in range(tile.n_contexts):
+        own = work.types[tile.target_nodes[j]]
+        if kind_of_type[own] < 0:
+            kind = kind_of_type[own] = tile.n_kinds
+            tile.n_kinds += 1
+            for i in range(TILE):
+                tile.allowed[kind * TILE + i] = i < tile.n_centers and (
+                    work.allowed == NULL or work.allowed[work.types[tile.center_nodes[i]] * work.n_types + own]
+                )
+        tile.kinds[j] = kind_of_type[own]
+    for j in range(tile.n_contexts, n_real):
+        kind = kind_of_type[work.types[tile.target_nodes[j]]]
+        tile.kinds[j] = kind if kind >= 0 else tile.n_kinds
+    for j in range(tile.n_contexts):
+        kind_of_type[work.types[tile.target_nodes[j]]] = -1
+    cdef int count
+    for kind in range(tile.n_kinds):
+        count = 0
+        for j in range(tile.n_contexts, n_real):
+            count += tile.kinds[j] == kind
+        tile.shares[kind] = tile.negatives / max(count, 1)
+    tile.shares[tile.n_kinds] = 0
 
 
 cdef inline void list_upcoming(Tile *tile, const Pass *work, Place place) noexcept nogil:
@@ -94,71 +158,146 @@ cdef inline void list_upcoming(Tile *tile, const Pass *work, Place place) noexce
     cdef Py_ssize_t length = work.lengths[place.walk], n = 0, i
     cdef Py_ssize_t first = place.start + work.radii[place.number - 1] if place.start else 0
     for i in range(work.n_fresh):
-        tile.upcoming[n] = work.context_rows[negatives[i]]
+        tile.upcoming[n] = tile.target_side.rows[negatives[i]]
         n += 1
     for i in range(first, min(length, place.start + TILE + work.radii[place.number])):
-        tile.upcoming[n] = work.context_rows[walk[i]]
+        tile.upcoming[n] = tile.target_side.rows[walk[i]]
         n += 1
     for i in range(place.start, min(length, place.start + TILE)):
-        tile.upcoming[n] = work.center_rows[walk[i]]
+        tile.upcoming[n] = tile.center_side.rows[walk[i]]
         n += 1
+        if tile.center_side.slot_parts != NULL:
+            tile.upcoming[n] = <float *>tile.center_side.slot_parts + walk[i] * tile.width
+            n += 1
     tile.n_upcoming = n
 
 
-def train(
-    const int32_t[:, ::1] walks,
-    const int32_t[::1] lengths,
-    const int32_t[::1] radii,
-    const int32_t[:, ::1] pool,
-    const uintptr_t[::1] center_rows,
-    const uintptr_t[::1] context_rows,
-    *,
-    Py_ssize_t dim,
-    Py_ssize_t negatives,
-    Py_ssize_t n_uses,
-    Py_ssize_t lag,
-    float lr,
-    float max_shift,
-    Py_ssize_t loss_every,
-    str kernel,
-    const uint8_t[::1] stop,
-):
-    """Train one pass without locks, and return (loss, pairs) summed over every `loss_every`-th tile.
+def negative_types(const int32_t[:, ::1] walks, const int32_t[::1] lengths, const int32_t[::1] radii,
+                   const int16_t[::1] types, Py_ssize_t n_types, Py_ssize_t n_fresh, Py_ssize_t n_before):
+    """The type to draw each negative from. Row n_before + t takes the types of tile t's contexts in turn."""
+    result = np.full((radii.shape[0] + n_before, n_fresh), types[walks[0, 0]], np.int16)
+    cdef int16_t[:, ::1] wanted = result
+    cdef int16_t[::1] present = np.empty(n_types, np.int16)
+    cdef Py_ssize_t[::1] seen_in = np.full(n_types, -1, np.intp)
+    cdef Pass work
+    work.lengths, work.n_walks = &lengths[0], walks.shape[0]
+    cdef Place place = following(&work, Place(0, -TILE, -1))
+    cdef Py_ssize_t i, n, own, radius
+    with nogil:
+        while place.walk < work.n_walks:
+            n, radius = 0, radii[place.number]
+            for i in range(max(0, place.start - radius), min(lengths[place.walk], place.start + TILE + radius)):
+                own = types[walks[place.walk, i]]
+                if seen_in[own] != place.number:
+                    seen_in[own], present[n] = place.number, own
+                    n += 1
+            own = place.number % n
+            for i in range(n_fresh):
+                wanted[n_before + place.number, i] = present[own]
+                own = own + 1 if own + 1 < n else 0
+            place = following(&work, place)
+    result[:n_before] = result[np.minimum(np.arange(n_before) + n_before, len(result) - 1)]
+    return result
 
-    Tile t takes the contexts within radii[t], and as negatives the rows t, t + lag... of `pool`, `n_uses` of them.
-    Their weight makes them count as `negatives` for each pair. Returns early once stop[0] is set.
+
+cdef class Scratch:
+    """Zeroed memory in whole cache lines, which lives as long as this object."""
+
+    cdef list arrays
+
+    def __cinit__(self):
+        self.arrays = []
+
+    cdef void *take(self, Py_ssize_t n_bytes) except NULL:
+        cdef uint8_t[::1] array = np.zeros(n_bytes + 128, np.uint8)
+        self.arrays.append(array)
+        return <void *>((<uintptr_t>&array[0] + 63) // 64 * 64)
+
+    cdef float *floats(self, Py_ssize_t n) except NULL:
+        return <float *>self.take(n * sizeof(float))
+
+
+cdef Side make_side(given, bint staged, Py_ssize_t n_floats, Scratch scratch) except *:
+    cdef const uintptr_t[::1] rows = given.rows, states = given.states
+    cdef float[:, ::1] parts = given.slot_parts, grads = given.slot_grads
+    cdef Side side = Side(staged or parts is not None, <float **>&rows[0], NULL, NULL, NULL, NULL, NULL)
+    if states is not None:
+        side.states = <float **>&states[0]
+    if parts is not None:
+        side.slot_parts, side.slot_grads = &parts[0, 0], &grads[0, 0]
+    if side.staged:
+        side.vectors, side.moves = scratch.floats(n_floats), scratch.floats(n_floats)
+    return side
+
+
+def train(given, centers, targets, method, const uint8_t[::1] stop):
+    """Train one pass without locks. Returns (loss, measured pairs, all pairs), or early once stop[0] is set.
+
+    The arguments are a Pass, two Sides and a Method of pglite.training. Tile t takes the contexts within radii[t], and
+    as negatives the rows t, t + lag... of `pool`, `n_uses` of them. The loss is summed over every `loss_every`-th tile.
     """
-    if kernel not in KERNELS:
-        raise ValueError(f"this CPU runs the kernels {KERNELS}, not {kernel!r}")
-    cdef TileKernel step = avx2_kernel() if kernel == "avx2" else step_portable
-    cdef Py_ssize_t width = (dim + ROW_ALIGN - 1) // ROW_ALIGN * ROW_ALIGN
-    cdef Py_ssize_t n_shared = n_uses * pool.shape[1]
-    cdef Py_ssize_t max_targets = 2 * TILE + 2 * int(np.max(radii)) + n_shared + GROUP
-    cdef float[::1] floats = np.zeros((2 * TILE + 1) * width + 2 * TILE * max_targets + 16, np.float32)
-    cdef uintptr_t[:, ::1] pointers = np.zeros((2, max_targets), np.uintp)
+    if method.kernel not in KERNELS:
+        raise ValueError(f"this CPU runs the kernels {KERNELS}, not {method.kernel!r}")
+    cdef TileKernel step = avx2_kernel() if method.kernel == "avx2" else step_portable
+    cdef const int32_t[:, ::1] walks = given.walks, pool = given.pool
+    cdef const int32_t[::1] lengths = given.lengths, radii = given.radii
+    cdef const uint8_t[::1] hidden = given.hidden_ids, has_slots = centers.has_slots
+    cdef const uint8_t[:, ::1] allowed = method.allowed
+    cdef const float[::1] noise = given.noise
+    cdef bint by_kind = given.types is not None or method.loss != "sigmoid" or noise is not None
+    cdef const int16_t[::1] types = np.zeros(len(targets.rows), np.int16) if given.types is None else given.types
+    cdef Pass work = Pass(
+        &walks[0, 0], &lengths[0], &radii[0], &pool[0, 0], walks.shape[0], walks.shape[1], pool.shape[1],
+        method.n_uses, given.lag, &types[0], NULL, method.n_types,
+    )
+    if allowed is not None:
+        work.allowed = &allowed[0, 0]
+    cdef int32_t[::1] kind_of_type = np.full(work.n_types, -1, np.int32)
 
-    cdef Tile tile
-    tile.width, tile.lr, tile.max_shift = width, lr, max_shift
-    tile.targets, tile.upcoming = <float **>&pointers[0, 0], <float **>&pointers[1, 0]
-    tile.panel = <float *>((<uintptr_t>&floats[0] + 63) // 64 * 64)
+    cdef Py_ssize_t width = (method.dim + ROW_ALIGN - 1) // ROW_ALIGN * ROW_ALIGN
+    cdef Py_ssize_t most = 4 * TILE + 2 * int(np.max(radii)) + work.n_uses * work.n_fresh + GROUP  # targets
+    cdef bint is_sgd = method.optimizer == "sgd"
+    cdef bint staged = not is_sgd or method.softsign or method.clip or noise is not None
+    cdef Scratch scratch = Scratch()
+    cdef Tile *tile = <Tile *>scratch.take(sizeof(Tile))
+    tile.width, tile.negatives, tile.softsign = width, method.negatives, method.softsign
+    tile.objective, tile.margin, tile.sharpness = LOSSES.index(method.loss), method.margin, 1 / method.temperature
+    tile.lr, tile.max_shift, tile.decay = given.lr if is_sgd else -1, method.max_shift, method.weight_decay
+    tile.rule = Rule(OPTIMIZERS.index(method.optimizer), method.dim, -1 if is_sgd else given.lr, method.clip)
+    tile.center_side = make_side(centers, staged or method.weight_decay, TILE * width, scratch)
+    tile.target_side = make_side(targets, staged, most * width, scratch)
+    tile.targets = <float **>scratch.take(3 * (most + TILE) * sizeof(float *))
+    tile.upcoming = tile.targets + most
+    tile.target_outs = tile.targets + 2 * most if tile.target_side.staged else tile.targets
+    tile.center_outs = tile.targets + 3 * most if tile.center_side.staged else tile.centers
+    tile.target_nodes = <int32_t *>scratch.take(2 * most * sizeof(int32_t))
+    tile.kinds = tile.target_nodes + most
+    tile.panel = scratch.floats((2 * TILE + 1) * width + 8 * TILE * most)
     tile.saved = tile.panel + TILE * width
     tile.weights = tile.saved + TILE * width
-    tile.scores = tile.weights + TILE * max_targets
-    tile.negative_weight = <float>negatives / n_shared
-    tile.n_upcoming, tile.loss, tile.n_pairs = 0, 0, 0
-    cdef Pass work = Pass(
-        &walks[0, 0], &lengths[0], &radii[0], &pool[0, 0], <float **>&center_rows[0], <float **>&context_rows[0],
-        tile.scores + TILE * max_targets, walks.shape[0], walks.shape[1], pool.shape[1], n_uses, lag,
-    )
+    tile.scores = tile.weights + TILE * most
+    tile.allowed = tile.scores + TILE * most
+    tile.kind_pairs = tile.allowed + TILE * most
+    tile.shares = tile.kind_pairs + TILE * most
+    tile.spare = tile.shares + TILE * most
+    tile.filler = tile.spare + 3 * TILE * most
+    if noise is not None:
+        tile.noise, tile.views = &noise[0], scratch.floats(most * width)
 
     cdef Place place = following(&work, Place(0, -TILE, -1))
-    cdef bint measure
+    cdef Py_ssize_t i, loss_every = method.loss_every
+    cdef bint hides = hidden is not None
     with nogil:
         while place.walk < work.n_walks and not flag_is_set(&stop[0]):
-            fill_rows(&tile, &work, place)
-            measure = place.number % loss_every == 0
+            fill_rows(tile, &work, place)
+            if by_kind:
+                fill_kinds(tile, &work, &kind_of_type[0])
+            if hides:
+                tile.hidden_ids = 0
+                for i in range(tile.n_centers):
+                    tile.hidden_ids |= hidden[place.number] & has_slots[tile.center_nodes[i]] << i
             place = following(&work, place)
             if place.walk < work.n_walks:
-                list_upcoming(&tile, &work, place)
-            step(&tile, measure)
-    return tile.loss, tile.n_pairs
+                list_upcoming(tile, &work, place)
+            step(tile, tile.number % loss_every == 0)
+    return tile.loss, tile.n_measured, tile.n_pairs

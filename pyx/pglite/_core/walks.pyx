@@ -1,7 +1,8 @@
-"""Random walks: uniform or weighted, first order or with node2vec's p and q."""
+"""Random walks: uniform or weighted, along metapaths or with node2vec's p and q."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint64_t
 
 from pglite._core.alias cimport Alias
 from pglite._core.bits cimport flag_is_set, mix64, next_below, next_unit, prefetch, substream
@@ -13,7 +14,16 @@ cdef enum:
     MIN_TRIALS = 16
 
 
+cdef struct Hop:
+    # The edges that one step of a path may take.
+    const int64_t *offsets
+    const int32_t *neighbors
+    const Alias *aliases  # NULL without weights
+    const Hop *following
+
+
 cdef struct Lane:
+    const Hop *hop
     uint64_t stream
     int32_t *nodes
     Py_ssize_t length
@@ -37,7 +47,9 @@ cdef uint64_t shuffled(uint64_t i, uint64_t n, uint64_t key) noexcept nogil:
 
 @cython.final
 cdef class Walker:
-    """Walks over sorted adjacency lists. `aliases` and `strengths` come with `weights`, or all three are None.
+    """Walks over sorted adjacency lists. Each of `hops` is (offsets, neighbors, aliases or None, the next hop).
+
+    With p or q there must be one hop, and if it has aliases, its `weights` and `strengths` too.
 
     A second-order step proposes a first-order one and accepts it in proportion to its bias, so it needs no table for
     each pair of edges. A return bias above the other two gets its own share of each trial instead of raising the
@@ -48,18 +60,27 @@ cdef class Walker:
     cdef const int64_t[::1] offsets
     cdef const int32_t[::1] neighbors
     cdef const float[::1] weights
-    cdef const Alias[::1] aliases
+    cdef list arrays
+    cdef Hop *hops
     cdef const double[::1] strengths
     cdef const uint8_t[::1] stop
     cdef bint weighted, second_order
     cdef double return_bias, outward_bias, floor, ceiling
 
-    def __cinit__(self, offsets, neighbors, weights, aliases, strengths, double p, double q, stop):
+    def __cinit__(self, hops, weights, strengths, double p, double q, stop):
+        cdef const Alias[::1] aliases
+        cdef Py_ssize_t i, following
+        self.arrays = list(hops)
+        self.hops = <Hop *>PyMem_Calloc(len(self.arrays), sizeof(Hop))
+        if self.hops == NULL:
+            raise MemoryError
+        for i in range(len(self.arrays)):
+            self.offsets, self.neighbors, aliases, following = self.arrays[i]
+            self.hops[i] = Hop(&self.offsets[0], &self.neighbors[0], NULL, &self.hops[following])
+            if aliases is not None:
+                self.hops[i].aliases = &aliases[0]
         self.stop = stop
-        self.offsets = offsets
-        self.neighbors = neighbors
         self.weights = weights
-        self.aliases = aliases
         self.strengths = strengths
         self.weighted = weights is not None
         self.second_order = p != 1 or q != 1
@@ -68,11 +89,15 @@ cdef class Walker:
         self.floor = min(1.0, self.outward_bias)
         self.ceiling = max(1.0, self.outward_bias)
 
-    def walk(self, const int32_t[::1] starts, uint64_t seed, uint64_t first, Py_ssize_t n_walks, Py_ssize_t length):
+    def __dealloc__(self):
+        PyMem_Free(self.hops)
+
+    def walk(self, const int32_t[::1] starts, uint64_t seed, uint64_t first, Py_ssize_t n_walks, Py_ssize_t length,
+             const int16_t[::1] first_hops=None):
         """Walks number first to first + n_walks - 1, as (nodes, lengths). Places past a dead end hold -1.
 
         Each round of len(starts) walks takes every start once, in its own order. A walk depends only on the seed and
-        its number.
+        its number. It begins with its start's entry of `first_hops`, or else with hop 0.
         """
         node_array = np.full((n_walks, length), -1, np.int32)
         length_array = np.empty(n_walks, np.int32)
@@ -81,14 +106,18 @@ cdef class Walker:
         cdef Lane[LANES] lanes
         cdef Py_ssize_t base = 0, i, n_lanes
         cdef uint64_t number, order, n_starts = starts.shape[0]
+        cdef bint on_paths = first_hops is not None
+        cdef const Hop *hop
         with nogil:
             while base < n_walks:
                 n_lanes = min(<Py_ssize_t>LANES, n_walks - base)
                 for i in range(n_lanes):
                     number = first + base + i
                     order = substream(~seed, number // n_starts)
-                    nodes[base + i, 0] = starts[shuffled(number % n_starts, n_starts, order)]
-                    lanes[i] = Lane(substream(seed, number), &nodes[base + i, 0], 1, 0, 0, -1)
+                    order = shuffled(number % n_starts, n_starts, order)
+                    nodes[base + i, 0] = starts[order]
+                    hop = self.hops + (first_hops[order] if on_paths else 0)
+                    lanes[i] = Lane(hop, substream(seed, number), &nodes[base + i, 0], 1, 0, 0, -1)
                 self.advance(lanes, n_lanes, length)
                 for i in range(n_lanes):
                     lengths[base + i] = lanes[i].length
@@ -98,6 +127,7 @@ cdef class Walker:
     cdef void advance(self, Lane *lanes, Py_ssize_t n_lanes, Py_ssize_t length) noexcept nogil:
         cdef Lane *active[LANES]
         cdef Lane *lane
+        cdef const Hop *hop
         cdef Py_ssize_t i, n_active = n_lanes
         cdef int32_t node
         for i in range(n_lanes):
@@ -107,24 +137,27 @@ cdef class Walker:
             for i in range(n_lanes):
                 lane = active[i]
                 node = lane.nodes[lane.length - 1]
-                if lane.length < length and self.degree(node):
-                    lane.edge = self.offsets[node] + next_below(&lane.stream, self.degree(node))
-                    prefetch(&self.neighbors[lane.edge])
-                    if self.weighted:
-                        prefetch(&self.aliases[lane.edge])
+                hop = lane.hop
+                if lane.length < length and hop.offsets[node + 1] > hop.offsets[node]:
+                    lane.edge = hop.offsets[node] + next_below(&lane.stream, hop.offsets[node + 1] - hop.offsets[node])
+                    prefetch(&hop.neighbors[lane.edge])
+                    if hop.aliases != NULL:
+                        prefetch(&hop.aliases[lane.edge])
                     active[n_active] = lane
                     n_active += 1
             for i in range(n_active):
                 lane = active[i]
-                node = self.neighbors[lane.edge]
-                if self.weighted and next_unit(&lane.stream) >= self.aliases[lane.edge].keep:
-                    node = self.aliases[lane.edge].other
+                hop = lane.hop
+                node = hop.neighbors[lane.edge]
+                if hop.aliases != NULL and next_unit(&lane.stream) >= hop.aliases[lane.edge].keep:
+                    node = hop.aliases[lane.edge].other
                 if self.second_order and lane.length > 1:
                     node = self.trial(lane, node)
                     if node < 0:
                         continue
                     lane.n_rejected, lane.return_share = 0, -1
-                prefetch(&self.offsets[node])
+                lane.hop = hop.following
+                prefetch(&lane.hop.offsets[node])
                 lane.nodes[lane.length] = node
                 lane.length += 1
 

@@ -10,10 +10,11 @@ from typing import Any, TypeAlias
 import msgspec
 import pyarrow as pa
 
-from pglite.config import InputOptions, TrainOptions, check_options, flag
+from pglite.config import PATHS, InputOptions, TrainOptions, check_options, flag
 from pglite.errors import ConfigError, printable, quoted
+from pglite.graph import metapaths
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput, is_uri
-from pglite.paddle import pglbox
+from pglite.paddle import pglbox_config
 
 Source: TypeAlias = str | os.PathLike[str] | Any  # or anything that pyarrow.table takes
 
@@ -52,7 +53,7 @@ def resolve(source: Source, kind: type[InputOptions], given: Mapping[str, object
     given = dict(given)
     nodes = given.pop("nodes", None)
     flags = check_options(kind, given)
-    data = _data("SOURCE", source)
+    data = as_data("SOURCE", source)
     if isinstance(data, str) and data.lower().endswith((".yaml", ".yml")):
         try:
             inputs, options = _from_config(Path(data), flags)
@@ -62,16 +63,31 @@ def resolve(source: Source, kind: type[InputOptions], given: Mapping[str, object
         options = TrainOptions(**flags)
         inputs = Inputs([EdgeInput(data, options)], [])
     if nodes is not None:
-        node_input = NodeInput(_data("--nodes", nodes), options.for_nodes())
+        node_input = NodeInput(as_data("--nodes", nodes), options.for_nodes())
         inputs = replace(inputs, nodes=[node_input])
         options = msgspec.structs.replace(options, nodes=node_input.name)
     for name in _NEED_NODES:
         if not inputs.nodes and getattr(options, name) != getattr(InputOptions(), name):
             raise ConfigError(f"{flag(name)} needs a node file (--nodes)")
+    if kind is not InputOptions:
+        _check_training(inputs, options)
     return inputs, options
 
 
-def _data(name: str, source: Source) -> str | pa.Table:
+def _check_training(inputs: Inputs, options: TrainOptions) -> None:
+    """All that can be refused before any data is read."""
+    if inputs.pglbox is not None and inputs.pglbox.refusals:
+        raise ConfigError("\n".join(inputs.pglbox.refusals))
+    if options.metapaths is not None:
+        declared = [metapaths.Declared(each.edge_type, *each.types, each.options.directed) for each in inputs.edges]
+        metapaths.check(metapaths.parse(options.metapaths), declared, options.walk_length)
+    if options.exclude_pairs is not None:
+        metapaths.parse_pairs(options.exclude_pairs)
+    if options.slots and not inputs.nodes and inputs.pglbox is None:
+        raise ConfigError("--slots needs a node file (--nodes)")
+
+
+def as_data(name: str, source: Source) -> str | pa.Table:
     if isinstance(source, str | bytes | os.PathLike):
         if not os.fspath(source):
             raise ConfigError(f"{name}: expected a path, found an empty string")
@@ -92,16 +108,16 @@ def _from_config(path: Path, flags: dict[str, Any]) -> tuple[Inputs, TrainOption
         exact = path.parent.joinpath(*steps)
         return str(exact if os.path.lexists(exact) else Path(glob.escape(str(path.parent)), *steps))
 
+    def located(settings: dict[str, Any]) -> dict[str, Any]:
+        return settings | {name: locate(settings[name]) for name in PATHS if settings.get(name)}
+
     config = _read_yaml(path)
-    if pglbox.is_pglbox(config):
-        options = TrainOptions(**pglbox.options_of(config) | flags)
-        inputs = pglbox.inputs_of(config, options, locate)
+    if pglbox_config.is_pglbox(config):
+        options = TrainOptions(**located(pglbox_config.options_of(config, flags)) | flags)
+        inputs = pglbox_config.inputs_of(config, options, locate)
     else:
         rest = {key: value for key, value in config.items() if key not in _Data.__struct_fields__}
-        settings = check_options(TrainOptions, rest, from_text=True)
-        if settings.get("bad_rows"):
-            settings["bad_rows"] = locate(settings["bad_rows"])
-        options = TrainOptions(**settings | flags)
+        options = TrainOptions(**located(check_options(TrainOptions, rest, from_text=True)) | flags)
         data = msgspec.convert(config, _Data)
         edges = [_EdgeEntry(entry) if isinstance(entry, str) else entry for entry in _listed(data.edges)]
         nodes = [_NodeEntry(entry) if isinstance(entry, str) else entry for entry in _listed(data.nodes)]

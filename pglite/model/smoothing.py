@@ -1,26 +1,20 @@
-"""Raw rows to exported vectors: compose, transform, smooth. Each step works in place on one matrix."""
+"""Whitens composed vectors and averages them over neighbours, in place in one matrix."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from pglite._arrays import Floats, Keys
+from pglite._arrays import Floats
 from pglite._core import smoothing
 from pglite._core.row_buffer import RowBuffer
 from pglite._machine import ordered_map, run_parts, slices
 from pglite.graph.adjacency import Adjacency
-from pglite.graph.node_type import NodeType
-from pglite.tables.sparse_table import SparseTable
-
-STATUSES = ("trained", "carried", "inferred", "untrained")
-TRAINED, CARRIED, INFERRED, UNTRAINED = range(4)
 
 _PART_FLOATS = 1 << 20
-_LARGEST_VALUE = 1e6  # trained values stay near 1
 _VARIANCE_FLOOR = 0.01  # of the mean variance, so that whitening does not blow up directions that hold only noise
 _DRIFT_SAMPLE, _DRIFT_ROUNDS = 4096, 6
 _UNSMOOTHED_SHARE = 1e-5  # added back after smoothing, which can cancel a vector (it does on a single edge)
@@ -35,60 +29,16 @@ class Transform:
     drift: Floats
 
 
-def compose(
-    tables: dict[str, dict[str, SparseTable]], node_types: list[NodeType], dim: int, *, consume: bool
-) -> Floats:
-    """Each node's centre row plus its context row. Raises FloatingPointError if a value is NaN or huge.
-
-    `consume` uses the tables up, so that there are never three copies of the rows.
-    """
-    if consume:
-        for node_type in node_types:
-            own = tables[node_type.name]
-            for _, keys, rows in _summed_rows(own.values(), node_type.keys(), dim):
-                own["center"].set(keys, rows)
-            del own["context"]  # from here the centre table alone is the sum
-    vectors = np.empty((node_types[-1].nodes.stop, dim), np.float32)
-    for node_type in node_types:
-        for part, _, rows in _summed_rows(tables[node_type.name].values(), node_type.keys(), dim):
-            vectors[node_type.nodes][part] = rows
-    if consume:
-        for own in tables.values():
-            own.clear()
-    return vectors
-
-
-def _summed_rows(tables: Collection[SparseTable], keys: Keys, dim: int) -> Iterator[tuple[slice, Keys, Floats]]:
-    for part in _parts(len(keys), dim):
-        with np.errstate(all="ignore"):
-            rows = reduce(np.add, (table.get(keys[part])[0] for table in tables))
-        if not np.abs(rows).max() < _LARGEST_VALUE:  # the loss is only sampled, so it can miss a late blow-up
-            raise FloatingPointError
-        yield part, keys[part], rows
-
-
-def fill_unvisited(vectors: Floats, visited: NDArray[np.bool_], adjacency: Adjacency) -> NDArray[np.uint8]:
-    """Give nodes that no walk reached their neighbours' mean, or zeros if they have none. Returns every status.
-
-    Only a directed graph's sinks can have edges and be missed, and all their neighbours start walks.
-    """
-    linked = adjacency.degrees() > 0
-    statuses = np.select([visited, linked], [TRAINED, INFERRED], UNTRAINED).astype(np.uint8)
-    vectors[~visited] = 0
-    missed = np.flatnonzero(statuses == INFERRED)
-    if len(missed):
-        averager = _Averager(adjacency, 1)
-        for columns in slices(vectors.shape[1], smoothing.BLOCK_WIDTH):
-            vectors[missed, columns] = 2 * averager.run(vectors[:, columns], 1)[missed]
-    return statuses
-
-
 def transform_and_smooth(
-    vectors: Floats, adjacency: Adjacency, n_steps: int, n_threads: int, advance: Callable[[float], None]
+    vectors: Floats,
+    linked: NDArray[np.bool_],
+    adjacency: Adjacency,
+    n_steps: int,
+    n_threads: int,
+    advance: Callable[[float], None],
 ) -> Transform:
-    """Leaves a unit vector for each node with an edge, and zeros for the rest. `advance` is told the share done."""
+    """Leaves a unit vector for each `linked` node; the others must be zeros. `advance` is told the share done."""
     averager = _Averager(adjacency, n_threads)
-    linked = averager.strengths > 0
     parts = _parts(*vectors.shape)
 
     def whiten(part: slice) -> None:

@@ -1,0 +1,47 @@
+"""Vectors for nodes that training never saw, from their slots and their neighbours."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pglite._arrays import Floats
+from pglite._core.smoothing import average_known
+from pglite._machine import slices
+from pglite.graph.adjacency import Adjacency
+
+_MAX_HOPS = 8  # from further away, a neighbour's mean says nothing about a node
+_SLOT_EDGES = 2  # the neighbours that a node's slots count as
+_PART_NODES = 1 << 13
+
+
+def unit(rows: Floats) -> Floats:
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return np.asarray(rows / np.where(lengths > 0, lengths, 1), np.float32)
+
+
+def from_slots(parts: Floats, slot_map: Floats) -> Floats:
+    """Slot parts, taken into the smoothed space."""
+    return unit(parts @ slot_map[:-1] + slot_map[-1])
+
+
+def spread(
+    vectors: Floats, fixed: NDArray[np.bool_], guessed: NDArray[np.bool_], adjacency: Adjacency
+) -> NDArray[np.bool_]:
+    """Blend the mean of its neighbours into each node that is not `fixed`. Returns which nodes have a vector now.
+
+    A `guessed` node holds an estimate from its slots, and the others zeros. Each hop reads only what the last one left,
+    so the order of nodes does not matter.
+    """
+    known, linked = fixed | guessed, adjacency.degrees() > 0
+    pending = np.flatnonzero(linked & ~fixed).astype(np.int32)
+    lists = (adjacency.offsets, adjacency.neighbors, adjacency.weights)
+    for _ in range(_MAX_HOPS):
+        changes = []
+        for part in slices(len(pending), _PART_NODES):
+            means, counts = average_known(*lists, vectors, known.view(np.uint8), pending[part])
+            nodes, means, counts = pending[part][counts > 0], means[counts > 0], counts[counts > 0]
+            own_share: Floats = (guessed[nodes] * _SLOT_EDGES / (_SLOT_EDGES + counts)).astype(np.float32)[:, None]
+            changes.append((nodes, means + own_share * (vectors[nodes] - means)))
+        for nodes, values in changes:
+            vectors[nodes], known[nodes] = values, True
+        pending = pending[~known[pending]]
+    return known

@@ -1,0 +1,200 @@
+"""Vectors for nodes that a model has not seen."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pglite._arrays import Floats, Rows, to_arrow, to_numpy
+from pglite._machine import slices
+from pglite.config import InputOptions, TrainOptions, check_options
+from pglite.errors import ConfigError, DataError, quoted
+from pglite.graph.adjacency import build_adjacency
+from pglite.graph.graph import Graph
+from pglite.graph.node_type import NODE_TYPE, NodeType, find_nodes, type_codes
+from pglite.loaders.inputs import Inputs, NodeInput
+from pglite.loaders.load import load_part
+from pglite.model import estimates
+from pglite.model.contents import Contents
+from pglite.model.export import INFERRED, STATUSES, UNTRAINED, embeddings_table
+from pglite.model.slot_parts import SlotParts, softsign
+from pglite.sources import Source, as_data, resolve
+
+OPTIONS = ("weighted", "delimiter", "header", "columns", "encoding", "node_id_column", "threads")
+
+log = logging.getLogger("pglite")
+
+
+class Known:
+    """Finds a model's nodes by type and id."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.table = table
+        types = table["type"].combine_chunks().dictionary_encode()
+        self._order = np.argsort(to_numpy(types.indices), kind="stable")
+        ids = table["id"] if table["id"].type == pa.uint64() else table["id"].cast(pa.large_string())
+        ids, starts = (
+            ids.combine_chunks().take(to_arrow(self._order)),
+            np.r_[0, np.bincount(to_numpy(types.indices)).cumsum()],
+        )
+        self.types = [
+            NodeType(name, ids[starts[code] : starts[code + 1]], int(starts[code]))
+            for code, name in enumerate(types.dictionary.to_pylist())
+        ]
+
+    def read(self, nodes: Rows) -> tuple[Floats, NDArray[np.uint8]]:
+        """Vectors and statuses."""
+        rows = self.table.select(["embedding", "status"]).take(to_arrow(self._order[nodes]))
+        statuses = pc.index_in(rows["status"], pa.array(STATUSES)).combine_chunks()
+        return to_numpy(rows["embedding"].combine_chunks()), to_numpy(statuses).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Nodes of the input, in the order of the result."""
+
+    ids: pa.Array
+    codes: NDArray[np.int16]  # places in Known.types, or one past them for a type that nothing tells
+    in_model: Rows  # -1 for a new node
+
+
+def infer(contents: Contents, known: Known, nodes: Source, edges: Source, given: Mapping[str, object]) -> pa.Table:
+    listed, linked = _load(contents, known, nodes, edges, given)
+    groups = [_identify(own, known, is_edge_end=False) for own in listed._node_types]
+    places = _add_edge_ends(linked, listed, known, groups)
+    in_model, codes = np.concatenate([g.in_model for g in groups]), np.concatenate([g.codes for g in groups])
+
+    vectors, statuses = (
+        np.zeros((len(codes), contents.recipe.dim), np.float32),
+        np.full(len(codes), UNTRAINED, np.uint8),
+    )
+    vectors[in_model >= 0], statuses[in_model >= 0] = known.read(in_model[in_model >= 0])
+    fixed, guessed = statuses != UNTRAINED, np.zeros(len(codes), np.bool_)
+    names = [*(each.name for each in known.types), NODE_TYPE]
+    slot_parts = _slot_parts(contents, listed)
+    for own in listed._node_types:
+        new = (own.start + np.flatnonzero(~fixed[own.nodes])).astype(np.int32)
+        for code in np.unique(codes[new]):
+            _guess(contents, slot_parts, names[code], new[codes[new] == code], vectors, guessed)
+    has_vector = fixed | guessed
+    if linked._edge_types:
+        edges, weighted = linked._undirected, linked._undirected.weights is not None
+        adjacency = build_adjacency(
+            list(edges.blocks(weighted)), (places, places), len(codes), directed=True, weighted=weighted
+        )
+        has_vector = estimates.spread(vectors, fixed, guessed, adjacency)
+    statuses[has_vector & ~fixed] = INFERRED
+    if contents.recipe.smooth:
+        vectors[~fixed] = estimates.unit(vectors[~fixed])
+
+    shown = ~fixed | (np.arange(len(codes)) < listed.n_nodes)
+    ids = pa.concat_arrays([each.ids for each in groups]).filter(to_arrow(shown))
+    _report(slot_parts.n_unknown, statuses[shown], fixed[shown], codes[shown] == len(known.types))
+    table = embeddings_table(ids, codes[shown], names, vectors[shown], statuses[shown])
+    return table.replace_schema_metadata({"unknown_slot_values": msgspec.json.encode(slot_parts.n_unknown)})
+
+
+def _load(
+    contents: Contents, known: Known, nodes: Source, edges: Source, given: Mapping[str, object]
+) -> tuple[Graph, Graph]:
+    """The nodes and the edges, each alone, since the model too has a say in an edge end's type."""
+    flags = check_options(InputOptions, given, among=OPTIONS)
+    flags["id_type"] = "int" if known.table["id"].type == pa.uint64() else "string"
+    if edges is not None:
+        inputs, options = resolve(edges, InputOptions, flags | {"nodes": nodes})
+    elif nodes is None:
+        raise ConfigError("infer needs nodes, edges or both")
+    elif needless := sorted(flags.keys() & {"weighted", "delimiter", "header", "columns"}):
+        raise ConfigError(f"--{needless[0]} is for edges, and none are given")
+    else:
+        inputs = Inputs([], [NodeInput(as_data("--nodes", nodes), options := TrainOptions(**flags))])
+    as_trained = {"float_features": contents.recipe.float_features, "max_slot_values": contents.recipe.max_slot_values}
+    options = msgspec.structs.replace(options, **as_trained)
+    sources = [replace(each, options=msgspec.structs.replace(each.options, **as_trained)) for each in inputs.nodes]
+    return load_part(Inputs([], sources), options), load_part(Inputs(inputs.edges, []), options)
+
+
+def _identify(own: NodeType, known: Known, *, is_edge_end: bool) -> _Group:
+    names = [each.name for each in known.types]
+    untyped = own.name == NODE_TYPE and (is_edge_end or NODE_TYPE not in names)
+    among = [each for each in known.types if untyped or each.name == own.name]
+    if not among or (len(among) > 1 and not is_edge_end):
+        found = "nodes without a type" if among else quoted(own.name)
+        raise DataError(f"expected one of the model's node types ({', '.join(map(quoted, names))}), found {found}")
+    in_model = find_nodes(among, own.ids)
+    found_codes = np.searchsorted([each.start for each in known.types], in_model, "right") - 1
+    default = names.index(among[0].name) if len(among) == 1 else len(names)
+    return _Group(own.ids, np.where(in_model >= 0, found_codes, default).astype(np.int16), in_model)
+
+
+def _add_edge_ends(linked: Graph, listed: Graph, known: Known, groups: list[_Group]) -> Rows:
+    """Add a group for the ends that are not listed nodes. Returns every end's place in the groups."""
+    places, n_placed = np.empty(linked.n_nodes, np.int32), listed.n_nodes
+    codes = np.array([group.codes[0] for group in groups], np.int16)  # of each listed type
+    code_of = codes[type_codes(listed._node_types)]
+    for own in linked._node_types:
+        group = _identify(own, known, is_edge_end=True)
+        among = [
+            t
+            for t, code in zip(listed._node_types, codes, strict=True)
+            if own.name in (NODE_TYPE, known.types[code].name)
+        ]
+        found = find_nodes(among, own.ids) if among else np.full(len(own.ids), -1, np.int32)
+        both = np.flatnonzero((found >= 0) & (group.in_model >= 0))
+        for at in both[code_of[found[both]] != group.codes[both]][:1]:
+            old, new = (quoted(known.types[code].name) for code in (group.codes[at], code_of[found[at]]))
+            raise DataError(
+                f"the edge end {quoted(str(own.ids[at].as_py()))} is a {old} in the model and a {new} in the node "
+                "file; name the edges' types in a config"
+            )
+        rest = found < 0
+        found[rest] = n_placed + np.arange(rest.sum())
+        places[own.nodes], n_placed = found, n_placed + int(rest.sum())
+        groups.append(_Group(own.ids.filter(to_arrow(rest)), group.codes[rest], group.in_model[rest]))
+    return places
+
+
+def _slot_parts(contents: Contents, listed: Graph) -> SlotParts:
+    slot_parts = SlotParts(contents.recipe.dim, contents.recipe.slot_pool)
+    for name, slot in listed._slots.items():
+        if name in contents.slots:
+            slot_parts.add(name, slot, contents.table(name, "slot"), contents.dictionary(name))
+    if unused := [name for name in listed._slots if name not in contents.slots]:
+        log.warning("the model was not trained with these slots: %s", ", ".join(map(quoted, unused)))
+    return slot_parts
+
+
+def _guess(
+    contents: Contents, slot_parts: SlotParts, node_type: str, nodes: Rows, vectors: Floats, guessed: NDArray[np.bool_]
+) -> None:
+    recipe, slot_map = contents.recipe, contents.slot_map(node_type)
+    if recipe.smooth and slot_map is None:  # no trained node of the type had slots
+        return
+    for part in slices(len(nodes), 1 << 13):
+        parts, has_slots = slot_parts.of(nodes[part])
+        if slot_map is not None:
+            parts = estimates.from_slots(parts, slot_map)
+        else:
+            parts = (softsign(parts) if recipe.softsign else parts) + (recipe.slot_weight - 1) * parts
+        vectors[nodes[part]], guessed[nodes[part]] = parts * has_slots[:, None], has_slots
+
+
+def _report(
+    n_unknown: Mapping[str, int], statuses: NDArray[np.uint8], fixed: NDArray[np.bool_], untyped: NDArray[np.bool_]
+) -> None:
+    log.info(
+        "inferred %s nodes; %s keep the model's vectors",
+        f"{(statuses[~fixed] == INFERRED).sum():,}",
+        f"{fixed.sum():,}",
+    )
+    for name, count in n_unknown.items():
+        log.warning("values of the slot %s that the model does not know, and are left out: %d", quoted(name), count)
+    if n_left := int((statuses == UNTRAINED).sum()):
+        log.warning("nodes with no known slot value and no way to a known node, which stay untrained: %d", n_left)
+    if untyped.any():
+        log.warning("new edge ends that no node file gives a type, which get the type %r: %d", NODE_TYPE, untyped.sum())

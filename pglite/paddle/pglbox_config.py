@@ -1,0 +1,211 @@
+"""Translates a PGLBox config. Each key takes effect, is reported as having no meaning here, or is refused."""
+
+import difflib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from pglite.config import TrainOptions, check_options, flag
+from pglite.errors import ConfigError, quoted
+from pglite.graph import metapaths
+from pglite.graph.metapaths import Step
+from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput, PglboxRun
+
+# Keys that are an option under another name, and the value that PGLBox ships.
+_RENAMED: dict[str, tuple[str, object]] = {
+    "emb_size": ("dim", 64),
+    "walk_len": ("walk_length", 24),
+    "walk_times": ("walks", 10),
+    "win_size": ("window", 3),
+    "neg_num": ("negatives", 5),
+    "epochs": ("epochs", 1),
+    "loss_type": ("loss", "nce"),
+    "margin": ("margin", 2.0),
+    "softsign": ("softsign", False),
+    "sparse_type": ("optimizer", "adagrad_v2"),
+    "sparse_lr": ("lr", 0.05),
+    "slot_feature_lr": ("slot_lr", None),
+    "init_range": ("init_range", 0.1),
+    "slots": ("slots", ""),
+    "weighted_sample": ("weighted", False),
+    "need_dump_walk": ("dump_walks", False),
+    "train_start_nodes": ("start_nodes", None),
+    "infer_nodes": ("output_nodes", None),
+}
+_MODEL = {"shared_table": True, "slot_pool": "softsign", "clip": 10.0, "smooth": 0}
+
+# Keys that are refused unless they are empty or have the given value.
+_REFUSED: dict[str, tuple[object, str]] = {
+    "sage_mode": (False, "there are no GNN layers; --smooth averages over neighbours after training"),
+    "train_mode": ("train", "online training is not built"),
+    "model_type": ("GNNModel", "only GNNModel is built"),
+    "slot_pool_type": ("sum", "as in PGLBox, only sum works"),
+    "gcl_loss": ("simgcl_loss", "only simgcl_loss is built"),
+    "token_slot": (None, "text models are not built"),
+    "need_train": (True, "a run always trains; `pglite infer` embeds new nodes with a model"),
+    "warm_start_from": (None, "a run starts afresh; pglite.paddle.read_pglbox_table reads a PGLBox model's rows"),
+    **dict.fromkeys(
+        ("graph_data_hdfs_path", "graph_data_fs_name", "graph_data_fs_ugi", "output_fs_name", "output_fs_ugi"),
+        (None, "Hadoop paths and credentials are not used; give graph_data_local_path a path or a URI"),
+    ),
+}
+
+_NO_MEANING = {
+    "GPU memory and SSD cache": (
+        "train_storage_mode gpups_memory_allocated_rate train_pass_cap infer_pass_cap metapath_split_opt chunk_num "
+        "save_cache_frequency mem_cache_passid_num save_binary_mode load_binary_mode"
+    ),
+    "training is not batched": "batch_size infer_batch_size",
+    "for sage_mode only": (
+        "sage_layer_type samples infer_samples sage_alpha sage_act hcl use_degree_norm return_weight dense_lr"
+    ),
+    "for online training, warm starts or Hadoop only": "start_time time_delta load_filter_slots hadoop_home",
+    "the model is saved when the run ends": "save_model_interval",
+    "PGLBox's internals": "nodeid_slot first_node_type dump_node_name dump_node_emb_name debug_mode",
+    "PGLBox's model ignores it too": "pair_label max_slot_value_size feature_mode sample_times_one_chunk",
+    "sharding is recognised from the data": "hadoop_shard",
+}
+_REASONS = {key: reason for reason, keys in _NO_MEANING.items() for key in keys.split()}
+
+
+class _Keys(msgspec.Struct, frozen=True):
+    """The keys whose translation takes more than a new name."""
+
+    etype2files: str
+    ntype2files: str = ""
+    graph_data_local_path: str = ""
+    symmetry: bool = False
+    num_part: int = 0
+    meta_path: str = ""
+    excluded_train_pair: str = ""
+    infer_node_type: str = ""
+    max_steps: int = 0
+    batch_size: int = 80_000
+    need_inference: bool = True
+    working_root: str = ""
+
+
+_KNOWN = [*_RENAMED, *_REFUSED, *_REASONS, *_Keys.__struct_fields__]
+
+
+def is_pglbox(config: Mapping[str, Any]) -> bool:
+    return "etype2files" in config or "ntype2files" in config
+
+
+def options_of(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    """pglite's options for the config, which may hold some under their own names too. `flags` are not merged in."""
+    given, keys = _given(config), _keys(config)
+    options: dict[str, Any] = _MODEL | {"directed": not keys.symmetry, "simgcl": "gcl_loss" in given}
+    for key, (name, shipped) in _RENAMED.items():
+        if (value := given.get(key, shipped)) is not None:
+            try:
+                options |= check_options(TrainOptions, {name: value}, from_text=True)
+            except ConfigError as error:
+                raise ConfigError(str(error).replace(flag(name), key, 1)) from None
+    options["slot_optimizer"] = options["optimizer"]
+    if "slot_lr" not in options or options["optimizer"] not in ("adagrad", "adagrad_v2"):
+        options["slot_lr"] = options["lr"]
+    if keys.meta_path:
+        declared = [name for name, _ in _pairs("etype2files", keys.etype2files)]
+        paths = [_path(text, declared, keys.symmetry) for text in _items(keys.meta_path)]
+        options["metapaths"] = ",".join(map(metapaths.spelled, paths))
+    if keys.excluded_train_pair:
+        pairs = [_step("excluded_train_pair", text) for text in _items(keys.excluded_train_pair)]
+        options["exclude_pairs"] = ",".join(map(str, pairs))
+    if keys.infer_node_type:
+        options["output_types"] = ",".join(_items(keys.infer_node_type))
+    options |= check_options(TrainOptions, {key: given[key] for key in given if _is_own(key)}, from_text=True)
+
+    final = options | dict(flags)
+    if final["loss"] != "hinge":
+        del options["margin"]
+    if keys.max_steps > 0:
+        pairs_a_walk = final["walk_length"] * (final["window"] + 1)
+        options["max_walks"] = max(1, keys.max_steps * keys.batch_size // pairs_a_walk // final["epochs"])
+    return options
+
+
+def inputs_of(config: Mapping[str, Any], options: TrainOptions, locate: Callable[..., str]) -> Inputs:
+    """`locate(*steps)` resolves a path of the config."""
+    keys = _keys(config)
+    folder, max_parts = keys.graph_data_local_path, keys.num_part if keys.num_part > 0 else None
+    edges = [
+        EdgeInput(locate(folder, path), options, max_parts, name, _step("etype2files", name)[:2])
+        for name, path in _pairs("etype2files", keys.etype2files)
+    ]
+    # Every type usually names the same folder.
+    paths = dict.fromkeys(locate(folder, path) for _, path in _pairs("ntype2files", keys.ntype2files))
+    nodes = [NodeInput(path, options.for_nodes(), max_parts) for path in paths]
+    refusals = [
+        f"{key}: {reason}"
+        for key, (usual, reason) in _REFUSED.items()
+        if key in _given(config) and str(config[key]).lower() != str(usual).lower()
+    ]
+    output = locate(keys.working_root) if keys.working_root else None
+    return Inputs(edges, nodes, PglboxRun(output, keys.need_inference, _without_effect(config, options), refusals))
+
+
+def _without_effect(config: Mapping[str, Any], options: TrainOptions) -> dict[str, str]:
+    reasons = dict(_REASONS)
+    if options.max_walks is not None:
+        del reasons["batch_size"]
+    if options.loss != "hinge":
+        reasons["margin"] = "for the hinge loss only"
+    if options.slots == "":
+        reasons["slot_feature_lr"] = "no slots are listed"
+    elif options.optimizer not in ("adagrad", "adagrad_v2"):
+        reasons["slot_feature_lr"] = "as in PGLBox, this sparse_type takes sparse_lr for slots too"
+    for key in config:
+        if key not in _KNOWN and not _is_own(key):
+            near = difflib.get_close_matches(key, _KNOWN, n=1)
+            reasons[key] = f"unknown key; did you mean {near[0]}?" if near else "unknown key"
+    return {key: reasons[key] for key in config if key in reasons}
+
+
+def _given(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in config.items() if value not in (None, "")}
+
+
+def _keys(config: Mapping[str, Any]) -> _Keys:
+    return msgspec.convert(_given(config), _Keys, strict=False)
+
+
+def _is_own(key: str) -> bool:
+    return key in TrainOptions.__struct_fields__ and key not in _KNOWN
+
+
+def _path(text: str, declared: list[str], symmetry: bool) -> list[Step]:
+    steps: list[Step] = []
+    for name in map(str.strip, text.split("-")):
+        step, reverse = _step("meta_path", name), "2".join(reversed(name.split("2")))
+        serving = tuple(each for each in dict.fromkeys(declared) if each == name or (symmetry and each == reverse))
+        where = f"meta_path: {quoted(text, 200)} fails at step {len(steps) + 1}, {quoted(name)}"
+        if not serving:
+            reason = "a reversed edge type needs symmetry: True" if reverse in declared else "etype2files lacks it"
+            raise ConfigError(f"{where}: {reason}")
+        if steps and steps[-1].target != step.source:
+            raise ConfigError(f"{where}: the step before it ends at {quoted(steps[-1].target)}")
+        steps.append(step._replace(edge_types=serving))
+    return steps
+
+
+def _step(key: str, name: str) -> Step:
+    words = name.split("2")
+    if len(words) not in (2, 3) or not all(words):
+        raise ConfigError(f"{key}: expected SOURCE2TARGET or SOURCE2NAME2TARGET, found {quoted(name)}")
+    return Step(words[0], words[-1])
+
+
+def _items(text: str) -> list[str]:
+    return list(filter(None, map(str.strip, text.split(";"))))
+
+
+def _pairs(key: str, text: str) -> list[tuple[str, str]]:
+    pairs = []
+    for entry in filter(str.strip, text.split(",")):
+        name, _, path = map(str.strip, entry.partition(":"))
+        if not name or not path:
+            raise ConfigError(f"{key}: expected TYPE:PATH, found {quoted(entry)}")
+        pairs.append((name, path))
+    return pairs

@@ -1,0 +1,42 @@
+"""PGLBox's embedding/part-* text."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pglite._arrays import string_buffers, to_numpy
+from pglite._core.decimals import pglbox_lines
+from pglite._files import StampedFile
+from pglite._machine import ordered_map, slices
+from pglite.errors import DataError, quoted
+from pglite.graph.node_type import NodeType
+
+_PART_NODES = 1 << 20
+_BATCH_FLOATS = 1 << 18
+
+
+def check_ids(node_types: Sequence[NodeType]) -> None:
+    for node_type in node_types:
+        if node_type.id_type == "string":
+            for found in node_type.ids.filter(pc.match_substring_regex(node_type.ids, r"[\t\r\n]"))[:1]:
+                raise DataError(
+                    f"PGLBox's text cannot hold the id {quoted(found.as_py())}, which has a tab or a line break; "
+                    "set need_inference: False to write embeddings.parquet alone"
+                )
+
+
+def write(folder: Path, embeddings: pa.Table, n_threads: int) -> None:
+    def lines(batch: pa.RecordBatch) -> object:
+        return pglbox_lines(*string_buffers(batch["id"].cast(pa.large_string())), to_numpy(batch["embedding"]))
+
+    if n_repeats := len(embeddings) - pc.count_distinct(embeddings["id"]).as_py():
+        message = "%d lines of %s/ repeat the id of a node of another type; embeddings.parquet tells them apart"
+        logging.getLogger("pglite").warning(message, n_repeats, folder.name)
+    n_rows = max(1, _BATCH_FLOATS // embeddings["embedding"].type.list_size)
+    for number, part in enumerate(slices(len(embeddings), _PART_NODES)):
+        with StampedFile(folder / f"part-000-{number:05}") as file:
+            for text in ordered_map(lines, embeddings[part].to_batches(n_rows), n_threads):
+                file.write(text)

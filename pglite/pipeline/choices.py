@@ -1,0 +1,85 @@
+"""The options that name things in the data, resolved against the loaded graph."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pglite.config import InputOptions, TrainOptions, flag, names_in
+from pglite.errors import ConfigError, printable, quoted, require_among
+from pglite.graph.graph import Graph
+from pglite.graph.node_type import NODE_TYPE, find_nodes, type_codes
+from pglite.graph.routes import Routes
+from pglite.graph.slots import Slot
+from pglite.loaders.inputs import Inputs, NodeInput
+from pglite.loaders.load import load_part
+
+_NEED_SLOTS = ("slot_pool", "slot_optimizer", "slot_lr", "slot_weight", "id_dropout")
+
+
+@dataclass(frozen=True)
+class Choices:
+    routes: Routes
+    slots: dict[str, Slot]  # those that are trained
+    exported: NDArray[np.bool_] | None  # None for every node
+    warnings: list[str]
+
+
+def choose(graph: Graph, inputs: Inputs, options: TrainOptions) -> Choices:
+    warnings: list[str] = []
+    routes = graph._routes(options, _listed(graph, "start_nodes", options, warnings))
+    if routes.unreached:
+        warnings.append(f"no metapath reaches these node types, so they are not trained: {_names(routes.unreached)}")
+    exported = _listed(graph, "output_nodes", options, warnings)
+    if options.output_types is not None:
+        names = [
+            require_among("node types", n, graph.node_types, "--output-types: ") for n in names_in(options.output_types)
+        ]
+        of_types = np.isin(graph.node_types, names)[type_codes(graph._node_types)]
+        exported = of_types if exported is None else exported & of_types
+    if exported is not None and not exported.any():
+        raise ConfigError("--output-types and --output-nodes leave no node to export")
+    return Choices(routes, _slots(graph, inputs.pglbox is not None, options, warnings), exported, warnings)
+
+
+def _slots(graph: Graph, is_pglbox: bool, options: TrainOptions, warnings: list[str]) -> dict[str, Slot]:
+    floats = [name for name, kind in graph.slots.items() if kind == "float"]
+    usable = [name for name in graph.slots if name not in floats]
+    if floats:
+        warnings.append(f"training does not use these float features: {_names(floats)}")
+    names = usable if options.slots is None else names_in(options.slots)
+    if is_pglbox:  # whose configs list slots that the data may lack, and leave out those it has
+        if absent := [name for name in names if name not in usable]:
+            warnings.append(f"no node has keys in these slots: {_names(absent)}")
+        if unlisted := [name for name in usable if name not in names]:
+            warnings.append(f"the config does not list these slots, so they are not used: {_names(unlisted)}")
+    else:
+        for name in names:
+            require_among("slots of keys", name, usable, "--slots: ")
+        for name in _NEED_SLOTS:
+            if not names and getattr(options, name) != getattr(TrainOptions(), name):
+                raise ConfigError(f"{flag(name)} needs slots to train with, and this run has none")
+    return {name: graph._slots[name] for name in usable if name in names}
+
+
+def _listed(graph: Graph, name: str, options: TrainOptions, warnings: list[str]) -> NDArray[np.bool_] | None:
+    """Which of the graph's nodes the file of the option `name` lists."""
+    if (path := getattr(options, name)) is None:
+        return None
+    has_strings = any(each.id_type == "string" for each in graph._node_types)
+    how = InputOptions(
+        id_type="string" if has_strings else "int", encoding=options.encoding, float_features=options.float_features
+    )
+    listed, chosen = load_part(Inputs([], [NodeInput(path, how)]), how), np.zeros(graph.n_nodes + 1, np.bool_)
+    for own in listed._node_types:
+        among = [each for each in graph._node_types if own.name in (each.name, NODE_TYPE)]
+        chosen[find_nodes(among, own.ids) if among else []] = True  # the spare place takes the -1s
+    if not (n_found := int(chosen[:-1].sum())):
+        raise ConfigError(f"{flag(name)}: no node of {printable(path)} is in the graph")
+    if n_found < listed.n_nodes:
+        warnings.append(f"{listed.n_nodes - n_found:,} nodes of {printable(path)} ({flag(name)}) are not in the graph")
+    return chosen[:-1]
+
+
+def _names(names: list[str]) -> str:
+    return ", ".join(map(quoted, names))

@@ -1,0 +1,155 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from support import DATA, QUICK, command, vectors_of
+
+import pglite
+from pglite import ConfigError, DataError
+from pglite._arrays import to_numpy
+
+IDS = np.arange(360)
+NEW = IDS[IDS % 7 == 0]
+
+
+def matrix(table):
+    return to_numpy(table["embedding"].combine_chunks())
+
+
+def rows(table):
+    return [(row["type"], row["id"], row["status"]) for row in table.to_pylist()]
+
+
+@pytest.fixture(scope="module")
+def world():
+    """Six groups that both edges and words show. Returns all nodes, the old edges and the new nodes' edges."""
+    rng = np.random.default_rng(0)
+    source = IDS.repeat(5)
+    ends = np.column_stack([source, (source + 6 * rng.integers(1, 60, len(source))) % 360])
+    is_new = np.isin(ends, NEW).any(axis=1)
+    words = [[f"w{node % 6}-{word}" for word in rng.integers(0, 12, 4)] for node in IDS]
+    return {"id": IDS, "words": words}, *({"src": e[:, 0], "dst": e[:, 1]} for e in (ends[~is_new], ends[is_new]))
+
+
+def only(nodes, ids):
+    return {name: [column[i] for i in ids] for name, column in nodes.items()}
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    output = tmp_path_factory.mktemp("sample") / "out"
+    pglite.train(DATA / "config.yaml", output, dim=32, walks=3)
+    return output
+
+
+@pytest.mark.parametrize("options", [{}, {"smooth": 0}, {"smooth": 0, "shared_table": True, "softsign": True}], ids=str)
+def test_new_nodes_land_in_their_group(world, options):
+    nodes, old_edges, new_edges = world
+    old = np.setdiff1d(IDS, NEW)
+    model = pglite.train(old_edges, "out", nodes=only(nodes, old), dim=32, walks=4, **options)
+    trained = vectors_of(model) / np.linalg.norm(vectors_of(model), axis=1, keepdims=True)
+    results = []
+    for given in ({"nodes": only(nodes, NEW)}, {"edges": new_edges}, {"nodes": only(nodes, NEW), "edges": new_edges}):
+        table = model.infer(**given)
+        assert table.schema.equals(model.embeddings().schema)
+        assert table.equals(pglite.load("out").infer(**given))
+        assert rows(table) == [("node", node, "inferred") for node in NEW]
+        assert np.mean(old[(matrix(table) @ trained.T).argmax(axis=1)] % 6 == NEW % 6) > 0.9
+        assert options or np.allclose(np.linalg.norm(matrix(table), axis=1), 1)
+        results.append(matrix(table))
+    assert all(np.abs(results[2] - each).max() > 1e-3 for each in results[:2])
+
+
+@pytest.mark.parametrize("smooth", [0, 10])
+def test_training_gives_a_lone_node_what_infer_would(world, smooth):
+    nodes, old_edges, _ = world
+    model = pglite.train(old_edges, nodes=nodes, smooth=smooth, **QUICK)
+    assert set(model.embeddings()["status"].take(NEW).to_pylist()) == {"inferred"}
+    twins = only(nodes, NEW) | {"id": NEW + 1000}
+    np.testing.assert_allclose(matrix(model.infer(twins)), vectors_of(model)[NEW], atol=1e-5)
+
+
+def test_unknown_values_are_counted_and_change_nothing(sample, write, caplog):
+    text = (
+        "item\t5000\ttags:1,2\tprice:2.5\nitem\t5001\ttags:1,777,2\tsize:1\nitem\t5002\ttags:778\nitem\t1001\ttags:1\n"
+    )
+    model = pglite.load(sample)
+    table = model.infer(write(text, "new.tsv"))
+    assert [row[1:] for row in rows(table)] == [
+        (1001, "trained"),
+        (5000, "inferred"),
+        (5001, "inferred"),
+        (5002, "untrained"),
+    ]
+    known, first, second, blank = matrix(table)
+    np.testing.assert_array_equal([known, first, blank], [vectors_of(model)[0], second, np.zeros(32)])
+    assert json.loads(table.schema.metadata[b"unknown_slot_values"]) == {"tags": 2}
+    assert "not trained with these slots: 'price', 'size'" in caplog.text
+
+
+def test_a_value_that_only_an_untrained_node_had_is_unknown():
+    model = pglite.train({"src": [1], "dst": [2]}, nodes={"id": [1, 2, 3], "tag": [5, 5, 6]}, **QUICK)
+    assert (model.embeddings()["status"][2].as_py(), model.table("tag").keys().tolist()) == ("untrained", [5])
+
+
+def test_slot_values_match_by_their_text():
+    model = pglite.train({"src": ["a"], "dst": ["b"]}, nodes={"id": ["a", "b"], "x": ["7", "q"], "y": [1, 2]}, smooth=0)
+    table = model.infer({"id": [1, 2], "x": [7, None], "y": ["none", "2"]})
+    assert table["id"].to_pylist() == ["1", "2"]
+    np.testing.assert_allclose(matrix(table), [model.table("x").pull([0])[0], model.table("y").pull([2])[0]])
+
+
+def test_edges_reach_through_new_nodes_and_count_by_weight(sample, write, caplog):
+    model, edges = pglite.load(sample), write("9000 1 3\n9000 1001 1\n9001 9000 1\n8000 8001 1\n")
+    table = model.infer(write("user\t9000\n", "new.tsv"), edges, weighted=True)
+    assert rows(table) == [
+        ("user", 9000, "inferred"),
+        *(("node", n, "untrained") for n in (8000, 8001)),
+        ("node", 9001, "inferred"),
+    ]
+    mean = 3 * vectors_of(model)[240] + vectors_of(model)[0]
+    np.testing.assert_allclose(matrix(table)[[0, 3]], [mean / np.linalg.norm(mean)] * 2, atol=1e-6)
+    assert "stay untrained: 2" in caplog.text
+
+
+def test_a_config_names_the_types_where_ids_collide(write):
+    write("1 1\n2 2\n")
+    config = write("edges: [{path: edges.txt, source: user, target: item}]", "config.yaml")
+    model = pglite.train(config, **QUICK)
+    write("3 1\n")
+    assert rows(model.infer(edges=config)) == [("user", 3, "inferred")]
+    with pytest.raises(ConfigError, match="is both"):
+        model.infer(edges="edges.txt")
+
+
+@pytest.mark.parametrize(
+    ("given", "error", "words"),
+    [
+        ({}, ConfigError, "nodes, edges or both"),
+        ({"nodes": {"id": [1]}}, DataError, "found nodes without a type"),
+        ({"nodes": {"id": [1], "type": ["shop"]}}, DataError, "'item', 'user'.*'shop'"),
+        (
+            {"nodes": {"id": [1], "type": ["item"]}, "edges": {"src": [1], "dst": [2]}},
+            DataError,
+            "a 'user' in the model",
+        ),
+        ({"nodes": "missing.tsv"}, DataError, "missing.tsv"),
+        ({"nodes": {"id": [1]}, "weighted": True}, ConfigError, "is for edges"),
+        ({"nodes": {"id": [1]}, "dim": 3}, ConfigError, "unknown option"),
+    ],
+)
+def test_bad_input_is_refused(sample, given, error, words):
+    with pytest.raises(error, match=words):
+        pglite.load(sample).infer(**given)
+
+
+def test_the_command(sample, write):
+    arguments = ["infer", sample, "--nodes", write("item\t5000\ttags:1,777\n", "new.tsv"), "--edges", write("5000 1\n")]
+    done = command(*arguments, "-o", "new.parquet")
+    assert (done.returncode, done.stdout, "'tags'" in done.stderr) == (0, "", True)
+    assert pq.read_table("new.parquet").equals(pglite.load(sample).infer("new.tsv", "edges.txt"))
+    assert "--overwrite" in command(*arguments, "-o", "new.parquet").stderr
+    assert "part of the model" in command(*arguments, "-o", sample / "embeddings.parquet", "--overwrite").stderr
+    assert sorted(path.name for path in Path().iterdir()) == ["edges.txt", "new.parquet", "new.tsv"]

@@ -1,0 +1,183 @@
+import gzip
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import yaml
+from support import ROOT, command
+
+import pglite
+from pglite import ConfigError, DataError
+from pglite._core.decimals import pglbox_lines
+from pglite.config import TrainOptions
+from pglite.paddle import pglbox_config, read_pglbox_table
+from pglite.sources import resolve
+
+BASE = {
+    "graph_data_local_path": "graph",
+    "etype2files": "u2buy2i:buys,u2u:follows,",
+    "ntype2files": "u:nodes,i:nodes",
+    "symmetry": True,
+    "meta_path": "u2buy2i-i2buy2u;u2u",
+    "emb_size": 4,
+    "slots": ["11"],
+    "working_root": "output",
+    "warm_start_from": None,
+    "graph_data_fs_ugi": "",
+    "sage_mode": False,
+}
+
+
+@pytest.fixture
+def config(write):
+    write("1\t7\n2\t7\n2\t8\n", "job/graph/buys/part-00000")
+    write("1\t2\n", "job/graph/follows")
+    write("u\t1\t11:5\t12:1\nu\t2\ni\t7\t11:5,6\ni\t8\n", "job/graph/nodes")
+    return lambda **keys: write(yaml.safe_dump(BASE | keys), "job/config.yaml")
+
+
+def test_the_command_writes_pglboxs_text_under_working_root(config):
+    done = command("train", config(gpups_memory_allocated_rate=0.6, walk_lenn=3, need_dump_walk=True, slots=[11, 13]))
+    assert done.returncode == 0, done.stderr
+    for words in (
+        "gpups_memory_allocated_rate (GPU memory",
+        "did you mean walk_len?",
+        "keys in these slots: '13'",
+        "used: '12'",
+    ):
+        assert words in done.stderr
+    rows = pq.read_table("job/output/embeddings.parquet").to_pylist()
+    expected = [f"{row['id']}\t{' '.join(f'{value:.9f}' for value in row['embedding'])}\n" for row in rows]
+    assert Path("job/output/embedding/part-000-00000").read_text() == "".join(expected)
+    report = json.loads(Path("job/output/report.json").read_text())
+    assert set(report["keys_without_effect"]) == {"gpups_memory_allocated_rate", "walk_lenn"}
+    assert (report["slot_rows"], Path("job/output/walks.parquet").exists()) == ({"11": 2}, True)
+
+    assert command("train", config(need_inference=False), "--overwrite").returncode == 0
+    assert sorted(path.name for path in Path("job/output").iterdir()) == ["embeddings.parquet", "model", "report.json"]
+    assert "expected -o OUT" in command("train", config(working_root="")).stderr
+
+
+def test_values_are_written_as_printf_would():
+    rng = np.random.default_rng(0)
+    values = np.float32([0, 9e-9, -2e-8, 0.9999999999, -10, *rng.normal(size=2000) * 10 ** rng.uniform(-9, 7, 2000)])
+    text = bytes(pglbox_lines(np.array([0, 1]), np.frombuffer(b"7", np.uint8), values[None])).decode()
+    assert text == f"7\t{' '.join('0' if abs(value) < 1e-8 else f'{value:.9f}' for value in values.tolist())}\n"
+
+
+@pytest.mark.parametrize(
+    ("keys", "options"),
+    [
+        ({}, {"metapaths": "u-[u2buy2i]-i-[u2buy2i]-u,u-[u2u]-u", "shared_table": True, "slot_lr": 0.05, "smooth": 0}),
+        ({"walk_len": 5, "walk_times": 2, "win_size": 1}, {"walk_length": 5, "walks": 2, "window": 1}),
+        ({"loss_type": "hinge", "margin": 0.5, "neg_num": 2}, {"loss": "hinge", "margin": 0.5, "negatives": 2}),
+        ({"gcl_loss": "simgcl_loss", "softsign": True, "margin": 1}, {"simgcl": True, "softsign": True, "margin": 2}),
+        ({"sparse_lr": "1e-2", "slot_feature_lr": 0.5}, {"lr": 0.01, "slot_lr": 0.5, "slot_optimizer": "adagrad_v2"}),
+        ({"sparse_type": "adam", "slot_feature_lr": 0.5}, {"optimizer": "adam", "slot_lr": 0.05}),
+        (
+            {"excluded_train_pair": "u2u;i2u", "infer_node_type": "u;i"},
+            {"exclude_pairs": "u-u,i-u", "output_types": "u,i"},
+        ),
+        ({"train_start_nodes": "a", "infer_nodes": "b"}, {"start_nodes": "job/a", "output_nodes": "job/b"}),
+        ({"max_steps": 3, "batch_size": 960, "weighted_sample": True}, {"max_walks": 30, "weighted": True}),
+        ({"slots": [], "smooth": 3, "seed": 4}, {"slots": "", "smooth": 3, "seed": 4}),
+    ],
+)
+def test_keys_become_options(config, keys, options):
+    found = resolve(config(**keys), TrainOptions, {})[1]
+    assert {name: getattr(found, name) for name in options} == options
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"sage_mode": True}, "sage_mode: there are no GNN layers"),
+        ({"train_mode": "online_train"}, "train_mode: online"),
+        (
+            {"graph_data_fs_ugi": "me,secret", "output_fs_name": "afs://x"},
+            "graph_data_fs_ugi: Hadoop.*\noutput_fs_name",
+        ),
+        ({"warm_start_from": "old"}, "warm_start_from"),
+        ({"need_train": False}, "need_train"),
+        ({"slot_pool_type": "concat"}, "slot_pool_type"),
+        ({"emb_size": 0}, "emb_size: expected a whole number"),
+        ({"sparse_type": "naive"}, "sparse_type: expected one of"),
+        ({"meta_path": "u2buy2i-u2u"}, "step 2, 'u2u': the step before it ends at 'i'"),
+        ({"meta_path": "u2i-i2u"}, "step 1, 'u2i': etype2files lacks it"),
+        ({"symmetry": False}, "step 2, 'i2buy2u': a reversed edge type needs symmetry"),
+    ],
+)
+def test_keys_are_refused_by_name_before_loading(config, keys, words):
+    with pytest.raises(ConfigError, match=words) as caught:
+        pglite.train(config(graph_data_local_path="nowhere", **keys))
+    assert "secret" not in str(caught.value)
+
+
+def test_the_data_of_a_refused_config_still_loads(config):
+    assert pglite.load_graph(config(sage_mode=True)).n_edges == 4
+
+
+def test_the_docs_list_every_key():
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/pglbox.md").read_text()))
+    assert set(pglbox_config._KNOWN) <= listed
+
+
+def test_ids_that_the_text_cannot_tell_apart_or_hold(config, write, caplog):
+    write("1\t1\n", "job/graph/buys/part-00000")
+    pglite.train(config(), "out")
+    assert "1 lines of embedding/ repeat the id" in caplog.text
+    write('x,"a\tb"\n', "job/graph/buys/part-00000")
+    with pytest.raises(DataError, match=r"cannot hold the id 'a\\tb'"):
+        pglite.train(config(etype2files="u2i:buys", meta_path="", ntype2files=""), "other", delimiter="comma")
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "scalar", "state"),
+    [
+        ("adagrad_v2", "0", [4]),
+        ("shared_adam", "0 0 0.9 0.999", [0.1, 0.2, 0.81, 0.998]),
+        ("adam", "0 0 0.9 0.999", [1, 2, 3, 4, 0.5, 0.9]),
+    ],
+)
+def test_a_sparse_model_becomes_a_table(write, caplog, optimizer, scalar, state):
+    write(gzip.compress(f"4 0 0 0 0 0 {scalar} -1 2\n".encode()), "model/000/part-000-00000.gz")
+    write(
+        f"{2**64 - 1} 3 1.5 12 12 0.1 {scalar} 9008 2 {' '.join(map(str, state))} 0.5 -1e-05\n",
+        "model/000/part-000-00001",
+    )
+    table = read_pglbox_table("model", optimizer, shards=2)
+    np.testing.assert_array_equal(table.get([4, 2**64 - 1])[0], np.float32([[0, 0], [0.5, -1e-5]]))
+    np.testing.assert_array_equal(table._storage.gather(table._storage.state, np.int32([1])), np.float32([state]))
+    assert (table.counters([4, 2**64 - 1])[0].tolist(), table.evict(max_age=2).tolist()) == ([0, 12], [2**64 - 1])
+    assert not caplog.text
+
+
+GOOD = "1 0 0 1 1 0 0 9008 2 0 0.5 0.5\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (GOOD + "2 0 0 1 1 0 0 9008 2 0 0.5\n", "line 2: expected 12 fields for adagrad_v2 at dim 2, found 11"),
+        (GOOD + "\n" + GOOD, "line 2: expected at least 9"),
+        (GOOD + GOOD, "line 2: expected each key once"),
+        (GOOD.replace("0.5", "nan"), "line 1: expected finite"),
+        ("-" + GOOD, "line 1: expected a key"),
+        ("", "at least one key"),
+    ],
+)
+def test_a_damaged_sparse_model_is_refused(write, text, words):
+    with pytest.raises(DataError, match=words):
+        read_pglbox_table(write(text, "part-000-00000"))
+
+
+def test_a_cut_or_missing_part_is_noticed(write, caplog):
+    with pytest.raises(DataError, match="cannot be read in full"):
+        read_pglbox_table(write(gzip.compress(GOOD.encode())[:-9], "part-000-00000.gz"))
+    write(GOOD + "4" + GOOD[1:], "model/part-000-00001")
+    write("2" + GOOD[1:], "model/part-000-00002")
+    assert len(read_pglbox_table("model")) == 3
+    assert "some may be missing" in caplog.text
