@@ -218,7 +218,7 @@ def check_options(
         elif name in LISTS and value is not None:
             items = value if isinstance(value, list | tuple) else [value]
             if all(type(item) in (str, int) for item in items):  # YAML reads a slot's name, 1, as a number
-                value = ",".join(map(str, items))
+                value = ",".join(map(str, items)) if items or name == "slots" else None
         try:
             checked[name] = msgspec.convert(value, fields[name].type, strict=not from_text)
         except msgspec.ValidationError:

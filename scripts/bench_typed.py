@@ -95,11 +95,11 @@ def accuracy(model: pglite.Model, inferred: pa.Table, labels: dict[int, int]) ->
 
 def bench_peer(work: Path, graphs: Path, scorer: Path) -> None:
     acm, rows = graphs / "acm", []
-    flags = f"--metapaths {ACM_PATH} --walks 10 --walk-length 41 --window 5 --slots="
+    flags = f"--metapaths {ACM_PATH} --walks 2 --walk-length 41 --window 5 --slots="
     for name, more in (("pglite, `--smooth 0`", "--smooth 0"), ("pglite", "")):
         rows.append([name, *scored(work, scorer, own_acm_config(work, acm), acm / "labels.tsv", f"{flags} {more}")])
     seconds = float(
-        measured(sys.executable, HERE / "peers.py", "metapath2vec", acm, work / "peer.parquet", 10, 41, 5).output
+        measured(sys.executable, HERE / "peers.py", "metapath2vec", acm, work / "peer.parquet", 2, 41, 5).output
     )
     rows.append(
         ["MetaPath2Vec", f"{score(scorer, 'labels', work / 'peer.parquet', acm / 'labels.tsv'):.3f}", f"{seconds:.1f}"]

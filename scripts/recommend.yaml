@@ -7,8 +7,8 @@ loss: nce
 temperature: 1
 negatives: 100
 negative_power: 0  # uniform, so that scores keep popularity
-weight_decay: 0.5
-walks: 150
+weight_decay: 0.8
+walks: 180
 walk_length: 16
 window: 7
 smooth: 0

@@ -153,3 +153,18 @@ def test_the_command(sample, write):
     assert "--overwrite" in command(*arguments, "-o", "new.parquet").stderr
     assert "part of the model" in command(*arguments, "-o", sample / "embeddings.parquet", "--overwrite").stderr
     assert sorted(path.name for path in Path().iterdir()) == ["edges.txt", "new.parquet", "new.tsv"]
+
+
+def test_the_id_column_holds_for_output_nodes_and_new_nodes(write):
+    nodes, wanted = write("id,key,c\n4,1,a\n1,4,a\n", "nodes.csv"), write("id,key\n1,4\n", "wanted.csv")
+    model = pglite.train(write("1 4\n"), nodes=nodes, node_id_column="key", output_nodes=wanted, **QUICK)
+    assert model.embeddings()["id"].to_pylist() == [4]
+    assert rows(model.infer(write("id,key,c\n1,99,a\n", "new.csv"))) == [("node", 99, "inferred")]
+
+
+def test_either_input_may_be_empty_and_slots_blend_with_distant_edges(sample, write):
+    model, nodes, empty = pglite.load(sample), write("item\t3000\ttags:21\n", "new.tsv"), write("", "empty.tsv")
+    alone, edges = model.infer(nodes, empty), write("3000 3001\n3001 5\n")
+    assert alone.equals(model.infer(nodes))
+    assert (len(model.infer(empty, edges)), len(model.infer(empty, empty))) == (2, 0)
+    assert np.abs(matrix(model.infer(nodes, edges))[0] - matrix(alone)[0]).max() > 1e-3

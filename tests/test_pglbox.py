@@ -40,7 +40,10 @@ def config(write):
 
 
 def test_the_command_writes_pglboxs_text_under_working_root(config):
-    done = command("train", config(gpups_memory_allocated_rate=0.6, walk_lenn=3, need_dump_walk=True, slots=[11, 13]))
+    done = command(
+        "train",
+        config(gpups_memory_allocated_rate=0.6, walk_lenn=3, need_dump_walk=True, slots=[11, 13], dim=3, nodes="x"),
+    )
     assert done.returncode == 0, done.stderr
     for words in (
         "gpups_memory_allocated_rate (GPU memory",
@@ -53,7 +56,7 @@ def test_the_command_writes_pglboxs_text_under_working_root(config):
     expected = [f"{row['id']}\t{' '.join(f'{value:.9f}' for value in row['embedding'])}\n" for row in rows]
     assert Path("job/output/embedding/part-000-00000").read_text() == "".join(expected)
     report = json.loads(Path("job/output/report.json").read_text())
-    assert set(report["keys_without_effect"]) == {"gpups_memory_allocated_rate", "walk_lenn"}
+    assert set(report["keys_without_effect"]) == {"gpups_memory_allocated_rate", "walk_lenn", "emb_size", "nodes"}
     assert (report["slot_rows"], Path("job/output/walks.parquet").exists()) == ({"11": 2}, True)
 
     assert command("train", config(need_inference=False), "--overwrite").returncode == 0
@@ -83,6 +86,7 @@ def test_values_are_written_as_printf_would():
         ),
         ({"train_start_nodes": "a", "infer_nodes": "b"}, {"start_nodes": "job/a", "output_nodes": "job/b"}),
         ({"max_steps": 3, "batch_size": 960, "weighted_sample": True}, {"max_walks": 30, "weighted": True}),
+        ({"gcl_loss": False, "sage_mode": 0, "lr": 0.2}, {"simgcl": False, "slot_lr": 0.2}),
         ({"slots": [], "smooth": 3, "seed": 4}, {"slots": "", "smooth": 3, "seed": 4}),
     ],
 )

@@ -239,3 +239,22 @@ def test_a_raw_vector_is_what_the_tables_give(options):
         own += model.table("slot:tags").pull_pooled(tags, "sqrt", grow=False)
         own += pglite.SparseTable.load("out/model/space-0/context").get(ids)[0]
     np.testing.assert_allclose(vectors_of(model)[: len(ids)], own, atol=1e-5)
+
+
+def test_a_type_whose_pairs_never_occur_is_not_called_trained():
+    options = {"metapaths": "user-item-user,user-user", "exclude_pairs": "user-item,item-user", "window": 1}
+    found = statuses(pglite.train(SAMPLE, **QUICK | options))
+    assert {status for (kind, _), status in found.items() if kind == "item"} == {"inferred"}
+    assert "trained" in found.values()
+
+
+def test_slots_of_nodes_that_are_never_centres_are_dropped(caplog):
+    model = pglite.train(SAMPLE, metapaths="user-item-user", exclude_pairs="item-user,item-item,user-user", **QUICK)
+    assert (len(model.table("tags")), "slot 'tags' was a centre" in caplog.text) == (0, True)
+    assert set(statuses(model).values()) == {"trained"}
+
+
+def test_a_path_without_starts_is_reported(shop, write, caplog):
+    pglite.train(shop, metapaths="user-user,item-user-item", start_nodes=write("user\t1\n", "starts.tsv"), **QUICK)
+    assert "begins these metapaths: 'item-user-item'" in caplog.text
+    assert "not trained: 'item', 'web-shop'" in caplog.text

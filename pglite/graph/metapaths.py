@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pglite.errors import ConfigError, quoted
 
 MAX_STEPS = 1000
+_NO_EDGE = "no edge type joins those node types (an edge type's name goes in brackets, as in user-[buys]-item)"
 
 
 class Step(NamedTuple):
@@ -80,9 +81,7 @@ def check(paths: Sequence[Sequence[Step]], edge_types: Sequence[Declared], walk_
                     raise refusal(path, number, f"the edge types are {', '.join(map(quoted, known))}")
             if not any(each.serves(step) for each in edge_types):
                 backward = any(each._replace(directed=False).serves(step) for each in edge_types)
-                raise refusal(
-                    path, number, "those edges are directed the other way" if backward else "no edge type joins those"
-                )
+                raise refusal(path, number, "those edges are directed the other way" if backward else _NO_EDGE)
         if path[-1].target != path[0].source and walk_length > len(path) + 1:
             reason = f"walks of {walk_length} nodes repeat the path, so it must end at {quoted(path[0].source)}"
             raise refusal(path, len(path) - 1, reason)

@@ -21,7 +21,8 @@ class Routes:
     starts: Rows
     first_hops: NDArray[np.int16] | None  # for each start, with metapaths
     allowed: NDArray[np.uint8] | None  # [centre's type, context's type], if any pair is excluded
-    unreached: list[str]  # the node types on no metapath
+    unreached: list[str]  # the node types that no metapath leads a walk to
+    idle: list[str]  # the metapaths without a start
 
 
 def find_routes(
@@ -51,13 +52,15 @@ def find_routes(
         starts.append(_starts(hops[0][0], slice(0, hops[0][0].n_nodes), may_start))
     if not sum(map(len, starts)):
         raise ConfigError("--start-nodes: none of them has an edge that a walk could begin with")
-    reached = {name for step in edges_of for name in (step.source, step.target)}
+    walked = [path for path, own in zip(paths, starts, strict=False) if len(own)]
+    reached = {name for path in walked for step in path[: options.walk_length - 1] for name in step[:2]}
     return Routes(
         hops,
         np.concatenate(starts),
         np.concatenate(first_hops) if paths else None,
         _allowed_pairs(list(by_name), options),
         [name for name in by_name if paths and name not in reached],
+        [metapaths.spelled(path) for path in paths if path not in walked],
     )
 
 

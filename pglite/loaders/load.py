@@ -29,7 +29,7 @@ class Loaded:
 
 
 def load_part(inputs: Inputs, options: InputOptions) -> Graph:
-    """Some nodes or edges of a larger graph. Errors raise DataError, and warnings are logged."""
+    """Some nodes or edges of a larger graph, or none. Errors raise DataError, and warnings are logged."""
     loaded = load(inputs, options, is_part=True)
     require_ok(loaded.findings.report(loaded.graph.n_nodes, loaded.graph.n_edges, {}, strict=False))
     return loaded.graph
@@ -47,14 +47,14 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
         findings.add("warning", "header-guess", inputs.nodes[0].name, None, message)
     # Against a node file that could not be read, every edge would be reported too.
     has_node_file = any(map(len, types.spaces.values())) and not any(each.refused for each in findings.readings)
-    if inputs.nodes and not has_node_file and not findings.failed:
+    if inputs.nodes and not has_node_file and not findings.failed and not is_part:
         findings.add("error", "no-nodes", inputs.nodes[0].name, None, "expected at least one node, found none")
 
     edge_lists = [EdgeList(source, types, findings, has_node_file=has_node_file) for source in inputs.edges]
     for source, edge_list in zip(inputs.edges, edge_lists, strict=True):
         n_errors = findings.n_errors
         edge_list.read(n_threads)
-        if not edge_list.n_edges and findings.n_errors == n_errors:
+        if not edge_list.n_edges and findings.n_errors == n_errors and not is_part:
             findings.add("error", "no-edges", source.name, None, "expected at least one edge, found none")
 
     _check_repeats(findings)

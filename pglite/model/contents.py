@@ -20,6 +20,7 @@ class Recipe(msgspec.Struct, frozen=True):
     slot_weight: float
     float_features: str | None
     max_slot_values: int | None
+    node_id_column: str | None
 
 
 @dataclass(frozen=True)

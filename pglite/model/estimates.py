@@ -33,6 +33,7 @@ def spread(
     """
     known, linked = fixed | guessed, adjacency.degrees() > 0
     pending = np.flatnonzero(linked & ~fixed).astype(np.int32)
+    blended = np.zeros_like(known)
     lists = (adjacency.offsets, adjacency.neighbors, adjacency.weights)
     for _ in range(_MAX_HOPS):
         changes = []
@@ -42,6 +43,6 @@ def spread(
             own_share: Floats = (guessed[nodes] * _SLOT_EDGES / (_SLOT_EDGES + counts)).astype(np.float32)[:, None]
             changes.append((nodes, means + own_share * (vectors[nodes] - means)))
         for nodes, values in changes:
-            vectors[nodes], known[nodes] = values, True
-        pending = pending[~known[pending]]
+            vectors[nodes], known[nodes], blended[nodes] = values, True, True
+        pending = pending[~blended[pending]]
     return known

@@ -103,7 +103,7 @@ class Export:
             rows += other
         if self._slot_parts:
             rows += (slot_weight(self.options) - 1) * (parts - usual) * has_slots[:, None]
-        return rows, has_slots
+        return rows, has_slots & rows.any(axis=1)
 
     def _usual_slot_part(self, node_type: NodeType, visited: NDArray[np.bool_]) -> Floats | float:
         """Left in and weighted, it would make the nodes without slots all alike once the mean is taken off."""

@@ -65,6 +65,8 @@ class _Group:
 
 def infer(contents: Contents, known: Known, nodes: Source, edges: Source, given: Mapping[str, object]) -> pa.Table:
     listed, linked = _load(contents, known, nodes, edges, given)
+    if not listed.n_nodes + linked.n_nodes:
+        return known.table.schema.empty_table()
     groups = [_identify(own, known, is_edge_end=False) for own in listed._node_types]
     places = _add_edge_ends(linked, listed, known, groups)
     in_model, codes = np.concatenate([g.in_model for g in groups]), np.concatenate([g.codes for g in groups])
@@ -82,7 +84,7 @@ def infer(contents: Contents, known: Known, nodes: Source, edges: Source, given:
         for code in np.unique(codes[new]):
             _guess(contents, slot_parts, names[code], new[codes[new] == code], vectors, guessed)
     has_vector = fixed | guessed
-    if linked._edge_types:
+    if linked.n_edges:
         edges, weighted = linked._undirected, linked._undirected.weights is not None
         adjacency = build_adjacency(
             list(edges.blocks(weighted)), (places, places), len(codes), directed=True, weighted=weighted
@@ -105,8 +107,10 @@ def _load(
     """The nodes and the edges, each alone, since the model too has a say in an edge end's type."""
     flags = check_options(InputOptions, given, among=OPTIONS)
     flags["id_type"] = "int" if known.table["id"].type == pa.uint64() else "string"
+    if nodes is not None:
+        flags.setdefault("node_id_column", contents.recipe.node_id_column)
     if edges is not None:
-        inputs, options = resolve(edges, InputOptions, flags | {"nodes": nodes})
+        inputs, options = resolve(as_data("--edges", edges), InputOptions, flags | {"nodes": nodes})
     elif nodes is None:
         raise ConfigError("infer needs nodes, edges or both")
     elif needless := sorted(flags.keys() & {"weighted", "delimiter", "header", "columns"}):
@@ -116,7 +120,10 @@ def _load(
     as_trained = {"float_features": contents.recipe.float_features, "max_slot_values": contents.recipe.max_slot_values}
     options = msgspec.structs.replace(options, **as_trained)
     sources = [replace(each, options=msgspec.structs.replace(each.options, **as_trained)) for each in inputs.nodes]
-    return load_part(Inputs([], sources), options), load_part(Inputs(inputs.edges, []), options)
+    try:
+        return load_part(Inputs([], sources), options), load_part(Inputs(inputs.edges, []), options)
+    except DataError as error:  # here the model has settled that
+        raise DataError(str(error).replace("--id-type string", "--id-type string when training")) from None
 
 
 def _identify(own: NodeType, known: Known, *, is_edge_end: bool) -> _Group:
@@ -181,7 +188,7 @@ def _guess(
             parts = estimates.from_slots(parts, slot_map)
         else:
             parts = (softsign(parts) if recipe.softsign else parts) + (recipe.slot_weight - 1) * parts
-        vectors[nodes[part]], guessed[nodes[part]] = parts * has_slots[:, None], has_slots
+        vectors[nodes[part]], guessed[nodes[part]] = parts * has_slots[:, None], has_slots & parts.any(axis=1)
 
 
 def _report(

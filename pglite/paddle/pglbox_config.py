@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -33,6 +33,7 @@ _RENAMED: dict[str, tuple[str, object]] = {
     "train_start_nodes": ("start_nodes", None),
     "infer_nodes": ("output_nodes", None),
 }
+_TWO_RATES = ("adagrad", "adagrad_v2")  # the others take sparse_lr for slots too
 _MODEL = {"shared_table": True, "slot_pool": "softsign", "clip": 10.0, "smooth": 0}
 
 # Keys that are refused unless they are empty or have the given value.
@@ -81,7 +82,7 @@ class _Keys(msgspec.Struct, frozen=True):
     excluded_train_pair: str = ""
     infer_node_type: str = ""
     max_steps: int = 0
-    batch_size: int = 80_000
+    batch_size: Annotated[int, msgspec.Meta(ge=1)] = 80_000
     need_inference: bool = True
     working_root: str = ""
 
@@ -103,9 +104,6 @@ def options_of(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str,
                 options |= check_options(TrainOptions, {name: value}, from_text=True)
             except ConfigError as error:
                 raise ConfigError(str(error).replace(flag(name), key, 1)) from None
-    options["slot_optimizer"] = options["optimizer"]
-    if "slot_lr" not in options or options["optimizer"] not in ("adagrad", "adagrad_v2"):
-        options["slot_lr"] = options["lr"]
     if keys.meta_path:
         declared = [name for name, _ in _pairs("etype2files", keys.etype2files)]
         paths = [_path(text, declared, keys.symmetry) for text in _items(keys.meta_path)]
@@ -120,6 +118,9 @@ def options_of(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str,
     final = options | dict(flags)
     if final["loss"] != "hinge":
         del options["margin"]
+    options.setdefault("slot_optimizer", final["optimizer"])
+    if "slot_lr" not in options or (final["optimizer"] not in _TWO_RATES and "slot_lr" not in given):
+        options["slot_lr"] = final["lr"]
     if keys.max_steps > 0:
         pairs_a_walk = final["walk_length"] * (final["window"] + 1)
         options["max_walks"] = max(1, keys.max_steps * keys.batch_size // pairs_a_walk // final["epochs"])
@@ -148,14 +149,17 @@ def inputs_of(config: Mapping[str, Any], options: TrainOptions, locate: Callable
 
 def _without_effect(config: Mapping[str, Any], options: TrainOptions) -> dict[str, str]:
     reasons = dict(_REASONS)
-    if options.max_walks is not None:
+    if _keys(config).max_steps > 0:
         del reasons["batch_size"]
     if options.loss != "hinge":
         reasons["margin"] = "for the hinge loss only"
     if options.slots == "":
         reasons["slot_feature_lr"] = "no slots are listed"
-    elif options.optimizer not in ("adagrad", "adagrad_v2"):
+    elif options.optimizer not in _TWO_RATES:
         reasons["slot_feature_lr"] = "as in PGLBox, this sparse_type takes sparse_lr for slots too"
+    for key, (name, _) in _RENAMED.items():
+        if name in config and _is_own(name):
+            reasons[key] = f"the key {name} overrides it"
     for key in config:
         if key not in _KNOWN and not _is_own(key):
             near = difflib.get_close_matches(key, _KNOWN, n=1)
@@ -164,7 +168,9 @@ def _without_effect(config: Mapping[str, Any], options: TrainOptions) -> dict[st
 
 
 def _given(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in config.items() if value not in (None, "")}
+    """Less the keys that are empty, or that turn off something that pglite lacks."""
+    off = {key for key in _REFUSED.keys() - {"need_train"} if config.get(key) in (False, [], "None")}
+    return {key: value for key, value in config.items() if value not in (None, "") and key not in off}
 
 
 def _keys(config: Mapping[str, Any]) -> _Keys:
@@ -172,7 +178,7 @@ def _keys(config: Mapping[str, Any]) -> _Keys:
 
 
 def _is_own(key: str) -> bool:
-    return key in TrainOptions.__struct_fields__ and key not in _KNOWN
+    return key in TrainOptions.__struct_fields__ and key not in (*_KNOWN, "nodes")  # which ntype2files names
 
 
 def _path(text: str, declared: list[str], symmetry: bool) -> list[Step]:

@@ -53,7 +53,7 @@ def read_pglbox_table(path: str | os.PathLike[str], optimizer: str = "adagrad_v2
             is_whole &= len(np.unique(block.keys % len(files))) == 1
     if table is None:
         raise DataError(f"{printable(path)}: expected at least one key, found none")
-    if not is_whole:
+    if not is_whole or (len(files) == 1 and Path(path).is_dir()):
         log.warning("%s: its keys were not dealt out to %d parts, so some may be missing", printable(path), len(files))
     unseen = table._storage.index.counters()[:, 1]
     table.clock = int(unseen.max())
@@ -104,7 +104,7 @@ def _parse(file: Path, first_line: int, lines: list[bytes], optimizer: str, dim:
 
     dims = numbers[starts + n_head - 1]
     dim = dim or int(min(max(dims[0], 1), 65536))
-    require(dims == dim, f"the dim {dim} in field {n_head}, if the optimizer is {optimizer}")
+    require(dims == dim, f"one dim for all keys in field {n_head}, if the optimizer is {optimizer}")
     n_state = len(first_state(optimizer, dim))
     has_vector = n_fields == n_head + n_state + dim
     require(has_vector | (n_fields == n_head), f"{n_head + n_state + dim} fields for {optimizer} at dim {dim}")

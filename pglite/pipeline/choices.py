@@ -14,7 +14,7 @@ from pglite.graph.slots import Slot
 from pglite.loaders.inputs import Inputs, NodeInput
 from pglite.loaders.load import load_part
 
-_NEED_SLOTS = ("slot_pool", "slot_optimizer", "slot_lr", "slot_weight", "id_dropout")
+_NEED_SLOTS = ("slot_weight", "id_dropout", "slot_pool", "slot_optimizer", "slot_lr")
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ def choose(graph: Graph, inputs: Inputs, options: TrainOptions) -> Choices:
     routes = graph._routes(options, _listed(graph, "start_nodes", options, warnings))
     if routes.unreached:
         warnings.append(f"no metapath reaches these node types, so they are not trained: {_names(routes.unreached)}")
+    if routes.idle:
+        warnings.append(f"no start node begins these metapaths: {_names(routes.idle)}")
     exported = _listed(graph, "output_nodes", options, warnings)
     if options.output_types is not None:
         names = [
@@ -56,9 +58,9 @@ def _slots(graph: Graph, is_pglbox: bool, options: TrainOptions, warnings: list[
     else:
         for name in names:
             require_among("slots of keys", name, usable, "--slots: ")
-        for name in _NEED_SLOTS:
-            if not names and getattr(options, name) != getattr(TrainOptions(), name):
-                raise ConfigError(f"{flag(name)} needs slots to train with, and this run has none")
+    for name in _NEED_SLOTS[: 2 if is_pglbox else None]:  # the translation sets the others
+        if not set(names) & set(usable) and getattr(options, name) != getattr(TrainOptions(), name):
+            raise ConfigError(f"{flag(name)} needs slots to train with, and this run has none")
     return {name: graph._slots[name] for name in usable if name in names}
 
 
@@ -67,9 +69,8 @@ def _listed(graph: Graph, name: str, options: TrainOptions, warnings: list[str])
     if (path := getattr(options, name)) is None:
         return None
     has_strings = any(each.id_type == "string" for each in graph._node_types)
-    how = InputOptions(
-        id_type="string" if has_strings else "int", encoding=options.encoding, float_features=options.float_features
-    )
+    as_for_nodes = {each: getattr(options, each) for each in ("encoding", "float_features", "node_id_column")}
+    how = InputOptions(id_type="string" if has_strings else "int", **as_for_nodes)
     listed, chosen = load_part(Inputs([], [NodeInput(path, how)]), how), np.zeros(graph.n_nodes + 1, np.bool_)
     for own in listed._node_types:
         among = [each for each in graph._node_types if own.name in (each.name, NODE_TYPE)]

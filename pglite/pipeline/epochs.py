@@ -7,7 +7,7 @@ from functools import partial
 
 from pglite._machine import StopFlag, ordered_map
 from pglite.config import TrainOptions
-from pglite.errors import PgliteError
+from pglite.errors import PgliteError, quoted
 from pglite.graph.graph import Graph
 from pglite.graph.routes import no_pairs
 from pglite.graph.walks import MAX_POSITIONS, WalkPlan
@@ -58,11 +58,17 @@ def run_epochs(
                 progress.advance(1 / (plan.n_passes * options.epochs), outcome.n_tokens)
         history.losses.append(watch.finish())
         log.info("epoch %d of %d: loss %.4f", epoch + 1, options.epochs, history.losses[-1])
-    return trainer.finish(), history
+    trained = trainer.finish()
+    for name in (name for name, table in trained.slot_tables.items() if not len(table)):
+        log.warning("no node with the slot %s was a centre, so it is not trained", quoted(name))
+    return trained, history
 
 
 def diverged(options: TrainOptions, symptom: str) -> PgliteError:
-    return PgliteError(f"training diverged: {symptom}. Nothing was written; try a lower --lr than {options.lr:g}")
+    rates = f"--lr than {options.lr:g}"
+    if options.slot_lr != TrainOptions().slot_lr:
+        rates += f", or --slot-lr than {options.slot_lr:g}"
+    return PgliteError(f"training diverged: {symptom}. Nothing was written; try a lower {rates}")
 
 
 class _LossWatch:

@@ -16,9 +16,9 @@ from pglite._machine import StopFlag, slices
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, quoted
 from pglite.graph.graph import Graph
-from pglite.graph.node_type import type_codes
 from pglite.graph.slots import Slot
 from pglite.tables.sparse_table import SparseTable
+from pglite.training.coverage import Coverage
 from pglite.training.passes import N_USES, Pass, padded
 from pglite.training.slots import SlotTrainer
 
@@ -66,7 +66,7 @@ class Method(NamedTuple):
 class Trained:
     tables: dict[str, dict[str, SparseTable]]  # by node type and role
     slot_tables: dict[str, SparseTable]
-    visited: NDArray[np.bool_]  # the nodes that some walk passed through
+    visited: NDArray[np.bool_]  # the nodes that were in a trained pair
 
 
 def chosen_kernel() -> str:
@@ -111,10 +111,7 @@ class Trainer:
             n_types=len(graph._node_types),
             allowed=allowed,
         )
-        self._visited = np.zeros(graph.n_nodes, np.bool_)
-        self._pairable = (
-            None if allowed is None else np.take((allowed | allowed.T).any(1), type_codes(graph._node_types))
-        )
+        self._coverage = Coverage(graph.n_nodes, allowed)
         self._tables: dict[str, dict[str, SparseTable]] = {name: {} for name in graph.node_types}
         self._centers = self._make_side(graph, "center")
         self._contexts = self._centers if options.shared_table else self._make_side(graph, "context")
@@ -151,7 +148,7 @@ class Trainer:
 
     def train(self, work: Pass) -> Outcome:
         options, nodes = self._options, work.nodes.astype(np.intp)
-        self._visited[nodes[: work.n_walked]] = True
+        self._coverage.add(work)
         n_centers = len(nodes) if options.shared_table else work.n_walked
         centers = _own(self._centers, nodes[:n_centers])
         if self._slots is not None:
@@ -164,10 +161,10 @@ class Trainer:
         return Outcome(int(work.lengths.sum()), *sums)
 
     def finish(self) -> Trained:
-        visited = self._visited if self._pairable is None else self._visited & self._pairable
+        paired, centers = self._coverage.paired, self._coverage.centers
         if self._slots is not None:
-            self._slots.keep_used(visited)
-        return Trained(self._tables, self._slot_tables, visited)
+            self._slots.keep_used(paired if self._options.shared_table else centers)
+        return Trained(self._tables, self._slot_tables, paired)
 
 
 def _own(side: Side, nodes: NDArray[np.intp]) -> Side:
