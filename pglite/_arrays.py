@@ -64,6 +64,12 @@ def string_buffers(array: pa.Array) -> tuple[Offsets, NDArray[np.uint8]]:
     return np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset), np.frombuffer(text or b"", np.uint8)
 
 
+def string_spans(offsets: Offsets, text: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
+    """The bytes that `offsets` cover, which must be under 2 GiB, and each string's (start, length) in them."""
+    spans = np.column_stack([offsets[:-1] - offsets[0], np.diff(offsets)]).astype(np.int32)
+    return text[offsets[0] : offsets[-1]], spans
+
+
 def named(codes: NDArray[np.integer], names: Sequence[str]) -> pa.Array:
     """names[code] for each code, as a string array."""
     encoded = [name.encode() for name in names]

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from pglite._arrays import Rows, string_buffers, to_arrow, to_numpy
+from pglite._arrays import Rows, string_buffers, string_spans, to_arrow, to_numpy
 from pglite._checks import as_keys
 from pglite._core.index import KeyIndex
 from pglite._core.string_index import StringIndex
@@ -29,9 +29,8 @@ class IdIndex:
         self._index = StringIndex()
         for part in slices(len(ids), 1 << 18):  # few enough for 32-bit spans
             offsets, text = string_buffers(ids[part])
-            spans = np.column_stack([offsets[:-1] - offsets[0], np.diff(offsets)]).astype(np.int32)
             hashes = read_ids(offsets, text, True)[0]
-            self._index.add(text[offsets[0] : offsets[-1]], spans, hashes, np.empty(len(spans), np.int32))
+            self._index.add(*string_spans(offsets, text), hashes, np.empty(len(hashes), np.int32))
 
     def __reduce__(self) -> tuple[type, tuple[pa.Array]]:
         return IdIndex, (self._ids,)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import Keys, Rows, string_buffers, strings, to_arrow, to_numpy
+from pglite._arrays import Keys, Rows, string_buffers, string_spans, strings, to_arrow, to_numpy
 from pglite._core.index import MAX_ROWS, KeyIndex
 from pglite._core.string_index import StringIndex
 from pglite._core.text import Limit, read_ids, read_integer_spans
@@ -46,8 +46,7 @@ def ids_from_text(texts: pa.Array, as_string: bool) -> tuple[Ids, NDArray[np.uin
         return Ids(values), faults
     if offsets[-1] - offsets[0] > 2**31 - 1:
         raise Refusal("id-too-long", f"expected ids of at most {Limit.MAX_ID_BYTES:,} bytes, found longer ones")
-    spans = np.column_stack([offsets[:-1] - offsets[0], np.diff(offsets)]).astype(np.int32)
-    return Ids(values, text[offsets[0] : offsets[-1]], spans), faults
+    return Ids(values, *string_spans(offsets, text)), faults
 
 
 class IdSpace:
