@@ -11,7 +11,7 @@ if importlib.util.find_spec("pglite._core.index") is None:
 
 from pglite import lod, paddle
 from pglite._core.row_buffer import RowBuffer
-from pglite.errors import ConfigError, DataError, PgliteError
+from pglite.errors import ConfigError, DataError, GateError, PgliteError
 from pglite.graph.batches import Batch
 from pglite.graph.graph import Graph
 from pglite.loaders.report import Problem, Report
@@ -26,6 +26,7 @@ __all__ = [
     "Batch",
     "ConfigError",
     "DataError",
+    "GateError",
     "Graph",
     "LoDTensor",
     "Model",

@@ -147,32 +147,44 @@ def replacing(target: Path) -> Iterator[StampedFile]:
 
 
 @contextmanager
-def publishing(target: Path, check: Callable[[Path], Collection[str]]) -> Iterator[Path]:
+def publishing(target: Path, check: Callable[[Path], Collection[str]], work: Path | None = None) -> Iterator[Path]:
     """Yield an empty folder that becomes `target` in one step if the block succeeds, and vanishes otherwise.
 
     `check(target)` raises if it must not be replaced, and names the entries that may go. All others are kept.
     """
+    with staging(target, work) as new:
+        replaced = check(real(target))
+        yield new
+        publish(new, target, replaced)
+
+
+@contextmanager
+def staging(target: Path, work: Path | None = None) -> Iterator[Path]:
+    """Lock `target` against other writers, and yield an empty folder that vanishes unless it is published."""
     target = real(target)
-    work = target.with_name(f".{target.name}.pglite-tmp")
-    new, old = work / "new", work / "old"
+    work = work or target.with_name(f".{target.name}.pglite-tmp")
     with _locked(work, target):
         try:
             _clear(work, target)  # what a killed run left
-            replaced = check(target)
-            new.mkdir()
-            yield new
-            if target.exists():
-                _link_others(target, new, replaced)
-            for folder in (new, *(path for path in new.rglob("*/") if not path.is_symlink())):
-                _sync_folder(folder)
-            if not target.exists():
-                new.rename(target)
-            elif not _exchange(new, target):
-                target.rename(old)
-                new.rename(target)
-            _sync_folder(target.parent)
+            (work / "new").mkdir()
+            yield work / "new"
         finally:
             _clear(work, target)
+
+
+def publish(new: Path, target: Path, replaced: Collection[str]) -> None:
+    """Swap a staging folder into place, with the entries of `target` that are not to be `replaced`."""
+    target = real(target)
+    if target.exists():
+        link_tree(target, new, replaced)
+    for folder in (new, *(path for path in new.rglob("*/") if not path.is_symlink())):
+        _sync_folder(folder)
+    if not target.exists():
+        new.rename(target)
+    elif not _exchange(new, target):
+        target.rename(new.with_name("old"))
+        new.rename(target)
+    _sync_folder(target.parent)
 
 
 @contextmanager
@@ -206,8 +218,8 @@ def _clear(work: Path, target: Path) -> None:
             shutil.rmtree(work / name)
 
 
-def _link_others(target: Path, new: Path, replaced: Collection[str]) -> None:
-    """Hard links, so that at no moment does a user's file exist only in a temporary folder."""
+def link_tree(target: Path, new: Path, replaced: Collection[str] = ()) -> None:
+    """Hard links, so that nothing is copied, and at no moment does a file exist only in a temporary folder."""
 
     def link(source: str, destination: str) -> None:
         if os.path.lexists(destination):  # this run has written it anew

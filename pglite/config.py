@@ -15,10 +15,13 @@ from pglite.errors import ConfigError, quoted
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}  # in the order they are tried
 LISTS = ("metapaths", "exclude_pairs", "slots", "output_types")  # which a config or a call may give as lists
-PATHS = ("bad_rows", "start_nodes", "output_nodes")  # which in a config start at its folder
+PATHS = ("bad_rows", "start_nodes", "output_nodes", "warm_start")  # which in a config start at its folder
 
 _MARGIN, _TEMPERATURE = 2.0, 0.2  # as in PGLBox
 
+_NEEDS = {"expire_after": "warm_start", "max_drift": "warm_start", "min_auc": "holdout", "holdout_seed": "holdout"}
+
+_Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 Optimizer: TypeAlias = Literal["sgd", "adagrad", "adagrad_v2", "std_adagrad", "adam", "shared_adam"]
 
 
@@ -186,14 +189,51 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     shards: Annotated[int, Meta(ge=1, le=4096, description="Shards of each table.")] = 1
     overwrite: Annotated[bool, Meta(description="Replace the model in the output folder.")] = False
 
+    warm_start: Annotated[str | None, Meta(description="The output folder of an earlier run, to go on from.")] = None
+    expire_after: Annotated[
+        Annotated[int, Meta(ge=0, le=1_000_000)] | None,
+        Meta(description="Carry a node or slot value that the input lacks through N runs, then drop it."),
+    ] = None
+    resume: Annotated[bool, Meta(description="Go on from the output folder's checkpoint, if it has one.")] = False
+    checkpoint_seconds: Annotated[
+        Annotated[float, Meta(gt=0, le=1e9)] | None,
+        Meta(description="Time between checkpoints within an epoch. If not given, 300, or more for huge tables."),
+    ] = None
+
+    holdout: Annotated[
+        float, Meta(ge=0, le=0.5, description="The share of edges to keep from training, and score the model on.")
+    ] = 0.0
+    holdout_seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="Seed of the choice of held-out edges.")] = 0
+    min_auc: Annotated[_Share | None, Meta(description="Gate: the lowest AUC on the held-out edges.")] = None
+    max_drift: Annotated[
+        Annotated[float, Meta(ge=0, le=2)] | None,
+        Meta(description="Gate: the most that 1 - the mean cosine of a node's old and new vector may be."),
+    ] = None
+    max_shrink: Annotated[
+        _Share | None, Meta(description="Gate: the largest share of its nodes or edges that a type may have lost.")
+    ] = None
+    max_collapse: Annotated[
+        _Share | None,
+        Meta(description="Gate: the highest mean absolute cosine between nodes. With any other limit, 0.99."),
+    ] = None
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.warm_start == "":
+            raise ConfigError("--warm-start: expected a path, found an empty string")
+        for name, needed in _NEEDS.items():
+            if getattr(self, name) != default_of(name) and not getattr(self, needed):
+                raise ConfigError(f"{flag(name)} needs {flag(needed)}")
         if self.metapaths is not None and (self.p, self.q) != (1, 1):
             raise ConfigError("--p and --q cannot be used with --metapaths, which decide each step's type")
         if self.margin != _MARGIN and self.loss != "hinge":
             raise ConfigError("--margin needs --loss hinge")
         if self.temperature != _TEMPERATURE and self.loss != "nce" and not self.simgcl:
             raise ConfigError("--temperature needs --loss nce or --simgcl")
+
+
+def default_of(name: str) -> object:
+    return TrainOptions.__struct_defaults__[TrainOptions.__struct_fields__.index(name)]
 
 
 def names_in(text: str) -> list[str]:

@@ -15,6 +15,10 @@ class DataError(PgliteError, ValueError):
     """An input file, or a stored model or table, that cannot be used."""
 
 
+class GateError(PgliteError):
+    """A run whose result failed the gate, and was not published."""
+
+
 def printable(text: object) -> str:
     """`text` with control codes and other invisible characters spelled out."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))

@@ -27,6 +27,7 @@ from pglite.config import TrainOptions
 from pglite.graph.sampling import make_walker
 from pglite.graph.walks import WalkPlan
 from pglite.training.passes import Pass, PassPlan, shared_negatives
+from pglite.training.spaces import Spaces
 from pglite.training.trainer import Trainer, chosen_kernel
 
 HERE = Path(__file__).parent
@@ -103,6 +104,10 @@ def bench_kernel(work: Path) -> None:
         with ThreadPoolExecutor(n_threads) as pool:
             return n_operations / timed(lambda: list(pool.map(function, items))) / 1e9
 
+    def new_trainer() -> Trainer:
+        (spaces := Spaces(options, THREADS)).admit(graph, {})
+        return Trainer(graph, spaces, None, options)
+
     def spin(factor: float) -> None:
         fma_rounds(ctypes.c_long(n_rounds), ctypes.c_float(factor))
 
@@ -110,9 +115,7 @@ def bench_kernel(work: Path) -> None:
     for n_threads in (1, THREADS):
         runs = [
             (
-                gflops(
-                    Trainer(graph, {}, None, options, n_threads).train, passes, sum(map(n_flops, passes)), n_threads
-                ),
+                gflops(new_trainer().train, passes, sum(map(n_flops, passes)), n_threads),
                 gflops(spin, [0.5] * n_threads, 192 * n_rounds * n_threads, n_threads),
             )
             for _ in range(5)

@@ -27,6 +27,7 @@ from pglite.loaders.inputs import Inputs
 from pglite.pipeline.choices import choose
 from pglite.pipeline.epochs import run_epochs
 from pglite.pipeline.progress import Progress
+from pglite.training.spaces import Spaces
 
 HERE = Path(__file__).parent
 SEEDS = range(3)
@@ -128,8 +129,10 @@ def bench_speed() -> None:
         with_slots = pglite.load_graph(edges, nodes={"id": ids, "words": words})
 
         def seconds_a_token(graph: pglite.Graph, n_walks: int = n_walks, **more: str) -> float:
-            options, progress = TrainOptions(max_walks=n_walks, **more), Stopwatch()
-            run_epochs(graph, choose(graph, Inputs([], []), options), options, THREADS, progress)
+            options, progress = TrainOptions(max_walks=n_walks, threads=THREADS, **more), Stopwatch()
+            choices, spaces = choose(graph, Inputs([], []), options), Spaces(options, THREADS)
+            spaces.admit(graph, choices.slots)
+            run_epochs(graph, choices, spaces, options, progress)
             return progress.seconds_a_token()
 
         paths = "user-item-user,item-user-item"

@@ -1,13 +1,17 @@
 """Helpers that several test files use."""
 
+import io
+import logging
 import os
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import numpy as np
 
 from pglite._arrays import to_numpy
+from pglite.cli.main import run_command
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "data"
@@ -26,6 +30,27 @@ def command(*arguments, env=None, **options):
         timeout=120,
         **options,
     )
+
+
+def call(*arguments):
+    """As `command`, but in this process, which is much quicker."""
+    log = logging.getLogger("pglite")
+    level, handlers = log.level, log.handlers
+    with redirect_stdout(io.StringIO()) as stdout, redirect_stderr(io.StringIO()) as stderr:
+        status = run_command(list(map(str, arguments)))
+    log.setLevel(level)
+    log.handlers = handlers
+    return subprocess.CompletedProcess(arguments, status, stdout.getvalue(), stderr.getvalue())
+
+
+def sample_edges(without=()):
+    edges = np.loadtxt(DATA / "edges.tsv", int)
+    return dict(zip(("source", "target"), edges[~np.isin(edges, list(without)).any(axis=1)].T.tolist(), strict=True))
+
+
+def rows_of(model):
+    """{(type, id): (vector, status)}, in the model's order."""
+    return {(row["type"], row["id"]): (row["embedding"], row["status"]) for row in model.embeddings().to_pylist()}
 
 
 def nodes_of(graph):

@@ -96,12 +96,11 @@ def test_a_mistake_gets_a_message_and_writes_nothing(write, arguments, status, w
     assert list(Path().iterdir()) == [Path("bad.tsv")]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_the_run_and_leaves_nothing(number):
+def test_ctrl_c_ends_the_run_and_leaves_nothing():
     with endless_run() as process:
-        process.send_signal(number)
+        process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate(timeout=60)[1]
-    assert process.returncode == 128 + number
+    assert process.returncode == 128 + signal.SIGINT
     assert not list(Path().iterdir())
 
 

@@ -80,6 +80,7 @@ def test_a_failure_at_the_last_file_leaves_the_old_model(monkeypatch):
     monkeypatch.setattr(_files, "write_json", full_disk)
     with pytest.raises(OSError, match="No space"):
         train(seed=1, overwrite=True)
+    shutil.rmtree(OUT / "checkpoint")
     assert snapshot_of(Path()) == before
 
 
@@ -95,7 +96,7 @@ def test_a_model_caught_between_two_renames_comes_back():
 
 def test_a_file_that_appears_during_a_run_is_kept(write):
     OUT.mkdir()
-    with store.publishing(OUT, False) as folder:
+    with _files.publishing(OUT, lambda _: ()) as folder:
         (folder / store.REPORT).write_text("new")
         write("mine", "out/notes.txt")
     assert snapshot_of(OUT) == {Path(store.REPORT): b"new", Path("notes.txt"): b"mine"}
@@ -108,7 +109,7 @@ def test_overwrite_replaces_a_model_whose_manifest_is_damaged(write):
 
 
 def test_two_runs_cannot_write_one_output():
-    with pytest.raises(pglite.PgliteError, match="another run"), store.publishing(OUT, False):
+    with pytest.raises(pglite.PgliteError, match="another run"), _files.staging(OUT):
         train()
 
 

@@ -104,7 +104,6 @@ def test_keys_become_options(config, keys, options):
             {"graph_data_fs_ugi": "me,secret", "output_fs_name": "afs://x"},
             "graph_data_fs_ugi: Hadoop.*\noutput_fs_name",
         ),
-        ({"warm_start_from": "old"}, "warm_start_from"),
         ({"need_train": False}, "need_train"),
         ({"slot_pool_type": "concat"}, "slot_pool_type"),
         ({"emb_size": 0}, "emb_size: expected a whole number"),

@@ -33,7 +33,7 @@ def test_the_outputs_hold_what_the_design_says():
     assert report["tokens"] == len(table) * 2 * 10 * 3
     assert report["loss"][2] < report["loss"][0] < 6 * np.log(2)
     assert (report["options"]["walk_length"], report["input"]["nodes"]) == (10, len(table))
-    assert set(report["seconds"]) == {"load", "train", "compose", "smooth", "write"}
+    assert set(report["seconds"]) == {"load", "train", "checkpoints", "compose", "smooth", "score", "write"}
 
 
 def test_raw_vectors_are_the_tables_rows():

@@ -72,6 +72,19 @@ class Adjacency:
             None if self.weights is None else self.weights[edges][kept],
         )
 
+    def filter(self, kept: NDArray[np.bool_]) -> "Adjacency":
+        """With only the entries that `kept` marks."""
+        offsets = np.zeros_like(self.offsets)
+        for part in self.parts():
+            own = self.offsets[part.start : part.stop + 1]
+            counts = np.flatnonzero(kept[own[0] : own[-1]]).searchsorted(own - own[0])
+            offsets[part.start : part.stop + 1] = offsets[part.start] + counts
+        return Adjacency(offsets, self.neighbors[kept], None if self.weights is None else self.weights[kept])
+
+    def sources(self) -> Rows:
+        """The node that each entry leads from."""
+        return np.repeat(np.arange(self.n_nodes, dtype=np.int32), self.degrees())
+
     def count_repeats(self, directed: bool) -> tuple[int, int]:
         """(edges that repeat an earlier one, self-loops)."""
         counts = [csr.count_repeats(self.offsets, self.neighbors, directed, p.start, p.stop) for p in self.parts()]

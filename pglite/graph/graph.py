@@ -107,6 +107,15 @@ class Graph:
         names = self._slots if names is None else [names] if isinstance(names, str) else names
         return {name: self._slots[name] for name in (require_among("slots", each, self._slots) for each in names)}
 
+    def _degrees(self) -> NDArray[np.int64]:
+        """Each node's edges, in and out."""
+        degrees = np.zeros(self.n_nodes, np.int64)
+        for edge_type in self._edge_types:
+            degrees += edge_type.adjacency.degrees()
+            if edge_type.directed:
+                degrees += np.bincount(edge_type.adjacency.neighbors, minlength=self.n_nodes)
+        return degrees
+
     @property
     def _directed(self) -> bool:
         return any(edge_type.directed for edge_type in self._edge_types)

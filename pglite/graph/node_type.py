@@ -1,5 +1,6 @@
 """The nodes of one type, and their ids."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite._arrays import Keys, Rows, string_buffers, to_numpy
+from pglite._core.edge_hashes import mixed
 from pglite._core.text import read_ids
 from pglite.errors import ConfigError, quoted
 from pglite.graph.lookup import IdIndex
@@ -33,7 +35,7 @@ class NodeType:
         return "int" if self.ids.type == pa.uint64() else "string"
 
     def keys(self) -> Keys:
-        """Each node's key in the tables: its id, or for a string its place in the model's dictionary."""
+        """Each node's key in this graph: its id, or for a string its place among the type's."""
         return to_numpy(self.ids) if self.id_type == "int" else np.arange(len(self.ids), dtype=np.uint64)
 
     def identities(self) -> Keys:
@@ -48,6 +50,13 @@ class NodeType:
 def type_codes(node_types: Sequence[NodeType]) -> NDArray[np.int16]:
     """Each node's type, as a place in `node_types`."""
     return np.repeat(np.arange(len(node_types), dtype=np.int16), [len(each.ids) for each in node_types])
+
+
+def node_hashes(node_types: Sequence[NodeType], seed: int) -> Keys:
+    """A hash of each node's type and id. Held-out edges are chosen by it, so it can never change."""
+    return np.concatenate(
+        [mixed(mixed(each.identities(), zlib.crc32(each.name.encode())), seed) for each in node_types]
+    )
 
 
 def all_ids(node_types: Sequence[NodeType]) -> pa.Array:

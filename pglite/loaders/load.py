@@ -25,6 +25,7 @@ class Loaded:
     graph: Graph  # of the good rows, even if `findings` has errors
     findings: Findings
     n_missing_nodes: int  # distinct edge ends that the node files lack
+    n_created_nodes: int  # those of them that are in the graph
     n_capped_values: int
 
 
@@ -66,7 +67,7 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
     n_nodes = sum(len(node_type.ids) for node_type in node_types)
     slots = nodes.build(inputs.nodes[0].name, needs_features=not is_part) if has_node_file else {}
     graph = Graph(node_types, [edge_list.build(n_nodes, n_threads) for edge_list in edge_lists], slots, n_threads)
-    return Loaded(graph, findings, n_missing, nodes.n_capped)
+    return Loaded(graph, findings, n_missing, n_missing * (options.missing_nodes == "create"), nodes.n_capped)
 
 
 def _check_strings(node_type: NodeType, file: str, findings: Findings) -> None:

@@ -28,7 +28,7 @@ MAX_SLOTS = 10_000
 
 _ID_NAMES = ("id", "nodeid", "node", "nid")
 _ID_LIKE = re.compile(r"[\W_](id|Id|ID)$|[a-z](Id|ID)$")
-_TYPE_NAMES = ("type", "nodetype", "ntype")
+TYPE_NAMES = ("type", "nodetype", "ntype")
 
 
 class SlotValues(NamedTuple):
@@ -135,7 +135,7 @@ class NodeReader:
         if repeated := [name for name, count in Counter(names[place] for place in usable).items() if count > 1]:
             raise Refusal("columns", f"expected distinct column names, found {quoted(repeated[0])} twice", line)
         simple = {plain(names[place]): place for place in reversed(usable)}
-        type_column = None if self._source.type else next((simple[n] for n in _TYPE_NAMES if n in simple), None)
+        type_column = None if self._source.type else next((simple[n] for n in TYPE_NAMES if n in simple), None)
         others = [place for place in usable if place != type_column]
         if not others:
             raise Refusal("columns", "expected a header that names an id column, found none", line)
@@ -157,6 +157,10 @@ class NodeReader:
         return _Columns(type_column, id_column, {names[place]: place for place in others if place != id_column})
 
 
+def names_an_id(name: str) -> bool:
+    return plain(name) in _ID_NAMES or bool(_ID_LIKE.search(name))
+
+
 def _table_delimiter(sample: Sequence[SampleLine]) -> bytes:
     delimiter = guess_delimiter(sample)
     return b"\t" if delimiter == b" " else delimiter  # spaces are part of a table's values
@@ -174,9 +178,7 @@ def _find_header(sample: Sequence[SampleLine], delimiter: bytes, source: NodeInp
         if any(as_integer(field) is not None for field in row):
             break
         names = [field.decode() for field in row]
-        if any(name == chosen or plain(name) in _ID_NAMES or _ID_LIKE.search(name) for name in names) and (
-            is_table or not _is_node_line(line, True)
-        ):
+        if any(name == chosen or names_an_id(name) for name in names) and (is_table or not _is_node_line(line, True)):
             return line
         if len(row) == fullest:  # what stands above a header is shorter than it
             below = [other[0] for other in rows[place + 1 :] if other]

@@ -16,6 +16,7 @@ class Recipe(msgspec.Struct, frozen=True):
     dim: int
     smooth: int
     softsign: bool
+    slots: list[str]  # those that the last run trained
     slot_pool: str
     slot_weight: float
     float_features: str | None

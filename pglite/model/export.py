@@ -3,23 +3,19 @@
 from collections.abc import Callable, Mapping
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from pglite._arrays import Floats, named, to_arrow
+from pglite._arrays import Floats
 from pglite._machine import slices
 from pglite.config import TrainOptions
 from pglite.graph.graph import Graph
 from pglite.graph.node_type import NodeType
-from pglite.graph.slots import Slot
 from pglite.model import estimates, smoothing
+from pglite.model.nodes import INFERRED, TRAINED, UNTRAINED
 from pglite.model.slot_parts import SlotParts, fit_map, softsign
 from pglite.tables.sparse_table import SparseTable
-from pglite.training.trainer import Trained
-
-STATUSES = ("trained", "carried", "inferred", "untrained")
-TRAINED, CARRIED, INFERRED, UNTRAINED = range(4)
+from pglite.training.spaces import Spaces
 
 _SMOOTHED_SLOT_WEIGHT = 30  # slot rows are short, and smoothing brings the structure back in
 _LARGEST_VALUE = 1e6  # trained values stay near 1
@@ -39,17 +35,17 @@ class Export:
         self.slot_maps: dict[str, Floats] = {}  # by node type
         self._slot_parts = SlotParts(options.dim, options.slot_pool)
 
-    def compose(self, trained: Trained, slots: Mapping[str, Slot], *, consume: bool) -> None:
+    def compose(self, spaces: Spaces, visited: NDArray[np.bool_], *, consume: bool) -> None:
         """Raises FloatingPointError if a value is NaN or huge.
 
         `consume` uses the node types' tables up, so that there are never three copies of the rows.
         """
-        graph, visited = self.graph, trained.visited
-        for name, slot in slots.items():
-            self._slot_parts.add(name, slot, trained.slot_tables[name], slot.dictionary)
+        graph = self.graph
+        for name, slot in spaces.slot_values.items():
+            self._slot_parts.add(name, slot, spaces.slots[name].table, slot.dictionary)
         guessed = np.zeros(graph.n_nodes, np.bool_)
         for node_type in graph._node_types:
-            tables, keys = trained.tables[node_type.name], node_type.keys()
+            tables, keys = spaces.types[node_type.name].tables, spaces.types[node_type.name].keys
             usual = self._usual_slot_part(node_type, visited)
             for part in self._parts(len(keys)):
                 nodes = np.arange(part.start, part.stop, dtype=np.int32) + node_type.start
@@ -64,7 +60,7 @@ class Export:
             if consume:
                 tables.pop("context", None)
         for node_type in graph._node_types if consume else ():
-            table, keys = trained.tables[node_type.name].pop("center"), node_type.keys()
+            table, keys = spaces.types[node_type.name].tables.pop("center"), spaces.types[node_type.name].keys
             for part in self._parts(len(keys)):
                 self.vectors[node_type.nodes][part] = table.get(keys[part])[0]
         known = visited if visited.all() else estimates.spread(self.vectors, visited, guessed, graph._undirected)
@@ -134,26 +130,6 @@ class Export:
 
 def slot_weight(options: TrainOptions) -> float:
     return options.slot_weight if options.slot_weight is not None else _SMOOTHED_SLOT_WEIGHT if options.smooth else 1
-
-
-def embeddings_table(
-    ids: pa.Array, codes: NDArray[np.int16], names: list[str], vectors: Floats, statuses: NDArray[np.uint8]
-) -> pa.Table:
-    """`codes` are the nodes' types, as places in `names`."""
-    # Parquet's name for a list's values, so that this table equals the one read back.
-    vector_type = pa.list_(pa.field("element", pa.float32()), vectors.shape[1])
-    id_type = pa.uint64() if ids.type == pa.uint64() else pa.string()
-    schema = pa.schema([("id", id_type), ("type", pa.string()), ("embedding", vector_type), ("status", pa.string())])
-    batches = []
-    for part in slices(len(ids), 1 << 18):  # few enough for the longest ids to fit 32-bit offsets
-        columns = [
-            pa.concat_arrays([ids[part]]).cast(id_type),
-            named(codes[part], names),
-            to_arrow(vectors[part]).view(vector_type),
-            named(statuses[part], STATUSES),
-        ]
-        batches.append(pa.RecordBatch.from_arrays(columns, schema=schema))
-    return pa.Table.from_batches(batches, schema)
 
 
 def _among(node_type: NodeType, chosen: NDArray[np.bool_]) -> NDArray[np.int32]:

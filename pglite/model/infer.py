@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows, to_arrow, to_numpy
+from pglite._arrays import Floats, Rows, to_arrow
 from pglite._machine import slices
 from pglite.config import InputOptions, TrainOptions, check_options
 from pglite.errors import ConfigError, DataError, quoted
@@ -21,7 +20,7 @@ from pglite.loaders.inputs import Inputs, NodeInput
 from pglite.loaders.load import load_part
 from pglite.model import estimates
 from pglite.model.contents import Contents
-from pglite.model.export import INFERRED, STATUSES, UNTRAINED, embeddings_table
+from pglite.model.nodes import INFERRED, UNTRAINED, Nodes, embeddings_table
 from pglite.model.slot_parts import SlotParts, softsign
 from pglite.sources import Source, as_data, resolve
 
@@ -30,43 +29,21 @@ OPTIONS = ("weighted", "delimiter", "header", "columns", "encoding", "node_id_co
 log = logging.getLogger("pglite")
 
 
-class Known:
-    """Finds a model's nodes by type and id."""
-
-    def __init__(self, table: pa.Table) -> None:
-        self.table = table
-        types = table["type"].combine_chunks().dictionary_encode()
-        self._order = np.argsort(to_numpy(types.indices), kind="stable")
-        ids = table["id"] if table["id"].type == pa.uint64() else table["id"].cast(pa.large_string())
-        ids, starts = (
-            ids.combine_chunks().take(to_arrow(self._order)),
-            np.r_[0, np.bincount(to_numpy(types.indices)).cumsum()],
-        )
-        self.types = [
-            NodeType(name, ids[starts[code] : starts[code + 1]], int(starts[code]))
-            for code, name in enumerate(types.dictionary.to_pylist())
-        ]
-
-    def read(self, nodes: Rows) -> tuple[Floats, NDArray[np.uint8]]:
-        """Vectors and statuses."""
-        rows = self.table.select(["embedding", "status"]).take(to_arrow(self._order[nodes]))
-        statuses = pc.index_in(rows["status"], pa.array(STATUSES)).combine_chunks()
-        return to_numpy(rows["embedding"].combine_chunks()), to_numpy(statuses).astype(np.uint8)
-
-
 @dataclass(frozen=True)
 class _Group:
     """Nodes of the input, in the order of the result."""
 
     ids: pa.Array
-    codes: NDArray[np.int16]  # places in Known.types, or one past them for a type that nothing tells
+    codes: NDArray[np.int16]  # places in Nodes.types, or one past them for a type that nothing tells
     in_model: Rows  # -1 for a new node
 
 
-def infer(contents: Contents, known: Known, nodes: Source, edges: Source, given: Mapping[str, object]) -> pa.Table:
+def infer(contents: Contents, known: Nodes, nodes: Source, edges: Source, given: Mapping[str, object]) -> pa.Table:
     listed, linked = _load(contents, known, nodes, edges, given)
     if not listed.n_nodes + linked.n_nodes:
-        return known.table.schema.empty_table()
+        return embeddings_table(
+            known.types[0].ids[:0], np.empty(0, np.int16), [], known.vectors[:0], known.statuses[:0]
+        )
     groups = [_identify(own, known, is_edge_end=False) for own in listed._node_types]
     places = _add_edge_ends(linked, listed, known, groups)
     in_model, codes = np.concatenate([g.in_model for g in groups]), np.concatenate([g.codes for g in groups])
@@ -75,7 +52,8 @@ def infer(contents: Contents, known: Known, nodes: Source, edges: Source, given:
         np.zeros((len(codes), contents.recipe.dim), np.float32),
         np.full(len(codes), UNTRAINED, np.uint8),
     )
-    vectors[in_model >= 0], statuses[in_model >= 0] = known.read(in_model[in_model >= 0])
+    found = in_model[in_model >= 0]
+    vectors[in_model >= 0], statuses[in_model >= 0] = known.vectors[found], known.statuses[found]
     fixed, guessed = statuses != UNTRAINED, np.zeros(len(codes), np.bool_)
     names = [*(each.name for each in known.types), NODE_TYPE]
     slot_parts = _slot_parts(contents, listed)
@@ -102,11 +80,11 @@ def infer(contents: Contents, known: Known, nodes: Source, edges: Source, given:
 
 
 def _load(
-    contents: Contents, known: Known, nodes: Source, edges: Source, given: Mapping[str, object]
+    contents: Contents, known: Nodes, nodes: Source, edges: Source, given: Mapping[str, object]
 ) -> tuple[Graph, Graph]:
     """The nodes and the edges, each alone, since the model too has a say in an edge end's type."""
     flags = check_options(InputOptions, given, among=OPTIONS)
-    flags["id_type"] = "int" if known.table["id"].type == pa.uint64() else "string"
+    flags["id_type"] = known.types[0].id_type
     if nodes is not None:
         flags.setdefault("node_id_column", contents.recipe.node_id_column)
     if edges is not None:
@@ -126,7 +104,7 @@ def _load(
         raise DataError(str(error).replace("--id-type string", "--id-type string when training")) from None
 
 
-def _identify(own: NodeType, known: Known, *, is_edge_end: bool) -> _Group:
+def _identify(own: NodeType, known: Nodes, *, is_edge_end: bool) -> _Group:
     names = [each.name for each in known.types]
     untyped = own.name == NODE_TYPE and (is_edge_end or NODE_TYPE not in names)
     among = [each for each in known.types if untyped or each.name == own.name]
@@ -139,7 +117,7 @@ def _identify(own: NodeType, known: Known, *, is_edge_end: bool) -> _Group:
     return _Group(own.ids, np.where(in_model >= 0, found_codes, default).astype(np.int16), in_model)
 
 
-def _add_edge_ends(linked: Graph, listed: Graph, known: Known, groups: list[_Group]) -> Rows:
+def _add_edge_ends(linked: Graph, listed: Graph, known: Nodes, groups: list[_Group]) -> Rows:
     """Add a group for the ends that are not listed nodes. Returns every end's place in the groups."""
     places, n_placed = np.empty(linked.n_nodes, np.int32), listed.n_nodes
     codes = np.array([group.codes[0] for group in groups], np.int16)  # of each listed type
@@ -169,9 +147,9 @@ def _add_edge_ends(linked: Graph, listed: Graph, known: Known, groups: list[_Gro
 def _slot_parts(contents: Contents, listed: Graph) -> SlotParts:
     slot_parts = SlotParts(contents.recipe.dim, contents.recipe.slot_pool)
     for name, slot in listed._slots.items():
-        if name in contents.slots:
+        if name in contents.recipe.slots:
             slot_parts.add(name, slot, contents.table(name, "slot"), contents.dictionary(name))
-    if unused := [name for name in listed._slots if name not in contents.slots]:
+    if unused := [name for name in listed._slots if name not in contents.recipe.slots]:
         log.warning("the model was not trained with these slots: %s", ", ".join(map(quoted, unused)))
     return slot_parts
 

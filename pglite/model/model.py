@@ -6,10 +6,16 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from pglite.errors import require_among
+from pglite._arrays import to_arrow
+from pglite._machine import thread_count
+from pglite.errors import DataError, quoted, require_among
+from pglite.graph.lookup import GivenIds, as_ids
+from pglite.graph.node_type import find_nodes
 from pglite.model import store
 from pglite.model.contents import Contents
-from pglite.model.infer import Known, infer
+from pglite.model.infer import infer
+from pglite.model.neighbors import neighbor_tables
+from pglite.model.nodes import Nodes
 from pglite.sources import Source
 from pglite.tables.sparse_table import SparseTable
 
@@ -34,7 +40,25 @@ class Model:
         There is a row for each node of `nodes`, and for each new end of an edge. A node that the model knows keeps its
         vector and status. The options say how the files are read: see docs/infer.md.
         """
-        return infer(self._contents, self._known, nodes, edges, options)
+        return infer(self._contents, self._nodes, nodes, edges, options)
+
+    def neighbors(
+        self,
+        ids: GivenIds,
+        *,
+        k: int = 10,
+        node_type: str | None = None,
+        among: str | None = None,
+        metric: str = "cosine",
+    ) -> pa.Table:
+        """The exact k nearest of each id, as rows of id, type, neighbor_id, neighbor_type, rank and score.
+
+        `node_type` is that of the ids, and `among` that of the neighbours. `metric` is "cosine" or "dot".
+        """
+        queries = find_nodes(self._nodes.of_type(node_type), wanted := as_ids(ids))
+        for unknown in wanted.filter(to_arrow(queries < 0))[:1]:
+            raise DataError(f"expected the id of a node in the model, found {quoted(str(unknown.as_py()))}")
+        return pa.concat_tables(neighbor_tables(self._nodes, queries, k, among, metric, thread_count(None)))
 
     def table(self, space: str) -> SparseTable:
         """The raw centre rows of a node type ("node" in an untyped graph), or the rows of a slot. Read on first use.
@@ -49,9 +73,8 @@ class Model:
         return self._contents.table(*spaces[space])
 
     @cached_property
-    def _known(self) -> Known:
-        others = self._contents.others()
-        return Known(self._embeddings if others is None else pa.concat_tables([self._embeddings, others]))
+    def _nodes(self) -> Nodes:
+        return Nodes.from_tables(self._embeddings, self._contents.others())
 
 
 def load(output: str | os.PathLike[str]) -> Model:

@@ -32,6 +32,7 @@ _RENAMED: dict[str, tuple[str, object]] = {
     "need_dump_walk": ("dump_walks", False),
     "train_start_nodes": ("start_nodes", None),
     "infer_nodes": ("output_nodes", None),
+    "warm_start_from": ("warm_start", None),
 }
 _TWO_RATES = ("adagrad", "adagrad_v2")  # the others take sparse_lr for slots too
 _MODEL = {"shared_table": True, "slot_pool": "softsign", "clip": 10.0, "smooth": 0}
@@ -44,8 +45,10 @@ _REFUSED: dict[str, tuple[object, str]] = {
     "slot_pool_type": ("sum", "as in PGLBox, only sum works"),
     "gcl_loss": ("simgcl_loss", "only simgcl_loss is built"),
     "token_slot": (None, "text models are not built"),
-    "need_train": (True, "a run always trains; `pglite infer` embeds new nodes with a model"),
-    "warm_start_from": (None, "a run starts afresh; pglite.paddle.read_pglbox_table reads a PGLBox model's rows"),
+    "need_train": (
+        True,
+        "a run always trains; `pglite export` writes a model's text, and `pglite infer` embeds new nodes",
+    ),
     **dict.fromkeys(
         ("graph_data_hdfs_path", "graph_data_fs_name", "graph_data_fs_ugi", "output_fs_name", "output_fs_ugi"),
         (None, "Hadoop paths and credentials are not used; give graph_data_local_path a path or a URI"),
@@ -61,8 +64,8 @@ _NO_MEANING = {
     "for sage_mode only": (
         "sage_layer_type samples infer_samples sage_alpha sage_act hcl use_degree_norm return_weight dense_lr"
     ),
-    "for online training, warm starts or Hadoop only": "start_time time_delta load_filter_slots hadoop_home",
-    "the model is saved when the run ends": "save_model_interval",
+    "for online training, its own models or Hadoop only": "start_time time_delta load_filter_slots hadoop_home",
+    "each epoch ends in a checkpoint": "save_model_interval",
     "PGLBox's internals": "nodeid_slot first_node_type dump_node_name dump_node_emb_name debug_mode",
     "PGLBox's model ignores it too": "pair_label max_slot_value_size feature_mode sample_times_one_chunk",
     "sharding is recognised from the data": "hadoop_shard",
@@ -169,7 +172,7 @@ def _without_effect(config: Mapping[str, Any], options: TrainOptions) -> dict[st
 
 def _given(config: Mapping[str, Any]) -> dict[str, Any]:
     """Less the keys that are empty, or that turn off something that pglite lacks."""
-    off = {key for key in _REFUSED.keys() - {"need_train"} if config.get(key) in (False, [], "None")}
+    off = {key for key in {*_REFUSED, "warm_start_from"} - {"need_train"} if config.get(key) in (False, [], "None")}
     return {key: value for key, value in config.items() if value not in (None, "") and key not in off}
 
 

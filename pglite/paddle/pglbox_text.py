@@ -14,6 +14,8 @@ from pglite._machine import ordered_map, slices
 from pglite.errors import DataError, quoted
 from pglite.graph.node_type import NodeType
 
+UNFIT = r"[\t\r\n]"  # in an id
+
 _PART_NODES = 1 << 20
 _BATCH_FLOATS = 1 << 18
 
@@ -21,17 +23,18 @@ _BATCH_FLOATS = 1 << 18
 def check_ids(node_types: Sequence[NodeType]) -> None:
     for node_type in node_types:
         if node_type.id_type == "string":
-            for found in node_type.ids.filter(pc.match_substring_regex(node_type.ids, r"[\t\r\n]"))[:1]:
+            for found in node_type.ids.filter(pc.match_substring_regex(node_type.ids, UNFIT))[:1]:
                 raise DataError(
                     f"PGLBox's text cannot hold the id {quoted(found.as_py())}, which has a tab or a line break; "
                     "set need_inference: False to write embeddings.parquet alone"
                 )
 
 
-def write(folder: Path, embeddings: pa.Table, n_threads: int) -> None:
-    def lines(batch: pa.RecordBatch) -> object:
-        return pglbox_lines(*string_buffers(batch["id"].cast(pa.large_string())), to_numpy(batch["embedding"]))
+def lines(batch: pa.RecordBatch) -> memoryview:
+    return pglbox_lines(*string_buffers(batch["id"].cast(pa.large_string())), to_numpy(batch["embedding"])).data
 
+
+def write(folder: Path, embeddings: pa.Table, n_threads: int) -> None:
     if n_repeats := len(embeddings) - pc.count_distinct(embeddings["id"]).as_py():
         message = "%d lines of %s/ repeat the id of a node of another type; embeddings.parquet tells them apart"
         logging.getLogger("pglite").warning(message, n_repeats, folder.name)

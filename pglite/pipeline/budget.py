@@ -1,10 +1,13 @@
 """What a run will need, worked out before it starts."""
 
+from collections.abc import Sequence
+
 from pglite._core.optimizers import first_state
 from pglite.config import TrainOptions, names_in
 from pglite.graph.graph import Graph
 from pglite.graph.walks import MAX_POSITIONS
 from pglite.model.smoothing import smoothing_bytes
+from pglite.model.stored_spaces import StoredSpace
 from pglite.training.passes import padded
 
 _INDEX_BYTES = 40  # a key, its counters and its slots, just after a growth
@@ -15,9 +18,13 @@ _FIXED_BYTES = 100_000_000  # mostly the Parquet writer's buffers
 _THREAD_BYTES = 100 * MAX_POSITIONS + 12_000_000
 
 
-def memory_needed(graph: Graph, options: TrainOptions, n_threads: int, *, keeps_tables: bool) -> int:
+def memory_needed(
+    graph: Graph, options: TrainOptions, n_threads: int, inherited: Sequence[StoredSpace] = (), *, keeps_tables: bool
+) -> int:
     """Bytes at the run's peak, beyond the graph itself."""
-    n_nodes, lists = graph.n_nodes, [edge_type.adjacency for edge_type in graph._edge_types]
+    n_values, n_rows = _slot_sizes(graph, options)
+    n_nodes, n_rows = _with_inherited(graph, n_rows, inherited)
+    lists = [edge_type.adjacency for edge_type in graph._edge_types]
     weighted = any(adjacency.weights is not None for adjacency in lists)
     n_entries = sum(len(adjacency.neighbors) for adjacency in lists)
     # Edge types are merged for walking, and directed edges are doubled for smoothing.
@@ -28,25 +35,30 @@ def memory_needed(graph: Graph, options: TrainOptions, n_threads: int, *, keeps_
     )
     vectors = n_nodes * 4 * options.dim
     scratch = smoothing_bytes(n_nodes) if options.smooth else 0
-    if options.output_types is not None or options.output_nodes is not None:
+    if options.output_types is not None or options.output_nodes is not None or inherited:
         scratch = max(scratch, vectors)
     composing = tables // _n_roles(options) + vectors
     peak = max(2 * merged, tables + 8 * n_entries * weighted, composing, tables * keeps_tables + vectors + scratch)
-    n_values, n_rows = _slot_sizes(graph, options)
     slots = n_values * _VALUE_BYTES + n_rows * (_row_bytes(options, options.slot_optimizer) + 16)
     pooled = 3 * min(n_nodes, MAX_POSITIONS // 2) * 4 * padded(options.dim) * bool(n_values)
     return peak + merged + slots + n_nodes * _NODE_BYTES + n_threads * (_THREAD_BYTES + pooled) + _FIXED_BYTES
 
 
-def disk_needed(graph: Graph, options: TrainOptions, *, with_text: bool) -> int:
+def disk_needed(graph: Graph, options: TrainOptions, inherited: Sequence[StoredSpace], *, with_text: bool) -> int:
     """Without any dump of walks, which compresses by an amount that cannot be told."""
     id_bytes = sum(int(each.ids.nbytes) for each in graph._node_types)
-    node_bytes = _n_roles(options) * _row_bytes(options, options.optimizer) + (4 + 13 * with_text) * options.dim
-    return (
-        graph.n_nodes * node_bytes
-        + 3 * id_bytes
-        + _slot_sizes(graph, options)[1] * _row_bytes(options, options.slot_optimizer)
-    )
+    n_nodes, n_slot_rows = _with_inherited(graph, _slot_sizes(graph, options)[1], inherited)
+    tables = n_nodes * _n_roles(options) * _row_bytes(options, options.optimizer)
+    tables += n_slot_rows * _row_bytes(options, options.slot_optimizer)
+    # A checkpoint is written before the last one goes.
+    return tables + max(tables, n_nodes * (4 + 13 * with_text) * options.dim) + 3 * id_bytes
+
+
+def _with_inherited(graph: Graph, n_slot_rows: int, inherited: Sequence[StoredSpace]) -> tuple[int, int]:
+    """Nodes and slot rows, if the smaller of each old and new space lies within the larger."""
+    n_nodes = {each.name: len(each.ids) for each in graph._node_types}
+    n_nodes |= {each.name: max(each.n_keys, n_nodes.get(each.name, 0)) for each in inherited if each.kind == "type"}
+    return sum(n_nodes.values()), max(n_slot_rows, sum(each.n_keys for each in inherited if each.kind == "slot"))
 
 
 def _n_roles(options: TrainOptions) -> int:

@@ -1,20 +1,22 @@
 """Streams a run's passes through the trainer, and watches the loss."""
 
 import math
-from contextlib import closing
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Generator
+from contextlib import closing, nullcontext
+from itertools import takewhile
 
-from pglite._machine import StopFlag, ordered_map
+from pglite._machine import StopFlag, ordered_map, thread_count
 from pglite.config import TrainOptions
 from pglite.errors import PgliteError, quoted
 from pglite.graph.graph import Graph
 from pglite.graph.routes import no_pairs
 from pglite.graph.walks import MAX_POSITIONS, WalkPlan
+from pglite.pipeline.checkpoints import CURVE_POINTS, Checkpoints, Position
 from pglite.pipeline.choices import Choices
 from pglite.pipeline.progress import Progress, log
 from pglite.training.passes import PassPlan
-from pglite.training.trainer import Outcome, Trained, Trainer, untrained_loss
+from pglite.training.spaces import Spaces
+from pglite.training.trainer import Outcome, Trainer, untrained_loss
 
 # Limits on the loss, as multiples of an untrained model's. The mean of a few pairs is noisy, so it gets the wider.
 _STRETCH_LIMIT, _STRETCH_PAIRS = 2, 5_000
@@ -22,10 +24,15 @@ _EPOCH_LIMIT, _EPOCH_PAIRS = 1.25, 20_000
 _POSITIONS_WITH_SLOTS = 1 << 13
 
 
-@dataclass
-class History:
-    n_tokens: int = 0
-    losses: list[float] = field(default_factory=list)  # the mean for a pair and its negatives, by epoch
+class Diverged(PgliteError):
+    def __init__(self, options: TrainOptions, symptom: str) -> None:
+        rates = f"--lr than {options.lr:g}"
+        if options.slot_lr != TrainOptions().slot_lr:
+            rates += f", or --slot-lr than {options.slot_lr:g}"
+        super().__init__(f"training diverged: {symptom}. Nothing was written; try a lower {rates}")
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return PgliteError, self.args
 
 
 def plan_walks(
@@ -37,77 +44,114 @@ def plan_walks(
 
 
 def run_epochs(
-    graph: Graph, choices: Choices, options: TrainOptions, n_threads: int, progress: Progress
-) -> tuple[Trained, History]:
-    """Each thread makes a pass and trains it, so walks exist for at most one pass a thread."""
-    stop = StopFlag()
+    graph: Graph,
+    choices: Choices,
+    spaces: Spaces,
+    options: TrainOptions,
+    progress: Progress,
+    checkpoints: Checkpoints | None = None,
+) -> Position:
+    """Train `spaces` to the end, from the last checkpoint if there is one.
+
+    Each thread makes a pass and trains it, so walks exist for at most one pass a thread.
+    """
+    resumed = None if checkpoints is None else checkpoints.last
+    position = Position() if resumed is None else resumed.position
+    if position.changes is not None:
+        return position
+    stop, n_threads = StopFlag(), thread_count(options.threads)
     walks = plan_walks(graph, choices, options, n_threads, stop)
     plan = PassPlan(graph, walks, options, hides_ids=bool(choices.slots and options.id_dropout))
-    trainer = Trainer(graph, choices.slots, choices.routes.allowed, options, n_threads, stop)
-    history = History()
+    trainer = Trainer(graph, spaces, choices.routes.allowed, options, stop)
+    if checkpoints is not None and resumed is not None:
+        checkpoints.restore(trainer.coverage)
+    elif options.warm_start is not None:
+        trainer.start_newcomers()
+    progress.skip((position.epoch + position.n_passes / plan.n_passes) / options.epochs)
 
-    def train_pass(epoch: int, number: int) -> Outcome:
-        return trainer.train(plan.make(epoch, number))
-
-    for epoch in range(options.epochs):
-        watch = _LossWatch(options, epoch)
-        with closing(ordered_map(partial(train_pass, epoch), range(plan.n_passes), n_threads, stop.set)) as outcomes:
-            for outcome in outcomes:
-                watch.add(outcome)
-                history.n_tokens += outcome.n_tokens
-                progress.advance(1 / (plan.n_passes * options.epochs), outcome.n_tokens)
-        history.losses.append(watch.finish())
-        log.info("epoch %d of %d: loss %.4f", epoch + 1, options.epochs, history.losses[-1])
-    trained = trainer.finish()
-    for name in (name for name, table in trained.slot_tables.items() if not len(table)):
+    watch = _LossWatch(options, position, plan.n_passes)
+    while position.changes is None:
+        with nullcontext() if checkpoints is None else checkpoints.stretch():
+            is_due = (lambda: False) if checkpoints is None else checkpoints.is_due
+            with closing(_train_until(is_due, trainer, plan, position, n_threads, stop)) as outcomes:
+                for outcome in outcomes:
+                    watch.add(outcome)
+                    progress.advance(1 / (plan.n_passes * options.epochs), outcome.n_tokens)
+            if position.n_passes == plan.n_passes:
+                watch.end_epoch()
+            if position.epoch == options.epochs:
+                trainer.finish()
+                position.changes = spaces.expire()
+            if checkpoints is not None:
+                checkpoints.save(spaces, trainer.coverage, position)
+    for name in (name for name in spaces.slot_values if not len(spaces.slots[name].table)):
         log.warning("no node with the slot %s was a centre, so it is not trained", quoted(name))
-    return trained, history
+    return position
 
 
-def diverged(options: TrainOptions, symptom: str) -> PgliteError:
-    rates = f"--lr than {options.lr:g}"
-    if options.slot_lr != TrainOptions().slot_lr:
-        rates += f", or --slot-lr than {options.slot_lr:g}"
-    return PgliteError(f"training diverged: {symptom}. Nothing was written; try a lower {rates}")
+def _train_until(
+    is_due: Callable[[], bool], trainer: Trainer, plan: PassPlan, position: Position, n_threads: int, stop: StopFlag
+) -> Generator[Outcome, None, None]:
+    """At least one pass of the epoch's rest. A number is drawn only to be trained, so those done are the first ones."""
+    epoch, left = position.epoch, range(position.n_passes, plan.n_passes)
+    numbers = iter(left)
+
+    def goes_on(turn: int) -> bool:
+        return turn == left.start or not is_due()
+
+    def train_next(turn: int) -> Outcome | None:
+        return trainer.train(plan.make(epoch, next(numbers))) if goes_on(turn) else None
+
+    with closing(ordered_map(train_next, takewhile(goes_on, left), n_threads, stop.set)) as outcomes:
+        yield from filter(None, outcomes)
 
 
 class _LossWatch:
-    """Only plain SGD on the sigmoid loss is known to stay near its first loss. The others fail on NaN alone."""
+    """Adds outcomes to the position, and stops a run that diverges.
 
-    def __init__(self, options: TrainOptions, epoch: int) -> None:
+    Only plain SGD on the sigmoid loss is known to stay near its first loss. The others fail on NaN alone.
+    """
+
+    def __init__(self, options: TrainOptions, position: Position, n_passes: int) -> None:
         self._options = options
-        self._epoch = epoch
-        self._is_steady = (options.optimizer, options.loss, options.simgcl, options.init_range) == (
-            "sgd",
-            "sigmoid",
-            False,
-            None,
-        )
-        self._loss = self._n_measured = self._recent_loss = self._n_recent = self._n_pairs = 0.0
+        self._n_passes = n_passes
+        self._at = position
+        settings = (options.optimizer, options.loss, options.simgcl, options.init_range)
+        self._is_steady = settings == ("sgd", "sigmoid", False, None)
+        self._recent_loss = self._n_recent = 0.0
 
     def add(self, outcome: Outcome) -> None:
-        self._loss += outcome.loss
-        self._n_measured += outcome.n_measured
+        at = self._at
+        stretch = (at.epoch * self._n_passes + at.n_passes) * CURVE_POINTS // (self._n_passes * self._options.epochs)
+        at.curve[stretch] = (at.curve[stretch][0] + outcome.loss, at.curve[stretch][1] + outcome.n_measured)
+        at.n_passes += 1
+        at.n_tokens += outcome.n_tokens
+        at.loss += outcome.loss
+        at.n_measured += outcome.n_measured
+        at.n_pairs += outcome.n_pairs
         self._recent_loss += outcome.loss
         self._n_recent += outcome.n_measured
-        self._n_pairs += outcome.n_pairs
         if self._n_recent >= _STRETCH_PAIRS or not math.isfinite(outcome.loss):
             self._judge(self._recent_loss / max(self._n_recent, 1), _STRETCH_LIMIT)
             self._recent_loss = self._n_recent = 0
 
-    def finish(self) -> float:
-        if not self._n_pairs:
+    def end_epoch(self) -> None:
+        at, n_epochs = self._at, self._options.epochs
+        if not at.n_pairs:
             raise no_pairs()
-        limit = _EPOCH_LIMIT if self._n_measured >= _EPOCH_PAIRS else _STRETCH_LIMIT
-        loss = self._judge(self._loss / max(self._n_measured, 1), limit)
-        if loss > limit * (start := untrained_loss(self._options)) and self._epoch + 1 == self._options.epochs:
+        limit = _EPOCH_LIMIT if at.n_measured >= _EPOCH_PAIRS else _STRETCH_LIMIT
+        loss = self._judge(at.loss / max(at.n_measured, 1), limit)
+        at.losses.append(loss)
+        at.epoch += 1
+        at.loss = at.n_measured = at.n_pairs = at.n_passes = self._recent_loss = self._n_recent = 0
+        log.info("epoch %d of %d: loss %.4f", at.epoch, n_epochs, loss)
+        if loss > limit * (start := untrained_loss(self._options)) and at.epoch == n_epochs:
             log.warning(
                 "the last epoch's loss, %.3g, is above an untrained model's %.3g; try a lower --lr", loss, start
             )
-        return loss
 
     def _judge(self, loss: float, limit: float) -> float:
         start = untrained_loss(self._options)
         if not math.isfinite(loss) or (self._is_steady and loss > limit * start):
-            raise diverged(self._options, f"in epoch {self._epoch + 1} the loss went from {start:.3g} to {loss:.3g}")
+            raise Diverged(self._options, f"in epoch {self._at.epoch + 1} the loss went from {start:.3g} to {loss:.3g}")
         return loss

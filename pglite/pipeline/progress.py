@@ -16,12 +16,12 @@ class Progress:
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
         self._name = ""
-        self._started = self._logged = self._share = 0.0
+        self._started = self._logged = self._share = self._skipped = 0.0
         self._n_tokens = 0
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        self._name, self._share, self._n_tokens = name, 0.0, 0
+        self._name, self._share, self._skipped, self._n_tokens = name, 0.0, 0.0, 0
         self._started = self._logged = time.perf_counter()
         self.show(name, None, "")
         try:
@@ -30,12 +30,19 @@ class Progress:
             self.hide()
         self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - self._started, 3)
 
+    def split_off(self, stage: str, name: str, seconds: float) -> None:
+        self.seconds[stage], self.seconds[name] = round(self.seconds[stage] - seconds, 3), round(seconds, 3)
+
+    def skip(self, share: float) -> None:
+        """Note the `share` of the stage that an earlier process did."""
+        self._share = self._skipped = share
+
     def advance(self, share: float, n_tokens: int = 0) -> None:
         """Note that another `share` of the stage is done."""
         self._share = min(self._share + share, 1)
         self._n_tokens += n_tokens
         elapsed = time.perf_counter() - self._started
-        minutes, seconds = divmod(round(elapsed / self._share - elapsed), 60)
+        minutes, seconds = divmod(round(elapsed * (1 - self._share) / (self._share - self._skipped)), 60)
         rate = f"{self._n_tokens / elapsed / 1e6:.2f}M tokens/s, " if self._n_tokens else ""
         self.show(self._name, self._share, f"{rate}{minutes // 60}:{minutes % 60:02}:{seconds:02} left")
 

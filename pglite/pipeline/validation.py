@@ -15,7 +15,7 @@ from pglite.graph.graph import Graph
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.load import Loaded, load
 from pglite.loaders.report import BadRow, Report, require_ok
-from pglite.model.store import BAD_ROWS, EMBEDDINGS, MODEL, REPORT
+from pglite.model.output import BAD_ROWS, is_part_of_model
 from pglite.pipeline import budget
 from pglite.pipeline.choices import choose
 from pglite.sources import Source, resolve
@@ -83,7 +83,7 @@ def save_bad_rows(loaded: Loaded, path: Path) -> None:
 def _check_replaceable(path: Path, folder: Path) -> None:
     if path.is_dir():
         raise ConfigError(f"--bad-rows: expected a file, found the folder {printable(path)}")
-    if any(real(path).is_relative_to(real(folder / name)) for name in (EMBEDDINGS, MODEL, REPORT)):
+    if is_part_of_model(path, folder):
         raise ConfigError(f"--bad-rows: {printable(path)} is part of a model; name another file")
     if not path.parent.is_dir() and real(path.parent) != real(folder):
         raise ConfigError(f"--bad-rows: the folder {printable(path.parent)} does not exist")
@@ -95,12 +95,9 @@ def _check_replaceable(path: Path, folder: Path) -> None:
 
 def _describe(graph: Graph, options: TrainOptions) -> dict[str, Any]:
     """The facts that take a pass over the graph, which training does not need."""
-    degrees = np.zeros(graph.n_nodes, np.int64)
+    degrees = graph._degrees()
     n_repeats = n_loops = 0
     for edge_type in graph._edge_types:
-        degrees += edge_type.adjacency.degrees()
-        if edge_type.directed:
-            degrees += np.bincount(edge_type.adjacency.neighbors, minlength=graph.n_nodes)
         repeats, loops = edge_type.adjacency.count_repeats(edge_type.directed)
         n_repeats, n_loops = n_repeats + repeats, n_loops + loops
     spread = degrees if graph.n_nodes else np.zeros(1, np.int64)

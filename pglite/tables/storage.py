@@ -94,6 +94,11 @@ class Storage:
         self._reserve(len(keys))
         self.index.add(keys, np.empty(len(keys), np.int32), counters)
 
+    def rekey(self, keys: Keys) -> None:
+        """Give row i the key keys[i]."""
+        counters, self.index = self.index.counters().copy(), KeyIndex(self.index.n_shards, counted=True)
+        self.append(keys, counters)
+
     def gather(self, store: RowStore, rows: Rows) -> Floats:
         values = np.empty((len(rows), store.width), np.float32)
         run_parts(lambda part: store.gather(rows[part], values[part]), self.parts(len(rows)), self.n_threads)

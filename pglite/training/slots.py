@@ -103,11 +103,12 @@ class SlotTrainer:
         )
 
     def keep_used(self, visited: NDArray[np.bool_]) -> None:
-        """Remove the values that no visited node has, so that they count as unknown. Training cannot go on after."""
+        """Count this run for the values of visited nodes. Those that no run has trained go, and are unknown."""
         used = np.zeros(len(self._addresses), np.bool_)
         used[self._rows[visited.repeat(np.diff(self._offsets))]] = True
         for table, own in zip(self._tables.values(), np.split(used, self._firsts[1:-1]), strict=True):
-            table.remove(table.keys()[~own])
+            table._storage.index.counters()[:, 0] += own
+            table.evict(min_count=1)
 
     def _pool(self, addresses: NDArray[np.uintp], offsets: Offsets, scales: Floats) -> Floats:
         sums = np.empty((len(scales), self._width), np.float32)

@@ -2,9 +2,6 @@
 
 import math
 import os
-import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +13,11 @@ from pglite._machine import StopFlag, slices
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, quoted
 from pglite.graph.graph import Graph
-from pglite.graph.slots import Slot
-from pglite.tables.sparse_table import SparseTable
 from pglite.training.coverage import Coverage
+from pglite.training.newcomers import start_from_neighbors
 from pglite.training.passes import N_USES, Pass, padded
 from pglite.training.slots import SlotTrainer
+from pglite.training.spaces import Spaces
 
 _SHIFT_PER_RATE = 40  # the default rate may shift a centre's scores by 1 in a step; a higher rate loosens the bound
 
@@ -62,13 +59,6 @@ class Method(NamedTuple):
     loss_every: int = 61  # tiles. A prime, so that the sample does not keep to one place in the walks.
 
 
-@dataclass
-class Trained:
-    tables: dict[str, dict[str, SparseTable]]  # by node type and role
-    slot_tables: dict[str, SparseTable]
-    visited: NDArray[np.bool_]  # the nodes that were in a trained pair
-
-
 def chosen_kernel() -> str:
     """The fastest kernel that this CPU runs, unless PGLITE_KERNEL names another."""
     name = os.environ.get("PGLITE_KERNEL") or skipgram.KERNELS[0]
@@ -90,14 +80,14 @@ class Trainer:
     def __init__(
         self,
         graph: Graph,
-        slots: Mapping[str, Slot],
+        spaces: Spaces,
         allowed: NDArray[np.uint8] | None,
         options: TrainOptions,
-        n_threads: int,
         stop: StopFlag | None = None,
     ) -> None:
         self._options = options
-        self._n_threads = n_threads
+        self._graph = graph
+        self._spaces = spaces
         self._stop = (stop or StopFlag()).array
         self._method = Method(
             *(chosen_kernel(), options.dim, options.negatives, options.loss, options.margin, options.temperature),
@@ -111,20 +101,24 @@ class Trainer:
             n_types=len(graph._node_types),
             allowed=allowed,
         )
-        self._coverage = Coverage(graph.n_nodes, allowed)
-        self._tables: dict[str, dict[str, SparseTable]] = {name: {} for name in graph.node_types}
+        self.coverage = Coverage(graph.n_nodes, allowed)
         self._centers = self._make_side(graph, "center")
         self._contexts = self._centers if options.shared_table else self._make_side(graph, "context")
-        self._slot_tables = {name: self._new_table(name, "slot") for name in slots}
-        self._slots = SlotTrainer(slots, self._slot_tables, graph.n_nodes, options) if slots else None
+        slots, tables = spaces.slot_values, {name: spaces.slots[name].table for name in spaces.slot_values}
+        self._slots = SlotTrainer(slots, tables, graph.n_nodes, options) if slots else None
+
+    def start_newcomers(self) -> None:
+        sides = [self._centers.rows, self._contexts.rows][: 2 - self._options.shared_table]
+        trained = self._spaces.ever_trained(self._graph)
+        start_from_neighbors(sides, padded(self._options.dim), trained, self._graph._undirected)
 
     def _make_side(self, graph: Graph, role: str) -> Side:
         """Every node gets its row now, so the tables keep their shape and no pass has a key to look up."""
         addresses = np.empty(graph.n_nodes, np.uintp)
         states = None if self._options.optimizer == "sgd" else np.empty_like(addresses)
         for node_type in graph._node_types:
-            table = self._tables[node_type.name][role] = self._new_table(node_type.name, role)
-            storage, keys, identities = table._storage, node_type.keys(), node_type.identities()
+            space = self._spaces.types[node_type.name]
+            storage, keys, identities = space.tables[role]._storage, space.keys, node_type.identities()
             for part in slices(len(keys), (1 << 24) // max(self._options.dim, 16)):
                 rows = storage.ensure(keys[part], identities[part])
                 addresses[node_type.nodes][part] = storage.values.addresses(rows)
@@ -132,23 +126,9 @@ class Trainer:
                     states[node_type.nodes][part] = storage.state.addresses(rows)
         return Side(addresses, states)
 
-    def _new_table(self, space: str, role: str) -> SparseTable:
-        options = self._options
-        seed = np.random.SeedSequence([options.seed, zlib.crc32(f"{space}/{role}".encode())]).generate_state(
-            1, np.uint64
-        )
-        optimizer, lr = (options.slot_optimizer, options.slot_lr) if role == "slot" else (options.optimizer, options.lr)
-        table = SparseTable(
-            *(options.dim, optimizer, lr, options.shards, int(seed[0]), self._n_threads),
-            init_range={"center": options.init_range, "context": 0, "slot": None}[role],  # contexts as in word2vec
-            clip=options.clip,
-        )
-        table._storage.pad_rows(padded(options.dim))
-        return table
-
     def train(self, work: Pass) -> Outcome:
         options, nodes = self._options, work.nodes.astype(np.intp)
-        self._coverage.add(work)
+        self.coverage.add(work)
         n_centers = len(nodes) if options.shared_table else work.n_walked
         centers = _own(self._centers, nodes[:n_centers])
         if self._slots is not None:
@@ -160,11 +140,15 @@ class Trainer:
             self._slots.push(pooled, options.slot_lr * work.lr / options.lr)
         return Outcome(int(work.lengths.sum()), *sums)
 
-    def finish(self) -> Trained:
-        paired, centers = self._coverage.paired, self._coverage.centers
+    def finish(self) -> None:
+        """Count this run for the keys that it trained. Training cannot go on after."""
+        paired, centers = self.coverage.paired, self.coverage.centers
+        for node_type in self._graph._node_types:
+            space = self._spaces.types[node_type.name]
+            for table in space.tables.values():
+                table._storage.index.counters()[table._storage.find(space.keys), 0] += paired[node_type.nodes]
         if self._slots is not None:
             self._slots.keep_used(paired if self._options.shared_table else centers)
-        return Trained(self._tables, self._slot_tables, paired)
 
 
 def _own(side: Side, nodes: NDArray[np.intp]) -> Side:

@@ -95,3 +95,13 @@ cdef class RowStore:
             for i in range(rows.shape[0]):
                 addresses[i] = <uintptr_t>(self.row(rows[i]) if rows[i] >= 0 else &self.zeros[0])
         return result
+
+
+def add_rows(const uintptr_t[::1] addresses, const float[:, ::1] values):
+    cdef Py_ssize_t i, column
+    cdef float *row
+    with nogil:
+        for i in range(addresses.shape[0]):
+            row = <float *>addresses[i]
+            for column in range(values.shape[1]):
+                row[column] += values[i, column]

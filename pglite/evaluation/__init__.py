@@ -1,0 +1,1 @@
+"""Scores of a model, its drift from another, and the HTML report."""

@@ -1,0 +1,147 @@
+"""What `pglite eval` and `pglite report` work out for a stored model."""
+
+import json
+import logging
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from pglite._machine import thread_count
+from pglite.config import InputOptions
+from pglite.errors import ConfigError, DataError, printable
+from pglite.evaluation import drift
+from pglite.evaluation.labels import read_labels, score_labels
+from pglite.evaluation.links import score_links
+from pglite.graph.adjacency import Adjacency, build_adjacency
+from pglite.graph.node_type import NODE_TYPE, find_nodes
+from pglite.loaders.inputs import Inputs
+from pglite.loaders.load import load_part
+from pglite.model import store
+from pglite.model.model import load
+from pglite.model.neighbors import checked_k
+from pglite.model.nodes import Nodes
+from pglite.sources import resolve
+
+DEFAULT_K = 20
+OPTIONS = ("delimiter", "header", "columns", "encoding", "threads")
+
+log = logging.getLogger("pglite")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    output: Path
+    options: dict[str, Any]  # of OPTIONS
+    labels: str | None = None
+    edges: str | None = None
+    known_edges: str | None = None
+    against: Path | None = None
+    node_type: str | None = None
+    among: str | None = None
+    k: int | None = None
+
+    def __post_init__(self) -> None:
+        reads, ranks = self.labels or self.edges, self.edges or self.against
+        needs = {
+            "--known-edges needs --edges": self.known_edges and not self.edges,
+            "--among needs --edges": self.among and not self.edges,
+            "--type needs --labels or --edges": self.node_type and not reads,
+            "--encoding needs --labels or --edges": "encoding" in self.options and not reads,
+            "-k needs --edges or --against": self.k is not None and not ranks,
+            **{f"--{name} needs --edges": name in self.options and not self.edges for name in OPTIONS[:3]},
+        }
+        for message in (message for message, is_unmet in needs.items() if is_unmet):
+            raise ConfigError(message)
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        return load(self.output)._nodes
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        path = self.output / store.REPORT
+        try:
+            return msgspec.convert(json.loads(path.read_bytes()), dict[str, Any])
+        except (ValueError, msgspec.ValidationError) as error:
+            raise DataError(f"{printable(path)}: expected a run's report: {error}") from None
+
+    @cached_property
+    def node_labels(self) -> dict[int, list[str]]:
+        assert self.labels is not None
+        labels, n_skipped = read_labels(self.nodes, self.labels, self.node_type, self.options.get("encoding", "utf-8"))
+        if n_skipped:
+            log.warning("labelled ids that have no vector in the model, and are left out: %d", n_skipped)
+        return labels
+
+    def scores(self) -> dict[str, Any]:
+        """The run's own scores, and those that were asked for."""
+        k = checked_k(DEFAULT_K if self.k is None else self.k)
+        nodes, n_threads = self.nodes, thread_count(self.options.get("threads"))
+        scores = {"collapse": drift.collapse(nodes)} | self.report.get("scores", {})
+        if self.labels is not None:
+            scores["labels"] = score_labels(nodes, self.node_labels)
+        if self.edges is not None:
+            scores["edges"] = self._score_edges(self.edges, k, n_threads)
+        if self.against is not None:
+            scores["against"] = self._compare(load(self.against)._nodes, k, n_threads)
+        return dict(msgspec.to_builtins(scores))
+
+    def _score_edges(self, source: str, k: int, n_threads: int) -> dict[str, Any]:
+        tested, n_read = self._read_edges(source, both_ways=False)
+        known = [] if self.known_edges is None else [self._read_edges(self.known_edges, both_ways=True)[0]]
+        if (scores := score_links(self.nodes, self.nodes.has_vector, tested, known, k, n_threads)) is None:
+            raise DataError(f"{printable(source)}: expected an edge between two nodes that have vectors, found none")
+        if n_skipped := n_read - scores.edges:
+            log.warning("edges that repeat, loop, or have an end without a vector, and are left out: %d", n_skipped)
+        return msgspec.structs.asdict(scores) | {"skipped": n_skipped}
+
+    def _read_edges(self, source: str, *, both_ways: bool) -> tuple[Adjacency, int]:
+        """The edges between the model's nodes, and the number of all."""
+        nodes = self.nodes
+        inputs, options = resolve(
+            source, InputOptions, self.options | {"directed": True, "id_type": nodes.types[0].id_type}
+        )
+        graph = load_part(Inputs(inputs.edges, []), options)
+        ends = []
+        for name, prefix in ((self.node_type, "--type: "), (self.among, "--among: ")):
+            places = [
+                find_nodes(nodes.of_type(name, prefix), own.ids) if own.name == NODE_TYPE else nodes.matching([own])
+                for own in graph._node_types
+            ]
+            ends.append(np.concatenate([np.empty(0, np.int32), *places]))
+        blocks = [
+            block.take((ends[0][block.ends[:, 0]] >= 0) & (ends[1][block.ends[:, 1]] >= 0))
+            for edge_type in graph._edge_types
+            for block in replace(edge_type.adjacency, weights=None).blocks(weighted=False)
+        ]
+        lists = build_adjacency(blocks, (ends[0], ends[1]), len(nodes.vectors), directed=not both_ways, weighted=False)
+        return lists, graph.n_edges
+
+    def _compare(self, other: Nodes, k: int, n_threads: int) -> dict[str, Any]:
+        if not len(drift.trained_in_both(self.nodes, other)[0]):
+            raise DataError("--against: no node is trained in both models")
+        n_shared = int((self.nodes.matching(other.types) >= 0).sum())
+        moved = drift.drift(self.nodes, [other]) if self.nodes.vectors.shape[1] == other.vectors.shape[1] else None
+        if moved is None:
+            log.warning("--against: the models differ in --dim, so only their neighbours are compared")
+        return ({} if moved is None else msgspec.structs.asdict(moved)) | {
+            "neighbor_overlap": drift.neighbor_overlap(self.nodes, other, k, n_threads),
+            "k": k,
+            "added": len(self.nodes.vectors) - n_shared,
+            "removed": len(other.vectors) - n_shared,
+        }
+
+
+def score_lines(scores: dict[str, Any]) -> list[tuple[str, str]]:
+    """(name, value) for people."""
+    flat = {
+        f"{group} {name}".strip().replace("_", " "): value
+        for group, own in scores.items()
+        for name, value in (own.items() if isinstance(own, dict) else [("", own)])
+        if value is not None
+    }
+    return [(name, f"{value:.4f}" if isinstance(value, float) else f"{value:,}") for name, value in flat.items()]

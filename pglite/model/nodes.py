@@ -1,0 +1,112 @@
+"""Nodes with their exported vectors, as one matrix."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pglite._arrays import Floats, Rows, named, to_arrow, to_numpy
+from pglite._machine import slices
+from pglite.errors import require_among
+from pglite.graph.lookup import as_ids
+from pglite.graph.node_type import NodeType, all_ids, find_nodes, type_codes
+from pglite.loaders.lists import Listed
+
+STATUSES = ("trained", "carried", "inferred", "untrained")
+TRAINED, CARRIED, INFERRED, UNTRAINED = range(4)
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Numbered type by type, as a graph's are."""
+
+    types: list[NodeType]
+    vectors: Floats
+    statuses: NDArray[np.uint8]
+    exported: NDArray[np.bool_]  # whether each is in embeddings.parquet
+
+    @classmethod
+    def from_tables(cls, embeddings: pa.Table, others: pa.Table | None = None) -> Self:
+        table = embeddings if others is None else pa.concat_tables([embeddings, others])
+        encoded = table["type"].combine_chunks().dictionary_encode()
+        codes = to_numpy(encoded.indices)
+        order, starts = np.argsort(codes, kind="stable"), np.r_[0, np.bincount(codes).cumsum()]
+        ids = table["id"] if table["id"].type == pa.uint64() else table["id"].cast(pa.large_string())
+        ids = ids.combine_chunks().take(to_arrow(order))
+        types = [
+            NodeType(name, ids[starts[code] : starts[code + 1]], int(starts[code]))
+            for code, name in enumerate(encoded.dictionary.to_pylist())
+        ]
+        vectors, places = np.empty((len(table), table["embedding"].type.list_size), np.float32), order.argsort()
+        for chunk in table["embedding"].chunks:
+            vectors[places[: len(chunk)]], places = to_numpy(chunk), places[len(chunk) :]
+        statuses = pc.index_in(table["status"], named(np.arange(len(STATUSES)), STATUSES)).combine_chunks()
+        return cls(types, vectors, to_numpy(statuses).astype(np.uint8)[order], order < len(embeddings))
+
+    @property
+    def names(self) -> list[str]:
+        return [each.name for each in self.types]
+
+    @property
+    def has_vector(self) -> NDArray[np.bool_]:
+        return np.asarray(self.statuses != UNTRAINED)
+
+    def of_type(self, name: str | None, prefix: str = "--type: ") -> list[NodeType]:
+        """That type, or all."""
+        return (
+            self.types
+            if name is None
+            else [self.types[self.names.index(require_among("node types", name, self.names, prefix))]]
+        )
+
+    def matching(self, others: Sequence[NodeType]) -> Rows:
+        """For each node of `others`, the node here of the same type and id, or -1."""
+        by_name = {each.name: each for each in self.types}
+        return np.concatenate(
+            [
+                find_nodes([by_name[each.name]], each.ids)
+                if each.name in by_name
+                else np.full(len(each.ids), -1, np.int32)
+                for each in others
+            ]
+        )
+
+    def find_listed(self, listed: Listed, node_type: str | None) -> Rows:
+        """Each row's node, or -1. `node_type` is for the rows that give none."""
+        found, ids = np.full(len(listed.ids), -1, np.int32), as_ids(listed.ids)
+        for name in set(listed.types):
+            if not name or name in self.names:
+                own = np.array([each == name for each in listed.types])
+                found[own] = find_nodes(self.of_type(name or node_type), ids.filter(to_arrow(own)))
+        return found
+
+    def tables(self) -> tuple[pa.Table, pa.Table | None]:
+        """The embeddings of the exported nodes, and of any others."""
+        table = embeddings_table(all_ids(self.types), type_codes(self.types), self.names, self.vectors, self.statuses)
+        if self.exported.all():
+            return table, None
+        return table.filter(to_arrow(self.exported)), table.filter(to_arrow(~self.exported))
+
+
+def embeddings_table(
+    ids: pa.Array, codes: NDArray[np.int16], names: list[str], vectors: Floats, statuses: NDArray[np.uint8]
+) -> pa.Table:
+    """`codes` are the nodes' types, as places in `names`."""
+    # Parquet's name for a list's values, so that this table equals the one read back.
+    vector_type = pa.list_(pa.field("element", pa.float32()), vectors.shape[1])
+    id_type = pa.uint64() if ids.type == pa.uint64() else pa.string()
+    schema = pa.schema([("id", id_type), ("type", pa.string()), ("embedding", vector_type), ("status", pa.string())])
+    batches = []
+    for part in slices(len(ids), 1 << 18):  # few enough for the longest ids to fit 32-bit offsets
+        columns = [
+            pa.concat_arrays([ids[part]]).cast(id_type),
+            named(codes[part], names),
+            to_arrow(vectors[part]).view(vector_type),
+            named(statuses[part], STATUSES),
+        ]
+        batches.append(pa.RecordBatch.from_arrays(columns, schema=schema))
+    return pa.Table.from_batches(batches, schema)

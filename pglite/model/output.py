@@ -1,0 +1,81 @@
+"""The output folder: what may stand in it, and when a run may replace it."""
+
+import os
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from pglite import _files, _machine
+from pglite.errors import ConfigError, DataError, PgliteError, printable
+from pglite.model import store
+from pglite.model.stored_spaces import MODEL
+
+BAD_ROWS = "bad_rows.tsv"
+PAGE = "report.html"
+WALKS = "walks.parquet"
+HELD_OUT = "held_out.parquet"
+PGLBOX_TEXT = "embedding"
+FAILED_REPORT = "failed_report.json"
+CHECKPOINT = "checkpoint"
+CHECKPOINT_FORMAT = "pglite checkpoint"
+
+
+def check_output(output: Path, overwrite: bool, extras: Collection[str]) -> list[str]:
+    """Refuse an output folder that cannot or must not be replaced. Returns the entries that a run replaces."""
+    output = _files.real(output)
+    shown = printable(output)
+    if os.path.lexists(output) and not output.is_dir():
+        raise ConfigError(f"the output {shown} exists and is not a folder")
+    if os.path.ismount(output) or Path.cwd().is_relative_to(output):
+        raise ConfigError(
+            f"the output {shown} is a mount point or holds the current folder, so it cannot be replaced in one step; "
+            "name a new folder inside it"
+        )
+    unfinished = [FAILED_REPORT] + [CHECKPOINT] * _holds(output / CHECKPOINT, "manifest.json", CHECKPOINT_FORMAT)
+    if holds_model(output):
+        if not overwrite:
+            raise ConfigError(f"the output {shown} already holds a model; pass --overwrite to replace it")
+    elif output.exists() and any(entry.name not in unfinished for entry in output.iterdir()):
+        raise ConfigError(f"the output {shown} holds other files and no pglite model; name a new or empty folder")
+    home = _nearest_parent(output)
+    if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
+        raise ConfigError(f"cannot create the output {shown}: {printable(home)} is not a writable folder")
+    ours = unfinished
+    with suppress(DataError):
+        ours += _files.read_manifest(output / store.MANIFEST, store.Manifest, store.FORMAT, store.VERSION).extras
+    for name in (*extras, CHECKPOINT):
+        if os.path.lexists(output / name) and name not in ours:
+            raise ConfigError(f"this run would replace {printable(output / name)}, which no run wrote; move it first")
+    return [store.EMBEDDINGS, store.REPORT, MODEL, BAD_ROWS, PAGE, CHECKPOINT, *ours]
+
+
+def holds_model(output: Path) -> bool:
+    return _holds(output, store.MANIFEST, store.FORMAT)
+
+
+def is_part_of_model(path: Path, output: Path) -> bool:
+    names = (store.EMBEDDINGS, MODEL, store.REPORT, CHECKPOINT)
+    return any(_files.real(path).is_relative_to(_files.real(output / name)) for name in names)
+
+
+def require_disk(output: Path, n_bytes: int) -> None:
+    free = shutil.disk_usage(_nearest_parent(_files.real(output))).free
+    if n_bytes > free:
+        raise PgliteError(
+            f"the output {printable(output)} needs about {_machine.size(n_bytes)}, "
+            f"and {_machine.size(free)} is free on its disk"
+        )
+
+
+def _holds(folder: Path, manifest: str, name: str) -> bool:
+    try:
+        return msgspec.json.decode((folder / manifest).read_bytes(), type=_files.Versioned).format == name
+    except (OSError, ValueError, msgspec.DecodeError):
+        return (folder / MODEL / "space-0/center").is_dir()  # one whose manifest is damaged
+
+
+def _nearest_parent(path: Path) -> Path:
+    return next(parent for parent in path.parents if parent.exists())

@@ -1,0 +1,100 @@
+"""The model that a warm start goes on from. It is only ever read."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pglite._arrays import to_numpy
+from pglite.config import TrainOptions, default_of, flag, names_in
+from pglite.errors import ConfigError, DataError, printable
+from pglite.graph.node_type import NodeType
+from pglite.model import store
+from pglite.model.nodes import CARRIED, UNTRAINED, Nodes
+from pglite.model.output import holds_model
+from pglite.model.stored_spaces import read_spaces
+from pglite.training.spaces import Spaces
+
+_SHAPE_THE_ROWS = ("dim", "shared_table", "optimizer", "softsign")
+_SHAPE_SLOT_ROWS = ("slot_optimizer", "slot_pool")
+
+
+class Previous:
+    def __init__(self, folder: Path, options: TrainOptions) -> None:
+        if not holds_model(folder):
+            advice = "; for PGLBox's own model, see read_pglbox_table" if (folder / "000").is_dir() else ""
+            raise DataError(
+                f"--warm-start: expected the output folder of a run, found no model in {printable(folder)}{advice}"
+            )
+        self.folder, self.manifest, self._options = folder, store.read_manifest(folder), options
+        had = self.manifest.origin.options
+        for name in _SHAPE_THE_ROWS + _SHAPE_SLOT_ROWS * any(each.kind == "slot" for each in self.manifest.spaces):
+            if (old := had.get(name, default_of(name))) != (new := getattr(options, name)):
+                raise ConfigError(f"--warm-start: expected {flag(name)} {old}, as in {printable(folder)}, found {new}")
+        if bool(had["smooth"]) != bool(options.smooth):
+            raise ConfigError(
+                f"--warm-start: {printable(folder)} has --smooth {had['smooth']}, and raw and smoothed vectors lie in "
+                f"different spaces; found --smooth {options.smooth}"
+            )
+        names = [name for name in (store.EMBEDDINGS, store.OTHERS) if name in self.manifest.files]
+        self._files = [store.open_embeddings(folder, self.manifest, name) for name in names]
+
+    def close(self) -> None:
+        for file in self._files:
+            file.close(force=True)
+
+    def fill(self, spaces: Spaces) -> None:
+        read_spaces(self.folder, self.manifest.spaces, self.manifest.files, spaces)
+        for each in self.manifest.spaces:
+            spaces.n_inherited[each.kind][each.name] = each.n_keys
+
+    def parts(self) -> Iterator[Nodes]:
+        """Its nodes, a few at a time."""
+        for file in self._files:
+            for table in store.row_groups(file):
+                yield replace(Nodes.from_tables(table), exported=np.full(len(table), file is self._files[0]))
+
+    def carry(self, today: Nodes, idle: NDArray[np.bool_], absent: dict[str, pa.Array]) -> Nodes:
+        """`today`, joined by the nodes that are `absent` from its graph. These and the `idle` keep their vectors."""
+        if not idle.any() and not any(map(len, absent.values())):
+            return today
+        nodes, places = _widened(today, absent)
+        is_absent = np.ones(len(nodes.statuses), np.bool_)
+        is_absent[places] = False
+        wanted = is_absent.copy()
+        wanted[places] = idle
+        for old in self.parts():
+            found = nodes.matching(old.types)
+            own = np.flatnonzero((found >= 0) & wanted[found])
+            found = found[own]
+            nodes.vectors[found] = old.vectors[own]
+            nodes.statuses[found] = np.where(old.has_vector[own], CARRIED, UNTRAINED)
+            if self._options.output_nodes is not None:  # whose list is matched against the graph alone
+                nodes.exported[found[is_absent[found]]] = old.exported[own[is_absent[found]]]
+        if (names := self._options.output_types) is not None:
+            for each in nodes.types:
+                nodes.exported[each.nodes] &= each.name in names_in(names)
+        return nodes
+
+
+def _widened(today: Nodes, absent: dict[str, pa.Array]) -> tuple[Nodes, NDArray[np.int64]]:
+    """With room for the absent nodes, still in order of type and id. Also the new place of each of today's."""
+    present = {each.name: each.ids for each in today.types}
+    types: list[NodeType] = []
+    places, n_nodes = [], 0
+    for name in sorted(name for name, ids in absent.items() if len(ids) or name in present):
+        ids = pa.concat_arrays([present.get(name, absent[name][:0]), absent[name]])
+        order = pc.sort_indices(ids)
+        places.append(n_nodes + np.flatnonzero(to_numpy(order) < len(ids) - len(absent[name])))
+        types.append(NodeType(name, ids.take(order), n_nodes))
+        n_nodes += len(ids)
+    if n_nodes == len(today.statuses):
+        return today, np.arange(n_nodes)
+    vectors, own = np.zeros((n_nodes, today.vectors.shape[1]), np.float32), np.concatenate(places)
+    nodes = Nodes(types, vectors, np.full(n_nodes, UNTRAINED, np.uint8), np.ones(n_nodes, np.bool_))
+    nodes.vectors[own], nodes.statuses[own], nodes.exported[own] = today.vectors, today.statuses, today.exported
+    return nodes, own

@@ -1,0 +1,156 @@
+"""From checked input to every node's vector and the run's scores."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from pglite._arrays import named, to_arrow
+from pglite._machine import thread_count
+from pglite.config import TrainOptions
+from pglite.evaluation import drift
+from pglite.evaluation.evaluate import DEFAULT_K
+from pglite.evaluation.links import score_links
+from pglite.graph.adjacency import Adjacency
+from pglite.graph.graph import Graph
+from pglite.graph.node_type import all_ids, type_codes
+from pglite.model import estimates
+from pglite.model.contents import Recipe
+from pglite.model.export import Export, slot_weight
+from pglite.model.nodes import INFERRED, STATUSES, TRAINED, Nodes
+from pglite.model.previous import Previous
+from pglite.model.store import Origin
+from pglite.pipeline.checkpoints import Checkpoints, Position
+from pglite.pipeline.choices import Choices
+from pglite.pipeline.epochs import Diverged, run_epochs
+from pglite.pipeline.gate import Scores
+from pglite.pipeline.progress import Progress, log
+from pglite.training.spaces import Changes, Kind, Spaces
+
+_RANKED_PAIRS = 10**9  # of sources and candidates, which bounds the time that held-out edges take
+_FEWEST_SOURCES = 1000
+_KINDS: dict[str, Kind] = {"nodes": "type", "slot_values": "slot"}
+
+
+@dataclass(frozen=True)
+class Result:
+    nodes: Nodes
+    export: Export
+    scores: Scores
+
+    @property
+    def statuses(self) -> dict[str, int]:
+        return dict(zip(STATUSES, np.bincount(self.nodes.statuses, minlength=len(STATUSES)).tolist(), strict=True))
+
+
+@dataclass(frozen=True)
+class Job:
+    graph: Graph  # without the held-out edges
+    held_out: Adjacency | None
+    choices: Choices
+    options: TrainOptions
+    origin: Origin
+    previous: Previous | None
+    progress: Progress
+
+    @property
+    def n_threads(self) -> int:
+        return thread_count(self.options.threads)
+
+    @property
+    def recipe(self) -> Recipe:
+        own = {name: getattr(self.options, name) for name in Recipe.__struct_fields__}
+        return msgspec.convert(own | {"slot_weight": slot_weight(self.options), "slots": [*self.choices.slots]}, Recipe)
+
+    def train(self, checkpoints: Checkpoints | None) -> tuple[Spaces, Position]:
+        spaces = Spaces(self.options, self.n_threads, self.origin.run)
+        source = checkpoints if checkpoints is not None and checkpoints.last is not None else self.previous
+        if source is not None:
+            with self.progress.stage("restore"):
+                source.fill(spaces)
+        with self.progress.stage("train"):
+            spaces.admit(self.graph, self.choices.slots)
+            position = run_epochs(self.graph, self.choices, spaces, self.options, self.progress, checkpoints)
+        if checkpoints is not None:
+            self.progress.split_off("train", "checkpoints", checkpoints.spent)
+        if self.previous is not None:
+            counts = totals(position)["nodes"]
+            log.info("nodes since the last run: %s", ", ".join(f"{n:,} {name}" for name, n in counts.items()))
+            if not counts["kept"]:
+                log.warning("no node of the input is in %s, so the two are unrelated", self.previous.folder)
+        return spaces, position
+
+    def finish(self, spaces: Spaces, *, consume: bool) -> Result:
+        """With `consume`, the node types' tables are used up."""
+        graph, export = self.graph, Export(self.graph, self.options)
+        trained, linked = spaces.ever_trained(graph), graph._undirected.degrees() > 0
+        absent = {name: space.ids_of(space.absent_keys()) for name, space in spaces.types.items()}
+        with self.progress.stage("compose"):
+            try:
+                export.compose(spaces, trained & linked, consume=consume)
+            except FloatingPointError:
+                raise Diverged(self.options, "some vectors are NaN or huge") from None
+        if self.options.smooth:
+            with self.progress.stage("smooth"):
+                export.smooth(self.n_threads, self.progress.advance)
+        chosen = np.ones(graph.n_nodes, np.bool_) if self.choices.exported is None else self.choices.exported
+        nodes = Nodes(graph._node_types, export.vectors, export.statuses, chosen)
+        with self.progress.stage("score"):
+            scores = self._score(nodes)
+        if self.held_out is not None:
+            self._infer_stranded(nodes, self.held_out)
+        if self.previous is not None:
+            with self.progress.stage("carry"):
+                nodes = self.previous.carry(nodes, trained & ~linked, absent)
+            export.vectors = nodes.vectors  # frees the matrix that carry has copied
+        return Result(nodes, export, scores)
+
+    def held_out_table(self) -> pa.Table:
+        assert self.held_out is not None
+        ids, codes = all_ids(self.graph._node_types), type_codes(self.graph._node_types)
+        sources, targets = self.held_out.sources(), self.held_out.neighbors
+        pairs = np.unique((sources.astype(np.int64) << 32 | targets)[sources < targets])
+        columns: dict[str, pa.Array] = {}
+        for name, ends in (("source", pairs >> 32), ("target", pairs & 0xFFFFFFFF)):
+            columns |= {name: ids.take(to_arrow(ends)), f"{name}_type": named(codes[ends], self.graph.node_types)}
+        return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+    def _score(self, nodes: Nodes) -> Scores:
+        scores = Scores(collapse=drift.collapse(nodes))
+        if self.held_out is not None:
+            n_sources = max(_FEWEST_SOURCES, _RANKED_PAIRS // self.graph.n_nodes)
+            usable, known = nodes.statuses == TRAINED, [self.graph._undirected]
+            links = score_links(nodes, usable, self.held_out, known, DEFAULT_K, self.n_threads, n_sources)
+            if links is None:
+                log.warning("no held-out edge lies between two trained nodes, so there is no score")
+            else:
+                log.info(
+                    "held-out edges: AUC %.4f, MRR %.4f, Recall@%d %.4f", links.auc, links.mrr, links.k, links.recall
+                )
+            scores["held_out"] = links
+        if self.previous is not None:
+            if (moved := drift.drift(nodes, self.previous.parts())) is not None:
+                log.info("drift since the last run: %.4f", moved.drift)
+            scores["warm_start"] = moved
+        return scores
+
+    def _infer_stranded(self, nodes: Nodes, held_out: Adjacency) -> None:
+        """A node whose every edge is held out would never get a vector. The scores are in, so it can use them now."""
+        fixed = nodes.has_vector & (self.graph._undirected.degrees() > 0)
+        inferred = ~fixed & estimates.spread(nodes.vectors, fixed, nodes.has_vector & ~fixed, held_out)
+        nodes.statuses[inferred] = INFERRED
+        if self.options.smooth:
+            nodes.vectors[inferred] = estimates.unit(nodes.vectors[inferred])
+
+
+def totals(position: Position) -> dict[str, dict[str, int]]:
+    """What has become of the nodes, and of the slots' values."""
+    assert position.changes is not None
+    return {
+        title: {
+            name: sum(getattr(each, name) for each in position.changes[kind].values())
+            for name in Changes.__struct_fields__
+        }
+        for title, kind in _KINDS.items()
+    }

@@ -1,0 +1,93 @@
+"""What a run was given, recorded so that --resume can tell the same run from another."""
+
+import json
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from pglite._arrays import string_buffers
+from pglite._core.edge_hashes import digest
+from pglite.config import PATHS, TrainOptions, default_of, flag
+from pglite.errors import printable
+from pglite.graph.graph import Graph
+from pglite.graph.node_type import node_hashes
+from pglite.loaders.inputs import Inputs
+from pglite.loaders.load import Loaded
+from pglite.model.previous import Previous
+from pglite.model.store import Input, Origin
+from pglite.pipeline.choices import Choices
+
+WARM_START = "warm_start"
+
+_MAY_CHANGE = ("threads", "shards", "overwrite", "resume", "checkpoint_seconds")
+
+
+def origin_of(
+    loaded: Loaded, inputs: Inputs, options: TrainOptions, choices: Choices, previous: Previous | None
+) -> Origin:
+    """Inputs count by what was read from them, so a file may be moved, sorted or compressed."""
+    graph, hashes = loaded.graph, node_hashes(loaded.graph._node_types, 0)
+    digests, edge_counts = {}, dict.fromkeys((each.name for each in graph._edge_types), 0)
+    for number, (source, edge_type) in enumerate(zip(inputs.edges, graph._edge_types, strict=True)):
+        lists = edge_type.adjacency
+        bits = None if lists.weights is None else lists.weights.view(np.uint32)
+        total = digest(lists.offsets, lists.neighbors, bits, hashes) ^ zlib.crc32(edge_type.name.encode())
+        digests[f"edges {number + 1}"] = Input(printable(source.name), total)
+        edge_counts[edge_type.name] += edge_type.n_edges
+    if inputs.nodes:
+        names = ", ".join(printable(each.name) for each in inputs.nodes)
+        digests["nodes"] = Input(names, _crc([hashes[graph._degrees() == 0], *_slot_arrays(graph, hashes)]))
+    for name, chosen in (("start_nodes", choices.routes.starts), ("output_nodes", choices.exported)):
+        if (path := getattr(options, name)) is not None:
+            digests[name] = Input(printable(path), _crc([hashes[chosen]]))
+    if previous is not None:
+        files = json.dumps(msgspec.to_builtins(previous.manifest.files)).encode()
+        digests[WARM_START] = Input(f"the model in {printable(previous.folder)}", zlib.crc32(files))
+    counts = {
+        "nodes": {each.name: len(each.ids) for each in graph._node_types},
+        "edges": edge_counts,
+        "rows": {"node files": graph.n_nodes - loaded.n_created_nodes} if inputs.nodes else {},
+    }
+    given = {name: value for name, value in msgspec.structs.asdict(options).items() if name not in _MAY_CHANGE}
+    given |= {name: None if given[name] is None else "given" for name in (*PATHS, "nodes")}
+    return Origin(1 if previous is None else previous.manifest.origin.run + 1, given, digests, counts)
+
+
+def differences(old: Origin, new: Origin, *, but: str | None = None) -> list[str]:
+    """The options and inputs that have changed, in words."""
+    changes = [
+        f"{flag(name)} was {_shown(before)} and is {_shown(value)}"
+        for name, value in new.options.items()
+        if (before := old.options.get(name, default_of(name))) != value
+    ]
+    for key, each in (old.inputs | new.inputs).items():
+        if key not in old.inputs or key not in new.inputs:
+            changes.append(f"{each.name} is {'new' if key in new.inputs else 'no longer given'}")
+        elif old.inputs[key].digest != each.digest and key != but:
+            changes.append(f"{each.name} has changed")
+    return changes
+
+
+def _slot_arrays(graph: Graph, hashes: NDArray[np.uint64]) -> Iterable[NDArray[Any]]:
+    for name, slot in graph._slots.items():
+        lengths = np.diff(slot.offsets)
+        yield from (np.frombuffer(name.encode(), np.uint8), hashes[slot.nodes][lengths > 0], lengths[lengths > 0])
+        yield slot.values
+        if slot.dictionary is not None:
+            offsets, text = string_buffers(slot.dictionary)
+            yield from (np.diff(offsets), text[offsets[0] : offsets[-1]])
+
+
+def _crc(arrays: Iterable[NDArray[Any]]) -> int:
+    total = 0
+    for array in arrays:
+        total = zlib.crc32(array.data, total)
+    return total
+
+
+def _shown(value: object) -> str:
+    return "not given" if value is None else ("off", "on")[value] if isinstance(value, bool) else printable(value)

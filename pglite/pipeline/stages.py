@@ -1,0 +1,187 @@
+"""The stages of a run, in order: load, train, judge, publish."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pglite import _files
+from pglite._machine import require_memory
+from pglite.config import TrainOptions
+from pglite.errors import ConfigError, GateError, printable
+from pglite.graph.holdout import hold_out
+from pglite.loaders.inputs import Inputs
+from pglite.loaders.report import how_read, require_ok
+from pglite.model import output as out
+from pglite.model import store
+from pglite.model.contents import Contents
+from pglite.model.model import Model
+from pglite.model.previous import Previous
+from pglite.paddle import pglbox_text
+from pglite.pipeline import budget, gate
+from pglite.pipeline.checkpoints import Checkpoints, Position
+from pglite.pipeline.choices import choose
+from pglite.pipeline.epochs import Diverged, plan_walks
+from pglite.pipeline.job import Job, Result, totals
+from pglite.pipeline.origin import origin_of
+from pglite.pipeline.progress import Progress, log
+from pglite.pipeline.target import Target
+from pglite.pipeline.validation import bad_rows_path, examine, save_bad_rows
+from pglite.pipeline.walk_dump import dump_walks
+from pglite.training.spaces import Spaces
+from pglite.training.trainer import chosen_kernel
+
+
+class Run:
+    """Loads and checks the input when it is made."""
+
+    def __init__(
+        self, inputs: Inputs, options: TrainOptions, previous: Previous | None, output: Path | None, progress: Progress
+    ) -> None:
+        self._inputs, self._options, self._progress = inputs, options, progress
+        self._last = None if previous is None else previous.manifest.origin
+        if options.max_shrink is not None and self._last is None:
+            if output is None or not out.holds_model(output):
+                raise ConfigError("--max-shrink needs a last run: --warm-start, or a model to overwrite")
+            self._last = store.read_manifest(output).origin
+        self._inherited = [] if previous is None else previous.manifest.spaces
+        with progress.stage("load"):
+            loaded, self._checked = examine(inputs, options, output or Path())
+            require_ok(self._checked)
+            graph, held_out = loaded.graph, None
+            if options.holdout:
+                graph, held_out = hold_out(graph, options.holdout, options.holdout_seed)
+            choices = choose(graph, inputs, options)
+            origin = origin_of(loaded, inputs, options, choices, previous)
+        self._loaded = replace(loaded, graph=graph)
+        self._degrees = np.bincount(np.frexp(loaded.graph._degrees())[1]).tolist()
+        self.job = Job(graph, held_out, choices, options, origin, previous, progress)
+        for files, how in how_read(self._checked):
+            log.info("read %s: %s", files, how)
+        log.info("graph: %s nodes, %s edges", f"{graph.n_nodes:,}", f"{loaded.graph.n_edges:,}")
+        for warning in choices.warnings:
+            log.warning("%s", warning)
+        if previous is not None and options.holdout:
+            had = previous.manifest.origin.options
+            if had["holdout"] < options.holdout or had["holdout_seed"] != options.holdout_seed:
+                log.warning("the last run trained on edges that this one holds out, so the scores are too high")
+
+    def keep(self) -> Model:
+        """Train, and leave the model in memory."""
+        self._check_before(None)
+        spaces, position = self.job.train(None)
+        result = self.job.finish(spaces, consume=False)
+        self._judge(self._report(spaces, position, result), result, None)
+        save_bad_rows(self._loaded, bad_rows_path(self._options, Path()))
+        embeddings, others = result.nodes.tables()
+        contents = Contents(
+            *(self.job.recipe, list(spaces.types), list(spaces.slots)),
+            table=lambda name, role: (spaces.slots if role == "slot" else spaces.types)[name].table,
+            dictionary=lambda name: spaces.slots[name].dictionary,
+            slot_map=result.export.slot_maps.get,
+            others=lambda: others,
+        )
+        return Model(embeddings, contents)
+
+    def publish(self, target: Target) -> Model:
+        job, options, folder = self.job, self._options, target.staging
+        checkpoints = Checkpoints(target.path, folder, job.origin, options.checkpoint_seconds)
+        if target.has_checkpoint and options.resume:
+            checkpoints.resume()
+        elif target.has_checkpoint:
+            log.warning("starting afresh, though %s holds a checkpoint; --resume would go on from it", target.path)
+        self._check_before(target)
+        try:
+            spaces, position = job.train(checkpoints)
+            result = job.finish(spaces, consume=True)
+            report = self._report(spaces, position, result) | {"resumed_at": checkpoints.resumed_at}
+            self._judge(report, result, target)
+        except (Diverged, GateError):
+            checkpoints.discard()
+            raise
+        with self._progress.stage("write"):
+            stored, files = checkpoints.link_tables()
+            manifest = store.Manifest(
+                store.FORMAT,
+                store.VERSION,
+                job.recipe,
+                job.origin,
+                result.statuses,
+                stored,
+                None,
+                {},
+                files,
+                target.extras,
+            )
+            manifest = store.write_vectors(folder, tables := result.nodes.tables(), result.export, manifest)
+            self._write_extras(target, tables[0])
+        _files.write_json(folder / store.REPORT, report)
+        rejects = _files.real(bad_rows_path(options, target.path))
+        is_inside = rejects.is_relative_to(target.path)
+        save_bad_rows(self._loaded, folder / rejects.relative_to(target.path) if is_inside else rejects)
+        _files.publish(folder, target.path, target.replaced)
+        return Model(tables[0], store.contents(target.path, manifest))
+
+    def _check_before(self, target: Target | None) -> None:
+        """All that can fail without training."""
+        job, options = self.job, self._options
+        if failures := list(gate.shrinkage(self._last, job.origin, options.max_shrink)):
+            self._fail(self._about_input(), failures, target)
+        require_memory(
+            budget.memory_needed(job.graph, options, job.n_threads, self._inherited, keeps_tables=target is None),
+            f"training {job.graph.n_nodes:,} nodes at --dim {options.dim}",
+            "lower --dim or --threads, or use a larger machine",
+        )
+        if target is not None:
+            if with_text := out.PGLBOX_TEXT in target.extras:
+                pglbox_text.check_ids(job.graph._node_types)
+            out.require_disk(target.path, budget.disk_needed(job.graph, options, self._inherited, with_text=with_text))
+
+    def _judge(self, report: dict[str, Any], result: Result, target: Target | None) -> None:
+        if failures := list(gate.failures(result.scores, self._options, result.statuses["trained"])):
+            self._fail(report, failures, target)
+
+    def _fail(self, report: dict[str, Any], failures: list[str], target: Target | None) -> NoReturn:
+        where = ""
+        if target is not None:
+            target.path.mkdir(exist_ok=True)
+            _files.write_json(draft := target.staging / out.FAILED_REPORT, report | {"failures": failures})
+            where = f"; see {printable(draft.replace(target.path / out.FAILED_REPORT))}"
+        raise GateError("\n".join([f"the gate failed, and nothing was published{where}", *failures]))
+
+    def _write_extras(self, target: Target, embeddings: pa.Table) -> None:
+        job, folder = self.job, target.staging
+        if out.PGLBOX_TEXT in target.extras:
+            pglbox_text.write(folder / out.PGLBOX_TEXT, embeddings, job.n_threads)
+        if out.WALKS in target.extras:
+            plan = plan_walks(job.graph, job.choices, job.options, job.n_threads)
+            dump_walks(folder / out.WALKS, job.graph, plan, job.options.epochs, job.n_threads)
+        if out.HELD_OUT in target.extras:
+            with _files.StampedFile(folder / out.HELD_OUT) as file:
+                pq.write_table(job.held_out_table(), file)
+
+    def _about_input(self) -> dict[str, Any]:
+        return {
+            "options": self._options,
+            "kernel": chosen_kernel(),
+            "run": self.job.origin.run,
+            "input": self._checked.as_dict(),
+            "degrees": self._degrees,
+            "keys_without_effect": {} if self._inputs.pglbox is None else self._inputs.pglbox.without_effect,
+            "warnings": self.job.choices.warnings,
+            "seconds": self._progress.seconds,
+        }
+
+    def _report(self, spaces: Spaces, position: Position, result: Result) -> dict[str, Any]:
+        return self._about_input() | {
+            "statuses": result.statuses,
+            "changes": totals(position),
+            "slot_rows": {name: len(space.table) for name, space in spaces.slots.items()},
+            "tokens": position.n_tokens,
+            "loss": position.losses,
+            "loss_curve": [loss / n_pairs if n_pairs else None for loss, n_pairs in position.curve],
+            "scores": result.scores,
+        }

@@ -1,0 +1,55 @@
+"""Writes tests/models/version-N for a new format version. The folder of a released version never changes.
+
+python scripts/make_kept_model.py
+"""
+
+import json
+import os
+from pathlib import Path
+
+import pglite
+from pglite.model import store
+
+CONFIG = """\
+edges: [{name: buys, source: user, target: item, path: buys.tsv}]
+nodes: nodes.csv
+dim: 4
+walks: 2
+walk_length: 8
+optimizer: adagrad
+shards: 2
+output_types: user
+"""
+
+if __name__ == "__main__":
+    folder = Path(__file__).parents[1] / f"tests/models/version-{store.VERSION}"
+    folder.mkdir(parents=True)
+    os.chdir(folder)
+    Path("config.yaml").write_text(CONFIG)
+    Path("new.tsv").write_text("type\tid\ttag\tage\nuser\tzoe\tred\t30\n")
+    for users, options in ((["ann", "bo", "cy"], {}), (["al", "bo", "cy"], {"warm_start": "out"})):
+        Path("buys.tsv").write_text(
+            "".join(f"{user}\t{item}\n" for n, user in enumerate(users) for item in (n, 2**64 - 1))
+        )
+        rows = [
+            f"user,{user},{tag},{age}"
+            for user, tag, age in zip(users, ("red", "blue", "red"), (30, 0, 41), strict=True)
+        ]
+        rows += ["user,lone,,", *(f"item,{item},," for item in (0, 1, 2, 2**64 - 1))]
+        Path("nodes.csv").write_text("\n".join(["type,id,tag,age", *rows, ""]))
+        model = pglite.train("config.yaml", "out", **options)
+    manifest = store.read_manifest(Path("out"))
+    tables = {
+        f"{space.name}/{role}": store.read_table(Path("out"), manifest, space.name, role)
+        for space in manifest.spaces
+        for role in space.tables
+    }
+    expected = {
+        "embeddings": model.embeddings().to_pydict(),
+        "inferred": model.infer("new.tsv")["embedding"][0].as_py(),
+        "tables": {
+            name: dict(zip(map(str, table.keys()), table.get(table.keys())[0].tolist(), strict=True))
+            for name, table in tables.items()
+        },
+    }
+    Path("expected.json").write_text(json.dumps(expected) + "\n")

@@ -1,0 +1,163 @@
+"""pglite eval and pglite report."""
+
+import json
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import DATA, QUICK, call, rows_of, sample_edges
+
+import pglite
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    output = tmp_path_factory.mktemp("eval") / "model"
+    pglite.train(DATA / "config.yaml", output, dim=16, walk_length=20, window=3, holdout=0.1)
+    return output
+
+
+def scores_of(*arguments):
+    done = call("eval", *arguments, "--json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_alone_it_shows_the_runs_own_scores(model):
+    assert 0.75 < scores_of(model)["held_out"]["auc"] < 1
+    assert "held out auc:" in call("eval", model).stdout
+
+
+LABELS = [(node, f"g{node % 6}") for node in range(1, 121)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "".join(f"{node}\t{label}\r\n" for node, label in LABELS),
+        "\ufeffid,label\n" + "".join(f'"{node}",{label}\n\n' for node, label in LABELS),
+        "# groups\n,class,name,node_id\n" + "".join(f"0,{label},x,{node}.0\n" for node, label in LABELS),
+        "type;id;label\n" + "".join(f"user;{node};{label}\n" for node, label in LABELS) + "user;999999;g1\n",
+        None,
+    ],
+)
+def test_labels_as_people_save_them_score_alike(model, write, text):
+    expected = scores_of(model, "--labels", write("".join(f"{node} {label}\n" for node, label in LABELS)))["labels"]
+    assert (expected["nodes"], expected["labels"], expected["micro_f1"] > 0.85) == (120, 6, True)
+    pq.write_table(
+        pa.table({"id": [node for node, _ in LABELS], "labels": [[each] for _, each in LABELS]}), "l.parquet"
+    )
+    assert scores_of(model, "--labels", "l.parquet" if text is None else write(text))["labels"] == expected
+
+
+def test_several_labels_a_node_and_labels_that_mean_nothing(model, write):
+    text = "".join(f"{node}\tg{node % 6},h{node % 2}\n" for node in range(1, 361))
+    assert scores_of(model, "--labels", write(text))["labels"]["micro_f1"] > 0.85
+    text = "".join(f"{node}\t{node // 6 % 6}\n" for node in range(1, 361))
+    assert scores_of(model, "--labels", write(text))["labels"]["micro_f1"] < 0.3
+
+
+def test_link_scores_match_a_plain_ranking(model, write, monkeypatch):
+    monkeypatch.setattr("pglite.model.scoring._CANDIDATES", 50)
+    monkeypatch.setattr("pglite.model.scoring._QUERIES", 7)
+    edges = np.loadtxt(DATA / "buys.tsv", int)
+    tested, known = edges[:400:3].tolist(), np.delete(edges, np.s_[:400:3], 0).tolist()
+    vectors = {node: np.array(row[0]) for (_, node), row in rows_of(pglite.load(model)).items()}
+    aucs, ranks, recalls = [], [], []
+    for user in {user for user, _ in tested}:
+        wanted, seen = ({item for own, item in pairs if own == user} for pairs in (tested, known))
+        scores = {item: vectors[user] @ vectors[item] for item in vectors if item > 1000 and item not in seen}
+        recalls.append(len(wanted & set(sorted(scores, key=scores.get)[-5:])) / len(wanted))
+        rivals = np.array([score for item, score in scores.items() if item not in wanted])
+        aucs += [(rivals < scores[item]).mean() for item in wanted]
+        ranks += [1 + (rivals > scores[item]).sum() for item in wanted]
+    test_file = write("".join(f"{a}\t{b}\n" for a, b in [*tested, (1, 999999)]), "test.tsv")
+    found = scores_of(
+        model, "--edges", test_file, "--known-edges", write("".join(f"{b} {a}\n" for a, b in known)), "-k5"
+    )
+    expected = {"auc": np.mean(aucs), "mrr": np.mean(1 / np.array(ranks)), "recall": np.mean(recalls)}
+    expected |= {"edges": len(tested), "sources": len(recalls), "k": 5, "skipped": 1}
+    assert found["edges"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_equal_vectors_score_as_chance(write):
+    pglite.train(
+        sample_edges(),
+        "out",
+        **QUICK | {"dim": 1, "smooth": 0, "clip": 1e-6, "shared_table": True, "lr": 1e-30, "init_range": 1e-44},
+    )
+    assert scores_of("out", "--edges", write("1 2\n3 4\n"))["edges"]["auc"] == 0.5
+
+
+def test_drift_is_none_from_itself_and_large_from_another_seed(model):
+    same = scores_of(model, "--against", model)["against"]
+    assert (same["drift"], same["neighbor_overlap"], same["added"]) == (pytest.approx(0, abs=1e-6), 1, 0)
+    pglite.train(DATA / "config.yaml", "out", dim=16, walk_length=20, window=3, seed=1)
+    other = scores_of(model, "--against", "out")["against"]
+    assert other["drift"] > 0.5
+    assert 0.2 < other["neighbor_overlap"] < 1
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "status", "words"),
+    [
+        ("1\ta\n2\n", ["--labels"], 1, "line 2: expected an id and its labels, found '2'"),
+        ("id,age,city\n1,2,3\n", ["--labels"], 1, "one named label"),
+        ("x\ta\ny\tb\n", ["--labels"], 1, "found none"),
+        ("1\ta\n2\ta\n", ["--labels"], 1, "2 to 1,000 distinct labels"),
+        (b"1\tcaf\xe9\n", ["--labels"], 1, "--encoding"),
+        ("7000 7001\n", ["--edges"], 1, "found none"),
+        ("1 2\n", ["--known-edges"], 2, "needs --edges"),
+        ("1 2\n", ["-k0", "--edges"], 2, "-k"),
+    ],
+)
+def test_a_mistake_is_named(model, write, text, flags, status, words):
+    done = call("eval", model, *flags, write(text))
+    assert (done.returncode, done.stdout) == (status, "")
+    assert words in done.stderr
+
+
+def test_a_missing_extra_says_how_to_install_it(model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn", None)
+    assert 'pip install ".[eval]"' in call("report", model).stderr
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], set(), ""
+        self.feed(Path(path).read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes |= dict(attributes).keys()
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_page_is_whole_and_users_text_stays_text(write):
+    evil = '</title><script>alert("x")</script>'
+    ids = [f"{evil}{n}" for n in range(12)]
+    nodes = {"type": ["<img src=x>"] * 12, "id": ids}
+    pglite.train({"source": ids, "target": ids[1:] + ids[:1]}, "<b>out", nodes=nodes, **QUICK)
+    pq.write_table(pa.table({"id": ids, "label": ["<iframe>", "'><a href=x>"] * 6}), "labels.parquet")
+    assert call("report", "<b>out", "--labels", "labels.parquet").returncode == 0
+    page = Page("<b>out/report.html")
+    assert (page.tags.count("circle"), page.tags.count("svg")) == (12, 3)
+    assert not {"script", "img", "iframe", "a", "b", "link"} & set(page.tags)
+    assert not {"src", "href"} & page.attributes
+    assert all(words in page.text for words in (ids[0], "<img src=x>", "<iframe>", "micro f1", "Coverage", "degree"))
+    pglite.train(sample_edges(), "<b>out", overwrite=True, **QUICK)
+    assert not Path("<b>out/report.html").exists()  # it would describe the old model
+
+
+@pytest.mark.parametrize("n_nodes", [2, 3])
+def test_a_tiny_model_has_a_page(n_nodes):
+    pglite.train({"source": [0] * (n_nodes - 1), "target": range(1, n_nodes)}, "out", dim=1)
+    assert call("report", "out", "-o", "page.html").returncode == 0
+    assert "Scores" in Page("page.html").text

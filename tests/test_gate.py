@@ -1,0 +1,155 @@
+import json
+import logging
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from support import COMMAND, DATA, QUICK, QUICK_FLAGS, ROOT, command, rows_of, sample_edges, snapshot_of, vectors_of
+
+import pglite
+
+GOOD = {"dim": 16, "walk_length": 20, "window": 3}
+
+
+def held_out(output="out"):
+    table = pq.read_table(Path(output, "held_out.parquet")).to_pydict()
+    return set(map(frozenset, zip(table["source"], table["target"], strict=True)))
+
+
+def pairs_of(edges):
+    return list(map(frozenset, zip(edges["source"], edges["target"], strict=True)))
+
+
+def test_held_out_edges_depend_on_their_ids_alone():
+    edges, fewer = sample_edges(), sample_edges(without=range(1, 100))
+    pglite.train(edges, "out", holdout=0.2, **QUICK)
+    assert 0.17 < len(held_out()) / len(set(pairs_of(edges))) < 0.23
+    pglite.train(
+        {"source": fewer["target"], "target": fewer["source"]}, "other", holdout=0.2, seed=4, directed=True, **QUICK
+    )
+    assert held_out("other") == held_out() & set(pairs_of(fewer))
+    pglite.train(edges, "seeded", holdout=0.2, holdout_seed=1, **QUICK)
+    assert len(held_out("seeded") & held_out()) < 0.3 * len(held_out())
+
+
+def test_held_out_edges_take_no_part_in_walks_or_smoothing():
+    edges = sample_edges()
+    model = pglite.train(edges, "out", holdout=0.05, threads=1, **QUICK)
+    held = held_out()
+    rest = {
+        name: [end for end, pair in zip(ends, pairs_of(edges), strict=True) if pair not in held]
+        for name, ends in edges.items()
+    }
+    without = pglite.train(rest, nodes={"id": model.embeddings()["id"]}, threads=1, **QUICK)
+    trained = np.array(without.embeddings()["status"].to_pylist()) == "trained"
+    assert trained.mean() > 0.99
+    np.testing.assert_array_equal(vectors_of(model)[trained], vectors_of(without)[trained])
+
+
+def test_a_node_whose_only_edge_is_held_out_is_inferred_from_it():
+    rows = rows_of(pglite.train({"source": [0] * 30, "target": range(1, 31)}, "out", holdout=0.3, **QUICK))
+    for pair in held_out():
+        assert rows["node", max(pair)] == (pytest.approx(rows["node", 0][0], abs=1e-6), "inferred")
+    assert json.loads(Path("out/report.json").read_text())["scores"]["held_out"] is None
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "words"),
+    [
+        (sample_edges(), {"holdout": 0.1, "min_auc": 0.99}, "the AUC on held-out edges is 0."),
+        (sample_edges(), {"holdout": 1e-9, "min_auc": 0.5}, "cannot be checked"),
+        (sample_edges(), {"max_drift": 1e-6}, "drifted"),
+        (sample_edges(without=range(1, 100)), {"max_shrink": 0.2}, "the edges of 'edge' fell by 33"),
+        (sample_edges(without=range(1, 100)), {"max_shrink": 0.1}, "the nodes of 'node' fell by 1"),
+        (sample_edges(), {"max_collapse": 0.1}, "collapsed"),
+    ],
+)
+def test_a_failed_gate_publishes_nothing(source, options, words):
+    pglite.train(sample_edges(), "out", **QUICK)
+    before = snapshot_of(Path("out"))
+    with pytest.raises(pglite.GateError, match=words):
+        pglite.train(source, "out", warm_start="out", **QUICK | options)
+    after = snapshot_of(Path("out"))
+    assert any(words in each for each in json.loads(after.pop(Path("failed_report.json")))["failures"])
+    assert after == before
+    pglite.train(sample_edges(), "out", warm_start="out", **QUICK)
+    assert snapshot_of(Path("out")).keys() == before.keys()
+
+
+def test_a_good_run_passes_every_limit():
+    pglite.train(sample_edges(), "out", holdout=0.1, **GOOD)
+    pglite.train(
+        sample_edges(), "out", warm_start="out", holdout=0.1, min_auc=0.75, max_drift=0.1, max_shrink=0, **GOOD
+    )
+    assert json.loads(Path("out/report.json").read_text())["run"] == 2
+
+
+def test_a_first_run_that_fails_exits_1_and_the_next_needs_no_flag():
+    done = command("train", DATA / "edges.tsv", "-o", "out", "--max-collapse=0.01", *QUICK_FLAGS)
+    assert (done.returncode, "gate failed" in done.stderr) == (1, True)
+    assert list(snapshot_of(Path())) == [Path("out/failed_report.json")]
+    assert len(pglite.train(sample_edges(), "out", **QUICK).embeddings()) == 600
+
+
+def test_a_cut_node_file_fails_against_the_model_being_overwritten(write):
+    lines = [f"n {each} s:1\n" for each in range(1, 11)]
+    write("".join(f"1 {each}\n" for each in range(2, 11)))
+    config = write("edges: [{source: n, target: n, path: edges.txt}]", "config.yaml")
+    pglite.train(config, "out", nodes=write("".join(lines), "nodes.tsv"), **QUICK)
+    with pytest.raises(pglite.GateError, match="rows of 'node files' fell by 50"):
+        pglite.train(
+            config, "out", nodes=write("".join(lines[:5]), "nodes.tsv"), overwrite=True, max_shrink=0.1, **QUICK
+        )
+
+
+def test_a_collapse_is_a_warning_until_any_limit_is_set(caplog):
+    options = QUICK | {"smooth": 0, "nodes": {"id": range(1, 1241), "same": [1] * 1240}, "slot_weight": 1000}
+    with caplog.at_level(logging.WARNING, "pglite"):
+        pglite.train(sample_edges(), **options)
+    assert "collapsed" in caplog.text
+    with pytest.raises(pglite.GateError, match="collapsed"):
+        pglite.train(sample_edges(), holdout=0.1, min_auc=0, **options)
+
+
+def test_holding_out_edges_that_the_last_run_saw_gets_a_warning(caplog):
+    pglite.train(sample_edges(), "out", **QUICK)
+    with caplog.at_level(logging.WARNING, "pglite"):
+        pglite.train(sample_edges(), warm_start="out", holdout=0.1, **QUICK)
+    assert "scores are too high" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "options", [{"min_auc": 0.5}, {"max_drift": 0.5}, {"max_shrink": 0.5}, {"holdout_seed": 1}, {"resume": True}]
+)
+def test_a_limit_with_nothing_to_measure_is_refused(options):
+    with pytest.raises(pglite.ConfigError, match="needs"):
+        pglite.train(sample_edges(), **options)
+
+
+def test_the_nightly_script_over_three_days(write):
+    def night(edges):
+        write("".join(map("{}\t{}\n".format, *edges.values())), "today.tsv")
+        arguments = [
+            ROOT / "scripts/nightly.sh",
+            "today.tsv",
+            "model",
+            "served.parquet",
+            "--dim=16",
+            "--walk-length=20",
+        ]
+        path = f"{COMMAND.parent}{os.pathsep}{os.environ['PATH']}"
+        return subprocess.run(arguments, capture_output=True, text=True, env=os.environ | {"PATH": path})
+
+    assert night(sample_edges(without=range(1, 20))).returncode == 0
+    served = Path("served.parquet").read_bytes()
+
+    done = night({name: ends[:1500] for name, ends in sample_edges().items()})  # a file cut at a line's end
+    assert (done.returncode, "--max-shrink" in done.stderr) == (1, True)
+    assert Path("served.parquet").read_bytes() == served
+
+    assert night(sample_edges(without=range(20, 40))).returncode == 0
+    statuses = dict(zip(*pq.read_table("served.parquet", columns=["id", "status"]).to_pydict().values(), strict=True))
+    assert (statuses[1], statuses[20], len(statuses)) == ("trained", "carried", 600)

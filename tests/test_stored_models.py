@@ -1,0 +1,31 @@
+"""Every released format version has a small model in tests/models, which must open whole for good."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support import ROOT, call, rows_of
+
+import pglite
+from pglite.model import store
+
+MODELS = ROOT / "tests/models"
+
+
+@pytest.mark.parametrize("version", range(1, store.VERSION + 1))
+def test_a_kept_model_opens_whole(version):
+    shutil.copytree(MODELS / f"version-{version}", "kept")
+    expected, model = json.loads(Path("kept/expected.json").read_text()), pglite.load("kept/out")
+    assert model.embeddings().to_pydict() == expected["embeddings"]
+    assert model.infer("kept/new.tsv")["embedding"].to_pylist() == [pytest.approx(expected["inferred"], abs=1e-5)]
+    manifest = store.read_manifest(Path("kept/out"))
+    for name, rows in expected["tables"].items():
+        table = store.read_table(Path("kept/out"), manifest, *name.split("/"))
+        assert dict(zip(map(str, table.keys()), table.get(table.keys())[0].tolist(), strict=True)) == rows
+    assert call("info", "kept/out").returncode == call("report", "kept/out").returncode == 0
+
+    finished = pglite.train("kept/config.yaml", "kept/out", warm_start="kept/out", resume=True)
+    assert finished.embeddings().equals(model.embeddings())
+    warm = pglite.train("kept/config.yaml", "kept/out", warm_start="kept/out", expire_after=9)
+    assert rows_of(warm).keys() == rows_of(model).keys()
