@@ -33,6 +33,11 @@ def mapped_words(*shape: int) -> Keys:
     return np.frombuffer(memory, np.uint64).reshape(shape)
 
 
+def addresses_of(matrix: Floats) -> NDArray[np.uintp]:
+    """Where each row starts. The caller keeps the matrix alive."""
+    return (matrix.ctypes.data + np.arange(len(matrix)) * matrix.strides[0]).astype(np.uintp)
+
+
 def to_arrow(values: NDArray[Any]) -> pa.Array:
     """A vector as a plain array, a matrix as fixed-size lists."""
     values = np.ascontiguousarray(values)

@@ -24,11 +24,13 @@ from measure import THREADS, measured, pglite_train, power_law_edges, print_mach
 import pglite
 from pglite._core.skipgram import TILE_SIZE
 from pglite.config import TrainOptions
-from pglite.graph.sampling import make_walker
+from pglite.graph.sampling import walk_tables
 from pglite.graph.walks import WalkPlan
 from pglite.training.passes import Pass, PassPlan, shared_negatives
 from pglite.training.spaces import Spaces
-from pglite.training.trainer import Trainer, chosen_kernel
+from pglite.training.task import Task
+from pglite.training.threads import ThreadRunner
+from pglite.training.trainer import chosen_kernel
 
 HERE = Path(__file__).parent
 DEEPWALK = "--dim 128 --walks 10 --walk-length 80 --window 10 --negatives 5 --epochs 1 --smooth 0"
@@ -104,9 +106,9 @@ def bench_kernel(work: Path) -> None:
         with ThreadPoolExecutor(n_threads) as pool:
             return n_operations / timed(lambda: list(pool.map(function, items))) / 1e9
 
-    def new_trainer() -> Trainer:
-        (spaces := Spaces(options, THREADS)).admit(graph, {})
-        return Trainer(graph, spaces, None, options)
+    def new_trainer() -> ThreadRunner:
+        (spaces := Spaces(options)).admit(graph, {})
+        return ThreadRunner(Task(graph, graph._routes(options), spaces, options))
 
     def spin(factor: float) -> None:
         fma_rounds(ctypes.c_long(n_rounds), ctypes.c_float(factor))
@@ -115,7 +117,7 @@ def bench_kernel(work: Path) -> None:
     for n_threads in (1, THREADS):
         runs = [
             (
-                gflops(new_trainer().train, passes, sum(map(n_flops, passes)), n_threads),
+                gflops(new_trainer().train_pass, passes, sum(map(n_flops, passes)), n_threads),
                 gflops(spin, [0.5] * n_threads, 192 * n_rounds * n_threads, n_threads),
             )
             for _ in range(5)
@@ -150,7 +152,7 @@ def bench_hub() -> None:
         wheel = rim // degree
         targets = np.r_[wheel * degree + (rim + 1) % degree, len(rim) + wheel]
         adjacency = pglite.load_graph(pa.table({"source": np.r_[rim, rim], "target": targets}))._walkable
-        walker, starts = make_walker([(adjacency, 0)], 0.25, 4, THREADS), rim.astype(np.int32)
+        walker, starts = walk_tables([(adjacency, 0)], 0.25, 4, THREADS).walker(), rim.astype(np.int32)
         walks, _ = walker.walk(starts, 0, 0, 50_000, 80)
         seconds = min(
             timed(lambda walker=walker, starts=starts: walker.walk(starts, 0, 0, 50_000, 80)) for _ in range(5)

@@ -130,7 +130,7 @@ def bench_speed() -> None:
 
         def seconds_a_token(graph: pglite.Graph, n_walks: int = n_walks, **more: str) -> float:
             options, progress = TrainOptions(max_walks=n_walks, threads=THREADS, **more), Stopwatch()
-            choices, spaces = choose(graph, Inputs([], []), options), Spaces(options, THREADS)
+            choices, spaces = choose(graph, Inputs([], []), options), Spaces(options)
             spaces.admit(graph, choices.slots)
             run_epochs(graph, choices, spaces, options, progress)
             return progress.seconds_a_token()

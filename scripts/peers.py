@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from measure import THREADS
 
 import pglite
-from pglite.graph.sampling import make_walker
+from pglite.graph.sampling import walk_tables
 
 
 def run_gensim(edges: str, n_walks: int, length: int, window: int) -> tuple[list[str], np.ndarray, float]:
@@ -23,7 +23,9 @@ def run_gensim(edges: str, n_walks: int, length: int, window: int) -> tuple[list
 
     graph = pglite.load_graph(edges)
     starts = np.arange(graph.n_nodes, dtype=np.int32)
-    walks, _ = make_walker([(graph._walkable, 0)], 1, 1, THREADS).walk(starts, 0, 0, n_walks * len(starts), length)
+    walks, _ = (
+        walk_tables([(graph._walkable, 0)], 1, 1, THREADS).walker().walk(starts, 0, 0, n_walks * len(starts), length)
+    )
     words = np.array([str(node) for node in graph._node_types[0].ids.to_pylist()], object)
     corpus = words[walks].tolist()  # in memory, so that training never waits for its input
     model = Word2Vec(vector_size=128, window=window, negative=5, sg=1, min_count=0, workers=THREADS)

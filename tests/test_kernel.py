@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from pglite._core import skipgram
+from pglite.training.families import Side
 from pglite.training.passes import Pass
-from pglite.training.trainer import Method, Side
+from pglite.training.trainer import Method
 
 N_USES, LAG, NEGATIVES = 2, 2, 5
 

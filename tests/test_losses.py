@@ -8,12 +8,12 @@ import pytest
 from test_optimizers import OPTIMIZERS, Reference
 
 import pglite
-from pglite import SparseTable
 from pglite._core import optimizers, skipgram
 from pglite.config import TrainOptions
+from pglite.training.families import Family, LocalTable, Side
 from pglite.training.passes import Pass, padded
-from pglite.training.slots import SlotTrainer
-from pglite.training.trainer import Method, Side
+from pglite.training.slots import Pooled, index_slots
+from pglite.training.trainer import Method
 
 N_NODES, DIM, K, RADIUS = 9, 5, 3, 2
 TYPES = np.array([0, 1, 2] * 3, np.int16)
@@ -164,8 +164,9 @@ def test_the_kernel_steps_as_the_table_does(kernel, optimizer, clip):
 def test_pooled_slots_and_their_gradient(pool):
     lists = {"a": [[1, 2, 2], [], [], [2]], "b": [[1], [], [7, 1], []]}
     graph = pglite.load_graph({"src": [0], "dst": [1]}, nodes={"id": range(4), **lists})
-    tables = {name: SparseTable(8, "sgd", seed=seed, init_range=1) for seed, name in enumerate(lists)}
-    trainer = SlotTrainer(graph._slots, tables, 4, TrainOptions(dim=8, slot_pool=pool, slot_optimizer="sgd"))
+    tables = {name: LocalTable(8, "sgd", seed=seed, init_range=1) for seed, name in enumerate(lists)}
+    index, keys = index_slots(list(graph._slots.values()), 4, pool)
+    side = Family.of(list(tables.values()), keys, keys).side()
     nodes, upstream = np.int32([3, 0, 1, 2]), np.random.default_rng(0).normal(size=(4, 8))
 
     def read():
@@ -176,11 +177,12 @@ def test_pooled_slots_and_their_gradient(pool):
         counts = [[max(1, len(lists["a"][node] + lists["b"][node]))] for node in nodes]
         return sums.sum(axis=1) / np.sqrt(counts) if pool == "sqrt" else (sums / (1 + np.abs(sums))).sum(axis=1)
 
-    before, pooled = read(), trainer.pull(nodes)
+    before, bags = read(), index.bags(nodes)
+    pooled = Pooled(bags, side.take(bags.items), TrainOptions(dim=8, slot_optimizer="sgd"))
     np.testing.assert_allclose(pooled.parts, parts(before), atol=1e-6)
     assert pooled.has_slots.tolist() == [1, 1, 0, 1]
     pooled.grads[:] = upstream
-    trainer.push(pooled, 1)
+    pooled.step(1)
     counts = np.array([np.bincount([key for keys in each for key in keys], minlength=8) for each in lists.values()])
     gradient = numerical_gradient(lambda rows: (parts(rows) * upstream).sum(), before)
     np.testing.assert_allclose((before - read()) * counts[:, :, None], gradient, atol=1e-5)

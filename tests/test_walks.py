@@ -8,7 +8,7 @@ import pglite
 from pglite._core import alias
 from pglite._machine import StopFlag
 from pglite.config import TrainOptions
-from pglite.graph.sampling import make_walker, negative_table
+from pglite.graph.sampling import negative_table, walk_tables
 from pglite.graph.walks import MAX_POSITIONS, WalkPlan
 from pglite.training.passes import PassPlan
 
@@ -27,7 +27,7 @@ def plan_of(graph, threads, **options):
 
 def walks_of(graph, n_walks, length, p=1, q=1, seed=0, first=0):
     starts = np.flatnonzero(graph._walkable.degrees()).astype(np.int32)
-    return make_walker([(graph._walkable, 0)], p, q, 1).walk(starts, seed, first, n_walks, length)
+    return walk_tables([(graph._walkable, 0)], p, q, 1).walker().walk(starts, seed, first, n_walks, length)
 
 
 @pytest.mark.parametrize("directed", [False, True])
@@ -52,7 +52,7 @@ def test_steps_follow_node2vec(directed, weighted, p, q):
 
 def test_the_stop_flag_ends_walks():
     stop = StopFlag()
-    walker = make_walker([(graph_of(EDGES)._walkable, 0)], 1, 1, 1, stop)
+    walker = walk_tables([(graph_of(EDGES)._walkable, 0)], 1, 1, 1).walker(stop)
     stop.set()
     assert walker.walk(np.zeros(1, np.int32), 0, 0, 3, 50)[1].tolist() == [1, 1, 1]
 

@@ -44,9 +44,9 @@ class Slot:
             int(pc.count_distinct(to_arrow(self.values)).as_py()) if self.dictionary is None else len(self.dictionary)
         )
 
-    def identities(self) -> Keys | None:
-        """For a slot of strings, what seeds each key's first values. It depends on the string alone."""
-        return None if self.dictionary is None else read_ids(*string_buffers(self.dictionary), True)[0]
+    def identities(self, keys: Keys) -> Keys:
+        """What seeds the keys' first values. For a string it depends on the string alone."""
+        return keys if self.dictionary is None else read_ids(*string_buffers(self.dictionary), True)[0][keys]
 
     def pull(self, nodes: Rows) -> LoDTensor:
         """A span for each node. That of node -1 is empty."""

@@ -1,12 +1,12 @@
 """A run's walks, cut into numbered passes. A pass depends only on the options, its epoch and its number."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pglite._arrays import Rows
 from pglite._machine import StopFlag
 from pglite.config import TrainOptions
 from pglite.graph.routes import Routes
-from pglite.graph.sampling import make_walker
+from pglite.graph.sampling import walk_tables
 
 MAX_POSITIONS = 1 << 16
 _MIN_PASSES = 64  # in an epoch, so that a small graph too sees the rate fall and keeps every thread busy
@@ -18,7 +18,24 @@ class Walks(NamedTuple):
     done: float  # the share of the run's walks that come before these
 
 
-class WalkPlan:
+class Schedule:
+    """Which walks each pass has. Walks are numbered through all epochs."""
+
+    def __init__(self, n_starts: int, options: TrainOptions, max_positions: int) -> None:
+        self._n_walks = min(n_starts * options.walks, options.max_walks or 1 << 62)  # in an epoch
+        self._n_epochs = options.epochs
+        self.walks_per_pass = max(1, min(max_positions // options.walk_length, self._n_walks // _MIN_PASSES))
+        self.n_passes = -(-self._n_walks // self.walks_per_pass)
+
+    def walks_of(self, epoch: int, number: int, n_passes: int = 1) -> range:
+        before, last = epoch * self._n_walks, min((number + n_passes) * self.walks_per_pass, self._n_walks)
+        return range(before + number * self.walks_per_pass, before + last)
+
+    def done_before(self, walk: int) -> float:
+        return walk / (self._n_epochs * self._n_walks)
+
+
+class WalkPlan(Schedule):
     """Makes any pass of walks on request, on any thread."""
 
     def __init__(
@@ -29,21 +46,21 @@ class WalkPlan:
         stop: StopFlag | None = None,
         max_positions: int = MAX_POSITIONS,
     ) -> None:
+        super().__init__(len(routes.starts), options, max_positions)
         self.routes = routes
         self._options = options
-        self._walker = make_walker(routes.hops, options.p, options.q, n_threads, stop)
-        self._n_walks = len(routes.starts) * options.walks
-        if options.max_walks is not None:
-            self._n_walks = min(self._n_walks, options.max_walks)
-        self._walks_per_pass = max(1, min(max_positions // options.walk_length, self._n_walks // _MIN_PASSES))
-        self.n_passes = -(-self._n_walks // self._walks_per_pass)
+        self.tables = walk_tables(routes.hops, options.p, options.q, n_threads)
+        self._walker = self.tables.walker(stop)
 
-    def make(self, epoch: int, number: int) -> Walks:
-        options = self._options
-        first = number * self._walks_per_pass
-        n_walks = min(self._walks_per_pass, self._n_walks - first)
-        first += epoch * self._n_walks
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_walker": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _walker=state["tables"].walker())
+
+    def make(self, epoch: int, number: int, n_passes: int = 1) -> Walks:
+        options, walks = self._options, self.walks_of(epoch, number, n_passes)
         nodes, lengths = self._walker.walk(
-            self.routes.starts, options.seed, first, n_walks, options.walk_length, self.routes.first_hops
+            self.routes.starts, options.seed, walks.start, len(walks), options.walk_length, self.routes.first_hops
         )
-        return Walks(nodes, lengths, first / (options.epochs * self._n_walks))
+        return Walks(nodes, lengths, self.done_before(walks.start))

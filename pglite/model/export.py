@@ -14,7 +14,7 @@ from pglite.graph.node_type import NodeType
 from pglite.model import estimates, smoothing
 from pglite.model.nodes import INFERRED, TRAINED, UNTRAINED
 from pglite.model.slot_parts import SlotParts, fit_map, softsign
-from pglite.tables.sparse_table import SparseTable
+from pglite.training.families import Table
 from pglite.training.spaces import Spaces
 
 _SMOOTHED_SLOT_WEIGHT = 30  # slot rows are short, and smoothing brings the structure back in
@@ -82,7 +82,7 @@ class Export:
 
     def _composed(
         self,
-        tables: Mapping[str, SparseTable],
+        tables: Mapping[str, Table],
         keys: NDArray[np.uint64],
         nodes: NDArray[np.int32],
         visited: NDArray[np.bool_],

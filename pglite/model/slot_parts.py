@@ -8,6 +8,7 @@ from pglite._arrays import Floats, Rows, to_arrow
 from pglite.graph.lookup import IdIndex
 from pglite.graph.slots import Slot
 from pglite.tables.sparse_table import SparseTable
+from pglite.training.families import Table
 
 _RIDGE = 0.01  # of the mean variance
 
@@ -18,12 +19,12 @@ class SlotParts:
     def __init__(self, dim: int, pool: str) -> None:
         self.n_unknown: dict[str, int] = {}
         self._dim, self._pool = dim, pool
-        self._slots: list[tuple[Slot, SparseTable]] = []
+        self._slots: list[tuple[Slot, Table | SparseTable]] = []
 
     def __len__(self) -> int:
         return len(self._slots)
 
-    def add(self, name: str, slot: Slot, table: SparseTable, dictionary: pa.Array | None) -> None:
+    def add(self, name: str, slot: Slot, table: Table | SparseTable, dictionary: pa.Array | None) -> None:
         """`dictionary` is that of the table's keys, if they stand for strings."""
         values = slot.values
         if slot.dictionary is dictionary:

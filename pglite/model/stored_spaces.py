@@ -31,7 +31,7 @@ def write_spaces(folder: Path, spaces: Spaces, files: dict[str, _files.Stamp]) -
         home = f"{MODEL}/space-{number}"  # numbered, since a name from a user's file is no safe path
         paths, dictionary = {role: f"{home}/{role}" for role in space.tables}, None
         for role, table in space.tables.items():
-            stamps = snapshot.write(folder / paths[role], table._storage)
+            stamps = table._write(folder / paths[role])
             files |= {path.relative_to(folder).as_posix(): stamp for path, stamp in stamps.items()}
         if space.dictionary is not None:
             dictionary = write_arrow(folder, f"{home}/ids.arrow", {"id": space.dictionary}, files)
@@ -44,9 +44,7 @@ def read_spaces(folder: Path, stored: Sequence[StoredSpace], files: Mapping[str,
     for each in stored:
         space = into.space(each.name, each.kind)
         for role, table in space.tables.items():
-            home = checked_table(folder, each.tables[role], files)
-            snapshot.read(home, snapshot.read_manifest(home), table._storage, 0, 1)
-            table.clock = into.run
+            table._read(checked_table(folder, each.tables[role], files))
         if each.dictionary is not None:
             (space.dictionary,) = read_arrow(folder, each.dictionary, files)
 

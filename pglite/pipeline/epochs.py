@@ -1,27 +1,25 @@
 """Streams a run's passes through the trainer, and watches the loss."""
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import closing, nullcontext
-from itertools import takewhile
 
-from pglite._machine import StopFlag, ordered_map, thread_count
 from pglite.config import TrainOptions
 from pglite.errors import PgliteError, quoted
 from pglite.graph.graph import Graph
 from pglite.graph.routes import no_pairs
-from pglite.graph.walks import MAX_POSITIONS, WalkPlan
+from pglite.graph.walks import Schedule
 from pglite.pipeline.checkpoints import CURVE_POINTS, Checkpoints, Position
 from pglite.pipeline.choices import Choices
 from pglite.pipeline.progress import Progress, log
-from pglite.training.passes import PassPlan
 from pglite.training.spaces import Spaces
-from pglite.training.trainer import Outcome, Trainer, untrained_loss
+from pglite.training.task import Runner, Task
+from pglite.training.threads import ThreadRunner
+from pglite.training.trainer import Outcome, untrained_loss
 
 # Limits on the loss, as multiples of an untrained model's. The mean of a few pairs is noisy, so it gets the wider.
 _STRETCH_LIMIT, _STRETCH_PAIRS = 2, 5_000
 _EPOCH_LIMIT, _EPOCH_PAIRS = 1.25, 20_000
-_POSITIONS_WITH_SLOTS = 1 << 13
 
 
 class Diverged(PgliteError):
@@ -35,14 +33,6 @@ class Diverged(PgliteError):
         return PgliteError, self.args
 
 
-def plan_walks(
-    graph: Graph, choices: Choices, options: TrainOptions, n_threads: int, stop: StopFlag | None = None
-) -> WalkPlan:
-    # A pass's pooled slots and their gradients should stay in the cache, as they do anyway for a small graph.
-    is_small = not choices.slots or graph.n_nodes <= 2 * _POSITIONS_WITH_SLOTS
-    return WalkPlan(choices.routes, options, n_threads, stop, MAX_POSITIONS if is_small else _POSITIONS_WITH_SLOTS)
-
-
 def run_epochs(
     graph: Graph,
     choices: Choices,
@@ -50,60 +40,42 @@ def run_epochs(
     options: TrainOptions,
     progress: Progress,
     checkpoints: Checkpoints | None = None,
+    make_runner: Callable[[Task], Runner] = ThreadRunner,
 ) -> Position:
-    """Train `spaces` to the end, from the last checkpoint if there is one.
-
-    Each thread makes a pass and trains it, so walks exist for at most one pass a thread.
-    """
+    """Train `spaces` to the end, from the last checkpoint if there is one."""
     resumed = None if checkpoints is None else checkpoints.last
     position = Position() if resumed is None else resumed.position
     if position.changes is not None:
         return position
-    stop, n_threads = StopFlag(), thread_count(options.threads)
-    walks = plan_walks(graph, choices, options, n_threads, stop)
-    plan = PassPlan(graph, walks, options, hides_ids=bool(choices.slots and options.id_dropout))
-    trainer = Trainer(graph, spaces, choices.routes.allowed, options, stop)
+    task = Task(graph, choices.routes, spaces, options)
     if checkpoints is not None and resumed is not None:
-        checkpoints.restore(trainer.coverage)
+        checkpoints.restore(task.coverage)
     elif options.warm_start is not None:
-        trainer.start_newcomers()
-    progress.skip((position.epoch + position.n_passes / plan.n_passes) / options.epochs)
-
-    watch = _LossWatch(options, position, plan.n_passes)
+        task.start_newcomers(spaces)
+    runner, n_passes = make_runner(task), Schedule(len(choices.routes.starts), options, task.max_positions).n_passes
+    progress.skip((position.epoch + position.n_passes / n_passes) / options.epochs)
+    watch, is_due = (
+        _LossWatch(options, position, n_passes),
+        (lambda: False) if checkpoints is None else checkpoints.is_due,
+    )
     while position.changes is None:
         with nullcontext() if checkpoints is None else checkpoints.stretch():
-            is_due = (lambda: False) if checkpoints is None else checkpoints.is_due
-            with closing(_train_until(is_due, trainer, plan, position, n_threads, stop)) as outcomes:
+            with closing(runner.train(position.epoch, range(position.n_passes, n_passes), is_due)) as outcomes:
                 for outcome in outcomes:
                     watch.add(outcome)
-                    progress.advance(1 / (plan.n_passes * options.epochs), outcome.n_tokens)
-            if position.n_passes == plan.n_passes:
+                    progress.advance(outcome.n_passes / (n_passes * options.epochs), outcome.n_tokens)
+            if position.n_passes == n_passes:
                 watch.end_epoch()
+            if checkpoints is not None or position.epoch == options.epochs:
+                runner.sync()
             if position.epoch == options.epochs:
-                trainer.finish()
+                task.finish()
                 position.changes = spaces.expire()
             if checkpoints is not None:
-                checkpoints.save(spaces, trainer.coverage, position)
+                checkpoints.save(spaces, task.coverage, position)
     for name in (name for name in spaces.slot_values if not len(spaces.slots[name].table)):
         log.warning("no node with the slot %s was a centre, so it is not trained", quoted(name))
     return position
-
-
-def _train_until(
-    is_due: Callable[[], bool], trainer: Trainer, plan: PassPlan, position: Position, n_threads: int, stop: StopFlag
-) -> Generator[Outcome, None, None]:
-    """At least one pass of the epoch's rest. A number is drawn only to be trained, so those done are the first ones."""
-    epoch, left = position.epoch, range(position.n_passes, plan.n_passes)
-    numbers = iter(left)
-
-    def goes_on(turn: int) -> bool:
-        return turn == left.start or not is_due()
-
-    def train_next(turn: int) -> Outcome | None:
-        return trainer.train(plan.make(epoch, next(numbers))) if goes_on(turn) else None
-
-    with closing(ordered_map(train_next, takewhile(goes_on, left), n_threads, stop.set)) as outcomes:
-        yield from filter(None, outcomes)
 
 
 class _LossWatch:
@@ -124,7 +96,7 @@ class _LossWatch:
         at = self._at
         stretch = (at.epoch * self._n_passes + at.n_passes) * CURVE_POINTS // (self._n_passes * self._options.epochs)
         at.curve[stretch] = (at.curve[stretch][0] + outcome.loss, at.curve[stretch][1] + outcome.n_measured)
-        at.n_passes += 1
+        at.n_passes += outcome.n_passes
         at.n_tokens += outcome.n_tokens
         at.loss += outcome.loss
         at.n_measured += outcome.n_measured

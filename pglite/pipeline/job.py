@@ -64,7 +64,7 @@ class Job:
         return msgspec.convert(own | {"slot_weight": slot_weight(self.options), "slots": [*self.choices.slots]}, Recipe)
 
     def train(self, checkpoints: Checkpoints | None) -> tuple[Spaces, Position]:
-        spaces = Spaces(self.options, self.n_threads, self.origin.run)
+        spaces = Spaces(self.options, self.origin.run)
         source = checkpoints if checkpoints is not None and checkpoints.last is not None else self.previous
         if source is not None:
             with self.progress.stage("restore"):
@@ -85,7 +85,7 @@ class Job:
         """With `consume`, the node types' tables are used up."""
         graph, export = self.graph, Export(self.graph, self.options)
         trained, linked = spaces.ever_trained(graph), graph._undirected.degrees() > 0
-        absent = {name: space.ids_of(space.absent_keys()) for name, space in spaces.types.items()}
+        absent = {name: space.ids_of(space.table._absent_keys()) for name, space in spaces.types.items()}
         with self.progress.stage("compose"):
             try:
                 export.compose(spaces, trained & linked, consume=consume)

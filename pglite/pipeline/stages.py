@@ -13,6 +13,7 @@ from pglite._machine import require_memory
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, GateError, printable
 from pglite.graph.holdout import hold_out
+from pglite.graph.walks import WalkPlan
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.report import how_read, require_ok
 from pglite.model import output as out
@@ -24,7 +25,7 @@ from pglite.paddle import pglbox_text
 from pglite.pipeline import budget, gate
 from pglite.pipeline.checkpoints import Checkpoints, Position
 from pglite.pipeline.choices import choose
-from pglite.pipeline.epochs import Diverged, plan_walks
+from pglite.pipeline.epochs import Diverged
 from pglite.pipeline.job import Job, Result, totals
 from pglite.pipeline.origin import origin_of
 from pglite.pipeline.progress import Progress, log
@@ -79,7 +80,7 @@ class Run:
         embeddings, others = result.nodes.tables()
         contents = Contents(
             *(self.job.recipe, list(spaces.types), list(spaces.slots)),
-            table=lambda name, role: (spaces.slots if role == "slot" else spaces.types)[name].table,
+            table=lambda name, role: (spaces.slots if role == "slot" else spaces.types)[name].table._here(),
             dictionary=lambda name: spaces.slots[name].dictionary,
             slot_map=result.export.slot_maps.get,
             others=lambda: others,
@@ -157,7 +158,7 @@ class Run:
         if out.PGLBOX_TEXT in target.extras:
             pglbox_text.write(folder / out.PGLBOX_TEXT, embeddings, job.n_threads)
         if out.WALKS in target.extras:
-            plan = plan_walks(job.graph, job.choices, job.options, job.n_threads)
+            plan = WalkPlan(job.choices.routes, job.options, job.n_threads)
             dump_walks(folder / out.WALKS, job.graph, plan, job.options.epochs, job.n_threads)
         if out.HELD_OUT in target.extras:
             with _files.StampedFile(folder / out.HELD_OUT) as file:

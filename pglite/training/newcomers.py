@@ -5,34 +5,31 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from pglite._arrays import addresses_of
 from pglite._core import optimizers
-from pglite._core.row_store import add_rows
-from pglite._machine import slices
 from pglite.graph.adjacency import Adjacency
-from pglite.lod.tensor import take_spans
+from pglite.training.families import Family
 
 _MAX_HOPS = 3
-_PART_NODES = 1 << 12
+_PART_EDGES = 1 << 15
 
 
-def start_from_neighbors(
-    sides: Sequence[NDArray[np.uintp]], width: int, trained: NDArray[np.bool_], adjacency: Adjacency
-) -> None:
+def start_from_neighbors(families: Sequence[Family], trained: NDArray[np.bool_], adjacency: Adjacency) -> None:
     """To each untrained node's first values, add the mean of its trained neighbours' rows, hop by hop.
 
-    `sides` are row addresses by node. Slots need nothing here: a centre is its row plus its slots' rows anyway.
+    Slots need nothing here: a centre is its row plus its slots' rows anyway.
     """
-    known, linked = trained.copy(), adjacency.degrees() > 0
+    known = trained.copy()
     for _ in range(_MAX_HOPS):
-        pending, reached = np.flatnonzero(linked & ~known).astype(np.int32), known.copy()
-        for part in slices(len(pending), _PART_NODES):
-            neighbors, offsets = take_spans(adjacency.neighbors, adjacency.offsets, pending[part])
-            usable = np.flatnonzero(known[neighbors])
-            neighbors, offsets = neighbors[usable], usable.searchsorted(offsets)
-            counts = np.diff(offsets)
-            means = np.empty((len(counts), width), np.float32)
-            for addresses in sides:
-                optimizers.pool(addresses[neighbors], offsets, (1 / np.maximum(counts, 1)).astype(np.float32), means)
-                add_rows(addresses[pending[part]], means)
-            reached[pending[part]] = counts > 0
-        known = reached
+        inward = adjacency.filter((~known).repeat(adjacency.degrees()))
+        inward = inward.filter(known[inward.neighbors])
+        for part in inward.parts(_PART_EDGES):
+            offsets = inward.offsets[part.start : part.stop + 1]
+            own = np.flatnonzero(counts := np.diff(offsets))
+            nodes, scales = (part.start + own).astype(np.int32), (1 / counts[own]).astype(np.float32)
+            neighbors, places = np.unique(inward.neighbors[offsets[0] : offsets[-1]], return_inverse=True)
+            for family in families if len(own) else ():
+                rows, means = family.get(neighbors), np.empty((len(own), family.tables[0].dim), np.float32)
+                optimizers.pool(addresses_of(rows)[places], np.r_[0, counts[own].cumsum()], scales, means)
+                family.set(nodes, family.get(nodes) + means)
+        known |= inward.degrees() > 0

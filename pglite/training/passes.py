@@ -40,31 +40,32 @@ class Pass:
 class PassPlan:
     """Makes any pass of a run on request, on any thread."""
 
-    def __init__(self, graph: Graph, walks: WalkPlan, options: TrainOptions, *, hides_ids: bool = False) -> None:
+    def __init__(self, graph: Graph, walks: WalkPlan, options: TrainOptions, *, has_slots: bool = False) -> None:
         self._options = options
         self._n_nodes = graph.n_nodes
         self._walks = walks
-        self._hides_ids = hides_ids
-        self._type_offsets = np.array([*(each.start for each in graph._node_types), graph.n_nodes])
-        self._types = type_codes(graph._node_types) if len(graph._node_types) > 1 or options.exclude_pairs else None
-        self._negatives = negative_table(graph._undirected, self._type_offsets, options.negative_power)
+        self._hides_ids = has_slots and options.id_dropout > 0
+        self.type_offsets = np.array([*(each.start for each in graph._node_types), graph.n_nodes])
+        self.types = type_codes(graph._node_types) if len(graph._node_types) > 1 or options.exclude_pairs else None
+        self.negatives = negative_table(graph._undirected, self.type_offsets, options.negative_power)
         self.n_passes = walks.n_passes
 
-    def make(self, epoch: int, number: int) -> Pass:
+    def make(self, epoch: int, number: int, n_joined: int = 1) -> Pass:
+        """With `n_joined`, one pass that has the walks of several."""
         options = self._options
-        walks, lengths, done = self._walks.make(epoch, number)
+        walks, lengths, done = self._walks.make(epoch, number, n_joined)
         random = np.random.default_rng([options.seed, epoch, number])
         n_tiles = int(((lengths + TILE_SIZE - 1) // TILE_SIZE).sum())
         radii = random.integers(1, options.window, n_tiles, np.int32, endpoint=True)
         lag = min(options.walk_length // TILE_SIZE + 1, 16)
         n_fresh, n_before = shared_negatives(options) // N_USES, (N_USES - 1) * lag
-        draw = (self._negatives, random.bit_generator.random_raw(), (n_tiles + n_before) * n_fresh)
-        if self._types is None:
+        draw = (self.negatives, random.bit_generator.random_raw(), (n_tiles + n_before) * n_fresh)
+        if self.types is None:
             pool = alias.draw(*draw)
         else:
-            n_types = len(self._type_offsets) - 1
-            wanted = skipgram.negative_types(walks, lengths, radii, self._types, n_types, n_fresh, n_before)
-            pool = alias.draw(*draw, self._type_offsets, wanted.reshape(-1))
+            n_types = len(self.type_offsets) - 1
+            wanted = skipgram.negative_types(walks, lengths, radii, self.types, n_types, n_fresh, n_before)
+            pool = alias.draw(*draw, self.type_offsets, wanted.reshape(-1))
 
         local = Renumberer(min(walks.size + pool.size, self._n_nodes))
         local.renumber(walks.reshape(-1))
@@ -72,13 +73,18 @@ class PassPlan:
         local.renumber(pool)
         return Pass(
             *(local.originals(), n_walked, walks, lengths, radii, pool.reshape(-1, n_fresh), lag),
-            lr=options.lr * max(1 - done, _FINAL_RATE),
-            types=None if self._types is None else self._types.take(local.originals()),
+            lr=options.lr * decay(done),
+            types=None if self.types is None else self.types.take(local.originals()),
             hidden_ids=np.packbits(random.random(n_tiles * TILE_SIZE) < options.id_dropout)
             if self._hides_ids
             else None,
             noise=random.random(skipgram.NOISE_STARTS + padded(options.dim), np.float32) if options.simgcl else None,
         )
+
+
+def decay(done: float) -> float:
+    """The share of the first learning rate that is left when that share of the run is done."""
+    return max(1 - done, _FINAL_RATE)
 
 
 def padded(dim: int) -> int:

@@ -1,7 +1,7 @@
 """The tables that a run trains, and the key of each node and slot value in them."""
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
@@ -17,7 +17,7 @@ from pglite.errors import ConfigError, quoted
 from pglite.graph.graph import Graph
 from pglite.graph.lookup import IdIndex
 from pglite.graph.slots import Slot
-from pglite.tables.sparse_table import SparseTable
+from pglite.training.families import LocalTable, Table
 from pglite.training.passes import padded
 
 Kind: TypeAlias = Literal["type", "slot"]
@@ -38,20 +38,16 @@ class Space:
 
     name: str
     kind: Kind
-    tables: dict[str, SparseTable]  # by role
+    tables: dict[str, Table]  # by role
     dictionary: pa.Array | None = None  # key k's string, or "" once k has expired; keys are never used again
     keys: Keys = field(default_factory=lambda: np.empty(0, np.uint64))  # of the graph's nodes of the type
 
     @property
-    def table(self) -> SparseTable:
+    def table(self) -> Table:
         return next(iter(self.tables.values()))
 
     def ids_of(self, keys: Keys) -> pa.Array:
         return to_arrow(keys) if self.dictionary is None else self.dictionary.take(to_arrow(keys))
-
-    def absent_keys(self) -> Keys:
-        index = self.table._storage.index
-        return index.keys()[index.counters()[:, 1] < self.table.clock]
 
     def keys_for(self, texts: pa.Array) -> Keys:
         """The keys of distinct strings. New ones are appended to the dictionary."""
@@ -71,21 +67,26 @@ class Space:
             is_live = np.zeros(len(self.dictionary), np.bool_)
             is_live[self.table.keys()] = True
             self.dictionary = pc.if_else(to_arrow(is_live), self.dictionary, strings(np.zeros(2, np.int64), b"")[0])
-        n_old, n_absent = n_inherited - n_expired, len(self.absent_keys())
+        n_old, n_absent = n_inherited - n_expired, len(self.table._absent_keys())
         return Changes(len(self.table) - n_old, n_old - n_absent, n_absent, n_expired)
 
 
 class Spaces:
     """Empty at first. A stored model or checkpoint may fill some before `admit` adds the graph's."""
 
-    def __init__(self, options: TrainOptions, n_threads: int, run: int = 1) -> None:
+    def __init__(
+        self,
+        options: TrainOptions,
+        run: int = 1,
+        make_table: Callable[[TrainOptions, str, str, int], Table] | None = None,
+    ) -> None:
         self.run = run  # counts the published runs that led to this one
         self.types: dict[str, Space] = {}
         self.slots: dict[str, Space] = {}
         self.slot_values: dict[str, Slot] = {}  # the graph's slots that are trained, as keys of their tables
         self.n_inherited: dict[Kind, dict[str, int]] = {"type": {}, "slot": {}}  # keys from an earlier run
         self._options = options
-        self._n_threads = n_threads
+        self._make_table = make_table or local_table
 
     def __iter__(self) -> Iterator[Space]:
         return iter([*self.types.values(), *self.slots.values()])
@@ -94,7 +95,9 @@ class Spaces:
         among = self.types if kind == "type" else self.slots
         if name not in among:
             roles = ["slot"] if kind == "slot" else ["center", "context"][: 2 - self._options.shared_table]
-            among[name] = Space(name, kind, {role: self._new_table(name, role) for role in roles})
+            among[name] = Space(
+                name, kind, {role: self._make_table(self._options, name, role, self.run) for role in roles}
+            )
         return among[name]
 
     def admit(self, graph: Graph, slots: Mapping[str, Slot]) -> None:
@@ -123,18 +126,22 @@ class Spaces:
                 del (self.types if space.kind == "type" else self.slots)[space.name]
         return changes
 
-    def _new_table(self, space: str, role: str) -> SparseTable:
-        options = self._options
-        seeds = np.random.SeedSequence([options.seed, zlib.crc32(f"{space}/{role}".encode())])
-        optimizer, lr = (options.slot_optimizer, options.slot_lr) if role == "slot" else (options.optimizer, options.lr)
-        table = SparseTable(
-            *(options.dim, optimizer, lr, options.shards, int(seeds.generate_state(1, np.uint64)[0]), self._n_threads),
-            init_range={"center": options.init_range, "context": 0, "slot": None}[role],  # contexts as in word2vec
-            clip=options.clip,
-        )
-        table._storage.pad_rows(padded(options.dim))
-        table.clock = self.run
-        return table
+
+def local_table(options: TrainOptions, space: str, role: str, run: int) -> LocalTable:
+    seed = np.random.SeedSequence([options.seed, zlib.crc32(f"{space}/{role}".encode())]).generate_state(1, np.uint64)
+    table = LocalTable(
+        *(options.dim, optimizer_of(options, role), options.slot_lr if role == "slot" else options.lr),
+        *(options.shards, int(seed[0]), options.threads),
+        init_range={"center": options.init_range, "context": 0, "slot": None}[role],  # contexts as in word2vec
+        clip=options.clip,
+    )
+    table._storage.pad_rows(padded(options.dim))
+    table.clock = run
+    return table
+
+
+def optimizer_of(options: TrainOptions, role: str) -> str:
+    return options.slot_optimizer if role == "slot" else options.optimizer
 
 
 def _in_keys_of(space: Space, slot: Slot) -> Slot:
@@ -146,7 +153,7 @@ def _in_keys_of(space: Space, slot: Slot) -> Slot:
         if slot.dictionary is None:
             return slot
         space.dictionary = to_arrow(space.table.keys()).cast(pa.large_string())
-        space.table._storage.rekey(np.arange(len(space.table), dtype=np.uint64))
+        space.table._rekey()
     texts, places = slot.dictionary, slot.values
     if texts is None:
         encoded = to_arrow(places).dictionary_encode()
