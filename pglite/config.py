@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from pglite.errors import ConfigError, quoted
+from pglite.errors import ConfigError, printable, quoted
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}  # in the order they are tried
 LISTS = ("metapaths", "exclude_pairs", "slots", "output_types")  # which a config or a call may give as lists
@@ -210,7 +210,8 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
         Meta(description="Gate: the most that 1 - the mean cosine of a node's old and new vector may be."),
     ] = None
     max_shrink: Annotated[
-        _Share | None, Meta(description="Gate: the largest share of its nodes or edges that a type may have lost.")
+        _Share | None,
+        Meta(description="Gate: the largest share of a type's nodes or edges, or a slot's values, to lose."),
     ] = None
     max_collapse: Annotated[
         _Share | None,
@@ -292,6 +293,11 @@ def describe(annotation: object) -> str:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def shown(value: object) -> str:
+    """An option's value, for a message."""
+    return "not given" if value is None else ("off", "on")[value] if isinstance(value, bool) else printable(value)
 
 
 def _separates(delimiter: bytes) -> bool:

@@ -3,24 +3,32 @@
 #
 #   scripts/nightly.sh SOURCE MODEL PUBLISHED.parquet [options of train]
 #
-# Input options belong in SOURCE, a config. After any failure MODEL and PUBLISHED are as they were, and the same
-# command may be run again.
+# Input options belong in SOURCE, a config. MODEL and PUBLISHED are each replaced in one step, and only by a model that
+# has passed the gate. After a failure, run the same command again.
 set -euo pipefail
 source=$1 model=$2 published=$3
 shift 3
 
-pglite validate "$source"
+# Passes SIGTERM on, and waits while the command saves its checkpoint.
+step() {
+    "$@" &
+    trap 'kill $!; wait $!; exit 143' TERM INT
+    wait $!
+}
+checkpoint() { cat "$model/checkpoint/manifest.json" 2>/dev/null || true; }
+
+step pglite validate "$source"
 
 train=(pglite train "$source" -o "$model" --holdout 0.02 --min-auc 0.7)
 if [[ -e $model/model ]]; then
     train+=(--warm-start "$model" --expire-after 30 --max-drift 0.3 --max-shrink 0.2)
 fi
-status=0
-"${train[@]}" --resume "$@" || status=$?
-if [[ $status == 2 && -e $model/checkpoint ]]; then # left by an earlier night, whose input has gone
-    "${train[@]}" "$@"
+before=$(checkpoint) status=0
+step "${train[@]}" --resume "$@" || status=$?
+if [[ $status == [12] && -e $model/checkpoint && $(checkpoint) == "$before" ]]; then # damaged, or an earlier night's
+    step "${train[@]}" "$@"
 elif [[ $status != 0 ]]; then
     exit "$status"
 fi
 
-pglite export "$model" --format parquet -o "$published" --overwrite
+step pglite export "$model" --format parquet -o "$published" --overwrite

@@ -42,12 +42,14 @@ LABELS = [(node, f"g{node % 6}") for node in range(1, 121)]
         "\ufeffid,label\n" + "".join(f'"{node}",{label}\n\n' for node, label in LABELS),
         "# groups\n,class,name,node_id\n" + "".join(f"0,{label},x,{node}.0\n" for node, label in LABELS),
         "type;id;label\n" + "".join(f"user;{node};{label}\n" for node, label in LABELS) + "user;999999;g1\n",
+        ",label\n" + "".join(f"{node},['{label}']\n" for node, label in LABELS) + "121,\n",
+        ",0\n" + "".join(f"{node},{label[1]}\n" for node, label in LABELS) + "121,NA\n",
         None,
     ],
 )
 def test_labels_as_people_save_them_score_alike(model, write, text):
     expected = scores_of(model, "--labels", write("".join(f"{node} {label}\n" for node, label in LABELS)))["labels"]
-    assert (expected["nodes"], expected["labels"], expected["micro_f1"] > 0.85) == (120, 6, True)
+    assert (expected["nodes"], expected["classes"], expected["micro_f1"] > 0.85) == (120, 6, True)
     pq.write_table(
         pa.table({"id": [node for node, _ in LABELS], "labels": [[each] for _, each in LABELS]}), "l.parquet"
     )
@@ -161,3 +163,13 @@ def test_a_tiny_model_has_a_page(n_nodes):
     pglite.train({"source": [0] * (n_nodes - 1), "target": range(1, n_nodes)}, "out", dim=1)
     assert call("report", "out", "-o", "page.html").returncode == 0
     assert "Scores" in Page("page.html").text
+
+
+def test_held_out_edges_are_read_with_their_types(write):
+    write("".join(f"{user} {item}\n" for user in range(30) for item in range(user % 3, 30, 3)))  # the ids overlap
+    pglite.train(write("edges: [{source: user, target: item, path: edges.txt}]", "c.yaml"), "out", holdout=0.2, **QUICK)
+    both = scores_of("out", "--edges", "out/held_out.parquet")
+    assert (both["edges"]["edges"], both["edges"]["skipped"]) == (both["held_out"]["edges"], 0)
+    one_way = scores_of("out", "--edges", "out/held_out.parquet", "--type", "user", "--among", "item")["edges"]
+    assert 2 * one_way["edges"] == both["edges"]["edges"]
+    assert "found none" in call("eval", "out", "--edges", "c.yaml", "--type", "item").stderr

@@ -116,9 +116,16 @@ def test_a_collapse_is_a_warning_until_any_limit_is_set(caplog):
 
 def test_holding_out_edges_that_the_last_run_saw_gets_a_warning(caplog):
     pglite.train(sample_edges(), "out", **QUICK)
-    with caplog.at_level(logging.WARNING, "pglite"):
-        pglite.train(sample_edges(), warm_start="out", holdout=0.1, **QUICK)
-    assert "scores are too high" in caplog.text
+    for _ in range(2):
+        pglite.train(sample_edges(), "out", warm_start="out", holdout=0.1, **QUICK)
+    assert caplog.text.count("scores are too high") == 2
+    assert "scores are too high" in Path("out/report.json").read_text()
+
+
+def test_slots_that_have_gone_fail_the_gate():
+    pglite.train(sample_edges(), "out", nodes={"id": [1, 2], "tag": ["a", "b"]}, **QUICK)
+    with pytest.raises(pglite.GateError, match="slot values of 'tag' fell by 100"):
+        pglite.train(sample_edges(), warm_start="out", nodes={"id": [1, 2]}, max_shrink=0.5, **QUICK)
 
 
 @pytest.mark.parametrize(
@@ -150,6 +157,7 @@ def test_the_nightly_script_over_three_days(write):
     assert (done.returncode, "--max-shrink" in done.stderr) == (1, True)
     assert Path("served.parquet").read_bytes() == served
 
+    write('{"format": "pglite checkpoint", "version": 1}', "model/checkpoint/manifest.json")  # a damaged one
     assert night(sample_edges(without=range(20, 40))).returncode == 0
     statuses = dict(zip(*pq.read_table("served.parquet", columns=["id", "status"]).to_pydict().values(), strict=True))
     assert (statuses[1], statuses[20], len(statuses)) == ("trained", "carried", 600)

@@ -120,3 +120,20 @@ def test_an_export_replaces_nothing_unasked(write, flags):
     before = snapshot_of(Path())
     assert call("export", "out", "--format=npy", *flags).returncode == 2
     assert snapshot_of(Path()) == before
+
+
+def test_listed_ids_that_look_like_headers_or_comments_are_ids(write):
+    ids = ["node", "# python", "%d", '"quoted"', " spaced", "alice id"]
+    train_on(ids)
+    for listed in (ids, ids[::-1]):
+        done = call("neighbors", "out", "--ids", write("\n".join([*listed, "# a comment"])), "-k1")
+        assert [row["id"] for row in rows_in(done)] == listed
+
+
+def test_npy_of_one_type_and_no_export_over_any_model():
+    pglite.train(DATA / "config.yaml", "out", holdout=0.1, **QUICK)
+    assert call("export", "out", "--format", "npy", "--type", "item", "-o", "x.npy").returncode == 0
+    assert len(np.load("x.npy")) == len(Path("x.ids.txt").read_text().split()) == 240
+    pglite.train(DATA / "edges.tsv", "other", **QUICK)
+    for path in ("out/held_out.parquet", "other/embeddings.parquet"):
+        assert "part of a model" in call("export", "out", "--format", "parquet", "-o", path, "--overwrite").stderr

@@ -184,3 +184,9 @@ def test_a_cut_or_missing_part_is_noticed(write, caplog):
     write("2" + GOOD[1:], "model/part-000-00002")
     assert len(read_pglbox_table("model")) == 3
     assert "some may be missing" in caplog.text
+
+
+def test_warm_start_from_names_an_earlier_run(config):
+    pglite.train(config(), "job/first")
+    pglite.train(config(warm_start_from="first"), "second")
+    assert json.loads(Path("second/report.json").read_text())["run"] == 2

@@ -164,3 +164,17 @@ def test_a_graph_with_no_old_node_gets_a_warning(caplog):
     with caplog.at_level(logging.WARNING, "pglite"):
         pglite.train(ring(4, 5, 6), warm_start="out", **QUICK)
     assert "unrelated" in caplog.text
+
+
+def test_an_inferred_node_that_loses_its_edges_keeps_its_vector(write):
+    options = QUICK | {"start_nodes": write("id\n1\n", "starts.csv"), "walk_length": 2, "nodes": {"id": [1, 2, 3]}}
+    vector, status = rows_of(pglite.train({"source": [1, 2], "target": [2, 3]}, "out", **options))["node", 3]
+    assert status == "inferred"
+    second = pglite.train({"source": [1], "target": [2]}, warm_start="out", **options)
+    assert rows_of(second)["node", 3] == (vector, "carried")
+
+
+def test_the_list_of_output_nodes_holds_for_absent_nodes(write):
+    pglite.train(ring(1, 2, 3, 4, 5), "out", output_nodes=write("id\n1\n4\n"), **QUICK)
+    second = pglite.train(ring(1, 2, 3), warm_start="out", output_nodes=write("id\n1\n5\n"), **QUICK)
+    assert second.embeddings()["id"].to_pylist() == [1, 5]

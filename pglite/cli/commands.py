@@ -87,7 +87,7 @@ def neighbors(
     listed = (
         Listed([str(node_id).encode(errors="replace").decode()], [None])
         if ids is None
-        else read_list(ids, options.encoding, with_labels=False)
+        else read_list(ids, options.encoding, nodes.has_id, with_labels=False)
     )
     queries = nodes.find_listed(listed, node_type)
     for row in np.flatnonzero(queries < 0)[:1]:
@@ -158,7 +158,7 @@ def _evaluation(model: Path, **asked: Any) -> Evaluation:
 
 def _check_file(path: Path, model: Path, overwrite: bool, suffixes: tuple[str, ...]) -> None:
     if is_part_of_model(path, model):
-        raise ConfigError(f"-o: {printable(path)} is part of the model; name another file")
+        raise ConfigError(f"-o: {printable(path)} is part of a model; name another file")
     if path.is_dir() or (suffixes and path.suffix.lower() not in suffixes):
         expected = f"a file named {suffixes[0]}" if suffixes else "a file"
         raise ConfigError(f"-o: expected {expected}, found {'the folder ' * path.is_dir()}{printable(path)}")

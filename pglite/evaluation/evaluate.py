@@ -10,15 +10,17 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from pglite._arrays import Rows
 from pglite._machine import thread_count
 from pglite.config import InputOptions
 from pglite.errors import ConfigError, DataError, printable
 from pglite.evaluation import drift
 from pglite.evaluation.labels import read_labels, score_labels
 from pglite.evaluation.links import score_links
-from pglite.graph.adjacency import Adjacency, build_adjacency
-from pglite.graph.node_type import NODE_TYPE, find_nodes
+from pglite.graph.adjacency import Adjacency, EdgeBlock, build_adjacency
+from pglite.graph.node_type import NODE_TYPE, NodeType, find_nodes
 from pglite.loaders.inputs import Inputs
+from pglite.loaders.lists import read_typed_pairs
 from pglite.loaders.load import load_part
 from pglite.model import store
 from pglite.model.model import load
@@ -96,30 +98,40 @@ class Evaluation:
         if (scores := score_links(self.nodes, self.nodes.has_vector, tested, known, k, n_threads)) is None:
             raise DataError(f"{printable(source)}: expected an edge between two nodes that have vectors, found none")
         if n_skipped := n_read - scores.edges:
-            log.warning("edges that repeat, loop, or have an end without a vector, and are left out: %d", n_skipped)
+            log.warning(
+                "edges left out, as repeats, loops, of other types or with an end without a vector: %d", n_skipped
+            )
         return msgspec.structs.asdict(scores) | {"skipped": n_skipped}
 
     def _read_edges(self, source: str, *, both_ways: bool) -> tuple[Adjacency, int]:
         """The edges between the model's nodes, and the number of all."""
+        nodes, chosen = self.nodes, ((self.node_type, "--type: "), (self.among, "--among: "))
+        if not self.options.keys() & OPTIONS[:3] and (listed := read_typed_pairs(source)) is not None:
+            ends = [nodes.find_listed(own, name) for own, (name, _) in zip(listed, chosen, strict=True)]
+            n_read = len(ends[0])
+            blocks = [EdgeBlock(np.arange(n_read, dtype=np.int32).repeat(2).reshape(-1, 2), None)]
+        else:
+            how = self.options | {"directed": True, "id_type": nodes.types[0].id_type}
+            inputs, options = resolve(source, InputOptions, how)
+            graph = load_part(Inputs(inputs.edges, []), options)
+            ends, n_read = [self._find(graph._node_types, *each) for each in chosen], graph.n_edges
+            lists = (replace(edge_type.adjacency, weights=None) for edge_type in graph._edge_types)
+            blocks = [block for each in lists for block in each.blocks(weighted=False)]
+        for own, (name, prefix) in zip(ends, chosen, strict=True):
+            if name is not None and not both_ways:  # where the edges give their types, the flags select
+                wanted = nodes.of_type(name, prefix)[0].nodes
+                own[(own < wanted.start) | (own >= wanted.stop)] = -1
+        blocks = [block.take((ends[0][block.ends[:, 0]] >= 0) & (ends[1][block.ends[:, 1]] >= 0)) for block in blocks]
+        found = build_adjacency(blocks, (ends[0], ends[1]), len(nodes.vectors), directed=not both_ways, weighted=False)
+        return found, n_read
+
+    def _find(self, node_types: list[NodeType], name: str | None, prefix: str) -> Rows:
         nodes = self.nodes
-        inputs, options = resolve(
-            source, InputOptions, self.options | {"directed": True, "id_type": nodes.types[0].id_type}
-        )
-        graph = load_part(Inputs(inputs.edges, []), options)
-        ends = []
-        for name, prefix in ((self.node_type, "--type: "), (self.among, "--among: ")):
-            places = [
-                find_nodes(nodes.of_type(name, prefix), own.ids) if own.name == NODE_TYPE else nodes.matching([own])
-                for own in graph._node_types
-            ]
-            ends.append(np.concatenate([np.empty(0, np.int32), *places]))
-        blocks = [
-            block.take((ends[0][block.ends[:, 0]] >= 0) & (ends[1][block.ends[:, 1]] >= 0))
-            for edge_type in graph._edge_types
-            for block in replace(edge_type.adjacency, weights=None).blocks(weighted=False)
+        places = [
+            find_nodes(nodes.of_type(name, prefix), own.ids) if own.name == NODE_TYPE else nodes.matching([own])
+            for own in node_types
         ]
-        lists = build_adjacency(blocks, (ends[0], ends[1]), len(nodes.vectors), directed=not both_ways, weighted=False)
-        return lists, graph.n_edges
+        return np.concatenate([np.empty(0, np.int32), *places])
 
     def _compare(self, other: Nodes, k: int, n_threads: int) -> dict[str, Any]:
         if not len(drift.trained_in_both(self.nodes, other)[0]):

@@ -20,14 +20,14 @@ _MAX_NODES = 100_000
 
 class LabelScores(msgspec.Struct, frozen=True):
     nodes: int
-    labels: int
+    classes: int
     micro_f1: float
     macro_f1: float
 
 
 def read_labels(nodes: Nodes, path: str, node_type: str | None, encoding: str) -> tuple[dict[int, list[str]], int]:
     """The labels of each node that has a vector, in the file's order, and how many other ids have labels."""
-    listed = read_list(path, encoding, with_labels=True)
+    listed = read_list(path, encoding, nodes.has_id, with_labels=True)
     found, has_vector = nodes.find_listed(listed, node_type).tolist(), nodes.has_vector
     labels: dict[int, list[str]] = defaultdict(list)
     skipped = set()

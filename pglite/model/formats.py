@@ -59,7 +59,7 @@ def export(output: Path, kind: str, path: Path, node_type: str | None) -> int:
                 _write(file, tables(), lambda batch: to_numpy(batch["embedding"]).data)
                 file.flush()  # a full disk must show before either file is replaced
                 with replacing(paths_of(kind, path)[1]) as ids:
-                    _write(ids, tables(["id"]), lambda batch: _joined(batch["id"], "\n"))
+                    _write(ids, tables(["id", "type"]), lambda batch: _joined(batch["id"], "\n"))
             elif kind == "pglbox":
                 _write(file, tables(), pglbox_text.lines)
             else:

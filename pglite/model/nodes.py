@@ -75,6 +75,9 @@ class Nodes:
             ]
         )
 
+    def has_id(self, text: str) -> bool:
+        return any(each.index.find(as_ids([text]))[0] >= 0 for each in self.types)
+
     def find_listed(self, listed: Listed, node_type: str | None) -> Rows:
         """Each row's node, or -1. `node_type` is for the rows that give none."""
         found, ids = np.full(len(listed.ids), -1, np.int32), as_ids(listed.ids)

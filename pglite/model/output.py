@@ -56,9 +56,11 @@ def holds_model(output: Path) -> bool:
     return _holds(output, store.MANIFEST, store.FORMAT)
 
 
-def is_part_of_model(path: Path, output: Path) -> bool:
-    names = (store.EMBEDDINGS, MODEL, store.REPORT, CHECKPOINT)
-    return any(_files.real(path).is_relative_to(_files.real(output / name)) for name in names)
+def is_part_of_model(path: Path, output: Path | None = None) -> bool:
+    """Of any model, or of the one that a run is about to write in `output`."""
+    path, names = _files.real(path), (store.EMBEDDINGS, MODEL, store.REPORT, CHECKPOINT, HELD_OUT, WALKS)
+    folders = [*filter(holds_model, path.parents), *([] if output is None else [_files.real(output)])]
+    return any(path.is_relative_to(_files.real(folder / name)) for folder in folders for name in names)
 
 
 def require_disk(output: Path, n_bytes: int) -> None:

@@ -1,7 +1,6 @@
 """The model that a warm start goes on from. It is only ever read."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pglite._arrays import to_numpy
-from pglite.config import TrainOptions, default_of, flag, names_in
+from pglite.config import TrainOptions, default_of, flag, shown
 from pglite.errors import ConfigError, DataError, printable
 from pglite.graph.node_type import NodeType
 from pglite.model import store
@@ -30,11 +29,13 @@ class Previous:
             raise DataError(
                 f"--warm-start: expected the output folder of a run, found no model in {printable(folder)}{advice}"
             )
-        self.folder, self.manifest, self._options = folder, store.read_manifest(folder), options
+        self.folder, self.manifest = folder, store.read_manifest(folder)
         had = self.manifest.origin.options
         for name in _SHAPE_THE_ROWS + _SHAPE_SLOT_ROWS * any(each.kind == "slot" for each in self.manifest.spaces):
             if (old := had.get(name, default_of(name))) != (new := getattr(options, name)):
-                raise ConfigError(f"--warm-start: expected {flag(name)} {old}, as in {printable(folder)}, found {new}")
+                raise ConfigError(
+                    f"--warm-start: expected {flag(name)} {shown(old)}, as in {printable(folder)}, found {shown(new)}"
+                )
         if bool(had["smooth"]) != bool(options.smooth):
             raise ConfigError(
                 f"--warm-start: {printable(folder)} has --smooth {had['smooth']}, and raw and smoothed vectors lie in "
@@ -56,16 +57,14 @@ class Previous:
         """Its nodes, a few at a time."""
         for file in self._files:
             for table in store.row_groups(file):
-                yield replace(Nodes.from_tables(table), exported=np.full(len(table), file is self._files[0]))
+                yield Nodes.from_tables(table)
 
     def carry(self, today: Nodes, idle: NDArray[np.bool_], absent: dict[str, pa.Array]) -> Nodes:
         """`today`, joined by the nodes that are `absent` from its graph. These and the `idle` keep their vectors."""
         if not idle.any() and not any(map(len, absent.values())):
             return today
         nodes, places = _widened(today, absent)
-        is_absent = np.ones(len(nodes.statuses), np.bool_)
-        is_absent[places] = False
-        wanted = is_absent.copy()
+        wanted = np.ones(len(nodes.statuses), np.bool_)
         wanted[places] = idle
         for old in self.parts():
             found = nodes.matching(old.types)
@@ -73,11 +72,6 @@ class Previous:
             found = found[own]
             nodes.vectors[found] = old.vectors[own]
             nodes.statuses[found] = np.where(old.has_vector[own], CARRIED, UNTRAINED)
-            if self._options.output_nodes is not None:  # whose list is matched against the graph alone
-                nodes.exported[found[is_absent[found]]] = old.exported[own[is_absent[found]]]
-        if (names := self._options.output_types) is not None:
-            for each in nodes.types:
-                nodes.exported[each.nodes] &= each.name in names_in(names)
         return nodes
 
 
@@ -96,5 +90,5 @@ def _widened(today: Nodes, absent: dict[str, pa.Array]) -> tuple[Nodes, NDArray[
         return today, np.arange(n_nodes)
     vectors, own = np.zeros((n_nodes, today.vectors.shape[1]), np.float32), np.concatenate(places)
     nodes = Nodes(types, vectors, np.full(n_nodes, UNTRAINED, np.uint8), np.ones(n_nodes, np.bool_))
-    nodes.vectors[own], nodes.statuses[own], nodes.exported[own] = today.vectors, today.statuses, today.exported
+    nodes.vectors[own], nodes.statuses[own] = today.vectors, today.statuses
     return nodes, own

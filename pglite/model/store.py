@@ -38,7 +38,8 @@ class Origin(msgspec.Struct, frozen=True):
     run: int  # 1, or one more than the model that it started from
     options: dict[str, Any]
     inputs: dict[str, Input]
-    counts: dict[str, dict[str, int]]  # of nodes and of edges by type, and of the node files' rows
+    counts: dict[str, dict[str, int]]  # of nodes and of edges by type, of the node files' rows and of slot values
+    unseen: float  # the share of linked pairs that this run and all before it have held out
 
 
 class Manifest(_files.Versioned, frozen=True):

@@ -1,5 +1,6 @@
 """The options that name things in the data, resolved against the loaded graph."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from pglite.config import InputOptions, TrainOptions, flag, names_in
 from pglite.errors import ConfigError, printable, quoted, require_among
 from pglite.graph.graph import Graph
-from pglite.graph.node_type import NODE_TYPE, find_nodes, type_codes
+from pglite.graph.node_type import NODE_TYPE, NodeType, find_nodes, type_codes
 from pglite.graph.routes import Routes
 from pglite.graph.slots import Slot
 from pglite.loaders.inputs import Inputs, NodeInput
@@ -18,28 +19,40 @@ _NEED_SLOTS = ("slot_weight", "id_dropout", "slot_pool", "slot_optimizer", "slot
 
 
 @dataclass(frozen=True)
+class Exported:
+    """None sets no condition. It holds for carried nodes too, which the graph lacks."""
+
+    types: list[str] | None
+    listed: list[NodeType] | None
+
+    def among(self, node_types: Sequence[NodeType]) -> NDArray[np.bool_]:
+        chosen = np.array([self.types is None or each.name in self.types for each in node_types])[
+            type_codes(node_types)
+        ]
+        return np.asarray(chosen if self.listed is None else chosen & _are_listed(node_types, self.listed))
+
+
+@dataclass(frozen=True)
 class Choices:
     routes: Routes
     slots: dict[str, Slot]  # those that are trained
-    exported: NDArray[np.bool_] | None  # None for every node
+    exported: Exported
     warnings: list[str]
 
 
 def choose(graph: Graph, inputs: Inputs, options: TrainOptions) -> Choices:
     warnings: list[str] = []
-    routes = graph._routes(options, _listed(graph, "start_nodes", options, warnings))
+    starts = _listed(graph, "start_nodes", options, warnings)
+    routes = graph._routes(options, None if starts is None else _are_listed(graph._node_types, starts))
     if routes.unreached:
         warnings.append(f"no metapath reaches these node types, so they are not trained: {_names(routes.unreached)}")
     if routes.idle:
         warnings.append(f"no start node begins these metapaths: {_names(routes.idle)}")
-    exported = _listed(graph, "output_nodes", options, warnings)
-    if options.output_types is not None:
-        names = [
-            require_among("node types", n, graph.node_types, "--output-types: ") for n in names_in(options.output_types)
-        ]
-        of_types = np.isin(graph.node_types, names)[type_codes(graph._node_types)]
-        exported = of_types if exported is None else exported & of_types
-    if exported is not None and not exported.any():
+    types = None if options.output_types is None else names_in(options.output_types)
+    for name in types or ():
+        require_among("node types", name, graph.node_types, "--output-types: ")
+    exported = Exported(types, _listed(graph, "output_nodes", options, warnings))
+    if not exported.among(graph._node_types).any():
         raise ConfigError("--output-types and --output-nodes leave no node to export")
     return Choices(routes, _slots(graph, inputs.pglbox is not None, options, warnings), exported, warnings)
 
@@ -64,21 +77,26 @@ def _slots(graph: Graph, is_pglbox: bool, options: TrainOptions, warnings: list[
     return {name: graph._slots[name] for name in usable if name in names}
 
 
-def _listed(graph: Graph, name: str, options: TrainOptions, warnings: list[str]) -> NDArray[np.bool_] | None:
-    """Which of the graph's nodes the file of the option `name` lists."""
+def _listed(graph: Graph, name: str, options: TrainOptions, warnings: list[str]) -> list[NodeType] | None:
+    """The nodes in the file of the option `name`."""
     if (path := getattr(options, name)) is None:
         return None
     has_strings = any(each.id_type == "string" for each in graph._node_types)
     as_for_nodes = {each: getattr(options, each) for each in ("encoding", "float_features", "node_id_column")}
     how = InputOptions(id_type="string" if has_strings else "int", **as_for_nodes)
-    listed, chosen = load_part(Inputs([], [NodeInput(path, how)]), how), np.zeros(graph.n_nodes + 1, np.bool_)
-    for own in listed._node_types:
-        among = [each for each in graph._node_types if own.name in (each.name, NODE_TYPE)]
-        chosen[find_nodes(among, own.ids) if among else []] = True  # the spare place takes the -1s
-    if not (n_found := int(chosen[:-1].sum())):
+    listed = load_part(Inputs([], [NodeInput(path, how)]), how)
+    if not (n_found := int(_are_listed(graph._node_types, listed._node_types).sum())):
         raise ConfigError(f"{flag(name)}: no node of {printable(path)} is in the graph")
     if n_found < listed.n_nodes:
         warnings.append(f"{listed.n_nodes - n_found:,} nodes of {printable(path)} ({flag(name)}) are not in the graph")
+    return listed._node_types
+
+
+def _are_listed(node_types: Sequence[NodeType], listed: Sequence[NodeType]) -> NDArray[np.bool_]:
+    chosen = np.zeros(node_types[-1].nodes.stop + 1, np.bool_)
+    for own in listed:
+        among = [each for each in node_types if own.name in (each.name, NODE_TYPE)]
+        chosen[find_nodes(among, own.ids) if among else []] = True  # the spare place takes the -1s
     return chosen[:-1]
 
 

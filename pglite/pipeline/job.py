@@ -1,6 +1,6 @@
 """From checked input to every node's vector and the run's scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 from pglite._arrays import named, to_arrow
 from pglite._machine import thread_count
 from pglite.config import TrainOptions
+from pglite.errors import printable
 from pglite.evaluation import drift
 from pglite.evaluation.evaluate import DEFAULT_K
 from pglite.evaluation.links import score_links
@@ -78,7 +79,7 @@ class Job:
             counts = totals(position)["nodes"]
             log.info("nodes since the last run: %s", ", ".join(f"{n:,} {name}" for name, n in counts.items()))
             if not counts["kept"]:
-                log.warning("no node of the input is in %s, so the two are unrelated", self.previous.folder)
+                self._warn(f"no node of the input is in {printable(self.previous.folder)}, so the two are unrelated")
         return spaces, position
 
     def finish(self, spaces: Spaces, *, consume: bool) -> Result:
@@ -94,27 +95,30 @@ class Job:
         if self.options.smooth:
             with self.progress.stage("smooth"):
                 export.smooth(self.n_threads, self.progress.advance)
-        chosen = np.ones(graph.n_nodes, np.bool_) if self.choices.exported is None else self.choices.exported
-        nodes = Nodes(graph._node_types, export.vectors, export.statuses, chosen)
+        nodes = Nodes(graph._node_types, export.vectors, export.statuses, np.ones(graph.n_nodes, np.bool_))
         with self.progress.stage("score"):
             scores = self._score(nodes)
         if self.held_out is not None:
             self._infer_stranded(nodes, self.held_out)
         if self.previous is not None:
             with self.progress.stage("carry"):
-                nodes = self.previous.carry(nodes, trained & ~linked, absent)
+                nodes = self.previous.carry(nodes, (trained & ~linked) | ~nodes.has_vector, absent)
             export.vectors = nodes.vectors  # frees the matrix that carry has copied
-        return Result(nodes, export, scores)
+        return Result(replace(nodes, exported=self.choices.exported.among(nodes.types)), export, scores)
 
     def held_out_table(self) -> pa.Table:
         assert self.held_out is not None
         ids, codes = all_ids(self.graph._node_types), type_codes(self.graph._node_types)
         sources, targets = self.held_out.sources(), self.held_out.neighbors
-        pairs = np.unique((sources.astype(np.int64) << 32 | targets)[sources < targets])
+        pairs = np.unique((sources.astype(np.int64) << 32 | targets)[sources != targets])
         columns: dict[str, pa.Array] = {}
         for name, ends in (("source", pairs >> 32), ("target", pairs & 0xFFFFFFFF)):
             columns |= {name: ids.take(to_arrow(ends)), f"{name}_type": named(codes[ends], self.graph.node_types)}
         return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+    def _warn(self, words: str) -> None:
+        log.warning("%s", words)
+        self.choices.warnings.append(words)
 
     def _score(self, nodes: Nodes) -> Scores:
         scores = Scores(collapse=drift.collapse(nodes))
@@ -123,7 +127,7 @@ class Job:
             usable, known = nodes.statuses == TRAINED, [self.graph._undirected]
             links = score_links(nodes, usable, self.held_out, known, DEFAULT_K, self.n_threads, n_sources)
             if links is None:
-                log.warning("no held-out edge lies between two trained nodes, so there is no score")
+                self._warn("no held-out edge lies between two trained nodes, so there is no score")
             else:
                 log.info(
                     "held-out edges: AUC %.4f, MRR %.4f, Recall@%d %.4f", links.auc, links.mrr, links.k, links.recall
@@ -140,6 +144,8 @@ class Job:
         fixed = nodes.has_vector & (self.graph._undirected.degrees() > 0)
         inferred = ~fixed & estimates.spread(nodes.vectors, fixed, nodes.has_vector & ~fixed, held_out)
         nodes.statuses[inferred] = INFERRED
+        if n_lost := int((~nodes.has_vector & (held_out.degrees() > 0)).sum()):
+            self._warn(f"{n_lost:,} nodes have no edges but held-out ones among themselves, and are not trained")
         if self.options.smooth:
             nodes.vectors[inferred] = estimates.unit(nodes.vectors[inferred])
 

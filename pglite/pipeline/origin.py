@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pglite._arrays import string_buffers
 from pglite._core.edge_hashes import digest
-from pglite.config import PATHS, TrainOptions, default_of, flag
+from pglite.config import PATHS, TrainOptions, default_of, flag, shown
 from pglite.errors import printable
 from pglite.graph.graph import Graph
 from pglite.graph.node_type import node_hashes
@@ -41,9 +41,10 @@ def origin_of(
     if inputs.nodes:
         names = ", ".join(printable(each.name) for each in inputs.nodes)
         digests["nodes"] = Input(names, _crc([hashes[graph._degrees() == 0], *_slot_arrays(graph, hashes)]))
-    for name, chosen in (("start_nodes", choices.routes.starts), ("output_nodes", choices.exported)):
-        if (path := getattr(options, name)) is not None:
-            digests[name] = Input(printable(path), _crc([hashes[chosen]]))
+    if options.start_nodes is not None:
+        digests["start_nodes"] = Input(printable(options.start_nodes), _crc([hashes[choices.routes.starts]]))
+    if (listed := choices.exported.listed) is not None:
+        digests["output_nodes"] = Input(printable(options.output_nodes), _crc([node_hashes(listed, 0)]))
     if previous is not None:
         files = json.dumps(msgspec.to_builtins(previous.manifest.files)).encode()
         digests[WARM_START] = Input(f"the model in {printable(previous.folder)}", zlib.crc32(files))
@@ -51,16 +52,21 @@ def origin_of(
         "nodes": {each.name: len(each.ids) for each in graph._node_types},
         "edges": edge_counts,
         "rows": {"node files": graph.n_nodes - loaded.n_created_nodes} if inputs.nodes else {},
+        "slot values": {name: len(slot.values) for name, slot in graph._slots.items()},
     }
     given = {name: value for name, value in msgspec.structs.asdict(options).items() if name not in _MAY_CHANGE}
     given |= {name: None if given[name] is None else "given" for name in (*PATHS, "nodes")}
-    return Origin(1 if previous is None else previous.manifest.origin.run + 1, given, digests, counts)
+    if previous is None:
+        return Origin(1, given, digests, counts, options.holdout)
+    last = previous.manifest.origin
+    unseen = min(last.unseen, options.holdout) if last.options["holdout_seed"] == options.holdout_seed else 0
+    return Origin(last.run + 1, given, digests, counts, unseen)
 
 
 def differences(old: Origin, new: Origin, *, but: str | None = None) -> list[str]:
     """The options and inputs that have changed, in words."""
     changes = [
-        f"{flag(name)} was {_shown(before)} and is {_shown(value)}"
+        f"{flag(name)} was {shown(before)} and is {shown(value)}"
         for name, value in new.options.items()
         if (before := old.options.get(name, default_of(name))) != value
     ]
@@ -87,7 +93,3 @@ def _crc(arrays: Iterable[NDArray[Any]]) -> int:
     for array in arrays:
         total = zlib.crc32(array.data, total)
     return total
-
-
-def _shown(value: object) -> str:
-    return "not given" if value is None else ("off", "on")[value] if isinstance(value, bool) else printable(value)

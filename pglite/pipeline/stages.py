@@ -63,12 +63,12 @@ class Run:
         for files, how in how_read(self._checked):
             log.info("read %s: %s", files, how)
         log.info("graph: %s nodes, %s edges", f"{graph.n_nodes:,}", f"{loaded.graph.n_edges:,}")
+        if origin.unseen < options.holdout:
+            choices.warnings.append(
+                "an earlier run trained on edges that this one holds out, so the scores are too high"
+            )
         for warning in choices.warnings:
             log.warning("%s", warning)
-        if previous is not None and options.holdout:
-            had = previous.manifest.origin.options
-            if had["holdout"] < options.holdout or had["holdout_seed"] != options.holdout_seed:
-                log.warning("the last run trained on edges that this one holds out, so the scores are too high")
 
     def keep(self) -> Model:
         """Train, and leave the model in memory."""
