@@ -187,6 +187,11 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     dump_walks: Annotated[bool, Meta(description="Write the walks to walks.parquet in the output folder.")] = False
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="Seed of walks, negatives and first values.")] = 0
     shards: Annotated[int, Meta(ge=1, le=4096, description="Shards of each table.")] = 1
+    device: Annotated[Literal["cpu", "cuda"], Meta(description="Where walks, training and smoothing run.")] = "cpu"
+    gpu_memory: Annotated[
+        Annotated[float, Meta(gt=0, le=1e6)] | None,
+        Meta(description="The most GB of GPU memory to use. Tables that do not fit stay in host memory."),
+    ] = None
     overwrite: Annotated[bool, Meta(description="Replace the model in the output folder.")] = False
 
     warm_start: Annotated[str | None, Meta(description="The output folder of an earlier run, to go on from.")] = None
@@ -227,6 +232,8 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
                 raise ConfigError(f"{flag(name)} needs {flag(needed)}")
         if self.metapaths is not None and (self.p, self.q) != (1, 1):
             raise ConfigError("--p and --q cannot be used with --metapaths, which decide each step's type")
+        if self.gpu_memory is not None and self.device != "cuda":
+            raise ConfigError("--gpu-memory needs --device cuda")
         if self.margin != _MARGIN and self.loss != "hinge":
             raise ConfigError("--margin needs --loss hinge")
         if self.temperature != _TEMPERATURE and self.loss != "nce" and not self.simgcl:

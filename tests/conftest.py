@@ -1,8 +1,11 @@
 from pathlib import Path
 
 import pytest
+from devices import CARDS, use
 
+from pglite._core import skipgram
 from pglite._core.skipgram import KERNELS
+from pglite.training import gpu_pass
 
 
 @pytest.fixture(autouse=True)
@@ -28,3 +31,24 @@ def kernel(request, monkeypatch):
         pytest.skip(f"this CPU does not run the {request.param} kernel")
     monkeypatch.setenv("PGLITE_KERNEL", request.param)
     return request.param
+
+
+@pytest.fixture(params=["avx2", "portable", *CARDS])
+def train(request, monkeypatch):
+    """The function that trains a pass, with each kernel."""
+    if request.param in CARDS:
+        use(request.param, monkeypatch)
+        return gpu_pass.train
+    if request.param not in KERNELS:
+        pytest.skip(f"this CPU does not run the {request.param} kernel")
+    return lambda *given: skipgram.train(*given[:3], given[3]._replace(kernel=request.param), given[4])
+
+
+@pytest.fixture(params=["cpu", *CARDS])
+def device(request, monkeypatch):
+    return use(request.param, monkeypatch)
+
+
+@pytest.fixture(params=CARDS)
+def card(request, monkeypatch):
+    return use(request.param, monkeypatch)

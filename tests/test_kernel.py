@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from pglite._core import skipgram
 from pglite.training.families import Side
 from pglite.training.passes import Pass
 from pglite.training.trainer import Method
@@ -55,14 +54,14 @@ def reference(work, centers, contexts, lr, max_shift):
     return centers, contexts, loss, n_pairs
 
 
-def run_kernel(kernel, work, centers, contexts, lr, max_shift, stop=0):
+def run_kernel(train, work, centers, contexts, lr, max_shift, stop=0):
     n_nodes, dim = centers.shape
     rows = np.zeros((2, n_nodes, -(-dim // 8) * 8), np.float32)
     rows[0, :, :dim], rows[1, :, :dim] = centers, contexts
     addresses = (rows.ctypes.data + np.arange(2 * n_nodes) * rows.strides[1]).astype(np.uintp).reshape(2, -1)
-    method = Method(kernel, dim, NEGATIVES, "sigmoid", 2, 0.2, False, "sgd", 0, 0, max_shift, 1, None, N_USES, 1)
+    method = Method("", dim, NEGATIVES, "sigmoid", 2, 0.2, False, "sgd", 0, 0, max_shift, 1, None, N_USES, 1)
     given = Pass(np.arange(n_nodes), n_nodes, *work, LAG, lr)
-    loss, n_pairs, _ = skipgram.train(given, *map(Side, addresses), method, np.array([stop], np.uint8))
+    loss, n_pairs, _ = train(given, *map(Side, addresses), method, np.array([stop], np.uint8))
     assert not rows[:, :, dim:].any()
     return rows[0, :, :dim], rows[1, :, :dim], loss, n_pairs
 
@@ -73,17 +72,17 @@ def random_rows(rng, n_nodes, dim, length=1.5):
 
 @pytest.mark.parametrize("dim", [1, 3, 8, 9, 16, 24, 32, 40, 56, 100, 128, 1023, 1024])
 @pytest.mark.parametrize("max_shift", [np.inf, 0.02])
-def test_a_pass_matches_the_reference(kernel, dim, max_shift):
+def test_a_pass_matches_the_reference(train, dim, max_shift):
     rng = np.random.default_rng(dim)
     work, rows = make_pass(rng, 15, [21, 1, 2, 8, 9, 1], window=11), random_rows(rng, 15, dim)
-    found, expected = run_kernel(kernel, work, *rows, 0.01, max_shift), reference(work, *rows, 0.01, max_shift)
+    found, expected = run_kernel(train, work, *rows, 0.01, max_shift), reference(work, *rows, 0.01, max_shift)
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=2e-4, atol=2e-5)
     assert np.abs(found[0] - rows[0]).max() > 1e-3
 
 
 @pytest.mark.parametrize("length", [1.5, 6])  # the second puts scores far past +-6
-def test_a_step_is_the_gradient_of_the_loss(kernel, length):
+def test_a_step_is_the_gradient_of_the_loss(train, length):
     rng = np.random.default_rng(0)
     work, rows = make_pass(rng, 6, [8], window=3), random_rows(rng, 6, 5, length)
     (tile,) = tiles(*work)
@@ -92,20 +91,20 @@ def test_a_step_is_the_gradient_of_the_loss(kernel, length):
         nudge = np.zeros(rows.shape)
         nudge[place] = 1e-5
         gradient[place] = (tile_loss(*rows + nudge, *tile) - tile_loss(*rows - nudge, *tile)) / 2e-5
-    moved = np.stack(run_kernel(kernel, work, *rows, 1.0, np.inf)[:2])
+    moved = np.stack(run_kernel(train, work, *rows, 1.0, np.inf)[:2])
     np.testing.assert_allclose(rows - moved, gradient, rtol=1e-3, atol=1e-3)
 
 
-def test_the_stop_flag_ends_a_pass(kernel):
+def test_the_stop_flag_ends_a_pass(train):
     rng = np.random.default_rng(0)
     rows = random_rows(rng, 9, 8)
-    centers, _, _, n_pairs = run_kernel(kernel, make_pass(rng, 9, [30], 3), *rows, 0.1, 1, stop=1)
+    centers, _, _, n_pairs = run_kernel(train, make_pass(rng, 9, [30], 3), *rows, 0.1, 1, stop=1)
     assert n_pairs == 0
     np.testing.assert_array_equal(centers, rows[0])
 
 
-def test_a_nan_reaches_the_loss(kernel):
+def test_a_nan_reaches_the_loss(train):
     rng = np.random.default_rng(0)
     rows = random_rows(rng, 3, 8)
     rows[1, :, 0] = np.nan
-    assert np.isnan(run_kernel(kernel, make_pass(rng, 3, [8], 3), *rows, 0.1, 1)[2])
+    assert np.isnan(run_kernel(train, make_pass(rng, 3, [8], 3), *rows, 0.1, 1)[2])

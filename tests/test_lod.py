@@ -3,11 +3,17 @@ import json
 import numpy as np
 import pyarrow as pa
 import pytest
+from devices import Through
 from support import GOLDEN
 
 from pglite import LoDTensor, SparseTable, lod
 
 SHRINKS = json.loads((GOLDEN / "shrink_rnn_memory.json").read_text())["cases"]
+
+
+@pytest.fixture
+def ops(device):
+    return Through(device, lod)
 
 
 def levels(tensor):
@@ -94,14 +100,14 @@ def test_nulls_and_text_are_refused(items):
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int32", "int64", "bool", "complex128", ">i4"])
 @pytest.mark.parametrize("case", json.loads((GOLDEN / "unzip.json").read_text())["cases"])
-def test_unzip_matches_paddle(case, dtype):
-    result = lod.unzip(np.array(case["x"], dtype), np.array(case["lod"], np.int32), case.get("len"))
+def test_unzip_matches_paddle(ops, case, dtype):
+    result = ops.unzip(np.array(case["x"], dtype), np.array(case["lod"], np.int32), case.get("len"))
     np.testing.assert_array_equal(result, np.array(case["out"], dtype), strict=True)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32", "float64"])
 @pytest.mark.parametrize("length", [0, 1, 5, 70, 3000])
-def test_unzip_and_its_gradient_match_a_loop(length, dtype):
+def test_unzip_and_its_gradient_match_a_loop(ops, length, dtype):
     rng = np.random.default_rng(0)
     offsets = np.cumsum([2, *rng.integers(0, 80, 200)])
     x = rng.integers(1, 99, 2 * offsets[-1] + 9).astype(dtype)[::2]
@@ -109,14 +115,14 @@ def test_unzip_and_its_gradient_match_a_loop(length, dtype):
     dense, expected = np.zeros_like(grad), np.zeros_like(x)
     for row, (start, count) in enumerate(zip(offsets, np.diff(offsets).clip(max=length), strict=False)):
         dense[row, :count], expected[start : start + count] = x[start : start + count], grad[row, :count]
-    np.testing.assert_array_equal(lod.unzip(x, offsets, length), dense)
-    np.testing.assert_array_equal(lod.unzip_grad(grad, offsets, x.shape), expected)
+    np.testing.assert_array_equal(ops.unzip(x, offsets, length), dense)
+    np.testing.assert_array_equal(ops.unzip_grad(grad, offsets, x.shape), expected)
 
 
-def test_version_one_has_a_gradient_and_takes_empty_input():
-    assert lod.unzip_grad([[1, 2], [3, 4], [5, 6]], [0, 2, 2, 4], (2, 2)).tolist() == [[1, 2], [5, 6]]
-    assert lod.unzip(np.zeros((0, 2)), [0, 0]).tolist() == [[0, 0]]
-    assert lod.unzip(np.zeros((0, 2)), [0]).shape == (0, 2)
+def test_version_one_has_a_gradient_and_takes_empty_input(ops):
+    assert ops.unzip_grad(np.array([[1, 2], [3, 4], [5, 6]]), [0, 2, 2, 4], (2, 2)).tolist() == [[1, 2], [5, 6]]
+    assert ops.unzip(np.zeros((0, 2)), [0, 0]).tolist() == [[0, 0]]
+    assert ops.unzip(np.zeros((0, 2)), [0]).shape == (0, 2)
 
 
 @pytest.mark.parametrize(
@@ -131,35 +137,35 @@ def test_version_one_has_a_gradient_and_takes_empty_input():
         ([0, 2], -1, "at least 0"),
     ],
 )
-def test_unzip_refuses_bad_offsets(offsets, length, message):
+def test_unzip_refuses_bad_offsets(ops, offsets, length, message):
     with pytest.raises(ValueError, match=message):
-        lod.unzip(np.ones((2, 2)), offsets, length)
+        ops.unzip(np.ones((2, 2)), offsets, length)
 
 
 @pytest.mark.parametrize("case", SHRINKS, ids=lambda case: f"{case['name']}-{case['step']}")
-def test_shrink_memory_matches_paddle(case):
+def test_shrink_memory_matches_paddle(ops, case):
     table, x = lod.rank_table(case["ref_lod"], case["level"]), LoDTensor(case["x"], case["x_lod"])
     assert list(table) == list(map(tuple, case["rank_table"]))
     if case.get("error"):
         with pytest.raises(ValueError, match="x must hold"):
-            lod.shrink_memory(x, table, case["step"])
+            ops.shrink_memory(x, table, case["step"])
         return
-    out = lod.shrink_memory(x, table, case["step"])
+    out = ops.shrink_memory(x, table, case["step"])
     assert (out.values.tolist(), levels(out)) == (case["out"], case["out_lod"])
-    grad = lod.shrink_memory_grad(case["d_out"], x)
+    grad = ops.shrink_memory_grad(case["d_out"] and np.array(case["d_out"]), x)
     assert (grad.values.tolist(), levels(grad)) == (case["d_x"], case["d_x_lod"])
 
 
 @pytest.mark.parametrize("depth", [0, 1, 2, 3])
-def test_reordering_moves_whole_sequences_and_can_be_undone(depth):
+def test_reordering_moves_whole_sequences_and_can_be_undone(ops, depth):
     rng, offsets, n = np.random.default_rng(depth), [], 40
     for _ in range(depth):
         offsets.append(np.cumsum([0, *rng.integers(0, 5, n)]))
         n = offsets[-1][-1]
     x, table = LoDTensor(rng.random((n, 3)), offsets), lod.rank_table([np.cumsum([0, *rng.integers(0, 5, 40)])])
-    ordered, sequences = lod.reorder_by_rank(x, table), x.to_arrow().to_pylist()
+    ordered, sequences = ops.reorder_by_rank(x, table), x.to_arrow().to_pylist()
     assert ordered.to_arrow().to_pylist() == [sequences[index] for index, _ in table]
-    assert lod.reorder_by_rank(ordered, table, inverse=True).to_arrow().to_pylist() == sequences
+    assert ops.reorder_by_rank(ordered, table, inverse=True).to_arrow().to_pylist() == sequences
 
 
 def test_a_level_that_does_not_exist_is_refused():

@@ -98,7 +98,7 @@ def addresses(matrix):
     return (matrix.ctypes.data + np.arange(len(matrix)) * matrix.strides[0]).astype(np.uintp)
 
 
-def run_tile(kernel, case, values, lr, optimizer="sgd", walk=WALK, negatives=NEGATIVES, clip=0):
+def run_tile(train, case, values, lr, optimizer="sgd", walk=WALK, negatives=NEGATIVES, clip=0):
     """(the new rows, the gradient of the slot parts, the loss)."""
     rows = np.zeros((4, N_NODES, padded(DIM)), np.float32)
     rows[:3, :, :DIM] = values
@@ -113,9 +113,9 @@ def run_tile(kernel, case, values, lr, optimizer="sgd", walk=WALK, negatives=NEG
         noise=NOISE if case.simgcl else None,
     )
     method = Method(
-        kernel, DIM, K, case.loss, 0.3, 0.5, case.softsign, optimizer, clip, case.decay, np.inf, 3, case.allowed, 1
+        "", DIM, K, case.loss, 0.3, 0.5, case.softsign, optimizer, clip, case.decay, np.inf, 3, case.allowed, 1
     )
-    loss = skipgram.train(work, centers, centers if case.shared else contexts, method, np.zeros(1, np.uint8))[0]
+    loss = train(work, centers, centers if case.shared else contexts, method, np.zeros(1, np.uint8))[0]
     assert not rows[:, :, DIM:].any()
     return rows[:2, :, :DIM], rows[3, :, :DIM], loss
 
@@ -138,10 +138,10 @@ VARIANTS = [
 @pytest.mark.parametrize(
     "case", [replace(c, loss=name) for c, name in itertools.product(VARIANTS, skipgram.LOSSES)], ids=str
 )
-def test_a_step_is_the_gradient_of_the_loss(kernel, case):
+def test_a_step_is_the_gradient_of_the_loss(train, case):
     values = random_values()
     gradient = numerical_gradient(lambda nudged: reference_loss(case, nudged, values), values)
-    rows, slot_grads, loss = run_tile(kernel, case, values, lr=0.5)
+    rows, slot_grads, loss = run_tile(train, case, values, lr=0.5)
     np.testing.assert_allclose((values[:2] - rows) / 0.5, gradient[:2], rtol=1e-3, atol=1e-3)
     np.testing.assert_allclose(slot_grads, gradient[2], rtol=1e-3, atol=1e-3)
     assert loss == pytest.approx(reference_loss(replace(case, decay=0), values, values), rel=1e-4)
@@ -149,10 +149,10 @@ def test_a_step_is_the_gradient_of_the_loss(kernel, case):
 
 @pytest.mark.parametrize("clip", [0, 0.3])
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
-def test_the_kernel_steps_as_the_table_does(kernel, optimizer, clip):
+def test_the_kernel_steps_as_the_table_does(train, optimizer, clip):
     values, tile = random_values(), {"walk": [0, 1, 2, 3], "negatives": [4, 5, 6]}  # no row twice on a side
-    gradient = values[:2] - run_tile(kernel, Case("nce"), values, 1, **tile)[0]
-    rows = run_tile(kernel, Case("nce"), values, 0.1, optimizer, clip=clip, **tile)[0]
+    gradient = values[:2] - run_tile(train, Case("nce"), values, 1, **tile)[0]
+    rows = run_tile(train, Case("nce"), values, 0.1, optimizer, clip=clip, **tile)[0]
     for side, node in [*itertools.product([0], range(4)), *itertools.product([1], range(7))]:
         expected = Reference(optimizer, 0.1, values[side, node], clip or np.inf)
         expected.step(gradient[side, node])

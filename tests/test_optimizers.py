@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from devices import table_on
 
-from pglite import LoDTensor, SparseTable
+from pglite import LoDTensor
 
 OPTIMIZERS = ["sgd", "adagrad", "adagrad_v2", "std_adagrad", "adam", "shared_adam"]
 
@@ -33,8 +34,8 @@ class Reference:
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
 @pytest.mark.parametrize(("dim", "merge", "clip"), [(1, "sum", None), (13, "mean", None), (109, "sum", 0.2)])
-def test_steps_follow_the_formulas(name, dim, merge, clip):
-    rng, table = np.random.default_rng(0), SparseTable(dim, name, 0.1, shards=3, clip=clip)
+def test_steps_follow_the_formulas(device, name, dim, merge, clip):
+    rng, table = np.random.default_rng(0), table_on(device, dim, name, 0.1, shards=3, clip=clip)
     rows = [Reference(name, 0.1, row, clip or np.inf) for row in table.pull(range(9))]
     for _ in range(30):
         keys, grads = rng.integers(0, 9, 12), rng.normal(size=(12, dim))
@@ -47,16 +48,16 @@ def test_steps_follow_the_formulas(name, dim, merge, clip):
 @pytest.mark.parametrize(
     ("name", "expected"), [("adagrad", [-0.1, -0.3]), ("adagrad_v2", [-0.04472, -0.13416]), ("adam", [-0.1, -0.1])]
 )
-def test_paddles_worked_example(name, expected):
-    table = SparseTable(2, name, lr=0.1, init_range=0)
+def test_paddles_worked_example(device, name, expected):
+    table = table_on(device, 2, name, lr=0.1, init_range=0)
     table.pull([1])
     table.push([1, 1], [[0.5, 1], [0.5, 2]])
     np.testing.assert_allclose(table.pull([1]), [expected], atol=1e-5)
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
-def test_no_accepted_gradient_overflows_a_row(name):
-    table, top = SparseTable(3, name, lr=1e6), np.finfo(np.float32).max
+def test_no_accepted_gradient_overflows_a_row(device, name):
+    table, top = table_on(device, 3, name, lr=1e6), np.finfo(np.float32).max
     table.set([1], [[top, -top, 0]])
     for grad in ([-1e15, 1e15, 0], [0, 0, 1e-30], [-1e15, 1e15, 1e15]):
         table.push([1], [grad])
@@ -66,8 +67,8 @@ def test_no_accepted_gradient_overflows_a_row(name):
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
-def test_a_removed_keys_state_goes_with_it(name):
-    used, fresh = SparseTable(4, name), SparseTable(4, name)
+def test_a_removed_keys_state_goes_with_it(device, name):
+    used, fresh = table_on(device, 4, name), table_on(device, 4, name)
     used.pull([1, 2, 3])
     used.push([1, 2], np.ones((2, 4)))
     used.remove([1, 2])
@@ -77,8 +78,8 @@ def test_a_removed_keys_state_goes_with_it(name):
     np.testing.assert_array_equal(used.pull([1, 2, 3]), fresh.pull([1, 2, 3]))
 
 
-def test_the_rate_can_follow_a_schedule():
-    table = SparseTable(1, "sgd", lr=1, init_range=0)
+def test_the_rate_can_follow_a_schedule(device):
+    table = table_on(device, 1, "sgd", lr=1, init_range=0)
     table.pull([5])
     table.lr = 0.25
     table.push([5], [[1]])
@@ -87,12 +88,12 @@ def test_the_rate_can_follow_a_schedule():
 
 @pytest.mark.parametrize("merge", ["sum", "mean"])
 @pytest.mark.parametrize(("pool", "power"), [("sum", 0), ("mean", 1), ("sqrt", 0.5)])
-def test_pooled_calls_equal_plain_ones(pool, power, merge):
+def test_pooled_calls_equal_plain_ones(device, pool, power, merge):
     rng = np.random.default_rng(0)
     lengths = np.r_[0, rng.integers(0, 9, 3000), 0]
     keys, spans = rng.integers(0, 500, lengths.sum()), np.repeat(np.arange(len(lengths)), lengths)
     tensor, scales = LoDTensor(keys[:, None], [np.r_[0, lengths.cumsum()]]), lengths[spans, None] ** -float(power)
-    pooled, plain = SparseTable(75, threads=3), SparseTable(75)
+    pooled, plain = table_on(device, 75, threads=3), table_on(device, 75)
     expected = np.zeros((len(lengths), 75))
     np.add.at(expected, spans, plain.pull(keys) * scales)
     np.testing.assert_allclose(pooled.pull_pooled(tensor, pool), expected, atol=1e-6)
@@ -103,8 +104,8 @@ def test_pooled_calls_equal_plain_ones(pool, power, merge):
     np.testing.assert_allclose(pooled.pull(keys), plain.pull(keys), atol=1e-5)
 
 
-def test_pooling_takes_the_innermost_level_and_unknown_keys_as_zeros():
-    table = SparseTable(1)
+def test_pooling_takes_the_innermost_level_and_unknown_keys_as_zeros(device):
+    table = table_on(device, 1)
     table.set([1], [[6]])
     assert table.pull_pooled(LoDTensor([1, 9, 1], [[0, 2], [0, 2, 3]]), "mean", grow=False).tolist() == [[3], [6]]
     assert table.pull_pooled(LoDTensor(np.zeros(0, int), [[0]])).shape == (0, 1)

@@ -3,7 +3,9 @@ import pytest
 from support import vectors_of
 
 import pglite
+from pglite.config import TrainOptions
 from pglite.model import smoothing
+from pglite.pipeline.placement import open_placement
 
 
 def unit(rows):
@@ -12,7 +14,7 @@ def unit(rows):
 
 @pytest.mark.parametrize("dim", [5, 32, 70])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_matches_dense_numpy_and_leaves_out_nodes_without_edges(monkeypatch, dim, weighted):
+def test_matches_dense_numpy_and_leaves_out_nodes_without_edges(device, monkeypatch, dim, weighted):
     monkeypatch.setattr(smoothing, "_PART_FLOATS", 2000)
     rng, n = np.random.default_rng(0), 150
     source, target, weight = (
@@ -24,9 +26,10 @@ def test_matches_dense_numpy_and_leaves_out_nodes_without_edges(monkeypatch, dim
     graph = pglite.load_graph(edges, nodes=nodes, weighted=weighted)
     matrix = np.zeros((n + 3, dim), np.float32)
     raw = matrix[:n] = rng.normal(3, 1, (n, dim)) * rng.uniform(0.2, 2, dim)
-    transform = smoothing.transform_and_smooth(
-        matrix, np.arange(n + 3) < n, graph._undirected, 3, 2, lambda share: None
-    )
+    with open_placement(TrainOptions(device=device, gpu_memory=7e-5 if device == "cuda" else None)) as placement:
+        transform = smoothing.transform_and_smooth(
+            matrix, np.arange(n + 3) < n, graph._undirected, 3, 2, lambda share: None, placement.make_averager
+        )
 
     dense = np.zeros((n, n))
     np.add.at(dense, (source, target), weight if weighted else 1)

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
+from devices import load_on, table_on
 
 from pglite import DataError, LoDTensor, SparseTable
 
 
-def filled(shards=3, n_keys=500):
-    table, rng = SparseTable(5, shards=shards), np.random.default_rng(0)
+def filled(shards=3, n_keys=500, device="cpu"):
+    table, rng = table_on(device, 5, shards=shards), np.random.default_rng(0)
     keys = np.r_[np.array([0, 2**64 - 1], np.uint64), rng.integers(0, 2**64, n_keys, np.uint64)]
     table.pull(keys)
     table.push(keys, rng.normal(size=(len(keys), 5)))
@@ -37,9 +38,9 @@ class Twin:
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(("shards", "min_count"), [(1, 1), (7, 1), (2, 3)])
-def test_agrees_with_a_dict_through_any_calls(shards, min_count, seed):
+def test_agrees_with_a_dict_through_any_calls(device, shards, min_count, seed):
     rng, twin = np.random.default_rng(seed), Twin(min_count)
-    table, first = SparseTable(3, "sgd", 0.5, shards, min_count=min_count), SparseTable(3)
+    table, first = table_on(device, 3, "sgd", 0.5, shards, min_count=min_count), SparseTable(3)
     pool = np.r_[np.arange(1500, dtype=np.uint64) << np.uint64(32), ~np.arange(1500, dtype=np.uint64)]
     calls, sizes, keys = ["pull", "set", "push", "remove", "evict", "tick", "reload"], set(), []
     for call in rng.choice(calls, 250, p=[0.35, 0.15, 0.25, 0.1, 0.04, 0.09, 0.02]):
@@ -76,7 +77,7 @@ def test_agrees_with_a_dict_through_any_calls(shards, min_count, seed):
             table.clock += 1
         else:
             table.save("saved")
-            table = SparseTable.load("saved", int(rng.integers(1, 9)))
+            table = load_on(device, "saved", int(rng.integers(1, 9)))
         assert sorted(table.keys().tolist()) == sorted(twin.rows)
         sizes.add(len(table).bit_length())
         probe = rng.choice(pool, 200).tolist() + keys
@@ -113,8 +114,8 @@ def test_rows_keep_their_place_and_values_across_blocks():
     assert table.pull(table.keys())[:, -1].tolist() == table.keys().tolist()
 
 
-def test_a_count_stops_at_its_limit():
-    table = SparseTable(1)
+def test_a_count_stops_at_its_limit(device):
+    table = table_on(device, 1)
     table.pull([4])
     table._storage.index.counters()[0, 0] = 2**32 - 2
     table.pull([4, 4, 4])
@@ -168,13 +169,13 @@ def test_pull_without_growth_gives_zeros():
         (lambda t: t.push_pooled(LoDTensor([0], [[0, 1]]), np.ones((2, 5))), ValueError),
         (lambda t: t.remove([0, -1]), ValueError),
         (lambda t: t.evict(), ValueError),
-        (copy.copy, TypeError),
+        (lambda t: copy.copy(t.inner), TypeError),
         (lambda t: setattr(t, "clock", -1), ValueError),
         (lambda t: setattr(t, "lr", np.nan), ValueError),
     ],
 )
-def test_a_bad_call_changes_nothing(call, error):
-    table, keys = filled()
+def test_a_bad_call_changes_nothing(device, call, error):
+    table, keys = filled(device=device)
     before = table.pull(keys)
     with pytest.raises(error):
         call(table)
@@ -203,13 +204,14 @@ def test_calls_from_several_threads_all_count():
 
 
 @pytest.mark.parametrize("shards", [None, 1, 8])
-def test_a_snapshot_restores_values_and_optimizer_state(shards):
+def test_a_snapshot_restores_values_and_optimizer_state(device, shards):
     table, keys = filled()
     table.save("saved")
-    loaded = SparseTable.load("saved", shards)
+    loaded = load_on(device, "saved", shards)
     for each in (table, loaded):
         each.push(keys, np.ones((len(keys), 5)))
-    np.testing.assert_array_equal(loaded.pull([*keys.tolist(), 12]), table.pull([*keys.tolist(), 12]))
+    probe = [*keys.tolist(), 12]
+    np.testing.assert_allclose(loaded.pull(probe), table.pull(probe), rtol=0, atol=1e-7 * (device != "cpu"))
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 5, 16])

@@ -9,7 +9,7 @@ from pglite.graph.routes import Routes
 from pglite.graph.sampling import walk_tables
 
 MAX_POSITIONS = 1 << 16
-_MIN_PASSES = 64  # in an epoch, so that a small graph too sees the rate fall and keeps every thread busy
+MIN_PASSES = 64  # in an epoch, so that a small graph too sees the rate fall and keeps every thread busy
 
 
 class Walks(NamedTuple):
@@ -24,7 +24,7 @@ class Schedule:
     def __init__(self, n_starts: int, options: TrainOptions, max_positions: int) -> None:
         self._n_walks = min(n_starts * options.walks, options.max_walks or 1 << 62)  # in an epoch
         self._n_epochs = options.epochs
-        self.walks_per_pass = max(1, min(max_positions // options.walk_length, self._n_walks // _MIN_PASSES))
+        self.walks_per_pass = max(1, min(max_positions // options.walk_length, self._n_walks // MIN_PASSES))
         self.n_passes = -(-self._n_walks // self.walks_per_pass)
 
     def walks_of(self, epoch: int, number: int, n_passes: int = 1) -> range:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pglite._checks import in_range
+from pglite.cuda.runtime import namespace
 from pglite.lod.tensor import LoDTensor, as_levels, as_tensor, take_spans, unchecked
 
 
@@ -76,11 +77,12 @@ def shrink_memory(x: LoDTensor | ArrayLike, rank_table: RankTable, step: int) ->
 def shrink_memory_grad(grad: LoDTensor | ArrayLike | None, x: LoDTensor | ArrayLike) -> LoDTensor:
     """The gradient for `x`, given that of shrink_memory's result or None: its rows, and then zeros."""
     tensor = _with_rows(x)
-    rows = np.zeros_like(tensor.values[:0]) if grad is None else _with_rows(grad, "grad").values
+    rows = tensor.values[:0] if grad is None else _with_rows(grad, "grad").values
     shape = tensor.values.shape
     if rows.shape[1:] != shape[1:] or len(rows) > shape[0]:
         raise ValueError(f"grad must be leading rows of the shape {shape}, found the shape {rows.shape}")
-    result = np.zeros(shape, tensor.values.dtype if tensor.values.dtype.kind == rows.dtype.kind else rows.dtype)
+    dtype = tensor.values.dtype if tensor.values.dtype.kind == rows.dtype.kind else rows.dtype
+    result = namespace(rows).zeros(shape, dtype)
     result[: len(rows)] = rows
     return unchecked(result, tensor.lod)
 

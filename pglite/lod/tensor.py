@@ -11,17 +11,19 @@ from numpy.typing import ArrayLike, NDArray
 from pglite._arrays import Offsets, to_arrow, to_numpy
 from pglite._checks import as_integers, as_numbers, packed
 from pglite._core import spans
+from pglite.cuda.runtime import as_array, is_on_device, on_host, upload
 
 
 class LoDTensor:
     """The rows of `values`, cut into sequences by `lod`: a list of offset arrays, outermost first.
 
     Each level rises from 0 to the number of sequences in the next, and the last to the number of rows. Values are
-    shared with the caller, not copied, and so are read-only int64 offsets.
+    shared with the caller, not copied, and so are read-only int64 offsets. Values may lie on a GPU; offsets are
+    kept on the host.
     """
 
     def __init__(self, values: ArrayLike, lod: Iterable[ArrayLike] = ()) -> None:
-        self._values = as_numbers("values", values).view()
+        self._values = as_values("values", values).view()
         self._lod = as_levels(lod)
         if self._lod:
             if not self._values.ndim:
@@ -51,9 +53,9 @@ class LoDTensor:
         return f"<LoDTensor: {sequences}{self._values.dtype} {list(self._values.shape)}>"
 
     def to_arrow(self) -> pa.Array:
-        """A large list for each level, round a fixed-size list for each axis of a row. It shares this memory."""
+        """A large list for each level, round a fixed-size list for each axis of a row. It shares host memory."""
         tensor = checked(self)
-        values = tensor._values
+        values = on_host(tensor._values)
         if not values.ndim or 0 in values.shape[1:] or values.dtype.kind == "c" or values.itemsize > 8:
             raise ValueError(f"Arrow cannot hold {values.dtype} values of the shape {values.shape}")
         array = to_arrow(packed(values, values.dtype.newbyteorder("=")).reshape(-1))
@@ -106,7 +108,13 @@ def checked(tensor: object, name: str = "x") -> LoDTensor:
 
 def as_tensor(x: LoDTensor | ArrayLike, name: str = "x") -> LoDTensor:
     """A plain array counts as a tensor without a LoD."""
-    return checked(x) if isinstance(x, LoDTensor) else LoDTensor(as_numbers(name, x))
+    return checked(x) if isinstance(x, LoDTensor) else LoDTensor(as_values(name, x))
+
+
+def as_values(name: str, values: ArrayLike) -> NDArray[Any]:
+    """NumPy's array, or cupy's for one on a GPU."""
+    array: NDArray[Any] = as_array(values) if is_on_device(values) else as_numbers(name, values)
+    return array
 
 
 def as_levels(lod: Iterable[ArrayLike]) -> list[Offsets]:
@@ -116,7 +124,7 @@ def as_levels(lod: Iterable[ArrayLike]) -> list[Offsets]:
     for depth, given in enumerate(lod):
         if np.isscalar(given):
             raise ValueError("lod must be a list of offset arrays, such as [[0, 2, 5]], found a flat list")
-        name, level = f"level {depth} of lod", as_integers(f"offsets of level {depth}", given, np.int64)
+        name, level = f"level {depth} of lod", as_integers(f"offsets of level {depth}", on_host(given), np.int64)
         if level.flags.writeable:  # its owner may reuse it, and Arrow trusts the offsets that it is given
             level = level.copy()
         if not len(level) or level[0]:
@@ -143,6 +151,9 @@ def take_spans(
     values: NDArray[Any], offsets: Offsets, picks: NDArray[Any], first: int = 0
 ) -> tuple[NDArray[Any], Offsets]:
     """The spans of rows numbered picks - first, and their new offsets. A number with no span gives an empty one."""
+    if is_on_device(values):
+        rows, new_offsets = take_spans(np.arange(len(values)), offsets, picks, first)
+        return values[upload(rows)], new_offsets
     taken, new_offsets = spans.take(row_bytes(values), offsets, picks, first)
     return taken.reshape(-1).view(values.dtype).reshape(len(taken), *values.shape[1:]), new_offsets
 

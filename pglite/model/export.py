@@ -66,13 +66,14 @@ class Export:
         known = visited if visited.all() else estimates.spread(self.vectors, visited, guessed, graph._undirected)
         self.statuses = np.select([visited, known], [TRAINED, INFERRED], UNTRAINED).astype(np.uint8)
 
-    def smooth(self, n_threads: int, advance: Callable[[float], None]) -> None:
+    def smooth(self, n_threads: int, advance: Callable[[float], None], make_averager: smoothing.MakeAverager) -> None:
         adjacency = self.graph._undirected
         linked = adjacency.degrees() > 0
         lone = (self.statuses == INFERRED) & ~linked  # they have slots, and go by the slot map
         self.vectors[lone] = 0
+        linked &= self.statuses != UNTRAINED
         self.transform = smoothing.transform_and_smooth(
-            self.vectors, linked & (self.statuses != UNTRAINED), adjacency, self.options.smooth, n_threads, advance
+            self.vectors, linked, adjacency, self.options.smooth, n_threads, advance, make_averager
         )
         self.vectors[self.statuses == UNTRAINED] = 0
         self.statuses[lone] = UNTRAINED

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +13,15 @@ from pglite._arrays import Floats
 from pglite._core import smoothing
 from pglite._core.row_buffer import RowBuffer
 from pglite._machine import ordered_map, run_parts, slices
+from pglite.cuda.smoothing import Averager as GpuAverager
 from pglite.graph.adjacency import Adjacency
 
 _PART_FLOATS = 1 << 20
 _VARIANCE_FLOOR = 0.01  # of the mean variance, so that whitening does not blow up directions that hold only noise
 _DRIFT_SAMPLE, _DRIFT_ROUNDS = 4096, 6
 _UNSMOOTHED_SHARE = 1e-5  # added back after smoothing, which can cancel a vector (it does on a single edge)
+
+MakeAverager: TypeAlias = Callable[[Adjacency, int], "Averager | GpuAverager"]
 
 
 @dataclass(frozen=True)
@@ -36,9 +40,10 @@ def transform_and_smooth(
     n_steps: int,
     n_threads: int,
     advance: Callable[[float], None],
+    make_averager: MakeAverager,
 ) -> Transform:
     """Leaves a unit vector for each `linked` node; the others must be zeros. `advance` is told the share done."""
-    averager = _Averager(adjacency, n_threads)
+    averager = make_averager(adjacency, n_threads)
     parts = _parts(*vectors.shape)
 
     def whiten(part: slice) -> None:
@@ -50,7 +55,7 @@ def transform_and_smooth(
     with threadpool_limits(1, "blas"):  # our own threads take the parts, so `threads` holds and sums have one order
         mean, whitening = _fit_whitening(vectors, linked, parts, n_threads)
         run_parts(whiten, parts, n_threads)
-    blocks = list(slices(vectors.shape[1], smoothing.BLOCK_WIDTH))
+    blocks = list(slices(vectors.shape[1], averager.width))
     for columns in blocks:
         smoothed = averager.run(vectors[:, columns], n_steps, partial(advance, 1 / len(blocks) / n_steps))
         run_parts(partial(put_back, columns, smoothed), parts, n_threads)
@@ -63,19 +68,19 @@ def smoothing_bytes(n_nodes: int) -> int:
     return n_nodes * (2 * 4 * smoothing.BLOCK_WIDTH + 16)
 
 
-class _Averager:
+class Averager:
     """Smoothing treats columns separately, so it needs room for two blocks of them and no second matrix."""
 
     def __init__(self, adjacency: Adjacency, n_threads: int) -> None:
-        self.strengths = adjacency.strengths()
-        self._lists = (adjacency.offsets, adjacency.neighbors, adjacency.weights, self.strengths)
+        self.width = smoothing.BLOCK_WIDTH
+        self._lists = (adjacency.offsets, adjacency.neighbors, adjacency.weights, adjacency.strengths())
         self._parts = list(adjacency.parts(1 << 17))
         self._n_threads = n_threads
         buffer = RowBuffer(smoothing.BLOCK_WIDTH)  # aligned, so that a row takes whole cache lines
         buffer.resize(2 * adjacency.n_nodes)
         self._blocks = np.split(buffer.values, 2)
 
-    def run(self, columns: Floats, n_steps: int, after_step: Callable[[], None] = lambda: None) -> Floats:
+    def run(self, columns: Floats, n_steps: int, after_step: Callable[[], None]) -> Floats:
         """`columns` after `n_steps` steps. The next call overwrites the result."""
         before, after = self._blocks
         width = columns.shape[1]

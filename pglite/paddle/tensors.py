@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from pglite._checks import as_part, as_shape, in_range
 from pglite._files import replacing
+from pglite.cuda.runtime import on_host
 from pglite.errors import printable
 from pglite.lod.tensor import LoDTensor, as_tensor
 from pglite.paddle.records import VERSION, Reader, body_parts
@@ -68,6 +69,6 @@ def write_tensor(path: str | os.PathLike[str], tensor: LoDTensor | ArrayLike, *,
     parts = [VERSION, struct.pack("<Q", len(tensor.lod))]
     for level in tensor.lod:
         parts += [struct.pack("<Q", level.nbytes), level.astype("<u8").tobytes()]
-    parts += body_parts(tensor.values, bfloat16)
+    parts += body_parts(on_host(tensor.values), bfloat16)
     with replacing(Path(path)) as file:
         file.writelines(parts)

@@ -14,7 +14,6 @@ from pglite.pipeline.choices import Choices
 from pglite.pipeline.progress import Progress, log
 from pglite.training.spaces import Spaces
 from pglite.training.task import Runner, Task
-from pglite.training.threads import ThreadRunner
 from pglite.training.trainer import Outcome, untrained_loss
 
 # Limits on the loss, as multiples of an untrained model's. The mean of a few pairs is noisy, so it gets the wider.
@@ -39,8 +38,8 @@ def run_epochs(
     spaces: Spaces,
     options: TrainOptions,
     progress: Progress,
-    checkpoints: Checkpoints | None = None,
-    make_runner: Callable[[Task], Runner] = ThreadRunner,
+    checkpoints: Checkpoints | None,
+    make_runner: Callable[[Task], Runner],
 ) -> Position:
     """Train `spaces` to the end, from the last checkpoint if there is one."""
     resumed = None if checkpoints is None else checkpoints.last

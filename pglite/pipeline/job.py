@@ -26,6 +26,7 @@ from pglite.pipeline.checkpoints import Checkpoints, Position
 from pglite.pipeline.choices import Choices
 from pglite.pipeline.epochs import Diverged, run_epochs
 from pglite.pipeline.gate import Scores
+from pglite.pipeline.placement import Placement
 from pglite.pipeline.progress import Progress, log
 from pglite.training.spaces import Changes, Kind, Spaces
 
@@ -54,6 +55,7 @@ class Job:
     origin: Origin
     previous: Previous | None
     progress: Progress
+    placement: Placement
 
     @property
     def n_threads(self) -> int:
@@ -65,14 +67,16 @@ class Job:
         return msgspec.convert(own | {"slot_weight": slot_weight(self.options), "slots": [*self.choices.slots]}, Recipe)
 
     def train(self, checkpoints: Checkpoints | None) -> tuple[Spaces, Position]:
-        spaces = Spaces(self.options, self.origin.run)
+        spaces = Spaces(self.options, self.origin.run, self.placement.make_table)
         source = checkpoints if checkpoints is not None and checkpoints.last is not None else self.previous
         if source is not None:
             with self.progress.stage("restore"):
                 source.fill(spaces)
         with self.progress.stage("train"):
             spaces.admit(self.graph, self.choices.slots)
-            position = run_epochs(self.graph, self.choices, spaces, self.options, self.progress, checkpoints)
+            position = run_epochs(
+                self.graph, self.choices, spaces, self.options, self.progress, checkpoints, self.placement.make_runner
+            )
         if checkpoints is not None:
             self.progress.split_off("train", "checkpoints", checkpoints.spent)
         if self.previous is not None:
@@ -94,7 +98,7 @@ class Job:
                 raise Diverged(self.options, "some vectors are NaN or huge") from None
         if self.options.smooth:
             with self.progress.stage("smooth"):
-                export.smooth(self.n_threads, self.progress.advance)
+                export.smooth(self.n_threads, self.progress.advance, self.placement.make_averager)
         nodes = Nodes(graph._node_types, export.vectors, export.statuses, np.ones(graph.n_nodes, np.bool_))
         with self.progress.stage("score"):
             scores = self._score(nodes)

@@ -15,6 +15,7 @@ from pglite.errors import ConfigError, printable
 from pglite.loaders.inputs import Inputs
 from pglite.model.model import Model
 from pglite.model.previous import Previous
+from pglite.pipeline.placement import open_placement
 from pglite.pipeline.progress import Progress, log
 from pglite.pipeline.stages import Run
 from pglite.pipeline.target import Target
@@ -54,7 +55,7 @@ def run(
         previous = None
         if options.warm_start is not None:
             previous = stack.enter_context(closing(Previous(Path(options.warm_start), options)))
-        loaded = Run(inputs, options, previous, output, progress)
+        loaded = Run(inputs, options, previous, output, progress, stack.enter_context(open_placement(options)))
         if target is None:
             return loaded.keep()
         if (model := target.finished(loaded.job.origin)) is not None:

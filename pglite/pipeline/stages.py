@@ -28,6 +28,7 @@ from pglite.pipeline.choices import choose
 from pglite.pipeline.epochs import Diverged
 from pglite.pipeline.job import Job, Result, totals
 from pglite.pipeline.origin import origin_of
+from pglite.pipeline.placement import Placement
 from pglite.pipeline.progress import Progress, log
 from pglite.pipeline.target import Target
 from pglite.pipeline.validation import bad_rows_path, examine, save_bad_rows
@@ -40,7 +41,13 @@ class Run:
     """Loads and checks the input when it is made."""
 
     def __init__(
-        self, inputs: Inputs, options: TrainOptions, previous: Previous | None, output: Path | None, progress: Progress
+        self,
+        inputs: Inputs,
+        options: TrainOptions,
+        previous: Previous | None,
+        output: Path | None,
+        progress: Progress,
+        placement: Placement,
     ) -> None:
         self._inputs, self._options, self._progress = inputs, options, progress
         self._last = None if previous is None else previous.manifest.origin
@@ -59,7 +66,7 @@ class Run:
             origin = origin_of(loaded, inputs, options, choices, previous)
         self._loaded = replace(loaded, graph=graph)
         self._degrees = np.bincount(np.frexp(loaded.graph._degrees())[1]).tolist()
-        self.job = Job(graph, held_out, choices, options, origin, previous, progress)
+        self.job = Job(graph, held_out, choices, options, origin, previous, progress, placement)
         for files, how in how_read(self._checked):
             log.info("read %s: %s", files, how)
         log.info("graph: %s nodes, %s edges", f"{graph.n_nodes:,}", f"{loaded.graph.n_edges:,}")
@@ -167,7 +174,7 @@ class Run:
     def _about_input(self) -> dict[str, Any]:
         return {
             "options": self._options,
-            "kernel": chosen_kernel(),
+            "kernel": "cuda" if self._options.device == "cuda" else chosen_kernel(),
             "run": self.job.origin.run,
             "input": self._checked.as_dict(),
             "degrees": self._degrees,

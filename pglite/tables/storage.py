@@ -1,10 +1,14 @@
-"""What a table holds, by row number. It neither checks arguments nor locks: SparseTable does."""
+"""What a table holds, by row number. SparseTable checks the shapes of arguments, and locks."""
+
+import math
+from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from pglite._arrays import Floats, Keys, Offsets, Rows
+from pglite._checks import as_keys, as_numbers, packed
 from pglite._core import optimizers
 from pglite._core.index import MAX_ROWS, KeyIndex, Renumberer
 from pglite._core.row_store import RowStore
@@ -31,6 +35,8 @@ class Settings(msgspec.Struct, frozen=True):
 
 
 class Storage:
+    xp: Any = np  # the library of its arrays
+
     def __init__(self, settings: Settings, n_shards: int, n_threads: int) -> None:
         self.settings = settings
         self.n_threads = n_threads
@@ -46,6 +52,19 @@ class Storage:
     def pad_rows(self, stride: int) -> None:
         """Put zeros after each row of an empty table, for a kernel that takes whole vectors."""
         self.stores[0] = self.values = RowStore(self.settings.dim, stride)
+
+    def as_keys(self, keys: ArrayLike) -> Keys:
+        return as_keys(keys)
+
+    def as_floats(self, name: str, values: ArrayLike) -> Floats:
+        with np.errstate(over="ignore"):
+            return packed(as_numbers(name, values, "fiu"), np.float32)
+
+    def is_finite(self, values: Floats) -> bool:
+        return math.isfinite(optimizers.largest(values))
+
+    def to_host(self) -> "Storage":
+        return self
 
     def find(self, keys: Keys, *, count: bool = False, values: Floats | None = None) -> Rows:
         """Each key's row, or -1. With `values`, the rows are copied there in the same round of threads."""
@@ -128,11 +147,7 @@ class Storage:
         run_parts(prepare, [None, *self.parts(len(grads))], self.n_threads if grads.size > _PART_FLOATS else 1)
         distinct, (groups,) = numbers.originals(), grouped
         if not np.max(tops) * (1 if mean else max(1, groups.longest)) <= MAX_GRADIENT:
-            at, column = np.unravel_index(np.argmax(np.abs(grads)), grads.shape)
-            raise ValueError(
-                f"grads must be finite and, summed for a key, at most {MAX_GRADIENT:g}; "
-                f"row {at} holds {grads[at, column]:g}"
-            )
+            raise bad_gradient(grads)
         settings = self.settings
 
         def update_part(part: slice) -> None:
@@ -181,7 +196,18 @@ class Storage:
         return np.where(places < 0, places, first + places)
 
     def _reserve(self, n_new: int) -> None:
-        if len(self.index) + n_new > MAX_ROWS:
-            raise OverflowError(f"a table holds at most {MAX_ROWS:,} rows")
+        require_room(len(self.index) + n_new)
         for store in self.stores:
             store.reserve(len(self.index) + n_new)
+
+
+def require_room(n_rows: int) -> None:
+    if n_rows > MAX_ROWS:
+        raise OverflowError(f"a table holds at most {MAX_ROWS:,} rows")
+
+
+def bad_gradient(grads: Floats) -> ValueError:
+    at, column = np.unravel_index(np.argmax(np.abs(grads)), grads.shape)
+    return ValueError(
+        f"grads must be finite and, summed for a key, at most {MAX_GRADIENT:g}; row {at} holds {grads[at, column]:g}"
+    )

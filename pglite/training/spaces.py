@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pglite._arrays import Keys, strings, to_arrow, to_numpy
+from pglite._core.optimizers import first_state
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, quoted
 from pglite.graph.graph import Graph
@@ -21,6 +22,7 @@ from pglite.training.families import LocalTable, Table
 from pglite.training.passes import padded
 
 Kind: TypeAlias = Literal["type", "slot"]
+MakeTable: TypeAlias = Callable[[TrainOptions, str, str, int], Table]  # by space, role and run
 
 
 class Changes(msgspec.Struct, frozen=True):
@@ -78,7 +80,7 @@ class Spaces:
         self,
         options: TrainOptions,
         run: int = 1,
-        make_table: Callable[[TrainOptions, str, str, int], Table] | None = None,
+        make_table: MakeTable | None = None,
     ) -> None:
         self.run = run  # counts the published runs that led to this one
         self.types: dict[str, Space] = {}
@@ -142,6 +144,11 @@ def local_table(options: TrainOptions, space: str, role: str, run: int) -> Local
 
 def optimizer_of(options: TrainOptions, role: str) -> str:
     return options.slot_optimizer if role == "slot" else options.optimizer
+
+
+def widths_of(options: TrainOptions, role: str) -> list[int]:
+    """The floats in a row, and in its state if it has one."""
+    return [*filter(None, (options.dim, len(first_state(optimizer_of(options, role), options.dim))))]
 
 
 def _in_keys_of(space: Space, slot: Slot) -> Slot:

@@ -49,7 +49,7 @@ class Method(NamedTuple):
     loss_every: int = 61  # tiles. A prime, so that the sample does not keep to one place in the walks.
 
 
-Kernel: TypeAlias = Callable[[Pass, Side, Side, Method, NDArray[np.uint8]], tuple[float, float, float]]
+Kernel: TypeAlias = Callable[[Pass, Side, Side, Method, NDArray[np.uint8]], tuple[float, ...]]
 
 
 def chosen_kernel() -> str:
@@ -111,4 +111,4 @@ def train_pass(
     sums = kernel(work, centers, sides.get("context", centers), method, stop.array)
     if bags is not None:
         pooled.step(options.slot_lr * work.lr / options.lr)
-    return Outcome(int(work.lengths.sum()), *sums)
+    return Outcome(int(work.lengths.sum()), sums[0], sums[1], sums[2])

@@ -74,17 +74,11 @@ cdef class RowStore:
 
     def gather(self, const int32_t[::1] rows, float[:, ::1] values):
         """Copy rows out. Row -1 gives zeros."""
-        cdef const uintptr_t[::1] addresses = self.addresses(rows)
-        if rows.shape[0]:
-            with nogil:
-                copy_rows(&values[0, 0], <float **>&addresses[0], rows.shape[0], self.width)
+        read_rows(self.addresses(rows), values)
 
     def scatter(self, const int32_t[::1] rows, const float[:, ::1] values):
         """Copy rows in, in order, so the last of a repeated row wins."""
-        cdef Py_ssize_t i
-        with nogil:
-            for i in range(rows.shape[0]):
-                memcpy(self.row(rows[i]), &values[i, 0], self.width * sizeof(float))
+        write_rows(self.addresses(rows), values)
 
     def addresses(self, const int32_t[::1] rows):
         """Where each row starts, good until a row is removed. Row -1 is a row of zeros, for reading only."""
@@ -95,6 +89,19 @@ cdef class RowStore:
             for i in range(rows.shape[0]):
                 addresses[i] = <uintptr_t>(self.row(rows[i]) if rows[i] >= 0 else &self.zeros[0])
         return result
+
+
+def read_rows(const uintptr_t[::1] addresses, float[:, ::1] values):
+    if addresses.shape[0]:
+        with nogil:
+            copy_rows(&values[0, 0], <float **>&addresses[0], addresses.shape[0], values.shape[1])
+
+
+def write_rows(const uintptr_t[::1] addresses, const float[:, ::1] values):
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(addresses.shape[0]):
+            memcpy(<float *>addresses[i], &values[i, 0], values.shape[1] * sizeof(float))
 
 
 def add_rows(const uintptr_t[::1] addresses, const float[:, ::1] values):

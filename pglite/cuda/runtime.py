@@ -1,0 +1,158 @@
+"""cupy, and launches whose arguments go by name and are checked against the kernel's own declaration."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib import resources
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pglite._extras import require
+from pglite._machine import size
+from pglite.errors import ConfigError, PgliteError, printable
+
+Array: TypeAlias = Any  # cupy's
+
+OPTIONS = ("--std=c++17",)
+
+_DTYPES = {"u8": "u1", "short": "i2", "int": "i4", "u32": "u4", "i64": "i8", "u64": "u8", "float": "f4", "double": "f8"}
+_DLPACK_DEVICES = (2, 13)  # CUDA, and its managed memory
+_BLOCK_THREADS = 256
+_BLOCKS_PER_PROCESSOR = 32
+_SPARE = 0.9  # of the free memory: kernels need some too
+
+_pool: ContextVar[Any] = ContextVar("pool")
+
+
+def cupy() -> Any:
+    return require("cupy", "cuda", "the device cuda")
+
+
+def require_gpu() -> None:
+    module = cupy()
+    try:
+        module.ones(1, np.int32).get()  # which takes a card, its driver and the compiler
+    except Exception as error:  # each of the three fails in its own way
+        reason = printable(str(error).strip().partition("\n")[0])
+        raise ConfigError(
+            f"the device cuda needs an NVIDIA GPU, its driver and the cuda extra ({reason}); or use the device cpu"
+        ) from None
+
+
+def is_on_device(array: object) -> bool:
+    if isinstance(array, np.ndarray | pa.Array) or not hasattr(array, "__dlpack_device__"):
+        return False
+    return array.__dlpack_device__()[0] in _DLPACK_DEVICES
+
+
+def as_array(array: object) -> Array:
+    """Another library's array on the card, without a copy."""
+    return array if isinstance(array, cupy().ndarray) else cupy().from_dlpack(array)
+
+
+def on_host(array: Any) -> Any:
+    return as_array(array).get() if is_on_device(array) else array
+
+
+def upload(array: NDArray[Any] | None) -> Array:
+    """Flags become bytes, and an alias table's entries words."""
+    if array is None:
+        return None
+    dtype = array.dtype if array.dtype.kind in "iuf" else f"u{array.itemsize}"
+    return cupy().asarray(np.ascontiguousarray(array).view(dtype))
+
+
+def pinned(shape: tuple[int, int]) -> NDArray[np.float32]:
+    """Host memory that the card can copy while it works."""
+    return np.asarray(require("cupyx", "cuda", "the device cuda").empty_pinned(shape, np.float32))
+
+
+def namespace(array: object) -> Any:
+    return cupy() if is_on_device(array) else np
+
+
+def max_blocks() -> int:
+    return _processors(cupy(), cupy().cuda.runtime.getDevice()) * _BLOCKS_PER_PROCESSOR
+
+
+@cache
+def _processors(module: Any, device: int) -> int:
+    return int(module.cuda.Device(device).attributes["MultiProcessorCount"])
+
+
+@cache
+def source(name: str) -> str:
+    """With its headers in place, since cupy's cache would not notice a change in one."""
+    text = resources.files(__package__).joinpath(name).read_text()
+    return re.sub(r'#include "(.*)"', lambda found: source(found[1]), text)
+
+
+class Kernel:
+    def __init__(self, file: str, name: str, **macros: object) -> None:
+        self._name, self._file = name, file
+        self._macros = "".join(f"#define {macro} {value}\n" for macro, value in macros.items())
+
+    def __call__(self, n_workers: int, shared_bytes: int = 0, /, **arguments: Any) -> None:
+        """Launch on the current stream, with up to `n_workers` threads, or warps for a WARP_KERNEL."""
+        by_warps, declared = _declaration(self._file, self._name)
+        assert arguments.keys() == declared.keys(), arguments.keys() ^ declared.keys()
+        values = []
+        for name, (dtype, is_pointer) in declared.items():
+            value = arguments[name]
+            if is_pointer and value is not None:
+                assert (value.dtype, value.flags.c_contiguous) == (dtype, True), (self._name, name, value.dtype)
+                values.append(value)
+            else:
+                values.append(np.uint64(0) if is_pointer else dtype.type(value))
+        if n_workers:
+            n_blocks = min(n_workers if by_warps else -(-n_workers // _BLOCK_THREADS), max_blocks())
+            function = _function(cupy(), self._macros, self._file, self._name)
+            function((n_blocks,), (32 if by_warps else _BLOCK_THREADS,), tuple(values), shared_mem=shared_bytes)
+
+
+@cache
+def _declaration(file: str, name: str) -> tuple[bool, dict[str, tuple[np.dtype[Any], bool]]]:
+    ((kind, parameters),) = re.findall(rf"(THREAD|WARP)_KERNEL {name}\(([^)]*)\)", source(file))
+    found = re.findall(r"(\w+) (\*?)(\w+)(?:,|$)", parameters)
+    return kind == "WARP", {name: (np.dtype(_DTYPES[dtype]), bool(star)) for dtype, star, name in found}
+
+
+@cache
+def _function(module: Any, macros: str, file: str, name: str) -> Any:
+    return module.RawKernel(macros + source(file), name, options=OPTIONS)
+
+
+@contextmanager
+def memory(cap_gb: float | None) -> Iterator[None]:
+    """On this thread, take memory from a pool with a limit, which goes back to the card afterwards."""
+    cuda = cupy().cuda
+    pool = cuda.MemoryPool()
+    pool.set_limit(size=max(1, int(min(_SPARE * cuda.runtime.memGetInfo()[0], 1e9 * (cap_gb or np.inf)))))
+    token = _pool.set(pool)
+    try:
+        with cuda.using_allocator(pool.malloc):
+            yield
+    except cuda.memory.OutOfMemoryError:
+        raise out_of_memory() from None
+    finally:
+        _pool.reset(token)
+        pool.free_all_blocks()
+
+
+def spare_bytes() -> int:
+    """What the pool of `memory` has left, less a little for rounding."""
+    pool = _pool.get()
+    pool.free_all_blocks()
+    return int(0.98 * (pool.get_limit() - pool.total_bytes())) - (1 << 15)
+
+
+def out_of_memory() -> PgliteError:
+    return PgliteError(
+        f"out of GPU memory, with {size(_pool.get().get_limit())} to use. Any checkpoint is intact: --resume goes on "
+        "from it with another --gpu-memory, on a larger GPU, or with --device cpu"
+    )

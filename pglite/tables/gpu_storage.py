@@ -1,0 +1,130 @@
+"""The twin of Storage, on the card. Its arrays are cupy's."""
+
+from typing import Any
+
+import numpy as np
+
+from pglite._arrays import Floats, Offsets
+from pglite._checks import as_keys, as_numbers
+from pglite._core import optimizers
+from pglite._machine import slices
+from pglite.cuda.runtime import Array, as_array, cupy, is_on_device, require_gpu, upload
+from pglite.cuda.tables import Groups, KeyIndex, RowStore
+from pglite.tables.storage import MAX_GRADIENT, Settings, Storage, bad_gradient, require_room
+
+_PART_FLOATS = 1 << 24
+
+
+class GpuStorage:
+    def __init__(self, settings: Settings, n_shards: int, n_threads: int) -> None:
+        require_gpu()
+        self.xp = cupy()
+        self.settings, self.n_threads, self.clock = settings, n_threads, 0
+        self.index, self.waiting = KeyIndex(n_shards), KeyIndex()
+        self._first_state = upload(optimizers.first_state(settings.optimizer, settings.dim))
+        self.values = RowStore(settings.dim)
+        self.state = RowStore(len(self._first_state)) if len(self._first_state) else None
+        self.stores = [self.values] if self.state is None else [self.values, self.state]
+
+    def as_keys(self, keys: Any) -> Array:
+        if not is_on_device(keys):
+            return upload(as_keys(keys))
+        array = as_array(keys)
+        if array.ndim != 1 or array.dtype.kind not in "iu" or (array.dtype.kind == "i" and (array < 0).any()):
+            as_keys(array.get())  # which says what is wrong
+        return self.xp.ascontiguousarray(array, np.uint64)
+
+    def as_floats(self, name: str, values: Any) -> Array:
+        if not is_on_device(values):
+            with np.errstate(over="ignore"):
+                return self.xp.asarray(as_numbers(name, values, "fiu").astype(np.float32, order="C"))
+        array = as_array(values)
+        as_numbers(name, np.empty(0, array.dtype), "fiu")
+        return array.astype(np.float32, order="C", copy=False)
+
+    def is_finite(self, values: Array) -> bool:
+        return bool(self.xp.isfinite(values).all())
+
+    def find(self, keys: Array, *, values: Array | None = None) -> Array:
+        rows = self.index.find(keys)
+        if values is not None:
+            self.values.gather(rows, values)
+        return rows
+
+    def find_waiting(self, keys: Array) -> Array:
+        return self.waiting.find(keys)
+
+    def visit(self, keys: Array, values: Array | None) -> Array:
+        rows = self._admit(keys, self.index.find(keys, self.clock), count=True)
+        if values is not None:
+            self.values.gather(rows, values)
+        return rows
+
+    def ensure(self, keys: Array) -> Array:
+        rows = self._admit(keys, self.index.find(keys), count=False)
+        self.index.stamp(rows, self.clock)
+        return rows
+
+    def pool(self, rows: Array, offsets: Offsets, scales: Floats) -> Array:
+        return self.values.pool(rows, upload(offsets), upload(scales))
+
+    def update(self, rows: Array, grads: Array, spans: Offsets | None, *, mean: bool, stamp: bool) -> None:
+        groups = Groups(rows, grads, upload(spans)) if len(rows) else None
+        n_summed = 1 if mean or groups is None else max(1, groups.longest)
+        if not (self.xp.abs(grads) <= MAX_GRADIENT / n_summed).all():
+            raise bad_gradient(grads.get())
+        if groups is not None:
+            if stamp:
+                self.index.stamp(groups.rows, self.clock)
+            how = self.settings
+            groups.update(self.values, self.state, mean=mean, optimizer=how.optimizer, lr=how.lr, clip=how.clip or 0)
+
+    def to_host(self) -> Storage:
+        host = Storage(self.settings, self.index.n_shards, self.n_threads)
+        host.clock = self.clock
+        host.waiting.add(
+            self.waiting.keys().get(), np.empty(len(self.waiting), np.int32), self.waiting.counters().get()
+        )
+        host.append(self.index.keys().get(), self.index.counters().get())
+        for part, rows in self._parts(len(self.index)):
+            for store, twin in zip(self.stores, host.stores, strict=True):
+                twin.scatter(rows, store.matrix[part].get())
+        return host
+
+    def fill_from(self, host: Storage) -> None:
+        self.clock = host.clock
+        for index, twin in ((self.waiting, host.waiting), (self.index, host.index)):
+            index.append(upload(twin.keys()), upload(twin.counters()))
+        for store, source in zip(self.stores, host.stores, strict=True):
+            store.reserve(len(self.index))
+            for part, rows in self._parts(len(self.index)):
+                store.matrix[part].set(host.gather(source, rows))
+
+    def _parts(self, n_rows: int) -> list[tuple[slice, Any]]:
+        parts = slices(n_rows, max(1, _PART_FLOATS // self.settings.dim))
+        return [(part, np.arange(part.start, part.stop, dtype=np.int32)) for part in parts]
+
+    def _admit(self, keys: Array, rows: Array, *, count: bool) -> Array:
+        """`rows`, after the keys that have none have got one. With `count`, those short of min_count stay at -1."""
+        if not (lacking := rows < 0).any():
+            return rows
+        xp, waiting, missing = self.xp, self.waiting, keys[lacking]
+        distinct = missing[xp.sort(xp.unique(missing, return_index=True)[1])]  # in order of arrival
+        waiting.append(distinct[waiting.find(distinct) < 0])
+        places = waiting.find(distinct)
+        if count:
+            waiting.find(missing, self.clock)
+            places = places[waiting.counters()[places, 0] >= self.settings.min_count]
+        new, first = waiting.keys()[places], len(self.index)
+        require_room(first + len(new))
+        for store in self.stores:
+            store.reserve(first + len(new))
+        self.values.randomize(first, new, self.settings.seed, self.settings.init_range)
+        if self.state is not None:
+            self.state.matrix[first : first + len(new)] = self._first_state
+        self.index.append(new, waiting.counters()[places])
+        if len(places) == len(waiting):
+            self.waiting = KeyIndex()
+        else:
+            waiting.remove(places, [])
+        return self.index.find(keys)

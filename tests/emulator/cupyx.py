@@ -1,0 +1,5 @@
+"""The stand-in for cupyx."""
+
+import numpy as np
+
+empty_pinned = np.empty

@@ -1,0 +1,203 @@
+"""Training on a card, against the CPU. The suites of the kernel, the tables and LoD run on each device too."""
+
+import json
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from devices import emulated, why_no_gpu
+from support import DATA, QUICK, assert_frequencies, call, group_accuracy, rows_of, sample_edges, vectors_of
+from test_resume import stopped_run
+from test_walks import EDGES, graph_of
+
+import pglite
+from pglite.config import TrainOptions
+from pglite.cuda import runtime, spans, tiles, walks
+from pglite.graph.sampling import negative_table
+from pglite.graph.walks import WalkPlan
+from pglite.training import gpu
+
+TYPED = DATA / "config.yaml"
+SMALL = QUICK | {"max_walks": 200}
+VERSIONS = {
+    "tiles.cu": [f"COLUMNS {columns}\n#define STAGED {staged}" for columns in (1, 4) for staged in (0, 1)],
+    "spans.cu": [f"UNIT {unit}" for unit in spans.UNITS.values()],
+}
+
+
+def report_of(output="out"):
+    return json.loads(Path(output, "report.json").read_text())
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in Path(runtime.__file__).parent.glob("*.cu")))
+def test_nvrtc_compiles_every_kernel(name):
+    nvrtc = pytest.importorskip("cupy.cuda").nvrtc
+    for macro in VERSIONS.get(name, ["UNUSED"]):
+        program = nvrtc.createProgram(f"#define {macro}\n{runtime.source(name)}", name, [], [])
+        with suppress(nvrtc.NVRTCError):  # the log says why
+            nvrtc.compileProgram(program, [*runtime.OPTIONS, "--gpu-architecture=sm_90"])
+        assert not nvrtc.getProgramLog(program)
+        binary = nvrtc.getCUBIN(program)
+        kernels = re.findall(r"_KERNEL (\w+)\(", runtime.source(name))
+        assert kernels
+        assert all(kernel.encode() in binary for kernel in kernels)
+
+
+def test_cupy_has_all_that_the_emulator_has():
+    real, ours = pytest.importorskip("cupy"), emulated("cupy")
+    functions = [name for name, each in vars(ours).items() if getattr(each, "__module__", "") == "cupy"]
+    own = {"Stream", "MemoryPool", "OutOfMemoryError"}
+    assert all(hasattr(real, name) for name in set(functions) - own if not name.startswith("_"))
+    for twin, names in ((real.ndarray, vars(ours.ndarray)), (real.cuda, vars(ours.cuda))):
+        assert all(hasattr(twin, name) for name in names if not name.startswith("_"))
+
+
+def test_without_cupy_or_a_gpu_it_says_so_before_loading(monkeypatch):
+    if why_no_gpu():
+        assert re.search("NVIDIA GPU|cuda extra", call("train", "missing.tsv", "-o", "out", "--device", "cuda").stderr)
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    done = call("train", "missing.tsv", "-o", "out", "--device", "cuda")
+    assert (done.returncode, 'pip install ".[cuda]"' in done.stderr, Path("out").exists()) == (2, True, False)
+    with pytest.raises(pglite.ConfigError, match="cuda extra"):
+        pglite.SparseTable(4, device="cuda")
+    with pytest.raises(pglite.ConfigError, match="needs --device cuda"):
+        pglite.train(sample_edges(), gpu_memory=1)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"p": 0.25, "q": 4}, {"p": 50, "q": 200}, {"metapaths": "user-item-user,user-user"}]
+)
+@pytest.mark.parametrize(("weighted", "directed"), [(False, False), (True, True)])
+def test_walks_are_those_of_the_cpu(card, options, weighted, directed):
+    graph = (
+        pglite.load_graph(TYPED) if "metapaths" in options else graph_of(EDGES, weighted=weighted, directed=directed)
+    )
+    settings = TrainOptions(seed=5, walks=200, walk_length=12, epochs=2, **options)
+    plan = WalkPlan(routes := graph._routes(settings), settings, 1)
+    expected, found = plan.make(1, 3, 20), walks.Tiles.empty(len(numbers := plan.walks_of(1, 3, 20)), 12, 1)
+    walker = walks.Walker(*plan.tables, routes.starts, routes.first_hops)
+    walker.walk(5, numbers.start, found.walks, found.lengths)
+    np.testing.assert_equal((found.walks.get(), found.lengths.get()), expected[:2])
+
+
+def test_radii_dropout_and_negatives_have_their_frequencies(card):
+    lists, made = graph_of(EDGES, weighted=True)._walkable, walks.Tiles.empty(3000, 12, 4)
+    made.lengths.fill(8)
+    offsets = np.array([0, lists.n_nodes])
+    walks.Drawer(negative_table(lists, offsets, 0.75), None, offsets, 3, 0.25).draw(0, 0, made)
+    assert (made.negatives.get()[:, 1] == -1).all()
+    for drawn, weights in (
+        (made.negatives.get()[:, 0], dict(enumerate(lists.strengths() ** 0.75))),
+        (made.radii.get(), {1: 1, 2: 1, 3: 1}),
+        (np.unpackbits(made.hidden.get()), {0: 3, 1: 1}),
+    ):
+        assert_frequencies(dict(zip(*np.unique(drawn, return_counts=True), strict=True)), weights)
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [
+        (DATA / "edges.tsv", {}),
+        (TYPED, {"metapaths": "user-item-user", "exclude_pairs": "item-item"}),
+        (TYPED, {"loss": "nce", "shared_table": True, "softsign": True, "slot_pool": "softsign", "simgcl": True}),
+    ],
+)
+def test_it_learns_as_the_cpu_does(card, source, options):
+    options = options | {"dim": 16, "walks": 4, "walk_length": 16, "window": 3, "smooth": 0, "lr": 0.05}
+    models = [pglite.train(source, device, device=device, **options) for device in ("cpu", "cuda")]
+    reports = [report_of(device) for device in ("cpu", "cuda")]
+    for name in ("tokens", "statuses", "slot_rows"):
+        assert reports[1][name] == reports[0][name]
+    assert reports[1]["kernel"] == "cuda"
+    assert reports[1]["loss"] == pytest.approx(reports[0]["loss"], rel=0.08)
+    assert group_accuracy(models[1]) > max(0.5, group_accuracy(models[0]) - 0.06)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"slots": []}, {"optimizer": "adam", "slot_pool": "softsign"}, {"shared_table": True, "slot_optimizer": "sgd"}],
+)
+@pytest.mark.parametrize("eager", [None, "work", "copies"])
+def test_travelling_rows_give_the_result_of_resident_ones(card, monkeypatch, caplog, options, eager):
+    monkeypatch.setattr(tiles, "_NODES_PER_WARP", 10**6)
+    monkeypatch.setattr(gpu, "MIN_PASSES", 4)
+    stream, make_stream = emulated("cupy").cuda.get_current_stream(), emulated("cupy").Stream
+    monkeypatch.setattr(make_stream, "is_eager", lambda self: eager == ("work" if self is stream else "copies"))
+    results = []
+    for travels in (False, True):
+        monkeypatch.setattr(gpu._Sizes, "choose", lambda *_, travels=travels: (travels, 7))
+        results.append(vectors_of(pglite.train(TYPED, device=card, smooth=0, **SMALL, **options)))
+    np.testing.assert_allclose(*results, atol=2e-5)
+
+
+def test_a_cap_makes_rows_travel_and_a_tiny_one_is_a_clear_error(card, monkeypatch):
+    edges = {"source": np.arange(4000), "target": np.arange(4000) // 2}
+    options = SMALL | {"dim": 32, "smooth": 2, "epochs": 2, "device": card}
+    stopped_run(monkeypatch, edges, 1, **options)
+    with pytest.raises(pglite.PgliteError, match=r"out of GPU memory.*--resume"):
+        pglite.train(edges, "out", resume=True, gpu_memory=1e-5, **options)
+    with monkeypatch.context() as patch:
+        patch.delattr(gpu, "Resident")
+        pglite.train(edges, "out", resume=True, gpu_memory=8e-4, **options)
+    assert report_of()["resumed_at"] == {"epochs": 1, "passes": 0}
+
+
+@pytest.mark.parametrize(("first", "second"), [("cpu", "cuda"), ("cuda", "cpu")])
+def test_a_model_and_a_checkpoint_go_on_on_the_other_device(card, monkeypatch, first, second):
+    options = SMALL | {"optimizer": "adagrad", "smooth": 0}
+    stopped_run(monkeypatch, TYPED, 3, device=first, checkpoint_seconds=1e-9, **options)
+    before = rows_of(pglite.train(TYPED, "out", resume=True, device=second, **options))
+    assert report_of()["tokens"] == 200 * QUICK["walk_length"]
+    still = options | {"lr": 1e-12, "slot_lr": 1e-12}
+    for node, (vector, status) in rows_of(pglite.train(TYPED, warm_start="out", device=first, **still)).items():
+        if status == "trained":
+            np.testing.assert_allclose(vector, before[node][0], atol=1e-6)
+
+
+@pytest.mark.parametrize("card", ["emulated"], indirect=True)
+def test_reads_by_the_host_do_not_grow_with_the_rounds(card, monkeypatch):
+    monkeypatch.setattr(gpu, "MIN_PASSES", 2)
+    seen = []
+    for positions in (10**6, 20):
+        monkeypatch.setattr(gpu, "_ROUND_POSITIONS", positions)
+        (counts := emulated("cupy").counts).clear()
+        pglite.train(TYPED, device=card, **SMALL)
+        seen.append((counts["train"], counts["reads"]))
+    assert seen[1][0] > 20 * seen[0][0]
+    assert seen[1][1] == seen[0][1]
+
+
+def test_a_hub_in_every_tile_does_not_blow_up_with_many_warps(card, monkeypatch):
+    monkeypatch.setattr(tiles, "_NODES_PER_WARP", 8)
+    star = {"source": np.arange(2, 1000), "target": np.arange(2, 1000) % 2}
+    for device in ("cpu", card):
+        pglite.train(star, device, device=device, **QUICK | {"walks": 8, "walk_length": 8, "lr": 0.1})
+    assert report_of(card)["loss"][0] < 1.3 * report_of("cpu")["loss"][0]
+
+
+def test_another_librarys_tensor_comes_in_through_dlpack(card):
+    class Tensor:
+        def __init__(self, values):
+            array = runtime.cupy().asarray(np.array(values))
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    table = pglite.SparseTable(1, "sgd", lr=1, init_range=0, device=card)
+    table.pull(Tensor([3, 4]))
+    table.push(Tensor([4, 4]), Tensor([[1.0], [2.0]]))
+    assert table.pull_pooled(pglite.LoDTensor(Tensor([3, 4]), [Tensor([0, 1, 2])])).tolist() == [[0], [-3]]
+    assert pglite.lod.unzip(Tensor([1, 2, 3]), Tensor([0, 1, 3]), 2).tolist() == [[1, 0], [2, 3]]
+    with pytest.raises(ValueError, match="negative"):
+        table.pull(Tensor([-1]))
+
+
+@pytest.mark.parametrize("card", ["gpu"], indirect=True)
+def test_torch_shares_a_tables_results(card):
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("this torch has no CUDA")
+    table, keys = pglite.SparseTable(4, "sgd", lr=1, device=card), torch.arange(9, device="cuda")
+    table.push(keys, torch.from_dlpack(table.pull(keys)))
+    assert not torch.from_dlpack(table.pull(keys)).any()
