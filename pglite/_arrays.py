@@ -5,8 +5,11 @@ pyarrow's own converters import pandas where it is installed, which takes longer
 
 import math
 import mmap
-from collections.abc import Sequence
+import os
+import tempfile
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +20,7 @@ Keys: TypeAlias = NDArray[np.uint64]
 Rows: TypeAlias = NDArray[np.int32]
 Offsets: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float32]
+MakeMatrix: TypeAlias = Callable[[int, int], Floats]  # of zeros
 
 
 def mapped_words(*shape: int) -> Keys:
@@ -31,6 +35,19 @@ def mapped_words(*shape: int) -> Keys:
     with suppress(AttributeError, OSError):  # a system without huge pages
         memory.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(memory, np.uint64).reshape(shape)
+
+
+def zero_matrix(n_rows: int, width: int) -> Floats:
+    return np.zeros((n_rows, width), np.float32)  # untouched, it takes no memory yet
+
+
+def filed_matrix(folder: Path, n_rows: int, width: int) -> Floats:
+    """Zeros in a nameless file, of which the system keeps in memory only what it has room for."""
+    with tempfile.TemporaryFile(dir=folder) as file:
+        file.truncate(n_bytes := 4 * n_rows * width)
+        if hasattr(os, "posix_fallocate"):  # or a full disk would show later, as a SIGBUS
+            os.posix_fallocate(file.fileno(), 0, n_bytes)
+        return np.frombuffer(mmap.mmap(file.fileno(), n_bytes), np.float32).reshape(n_rows, width)
 
 
 def addresses_of(matrix: Floats) -> NDArray[np.uintp]:

@@ -19,7 +19,13 @@ PATHS = ("bad_rows", "start_nodes", "output_nodes", "warm_start")  # which in a 
 
 _MARGIN, _TEMPERATURE = 2.0, 0.2  # as in PGLBox
 
-_NEEDS = {"expire_after": "warm_start", "max_drift": "warm_start", "min_auc": "holdout", "holdout_seed": "holdout"}
+_NEEDS = {
+    "expire_after": "warm_start",
+    "max_drift": "warm_start",
+    "min_auc": "holdout",
+    "holdout_seed": "holdout",
+    "ray_address": "workers",
+}
 
 _Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 Optimizer: TypeAlias = Literal["sgd", "adagrad", "adagrad_v2", "std_adagrad", "adam", "shared_adam"]
@@ -192,6 +198,13 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
         Annotated[float, Meta(gt=0, le=1e6)] | None,
         Meta(description="The most GB of GPU memory to use. Tables that do not fit stay in host memory."),
     ] = None
+    workers: Annotated[
+        Annotated[int, Meta(ge=1, le=4096)] | None,
+        Meta(description="Train on N Ray workers of --threads each, with the tables in at least as many shards."),
+    ] = None
+    ray_address: Annotated[
+        str | None, Meta(description="The Ray cluster to join, as HOST:PORT or auto. If not given, one is started.")
+    ] = None
     overwrite: Annotated[bool, Meta(description="Replace the model in the output folder.")] = False
 
     warm_start: Annotated[str | None, Meta(description="The output folder of an earlier run, to go on from.")] = None
@@ -232,8 +245,16 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
                 raise ConfigError(f"{flag(name)} needs {flag(needed)}")
         if self.metapaths is not None and (self.p, self.q) != (1, 1):
             raise ConfigError("--p and --q cannot be used with --metapaths, which decide each step's type")
-        if self.gpu_memory is not None and self.device != "cuda":
-            raise ConfigError("--gpu-memory needs --device cuda")
+        if self.gpu_memory is not None and (self.device != "cuda" or self.workers):
+            raise ConfigError("--gpu-memory needs --device cuda, without --workers")
+        for name in ("optimizer", "slot_optimizer") if self.workers else ():
+            if getattr(self, name).endswith("adam"):
+                raise ConfigError(
+                    f"{flag(name)} {getattr(self, name)} cannot be used with --workers, since the moments of passes "
+                    "that run at once do not add up; use sgd or an adagrad"
+                )
+        if self.ray_address is not None and not re.fullmatch(r"auto|[^/\s]+:[0-9]{1,5}", self.ray_address):
+            raise _refusal("ray_address", "HOST:PORT of the cluster's head, or auto", self.ray_address)
         if self.margin != _MARGIN and self.loss != "hinge":
             raise ConfigError("--margin needs --loss hinge")
         if self.temperature != _TEMPERATURE and self.loss != "nce" and not self.simgcl:

@@ -77,7 +77,7 @@ def test_walks_are_those_of_the_cpu(card, options, weighted, directed):
     )
     settings = TrainOptions(seed=5, walks=200, walk_length=12, epochs=2, **options)
     plan = WalkPlan(routes := graph._routes(settings), settings, 1)
-    expected, found = plan.make(1, 3, 20), walks.Tiles.empty(len(numbers := plan.walks_of(1, 3, 20)), 12, 1)
+    expected, found = plan.make_from(numbers := plan.walks_of(1, 3, 20)), walks.Tiles.empty(len(numbers), 12, 1)
     walker = walks.Walker(*plan.tables, routes.starts, routes.first_hops)
     walker.walk(5, numbers.start, found.walks, found.lengths)
     np.testing.assert_equal((found.walks.get(), found.lengths.get()), expected[:2])

@@ -54,12 +54,12 @@ def test_a_run_stopped_and_killed_gives_the_vectors_of_an_unbroken_one():
     with subprocess.Popen([*arguments, "--checkpoint-seconds=0.02"]) as process:
         wait_for(process, CHECKPOINT.exists)
         process.kill()
-    killed_at = json.loads(CHECKPOINT.read_text())["position"]["n_tokens"]
+    killed_at = json.loads(CHECKPOINT.read_text())["position"]["worker_tokens"]
 
     with subprocess.Popen(
         [*arguments, "--shards=3", "--checkpoint-seconds=0.1"], stderr=subprocess.PIPE, text=True
     ) as process:
-        wait_for(process, lambda: json.loads(CHECKPOINT.read_text())["position"]["n_tokens"] > killed_at)
+        wait_for(process, lambda: json.loads(CHECKPOINT.read_text())["position"]["worker_tokens"] > killed_at)
         with pytest.raises(pglite.PgliteError, match="another run is writing"):
             pglite.train(sample_edges(), "out")
         process.terminate()

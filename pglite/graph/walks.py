@@ -58,8 +58,11 @@ class WalkPlan(Schedule):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _walker=state["tables"].walker())
 
-    def make(self, epoch: int, number: int, n_passes: int = 1) -> Walks:
-        options, walks = self._options, self.walks_of(epoch, number, n_passes)
+    def make(self, epoch: int, number: int) -> Walks:
+        return self.make_from(self.walks_of(epoch, number))
+
+    def make_from(self, walks: range) -> Walks:
+        options = self._options
         nodes, lengths = self._walker.walk(
             self.routes.starts, options.seed, walks.start, len(walks), options.walk_length, self.routes.first_hops
         )

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from pglite._arrays import Floats
+from pglite._arrays import Floats, MakeMatrix
 from pglite._machine import slices
 from pglite.config import TrainOptions
 from pglite.graph.graph import Graph
@@ -26,10 +26,10 @@ _SAMPLE_NODES = 1 << 15
 class Export:
     """Made in two steps, compose and then smooth, in place in one matrix."""
 
-    def __init__(self, graph: Graph, options: TrainOptions) -> None:
+    def __init__(self, graph: Graph, options: TrainOptions, make_matrix: MakeMatrix) -> None:
         self.graph = graph
         self.options = options
-        self.vectors: Floats = np.empty((graph.n_nodes, options.dim), np.float32)  # untouched, it takes no memory yet
+        self.vectors = make_matrix(graph.n_nodes, options.dim)
         self.statuses = np.full(graph.n_nodes, UNTRAINED, np.uint8)
         self.transform: smoothing.Transform | None = None
         self.slot_maps: dict[str, Floats] = {}  # by node type

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import to_numpy
+from pglite._arrays import MakeMatrix, to_numpy
 from pglite.config import TrainOptions, default_of, flag, shown
 from pglite.errors import ConfigError, DataError, printable
 from pglite.graph.node_type import NodeType
@@ -59,11 +59,13 @@ class Previous:
             for table in store.row_groups(file):
                 yield Nodes.from_tables(table)
 
-    def carry(self, today: Nodes, idle: NDArray[np.bool_], absent: dict[str, pa.Array]) -> Nodes:
+    def carry(
+        self, today: Nodes, idle: NDArray[np.bool_], absent: dict[str, pa.Array], make_matrix: MakeMatrix
+    ) -> Nodes:
         """`today`, joined by the nodes that are `absent` from its graph. These and the `idle` keep their vectors."""
         if not idle.any() and not any(map(len, absent.values())):
             return today
-        nodes, places = _widened(today, absent)
+        nodes, places = _widened(today, absent, make_matrix)
         wanted = np.ones(len(nodes.statuses), np.bool_)
         wanted[places] = idle
         for old in self.parts():
@@ -75,7 +77,7 @@ class Previous:
         return nodes
 
 
-def _widened(today: Nodes, absent: dict[str, pa.Array]) -> tuple[Nodes, NDArray[np.int64]]:
+def _widened(today: Nodes, absent: dict[str, pa.Array], make_matrix: MakeMatrix) -> tuple[Nodes, NDArray[np.int64]]:
     """With room for the absent nodes, still in order of type and id. Also the new place of each of today's."""
     present = {each.name: each.ids for each in today.types}
     types: list[NodeType] = []
@@ -88,7 +90,7 @@ def _widened(today: Nodes, absent: dict[str, pa.Array]) -> tuple[Nodes, NDArray[
         n_nodes += len(ids)
     if n_nodes == len(today.statuses):
         return today, np.arange(n_nodes)
-    vectors, own = np.zeros((n_nodes, today.vectors.shape[1]), np.float32), np.concatenate(places)
+    vectors, own = make_matrix(n_nodes, today.vectors.shape[1]), np.concatenate(places)
     nodes = Nodes(types, vectors, np.full(n_nodes, UNTRAINED, np.uint8), np.ones(n_nodes, np.bool_))
     nodes.vectors[own], nodes.statuses[own] = today.vectors, today.statuses
     return nodes, own

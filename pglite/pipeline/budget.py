@@ -8,11 +8,15 @@ from pglite.graph.graph import Graph
 from pglite.graph.walks import MAX_POSITIONS
 from pglite.model.smoothing import smoothing_bytes
 from pglite.model.stored_spaces import StoredSpace
+from pglite.pipeline.cluster.worker import pass_positions
 from pglite.training.passes import padded
 
 _INDEX_BYTES = 40  # a key, its counters and its slots, just after a growth
 _NODE_BYTES = 48  # addresses, starts, the negatives' table, and NumPy's temporaries
 _VALUE_BYTES = 6  # a slot value's row number, and flags
+_HOME_BYTES = 32  # with workers: a node's shard and place, and their sorting
+_ACTOR_BYTES = 150_000_000
+_CARGO_BYTES = 14  # for each number of a pass's rows: a float, and five packed copies on their way
 _HUGE_PAGE = 1 << 21
 _FIXED_BYTES = 100_000_000  # mostly the Parquet writer's buffers
 _THREAD_BYTES = 100 * MAX_POSITIONS + 12_000_000
@@ -40,6 +44,12 @@ def memory_needed(
     composing = tables // _n_roles(options) + vectors
     peak = max(2 * merged, tables + 8 * n_entries * weighted, composing, tables * keeps_tables + vectors + scratch)
     slots = n_values * _VALUE_BYTES + n_rows * (_row_bytes(options, options.slot_optimizer) + 16)
+    if options.workers is not None:
+        driver = max(2 * merged, scratch) + merged + n_nodes * (_NODE_BYTES + _HOME_BYTES) + _FIXED_BYTES
+        n_actors = options.workers + max(options.workers, options.shards)
+        cargo = min(3 * pass_positions(n_nodes, options), _n_roles(options) * n_nodes) * options.dim * _CARGO_BYTES
+        actors = tables + slots + n_entries * 4 * (1 + 2 * weighted) + n_actors * _ACTOR_BYTES + options.workers * cargo
+        return driver + keeps_tables * (tables + slots + vectors) + (options.ray_address is None) * actors
     pooled = 3 * min(n_nodes, MAX_POSITIONS // 2) * 4 * padded(options.dim) * bool(n_values)
     return peak + merged + slots + n_nodes * _NODE_BYTES + n_threads * (_THREAD_BYTES + pooled) + _FIXED_BYTES
 
@@ -50,8 +60,8 @@ def disk_needed(graph: Graph, options: TrainOptions, inherited: Sequence[StoredS
     n_nodes, n_slot_rows = _with_inherited(graph, _slot_sizes(graph, options)[1], inherited)
     tables = n_nodes * _n_roles(options) * _row_bytes(options, options.optimizer)
     tables += n_slot_rows * _row_bytes(options, options.slot_optimizer)
-    # A checkpoint is written before the last one goes.
-    return tables + max(tables, n_nodes * (4 + 13 * with_text) * options.dim) + 3 * id_bytes
+    # A checkpoint is written before the last one goes. With workers, vectors are made in up to two more files.
+    return tables + max(tables, n_nodes * (4 + 13 * with_text + 8 * bool(options.workers)) * options.dim) + 3 * id_bytes
 
 
 def _with_inherited(graph: Graph, n_slot_rows: int, inherited: Sequence[StoredSpace]) -> tuple[int, int]:

@@ -33,7 +33,8 @@ class Position(msgspec.Struct):
 
     epoch: int = 0
     n_passes: int = 0  # done in that epoch
-    n_tokens: int = 0
+    worker_tokens: list[int] = []
+    n_bytes: int = 0  # moved between workers and shards
     losses: list[float] = []  # the mean for a pair and its negatives, by epoch
     # (loss, measured pairs), summed over equal stretches of the run
     curve: list[tuple[float, float]] = msgspec.field(default_factory=lambda: [(0.0, 0.0)] * CURVE_POINTS)
@@ -75,6 +76,11 @@ class Checkpoints:
         self.last, at = last, last.position
         self.resumed_at = {"epochs": at.epoch, "passes": at.n_passes}
         log.info("resuming after %d epochs and %d passes", at.epoch, at.n_passes)
+
+    def go_back(self) -> None:
+        """To the last one saved. Its position has moved on in memory since."""
+        if self.last is not None:
+            self.resume()
 
     def fill(self, spaces: Spaces) -> None:
         assert self.last is not None

@@ -46,6 +46,7 @@ def run_epochs(
     position = Position() if resumed is None else resumed.position
     if position.changes is not None:
         return position
+    position.worker_tokens += [0] * ((options.workers or 1) - len(position.worker_tokens))
     task = Task(graph, choices.routes, spaces, options)
     if checkpoints is not None and resumed is not None:
         checkpoints.restore(task.coverage)
@@ -94,9 +95,11 @@ class _LossWatch:
     def add(self, outcome: Outcome) -> None:
         at = self._at
         stretch = (at.epoch * self._n_passes + at.n_passes) * CURVE_POINTS // (self._n_passes * self._options.epochs)
+        stretch = min(stretch, CURVE_POINTS - 1)  # a worker's piece of the last pass may come after the one that counts
         at.curve[stretch] = (at.curve[stretch][0] + outcome.loss, at.curve[stretch][1] + outcome.n_measured)
         at.n_passes += outcome.n_passes
-        at.n_tokens += outcome.n_tokens
+        at.worker_tokens[outcome.worker] += outcome.n_tokens
+        at.n_bytes += outcome.n_bytes
         at.loss += outcome.loss
         at.n_measured += outcome.n_measured
         at.n_pairs += outcome.n_pairs

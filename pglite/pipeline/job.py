@@ -24,6 +24,7 @@ from pglite.model.previous import Previous
 from pglite.model.store import Origin
 from pglite.pipeline.checkpoints import Checkpoints, Position
 from pglite.pipeline.choices import Choices
+from pglite.pipeline.cluster.session import ShardLost
 from pglite.pipeline.epochs import Diverged, run_epochs
 from pglite.pipeline.gate import Scores
 from pglite.pipeline.placement import Placement
@@ -32,6 +33,7 @@ from pglite.training.spaces import Changes, Kind, Spaces
 
 _RANKED_PAIRS = 10**9  # of sources and candidates, which bounds the time that held-out edges take
 _FEWEST_SOURCES = 1000
+_MAX_LOST_SHARDS = 3
 _KINDS: dict[str, Kind] = {"nodes": "type", "slot_values": "slot"}
 
 
@@ -66,7 +68,27 @@ class Job:
         own = {name: getattr(self.options, name) for name in Recipe.__struct_fields__}
         return msgspec.convert(own | {"slot_weight": slot_weight(self.options), "slots": [*self.choices.slots]}, Recipe)
 
-    def train(self, checkpoints: Checkpoints | None) -> tuple[Spaces, Position]:
+    def run(self, checkpoints: Checkpoints | None) -> tuple[Spaces, Position, Result]:
+        """With `checkpoints`, which then hold the tables, those in memory may be used up."""
+        n_lost = 0
+        while True:
+            try:
+                spaces, position = self._train(checkpoints)
+                consume = checkpoints is not None and self.options.workers is None
+                result = self._finish(spaces, consume=consume)
+                if checkpoints is not None:
+                    self.progress.split_off("train", "checkpoints", checkpoints.spent)
+                return spaces, position, result
+            except ShardLost as error:
+                if (n_lost := n_lost + 1) > _MAX_LOST_SHARDS:
+                    raise
+                has_last = checkpoints is not None and checkpoints.last is not None
+                self._warn(f"{error}, so the run went back to its {'last checkpoint' if has_last else 'start'}")
+            self.placement.restart()
+            if checkpoints is not None:
+                checkpoints.go_back()
+
+    def _train(self, checkpoints: Checkpoints | None) -> tuple[Spaces, Position]:
         spaces = Spaces(self.options, self.origin.run, self.placement.make_table)
         source = checkpoints if checkpoints is not None and checkpoints.last is not None else self.previous
         if source is not None:
@@ -77,8 +99,6 @@ class Job:
             position = run_epochs(
                 self.graph, self.choices, spaces, self.options, self.progress, checkpoints, self.placement.make_runner
             )
-        if checkpoints is not None:
-            self.progress.split_off("train", "checkpoints", checkpoints.spent)
         if self.previous is not None:
             counts = totals(position)["nodes"]
             log.info("nodes since the last run: %s", ", ".join(f"{n:,} {name}" for name, n in counts.items()))
@@ -86,9 +106,9 @@ class Job:
                 self._warn(f"no node of the input is in {printable(self.previous.folder)}, so the two are unrelated")
         return spaces, position
 
-    def finish(self, spaces: Spaces, *, consume: bool) -> Result:
+    def _finish(self, spaces: Spaces, *, consume: bool) -> Result:
         """With `consume`, the node types' tables are used up."""
-        graph, export = self.graph, Export(self.graph, self.options)
+        graph, export = self.graph, Export(self.graph, self.options, self.placement.make_matrix)
         trained, linked = spaces.ever_trained(graph), graph._undirected.degrees() > 0
         absent = {name: space.ids_of(space.table._absent_keys()) for name, space in spaces.types.items()}
         with self.progress.stage("compose"):
@@ -106,7 +126,9 @@ class Job:
             self._infer_stranded(nodes, self.held_out)
         if self.previous is not None:
             with self.progress.stage("carry"):
-                nodes = self.previous.carry(nodes, (trained & ~linked) | ~nodes.has_vector, absent)
+                nodes = self.previous.carry(
+                    nodes, (trained & ~linked) | ~nodes.has_vector, absent, self.placement.make_matrix
+                )
             export.vectors = nodes.vectors  # frees the matrix that carry has copied
         return Result(replace(nodes, exported=self.choices.exported.among(nodes.types)), export, scores)
 

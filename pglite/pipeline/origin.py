@@ -23,7 +23,17 @@ from pglite.pipeline.choices import Choices
 
 WARM_START = "warm_start"
 
-_MAY_CHANGE = ("threads", "shards", "device", "gpu_memory", "overwrite", "resume", "checkpoint_seconds")
+_MAY_CHANGE = (
+    "threads",
+    "shards",
+    "device",
+    "gpu_memory",
+    "workers",
+    "ray_address",
+    "overwrite",
+    "resume",
+    "checkpoint_seconds",
+)
 
 
 def origin_of(

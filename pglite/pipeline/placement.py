@@ -3,11 +3,16 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
+from pglite._arrays import MakeMatrix, filed_matrix, zero_matrix
 from pglite.config import TrainOptions
 from pglite.cuda import runtime
 from pglite.cuda.smoothing import Averager as GpuAverager
 from pglite.model.smoothing import Averager, MakeAverager
+from pglite.pipeline.cluster.runner import Cluster
+from pglite.pipeline.cluster.session import connected
 from pglite.training.gpu import GpuRunner
 from pglite.training.spaces import MakeTable, local_table
 from pglite.training.task import Runner, Task
@@ -19,12 +24,24 @@ class Placement:
     make_table: MakeTable = local_table
     make_runner: Callable[[Task], Runner] = ThreadRunner
     make_averager: MakeAverager = Averager
+    make_matrix: MakeMatrix = zero_matrix  # for the exported vectors
+    restart: Callable[[], None] = lambda: None  # after a shard is lost
 
 
 @contextmanager
-def open_placement(options: TrainOptions) -> Iterator[Placement]:
-    """Fails at once if what the options ask for is not there."""
-    if options.device == "cuda":
+def open_placement(options: TrainOptions, staging: Path | None = None) -> Iterator[Placement]:
+    """Fails at once if what the options ask for is not there. `staging` is where the run writes."""
+    if options.workers is not None:
+        folders = [Path(each) for each in (staging, options.warm_start) if each is not None]
+        with connected(options):
+            cluster = Cluster(options, folders)
+            try:
+                cluster.start()
+                make_matrix = zero_matrix if staging is None else partial(filed_matrix, staging.parent)
+                yield Placement(cluster.make_table, cluster.make_runner, Averager, make_matrix, cluster.start)
+            finally:
+                cluster.stop()
+    elif options.device == "cuda":
         runtime.require_gpu()
         with runtime.memory(options.gpu_memory):
             yield Placement(make_runner=GpuRunner, make_averager=GpuAverager)

@@ -28,7 +28,7 @@ class Progress:
             yield
         finally:
             self.hide()
-        self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - self._started, 3)
+            self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - self._started, 3)
 
     def split_off(self, stage: str, name: str, seconds: float) -> None:
         self.seconds[stage], self.seconds[name] = round(self.seconds[stage] - seconds, 3), round(seconds, 3)
@@ -41,6 +41,8 @@ class Progress:
         """Note that another `share` of the stage is done."""
         self._share = min(self._share + share, 1)
         self._n_tokens += n_tokens
+        if self._share == self._skipped:
+            return
         elapsed = time.perf_counter() - self._started
         minutes, seconds = divmod(round(elapsed * (1 - self._share) / (self._share - self._skipped)), 60)
         rate = f"{self._n_tokens / elapsed / 1e6:.2f}M tokens/s, " if self._n_tokens else ""

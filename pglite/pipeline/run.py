@@ -49,13 +49,14 @@ def run(
     for name in (name for name in _NEED_OUTPUT if output is None and given.get(name)):
         raise ConfigError(f"{name} needs an output folder")
     _log_keys(inputs, output)
-    options = msgspec.structs.replace(options, threads=thread_count(options.threads))
     with ExitStack() as stack:
         target = None if output is None else Target(output, inputs, options, stack)
         previous = None
         if options.warm_start is not None:
             previous = stack.enter_context(closing(Previous(Path(options.warm_start), options)))
-        loaded = Run(inputs, options, previous, output, progress, stack.enter_context(open_placement(options)))
+        placement = stack.enter_context(open_placement(options, None if target is None else target.staging))
+        options = msgspec.structs.replace(options, threads=thread_count(options.threads))
+        loaded = Run(inputs, options, previous, output, progress, placement)
         if target is None:
             return loaded.keep()
         if (model := target.finished(loaded.job.origin)) is not None:

@@ -80,14 +80,14 @@ class Run:
     def keep(self) -> Model:
         """Train, and leave the model in memory."""
         self._check_before(None)
-        spaces, position = self.job.train(None)
-        result = self.job.finish(spaces, consume=False)
+        spaces, position, result = self.job.run(None)
         self._judge(self._report(spaces, position, result), result, None)
         save_bad_rows(self._loaded, bad_rows_path(self._options, Path()))
         embeddings, others = result.nodes.tables()
+        tables = {(space.name, space.kind == "slot"): space.table._here() for space in spaces}
         contents = Contents(
             *(self.job.recipe, list(spaces.types), list(spaces.slots)),
-            table=lambda name, role: (spaces.slots if role == "slot" else spaces.types)[name].table._here(),
+            table=lambda name, role: tables[name, role == "slot"],
             dictionary=lambda name: spaces.slots[name].dictionary,
             slot_map=result.export.slot_maps.get,
             others=lambda: others,
@@ -103,8 +103,7 @@ class Run:
             log.warning("starting afresh, though %s holds a checkpoint; --resume would go on from it", target.path)
         self._check_before(target)
         try:
-            spaces, position = job.train(checkpoints)
-            result = job.finish(spaces, consume=True)
+            spaces, position, result = job.run(checkpoints)
             report = self._report(spaces, position, result) | {"resumed_at": checkpoints.resumed_at}
             self._judge(report, result, target)
         except (Diverged, GateError):
@@ -188,7 +187,9 @@ class Run:
             "statuses": result.statuses,
             "changes": totals(position),
             "slot_rows": {name: len(space.table) for name, space in spaces.slots.items()},
-            "tokens": position.n_tokens,
+            "tokens": sum(position.worker_tokens),
+            "worker_tokens": position.worker_tokens,
+            "bytes_moved": position.n_bytes,
             "loss": position.losses,
             "loss_curve": [loss / n_pairs if n_pairs else None for loss, n_pairs in position.curve],
             "scores": result.scores,

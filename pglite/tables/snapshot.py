@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite import _files
-from pglite._arrays import to_arrow, to_numpy
+from pglite._arrays import Rows, to_arrow, to_numpy
 from pglite._core.index import KeyIndex, shards_of
 from pglite._core.row_store import RowStore
 from pglite._machine import slices
@@ -44,6 +44,17 @@ def publishing(target: Path) -> AbstractContextManager[Path]:
 def write(folder: Path, storage: Storage) -> Stamps:
     shards = _write_shards(folder, "shard", storage, storage.index, storage.stores)
     waiting = _write_shards(folder, "waiting", storage, storage.waiting, []) if len(storage.waiting) else {}
+    return finish(folder, storage, shards, waiting)
+
+
+def write_shard(folder: Path, storage: Storage, shard: int, first: int) -> Stamps:
+    """All of `storage` as one shard of a larger table, in which `first` rows come before it."""
+    rows = np.arange(len(storage.index), dtype=np.int32)
+    return _write_file(folder / _file_name("shard", shard), storage, storage.index, storage.stores, rows, first)
+
+
+def finish(folder: Path, storage: Storage, shards: Stamps, waiting: Stamps) -> Stamps:
+    """Write the manifest, with the settings and clock of `storage`."""
     manifest = Manifest(
         FORMAT, VERSION, storage.settings, storage.clock, KEY_MIX, list(shards.values()), list(waiting.values())
     )
@@ -125,21 +136,26 @@ class _Part:
 
 
 def _write_shards(folder: Path, kind: str, storage: Storage, index: KeyIndex, stores: Sequence[RowStore]) -> Stamps:
-    n_shards, schema, stamps = storage.index.n_shards, _schema(stores), {}
-    keys, counters = index.keys(), index.counters()
+    n_shards, keys, stamps = storage.index.n_shards, index.keys(), Stamps()
     shards = np.empty(len(keys), np.uint16)  # which NumPy sorts in linear time
     for part in slices(len(keys), _BATCH_KEYS):
         shards[part] = shards_of(keys[part].copy(), n_shards)
     order = np.argsort(shards, kind="stable").astype(np.int32)
     for shard, own in enumerate(np.split(order, np.bincount(shards, minlength=n_shards).cumsum()[:-1])):
-        path = folder / _file_name(kind, shard)
-        with _files.StampedFile(path) as file, pa.ipc.new_file(file, schema) as writer:
-            for rows in (own[part] for part in storage.parts(len(own))):
-                columns: list[NDArray[Any]] = [keys[rows], rows, *counters[rows].T]
-                columns += [storage.gather(store, rows) for store in stores]
-                writer.write_batch(pa.RecordBatch.from_arrays(list(map(to_arrow, columns)), schema=schema))
-        stamps[path] = file.stamp
+        stamps |= _write_file(folder / _file_name(kind, shard), storage, index, stores, own, 0)
     return stamps
+
+
+def _write_file(
+    path: Path, storage: Storage, index: KeyIndex, stores: Sequence[RowStore], own: Rows, first: int
+) -> Stamps:
+    schema, keys, counters = _schema(stores), index.keys(), index.counters()
+    with _files.StampedFile(path) as file, pa.ipc.new_file(file, schema) as writer:
+        for rows in (own[part] for part in storage.parts(len(own))):
+            columns: list[NDArray[Any]] = [keys[rows], first + rows, *counters[rows].T]
+            columns += [storage.gather(store, rows) for store in stores]
+            writer.write_batch(pa.RecordBatch.from_arrays(list(map(to_arrow, columns)), schema=schema))
+    return {path: file.stamp}
 
 
 def _schema(stores: Sequence[RowStore]) -> pa.Schema:

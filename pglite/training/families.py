@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -55,6 +55,21 @@ class LocalTable(SparseTable):
 
     def _write(self, folder: Path) -> snapshot.Stamps:
         return snapshot.write(folder, self._storage)
+
+    def _write_shard(self, folder: Path, shard: int, first: int) -> snapshot.Stamps:
+        return snapshot.write_shard(folder, self._storage, shard, first)
+
+    def _rows(self, part: slice) -> list[NDArray[Any]]:
+        """The keys, counters, values and any states of some rows, for _append."""
+        storage, rows = self._storage, np.arange(part.start, part.stop, dtype=np.int32)
+        held = [storage.gather(store, rows) for store in storage.stores]
+        return [storage.index.keys()[rows], storage.index.counters()[rows], *held]
+
+    def _append(self, keys: Keys, counters: NDArray[np.uint32], *held: Floats) -> None:
+        rows = np.arange(len(self), len(self) + len(keys), dtype=np.int32)
+        self._storage.append(keys, counters)
+        for store, values in zip(self._storage.stores, held, strict=True):
+            store.scatter(rows, values)
 
     def _read(self, folder: Path, part: tuple[int, int] = (0, 1)) -> None:
         clock = self.clock

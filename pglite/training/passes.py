@@ -50,11 +50,14 @@ class PassPlan:
         self.negatives = negative_table(graph._undirected, self.type_offsets, options.negative_power)
         self.n_passes = walks.n_passes
 
-    def make(self, epoch: int, number: int, n_joined: int = 1) -> Pass:
-        """With `n_joined`, one pass that has the walks of several."""
+    def make(self, epoch: int, number: int) -> Pass:
+        return self.make_from(self._walks.walks_of(epoch, number), [epoch, number])
+
+    def make_from(self, numbers: range, name: list[int]) -> Pass:
+        """A pass of any walks. Its `name` seeds what is drawn for them."""
         options = self._options
-        walks, lengths, done = self._walks.make(epoch, number, n_joined)
-        random = np.random.default_rng([options.seed, epoch, number])
+        walks, lengths, done = self._walks.make_from(numbers)
+        random = np.random.default_rng([options.seed, *name])
         n_tiles = int(((lengths + TILE_SIZE - 1) // TILE_SIZE).sum())
         radii = random.integers(1, options.window, n_tiles, np.int32, endpoint=True)
         lag = min(options.walk_length // TILE_SIZE + 1, 16)

@@ -27,6 +27,7 @@ class Outcome(NamedTuple):
     n_pairs: float
     n_passes: int = 1
     worker: int = 0
+    n_bytes: int = 0  # moved between that worker and the shards
 
 
 class Method(NamedTuple):

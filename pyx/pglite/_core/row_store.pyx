@@ -102,13 +102,3 @@ def write_rows(const uintptr_t[::1] addresses, const float[:, ::1] values):
     with nogil:
         for i in range(addresses.shape[0]):
             memcpy(<float *>addresses[i], &values[i, 0], values.shape[1] * sizeof(float))
-
-
-def add_rows(const uintptr_t[::1] addresses, const float[:, ::1] values):
-    cdef Py_ssize_t i, column
-    cdef float *row
-    with nogil:
-        for i in range(addresses.shape[0]):
-            row = <float *>addresses[i]
-            for column in range(values.shape[1]):
-                row[column] += values[i, column]

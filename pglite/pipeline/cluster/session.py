@@ -1,0 +1,131 @@
+"""Starts or joins Ray, and finds room in it for the workers."""
+
+import logging
+import math
+import os
+import secrets
+import signal
+import site
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from pglite._extras import require
+from pglite._machine import thread_count
+from pglite.config import TrainOptions
+from pglite.errors import ConfigError, PgliteError, printable
+
+_TOKEN = secrets.token_hex(32)  # one for every Ray that this process starts, since Ray reads it only once
+_QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
+
+
+class ShardLost(PgliteError):
+    """Its rows are gone, so the run must go back to its last checkpoint."""
+
+
+def ray() -> Any:
+    return require("ray", "ray", "--workers")
+
+
+@contextmanager
+def connected(options: TrainOptions) -> Iterator[None]:
+    """A Ray that this process has already joined is used, and left running."""
+    with ExitStack() as stack:
+        home = None if options.ray_address else Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        with _environment({} if home is None else _private(home)), _keeping_sigterm():
+            if not ray().is_initialized():
+                stack.callback(ray().shutdown)
+                _start(options)
+            elif options.ray_address not in (None, "auto", ray().get_runtime_context().gcs_address):
+                raise ConfigError("--ray-address: this process has already joined another Ray cluster")
+        try:
+            yield
+        except ray().exceptions.RayError as error:
+            raise PgliteError(f"Ray failed: {reason_of(error)}. Any checkpoint is intact, for --resume") from None
+
+
+def worker_resources(options: TrainOptions) -> dict[str, float]:
+    """Without --threads, the most cores that every worker can have. Workers share GPUs if there are too few."""
+    assert options.workers is not None
+    nodes = [node["Resources"] for node in ray().nodes() if node["Alive"]]
+    if options.device == "cuda" and not (nodes := [node for node in nodes if node.get("GPU")]):
+        raise ConfigError("--device cuda: Ray has no NVIDIA GPU for the workers")
+    cores = [int(node.get("CPU", 0)) for node in nodes]
+    choices = [options.threads] if options.threads else range(max(cores), 0, -1)
+    n_threads = next((n for n in choices if sum(each // n for each in cores) >= options.workers), None)
+    if n_threads is None:
+        raise ConfigError(
+            f"--workers {options.workers} with --threads {options.threads or 1} do not fit the {sum(cores)} cores of "
+            "the Ray cluster"
+        )
+    if options.device != "cuda":
+        return {"num_cpus": n_threads}
+    n_sharing = math.ceil(options.workers / sum(node["GPU"] for node in nodes))
+    return {"num_cpus": n_threads, "num_gpus": 10**4 // n_sharing / 10**4}  # Ray counts in ten-thousandths
+
+
+def from_shards(calls: list[Any]) -> list[Any]:
+    """The results. Every call ends before any error is raised, so that none is still writing files."""
+    ray().wait(calls, num_returns=len(calls))
+    try:
+        return list(ray().get(calls))
+    except ray().exceptions.RayTaskError as error:
+        raise error.cause from None
+    except (ray().exceptions.RayActorError, ray().exceptions.ObjectLostError) as error:
+        raise ShardLost(f"a shard of the tables was lost ({reason_of(error)})") from None
+
+
+def reason_of(error: Exception) -> str:
+    return printable(str(error).strip().rpartition("\n")[2])[:300]
+
+
+def _start(options: TrainOptions) -> None:
+    try:
+        if options.ray_address is not None:
+            ray().init(options.ray_address, **_QUIET)
+        else:
+            assert options.workers is not None
+            n_cores = max(thread_count(None), options.workers * (options.threads or 1))
+            ray().init("local", num_cpus=n_cores, include_dashboard=False, **_QUIET)
+    except (OSError, ValueError, RuntimeError) as error:
+        what = "start Ray" if options.ray_address is None else f"join Ray at {printable(options.ray_address)}"
+        raise PgliteError(f"cannot {what}: {reason_of(error)}") from None
+
+
+def _private(home: Path) -> dict[str, str]:
+    """For a Ray on loopback alone. Unless a file in HOME names a provider, it asks cloud metadata addresses for one."""
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    return {
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),  # these two would move with HOME
+        "CUPY_CACHE_DIR": os.environ.get("CUPY_CACHE_DIR") or str(Path.home() / ".cupy/kernel_cache"),
+        "RAY_AUTH_TOKEN": _TOKEN,
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds loopback, on Linux too
+    }
+
+
+@contextmanager
+def _environment(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values.keys() - before:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Ray puts a handler of its own in place."""
+    usual = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if usual is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, usual)

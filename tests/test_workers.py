@@ -1,0 +1,195 @@
+"""Training on Ray, with real actors. Ray listens on loopback alone, and asks no metadata address."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from devices import EMULATOR, use, why_no_gpu
+from support import COMMAND, DATA, QUICK, QUICK_FLAGS, call, group_accuracy, rows_of, sample_edges, vectors_of
+from test_resume import CHECKPOINT, stopped_run, wait_for
+
+import pglite
+from pglite.pipeline.checkpoints import Checkpoints
+from pglite.pipeline.cluster import runner, session
+
+# Ray leaves files and processes to the garbage collector, and warns of its own plans.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::FutureWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+
+TYPED = DATA / "config.yaml"
+FEW = QUICK | {"max_walks": 24}
+ONE = FEW | {"workers": 1, "shards": 2, "threads": 1, "epochs": 2}
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """The environment that joins it."""
+    environment = session._private(tmp_path_factory.mktemp("home"))
+    with session._environment(environment | ({"PYTHONPATH": str(EMULATOR)} if why_no_gpu() else {})):
+        ray = pytest.importorskip("ray")
+        with session._keeping_sigterm():
+            ray.init("local", num_cpus=4, num_gpus=1, include_dashboard=False, log_to_driver=False)
+    yield os.environ | environment
+    ray.shutdown()
+
+
+@pytest.fixture(scope="module")
+def unbroken(cluster):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(runner, "CALLS_AT_ONCE", 1)  # so that a run repeats exactly
+        return pglite.train(sample_edges(), **ONE).embeddings()
+
+
+def report_of(output="out"):
+    return json.loads(Path(output, "report.json").read_text())
+
+
+def test_two_workers_learn_as_one_process_does_and_store_the_ordinary_format(cluster):
+    options = {"dim": 16, "walks": 4, "walk_length": 16, "window": 3, "lr": 0.05, "optimizer": "std_adagrad"}
+    alone = pglite.train(TYPED, "alone", **options)
+    pglite.train(TYPED, "out", workers=2, shards=3, **options)
+    model, report, expected = pglite.load("out"), report_of(), report_of("alone")
+    assert all(report[name] == expected[name] for name in ("tokens", "statuses", "slot_rows"))
+    assert (sum(report["worker_tokens"]), len(report["worker_tokens"])) == (report["tokens"], 2)
+    assert min(*report["worker_tokens"], report["bytes_moved"]) > 0
+    assert report["loss"] == pytest.approx(expected["loss"], rel=0.15)
+    assert group_accuracy(model) > max(0.5, group_accuracy(alone) - 0.06)
+    assert sorted(model.table("user").keys()) == sorted(alone.table("user").keys())
+    assert len(list(Path("out/model/space-0/center").glob("shard-*"))) == 3
+
+
+def test_fewer_walks_than_workers_and_shards_without_keys(cluster):
+    model = pglite.train({"source": [1], "target": [2]}, "out", workers=3, shards=4, clip=0.01, **QUICK | {"walks": 1})
+    assert sorted(report_of()["worker_tokens"]) == [0, 10, 10]
+    assert [status for _, status in rows_of(model).values()] == ["trained"] * 2
+    assert np.abs(model.table("node").get([1, 2])[0]).max() == np.float32(0.01)
+
+
+def test_pieces_of_passes_lose_no_walk(cluster):
+    """A pass of this schedule is larger than a worker may take on so small a graph."""
+    pglite.train({"source": [1, 2], "target": [2, 3]}, "out", workers=2, dim=4, walks=43, walk_length=600, window=1)
+    assert report_of()["tokens"] == 3 * 43 * 600
+
+
+def test_a_killed_workers_pass_is_applied_once(unbroken, monkeypatch, tmp_path, caplog):
+    class Doomed(runner.Worker):
+        def train(self, reference, walks):
+            done = super().train(reference, walks)
+            if walks.start == 7 and not (tmp_path / "killed").exists():
+                (tmp_path / "killed").touch()
+                os.kill(os.getpid(), signal.SIGKILL)  # the shards have its changes, and the driver does not know
+            return done
+
+    monkeypatch.setattr(runner, "CALLS_AT_ONCE", 1)
+    monkeypatch.setattr(runner, "Worker", Doomed)
+    assert pglite.train(sample_edges(), "out", **ONE).embeddings() == unbroken
+    assert (report_of()["tokens"], "worker 0 was lost" in caplog.text) == (2 * 24 * 10, True)
+
+
+def test_a_lost_shard_sends_the_run_back_to_its_checkpoint(unbroken, monkeypatch):
+    note, n_passes = runner.ClusterRunner._note, []
+
+    def note_and_kill(self, *arguments):
+        n_passes.append(1)
+        if len(n_passes) == 30:
+            session.ray().kill(self._cluster.shards[1])
+        return note(self, *arguments)
+
+    monkeypatch.setattr(runner, "CALLS_AT_ONCE", 1)
+    monkeypatch.setattr(runner.ClusterRunner, "_note", note_and_kill)
+    assert pglite.train(sample_edges(), "out", **ONE).embeddings() == unbroken
+    assert 54 <= len(n_passes) < 60  # the first epoch did not run again
+    assert (report_of()["tokens"], "last checkpoint" in report_of()["warnings"][-1]) == (2 * 24 * 10, True)
+
+
+def test_a_run_goes_on_with_any_number_of_workers(cluster, monkeypatch):
+    options = FEW | {"epochs": 3, "resume": True}
+    stopped_run(monkeypatch, TYPED, 1, **options)
+    stopped_run(monkeypatch, TYPED, 1, workers=2, **options)
+    pglite.train(TYPED, "out", **options)
+    assert (report_of()["tokens"], report_of()["resumed_at"]["epochs"]) == (3 * 24 * 10, 2)
+
+
+def test_a_warm_start_keeps_adds_and_expires_as_in_one_process(cluster):
+    def day(first, output, **options):
+        ids = [f"n{each}" for each in range(first, first + 40)]
+        nodes = {"id": ids, "tag": [f"t{each // 4}" for each in range(first, first + 40)]}
+        return pglite.train({"source": ids, "target": ids[3:] + ids[:3]}, output, nodes=nodes, **QUICK | options)
+
+    day(0, "first")
+    day(4, "second", warm_start="first")
+    still = {"warm_start": "second", "expire_after": 1, "lr": 1e-9, "slot_lr": 1e-9, "walks": 1}
+    alone, model = day(8, "alone", **still), day(8, "out", workers=2, **still)
+    assert report_of()["changes"] == report_of("alone")["changes"]
+    assert report_of()["changes"]["nodes"] == {"added": 4, "kept": 36, "carried": 4, "expired": 4}
+    assert list(rows_of(model)) == list(rows_of(alone))
+    np.testing.assert_allclose(vectors_of(model), vectors_of(alone), atol=2e-3)
+    after = [vectors_of(day(8, None, **still | {"warm_start": each})) for each in ("out", "alone")]
+    np.testing.assert_allclose(*after, atol=2e-3)
+
+
+def test_workers_train_on_a_card(cluster, monkeypatch):
+    options = FEW | {"workers": 2, "smooth": 0, "walk_length": 40, "max_walks": 48, "lr": 0.2}
+    use("emulated" if why_no_gpu() else "gpu", monkeypatch)
+    first, cpu = (pglite.train(TYPED, **options | more) for more in ({"workers": None, "lr": 1e-9}, {}))
+    moved = [vectors_of(each) - vectors_of(first) for each in (cpu, pglite.train(TYPED, device="cuda", **options))]
+    assert np.corrcoef(*(each.ravel() for each in moved))[0, 1] > 0.8
+
+
+def test_a_command_joins_the_cluster_and_checkpoints_on_sigterm(cluster):
+    address = session.ray().get_runtime_context().gcs_address
+    flags = [*QUICK_FLAGS, "--epochs=1000", "--workers=1", f"--ray-address={address}"]
+    arguments = [COMMAND, "train", DATA / "edges.tsv", "-o", "out", *flags]
+    with subprocess.Popen(arguments, env=cluster, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(process, CHECKPOINT.exists)
+        process.terminate()
+        assert "--resume goes on" in process.communicate(timeout=60)[1]
+    assert process.returncode == 128 + signal.SIGTERM
+
+
+def test_a_command_starts_a_ray_of_its_own(cluster):
+    arguments = [
+        COMMAND,
+        "train",
+        DATA / "edges.tsv",
+        "-o",
+        "out",
+        *QUICK_FLAGS,
+        "--max-walks=8",
+        "--workers=1",
+        "--quiet",
+    ]
+    done = subprocess.run(arguments, capture_output=True, text=True, timeout=300)
+    assert (done.returncode, done.stdout, done.stderr, report_of()["worker_tokens"]) == (0, "", "", [80])
+
+
+def test_a_run_that_fails_on_a_worker_or_a_shard_says_why(cluster, monkeypatch):
+    pglite.train(sample_edges(), "old", **FEW)
+    path = Path("old/model/space-0/context/shard-00000.arrow")
+    path.write_bytes(path.read_bytes()[:-100] + bytes(100))
+    with pytest.raises(pglite.DataError, match="context/shard-00000"):
+        pglite.train(sample_edges(), warm_start="old", workers=1, **FEW)
+    monkeypatch.setattr(Checkpoints, "save", None)
+    with pytest.raises(pglite.PgliteError, match="diverged"):
+        pglite.train(sample_edges(), "out", workers=1, lr=1e6, **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--workers 2 --optimizer adam", "cannot be used with --workers"),
+        ("--workers 2 --slot-optimizer shared_adam", "cannot be used with --workers"),
+        ("--workers 2 --device cuda --gpu-memory 1", "without --workers"),
+        ("--ray-address auto", "needs --workers"),
+        ("--workers 2 --ray-address ray://127.0.0.1:1", "HOST:PORT"),
+        ("--workers 5", "do not fit the 4 cores"),
+    ],
+)
+def test_refusals_come_before_loading(cluster, flags, words):
+    done = call("train", "missing.tsv", "-o", "out", *flags.split())
+    assert (done.returncode, words in done.stderr, Path("out").exists()) == (2, True, False)
