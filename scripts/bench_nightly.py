@@ -4,12 +4,11 @@ python scripts/bench_nightly.py --graphs FOLDER --scorer score.py [warm] [checkp
 """
 
 import argparse
-import json
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from measure import pglite_train, power_law_edges, print_machine, print_table, score, write_edges
+from measure import pglite_train, power_law_edges, print_machine, print_table, report_of, score, write_edges
 
 N_NIGHTS = 20
 
@@ -26,7 +25,7 @@ def warm(graphs: Path, scorer: Path, scratch: Path) -> None:
         for name, kept in (("nodes", np.setdiff1d(np.arange(len(lines["nodes"])), absent)), ("labels", np.unique(own))):
             (scratch / f"{name}.tsv").write_text("".join(lines[name][node] for node in kept))
         pglite_train(write_edges(scratch / "edges.tsv", own), scratch / output, flags)
-        return json.loads((scratch / output / "report.json").read_text())
+        return report_of(scratch / output)
 
     rows = []
     for name, flags in (("edges", ""), ("edges and slots", f"--nodes {scratch / 'nodes.tsv'}")):
@@ -46,7 +45,7 @@ def warm(graphs: Path, scorer: Path, scratch: Path) -> None:
 def checkpoints(scratch: Path) -> None:
     source = write_edges(scratch / "large.tsv", power_law_edges(1_000_000, 10_000_000))
     usage = pglite_train(source, scratch / "large")
-    spent = json.loads((scratch / "large/report.json").read_text())["seconds"]["checkpoints"]
+    spent = report_of(scratch / "large")["seconds"]["checkpoints"]
     row = [f"{usage.seconds:.0f}", f"{spent:.1f}", f"{spent / usage.seconds:.1%}"]
     print_table("A default run on 1M nodes", ["Seconds", "In checkpoints", "Share"], [row])
 

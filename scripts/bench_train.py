@@ -8,7 +8,6 @@ print "micro-F1 N". Only the part `graphs` needs the two.
 
 import argparse
 import ctypes
-import json
 import statistics
 import subprocess
 import sys
@@ -134,7 +133,7 @@ def bench_scale(work: Path, with_gensim: bool) -> None:
     for n_walks, n_epochs in ((1, 1), (2, 2)):
         flags = f"--dim 128 --walk-length 40 --window 5 --walks {n_walks} --epochs {n_epochs}"
         usage = pglite_train(edges, work / "out", flags)
-        stages = json.loads((work / "out/report.json").read_text())["seconds"]
+        stages = measure.report_of(work / "out")["seconds"]
         others = ", ".join(f"{name} {seconds:.1f}" for name, seconds in stages.items() if name != "train")
         peer = f"{gensim:.0f} ({gensim / stages['train']:.1f} times)" if n_walks == 1 else ""
         rows.append(

@@ -1,5 +1,7 @@
 """What the benchmarks share: measured commands, generated graphs and result tables."""
 
+import itertools
+import json
 import os
 import platform
 import subprocess
@@ -51,6 +53,27 @@ def pglite_train(source: Path, output: Path, flags: str = "") -> Usage:
 def score(scorer: Path, *arguments: object) -> float:
     """The first figure that the scorer prints."""
     return float(measured(sys.executable, scorer, *arguments).output.split()[1])
+
+
+def mean_f1(scorer: Path, folder: Path, output: Path, flags: str, n_seeds: int) -> float:
+    scores = []
+    for seed in range(n_seeds):
+        pglite_train(folder / "edges.tsv", output, f"{flags} --seed {seed}")
+        scores.append(score(scorer, "labels", output / "embeddings.parquet", folder / "labels.tsv"))
+    return sum(scores) / n_seeds
+
+
+def compare_quality(graphs: Path, scorer: Path, output: Path, flags: str, n_seeds: int) -> None:
+    """Runs with `flags` beside plain ones."""
+    rows = []
+    for name, own in itertools.product(("blogcatalog", "cora"), ("--smooth 0", "")):
+        scores = [mean_f1(scorer, graphs / name, output, f"{own} {more}", n_seeds) for more in ("", flags)]
+        rows.append([name, own or "defaults", *(f"{each:.3f}" for each in scores)])
+    print_table(f"micro-F1, mean of {n_seeds} seeds", ["Graph", "Options", "One process on the CPU", flags], rows)
+
+
+def report_of(output: Path) -> dict:
+    return json.loads((output / "report.json").read_text())
 
 
 def timed(function) -> float:

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -147,6 +148,7 @@ def test_a_command_joins_the_cluster_and_checkpoints_on_sigterm(cluster):
     arguments = [COMMAND, "train", DATA / "edges.tsv", "-o", "out", *flags]
     with subprocess.Popen(arguments, env=cluster, stderr=subprocess.PIPE, text=True) as process:
         wait_for(process, CHECKPOINT.exists)
+        time.sleep(0.1)  # into the next epoch: between two there is nothing to save
         process.terminate()
         assert "--resume goes on" in process.communicate(timeout=60)[1]
     assert process.returncode == 128 + signal.SIGTERM

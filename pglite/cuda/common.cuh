@@ -9,7 +9,8 @@ typedef unsigned long long u64;
 #define THREAD_KERNEL extern "C" __global__ void
 #define WARP_KERNEL extern "C" __global__ void __launch_bounds__(32)
 #define INLINE __device__ __forceinline__
-#define EACH_THREAD(i, n) for (i64 i = blockIdx.x * (i64)blockDim.x + threadIdx.x; i < (n); i += gridDim.x * (i64)blockDim.x)
+#define EACH_THREAD(i, n) \
+    for (i64 i = blockIdx.x * (i64)blockDim.x + threadIdx.x; i < (n); i += gridDim.x * (i64)blockDim.x)
 #define EACH_WARP(i, n) for (i64 i = blockIdx.x; i < (n); i += gridDim.x)
 #define EACH_COLUMN(c, n) for (int c = threadIdx.x; c < (n); c += 32)
 #define ALL_LANES 0xFFFFFFFFu

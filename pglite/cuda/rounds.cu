@@ -48,8 +48,9 @@ INLINE void each_bag(int node, const i64 *offsets, const int *values, const u8 *
     }
 }
 
-THREAD_KERNEL pull_slots(const int *nodes, const int *n_nodes, const i64 *offsets, const int *values, const u8 *opens_bag,
-                         const float *rows, const int *row_places, i64 dim, float *parts, float *grads, u8 *has_slots) {
+THREAD_KERNEL pull_slots(const int *nodes, const int *n_nodes, const i64 *offsets, const int *values,
+                         const u8 *opens_bag, const float *rows, const int *row_places, i64 dim, float *parts,
+                         float *grads, u8 *has_slots) {
     EACH_THREAD(i, *n_nodes * dim) {
         const int node = nodes[i / dim];
         float total = 0;
@@ -62,9 +63,9 @@ THREAD_KERNEL pull_slots(const int *nodes, const int *n_nodes, const i64 *offset
 }
 
 // Adds each node's gradient to its values', and counts their uses.
-THREAD_KERNEL spread_grads(const int *nodes, const int *n_nodes, const i64 *offsets, const int *values, const u8 *opens_bag,
-                           const float *rows, const int *row_places, i64 dim, const float *grads, const int *value_places,
-                           float *value_grads, int *n_uses) {
+THREAD_KERNEL spread_grads(const int *nodes, const int *n_nodes, const i64 *offsets, const int *values,
+                           const u8 *opens_bag, const float *rows, const int *row_places, i64 dim, const float *grads,
+                           const int *value_places, float *value_grads, int *n_uses) {
     EACH_THREAD(i, *n_nodes * dim) {
         each_bag(nodes[i / dim], offsets, values, opens_bag, rows, row_places, dim, i % dim,
                  [&](i64 start, i64 stop, float, float slope) {

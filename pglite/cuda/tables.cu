@@ -48,7 +48,8 @@ INLINE void gather_units(const Unit *values, u32 width, const int *rows, i64 n, 
 
 // Row -1 gives zeros.
 THREAD_KERNEL gather(const float *values, i64 width, const int *rows, i64 n, float *out) {
-    if (width % 4 == 0 && ((u64)values | (u64)out) % 16 == 0) gather_units((const Four *)values, width / 4, rows, n, (Four *)out);
+    if (width % 4 == 0 && ((u64)values | (u64)out) % 16 == 0)
+        gather_units((const Four *)values, width / 4, rows, n, (Four *)out);
     else gather_units(values, width, rows, n, out);
 }
 
@@ -56,7 +57,8 @@ THREAD_KERNEL gather(const float *values, i64 width, const int *rows, i64 n, flo
 THREAD_KERNEL scatter(float *values, i64 width, const int *rows, const i64 *order, i64 n, const float *given) {
     EACH_THREAD(i, n * width) {
         const i64 at = i / width, row = rows[order[at]];
-        if (at + 1 == n || rows[order[at + 1]] != row) values[row * width + i % width] = given[order[at] * width + i % width];
+        if (at + 1 == n || rows[order[at + 1]] != row)
+            values[row * width + i % width] = given[order[at] * width + i % width];
     }
 }
 
@@ -72,7 +74,8 @@ THREAD_KERNEL pool(const float *values, i64 width, const int *rows, const i64 *o
 
 // Group g is the gradients sources[offsets[g]:offsets[g + 1]], summed in that order so that a push repeats exactly.
 WARP_KERNEL push(float *values, float *states, const int *rows, const i64 *offsets, const i64 *sources, i64 n_groups,
-                 const float *grads, float *scratch, i64 mean, i64 dim, i64 optimizer, i64 n_state, double lr, double clip) {
+                 const float *grads, float *scratch, i64 mean, i64 dim, i64 optimizer, i64 n_state, double lr,
+                 double clip) {
     const Rule rule = {(int)optimizer, (int)dim, (int)n_state, (float)lr, (float)clip};
     float *merged = scratch + blockIdx.x * dim;
     EACH_WARP(group, n_groups) {

@@ -102,7 +102,9 @@ WARP_KERNEL train(const int *walks, const int *lengths, const int *radii, const 
 
     auto place = [&](int at) { return place_of(at < TILE ? center_places : target_places, nodes[at]); };
     auto row_at = [&](int at) { return (at < TILE ? center_rows : target_rows) + place(at) * dim; };
-    auto slot_at = [&](int at) { return slot_parts && (at < TILE || is_shared) ? place_of(slot_places, nodes[at]) : -1; };
+    auto slot_at = [&](int at) {
+        return slot_parts && (at < TILE || is_shared) ? place_of(slot_places, nodes[at]) : -1;
+    };
     auto damp = [&](int at) { return damping && is_sgd ? damping[nodes[at]] : 1.0f; };
     auto type_at = [&](int at) { return types ? types[nodes[at]] : 0; };
     auto read = [&](int at, float (&vector)[COLUMNS]) {
@@ -136,13 +138,16 @@ WARP_KERNEL train(const int *walks, const int *lengths, const int *radii, const 
                 else nodes[at] = j < n_contexts ? path[first + j] : negatives[tile * n_negatives + j - n_contexts];
             }
             __syncwarp();
-            auto is_hidden = [&](int at) { return at < TILE && slot_parts && hidden[tile] >> at & has_slots[slot_at(at)]; };
+            auto is_hidden = [&](int at) {
+                return at < TILE && slot_parts && hidden[tile] >> at & has_slots[slot_at(at)];
+            };
 
             for (int at = 0; STAGED && at < TILE + n_targets; at++) {
                 const float *row = nodes[at] < 0 || is_hidden(at) ? nullptr : row_at(at);
                 const i64 slot = nodes[at] < 0 ? -1 : slot_at(at);
                 EACH_OWN {
-                    float value = (row && c < dim ? __ldcg(row + c) : 0) + (slot >= 0 && c < dim ? slot_parts[slot * dim + c] : 0);
+                    float value = (row && c < dim ? __ldcg(row + c) : 0) +
+                                  (slot >= 0 && c < dim ? slot_parts[slot * dim + c] : 0);
                     vectors[at * WIDTH + c] = softsign ? value / (1 + fabsf(value)) : value;
                     moves[at * WIDTH + c] = 0;
                 }
@@ -199,7 +204,8 @@ WARP_KERNEL train(const int *walks, const int *lengths, const int *radii, const 
                     const float share = 2 * k_negatives / n_negatives;
                     auto right = [&](int j) { return j == i ? own_pairs : 0.0f; };
                     auto wrong = [&](int j) { return j >= 2 * TILE ? share : j == TILE + i ? 1.0f : 0.0f; };
-                    loss += add_steps(contrast, own_scores, own_steps, TILE, 2 * TILE + n_negatives, measure, right, wrong);
+                    loss +=
+                        add_steps(contrast, own_scores, own_steps, TILE, 2 * TILE + n_negatives, measure, right, wrong);
                 };
                 train_pairs(centers, 2 * TILE + n_negatives, scores, steps, n_copies, bound, view, weigh_views, move,
                             [&](int j, const float (&change)[COLUMNS]) { move(base(j), change); });

@@ -72,9 +72,9 @@ INLINE int biased_step(const Hop &hop, const float *weights, const double *stren
     return chosen;
 }
 
-THREAD_KERNEL walk(const u64 *hops, const float *weights, const double *strengths, double p, double q, const int *starts,
-                   const short *first_hops, i64 n_starts, u64 seed, i64 first, i64 n_walks, i64 walk_length, int *walks,
-                   int *lengths) {
+THREAD_KERNEL walk(const u64 *hops, const float *weights, const double *strengths, double p, double q,
+                   const int *starts, const short *first_hops, i64 n_starts, u64 seed, i64 first, i64 n_walks,
+                   i64 walk_length, int *walks, int *lengths) {
     EACH_THREAD(i, n_walks) {
         const u64 number = first + i;
         const u64 order = shuffled(number % n_starts, n_starts, substream(~seed, number / n_starts));
@@ -95,7 +95,8 @@ THREAD_KERNEL walk(const u64 *hops, const float *weights, const double *strength
     }
 }
 
-// Each tile's radius, hidden ids and negatives, which take the types of its contexts in turn. Past a walk's end they are -1.
+// Each tile's radius, hidden ids and negatives, which take the types of its contexts in turn.
+// Past a walk's end they are -1.
 THREAD_KERNEL draw(const int *walks, const int *lengths, u64 seed, i64 first, i64 n_walks, i64 walk_length, i64 window,
                    double id_dropout, const u64 *aliases, const short *types, const i64 *type_offsets, i64 n_negatives,
                    int *radii, u8 *hidden, int *negatives) {

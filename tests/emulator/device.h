@@ -52,7 +52,9 @@ static float __shfl_sync(unsigned, float value, int from) {
     return posted[from];
 }
 
-static float __shfl_xor_sync(unsigned mask, float value, int gap) { return __shfl_sync(mask, value, threadIdx.x ^ gap); }
+static float __shfl_xor_sync(unsigned mask, float value, int gap) {
+    return __shfl_sync(mask, value, threadIdx.x ^ gap);
+}
 static float __ldcg(const float *at) { return *at; }
 template <class T> static T atomicAdd(T *at, T value) { return std::exchange(*at, *at + value); }
 template <class T> static T atomicExch(T *at, T value) { return std::exchange(*at, value); }
@@ -104,7 +106,8 @@ static void call(void (*kernel)(Parameters...), void **arguments, std::index_seq
 }
 
 template <class... Parameters>
-static bool launch(void (*kernel)(Parameters...), unsigned n_blocks, unsigned n_threads, size_t shared, void **arguments) {
+static bool launch(void (*kernel)(Parameters...), unsigned n_blocks, unsigned n_threads, size_t shared,
+                   void **arguments) {
     gridDim.x = n_blocks;
     blockDim.x = n_threads;
     body = [=] { call(kernel, arguments, std::index_sequence_for<Parameters...>()); };
