@@ -151,7 +151,7 @@ def test_the_command(sample, write):
     assert (done.returncode, done.stdout, "'tags'" in done.stderr) == (0, "", True)
     assert pq.read_table("new.parquet").equals(pglite.load(sample).infer("new.tsv", "edges.txt"))
     assert "--overwrite" in command(*arguments, "-o", "new.parquet").stderr
-    assert "part of the model" in command(*arguments, "-o", sample / "embeddings.parquet", "--overwrite").stderr
+    assert "part of a model" in command(*arguments, "-o", sample / "embeddings.parquet", "--overwrite").stderr
     assert sorted(path.name for path in Path().iterdir()) == ["edges.txt", "new.parquet", "new.tsv"]
 
 
