@@ -196,7 +196,7 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     device: Annotated[Literal["cpu", "cuda"], Meta(description="Where walks, training and smoothing run.")] = "cpu"
     gpu_memory: Annotated[
         Annotated[float, Meta(gt=0, le=1e6)] | None,
-        Meta(description="The most GB of GPU memory to use. Tables that do not fit stay in host memory."),
+        Meta(description="The most GB of GPU memory for arrays. Tables that do not fit stay in host memory."),
     ] = None
     workers: Annotated[
         Annotated[int, Meta(ge=1, le=4096)] | None,

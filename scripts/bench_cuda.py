@@ -76,6 +76,15 @@ def train(scratch: Path) -> None:
     print_table(f"{N_NODES:,} nodes: the whole train stage", heading, [[*row, f"{rate * n_bytes / bandwidth:.0%}"]])
 
 
+def large_loss(scratch: Path) -> None:
+    """The graphs with labels are too small to fill a card with warps."""
+    source, rows = write_edges(scratch / "large.tsv", power_law_edges(N_NODES // 5, 2 * N_NODES)), []
+    for device in ("cpu", "cuda"):
+        pglite_train(source, scratch / "out", f"--walks 2 --walk-length 40 --window 5 --smooth 0 --device {device}")
+        rows.append([device, f"{report_of(scratch / 'out')['loss'][0]:.3f}"])
+    print_table(f"{N_NODES // 5:,} nodes", ["Device", "Loss"], rows)
+
+
 def pull() -> None:
     rng, table = np.random.default_rng(0), pglite.SparseTable(64, device="cuda")
     keys = rng.integers(1 << 64, size=N_KEYS, dtype=np.uint64)
@@ -99,6 +108,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         if "quality" in arguments.parts:
             compare_quality(arguments.graphs, arguments.scorer, Path(folder, "out"), "--device cuda", n_seeds=3)
+            large_loss(Path(folder))
         if "train" in arguments.parts:
             train(Path(folder))
         if "pull" in arguments.parts:

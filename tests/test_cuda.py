@@ -160,6 +160,7 @@ def test_a_model_and_a_checkpoint_go_on_on_the_other_device(card, monkeypatch, f
 @pytest.mark.parametrize("card", ["emulated"], indirect=True)
 def test_reads_by_the_host_do_not_grow_with_the_rounds(card, monkeypatch):
     monkeypatch.setattr(gpu, "MIN_PASSES", 2)
+    monkeypatch.setattr(gpu, "_SLOT_STEPS", 1)
     seen = []
     for positions in (10**6, 20):
         monkeypatch.setattr(gpu, "_ROUND_POSITIONS", positions)
@@ -170,8 +171,33 @@ def test_reads_by_the_host_do_not_grow_with_the_rounds(card, monkeypatch):
     assert seen[1][1] == seen[0][1]
 
 
+def test_walks_in_a_corner_of_the_graph_get_warps_for_that_corner(card, monkeypatch, write):
+    monkeypatch.setattr(tiles, "_NODES_PER_WARP", 50)
+    monkeypatch.setattr(gpu, "_LEAST_TILES", 1)
+    write("".join(f"{i} {(i + 1) % 5000}\n" for i in range(5000)), "follows.txt")
+    write("".join(f"{i} {i % 3}\n{i} {3 + i % 2}\n" for i in range(100)), "buys.txt")
+    edges = "{source: user, target: user, path: follows.txt}, {source: user, target: shop, path: buys.txt}"
+    config, options = write(f"edges: [{edges}]", "config.yaml"), QUICK | {"walks": 40, "lr": 0.1, "smooth": 0}
+    for device in ("cpu", card):
+        pglite.train(config, device, device=device, metapaths="user-shop-user", **options)
+    assert report_of(card)["loss"] == pytest.approx(report_of("cpu")["loss"], rel=0.08)
+
+    monkeypatch.delattr(gpu, "Walker")  # smoothing takes all the edges, which is known before training
+    with pytest.raises(pglite.PgliteError, match=r"100 kB to use and at least 16\d kB needed"):
+        pglite.train(config, device=card, metapaths="user-shop-user", gpu_memory=1e-4, **QUICK)
+
+
+def test_a_table_refuses_a_call_while_another_card_is_current(card, monkeypatch):
+    (table := pglite.SparseTable(2, device=card)).pull([1])
+    keys = table.keys()
+    monkeypatch.setattr(runtime.cupy().cuda.runtime, "getDevice", lambda: 1)
+    with pytest.raises(ValueError, match=r"cupy\.cuda\.Device\(0\)"):
+        table.has(keys)
+
+
 def test_a_hub_in_every_tile_does_not_blow_up_with_many_warps(card, monkeypatch):
     monkeypatch.setattr(tiles, "_NODES_PER_WARP", 8)
+    monkeypatch.setattr(gpu, "_LEAST_TILES", 1)
     star = {"source": np.arange(2, 1000), "target": np.arange(2, 1000) % 2}
     for device in ("cpu", card):
         pglite.train(star, device, device=device, **QUICK | {"walks": 8, "walk_length": 8, "lr": 0.1})

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -10,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from devices import EMULATOR, use, why_no_gpu
-from support import COMMAND, DATA, QUICK, QUICK_FLAGS, call, group_accuracy, rows_of, sample_edges, vectors_of
+from support import COMMAND, DATA, QUICK, QUICK_FLAGS, call, command, group_accuracy, rows_of, sample_edges, vectors_of
 from test_resume import CHECKPOINT, stopped_run, wait_for
 
 import pglite
 from pglite.pipeline.checkpoints import Checkpoints
-from pglite.pipeline.cluster import runner, session
+from pglite.pipeline.cluster import crew, runner, session
 
 # Ray leaves files and processes to the garbage collector, and warns of its own plans.
 pytestmark = pytest.mark.filterwarnings(
@@ -28,26 +29,59 @@ ONE = FEW | {"workers": 1, "shards": 2, "threads": 1, "epochs": 2}
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    """The environment that joins it."""
-    environment = session._private(tmp_path_factory.mktemp("home"))
-    with session._environment(environment | ({"PYTHONPATH": str(EMULATOR)} if why_no_gpu() else {})):
-        ray = pytest.importorskip("ray")
+def private(tmp_path_factory):
+    return session._private(tmp_path_factory.mktemp("home")) | {"RAY_AUTH_MODE": "token"}
+
+
+@pytest.fixture(scope="module")
+def ray_cluster(private):
+    with session._environment(private | ({"PYTHONPATH": str(EMULATOR)} if why_no_gpu() else {})):
+        head = {"num_cpus": 4, "num_gpus": 1, "include_dashboard": False}
+        nodes = pytest.importorskip("ray.cluster_utils").Cluster(initialize_head=True, head_node_args=head)
         with session._keeping_sigterm():
-            ray.init("local", num_cpus=4, num_gpus=1, include_dashboard=False, log_to_driver=False)
-    yield os.environ | environment
-    ray.shutdown()
+            session.ray().init(nodes.address, log_to_driver=False)
+    yield nodes
+    session.ray().shutdown()
+    nodes.shutdown()
+
+
+@pytest.fixture(scope="module")
+def cluster(private, ray_cluster):
+    """The environment that joins it."""
+    return os.environ | private
+
+
+@pytest.fixture
+def machines(private, ray_cluster):
+    """For a test that adds nodes."""
+    with session._environment(private):
+        yield ray_cluster
 
 
 @pytest.fixture(scope="module")
 def unbroken(cluster):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(runner, "CALLS_AT_ONCE", 1)  # so that a run repeats exactly
+        patch.setattr(crew, "CALLS_AT_ONCE", 1)  # so that a run repeats exactly
         return pglite.train(sample_edges(), **ONE).embeddings()
 
 
 def report_of(output="out"):
     return json.loads(Path(output, "report.json").read_text())
+
+
+def after_passes(monkeypatch, n, action):
+    """Call action(runner) once n passes are in. Returns a list that gets each pass's outcome."""
+    train, outcomes = runner.ClusterRunner.train, []
+
+    def train_and_act(self, *arguments):
+        for outcome in train(self, *arguments):
+            outcomes.append(outcome)
+            if len(outcomes) == n:
+                action(self)
+            yield outcome
+
+    monkeypatch.setattr(runner.ClusterRunner, "train", train_and_act)
+    return outcomes
 
 
 def test_two_workers_learn_as_one_process_does_and_store_the_ordinary_format(cluster):
@@ -78,7 +112,7 @@ def test_pieces_of_passes_lose_no_walk(cluster):
 
 
 def test_a_killed_workers_pass_is_applied_once(unbroken, monkeypatch, tmp_path, caplog):
-    class Doomed(runner.Worker):
+    class Doomed(crew.Worker):
         def train(self, reference, walks):
             done = super().train(reference, walks)
             if walks.start == 7 and not (tmp_path / "killed").exists():
@@ -86,26 +120,44 @@ def test_a_killed_workers_pass_is_applied_once(unbroken, monkeypatch, tmp_path, 
                 os.kill(os.getpid(), signal.SIGKILL)  # the shards have its changes, and the driver does not know
             return done
 
-    monkeypatch.setattr(runner, "CALLS_AT_ONCE", 1)
-    monkeypatch.setattr(runner, "Worker", Doomed)
+    monkeypatch.setattr(crew, "CALLS_AT_ONCE", 1)
+    monkeypatch.setattr(crew, "Worker", Doomed)
     assert pglite.train(sample_edges(), "out", **ONE).embeddings() == unbroken
     assert (report_of()["tokens"], "worker 0 was lost" in caplog.text) == (2 * 24 * 10, True)
 
 
 def test_a_lost_shard_sends_the_run_back_to_its_checkpoint(unbroken, monkeypatch):
-    note, n_passes = runner.ClusterRunner._note, []
-
-    def note_and_kill(self, *arguments):
-        n_passes.append(1)
-        if len(n_passes) == 30:
-            session.ray().kill(self._cluster.shards[1])
-        return note(self, *arguments)
-
-    monkeypatch.setattr(runner, "CALLS_AT_ONCE", 1)
-    monkeypatch.setattr(runner.ClusterRunner, "_note", note_and_kill)
+    monkeypatch.setattr(crew, "CALLS_AT_ONCE", 1)
+    n_passes = after_passes(monkeypatch, 30, lambda running: session.ray().kill(running._shards[1]))
     assert pglite.train(sample_edges(), "out", **ONE).embeddings() == unbroken
     assert 54 <= len(n_passes) < 60  # the first epoch did not run again
     assert (report_of()["tokens"], "last checkpoint" in report_of()["warnings"][-1]) == (2 * 24 * 10, True)
+
+
+def test_the_others_finish_the_share_of_a_worker_that_finds_no_room(cluster, monkeypatch):
+    def lose_a_worker(running):
+        running._crew._kind = session.ray().remote(crew.Worker).options(num_cpus=99)
+        session.ray().kill(running._crew._actors[0])
+
+    after_passes(monkeypatch, 5, lose_a_worker)
+    pglite.train(sample_edges(), "out", workers=2, epochs=2, **FEW)
+    assert (report_of()["tokens"], report_of()["worker_tokens"][0] <= 70) == (2 * 24 * 10, True)
+
+
+def test_a_run_outlives_a_machine(machines, monkeypatch):
+    second = machines.add_node(num_cpus=4)
+    after_passes(monkeypatch, 30, lambda _: machines.remove_node(second))
+    pglite.train(sample_edges(), "out", workers=2, shards=3, epochs=2, **FEW)
+    assert (report_of()["tokens"], "last checkpoint" in report_of()["warnings"][-1]) == (2 * 24 * 10, True)
+
+
+def test_walks_in_a_corner_of_the_graph_get_passes_for_that_corner(cluster, write):
+    edges = {name: [*ends, *range(10**4 + (name == "target"), 10**5, 2)] for name, ends in sample_edges().items()}
+    starts = write("id\n" + "".join(f"{each}\n" for each in set(sample_edges()["source"])), "starts.csv")
+    options = {"dim": 8, "walks": 6, "walk_length": 40, "lr": 0.1, "smooth": 0, "start_nodes": starts}
+    for output, workers in (("alone", None), ("out", 2)):
+        pglite.train(edges, output, workers=workers, **options)
+    assert report_of()["loss"] == pytest.approx(report_of("alone")["loss"], rel=0.25)
 
 
 def test_a_run_goes_on_with_any_number_of_workers(cluster, monkeypatch):
@@ -168,6 +220,15 @@ def test_a_command_starts_a_ray_of_its_own(cluster):
     ]
     done = subprocess.run(arguments, capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stdout, done.stderr, report_of()["worker_tokens"]) == (0, "", "", [80])
+
+
+def test_an_address_where_nothing_answers_and_too_many_processes_are_refused_at_once(cluster):
+    arguments = ["train", "missing.tsv", "-o", "out", "--workers"]
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        done = command(*arguments, 1, f"--ray-address=127.0.0.1:{closed.getsockname()[1]}", env=cluster)
+    assert (done.returncode, "Connection refused" in done.stderr) == (1, True)
+    assert "8,192 processes" in command(*arguments, 4096).stderr
 
 
 def test_a_run_that_fails_on_a_worker_or_a_shard_says_why(cluster, monkeypatch):

@@ -25,6 +25,7 @@ _DLPACK_DEVICES = (2, 13)  # CUDA, and its managed memory
 _BLOCK_THREADS = 256
 _BLOCKS_PER_PROCESSOR = 32
 _SPARE = 0.9  # of the free memory: kernels need some too
+_ADVICE = "Any checkpoint is intact, for --resume with another --gpu-memory, a larger GPU, or --device cpu"
 
 _pool: ContextVar[Any] = ContextVar("pool")
 
@@ -64,7 +65,9 @@ def upload(array: NDArray[Any] | None) -> Array:
     if array is None:
         return None
     dtype = array.dtype if array.dtype.kind in "iuf" else f"u{array.itemsize}"
-    return cupy().asarray(np.ascontiguousarray(array).view(dtype))
+    words = np.ascontiguousarray(array).view(dtype)
+    (on_card := cupy().empty(words.shape, words.dtype)).set(words)  # asarray would pin a copy, and keep it
+    return on_card
 
 
 def pinned(shape: tuple[int, int]) -> NDArray[np.float32]:
@@ -106,6 +109,7 @@ class Kernel:
             value = arguments[name]
             if is_pointer and value is not None:
                 assert (value.dtype, value.flags.c_contiguous) == (dtype, True), (self._name, name, value.dtype)
+                _require_current(value)
                 values.append(value)
             else:
                 values.append(np.uint64(0) if is_pointer else dtype.type(value))
@@ -113,6 +117,14 @@ class Kernel:
             n_blocks = min(n_workers if by_warps else -(-n_workers // _BLOCK_THREADS), max_blocks())
             function = _function(cupy(), self._macros, self._file, self._name)
             function((n_blocks,), (32 if by_warps else _BLOCK_THREADS,), tuple(values), shared_mem=shared_bytes)
+
+
+def _require_current(array: Array) -> None:
+    """A kernel is given bare addresses, and one on another card would wreck the process's context."""
+    if (found := array.device.id) != (current := cupy().cuda.runtime.getDevice()):
+        raise ValueError(
+            f"expected arrays on the current GPU, {current}, found {found}; use `with cupy.cuda.Device({found})`"
+        )
 
 
 @cache
@@ -139,9 +151,12 @@ def memory(cap_gb: float | None) -> Iterator[None]:
             yield
     except cuda.memory.OutOfMemoryError:
         raise out_of_memory() from None
+    except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:  # such as no memory left to pin
+        raise PgliteError(f"CUDA failed: {printable(str(error))}. {_ADVICE}") from None
     finally:
         _pool.reset(token)
         pool.free_all_blocks()
+        cupy().get_default_pinned_memory_pool().free_all_blocks()
 
 
 def spare_bytes() -> int:
@@ -151,8 +166,7 @@ def spare_bytes() -> int:
     return int(0.98 * (pool.get_limit() - pool.total_bytes())) - (1 << 15)
 
 
-def out_of_memory() -> PgliteError:
-    return PgliteError(
-        f"out of GPU memory, with {size(_pool.get().get_limit())} to use. Any checkpoint is intact: --resume goes on "
-        "from it with another --gpu-memory, on a larger GPU, or with --device cpu"
-    )
+def out_of_memory(n_wanted: int | None = None) -> PgliteError:
+    pool = _pool.get()
+    needed = "" if n_wanted is None else f" and at least {size(pool.total_bytes() + n_wanted)} needed"
+    return PgliteError(f"out of GPU memory, with {size(pool.get_limit())} to use{needed}. {_ADVICE}")

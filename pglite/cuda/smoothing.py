@@ -7,9 +7,17 @@ import numpy as np
 
 from pglite._arrays import Floats
 from pglite._core.smoothing import BLOCK_WIDTH
-from pglite.cuda.runtime import Kernel, cupy, spare_bytes, upload
+from pglite.cuda.runtime import Kernel, cupy, out_of_memory, spare_bytes, upload
 
 _AVERAGE = Kernel("smoothing.cu", "average")
+
+
+def require_room(adjacency: Any) -> None:
+    """Before training, which may need less: it has only the edges that it walks."""
+    lists = (adjacency.offsets, adjacency.neighbors, adjacency.weights)
+    n_bytes = sum(each.nbytes for each in lists if each is not None) + (8 + 2 * 4) * adjacency.n_nodes
+    if n_bytes > spare_bytes():
+        raise out_of_memory(n_bytes)
 
 
 class Averager:

@@ -15,6 +15,11 @@ _NODES_PER_WARP = 256  # a warp has some 60 rows in hand, so at most a quarter o
 _MAX_OVERLAP = 4  # steps on one row, all from the same old value, that may add up in full
 
 
+def warps_for(n_nodes: int) -> int:
+    """The trainer's registers leave room for half of the usual blocks."""
+    return int(np.clip(n_nodes // _NODES_PER_WARP, 1, max_blocks() // 2))
+
+
 class SlotParts(NamedTuple):
     slot_parts: Array | None = None
     slot_grads: Array | None = None
@@ -23,11 +28,12 @@ class SlotParts(NamedTuple):
 
 
 class Trainer:
-    """`method` is a pglite.training.trainer.Method. `visits` tell, in any unit, how often walks meet each node."""
+    """`method` is a pglite.training.trainer.Method. `visits` are each node's share of the walks."""
 
     def __init__(
         self,
         method: Any,
+        n_warps: int,
         visits: NDArray[Any],
         types: NDArray[np.int16] | None,
         n_contexts: int,
@@ -40,9 +46,9 @@ class Trainer:
         is_plain = method.optimizer == "sgd" and not (method.softsign or method.clip or method.weight_decay)
         staged, n_columns = has_extras or not is_plain, -(-method.dim // 32)
         self._kernel = Kernel("tiles.cu", "train", COLUMNS=n_columns, STAGED=int(staged))
-        self._n_warps = int(np.clip(np.count_nonzero(visits) // _NODES_PER_WARP, 1, max_blocks()))
+        self._n_warps = n_warps
         self._shared_bytes = 4 * (2 * TILE_SIZE * n_targets + TILE_SIZE + n_targets)
-        overlap = (self._n_warps - 1) * n_targets * (visits / visits.sum())
+        overlap = (self._n_warps - 1) * n_targets * visits
         self.types = upload(types)
         self.sums = cupy().zeros(4, np.float64)  # the loss, measured pairs, all pairs, positions
         as_given = ("dim", "margin", "temperature", "softsign", "clip", "weight_decay", "max_shift", "n_types")

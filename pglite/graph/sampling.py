@@ -35,12 +35,17 @@ def walk_tables(hops: Sequence[tuple[Adjacency, int]], p: float, q: float, n_thr
     return WalkTables(lists, weights, None if weights is None else hops[0][0].strengths(), p, q)
 
 
-def negative_table(adjacency: Adjacency, type_offsets: Offsets, power: float) -> NDArray[Any]:
-    """For each node type, an alias table that draws by degree^power, where a weighted edge counts by its weight."""
+def negative_weights(adjacency: Adjacency, type_offsets: Offsets, power: float) -> Floats:
+    """degree^power, where a weighted edge counts by its weight. Each type's largest is 1."""
     strengths = adjacency.strengths()
     tops = np.repeat(np.maximum.reduceat(strengths, type_offsets[:-1]), np.diff(type_offsets))
     with np.errstate(invalid="ignore"):  # a type without edges is never drawn from
-        shares = np.where(strengths > 0, (strengths / tops) ** power, tops == 0).astype(np.float32)
+        return np.asarray(np.where(strengths > 0, (strengths / tops) ** power, tops == 0), np.float32)
+
+
+def negative_table(adjacency: Adjacency, type_offsets: Offsets, power: float) -> NDArray[Any]:
+    """For each node type, an alias table that draws by those weights."""
+    shares = negative_weights(adjacency, type_offsets, power)
     table = np.empty(len(shares), alias.ALIAS_DTYPE)
     alias.fill_tables(type_offsets, np.arange(len(shares), dtype=np.int32), shares, table)
     return table

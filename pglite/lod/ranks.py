@@ -81,6 +81,8 @@ def shrink_memory_grad(grad: LoDTensor | ArrayLike | None, x: LoDTensor | ArrayL
     shape = tensor.values.shape
     if rows.shape[1:] != shape[1:] or len(rows) > shape[0]:
         raise ValueError(f"grad must be leading rows of the shape {shape}, found the shape {rows.shape}")
+    if namespace(rows) is not namespace(tensor.values):
+        raise ValueError("grad and x must lie on the same device")
     dtype = tensor.values.dtype if tensor.values.dtype.kind == rows.dtype.kind else rows.dtype
     result = namespace(rows).zeros(shape, dtype)
     result[: len(rows)] = rows

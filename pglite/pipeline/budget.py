@@ -9,13 +9,13 @@ from pglite.graph.walks import MAX_POSITIONS
 from pglite.model.smoothing import smoothing_bytes
 from pglite.model.stored_spaces import StoredSpace
 from pglite.pipeline.cluster.worker import pass_positions
+from pglite.training.gpu import pinned_bytes
 from pglite.training.passes import padded
 
 _INDEX_BYTES = 40  # a key, its counters and its slots, just after a growth
 _NODE_BYTES = 48  # addresses, starts, the negatives' table, and NumPy's temporaries
 _VALUE_BYTES = 6  # a slot value's row number, and flags
 _HOME_BYTES = 32  # with workers: a node's shard and place, and their sorting
-_ACTOR_BYTES = 150_000_000
 _CARGO_BYTES = 14  # for each number of a pass's rows: a float, and five packed copies on their way
 _HUGE_PAGE = 1 << 21
 _FIXED_BYTES = 100_000_000  # mostly the Parquet writer's buffers
@@ -46,11 +46,11 @@ def memory_needed(
     slots = n_values * _VALUE_BYTES + n_rows * (_row_bytes(options, options.slot_optimizer) + 16)
     if options.workers is not None:
         driver = max(2 * merged, scratch) + merged + n_nodes * (_NODE_BYTES + _HOME_BYTES) + _FIXED_BYTES
-        n_actors = options.workers + max(options.workers, options.shards)
         cargo = min(3 * pass_positions(n_nodes, options), _n_roles(options) * n_nodes) * options.dim * _CARGO_BYTES
-        actors = tables + slots + n_entries * 4 * (1 + 2 * weighted) + n_actors * _ACTOR_BYTES + options.workers * cargo
+        actors = tables + slots + n_entries * 4 * (1 + 2 * weighted) + options.workers * cargo
         return driver + keeps_tables * (tables + slots + vectors) + (options.ray_address is None) * actors
     pooled = 3 * min(n_nodes, MAX_POSITIONS // 2) * 4 * padded(options.dim) * bool(n_values)
+    peak += pinned_bytes(options, n_nodes) if options.device == "cuda" else 0
     return peak + merged + slots + n_nodes * _NODE_BYTES + n_threads * (_THREAD_BYTES + pooled) + _FIXED_BYTES
 
 

@@ -80,7 +80,7 @@ class Checkpoints:
     def go_back(self) -> None:
         """To the last one saved. Its position has moved on in memory since."""
         if self.last is not None:
-            self.resume()
+            self.last = _files.read_manifest(self.folder / _MANIFEST, Manifest, CHECKPOINT_FORMAT, VERSION)
 
     def fill(self, spaces: Spaces) -> None:
         assert self.last is not None
@@ -134,10 +134,11 @@ class Checkpoints:
             yield
         finally:
             signal.signal(signal.SIGTERM, usual)
-        if self._terminated:
-            self._terminated = False
-            log.warning("stopped by SIGTERM; --resume goes on from the checkpoint in %s", self.folder)
-            signal.raise_signal(signal.SIGTERM)
+            if self._terminated:  # also after an error, since the same signal may have ended the shards
+                self._terminated = False
+                if self.last is not None:
+                    log.warning("stopped by SIGTERM; --resume goes on from the checkpoint in %s", self.folder)
+                signal.raise_signal(signal.SIGTERM)
 
     @contextmanager
     def _advising(self) -> Iterator[None]:

@@ -95,7 +95,7 @@ class _LossWatch:
     def add(self, outcome: Outcome) -> None:
         at = self._at
         stretch = (at.epoch * self._n_passes + at.n_passes) * CURVE_POINTS // (self._n_passes * self._options.epochs)
-        stretch = min(stretch, CURVE_POINTS - 1)  # a worker's piece of the last pass may come after the one that counts
+        stretch = min(stretch, CURVE_POINTS - 1)  # on workers, the last pass counts from its first piece
         at.curve[stretch] = (at.curve[stretch][0] + outcome.loss, at.curve[stretch][1] + outcome.n_measured)
         at.n_passes += outcome.n_passes
         at.worker_tokens[outcome.worker] += outcome.n_tokens

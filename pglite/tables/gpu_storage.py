@@ -26,6 +26,10 @@ class GpuStorage:
         self.state = RowStore(len(self._first_state)) if len(self._first_state) else None
         self.stores = [self.values] if self.state is None else [self.values, self.state]
 
+    def settle(self) -> None:
+        """The next call may come on another stream, and the caller may reuse its arrays."""
+        self.xp.cuda.get_current_stream().synchronize()
+
     def as_keys(self, keys: Any) -> Array:
         if not is_on_device(keys):
             return upload(as_keys(keys))

@@ -4,7 +4,7 @@ import math
 import operator
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn, Self, SupportsIndex
@@ -71,7 +71,7 @@ class SparseTable:
         kind = _STORAGES[one_of("device", device, _STORAGES)]
         self._storage: Storage = kind(settings, in_range("shards", shards, 1, 4096), n_threads)
         self._xp = self._storage.xp
-        self._turn = _Turns()
+        self._turn = _Turns(self._storage.settle)
         self._part_of: Path | None = None
         self._last_pull: tuple[Keys, Rows] | None = None  # a push mostly follows, and need not look them up again
 
@@ -291,8 +291,8 @@ class SparseTable:
 class _Turns:
     """A lock that refuses its own holder, such as a signal handler in the middle of a call, instead of hanging."""
 
-    def __init__(self) -> None:
-        self._lock, self._busy = threading.RLock(), False
+    def __init__(self, settle: Callable[[], None]) -> None:
+        self._lock, self._busy, self._settle = threading.RLock(), False, settle
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
@@ -302,6 +302,7 @@ class _Turns:
             try:
                 self._busy = True
                 yield
+                self._settle()
             finally:
                 self._busy = False
 

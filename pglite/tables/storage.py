@@ -53,6 +53,9 @@ class Storage:
         """Put zeros after each row of an empty table, for a kernel that takes whole vectors."""
         self.stores[0] = self.values = RowStore(self.settings.dim, stride)
 
+    def settle(self) -> None:
+        """A call's work is done when it returns."""
+
     def as_keys(self, keys: ArrayLike) -> Keys:
         return as_keys(keys)
 

@@ -10,9 +10,11 @@ import numpy as np
 
 from pglite._core.skipgram import NOISE_STARTS, TILE_SIZE
 from pglite._machine import size, thread_count
+from pglite.config import TrainOptions
 from pglite.cuda.rounds import Held, Numbering, Slots
 from pglite.cuda.runtime import Array, cupy, out_of_memory, spare_bytes
-from pglite.cuda.tiles import SlotParts, Trainer
+from pglite.cuda.smoothing import require_room
+from pglite.cuda.tiles import SlotParts, Trainer, warps_for
 from pglite.cuda.walks import Drawer, Tiles, Walker
 from pglite.graph.walks import MIN_PASSES, WalkPlan
 from pglite.training.gpu_rows import Resident, Travelling
@@ -20,12 +22,24 @@ from pglite.training.passes import PassPlan, decay, shared_negatives
 from pglite.training.spaces import widths_of
 from pglite.training.task import Task
 from pglite.training.trainer import Outcome
+from pglite.training.visits import expected_visits
 
 _STRETCH_POSITIONS = 1 << 27  # the host reads four sums after each
 _ROUND_POSITIONS = 1 << 22
 _TRAVELLING_POSITIONS = 1 << 20  # the host pins as much memory as such a round's rows take
-_SLOT_POSITIONS = 1 << 18  # slots get one step a round
+_SLOT_POSITIONS, _SLOT_STEPS = 1 << 18, 2048  # slots get one step a round, and should get that many in an epoch
+_LEAST_TILES = (
+    1 << 15
+)  # for each warp in a run. Hubs learn only from one tile to the next, so a short run has few warps.
 _LEAST_SHARE = 16  # rounds may be this many times smaller, if the tables then stay on the card
+
+
+def pinned_bytes(options: TrainOptions, n_nodes: int) -> int:
+    """Of host memory, if rows travel. cupy may round each buffer up to twice its size."""
+    n_rows = min(n_nodes, _TRAVELLING_POSITIONS) + min(
+        n_nodes, _TRAVELLING_POSITIONS * (1 + shared_negatives(options) // TILE_SIZE)
+    )
+    return 2 * n_rows * 4 * sum(widths_of(options, "center"))
 
 
 class GpuRunner:
@@ -34,9 +48,13 @@ class GpuRunner:
         n_threads, n_nodes = thread_count(options.threads), task.graph.n_nodes
         self._plan = plan = WalkPlan(task.routes, options, n_threads, max_positions=task.max_positions)
         passes, n_negatives = PassPlan(task.graph, plan, options), shared_negatives(options)
+        if options.smooth:
+            require_room(task.graph._undirected)
+        visits, n_positions = expected_visits(task, plan), plan.n_passes * plan.walks_per_pass * options.walk_length
+        n_warps = min(warps_for(visits.n_nodes), 1 + options.epochs * n_positions // (TILE_SIZE * _LEAST_TILES))
         self._walker = Walker(*plan.tables, task.routes.starts, task.routes.first_hops)
         self._trainer = Trainer(
-            *(task.method, task.graph._undirected.strengths(), passes.types),
+            *(task.method, n_warps, visits.shares, passes.types),
             *(min(TILE_SIZE + 2 * options.window, options.walk_length), n_negatives),
             has_extras=task.slots is not None or options.simgcl,
         )
@@ -47,7 +65,11 @@ class GpuRunner:
 
         pass_positions = plan.walks_per_pass * options.walk_length
         self._n_joined = max(1, min(plan.n_passes // MIN_PASSES, _STRETCH_POSITIONS // pass_positions))
-        sizes = _Sizes(task, self._n_joined * plan.walks_per_pass)
+        most_walks = self._n_joined * plan.walks_per_pass
+        if task.slots is not None:
+            positions = min(max(n_positions // _SLOT_STEPS, pass_positions), _SLOT_POSITIONS)
+            most_walks = min(most_walks, max(1, positions // options.walk_length))
+        sizes = _Sizes(task, most_walks)
         travels, self._round_walks = sizes.choose(spare_bytes())
         capacities, n_turns = sizes.capacities(self._round_walks, travels), 1 + travels
         self._tiles = [Tiles.empty(self._round_walks, options.walk_length, n_negatives) for _ in range(n_turns)]
@@ -157,8 +179,8 @@ class GpuRunner:
 class _Sizes:
     """What rounds need of the card, if no two of their rows are the same."""
 
-    def __init__(self, task: Task, stretch_walks: int) -> None:
-        self._task, self._stretch_walks, options = task, stretch_walks, task.options
+    def __init__(self, task: Task, most_walks: int) -> None:
+        self._task, self._most_walks, options = task, most_walks, task.options
         self._n_items = {role: len(family.keys) for role, family in task.families.items()}
         self._row_bytes = {role: 4 * sum(widths_of(options, role)) for role in task.families}
         self._n_tiles = -(-options.walk_length // TILE_SIZE)
@@ -169,12 +191,11 @@ class _Sizes:
     def choose(self, n_bytes: int) -> tuple[bool, int]:
         """Whether rows travel, and the walks in a round."""
         for travels, positions in ((False, _ROUND_POSITIONS), (True, _TRAVELLING_POSITIONS)):
-            positions = positions if self._task.slots is None else min(positions, _SLOT_POSITIONS)
-            most = min(self._stretch_walks, max(1, positions // self._task.options.walk_length))
+            most = min(self._most_walks, max(1, positions // self._task.options.walk_length))
             n_walks = bisect.bisect(range(1, most + 1), n_bytes, key=partial(self._bytes, travels=travels))
             if n_walks > (0 if travels else most // _LEAST_SHARE):
                 return travels, n_walks
-        raise out_of_memory()
+        raise out_of_memory(self._bytes(1, travels=True))
 
     def capacities(self, n_walks: int, travels: bool) -> dict[str, int]:
         """The most items in a round, for each role whose items are numbered."""

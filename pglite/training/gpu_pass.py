@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from pglite._core.optimizers import first_state
 from pglite._core.skipgram import TILE_SIZE
 from pglite.cuda.runtime import cupy, upload
-from pglite.cuda.tiles import SlotParts, Trainer
+from pglite.cuda.tiles import SlotParts, Trainer, warps_for
 from pglite.cuda.walks import Tiles
 from pglite.training.families import Side
 from pglite.training.gpu_rows import Resident
@@ -24,8 +24,9 @@ def train(work: Pass, centers: Side, targets: Side, method: Method, stop: NDArra
     if centers.slot_parts is not None:
         parts = upload(centers.slot_parts[:, :dim])
         slots = SlotParts(parts, cupy().zeros(parts.shape, np.float32), upload(centers.has_slots))
+    visits = np.bincount(work.walks[work.walks >= 0], minlength=len(targets.rows))
     trainer = Trainer(
-        *(method, np.bincount(work.walks[work.walks >= 0], minlength=len(targets.rows)), work.types),
+        *(method, warps_for(work.n_walked), visits / visits.sum(), work.types),
         *(min(TILE_SIZE + 2 * int(work.radii.max()), work.walks.shape[1]), tiles.negatives.shape[2]),
         has_extras=centers.slot_parts is not None or work.noise is not None,
     )

@@ -60,6 +60,10 @@ class OutOfMemoryError(MemoryError):
     pass
 
 
+class _CudaError(RuntimeError):
+    pass
+
+
 class MemoryPool:
     def __init__(self):
         self._limit, self._used, self.malloc = np.inf, 0, self
@@ -98,6 +102,7 @@ def _using_allocator(pool):
 
 class ndarray:
     __array_ufunc__ = None
+    device = SimpleNamespace(id=0)
 
     def __init__(self, array):
         self._array = array
@@ -203,6 +208,10 @@ def asarray(array):
     return array if isinstance(array, ndarray) else _wrap(np.array(array, order="C"))
 
 
+def get_default_pinned_memory_pool():
+    return MemoryPool()
+
+
 def from_dlpack(array):
     return array.__dlpack__()
 
@@ -246,6 +255,7 @@ cuda = SimpleNamespace(
     Stream=Stream,
     get_current_stream=lambda: _current,
     memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
-    runtime=SimpleNamespace(getDevice=lambda: 0, memGetInfo=lambda: (2 * 10**9,) * 2),
+    driver=SimpleNamespace(CUDADriverError=_CudaError),
+    runtime=SimpleNamespace(CUDARuntimeError=_CudaError, getDevice=lambda: 0, memGetInfo=lambda: (2 * 10**9,) * 2),
     using_allocator=_using_allocator,
 )

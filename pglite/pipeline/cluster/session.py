@@ -6,6 +6,7 @@ import os
 import secrets
 import signal
 import site
+import socket
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -14,10 +15,14 @@ from pathlib import Path
 from typing import Any
 
 from pglite._extras import require
-from pglite._machine import thread_count
+from pglite._machine import require_memory, thread_count
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, PgliteError, printable
 
+START_SECONDS = 300
+
+_ACTOR_BYTES = 150_000_000
+_CONNECT_SECONDS = 10
 _TOKEN = secrets.token_hex(32)  # one for every Ray that this process starts, since Ray reads it only once
 _QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
 
@@ -71,26 +76,43 @@ def from_shards(calls: list[Any]) -> list[Any]:
     """The results. Every call ends before any error is raised, so that none is still writing files."""
     ray().wait(calls, num_returns=len(calls))
     try:
-        return list(ray().get(calls))
+        return list(result_of(calls))
+    except (ray().exceptions.RayActorError, ray().exceptions.ObjectLostError):
+        raise ShardLost("a shard of the tables was lost") from None
+
+
+def started(calls: list[Any]) -> list[Any]:
+    """The first calls of new actors, once they have ended."""
+    if late := ray().wait(calls, num_returns=len(calls), timeout=START_SECONDS)[1]:
+        raise PgliteError(f"Ray found no room for {len(late)} actors in {START_SECONDS} s; is the cluster busy?")
+    return calls
+
+
+def result_of(call: Any) -> Any:
+    try:
+        return ray().get(call)
     except ray().exceptions.RayTaskError as error:
         raise error.cause from None
-    except (ray().exceptions.RayActorError, ray().exceptions.ObjectLostError) as error:
-        raise ShardLost(f"a shard of the tables was lost ({reason_of(error)})") from None
 
 
 def reason_of(error: Exception) -> str:
-    return printable(str(error).strip().rpartition("\n")[2])[:300]
+    return printable(str(error).strip().rpartition("\n")[2])[:500]
 
 
 def _start(options: TrainOptions) -> None:
     try:
         if options.ray_address is not None:
+            host, _, port = options.ray_address.rpartition(":")
+            if host:  # Ray would try for many minutes
+                socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
             ray().init(options.ray_address, **_QUIET)
         else:
             assert options.workers is not None
+            n_actors = options.workers + max(options.workers, options.shards)
+            require_memory(n_actors * _ACTOR_BYTES, f"starting {n_actors:,} processes", "lower --workers or --shards")
             n_cores = max(thread_count(None), options.workers * (options.threads or 1))
             ray().init("local", num_cpus=n_cores, include_dashboard=False, **_QUIET)
-    except (OSError, ValueError, RuntimeError) as error:
+    except (OSError, OverflowError, ValueError, RuntimeError) as error:
         what = "start Ray" if options.ray_address is None else f"join Ray at {printable(options.ray_address)}"
         raise PgliteError(f"cannot {what}: {reason_of(error)}") from None
 
@@ -122,10 +144,12 @@ def _environment(values: dict[str, str]) -> Iterator[None]:
 
 @contextmanager
 def _keeping_sigterm() -> Iterator[None]:
-    """Ray puts a handler of its own in place."""
+    """Ray puts a handler of its own in place, which exits with the signal's bare number."""
     usual = signal.getsignal(signal.SIGTERM)
     try:
         yield
+    except SystemExit as stop:
+        raise SystemExit(128 + signal.SIGTERM if stop.code == signal.SIGTERM else stop.code) from None
     finally:
         if usual is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, usual)

@@ -1,6 +1,5 @@
 """The actor that makes a pass, pulls its rows, trains them and pushes the changes."""
 
-import os
 import threading
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -42,7 +41,7 @@ class Shared:
     plan: PassPlan
     slots: SlotIndex | None
     homes: dict[str, Homes]  # by role
-    visits: Floats  # each node's share of all walk positions
+    visits: Floats  # each node's share
     method: Method
     options: TrainOptions
 
@@ -51,21 +50,19 @@ class Done(NamedTuple):
     outcome: Outcome
     paired: Rows  # these two list only the nodes that the worker has not reported before
     centers: Rows
-    process: int
 
 
 class Worker:
-    """Each call brings a reference to the Shared, since Ray cannot be sure to restart an actor that was given one."""
+    """It starts before the graph is loaded, so each call brings a reference to the Shared."""
 
     def __init__(self, n_threads: int) -> None:
         self._n_threads, self._scratch = n_threads, Scratch()
         self._turn, self._loading = threading.Lock(), threading.Lock()
 
-    def describe(self, device: str) -> tuple[str, int]:
-        """Its version of pglite, and its process."""
+    def version(self, device: str) -> str:
         if device == "cuda":
             require_gpu()
-        return pglite.__version__, os.getpid()
+        return pglite.__version__
 
     def train(self, reference: list[Any], walks: range) -> Done:
         """The list keeps Ray from fetching the object for every call."""
@@ -96,7 +93,7 @@ class Worker:
         from_shards(pushes)
         n_bytes = sum(block.nbytes for own in pulled for blocks in own.values() for block in blocks)
         n_bytes += sum(each.nbytes for each in items.values())
-        return Done(outcome._replace(n_bytes=2 * n_bytes), paired, centers, os.getpid())
+        return Done(outcome._replace(n_bytes=2 * n_bytes), paired, centers)
 
     def _scales(self, work: Pass) -> Floats:
         """Alone, a pass takes a row 1 - exp(-a) of the way to its best value, and k in turn 1 - exp(-k a) of it.
