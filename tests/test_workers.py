@@ -151,13 +151,15 @@ def test_a_run_outlives_a_machine(machines, monkeypatch):
     assert (report_of()["tokens"], "last checkpoint" in report_of()["warnings"][-1]) == (2 * 24 * 10, True)
 
 
-def test_walks_in_a_corner_of_the_graph_get_passes_for_that_corner(cluster, write):
+def test_walks_in_a_corner_of_the_graph_get_passes_for_that_corner(cluster, monkeypatch, write):
     edges = {name: [*ends, *range(10**4 + (name == "target"), 10**5, 2)] for name, ends in sample_edges().items()}
     starts = write("id\n" + "".join(f"{each}\n" for each in set(sample_edges()["source"])), "starts.csv")
     options = {"dim": 8, "walks": 6, "walk_length": 40, "lr": 0.1, "smooth": 0, "start_nodes": starts}
+    outcomes = after_passes(monkeypatch, 0, None)
     for output, workers in (("alone", None), ("out", 2)):
         pglite.train(edges, output, workers=workers, **options)
     assert report_of()["loss"] == pytest.approx(report_of("alone")["loss"], rel=0.25)
+    assert max(each.n_tokens for each in outcomes) <= 1024
 
 
 def test_a_run_goes_on_with_any_number_of_workers(cluster, monkeypatch):
