@@ -28,6 +28,7 @@ from pglite.pipeline.choices import choose
 from pglite.pipeline.epochs import run_epochs
 from pglite.pipeline.progress import Progress
 from pglite.training.spaces import Spaces
+from pglite.training.threads import ThreadRunner
 
 HERE = Path(__file__).parent
 SEEDS = range(3)
@@ -132,7 +133,7 @@ def bench_speed() -> None:
             options, progress = TrainOptions(max_walks=n_walks, threads=THREADS, **more), Stopwatch()
             choices, spaces = choose(graph, Inputs([], []), options), Spaces(options)
             spaces.admit(graph, choices.slots)
-            run_epochs(graph, choices, spaces, options, progress)
+            run_epochs(graph, choices, spaces, options, progress, None, ThreadRunner)
             return progress.seconds_a_token()
 
         paths = "user-item-user,item-user-item"
