@@ -22,7 +22,7 @@ from pglite.training.trainer import Kernel, Method, Outcome, chosen_kernel, item
 
 CALLS_AT_ONCE = 2  # one trains while the other moves rows
 
-_VISITS_IN_FLIGHT = 4  # to the average node, over all passes under way. Twice that costs BlogCatalog 0.01 of F1.
+_VISITS_IN_FLIGHT = 4  # to the average node, over all passes under way. 16 cost BlogCatalog 0.02 of F1.
 _LEAST_POSITIONS, _MOST_FLOATS = 1 << 10, 1 << 26
 _STIFFNESS = 0.5  # how far a pair takes its rows towards their best values, for a learning rate of 1
 
