@@ -1,6 +1,7 @@
 """A run's actors, and the cutting of its epochs into passes for them."""
 
 from collections.abc import Callable, Generator, Iterator
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,7 +16,7 @@ from pglite.errors import ConfigError, printable
 from pglite.graph.walks import MIN_PASSES, WalkPlan
 from pglite.pipeline.cluster.cargo import Homes
 from pglite.pipeline.cluster.crew import Crew
-from pglite.pipeline.cluster.session import from_shards, ray, started
+from pglite.pipeline.cluster.session import from_shards, machines, ray, started
 from pglite.pipeline.cluster.shard import Shard
 from pglite.pipeline.cluster.table import ShardedTable, group_by
 from pglite.pipeline.cluster.worker import Shared, pass_positions
@@ -41,9 +42,9 @@ class Cluster:
         """With empty shards in place of any earlier ones, on the machines that there are now."""
         self.stop()
         self._crew = crew = Crew(self._options)
-        shard = ray().remote(Shard).options(num_cpus=0, scheduling_strategy="SPREAD")
+        shard, places = ray().remote(Shard), islice(cycle(machines()), self._n_shards)
         options = msgspec.structs.replace(self._options, shards=1, threads=1)
-        self._shards = [shard.remote(options) for _ in range(self._n_shards)]
+        self._shards = [shard.options(num_cpus=0, scheduling_strategy=each).remote(options) for each in places]
         shards = from_shards(started([each.describe.remote(self._folders) for each in self._shards]))
         for version in {*crew.versions(), *(version for version, _ in shards)} - {pglite.__version__}:
             raise ConfigError(f"expected pglite {pglite.__version__} all over the cluster, found {version}")

@@ -72,6 +72,14 @@ def worker_resources(options: TrainOptions) -> dict[str, float]:
     return {"num_cpus": n_threads, "num_gpus": 10**4 // n_sharing / 10**4}  # Ray counts in ten-thousandths
 
 
+def machines() -> list[Any]:
+    """A way to place an actor on each that has cores. Ray's SPREAD can leave all shards on one."""
+    place = ray().util.scheduling_strategies.NodeAffinitySchedulingStrategy
+    return [
+        place(node["NodeID"], soft=True) for node in ray().nodes() if node["Alive"] and node["Resources"].get("CPU")
+    ]
+
+
 def from_shards(calls: list[Any]) -> list[Any]:
     """The results. Every call ends before any error is raised, so that none is still writing files."""
     ray().wait(calls, num_returns=len(calls))
