@@ -1,6 +1,7 @@
 """Helpers that several test files use."""
 
 import io
+import json
 import logging
 import os
 import subprocess
@@ -46,6 +47,10 @@ def call(*arguments):
 def sample_edges(without=()):
     edges = np.loadtxt(DATA / "edges.tsv", int)
     return dict(zip(("source", "target"), edges[~np.isin(edges, list(without)).any(axis=1)].T.tolist(), strict=True))
+
+
+def report_of(output="out"):
+    return json.loads(Path(output, "report.json").read_text())
 
 
 def rows_of(model):

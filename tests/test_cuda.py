@@ -1,6 +1,5 @@
 """Training on a card, against the CPU. The suites of the kernel, the tables and LoD run on each device too."""
 
-import json
 import re
 import sys
 from contextlib import suppress
@@ -9,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from devices import emulated, why_no_gpu
-from support import DATA, QUICK, assert_frequencies, call, group_accuracy, rows_of, sample_edges, vectors_of
+from support import DATA, QUICK, assert_frequencies, call, group_accuracy, report_of, rows_of, sample_edges, vectors_of
 from test_resume import stopped_run
 from test_walks import EDGES, graph_of
 
@@ -26,10 +25,6 @@ VERSIONS = {
     "tiles.cu": [f"COLUMNS {columns}\n#define STAGED {staged}" for columns in (1, 4) for staged in (0, 1)],
     "spans.cu": [f"UNIT {unit}" for unit in spans.UNITS.values()],
 }
-
-
-def report_of(output="out"):
-    return json.loads(Path(output, "report.json").read_text())
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in Path(runtime.__file__).parent.glob("*.cu")))

@@ -1,11 +1,10 @@
-import json
 import logging
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from support import DATA, QUICK, group_accuracy, rows_of, sample_edges, snapshot_of
+from support import DATA, QUICK, group_accuracy, report_of, rows_of, sample_edges, snapshot_of
 
 import pglite
 from pglite.model import store
@@ -15,10 +14,6 @@ STILL = QUICK | {"lr": 1e-12, "smooth": 0, "threads": 1}  # training leaves the 
 
 def ring(*ids):
     return {"source": list(ids), "target": [*ids[1:], ids[0]]}
-
-
-def report_of(output="out"):
-    return json.loads(Path(output, "report.json").read_text())
 
 
 @pytest.mark.parametrize("spell", [int, "n{}".format])

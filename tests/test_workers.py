@@ -1,6 +1,5 @@
 """Training on Ray, with real actors. Ray listens on loopback alone, and asks no metadata address."""
 
-import json
 import os
 import signal
 import socket
@@ -11,7 +10,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 from devices import EMULATOR, use, why_no_gpu
-from support import COMMAND, DATA, QUICK, QUICK_FLAGS, call, command, group_accuracy, rows_of, sample_edges, vectors_of
+from support import (
+    COMMAND,
+    DATA,
+    QUICK,
+    QUICK_FLAGS,
+    call,
+    command,
+    group_accuracy,
+    report_of,
+    rows_of,
+    sample_edges,
+    vectors_of,
+)
 from test_resume import CHECKPOINT, stopped_run, wait_for
 
 import pglite
@@ -63,10 +74,6 @@ def unbroken(cluster):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(crew, "CALLS_AT_ONCE", 1)  # so that a run repeats exactly
         return pglite.train(sample_edges(), **ONE).embeddings()
-
-
-def report_of(output="out"):
-    return json.loads(Path(output, "report.json").read_text())
 
 
 def after_passes(monkeypatch, n, action):

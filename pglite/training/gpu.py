@@ -50,7 +50,8 @@ class GpuRunner:
         passes, n_negatives = PassPlan(task.graph, plan, options), shared_negatives(options)
         if options.smooth:
             require_room(task.graph._undirected)
-        visits, n_positions = expected_visits(task, plan), plan.n_passes * plan.walks_per_pass * options.walk_length
+        visits = expected_visits(task, plan, passes.type_offsets)
+        n_positions = plan.n_passes * plan.walks_per_pass * options.walk_length
         n_warps = min(warps_for(visits.n_nodes), 1 + options.epochs * n_positions // (TILE_SIZE * _LEAST_TILES))
         self._walker = Walker(*plan.tables, task.routes.starts, task.routes.first_hops)
         self._trainer = Trainer(

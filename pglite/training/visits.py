@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pglite._arrays import Floats
+from pglite._arrays import Floats, Offsets
 from pglite.graph.sampling import negative_weights
 from pglite.graph.walks import WalkPlan
 from pglite.training.task import Task
@@ -17,7 +17,7 @@ class Visits(NamedTuple):
     n_nodes: int  # that walks reach, at least
 
 
-def expected_visits(task: Task, plan: WalkPlan) -> Visits:
+def expected_visits(task: Task, plan: WalkPlan, type_offsets: Offsets) -> Visits:
     """From real walks. Metapaths, start nodes and directed edges can keep them to a corner of the graph."""
     graph, options = task.graph, task.options
     nodes = plan.make_from(plan.walks_of(0, 0, plan.n_passes)[: _SAMPLE_POSITIONS // options.walk_length]).nodes
@@ -25,8 +25,7 @@ def expected_visits(task: Task, plan: WalkPlan) -> Visits:
     reached = shares > 0
     reached[task.routes.starts] = True
     shares /= shares.sum()
-    offsets = np.array([*(each.start for each in graph._node_types), graph.n_nodes])
-    drawn = negative_weights(graph._undirected, offsets, options.negative_power)
-    for own, weights in zip(np.split(shares, offsets[1:-1]), np.split(drawn, offsets[1:-1]), strict=True):
+    drawn, cuts = negative_weights(graph._undirected, type_offsets, options.negative_power), type_offsets[1:-1]
+    for own, weights in zip(np.split(shares, cuts), np.split(drawn, cuts), strict=True):
         np.maximum(own, weights * (own.sum() / weights.sum()), out=own)
     return Visits(shares, int(reached.sum()))

@@ -68,10 +68,11 @@ class Cluster:
     def make_runner(self, task: Task) -> "ClusterRunner":
         options = task.options
         walks = WalkPlan(task.routes, options, thread_count(options.threads), max_positions=task.max_positions)
-        visits = expected_visits(task, walks)
+        passes = PassPlan(task.graph, walks, options, has_slots=task.slots is not None)
+        visits = expected_visits(task, walks, passes.type_offsets)
         shared = Shared(
             self._shards,
-            PassPlan(task.graph, walks, options, has_slots=task.slots is not None),
+            passes,
             task.slots,
             {role: self._bind(role, family) for role, family in task.families.items()},
             visits.shares,

@@ -61,16 +61,15 @@ class Shard:
                 transit.pack(addresses, block)
         return blocks
 
-    def push(self, number: int, wanted: Wanted, changes: Blocks) -> bool:
-        """False if the pass has been applied before, by a worker that was then lost."""
+    def push(self, number: int, wanted: Wanted, changes: Blocks) -> None:
+        """Does nothing if the pass has been applied before, by a worker that was then lost."""
         if number < self._first_open or number in self._applied:
-            return False
+            return
         self._applied.add(number)
         for role, places in wanted.items():
             clips = (self._options.clip or 0, 0)
             for addresses, block, clip in zip(self._addresses(role, places), changes[role], clips, strict=False):
                 transit.add_changes(addresses, block, clip)
-        return True
 
     def _addresses(self, role: str, places: Rows) -> list[Any]:
         return [each for each in self._sides[role].take(places)[:2] if each is not None]
