@@ -141,6 +141,55 @@ def test_a_lost_shard_sends_the_run_back_to_its_checkpoint(unbroken, monkeypatch
     assert (report_of()["tokens"], "last checkpoint" in report_of()["warnings"][-1]) == (2 * 24 * 10, True)
 
 
+def test_a_shard_out_of_memory_in_a_workers_call_costs_no_worker(cluster, monkeypatch, tmp_path, caplog):
+    class Greedy(runner.Shard):
+        def push(self, number, *rest):
+            if number >= 30 and not (tmp_path / "killed").exists():
+                (tmp_path / "killed").touch()
+                raise session.ray().exceptions.OutOfMemoryError("killed by the memory monitor")
+            super().push(number, *rest)
+
+    monkeypatch.setattr(runner, "Shard", Greedy)
+    pglite.train(sample_edges(), "out", **ONE)
+    assert "out of memory, so the run went back to its last checkpoint" in report_of()["warnings"][-1]
+    assert report_of()["tokens"] == 2 * 24 * 10
+    assert "worker 0 was lost" not in caplog.text
+
+
+def failed_call(name, *arguments):
+    def fail():
+        raise getattr(session.ray().exceptions, name)(*arguments)
+
+    return session.ray().remote(fail).options(max_retries=0).remote()
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        ("ActorDiedError",),
+        ("ActorUnavailableError", "no answer", None),
+        ("ActorUnschedulableError", "no such node"),
+        ("NodeDiedError", "no heartbeat"),
+        ("ObjectFetchTimedOutError", "00", None, ""),
+        ("OutOfMemoryError", "killed"),
+        ("WorkerCrashedError",),
+    ],
+    ids=lambda error: error[0],
+)
+def test_every_sign_of_a_loss_counts_for_shards_and_workers(cluster, error):
+    failed = failed_call(*error)
+    with pytest.raises(session.ShardLost):
+        session.from_shards([failed])
+    assert crew._unless_lost(failed) is None
+
+
+def test_the_callers_own_dying_machine_is_a_lost_worker_and_no_lost_shard(cluster):
+    failed = failed_call("LocalRayletDiedError")
+    with pytest.raises(session.ray().exceptions.LocalRayletDiedError):
+        session.from_shards([failed])
+    assert crew._unless_lost(failed) is None
+
+
 def test_the_others_finish_the_share_of_a_worker_that_finds_no_room(cluster, monkeypatch):
     def lose_a_worker(running):
         running._crew._kind = session.ray().remote(crew.Worker).options(num_cpus=99)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pglite.config import TrainOptions
 from pglite.errors import PgliteError
-from pglite.pipeline.cluster.session import START_SECONDS, ray, result_of, started, worker_resources
+from pglite.pipeline.cluster.session import START_SECONDS, losses, ray, result_of, started, worker_resources
 from pglite.pipeline.cluster.worker import CALLS_AT_ONCE, Done, Worker
 from pglite.pipeline.progress import log
 
@@ -90,5 +90,8 @@ class Crew:
 def _unless_lost(call: Any) -> Any:
     try:
         return result_of(call)
-    except (ray().exceptions.RayActorError, ray().exceptions.OutOfMemoryError, ray().exceptions.ObjectLostError):
+    except losses():
+        return None
+    except ray().exceptions.LocalRayletDiedError:
+        # A worker gets this from its own calls to the shards when its machine is going down.
         return None

@@ -80,12 +80,27 @@ def machines() -> list[Any]:
     ]
 
 
+def losses() -> tuple[type[Exception], ...]:
+    """The errors by which Ray says that a call's actor or its result is gone. Their only common base is RayError."""
+    errors = ray().exceptions
+    return (
+        errors.RayActorError,
+        errors.ActorUnschedulableError,
+        errors.NodeDiedError,
+        errors.ObjectLostError,
+        errors.OutOfMemoryError,
+        errors.WorkerCrashedError,
+    )
+
+
 def from_shards(calls: list[Any]) -> list[Any]:
     """The results. Every call ends before any error is raised, so that none is still writing files."""
     ray().wait(calls, num_returns=len(calls))
     try:
         return list(result_of(calls))
-    except (ray().exceptions.RayActorError, ray().exceptions.ObjectLostError):
+    except ray().exceptions.OutOfMemoryError:
+        raise ShardLost("a shard of the tables was lost when its machine ran out of memory") from None
+    except losses():
         raise ShardLost("a shard of the tables was lost") from None
 
 
