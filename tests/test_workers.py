@@ -26,6 +26,7 @@ from support import (
 from test_resume import CHECKPOINT, stopped_run, wait_for
 
 import pglite
+from pglite.config import TrainOptions
 from pglite.pipeline.checkpoints import Checkpoints
 from pglite.pipeline.cluster import crew, runner, session
 
@@ -64,9 +65,12 @@ def cluster(private, ray_cluster):
 
 @pytest.fixture
 def machines(private, ray_cluster):
-    """For a test that adds nodes."""
+    """For a test that adds nodes. The next test finds the head alone, even if this one fails."""
     with session._environment(private):
         yield ray_cluster
+        for node in list(ray_cluster.worker_nodes):
+            ray_cluster.remove_node(node)
+        ray_cluster.wait_for_nodes(timeout=120)
 
 
 @pytest.fixture(scope="module")
@@ -205,6 +209,29 @@ def test_a_run_outlives_a_machine(machines, monkeypatch):
     after_passes(monkeypatch, 30, lambda _: machines.remove_node(second))
     pglite.train(sample_edges(), "out", workers=2, shards=3, epochs=2, **FEW)
     assert (report_of()["tokens"], "last checkpoint" in report_of()["warnings"][-1]) == (2 * 24 * 10, True)
+
+
+def test_shards_go_to_the_machines_in_turn(machines):
+    machines.add_node(num_cpus=1)
+    actors = runner.Cluster(TrainOptions(workers=1, threads=1, shards=6), [])
+    try:
+        actors.start()
+        context = session.ray().get_runtime_context
+        calls = [shard.__ray_call__.remote(lambda _: context().get_node_id()) for shard in actors._shards]
+        found = session.ray().get(calls)
+    finally:
+        actors.stop()
+    assert found[0] != found[1]
+    assert found == found[:2] * 3
+
+
+def test_a_start_outlives_a_machine_that_was_still_listed(machines, monkeypatch):
+    second = machines.add_node(num_cpus=1)
+    lists = [session.machines()]
+    machines.remove_node(second)
+    monkeypatch.setattr(runner, "machines", lambda: lists.pop() if lists else session.machines())
+    pglite.train(sample_edges(), "out", **ONE)
+    assert (report_of()["tokens"], lists) == (2 * 24 * 10, [])
 
 
 def test_walks_in_a_corner_of_the_graph_get_passes_for_that_corner(cluster, monkeypatch, write):

@@ -1,6 +1,7 @@
 """A run's actors, and the cutting of its epochs into passes for them."""
 
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, cast
@@ -16,7 +17,7 @@ from pglite.errors import ConfigError, printable
 from pglite.graph.walks import MIN_PASSES, WalkPlan
 from pglite.pipeline.cluster.cargo import Homes
 from pglite.pipeline.cluster.crew import Crew
-from pglite.pipeline.cluster.session import from_shards, machines, ray, started
+from pglite.pipeline.cluster.session import ShardLost, from_shards, losses, machines, ray, started
 from pglite.pipeline.cluster.shard import Shard
 from pglite.pipeline.cluster.table import ShardedTable, group_by
 from pglite.pipeline.cluster.worker import Shared, pass_positions
@@ -27,6 +28,8 @@ from pglite.training.passes import PassPlan
 from pglite.training.task import Task
 from pglite.training.trainer import Outcome
 from pglite.training.visits import expected_visits
+
+_START_RETRIES = 2
 
 
 class Cluster:
@@ -40,6 +43,13 @@ class Cluster:
 
     def start(self) -> None:
         """With empty shards in place of any earlier ones, on the machines that there are now."""
+        for _ in range(_START_RETRIES):
+            # Ray lists a machine that has crashed as alive for a while, so an actor may be sent to one.
+            with suppress(ShardLost, *losses()):
+                return self._start()
+        return self._start()
+
+    def _start(self) -> None:
         self.stop()
         self._crew = crew = Crew(self._options)
         shard, places = ray().remote(Shard), islice(cycle(machines()), self._n_shards)

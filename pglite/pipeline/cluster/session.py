@@ -73,10 +73,13 @@ def worker_resources(options: TrainOptions) -> dict[str, float]:
 
 
 def machines() -> list[Any]:
-    """A way to place an actor on each that has cores. Ray's SPREAD can leave all shards on one."""
+    """A way to place an actor on each that has cores.
+
+    The affinity must be hard. Under any other strategy, Ray puts an actor that asks for no resources on a random node.
+    """
     place = ray().util.scheduling_strategies.NodeAffinitySchedulingStrategy
     return [
-        place(node["NodeID"], soft=True) for node in ray().nodes() if node["Alive"] and node["Resources"].get("CPU")
+        place(node["NodeID"], soft=False) for node in ray().nodes() if node["Alive"] and node["Resources"].get("CPU")
     ]
 
 
