@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -232,6 +233,56 @@ def test_a_start_outlives_a_machine_that_was_still_listed(machines, monkeypatch)
     monkeypatch.setattr(runner, "machines", lambda: lists.pop() if lists else session.machines())
     pglite.train(sample_edges(), "out", **ONE)
     assert (report_of()["tokens"], lists) == (2 * 24 * 10, [])
+
+
+@contextmanager
+def occupied(**resources):
+    """Another program's actor holds these, and Ray's count of what is free shows it."""
+
+    class Tenant:
+        pass
+
+    ray = session.ray()
+    session.worker_resources(TrainOptions(workers=1, device="cuda"))  # waits for the last test's actors to go
+    tenant = ray.remote(Tenant).options(**resources).remote()
+    try:
+        ray.get(tenant.__ray_ready__.remote())
+        while ray.available_resources().get("CPU", 0) != 4 - resources["num_cpus"]:
+            time.sleep(0.05)
+        yield
+    finally:
+        ray.kill(tenant)
+
+
+def test_workers_are_sized_by_what_is_free_and_a_busy_cluster_is_refused(cluster, monkeypatch):
+    with occupied(num_cpus=2, num_gpus=1), monkeypatch.context() as patch:
+        patch.setattr(session, "_RELEASE_SECONDS", 0)
+        assert session.worker_resources(TrainOptions(workers=2)) == {"num_cpus": 1}
+        with pytest.raises(pglite.PgliteError, match=r"too busy .* 2 of its 4 cores are free"):
+            pglite.train("missing.tsv", workers=3)
+        with pytest.raises(pglite.PgliteError, match=r"too busy .* 0 of its 1 GPUs"):
+            session.worker_resources(TrainOptions(workers=1, device="cuda"))
+    # The tenant has only just been killed, and its share must count as free.
+    assert session.worker_resources(TrainOptions(workers=2, device="cuda")) == {"num_cpus": 2, "num_gpus": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "options", "share"),
+    [
+        ([{"CPU": 8}, {"CPU": 3}], {"workers": 3}, {"num_cpus": 3}),
+        ([{"CPU": 8}, {}], {"workers": 2, "threads": 2}, {"num_cpus": 2}),
+        ([{"CPU": 3}, {"CPU": 3.5}], {"workers": 3, "threads": 2}, None),
+        ([{"CPU": 8, "GPU": 1}], {"workers": 3, "device": "cuda"}, {"num_cpus": 2, "num_gpus": 0.3333}),
+        ([{"CPU": 8, "GPU": 1}, {"GPU": 3}], {"workers": 2, "device": "cuda"}, {"num_cpus": 4, "num_gpus": 0.5}),
+        (
+            [{"CPU": 8, "GPU": 1}, {"CPU": 2, "GPU": 1}],
+            {"workers": 2, "device": "cuda"},
+            {"num_cpus": 2, "num_gpus": 1},
+        ),
+    ],
+)
+def test_a_workers_cores_and_gpu_lie_on_one_machine(nodes, options, share):
+    assert session._share_of(nodes, TrainOptions(**options)) == share
 
 
 def test_walks_in_a_corner_of_the_graph_get_passes_for_that_corner(cluster, monkeypatch, write):

@@ -1,7 +1,6 @@
 """Starts or joins Ray, and finds room in it for the workers."""
 
 import logging
-import math
 import os
 import secrets
 import signal
@@ -9,20 +8,25 @@ import site
 import socket
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from pglite._extras import require
 from pglite._machine import require_memory, thread_count
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, PgliteError, printable
 
+Resources: TypeAlias = dict[str, float]
+
 START_SECONDS = 300
 
 _ACTOR_BYTES = 150_000_000
 _CONNECT_SECONDS = 10
+_RELEASE_SECONDS = 10
+_POLL_SECONDS = 0.1
 _TOKEN = secrets.token_hex(32)  # one for every Ray that this process starts, since Ray reads it only once
 _QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
 
@@ -52,24 +56,31 @@ def connected(options: TrainOptions) -> Iterator[None]:
             raise PgliteError(f"Ray failed: {reason_of(error)}. Any checkpoint is intact, for --resume") from None
 
 
-def worker_resources(options: TrainOptions) -> dict[str, float]:
-    """Without --threads, the most cores that every worker can have. Workers share GPUs if there are too few."""
-    assert options.workers is not None
-    nodes = [node["Resources"] for node in ray().nodes() if node["Alive"]]
-    if options.device == "cuda" and not (nodes := [node for node in nodes if node.get("GPU")]):
+def worker_resources(options: TrainOptions) -> Resources:
+    """What each worker gets, of the cores and GPUs that are free."""
+    whole = _usable([node["Resources"] for node in ray().nodes() if node["Alive"]], options)
+    if options.device == "cuda" and not whole:
         raise ConfigError("--device cuda: Ray has no NVIDIA GPU for the workers")
-    cores = [int(node.get("CPU", 0)) for node in nodes]
-    choices = [options.threads] if options.threads else range(max(cores), 0, -1)
-    n_threads = next((n for n in choices if sum(each // n for each in cores) >= options.workers), None)
-    if n_threads is None:
-        raise ConfigError(
-            f"--workers {options.workers} with --threads {options.threads or 1} do not fit the {sum(cores)} cores of "
-            "the Ray cluster"
-        )
-    if options.device != "cuda":
-        return {"num_cpus": n_threads}
-    n_sharing = math.ceil(options.workers / sum(node["GPU"] for node in nodes))
-    return {"num_cpus": n_threads, "num_gpus": 10**4 // n_sharing / 10**4}  # Ray counts in ten-thousandths
+    asked = f"--workers {options.workers} with --threads {options.threads or 1}"
+    best = _share_of(whole, options)
+    if best is None:
+        raise ConfigError(f"{asked} do not fit the {_count(whole, 'CPU')} cores of the Ray cluster")
+
+    # Actors that were just killed hold their resources a moment longer, which must not shrink the next workers.
+    deadline = time.monotonic() + _RELEASE_SECONDS
+    while True:
+        free = _usable(list(ray()._private.state.available_resources_per_node().values()), options)
+        share = _share_of(free, options)
+        if share == best or time.monotonic() > deadline:
+            break
+        time.sleep(_POLL_SECONDS)
+
+    if share is None:
+        found = f"{_count(free, 'CPU')} of its {_count(whole, 'CPU')} cores are free"
+        if options.device == "cuda":
+            found += f" on machines with a free GPU, and {_count(free, 'GPU')} of its {_count(whole, 'GPU')} GPUs"
+        raise PgliteError(f"the Ray cluster is too busy for {asked}: {found}; ask for fewer, or run it later")
+    return share
 
 
 def machines() -> list[Any]:
@@ -123,6 +134,36 @@ def result_of(call: Any) -> Any:
 
 def reason_of(error: Exception) -> str:
     return printable(str(error).strip().rpartition("\n")[2])[:500]
+
+
+def _usable(nodes: list[Resources], options: TrainOptions) -> list[Resources]:
+    """Those that a worker may run on."""
+    return [node for node in nodes if options.device != "cuda" or node.get("GPU", 0) >= 1]
+
+
+def _count(nodes: list[Resources], name: str) -> int:
+    return sum(int(node.get(name, 0)) for node in nodes)
+
+
+def _share_of(nodes: list[Resources], options: TrainOptions) -> Resources | None:
+    """As few workers to a GPU as fit, and then, without --threads, the most cores. None if the workers do not fit."""
+    n_workers = options.workers or 1
+
+    def fits(n_threads: int, n_sharing: int) -> bool:
+        room = [int(node.get("CPU", 0)) // n_threads for node in nodes]
+        if options.device == "cuda":
+            room = [min(n, int(node["GPU"]) * n_sharing) for n, node in zip(room, nodes, strict=True)]
+        return sum(room) >= n_workers
+
+    n_threads = options.threads or 1
+    if not fits(n_threads, n_workers):
+        return None
+    n_sharing = next(n for n in range(1, n_workers + 1) if fits(n_threads, n))
+    while not options.threads and fits(n_threads + 1, n_sharing):
+        n_threads += 1
+    if options.device != "cuda":
+        return {"num_cpus": n_threads}
+    return {"num_cpus": n_threads, "num_gpus": 10**4 // n_sharing / 10**4}  # Ray counts in ten-thousandths
 
 
 def _start(options: TrainOptions) -> None:
