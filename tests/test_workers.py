@@ -285,6 +285,22 @@ def test_a_workers_cores_and_gpu_lie_on_one_machine(nodes, options, share):
     assert session._share_of(nodes, TrainOptions(**options)) == share
 
 
+def test_a_graph_larger_than_an_object_store_is_refused_before_training(cluster, monkeypatch):
+    options = TrainOptions(workers=1)
+    session.require_store([np.zeros(150_000_000, np.uint8)], options)
+    with pytest.raises(pglite.PgliteError, match=r"needs 160 MB .* has 157 MB .* --object-store-memory"):
+        session.require_store([np.zeros(80_000_000, np.uint8) for _ in range(2)], options)
+
+    nodes = session.ray().nodes()
+    for node in nodes:
+        node["Resources"]["object_store_memory"] = 1000
+    monkeypatch.setattr(session.ray(), "nodes", lambda: nodes)
+    outcomes = after_passes(monkeypatch, 0, None)
+    with pytest.raises(pglite.PgliteError, match="object store, which has 1 kB"):
+        pglite.train(sample_edges(), workers=1, **FEW)
+    assert outcomes == []
+
+
 def test_walks_in_a_corner_of_the_graph_get_passes_for_that_corner(cluster, monkeypatch, write):
     edges = {name: [*ends, *range(10**4 + (name == "target"), 10**5, 2)] for name, ends in sample_edges().items()}
     starts = write("id\n" + "".join(f"{each}\n" for each in set(sample_edges()["source"])), "starts.csv")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, cast
@@ -17,7 +18,7 @@ from pglite.errors import ConfigError, printable
 from pglite.graph.walks import MIN_PASSES, WalkPlan
 from pglite.pipeline.cluster.cargo import Homes
 from pglite.pipeline.cluster.crew import Crew
-from pglite.pipeline.cluster.session import ShardLost, from_shards, losses, machines, ray, started
+from pglite.pipeline.cluster.session import ShardLost, from_shards, losses, machines, ray, require_store, started
 from pglite.pipeline.cluster.shard import Shard
 from pglite.pipeline.cluster.table import ShardedTable, group_by
 from pglite.pipeline.cluster.worker import Shared, pass_positions
@@ -89,6 +90,8 @@ class Cluster:
             task.method,
             options,
         )
+        # An actor whose handle is pickled outside Ray is never freed, so the shards are not measured.
+        require_store(replace(shared, shards=[]), options)
         n_walks = pass_positions(visits.n_nodes, options) // options.walk_length
         assert self._crew is not None
         return ClusterRunner(self._crew, shared, task.coverage, walks, max(1, n_walks))

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 import secrets
 import signal
 import site
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from pglite._extras import require
-from pglite._machine import require_memory, thread_count
+from pglite._machine import require_memory, size, thread_count
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, PgliteError, printable
 
@@ -92,6 +93,23 @@ def machines() -> list[Any]:
     return [
         place(node["NodeID"], soft=False) for node in ray().nodes() if node["Alive"] and node["Resources"].get("CPU")
     ]
+
+
+def require_store(value: object, options: TrainOptions) -> None:
+    """Ray would keep a value that is larger than a machine's object store in a file on its disk."""
+    arrays: list[pickle.PickleBuffer] = []
+    rest = pickle.dumps(value, protocol=5, buffer_callback=arrays.append)  # which copies no array
+    n_bytes = len(rest) + sum(each.raw().nbytes for each in arrays)
+    own = ray().get_runtime_context().get_node_id()
+    for node in ray().nodes():
+        resources = node["Resources"]
+        may_train = resources.get("CPU") and _usable([resources], options)
+        if node["Alive"] and (may_train or node["NodeID"] == own) and n_bytes > resources["object_store_memory"]:
+            raise PgliteError(
+                f"the graph needs {size(n_bytes)} in Ray's object store, which has "
+                f"{size(resources['object_store_memory'])} on {printable(node['NodeManagerAddress'])}; give "
+                "`ray start` a larger --object-store-memory, or raise RAY_DEFAULT_OBJECT_STORE_MEMORY_PROPORTION"
+            )
 
 
 def losses() -> tuple[type[Exception], ...]:
