@@ -82,7 +82,9 @@ def test_radii_dropout_and_negatives_have_their_frequencies(card):
     lists, made = graph_of(EDGES, weighted=True)._walkable, walks.Tiles.empty(3000, 12, 4)
     made.lengths.fill(8)
     offsets = np.array([0, lists.n_nodes])
-    walks.Drawer(negative_table(lists, offsets, 0.75), None, offsets, 3, 0.25).draw(0, 0, made)
+    walks.Drawer(negative_table((lists.strengths() ** 0.75).astype(np.float32), offsets), None, offsets, 3, 0.25).draw(
+        0, 0, made
+    )
     assert (made.negatives.get()[:, 1] == -1).all()
     for drawn, weights in (
         (made.negatives.get()[:, 0], dict(enumerate(lists.strengths() ** 0.75))),

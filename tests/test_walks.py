@@ -2,13 +2,13 @@ from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
-from support import DATA, assert_frequencies, entries_of
+from support import DATA, assert_frequencies, entries_of, group_accuracy, sample_edges
 
 import pglite
 from pglite._core import alias
 from pglite._machine import StopFlag
 from pglite.config import TrainOptions
-from pglite.graph.sampling import negative_table, walk_tables
+from pglite.graph.sampling import negative_table, negative_weights, walk_tables
 from pglite.graph.walks import MAX_POSITIONS, WalkPlan
 from pglite.training.passes import PassPlan
 
@@ -92,12 +92,46 @@ def test_a_pass_is_bounded_however_many_walks_there_are():
     assert plan.make(0, plan.n_passes - 1).lr < plan.make(0, 0).lr / 100
 
 
-def test_negatives_go_by_degree_to_three_quarters():
-    graph = graph_of([*EDGES, (7, 8, 0)], weighted=True)
-    counts = Counter(
-        alias.draw(negative_table(graph._walkable, np.array([0, graph.n_nodes]), 0.75), 1, 200_000).tolist()
-    )
-    assert_frequencies(counts, {node: s**0.75 for node, s in enumerate(graph._walkable.strengths()) if s})
+def negative_counts(graph):
+    type_offsets = np.array([0, graph.n_nodes])
+    table = negative_table(negative_weights(graph._undirected, type_offsets, 0.75, 1), type_offsets)
+    return Counter(alias.draw(table, 1, 200_000).tolist())
+
+
+def test_negatives_go_by_degree_to_three_quarters_in_a_graph_that_mixes_well():
+    rng = np.random.default_rng(0)
+    edges = [(a, b, rng.random() * (1 + a) * (1 + b)) for a in range(30) for b in range(a)]
+    graph = graph_of([*edges, (70, 80, 0)], weighted=True)
+    assert_frequencies(negative_counts(graph), {n: s**0.75 for n, s in enumerate(graph._walkable.strengths()) if s})
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [[(100, 101, 1e9)], [(100, 101, 1)] * 100_000, [(100, 100, 1e9)], [(0, 100, 1), (100, 101, 1e9)]],
+    ids=["heavy edge", "repeated edge", "heavy loop", "attached heavy edge"],
+)
+def test_no_part_of_a_graph_takes_most_negatives(extra):
+    counts = negative_counts(graph_of([*((a, (a + 1) % 100, 1) for a in range(100)), *extra], weighted=True))
+    assert counts[100] + counts[101] < 0.1 * counts.total()
+
+
+@pytest.mark.parametrize("shared_table", [False, True])
+def test_a_heavy_edge_does_not_spoil_the_other_vectors(shared_table):
+    edges = sample_edges()
+    heavy = {"source": [*edges["source"], 9000], "target": [*edges["target"], 9006]}
+    heavy["weight"] = [1] * len(edges["source"]) + [1e9]
+    options = {"dim": 32, "walks": 3, "walk_length": 40, "smooth": 0, "threads": 1, "shared_table": shared_table}
+    expected = group_accuracy(pglite.train(edges, **options))
+    assert group_accuracy(pglite.train(heavy, weighted=True, **options)) > expected - 0.02
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_step_from_a_hub_is_exact_when_nearly_every_trial_is_rejected(weighted):
+    n_leaves = 100_000
+    star = {"src": np.zeros(n_leaves, int), "dst": np.arange(1, n_leaves + 1), "weight": np.ones(n_leaves)}
+    walks = walks_of(pglite.load_graph(star, weighted=weighted), n_leaves, 20, 1e6, 1e6)[0]
+    leaves = walks[walks[:, 0] > 0][:, 2::2]
+    assert_frequencies(Counter(((leaves - 1) % 10).flat), dict.fromkeys(range(10), 1))
 
 
 @pytest.mark.parametrize("seed", range(20))

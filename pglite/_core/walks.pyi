@@ -8,8 +8,7 @@ class Walker:
     def __init__(
         self,
         hops: Iterable[tuple[NDArray[np.int64], NDArray[np.int32], NDArray[Any] | None, int]],
-        weights: NDArray[np.float32] | None,
-        strengths: NDArray[np.float64] | None,
+        running_weights: NDArray[np.float64] | None,
         p: float,
         q: float,
         stop: NDArray[np.uint8],

@@ -27,6 +27,12 @@ struct Hop {
         }
         return low;
     }
+
+    // The total weight of the edges of `node` that come before the edge `at`.
+    INLINE double weight_before(const double *running_weights, int node, i64 at) const {
+        if (!running_weights) return at - offsets[node];
+        return at > offsets[node] ? running_weights[at - 1] : 0;
+    }
 };
 
 INLINE u64 shuffled(u64 i, u64 n, u64 key) {
@@ -40,39 +46,62 @@ INLINE u64 shuffled(u64 i, u64 n, u64 key) {
     return i;
 }
 
-// node2vec's step, by rejection. When that has cost as much as reading the whole list, it reads the list.
-INLINE int biased_step(const Hop &hop, const float *weights, const double *strengths, double p, double q, int previous,
-                       int current, u64 &stream) {
+// Draws one of the runs of edges that share a bias, and then an edge in it. The shorter list bounds the work.
+INLINE int exact_step(const Hop &hop, const double *running_weights, double back, double outward, int previous,
+                      int current, u64 &stream) {
+    auto weight_before = [&](i64 at) { return hop.weight_before(running_weights, current, at); };
+    i64 low = hop.offsets[current], high = low + 1;
+    double total = 0;
+    for (i64 start = low, stop; start < hop.offsets[current + 1]; start = stop) {
+        const int node = hop.neighbors[start];
+        const i64 ahead = hop.search(previous, node);
+        int limit = ahead < hop.offsets[previous + 1] ? hop.neighbors[ahead] : 0x7FFFFFFF;
+        double bias = outward;
+        if (node == previous || node == limit) {
+            bias = node == previous ? back : 1;
+            limit = node + 1;
+        } else if (node < previous && previous < limit) {
+            limit = previous;
+        }
+        stop = hop.search(current, limit);
+        const double weight = bias * (weight_before(stop) - weight_before(start));
+        total += weight;
+        if (next_unit(stream) * total < weight) low = start, high = stop;
+    }
+    const double below = weight_before(low), height = next_unit(stream) * (weight_before(high) - below);
+    while (high - low > 1) {
+        const i64 middle = (low + high) / 2;
+        if (weight_before(middle) - below <= height) low = middle;
+        else high = middle;
+    }
+    return hop.neighbors[low];
+}
+
+// node2vec's step, by rejection. When that has cost as much as an exact draw, it makes that draw instead.
+INLINE int biased_step(const Hop &hop, const double *running_weights, double p, double q, int previous, int current,
+                       u64 &stream) {
     const double back = 1 / p, outward = 1 / q, low = fmin(1.0, outward), high = fmax(1.0, outward);
+    auto weight_before = [&](i64 at) { return hop.weight_before(running_weights, current, at); };
     auto onward = [&](int node) {
         const i64 at = hop.search(previous, node);
         return at < hop.offsets[previous + 1] && hop.neighbors[at] == node ? 1.0 : outward;
     };
     double return_share = 0;
     if (back > high) {
-        const i64 stop = hop.search(current, previous + 1);
-        for (i64 at = hop.search(current, previous); at < stop; at++) return_share += weights ? weights[at] : 1;
+        return_share = weight_before(hop.search(current, previous + 1)) - weight_before(hop.search(current, previous));
         return_share *= back - high;
-        return_share /= return_share + high * (weights ? strengths[current] : hop.degree(current));
+        return_share /= return_share + high * weight_before(hop.offsets[current + 1]);
     }
-    for (i64 trial = 0; trial < MIN_TRIALS + hop.degree(current); trial++) {
+    for (i64 trial = 0; trial < MIN_TRIALS + least(hop.degree(previous), hop.degree(current)); trial++) {
         const int node = hop.propose(current, stream);
         if (back > high && next_unit(stream) < return_share) return previous;
         const double height = next_unit(stream) * high;
         if (node == previous ? height < back : height < low || height < onward(node)) return node;
     }
-    double total = 0;
-    int chosen = previous;
-    for (i64 at = hop.offsets[current]; at < hop.offsets[current + 1]; at++) {
-        const int node = hop.neighbors[at];
-        const double weight = (node == previous ? back : onward(node)) * (weights ? weights[at] : 1);
-        total += weight;
-        if (next_unit(stream) * total < weight) chosen = node;
-    }
-    return chosen;
+    return exact_step(hop, running_weights, back, outward, previous, current, stream);
 }
 
-THREAD_KERNEL walk(const u64 *hops, const float *weights, const double *strengths, double p, double q,
+THREAD_KERNEL walk(const u64 *hops, const double *running_weights, double p, double q,
                    const int *starts, const short *first_hops, i64 n_starts, u64 seed, i64 first, i64 n_walks,
                    i64 walk_length, int *walks, int *lengths) {
     EACH_THREAD(i, n_walks) {
@@ -85,7 +114,7 @@ THREAD_KERNEL walk(const u64 *hops, const float *weights, const double *strength
         while (length < walk_length && hop.degree(current)) {
             const int node = previous < 0 || (p == 1 && q == 1)
                                  ? hop.propose(current, stream)
-                                 : biased_step(hop, weights, strengths, p, q, previous, current, stream);
+                                 : biased_step(hop, running_weights, p, q, previous, current, stream);
             previous = current;
             nodes[length++] = current = node;
             hop = ((const Hop *)hops)[hop.following];

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Offsets, Rows
+from pglite._arrays import Offsets, Rows
 from pglite._core.skipgram import TILE_SIZE
 from pglite.cuda.runtime import Array, Kernel, cupy, upload
 
@@ -37,8 +37,7 @@ class Walker:
     def __init__(
         self,
         hops: list[tuple[Offsets, Rows, NDArray[Any] | None, int]],
-        weights: Floats | None,
-        strengths: NDArray[np.float64] | None,
+        running_weights: NDArray[np.float64] | None,
         p: float,
         q: float,
         starts: Rows,
@@ -47,7 +46,7 @@ class Walker:
         distinct = {id(each): each for hop in hops for each in hop[:3] if each is not None}
         self._lists = {key: upload(each) for key, each in distinct.items()}  # the table below points into these
         table = [[*(0 if each is None else self._lists[id(each)].data.ptr for each in hop[:3]), hop[3]] for hop in hops]
-        arrays = {"weights": weights, "strengths": strengths, "starts": starts, "first_hops": first_hops}
+        arrays = {"running_weights": running_weights, "starts": starts, "first_hops": first_hops}
         self._fixed = {name: upload(each) for name, each in (arrays | {"hops": np.array(table, np.uint64)}).items()}
         self._fixed |= {"p": p, "q": q, "n_starts": len(starts)}
 

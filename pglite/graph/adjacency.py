@@ -24,6 +24,9 @@ class EdgeBlock(NamedTuple):
     def take(self, which: slice | NDArray[np.bool_]) -> "EdgeBlock":
         return EdgeBlock(self.ends[which], None if self.weights is None else self.weights[which])
 
+    def copy(self) -> "EdgeBlock":
+        return EdgeBlock(self.ends.copy(), None if self.weights is None else self.weights.copy())
+
 
 @dataclass(frozen=True)
 class Adjacency:
@@ -51,6 +54,26 @@ class Adjacency:
         sums = np.empty(self.n_nodes)
         for part in self.parts():
             csr.sum_lists(self.offsets[part.start : part.stop + 1], self.weights, sums[part])
+        return sums
+
+    def running_weights(self) -> NDArray[np.float64] | None:
+        """For each entry, the sum of its list's weights up to and including it. None in an unweighted graph."""
+        if self.weights is None:
+            return None
+        sums = np.empty(len(self.weights))
+        for part in self.parts():
+            csr.accumulate_lists(self.offsets[part.start : part.stop + 1], self.weights, sums)
+        return sums
+
+    def neighbor_sums(self, values: NDArray[np.float64], n_threads: int) -> NDArray[np.float64]:
+        """For each node, the weighted sum of its neighbours' values."""
+        sums = np.empty(self.n_nodes)
+
+        def sum_part(part: slice) -> None:
+            offsets = self.offsets[part.start : part.stop + 1]
+            csr.sum_neighbors(offsets, self.neighbors, self.weights, values, sums[part])
+
+        run_parts(sum_part, self.parts(), n_threads)
         return sums
 
     def parts(self, n_edges: int = _PART_EDGES) -> Iterator[slice]:
@@ -84,6 +107,18 @@ class Adjacency:
     def sources(self) -> Rows:
         """The node that each entry leads from."""
         return np.repeat(np.arange(self.n_nodes, dtype=np.int32), self.degrees())
+
+    def pairs(self) -> NDArray[np.int64]:
+        """The distinct entries in order, each as source << 32 | target."""
+        return np.unique(self.sources().astype(np.int64) << 32 | self.neighbors)
+
+    def renumbered(self, places: Rows, n_nodes: int) -> "Adjacency":
+        """The same edges among `n_nodes` nodes, of which node i becomes places[i]. The places must ascend."""
+        if n_nodes == self.n_nodes:
+            return self
+        offsets = np.zeros(n_nodes + 1, np.int64)
+        offsets[1:][places] = self.degrees()
+        return Adjacency(offsets.cumsum(), places[self.neighbors], self.weights)
 
     def count_repeats(self, directed: bool) -> tuple[int, int]:
         """(edges that repeat an earlier one, self-loops)."""

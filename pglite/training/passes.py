@@ -9,10 +9,11 @@ from pglite._arrays import Floats, Rows
 from pglite._core import alias, skipgram
 from pglite._core.index import Renumberer
 from pglite._core.skipgram import TILE_SIZE
+from pglite._machine import thread_count
 from pglite.config import TrainOptions
 from pglite.graph.graph import Graph
 from pglite.graph.node_type import type_codes
-from pglite.graph.sampling import negative_table
+from pglite.graph.sampling import negative_table, negative_weights
 from pglite.graph.walks import WalkPlan
 
 _FINAL_RATE = 1e-3  # of the first
@@ -47,7 +48,9 @@ class PassPlan:
         self._hides_ids = has_slots and options.id_dropout > 0
         self.type_offsets = np.array([*(each.start for each in graph._node_types), graph.n_nodes])
         self.types = type_codes(graph._node_types) if len(graph._node_types) > 1 or options.exclude_pairs else None
-        self.negatives = negative_table(graph._undirected, self.type_offsets, options.negative_power)
+        n_threads = thread_count(options.threads)
+        weights = negative_weights(graph._undirected, self.type_offsets, options.negative_power, n_threads)
+        self.negatives = negative_table(weights, self.type_offsets)
         self.n_passes = walks.n_passes
 
     def make(self, epoch: int, number: int) -> Pass:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pglite._arrays import Floats, Offsets
+from pglite._machine import thread_count
 from pglite.graph.sampling import negative_weights
 from pglite.graph.walks import WalkPlan
 from pglite.training.task import Task
@@ -25,7 +26,8 @@ def expected_visits(task: Task, plan: WalkPlan, type_offsets: Offsets) -> Visits
     reached = shares > 0
     reached[task.routes.starts] = True
     shares /= shares.sum()
-    drawn, cuts = negative_weights(graph._undirected, type_offsets, options.negative_power), type_offsets[1:-1]
+    drawn = negative_weights(graph._undirected, type_offsets, options.negative_power, thread_count(options.threads))
+    cuts = type_offsets[1:-1]
     for own, weights in zip(np.split(shares, cuts), np.split(drawn, cuts), strict=True):
         np.maximum(own, weights * (own.sum() / weights.sum()), out=own)
     return Visits(shares, int(reached.sum()))

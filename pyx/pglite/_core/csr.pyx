@@ -108,6 +108,32 @@ def sum_lists(const int64_t[::1] offsets, const float[::1] weights, double[::1] 
                 sums[node] += weights[at]
 
 
+def accumulate_lists(const int64_t[::1] offsets, const float[::1] weights, double[::1] sums):
+    """For each entry, the sum of its list's weights up to and including it. `offsets` may be a slice."""
+    cdef Py_ssize_t node, at
+    cdef double total
+    with nogil:
+        for node in range(offsets.shape[0] - 1):
+            total = 0
+            for at in range(offsets[node], offsets[node + 1]):
+                total += weights[at]
+                sums[at] = total
+
+
+def sum_neighbors(const int64_t[::1] offsets, const int32_t[::1] neighbors, const float[::1] weights,
+                  const double[::1] values, double[::1] sums):
+    """For each list, the weighted sum of its neighbours' values. `offsets` may be a slice."""
+    cdef Py_ssize_t node, at
+    cdef bint weighted = weights is not None
+    cdef double total
+    with nogil:
+        for node in range(sums.shape[0]):
+            total = 0
+            for at in range(offsets[node], offsets[node + 1]):
+                total += values[neighbors[at]] * (weights[at] if weighted else 1)
+            sums[node] = total
+
+
 def count_repeats(const int64_t[::1] offsets, const int32_t[::1] neighbors, bint directed,
                   Py_ssize_t start, Py_ssize_t stop):
     """(edges that repeat an earlier one, self-loops) among the sorted lists of nodes start to stop - 1."""

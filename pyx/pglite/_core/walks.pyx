@@ -2,7 +2,7 @@
 
 cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint64_t
 
 from pglite._core.alias cimport Alias
 from pglite._core.bits cimport flag_is_set, mix64, next_below, next_unit, prefetch, substream
@@ -49,25 +49,24 @@ cdef uint64_t shuffled(uint64_t i, uint64_t n, uint64_t key) noexcept nogil:
 cdef class Walker:
     """Walks over sorted adjacency lists. Each of `hops` is (offsets, neighbors, aliases or None, the next hop).
 
-    With p or q there must be one hop, and if it has aliases, its `weights` and `strengths` too.
+    With p or q there must be one hop, and if it has aliases, the `running_weights` of each of its lists too.
 
     A second-order step proposes a first-order one and accepts it in proportion to its bias, so it needs no table for
     each pair of edges. A return bias above the other two gets its own share of each trial instead of raising the
-    ceiling. When rejections have cost as much as reading the whole list, the step reads it and draws exactly.
+    ceiling. When rejections have cost as much as an exact draw, the step makes that draw instead.
     Walks end early once stop[0] is set.
     """
 
     cdef const int64_t[::1] offsets
     cdef const int32_t[::1] neighbors
-    cdef const float[::1] weights
+    cdef const double[::1] running_weights
     cdef list arrays
     cdef Hop *hops
-    cdef const double[::1] strengths
     cdef const uint8_t[::1] stop
     cdef bint weighted, second_order
     cdef double return_bias, outward_bias, floor, ceiling
 
-    def __cinit__(self, hops, weights, strengths, double p, double q, stop):
+    def __cinit__(self, hops, running_weights, double p, double q, stop):
         cdef const Alias[::1] aliases
         cdef Py_ssize_t i, following
         self.arrays = list(hops)
@@ -80,9 +79,8 @@ cdef class Walker:
             if aliases is not None:
                 self.hops[i].aliases = &aliases[0]
         self.stop = stop
-        self.weights = weights
-        self.strengths = strengths
-        self.weighted = weights is not None
+        self.running_weights = running_weights
+        self.weighted = running_weights is not None
         self.second_order = p != 1 or q != 1
         self.return_bias = 1 / p
         self.outward_bias = 1 / q
@@ -177,17 +175,17 @@ cdef class Walker:
         cdef int64_t at = self.search(previous, node)
         return 1 if at < self.offsets[previous + 1] and self.neighbors[at] == node else self.outward_bias
 
+    cdef inline double weight_before(self, int32_t node, int64_t at) noexcept nogil:
+        """The total weight of the edges of `node` that come before the edge `at`."""
+        if not self.weighted:
+            return at - self.offsets[node]
+        return self.running_weights[at - 1] if at > self.offsets[node] else 0
+
     cdef double return_share(self, int32_t previous, int32_t current) noexcept nogil:
-        cdef int64_t at = self.search(current, previous)
-        cdef double excess = 0
-        if self.weighted:
-            while at < self.offsets[current + 1] and self.neighbors[at] == previous:
-                excess += self.weights[at]
-                at += 1
-        else:
-            excess = self.search(current, previous + 1) - at
-        excess *= self.return_bias - self.ceiling
-        return excess / (excess + self.ceiling * (self.strengths[current] if self.weighted else self.degree(current)))
+        cdef double below = self.weight_before(current, self.search(current, previous))
+        cdef double through = self.weight_before(current, self.search(current, previous + 1))
+        cdef double excess = (through - below) * (self.return_bias - self.ceiling)
+        return excess / (excess + self.ceiling * self.weight_before(current, self.offsets[current + 1]))
 
     cdef inline int32_t trial(self, Lane *lane, int32_t proposal) noexcept nogil:
         """The next node, or -1 to try again."""
@@ -204,20 +202,46 @@ cdef class Walker:
         elif height < self.floor or height < self.onward_bias(previous, proposal):
             return proposal
         lane.n_rejected += 1
-        if lane.n_rejected < MIN_TRIALS + self.degree(current):
+        if lane.n_rejected < MIN_TRIALS + min(self.degree(previous), self.degree(current)):
             return -1
         return self.exact_step(previous, current, &lane.stream)
 
     cdef int32_t exact_step(self, int32_t previous, int32_t current, uint64_t *stream) noexcept nogil:
-        cdef double total = 0, weight
-        cdef int32_t chosen = previous, node
-        cdef int64_t at
-        for at in range(self.offsets[current], self.offsets[current + 1]):
-            node = self.neighbors[at]
-            weight = self.return_bias if node == previous else self.onward_bias(previous, node)
-            if self.weighted:
-                weight *= self.weights[at]
+        """Draw one of the runs of edges that share a bias, and then an edge in it.
+
+        Each neighbour of `previous` ends a run, so the shorter of the two lists bounds the work, even at a hub.
+        """
+        cdef int64_t start = self.offsets[current], stop, ahead, chosen_start = start, chosen_stop = start + 1
+        cdef int32_t node, limit
+        cdef double total = 0, weight, bias
+        while start < self.offsets[current + 1]:
+            node = self.neighbors[start]
+            ahead = self.search(previous, node)
+            limit = self.neighbors[ahead] if ahead < self.offsets[previous + 1] else INT32_MAX
+            if node == previous or node == limit:
+                bias = self.return_bias if node == previous else 1
+                limit = node + 1
+            else:
+                bias = self.outward_bias
+                if node < previous < limit:
+                    limit = previous
+            stop = self.search(current, limit)
+            weight = bias * (self.weight_before(current, stop) - self.weight_before(current, start))
             total += weight
             if next_unit(stream) * total < weight:
-                chosen = node
-        return chosen
+                chosen_start, chosen_stop = start, stop
+            start = stop
+        return self.draw_among(current, chosen_start, chosen_stop, stream)
+
+    cdef int32_t draw_among(self, int32_t node, int64_t start, int64_t stop, uint64_t *stream) noexcept nogil:
+        """The end of one of the edges start to stop - 1 of `node`, by weight."""
+        cdef double below = self.weight_before(node, start)
+        cdef double height = next_unit(stream) * (self.weight_before(node, stop) - below)
+        cdef int64_t middle
+        while stop - start > 1:
+            middle = (start + stop) // 2
+            if self.weight_before(node, middle) - below <= height:
+                start = middle
+            else:
+                stop = middle
+        return self.neighbors[start]
