@@ -1,4 +1,4 @@
-"""Float32 rows in fixed-size blocks that never move, so growth copies nothing and addresses stay good."""
+"""Float32 rows in blocks that never move, so growth copies nothing and addresses stay good."""
 
 cimport cython
 from libc.stdint cimport int32_t, uint64_t, uintptr_t
@@ -16,31 +16,47 @@ cdef extern from "rows.h" nogil:
 
 
 cdef enum:
-    BLOCK_FLOATS = 1 << 23  # 32 MiB: enough for huge pages, and untouched pages cost nothing
+    SMALL_BLOCK_FLOATS = 1 << 10
+    FULL_BLOCK_FLOATS = 1 << 23  # 32 MiB, which is enough for huge pages
 
 
 @cython.final
 cdef class RowStore:
     """Rows start `stride` floats apart. The floats between `width` and `stride` are zero, for the SIMD kernels.
 
+    Blocks double from the small size to the full one, so a small table reserves little.
     Callers pass only rows that they have reserved.
     """
 
     def __cinit__(self, Py_ssize_t width, Py_ssize_t stride):
         self.width = width
         self.stride = stride
-        self.block_bits = int(max(1, BLOCK_FLOATS // stride)).bit_length() - 1
+        self.small_bits = int(max(1, SMALL_BLOCK_FLOATS // stride)).bit_length() - 1
+        self.full_bits = int(max(1, FULL_BLOCK_FLOATS // stride)).bit_length() - 1
         self.blocks = []
         self.zeros = np.zeros(stride, np.float32)
 
     def reserve(self, Py_ssize_t n_rows):
         """Make rows 0 to n_rows - 1 exist. The caller sets their values."""
-        while len(self.blocks) << self.block_bits < n_rows:
-            block = RowBuffer(self.stride)
-            block.resize(1 << self.block_bits)
-            blocks = [*self.blocks, block]
-            self.starts = np.array([each.values.ctypes.data for each in blocks], np.uintp)
+        cdef Py_ssize_t n_blocks = self.block_of(n_rows - 1) + 1 if n_rows else 0
+        cdef Py_ssize_t n_small = self.block_of(<Py_ssize_t>1 << self.full_bits)
+        cdef Py_ssize_t start, stop
+        while len(self.blocks) < n_blocks:
+            start = len(self.blocks)
+            # Small blocks that are wanted at once share a buffer, which may then be large enough for huge pages.
+            stop = max(start + 1, min(n_blocks, n_small))
+            buffer = RowBuffer(self.stride)
+            buffer.resize(self.first_row(stop) - self.first_row(start))
+            origin = (buffer.values.ctypes.data - self.first_row(start) * self.stride * 4) % 2**64
+            blocks = self.blocks + [(buffer, origin)] * (stop - start)
+            self.origins = np.array([each for _, each in blocks], np.uintp)
             self.blocks = blocks
+
+    cdef Py_ssize_t first_row(self, Py_ssize_t block):
+        cdef Py_ssize_t n_doublings = self.full_bits - self.small_bits
+        if block > n_doublings:
+            return (block - n_doublings) << self.full_bits
+        return (<Py_ssize_t>1 << block >> 1) << self.small_bits
 
     def randomize(self, Py_ssize_t first_row, const uint64_t[::1] identities, uint64_t seed, float scale):
         """Fill consecutive rows uniformly in [-scale, scale), each from (seed, identity) alone."""
@@ -70,7 +86,7 @@ cdef class RowStore:
                 n_rows -= 1
                 if rows[i] < n_rows:
                     memcpy(self.row(rows[i]), self.row(n_rows), self.width * sizeof(float))
-        del self.blocks[(n_rows >> self.block_bits) + 1:]
+        del self.blocks[self.block_of(n_rows) + 1:]
 
     def gather(self, const int32_t[::1] rows, float[:, ::1] values):
         """Copy rows out. Row -1 gives zeros."""
