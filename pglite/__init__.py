@@ -2,6 +2,7 @@
 
 import importlib.util
 import logging
+from typing import TYPE_CHECKING
 
 if importlib.util.find_spec("pglite._core.index") is None:
     raise ImportError(
@@ -9,20 +10,11 @@ if importlib.util.find_spec("pglite._core.index") is None:
         "installed copy: run Python from another folder, or build it in place with `pip install -e .`"
     )
 
-from pglite import lod, paddle
-from pglite._core.row_buffer import RowBuffer
-from pglite.errors import ConfigError, DataError, GateError, PgliteError
-from pglite.graph.batches import Batch
-from pglite.graph.graph import Graph
-from pglite.loaders.report import Problem, Report
-from pglite.lod import LoDTensor
-from pglite.model.model import Model, load
-from pglite.pipeline.run import train
-from pglite.pipeline.validation import load_graph, validate
-from pglite.tables.sparse_table import SparseTable
+if TYPE_CHECKING:
+    from pglite._public import *  # noqa: F403
 
 __version__ = "0.1.0"
-__all__ = [
+__all__ = [  # noqa: F405
     "Batch",
     "ConfigError",
     "DataError",
@@ -44,3 +36,19 @@ __all__ = [
 ]
 
 logging.getLogger("pglite").addHandler(logging.NullHandler())
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """The first use of a public name imports them all. Until then, the command line can set up its signals."""
+        if name not in __all__:
+            raise AttributeError(f"module 'pglite' has no attribute {name!r}")
+        if name in ("lod", "paddle"):
+            return importlib.import_module(f"pglite.{name}")
+        value = getattr(importlib.import_module("pglite._public"), name)
+        globals()[name] = value
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -16,11 +16,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pglite._files import naming
+
 Keys: TypeAlias = NDArray[np.uint64]
 Rows: TypeAlias = NDArray[np.int32]
 Offsets: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float32]
 MakeMatrix: TypeAlias = Callable[[int, int], Floats]  # of zeros
+
+_NUMBERS = map(np.dtype, ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"))
+_DTYPES: dict[pa.DataType, np.dtype[Any]] = {pa.from_numpy_dtype(dtype): dtype for dtype in _NUMBERS}
 
 
 def mapped_words(*shape: int) -> Keys:
@@ -43,7 +48,7 @@ def zero_matrix(n_rows: int, width: int) -> Floats:
 
 def filed_matrix(folder: Path, n_rows: int, width: int) -> Floats:
     """Zeros in a nameless file, of which the system keeps in memory only what it has room for."""
-    with tempfile.TemporaryFile(dir=folder) as file:
+    with naming(folder), tempfile.TemporaryFile(dir=folder) as file:
         file.truncate(n_bytes := 4 * n_rows * width)
         if hasattr(os, "posix_fallocate"):  # or a full disk would show later, as a SIGBUS
             os.posix_fallocate(file.fileno(), 0, n_bytes)
@@ -71,7 +76,13 @@ def to_numpy(array: pa.Array) -> NDArray[Any]:
         return to_numpy(array.flatten()).reshape(len(array), array.type.list_size)
     if pa.types.is_boolean(array.type):
         return to_numpy(array.cast(pa.uint8())).view(np.bool_)
-    return np.asarray(array.to_tensor())
+    if array.null_count:
+        raise ValueError(f"expected an array without nulls, found {array.null_count}")
+    dtype = _DTYPES[array.type]
+    if not len(array):
+        return np.frombuffer(b"", dtype)
+    values = memoryview(array.buffers()[1]).toreadonly()
+    return np.frombuffer(values, dtype, len(array), array.offset * dtype.itemsize)
 
 
 def strings(offsets: Offsets, text: NDArray[np.uint8] | bytes) -> pa.Array:
@@ -97,3 +108,15 @@ def named(codes: NDArray[np.integer], names: Sequence[str]) -> pa.Array:
     encoded = [name.encode() for name in names]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
     return strings(offsets, b"".join(encoded)).cast(pa.string()).take(to_arrow(codes))
+
+
+def widened(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Strings with 64-bit offsets, so that a result made of them may exceed 2 GiB. Other values stay as they are."""
+    return column.cast(pa.large_string()) if column.type in (pa.string(), pa.string_view()) else column
+
+
+def decoded(column: pa.Array) -> pa.Array:
+    """The values of a column that may be dictionary-encoded. Arrow cannot take from the string views of polars."""
+    if not pa.types.is_dictionary(column.type):
+        return column
+    return widened(column.dictionary).take(column.indices)

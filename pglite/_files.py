@@ -1,6 +1,5 @@
-"""Stored data that is whole or absent: checksummed files, versioned manifests, and folders published in one step."""
+"""Files that are whole or absent: checksums, versioned manifests, and replacement in one step."""
 
-import ctypes
 import errno
 import fcntl
 import io
@@ -9,19 +8,25 @@ import os
 import shutil
 import uuid
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
+import pyarrow as pa
 
-from pglite.errors import DataError, PgliteError, printable
+from pglite import _signals
+from pglite.errors import ConfigError, DataError, printable
 
 M = TypeVar("M", bound="Versioned")
 
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}  # by the ending of a file's name
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 _SYNC_BYTES = 64 << 20  # Ctrl-C cannot interrupt an fsync, so keep each one short
+_DRAFT_PREFIX = ".pglite-"
+_OTHER_PACKINGS = (".xz", ".lzma", ".zip", ".7z", ".tar", ".tgz", ".br", ".snappy", ".z", ".gzip", ".zstd")
 
 
 class Stamp(msgspec.Struct, frozen=True):
@@ -41,23 +46,77 @@ class Versioned(msgspec.Struct, frozen=True):
 class StampedFile(io.BufferedWriter):
     """A new file that checksums what passes through it, and is on the disk once closed."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, known_as: Path | None = None) -> None:
+        """Errors name `known_as`, if the path means nothing to the user."""
         path.parent.mkdir(parents=True, exist_ok=True)
         super().__init__(io.FileIO(path, "x"))
         self.stamp = Stamp(0, 0)
+        self._known_as = known_as or path
 
     def write(self, data: Any) -> int:
-        n_bytes = super().write(data)
-        self.stamp = Stamp(self.stamp.size + n_bytes, zlib.crc32(data, self.stamp.crc32))
-        if self.stamp.size % _SYNC_BYTES < n_bytes:
-            os.fsync(self.fileno())
+        with naming(self._known_as):
+            n_bytes = super().write(data)
+            self.stamp = Stamp(self.stamp.size + n_bytes, zlib.crc32(data, self.stamp.crc32))
+            if self.stamp.size % _SYNC_BYTES < n_bytes:
+                os.fsync(self.fileno())
         return n_bytes
+
+    def flush(self) -> None:
+        with naming(self._known_as):
+            super().flush()
+
+    def sync(self) -> None:
+        self.flush()
+        with naming(self._known_as):
+            os.fsync(self.fileno())
 
     def __exit__(self, failure: Any, *details: Any) -> None:
         with closing(self.raw):
             if failure is None:
-                self.flush()
-                os.fsync(self.fileno())
+                self.sync()
+
+
+@contextmanager
+def naming(path: object) -> Iterator[None]:
+    """Give the error of a full disk a path. The system reports one only for calls that take a path."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in NO_ROOM and error.filename is None:
+            error.filename = str(path)
+        raise
+
+
+def check_packing(option: str, path: Path, *, can_compress: bool = True) -> None:
+    """Refuse a name that promises a packing that the file would not have."""
+    suffix = path.suffix.lower()
+    if suffix in CODECS and not can_compress:
+        raise ConfigError(f"{option}: this format cannot be compressed as a whole; leave out {suffix}")
+    if suffix in _OTHER_PACKINGS or path.stem.lower().endswith(".tar"):
+        expected = f"a plain file, or one named {', '.join(CODECS)}"
+        raise ConfigError(f"{option}: expected {expected}, found {printable(path)}")
+
+
+@contextmanager
+def compressing(file: BinaryIO, path: Path) -> Iterator[BinaryIO]:
+    """A stream into `file` that compresses as the ending of `path` says. It leaves the file open."""
+    codec = CODECS.get(path.suffix.lower())
+    if codec is None:
+        yield file
+        return
+    with pa.CompressedOutputStream(_LeftOpen(file), codec) as stream:
+        yield stream
+
+
+class _LeftOpen(io.RawIOBase):
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        return self._file.write(data)
 
 
 def real(path: Path) -> Path:
@@ -80,6 +139,13 @@ def write_manifest(path: Path, manifest: Versioned) -> Stamp:
 def read_manifest(path: Path, kind: type[M], name: str, version: int) -> M:
     try:
         text = path.read_bytes()
+    except OSError as error:
+        raise DataError(f"{printable(path)}: expected the manifest of a {name}: {error.strerror}") from None
+    return parse_manifest(text, path, kind, name, version)
+
+
+def parse_manifest(text: bytes, path: Path, kind: type[M], name: str, version: int) -> M:
+    try:
         head = msgspec.json.decode(text, type=Versioned)
         if head.format != name:
             raise DataError(f"{printable(path)}: expected the format {name!r}, found {head.format!r}")
@@ -91,42 +157,20 @@ def read_manifest(path: Path, kind: type[M], name: str, version: int) -> M:
         if content.pop("crc32", None) != _checksum(content):
             raise DataError(f"{printable(path)}: the manifest is damaged: it does not match its own checksum")
         return msgspec.convert(content, kind)
-    except OSError as error:
-        raise DataError(f"{printable(path)}: expected the manifest of a {name}: {error.strerror}") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise DataError(f"{printable(path)}: the manifest is damaged: {printable(error)}") from None
 
 
+def format_of(manifest: Path) -> str | None:
+    """The format that a manifest declares, or None if the file is absent or is no manifest."""
+    try:
+        return msgspec.json.decode(manifest.read_bytes(), type=Versioned).format
+    except (OSError, ValueError, msgspec.DecodeError):
+        return None
+
+
 def _checksum(content: object) -> int:
     return zlib.crc32(json.dumps(content, sort_keys=True).encode())
-
-
-def check_size(path: Path, stamp: Stamp) -> None:
-    if not path.is_file():
-        raise DataError(f"{printable(path)}: the manifest lists this file, but it is missing")
-    if (found := path.stat().st_size) != stamp.size:
-        raise DataError(f"{printable(path)}: cut or altered: expected {stamp.size:,} bytes, found {found:,}")
-
-
-@contextmanager
-def open_checked(path: Path, stamp: Stamp) -> Iterator[BinaryIO]:
-    """The very file that was checked, even if another has taken its name since."""
-    check_size(path, stamp)
-    found = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            found = zlib.crc32(block, found)
-        if found != stamp.crc32:
-            raise DataError(
-                f"{printable(path)}: altered since it was written: expected CRC {stamp.crc32}, found {found}"
-            )
-        file.seek(0)
-        yield file
-
-
-def check_content(path: Path, stamp: Stamp) -> Path:
-    with open_checked(path, stamp):
-        return path
 
 
 @contextmanager
@@ -135,128 +179,35 @@ def replacing(target: Path) -> Iterator[StampedFile]:
     target = real(target)
     if target.exists() and not target.is_file():
         raise FileExistsError(f"{printable(target)} exists and is not a plain file")
-    draft = target.with_name(f".pglite-{uuid.uuid4().hex}")
-    try:
-        with StampedFile(draft) as file:
-            yield file
+    _remove_abandoned_drafts(target.parent)
+    with _locked_draft(target) as (draft, file):
+        yield file
+        file.sync()
         if target.exists():
             shutil.copymode(target, draft)
+        _signals.commit()
         draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextmanager
-def publishing(target: Path, check: Callable[[Path], Collection[str]], work: Path | None = None) -> Iterator[Path]:
-    """Yield an empty folder that becomes `target` in one step if the block succeeds, and vanishes otherwise.
-
-    `check(target)` raises if it must not be replaced, and names the entries that may go. All others are kept.
-    """
-    with staging(target, work) as new:
-        replaced = check(real(target))
-        yield new
-        publish(new, target, replaced)
-
-
-@contextmanager
-def staging(target: Path, work: Path | None = None) -> Iterator[Path]:
-    """Lock `target` against other writers, and yield an empty folder that vanishes unless it is published."""
-    target = real(target)
-    work = work or target.with_name(f".{target.name}.pglite-tmp")
-    with _locked(work, target):
+def _locked_draft(target: Path) -> Iterator[tuple[Path, StampedFile]]:
+    """The lock tells other writers that the draft is in use. It ends with the process, however that ends."""
+    while True:
+        draft = target.with_name(_DRAFT_PREFIX + uuid.uuid4().hex)
         try:
-            _clear(work, target)  # what a killed run left
-            (work / "new").mkdir()
-            yield work / "new"
+            file = StampedFile(draft, target)
+            with closing(file.raw):
+                with suppress(OSError):  # Where there are no locks, no draft is taken for abandoned either.
+                    fcntl.flock(file, fcntl.LOCK_EX)
+                if draft.exists():  # Another writer may have removed it just before it was locked.
+                    yield draft, file
+                    return
         finally:
-            _clear(work, target)
+            draft.unlink(missing_ok=True)
 
 
-def publish(new: Path, target: Path, replaced: Collection[str]) -> None:
-    """Swap a staging folder into place, with the entries of `target` that are not to be `replaced`."""
-    target = real(target)
-    if target.exists():
-        link_tree(target, new, replaced)
-    for folder in (new, *(path for path in new.rglob("*/") if not path.is_symlink())):
-        _sync_folder(folder)
-    if not target.exists():
-        new.rename(target)
-    elif not _exchange(new, target):
-        target.rename(new.with_name("old"))
-        new.rename(target)
-    _sync_folder(target.parent)
-
-
-@contextmanager
-def _locked(work: Path, target: Path) -> Iterator[None]:
-    """Hold the folder `work` for this process alone, and remove it afterwards."""
-    path = work / "lock"
-    made = [work, *takewhile(lambda folder: not folder.exists(), work.parents)]
-    work.mkdir(parents=True, exist_ok=True)
-    with path.open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if not os.path.samestat(os.fstat(lock.fileno()), path.stat()):  # its last holder has just removed it
-                raise BlockingIOError
-        except (BlockingIOError, FileNotFoundError):
-            raise PgliteError(f"another run is writing {printable(target)}") from None
-        try:
-            yield
-        finally:
-            path.unlink()
-            lock.close()  # NFS keeps an open file's name
-            with suppress(OSError):  # one holds the result, or the next run has moved in
-                for folder in made:
-                    folder.rmdir()
-
-
-def _clear(work: Path, target: Path) -> None:
-    if (work / "old").exists() and not target.exists():  # stopped between the two renames
-        (work / "old").rename(target)
-    for name in ("new", "old"):
-        if (work / name).exists():
-            shutil.rmtree(work / name)
-
-
-def link_tree(target: Path, new: Path, replaced: Collection[str] = ()) -> None:
-    """Hard links, so that nothing is copied, and at no moment does a file exist only in a temporary folder."""
-
-    def link(source: str, destination: str) -> None:
-        if os.path.lexists(destination):  # this run has written it anew
-            return
-        try:
-            os.link(source, destination)
-        except OSError:  # a file system without hard links, or another user's file
-            shutil.copy2(source, destination)
-
-    shutil.copytree(
-        target,
-        new,
-        symlinks=True,
-        ignore=lambda folder, _: replaced if Path(folder) == target else (),
-        copy_function=link,
-        dirs_exist_ok=True,
-    )
-
-
-def _exchange(first: Path, second: Path) -> bool:
-    """Swap two folders atomically. False where the system cannot, as on NFS."""
-    libc = ctypes.CDLL(None, use_errno=True)
-    swap, here = 2, -100  # RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS; AT_FDCWD
-    if hasattr(libc, "renameat2"):
-        failed = libc.renameat2(here, bytes(first), here, bytes(second), swap)
-    elif hasattr(libc, "renamex_np"):
-        failed = libc.renamex_np(bytes(first), bytes(second), swap)
-    else:
-        return False
-    if failed and (code := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
-        raise OSError(code, os.strerror(code), str(second))
-    return not failed
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _remove_abandoned_drafts(folder: Path) -> None:
+    for draft in folder.glob(_DRAFT_PREFIX + "[0-9a-f]" * 32):
+        with suppress(OSError), draft.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            draft.unlink()

@@ -121,14 +121,17 @@ def free_memory() -> int:
     available = _number(PROC / "meminfo", "MemAvailable:")
     limits = [available * 1024 if available else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for group in _control_groups("memory"):
-        limit = _read(group / "memory.max") or _read(group / "memory.limit_in_bytes")
+        stat = group / "memory.stat"
+        # Above memory.high a process is not killed, but it is throttled so hard that it hardly moves.
+        ceilings = [_read(group / name) for name in ("memory.max", "memory.high", "memory.limit_in_bytes")]
+        # A container does not see the folders of its ancestors, so version 1 reports their limit here.
+        ceilings.append(str(_number(stat, "hierarchical_memory_limit") or ""))
         used = _read(group / "memory.current") or _read(group / "memory.usage_in_bytes")
-        if limit.isdigit() and used.isdigit():
-            stat = group / "memory.stat"
+        if used.isdigit():
             cache = sum(  # counted as used, but given back on demand
                 _number(stat, f"total_{name}") or _number(stat, name) for name in ("active_file", "inactive_file")
             )
-            limits.append(int(limit) - int(used) + cache)
+            limits += [int(ceiling) - int(used) + cache for ceiling in ceilings if ceiling.isdigit()]
     address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
     if address_space != resource.RLIM_INFINITY:
         limits.append(address_space - 1024 * _number(PROC / "self/status", "VmSize:"))

@@ -4,6 +4,7 @@ import codecs
 import difflib
 import os
 import re
+import reprlib
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -333,5 +334,5 @@ def _separates(delimiter: bytes) -> bool:
 
 
 def _refusal(name: str, expected: str, found: object) -> ConfigError:
-    shown = quoted(found) if isinstance(found, str) else quoted(repr(found))[1:-1]
+    shown = quoted(found) if isinstance(found, str) else quoted(reprlib.repr(found))[1:-1]
     return ConfigError(f"{flag(name)}: expected {expected}, found {shown}")

@@ -11,7 +11,7 @@ import msgspec
 import pyarrow as pa
 
 from pglite.config import PATHS, InputOptions, TrainOptions, check_options, flag
-from pglite.errors import ConfigError, printable, quoted
+from pglite.errors import ConfigError, printable
 from pglite.graph import metapaths
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput, is_uri
 from pglite.paddle import pglbox_config
@@ -19,7 +19,6 @@ from pglite.paddle import pglbox_config
 Source: TypeAlias = str | os.PathLike[str] | Any  # or anything that pyarrow.table takes
 
 _NEED_NODES = ("node_id_column", "missing_nodes", "float_features", "max_slot_values")
-_MAX_CONFIG_BYTES = 1 << 20
 
 
 class _Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -101,6 +100,8 @@ def as_data(name: str, source: Source) -> str | pa.Table:
 
 
 def _from_config(path: Path, flags: dict[str, Any]) -> tuple[Inputs, TrainOptions]:
+    from pglite.loaders.yaml_files import read_config  # Only a run with a config pays for importing PyYAML.
+
     def locate(*steps: str) -> str:
         remote = [place for place, step in enumerate(steps) if is_uri(step)]
         if remote:
@@ -111,7 +112,7 @@ def _from_config(path: Path, flags: dict[str, Any]) -> tuple[Inputs, TrainOption
     def located(settings: dict[str, Any]) -> dict[str, Any]:
         return settings | {name: locate(settings[name]) for name in PATHS if settings.get(name)}
 
-    config = _read_yaml(path)
+    config = read_config(path)
     if pglbox_config.is_pglbox(config):
         options = TrainOptions(**located(pglbox_config.options_of(config, flags)) | flags)
         inputs = pglbox_config.inputs_of(config, options, locate)
@@ -145,32 +146,3 @@ def _own(entry: _Entry, options: InputOptions, flags: Mapping[str, Any]) -> Inpu
     """The options for one entry: its own over the file's, and the flags over both."""
     own = {name: value for name, value in msgspec.to_builtins(entry).items() if name in options.__struct_fields__}
     return type(options)(**msgspec.structs.asdict(options) | own | dict(flags))
-
-
-def _read_yaml(path: Path) -> dict[str, Any]:
-    import yaml  # only a config pays for the import
-
-    class Loader(yaml.SafeLoader):
-        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-            seen = set()
-            for key, _ in node.value:  # PyYAML would let the last one win
-                if isinstance(key.value, str) and key.value in seen:
-                    raise ConfigError(f"line {key.start_mark.line + 1}: found the key {quoted(key.value)} twice")
-                seen.add(str(key.value))
-            return super().construct_mapping(node, deep)
-
-    Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)  # 2026-01-05 is a folder's name
-    try:
-        if path.stat().st_size > _MAX_CONFIG_BYTES:
-            raise ConfigError(f"expected a config of at most {_MAX_CONFIG_BYTES:,} bytes")
-        with path.open("rb") as file:
-            config = yaml.load(file, Loader)
-    except OSError as error:
-        raise ConfigError(error.strerror) from None
-    except ConfigError:
-        raise
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise ConfigError(f"not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(config, dict):
-        raise ConfigError(f"expected a mapping with the key edges, found {type(config).__name__}")
-    return {str(key): value for key, value in config.items()}

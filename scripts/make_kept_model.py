@@ -38,10 +38,10 @@ if __name__ == "__main__":
         rows += ["user,lone,,", *(f"item,{item},," for item in (0, 1, 2, 2**64 - 1))]
         Path("nodes.csv").write_text("\n".join(["type,id,tag,age", *rows, ""]))
         model = pglite.train("config.yaml", "out", **options)
-    manifest = store.read_manifest(Path("out"))
+    stored = store.open_model(Path("out"))
     tables = {
-        f"{space.name}/{role}": store.read_table(Path("out"), manifest, space.name, role)
-        for space in manifest.spaces
+        f"{space.name}/{role}": stored.read_table(space.name, role)
+        for space in stored.manifest.spaces
         for role in space.tables
     }
     expected = {

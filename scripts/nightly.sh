@@ -15,7 +15,6 @@ step() {
     trap 'kill $!; wait $!; exit 143' TERM INT
     wait $!
 }
-checkpoint() { cat "$model/checkpoint/manifest.json" 2>/dev/null || true; }
 
 step pglite validate "$source"
 
@@ -23,12 +22,6 @@ train=(pglite train "$source" -o "$model" --holdout 0.02 --min-auc 0.7)
 if [[ -e $model/model ]]; then
     train+=(--warm-start "$model" --expire-after 30 --max-drift 0.3 --max-shrink 0.2)
 fi
-before=$(checkpoint) status=0
-step "${train[@]}" --resume "$@" || status=$?
-if [[ $status == [12] && -e $model/checkpoint && $(checkpoint) == "$before" ]]; then # damaged, or an earlier night's
-    step "${train[@]}" "$@"
-elif [[ $status != 0 ]]; then
-    exit "$status"
-fi
+step "${train[@]}" --resume --overwrite "$@"
 
 step pglite export "$model" --format parquet -o "$published" --overwrite

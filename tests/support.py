@@ -80,7 +80,7 @@ def slots_of(graph):
     for name, slot in graph._slots.items():
         for place in np.flatnonzero(np.diff(slot.offsets)):
             values = slot.values[slot.offsets[place] : slot.offsets[place + 1]].tolist()
-            result[nodes[slot.start + place]][name] = (
+            result[nodes[np.arange(len(nodes))[slot.nodes][place]]][name] = (
                 [slot.dictionary[v].as_py() for v in values] if slot.dictionary else values
             )
     return result

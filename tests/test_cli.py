@@ -39,7 +39,7 @@ def endless_run(*flags):
         arguments, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     ) as process:
         try:
-            while not Path(".out.pglite-tmp/new").exists():
+            while not any(Path().glob(".out.pglite-tmp/new-*")):
                 assert process.poll() is None
                 time.sleep(0.02)
             time.sleep(0.3)

@@ -220,3 +220,18 @@ def test_decimals_are_integers_and_a_nan_is_no_name():
 def test_a_cut_parquet_file_is_an_error(write):
     pq.write_table(pa.table({"src": [1], "dst": [2]}), "edges.parquet")
     assert read(write(Path("edges.parquet").read_bytes()[:-9], "edges.parquet")) == (None, [("unreadable", None)])
+
+
+@pytest.mark.parametrize("name", [None, "edges.arrow", "edges.arrows"])
+def test_categories_of_polars_and_streams_read_like_plain_strings(name):
+    plain = {"src": ["a", "b", "a"], "dst": ["b", "c", "c"]}
+    words, codes = pa.array(["a", "b", "c"], pa.string_view()), {"src": [0, 1, 0], "dst": [1, 2, 2]}
+    table = pa.table(
+        {key: pa.DictionaryArray.from_arrays(pa.array(own, "uint32"), words) for key, own in codes.items()}
+    )
+    if name is not None:
+        with pa.ipc.new_stream(name, table.schema) as writer:
+            writer.write_table(table, 2)
+    graph = pglite.load_graph(name or table, nodes={"id": words, "kind": table["dst"]})
+    assert entries_of(graph) == entries_of(pglite.load_graph(plain))
+    assert graph.pull_slots(table["src"])["kind"].values.tolist() == [0, 1, 0]

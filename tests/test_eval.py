@@ -10,8 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import DATA, QUICK, call, rows_of, sample_edges
+from threadpoolctl import threadpool_info
 
 import pglite
+from pglite.evaluation.drift import collapse
+from pglite.evaluation.links import score_links
+from pglite.graph.adjacency import Adjacency
+from pglite.graph.node_type import NodeType
+from pglite.model.nodes import INFERRED, TRAINED, Nodes
 
 
 @pytest.fixture(scope="module")
@@ -173,3 +179,48 @@ def test_held_out_edges_are_read_with_their_types(write):
     one_way = scores_of("out", "--edges", "out/held_out.parquet", "--type", "user", "--among", "item")["edges"]
     assert 2 * one_way["edges"] == both["edges"]["edges"]
     assert "found none" in call("eval", "out", "--edges", "c.yaml", "--type", "item").stderr
+
+
+@pytest.mark.parametrize("kind", ["plain", "sampled", "carried", "partly exported"])
+def test_held_out_edges_give_the_runs_own_figures(write, monkeypatch, kind):
+    # Leaves lose their only edge to the hold-out, and are then inferred from it.
+    leaves = "".join(f"{leaf % 100}\t{leaf}\n" for leaf in range(900, 1200))
+    source, options = write((DATA / "edges.tsv").read_text() + leaves), QUICK | {"holdout": 0.2}
+    if kind == "sampled":
+        monkeypatch.setattr("pglite.evaluation.links._RANKED_PAIRS", 1)
+        monkeypatch.setattr("pglite.evaluation.links._FEWEST_SOURCES", 50)
+    if kind == "carried":
+        pglite.train(write("700 701\n701 702\n702 703\n", "before.txt"), "out", **options)
+        options["warm_start"] = "out"
+    if kind == "partly exported":
+        write("5 x\n7 y\n", "tags.txt")
+        source = write("edges: [edges.txt, {path: tags.txt, source: node, target: tag}]", "config.yaml")
+        options["output_nodes"] = write("id\n" + "\n".join(map(str, range(3, 600, 7))), "wanted.csv")
+    pglite.train(source, "out", **options)
+    for known in ([], ["--known-edges", "edges.txt"]):
+        scores = scores_of("out", "--edges", "out/held_out.parquet", *known)
+        assert scores["edges"].pop("skipped") > 0
+        assert scores["edges"] == pytest.approx(scores["held_out"])
+
+
+def test_an_inferred_node_is_a_rival_and_counts_towards_collapse():
+    vectors = np.array([[1, 0], [0.1, 1], [0, 1], *[[5, 0]] * 40], np.float32)
+    statuses = np.array([TRAINED] * 3 + [INFERRED] * 40, np.uint8)
+    nodes = Nodes([NodeType("node", pa.array(range(43), "uint64"), 0)], vectors, statuses, np.ones(43, bool))
+    tested = Adjacency(np.array([0] + [1] * 43), np.array([1], np.int32), None)
+    assert score_links(nodes, statuses == TRAINED, tested, [], 20, 1).mrr == 1 / 41
+    assert collapse(nodes) > 0.9
+
+
+def test_the_picture_keeps_to_the_threads_given(model, monkeypatch):
+    from sklearn.manifold import TSNE
+
+    counts = set()
+
+    def record(_, rows):
+        counts.update(each["num_threads"] for each in threadpool_info())
+        return rows[:, :2]
+
+    monkeypatch.setattr(TSNE, "fit_transform", record)
+    assert call("report", model, "-o", "page.html", "--threads", 1).returncode == 0
+    assert counts == {1}

@@ -1,14 +1,17 @@
 import json
 from pathlib import Path
 
+import msgspec
 import numpy as np
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from support import DATA, QUICK, command, vectors_of
+from support import DATA, QUICK, ROOT, command, vectors_of
 
 import pglite
-from pglite import ConfigError, DataError
+from pglite import ConfigError, DataError, _files
 from pglite._arrays import to_numpy
+from pglite.model import store
 
 IDS = np.arange(360)
 NEW = IDS[IDS % 7 == 0]
@@ -120,8 +123,7 @@ def test_a_config_names_the_types_where_ids_collide(write):
     model = pglite.train(config, **QUICK)
     write("3 1\n")
     assert rows(model.infer(edges=config)) == [("user", 3, "inferred")]
-    with pytest.raises(ConfigError, match="is both"):
-        model.infer(edges="edges.txt")
+    assert model.infer(edges="edges.txt").equals(model.infer(edges=config))
 
 
 @pytest.mark.parametrize(
@@ -168,3 +170,51 @@ def test_either_input_may_be_empty_and_slots_blend_with_distant_edges(sample, wr
     assert alone.equals(model.infer(nodes))
     assert (len(model.infer(empty, edges)), len(model.infer(empty, empty))) == (2, 0)
     assert np.abs(matrix(model.infer(nodes, edges))[0] - matrix(alone)[0]).max() > 1e-3
+
+
+def train_typed(write, **files):
+    """Each keyword is SOURCE_TARGET, and its value the edges."""
+    entries = []
+    for name, text in files.items():
+        source, target = name.split("_")
+        entries.append({"path": write(text, f"{name}.txt"), "source": source, "target": target})
+    return pglite.train(write(json.dumps({"edges": entries}), "config.yaml"), "out", **QUICK)
+
+
+@pytest.mark.parametrize("records_ends", [True, False])
+def test_a_new_user_is_not_taken_for_an_old_item(write, records_ends):
+    train_typed(write, user_item="1 1\n2 611\n2 3114\n")
+    if not records_ends:
+        manifest = store.open_model(Path("out")).manifest
+        Path("out", store.MANIFEST).unlink()
+        _files.write_manifest(Path("out", store.MANIFEST), msgspec.structs.replace(manifest, edge_ends=None))
+    assert rows(pglite.load("out").infer(edges=write("611,3114\n"))) == [("user", 611, "inferred")]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"user_item": "1 611\n2 3114\n"}, {"user_item": "1 1\n2 611\n", "item_item": "611 3114\n"}],
+    ids=["types that no edge joins", "shared ids"],
+)
+def test_an_end_whose_type_the_model_cannot_tell_is_refused(write, files):
+    model, edges = train_typed(write, **files), write("611,3114\n")
+    with pytest.raises(DataError, match="the 'item' '611'.* may be a new node"):
+        model.infer(edges=edges)
+
+
+def test_input_with_nothing_new_gets_a_warning(sample, write, caplog):
+    assert not len(pglite.load(sample).infer(edges=write("1 1001\n")))
+    assert "no node that is new" in caplog.text
+
+
+def test_an_inferred_item_is_no_longer_than_a_usual_trained_one(write):
+    rng = np.random.default_rng(0)
+    buys = [(user, int(rng.pareto(0.6) * 20)) for user in range(30) for _ in range(80)]
+    write("".join(f"{user} {item}\n" for user, item in buys))
+    config = (ROOT / "scripts/recommend.yaml").read_text().replace("../data/buys.tsv", "edges.txt")
+    model = pglite.train(write(config, "config.yaml"), holdout=0.1, dim=16)
+    items = model.embeddings().filter(pc.field("type") == "item")
+    lengths, statuses = np.linalg.norm(matrix(items), axis=1), np.array(items["status"].to_pylist())
+    new = np.linalg.norm(matrix(model.infer(edges={"src": [1], "dst": [10**12]})))
+    usual = np.median(lengths[statuses == "trained"])
+    assert [lengths[statuses == "inferred"].max(), new] == pytest.approx([usual, usual], rel=1e-5)

@@ -3,6 +3,7 @@ import io
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from gensim.models import KeyedVectors
@@ -137,3 +138,21 @@ def test_npy_of_one_type_and_no_export_over_any_model():
     pglite.train(DATA / "edges.tsv", "other", **QUICK)
     for path in ("out/held_out.parquet", "other/embeddings.parquet"):
         assert "part of a model" in call("export", "out", "--format", "parquet", "-o", path, "--overwrite").stderr
+
+
+@pytest.mark.parametrize("suffix", [".gz", ".bz2", ".zst", ".lz4"])
+@pytest.mark.parametrize("kind", ["word2vec", "word2vec-binary", "pglbox"])
+def test_an_export_is_compressed_as_its_name_says(kind, suffix):
+    pglite.train({"src": [1, 2], "dst": [2, 3]}, "out", **QUICK)
+    for name in ("x.txt", f"x.txt{suffix}"):
+        assert call("export", "out", "--format", kind, "-o", name).returncode == 0
+    assert pa.input_stream(f"x.txt{suffix}", compression="detect").read() == Path("x.txt").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [("word2vec", "x.xz"), ("pglbox", "x.tar.gz"), ("parquet", "x.parquet.gz"), ("npy", "x.npy.gz")]
+)
+def test_a_name_that_promises_another_packing_is_refused(kind, name):
+    pglite.train({"src": [1, 2], "dst": [2, 3]}, "out", **QUICK)
+    assert call("export", "out", "--format", kind, "-o", name).returncode == 2
+    assert not Path(name).exists()

@@ -10,7 +10,7 @@ import pytest
 from support import DATA, QUICK, snapshot_of
 
 import pglite
-from pglite import _files
+from pglite import _files, _staging
 from pglite.model import store
 
 OUT = Path("out")
@@ -32,7 +32,7 @@ def test_a_copy_is_a_working_model():
 @pytest.mark.parametrize("can_exchange", [True, False])
 def test_replacing_needs_overwrite_and_keeps_other_files(write, monkeypatch, can_exchange):
     if not can_exchange:
-        monkeypatch.setattr(_files, "_exchange", lambda *_: False)
+        monkeypatch.setattr(_staging, "_exchange", lambda *_: False)
     train(shards=3)
     write("mine", "out/notes/today.txt")
     with pytest.raises(pglite.ConfigError, match="--overwrite"):
@@ -96,7 +96,7 @@ def test_a_model_caught_between_two_renames_comes_back():
 
 def test_a_file_that_appears_during_a_run_is_kept(write):
     OUT.mkdir()
-    with _files.publishing(OUT, lambda _: ()) as folder:
+    with _staging.publishing(OUT, lambda _: ()) as folder:
         (folder / store.REPORT).write_text("new")
         write("mine", "out/notes.txt")
     assert snapshot_of(OUT) == {Path(store.REPORT): b"new", Path("notes.txt"): b"mine"}
@@ -109,7 +109,7 @@ def test_overwrite_replaces_a_model_whose_manifest_is_damaged(write):
 
 
 def test_two_runs_cannot_write_one_output():
-    with pytest.raises(pglite.PgliteError, match="another run"), _files.staging(OUT):
+    with pytest.raises(pglite.PgliteError, match="another run"), _staging.staging(OUT):
         train()
 
 
@@ -129,13 +129,6 @@ def test_a_damaged_file_is_named(name, damage):
     (OUT / name).write_bytes(damage((OUT / name).read_bytes()))
     with pytest.raises(pglite.DataError, match=name):
         pglite.load(OUT).table("node")
-
-
-def test_a_model_does_not_read_its_successors_tables():
-    model = train()
-    train(seed=1, overwrite=True)
-    with pytest.raises(pglite.DataError, match="altered"):
-        model.table("node")
 
 
 def test_a_later_format_is_refused():

@@ -19,9 +19,9 @@ def test_a_kept_model_opens_whole(version):
     expected, model = json.loads(Path("kept/expected.json").read_text()), pglite.load("kept/out")
     assert model.embeddings().to_pydict() == expected["embeddings"]
     assert model.infer("kept/new.tsv")["embedding"].to_pylist() == [pytest.approx(expected["inferred"], abs=1e-5)]
-    manifest = store.read_manifest(Path("kept/out"))
+    stored = store.open_model(Path("kept/out"))
     for name, rows in expected["tables"].items():
-        table = store.read_table(Path("kept/out"), manifest, *name.split("/"))
+        table = stored.read_table(*name.split("/"))
         assert dict(zip(map(str, table.keys()), table.get(table.keys())[0].tolist(), strict=True)) == rows
     assert call("info", "kept/out").returncode == call("report", "kept/out").returncode == 0
 

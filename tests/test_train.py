@@ -11,6 +11,7 @@ from support import DATA, QUICK, ROOT, group_accuracy, vectors_of
 import pglite
 from pglite import _machine
 from pglite.model import store
+from pglite.model.estimates import unit
 
 SAMPLE = DATA / "edges.tsv"
 
@@ -39,7 +40,7 @@ def test_the_outputs_hold_what_the_design_says():
 def test_raw_vectors_are_the_tables_rows():
     model = pglite.train(SAMPLE, "out", smooth=0, shards=3, **QUICK)
     keys = model.embeddings()["id"].to_numpy()
-    contexts = store.read_table(Path("out"), store.read_manifest(Path("out")), "node", "context")
+    contexts = store.open_model(Path("out")).read_table("node", "context")
     np.testing.assert_array_equal(vectors_of(model), model.table("node").get(keys)[0] + contexts.get(keys)[0])
     with pytest.raises(pglite.ConfigError, match="'node'"):
         model.table("user")
@@ -97,7 +98,7 @@ def test_statuses_are_true(write, smooth):
     assert statuses[9:] == ["untrained"] * 2
     assert vectors.any(axis=1).tolist() == [True] * 9 + [False] * 2
     if not smooth:
-        np.testing.assert_allclose(vectors[statuses.index("inferred")], vectors[0])
+        np.testing.assert_allclose(*unit(vectors[[statuses.index("inferred"), 0]]), atol=1e-6)
 
 
 def test_a_string_ids_first_value_follows_the_id_and_not_its_place(write):

@@ -3,11 +3,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support import DATA, QUICK, group_accuracy, report_of, rows_of, sample_edges, snapshot_of
 
 import pglite
 from pglite.model import store
+from pglite.model.estimates import unit
 
 STILL = QUICK | {"lr": 1e-12, "smooth": 0, "threads": 1}  # training leaves the rows as they start
 
@@ -85,7 +87,7 @@ def test_a_listed_node_without_edges_is_carried_and_an_untrained_one_stays_so():
 )
 def test_slot_rows_are_matched_by_value_and_expire(first, second):
     def slot_vectors(model):
-        return model.infer({"id": [50, 51], "tag": [8, 9]})["embedding"].to_pylist()
+        return unit(np.array(model.infer({"id": [50, 51], "tag": [8, 9]})["embedding"].to_pylist()))
 
     expected = slot_vectors(
         pglite.train(ring(1, 2, 3), "out", nodes={"id": [1, 2, 3], "tag": first}, smooth=0, **QUICK)
@@ -104,7 +106,7 @@ def test_a_whole_type_and_slot_are_carried_then_dropped(write):
     assert rows_of(model)["item", 1001] == (first["item", 1001][0], "carried")
     assert len(model.table("tags")) == 60
     pglite.train(config, "out", warm_start="out", expire_after=1, **QUICK)
-    assert [space.name for space in store.read_manifest(Path("out")).spaces] == ["user"]
+    assert [space.name for space in store.open_model(Path("out")).manifest.spaces] == ["user"]
 
 
 def test_nodes_that_are_not_exported_are_carried_too(write):
@@ -173,3 +175,21 @@ def test_the_list_of_output_nodes_holds_for_absent_nodes(write):
     pglite.train(ring(1, 2, 3, 4, 5), "out", output_nodes=write("id\n1\n4\n"), **QUICK)
     second = pglite.train(ring(1, 2, 3), warm_start="out", output_nodes=write("id\n1\n5\n"), **QUICK)
     assert second.embeddings()["id"].to_pylist() == [1, 5]
+
+
+def test_each_run_of_a_chain_has_walks_of_its_own():
+    walks = []
+    for night in ({}, {"warm_start": "out"}, {"warm_start": "out"}):
+        pglite.train(sample_edges(), "out", dump_walks=True, **QUICK | night)
+        walks.append(str(pq.read_table("out/walks.parquet")["ids"].to_pylist()))
+    assert len(set(walks)) == 3
+
+
+def test_a_warm_start_trains_on_the_walks_that_it_dumps():
+    hub = {"src": [0] * 500, "dst": range(1, 501)}
+    options = {"directed": True, "walks": 20, "dim": 4, "dump_walks": True}
+    visited = set()
+    for night in ({}, {"warm_start": "out"}):
+        rows = rows_of(pglite.train(hub, "out", **options | night))
+        visited |= {node for walk in pq.read_table("out/walks.parquet")["ids"].to_pylist() for node in walk}
+    assert {node for (_, node), (_, status) in rows.items() if status == "trained"} == visited

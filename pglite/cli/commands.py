@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from pglite._files import replacing
 from pglite._machine import thread_count
+from pglite._spreadsheets import FormulaWatch
 from pglite.cli.display import start_display
 from pglite.cli.info import about_installation, about_model
 from pglite.config import InputOptions, check_options
@@ -179,6 +180,9 @@ def _print_rows(names: list[str], tables: Iterable[pa.Table]) -> None:
         printable if sys.stdout.isatty() else str,
     )
     writer.writerow(names)
+    formulas = FormulaWatch()
     for table in tables:
+        if not sys.stdout.isatty():
+            formulas.check(table)
         rows = zip(*table.to_pydict().values(), strict=True)
         writer.writerows([*map(spell, row[:-1]), f"{row[-1]:.6g}"] for row in rows)

@@ -1,10 +1,18 @@
 """What a run shows on stderr: log lines, and on a terminal a progress bar below them."""
 
 import logging
+import re
 import sys
+from collections.abc import Collection
 
+from pglite.config import TrainOptions, flag
 from pglite.errors import printable
 from pglite.pipeline.progress import Progress, log
+
+# A clause after a semicolon, or an aside in brackets. One with quotes is left alone, since it may be a user's text.
+_ADVICE = re.compile(r"""; [^;'"\n]*?(?=;|$| \[[a-z-]+\]$)| \([^()'"\n]*\)""", re.MULTILINE)
+
+_foreign_flags: set[str] = set()
 
 
 def start_display(quiet: bool) -> Progress:
@@ -13,14 +21,27 @@ def start_display(quiet: bool) -> Progress:
     return _Bar() if sys.stderr.isatty() and not quiet else Progress()
 
 
-def show_error(message: object) -> None:
-    print("error:", "\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)
+def use_flags(flags: Collection[str] | None) -> None:
+    """Name the flags of the running command, or None before it is known."""
+    _foreign_flags.clear()
+    if flags is not None:
+        _foreign_flags.update(set(map(flag, TrainOptions.__struct_fields__)) - set(flags))
+
+
+def fit_advice(message: str) -> str:
+    """The message without advice to use a flag that the command lacks. All commands share the loaders' messages."""
+
+    def fitted(advice: re.Match[str]) -> str:
+        is_foreign = _foreign_flags & set(re.findall(r"--[a-z-]+", advice[0]))
+        return "" if is_foreign and "when training" not in advice[0] else advice[0]
+
+    return _ADVICE.sub(fitted, message)
 
 
 class _Lines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + printable(record.getMessage()), file=sys.stderr)  # looked up late, as the bar redirects it
+        print(prefix + printable(fit_advice(record.getMessage())), file=sys.stderr)  # The bar redirects stderr.
 
 
 class _Bar(Progress):

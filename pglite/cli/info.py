@@ -34,8 +34,9 @@ def about_installation() -> dict[str, object]:
 
 
 def about_model(output: Path) -> dict[str, object]:
-    manifest = store.read_manifest(output)
-    store.verify(output, manifest)
+    stored = store.open_model(output)
+    stored.files.verify()
+    manifest = stored.manifest
     n_bytes = sum(stamp.size for stamp in manifest.files.values())
     return {
         "model format": manifest.version,

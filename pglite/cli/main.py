@@ -1,151 +1,73 @@
-"""The pglite command."""
+"""The pglite command. It imports the rest of the package late, so that Ctrl-C during the imports is handled too."""
 
-import argparse
 import gc
 import io
 import os
 import signal
 import sys
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NoReturn
 
-from pglite import __version__
-from pglite.cli import commands
-from pglite.cli.display import show_error
-from pglite.cli.flags import add_flags
-from pglite.config import InputOptions, TrainOptions, ValidateOptions
-from pglite.errors import ConfigError, PgliteError
-from pglite.evaluation.evaluate import DEFAULT_K
-from pglite.evaluation.evaluate import OPTIONS as EVAL_OPTIONS
-from pglite.model.formats import FORMATS
-from pglite.model.infer import OPTIONS as INFER_OPTIONS
-from pglite.model.neighbors import METRICS
-
-_SOURCE_HELP = "An edge file, a folder of parts, a glob, a URI, or a YAML config."
-_MODEL_HELP = "The output folder of a run."
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise ConfigError(f"{message}; see {self.prog} --help")
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = _Parser("pglite", description="Turn graph files into node embeddings.", allow_abbrev=False)
-    parser.add_argument("--version", action="version", version=f"pglite {__version__}")
-    choices = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-
-    def add(name: str, function: Callable[..., int], usage: str) -> argparse.ArgumentParser:
-        text = function.__doc__
-        # No abbreviations: a later flag would make them ambiguous, and break the scripts that use them.
-        command = choices.add_parser(name, help=text, description=text, usage=f"%(prog)s {usage}", allow_abbrev=False)
-        command.set_defaults(function=function)
-        if usage.startswith("SOURCE"):
-            command.add_argument("source", metavar="SOURCE", help=_SOURCE_HELP)
-        else:
-            command.add_argument(
-                "model", metavar="OUT", type=Path, nargs="?" if name == "info" else None, help=_MODEL_HELP
-            )
-        return command
-
-    command = add("train", commands.train, "SOURCE -o OUT [options]")
-    text = "The folder for the results. A PGLBox config's working_root if not given."
-    command.add_argument("-o", "--output", metavar="OUT", type=Path, help=text)
-    _add_quiet(command)
-    add_flags(command, TrainOptions)
-
-    command = add("validate", commands.validate, "SOURCE [options]")
-    command.add_argument("--json", dest="as_json", action="store_true", help="Print the report as JSON.")
-    add_flags(command, ValidateOptions)
-
-    command = add("infer", commands.infer, "OUT [--nodes FILE] [--edges FILE] -o FILE.parquet [options]")
-    command.add_argument("--nodes", metavar="FILE", help="A node file with the new nodes' types and slots.")
-    command.add_argument("--edges", metavar="FILE", help="Their edges: a file, or a config that names their types.")
-    _add_file(command, "The Parquet file to write.", required=True)
-    _add_quiet(command)
-    add_flags(command, InputOptions, INFER_OPTIONS)
-
-    command = add("neighbors", commands.neighbors, "OUT (ID | --ids FILE) [options]")
-    command.add_argument("node_id", metavar="ID", nargs="?", help="A node's id.")
-    command.add_argument("--ids", metavar="FILE", help="A file with an id on each line, or a table with an id column.")
-    command.add_argument("--type", dest="node_type", metavar="T", help="The type of the ids.")
-    command.add_argument("--among", metavar="T", help="The type of the neighbours. All if not given.")
-    command.add_argument("-k", type=int, default=10, metavar="N", help="Neighbours for each id. Default: 10.")
-    command.add_argument("--metric", choices=METRICS, default=METRICS[0], help="Default: cosine.")
-    _add_file(command, "Write a Parquet file instead of printing.")
-    add_flags(command, InputOptions, ("encoding", "threads"))
-
-    command = add("export", commands.export, "OUT --format F -o PATH [--type T]")
-    command.add_argument("--format", dest="kind", choices=FORMATS, required=True, help="npy also writes NAME.ids.txt.")
-    command.add_argument("--type", dest="node_type", metavar="T", help="Only the nodes of this type.")
-    _add_file(command, "The file to write.", required=True)
-    _add_quiet(command)
-
-    command = add("eval", commands.evaluate, "OUT [--labels FILE] [--edges FILE] [--against OUT] [options]")
-    command.add_argument("--json", dest="as_json", action="store_true", help="Print the scores as JSON.")
-    _add_scores(command)
-
-    command = add("report", commands.report, "OUT [-o FILE.html] [options]")
-    _add_file(command, "The page to write. OUT/report.html if not given.")
-    _add_scores(command)
-
-    add("info", commands.info, "[OUT]")
-    return parser
-
-
-def _add_quiet(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--quiet", action="store_true", help="Show only warnings and errors.")
-
-
-def _add_file(command: argparse.ArgumentParser, text: str, *, required: bool = False) -> None:
-    command.add_argument("-o", "--output", metavar="FILE", type=Path, required=required, help=text)
-    command.add_argument("--overwrite", action="store_true", help="Replace that file.")
-
-
-def _add_scores(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--labels", metavar="FILE", help="Rows of an id and its labels, joined by commas.")
-    command.add_argument("--edges", metavar="FILE", help="Edges to predict, from source to target.")
-    command.add_argument("--known-edges", metavar="FILE", help="The training edges, which are left out of the ranks.")
-    command.add_argument("--against", metavar="OUT", type=Path, help="Another model, to measure the drift from.")
-    command.add_argument("--type", dest="node_type", metavar="T", help="The type of labelled ids, and of sources.")
-    command.add_argument("--among", metavar="T", help="The type of the edges' targets.")
-    command.add_argument("-k", type=int, metavar="N", help=f"For Recall@k and shared neighbours. Default: {DEFAULT_K}.")
-    add_flags(command, InputOptions, EVAL_OPTIONS)
-
-
-def _arguments(words: list[str]) -> dict[str, Any]:
-    arguments, rest = _parser().parse_known_args(words)
-    # argparse gives up an optional positional at the first flag, so an ID after one is left over.
-    is_id = (len(rest) == 1 and not rest[0].startswith("-")) or (len(rest) == 2 and rest[0] == "--")
-    if is_id and getattr(arguments, "node_id", "") is None:
-        arguments.node_id, rest = rest[-1], []
-    if rest:
-        raise ConfigError(f"unrecognized arguments: {' '.join(rest)}; see --help")
-    return vars(arguments)
+from pglite import _signals
+from pglite.errors import ConfigError, PgliteError, printable
 
 
 def main() -> int:
-    gc.freeze()  # or the collector goes through everything imported, again and again
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, removing the staging folder
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does, for ids that the locale cannot spell
-    return run_command(sys.argv[1:])
+    try:
+        _signals.watch()
+        import pglite.cli.arguments  # noqa: F401
+
+        gc.freeze()  # Otherwise the collector would go through everything imported, again and again.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # The locale may be unable to spell an id.
+        return run_command(sys.argv[1:])
+    except BaseException:
+        # A library may turn the signal's exception into another, as an interrupted import does.
+        if _signals.state.received is None:
+            raise
+        return _stopped_by(_signals.state.received)
 
 
 def run_command(words: list[str]) -> int:
+    from pglite._files import naming
+    from pglite.cli.arguments import parse_arguments
+    from pglite.cli.display import fit_advice, use_flags
+
+    use_flags(None)
     try:
-        arguments = _arguments(words)
-        return int(arguments.pop("function")(**arguments))
-    except BrokenPipeError:  # the reader, such as head, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        arguments = parse_arguments(words)
+        use_flags(arguments.pop("own_flags"))
+        with naming("standard output"):  # Every other file names itself.
+            status = int(arguments.pop("function")(**arguments))
+            sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # The reader, such as head, has had enough.
+        _drop_output()
+        return 0 if _signals.state.is_committed else 128 + signal.SIGPIPE
     except (PgliteError, OSError) as error:
-        show_error(error)
+        if _signals.state.received is not None:
+            raise
+        _show_error(fit_advice(str(error)))
+        if getattr(error, "filename", None) == "standard output":
+            _drop_output()
         return 2 if isinstance(error, ConfigError) else 1
     except MemoryError:
-        show_error("out of memory; lower --dim or --threads, or use a larger machine")
+        _show_error(fit_advice("out of memory; use a larger machine; or lower --dim or --threads"))
         return 1
     except KeyboardInterrupt:
-        show_error("interrupted")
-        return 128 + signal.SIGINT
+        return _stopped_by(signal.SIGINT)
+
+
+def _stopped_by(number: int) -> int:
+    if number == signal.SIGINT:
+        _show_error("interrupted")
+    return 128 + number
+
+
+def _show_error(message: str) -> None:
+    print("error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def _drop_output() -> None:
+    """Python would try to write what is left in the buffers when it exits, and fail again."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, sys.stdout.fileno())
+    os.dup2(nowhere, sys.stderr.fileno())

@@ -60,8 +60,15 @@ def trained_in_both(new: Nodes, old: Nodes) -> tuple[Rows, NDArray[np.intp]]:
 
 
 def collapse(nodes: Nodes) -> float:
-    """The mean absolute cosine between trained nodes: 1 if all lie on one line, and near 0 if they fill the space."""
-    chosen = _sample(np.flatnonzero(nodes.statuses == TRAINED).astype(np.int32), _COLLAPSE_SAMPLE)
+    """The mean absolute cosine between nodes: 1 if all lie on one line, and near 0 if they fill the space.
+
+    It is the higher of that among the trained nodes and that among all with a vector, so neither kind hides the other.
+    """
+    return max(_collapse_among(nodes, nodes.statuses == TRAINED), _collapse_among(nodes, nodes.has_vector))
+
+
+def _collapse_among(nodes: Nodes, among: NDArray[np.bool_]) -> float:
+    chosen = _sample(np.flatnonzero(among).astype(np.int32), _COLLAPSE_SAMPLE)
     rows = unit(nodes.vectors[chosen])
     cosines = np.abs(np.einsum("ik,jk->ij", rows, rows))  # BLAS would take longer to start its threads
     cosines[~rows.any(axis=1)] = 1

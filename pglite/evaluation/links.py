@@ -15,6 +15,8 @@ from pglite.model.neighbors import inverse_lengths
 from pglite.model.nodes import Nodes
 from pglite.model.scoring import map_queries, score_blocks
 
+_RANKED_PAIRS = 10**9  # of sources and candidates
+_FEWEST_SOURCES = 1000
 _TIE = 1e-6  # of the product of the lengths: about what the order of a sum can change
 
 
@@ -27,23 +29,31 @@ class LinkScores(msgspec.Struct, frozen=True):
     k: int
 
 
+def held_out_sources(nodes: Nodes) -> int:
+    """How many sources of held-out edges are ranked, which bounds the time that a run spends on its score."""
+    return max(_FEWEST_SOURCES, _RANKED_PAIRS // len(nodes.statuses))
+
+
 def score_links(
     nodes: Nodes,
-    usable: NDArray[np.bool_],
+    testable: NDArray[np.bool_],
     tested: Adjacency,
     known: Sequence[Adjacency],
     k: int,
     n_threads: int,
     max_sources: int | None = None,
 ) -> LinkScores | None:
-    """None if no edge can be ranked. A source's `known` neighbours and other tested targets are no rivals."""
-    ends = np.unique(tested.sources().astype(np.int64) << 32 | tested.neighbors)
+    """The scores of the edges between `testable` nodes, or None if there are none.
+
+    Every node that has a vector is a rival, except a source's `known` neighbours and its other tested targets.
+    """
+    ends = tested.pairs()
     sources, targets = (ends >> 32).astype(np.int32), ends.astype(np.int32)
-    kept = usable[sources] & usable[targets] & (sources != targets)
+    kept = testable[sources] & testable[targets] & (sources != targets)
     if max_sources is not None:
         distinct = np.unique(sources[kept])
         kept &= np.isin(sources, distinct[:: 1 + len(distinct) // (max_sources + 1)])
-    ranker, sums = _Ranker(nodes, usable, [tested, *known], k), np.zeros(5)
+    ranker, sums = _Ranker(nodes, nodes.has_vector, [tested, *known], k), np.zeros(5)
     for node_type in nodes.types:
         own = kept & (targets >= node_type.start) & (targets < node_type.nodes.stop)
         queries, starts = np.unique(sources[own], return_index=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pglite._arrays import to_arrow
 from pglite._extras import require
@@ -112,9 +113,9 @@ def _picture(evaluation: Evaluation) -> str:
     if len(chosen) < 3:
         return "<p>Too few nodes have vectors.</p>"
     start = "pca" if rows.shape[1] > 1 and rows.std(axis=0).max() > 1e-6 else "random"  # PCA needs some spread
-    points = TSNE(perplexity=min(30, (len(chosen) - 1) / 3), init=start, max_iter=500, random_state=0).fit_transform(
-        rows
-    )
+    layout = TSNE(perplexity=min(30, (len(chosen) - 1) / 3), init=start, max_iter=500, random_state=0)
+    with threadpool_limits(evaluation.n_threads):  # It binds only loaded libraries, so it comes after the import.
+        points = layout.fit_transform(rows)
     types = [nodes.names[code] for code in type_codes(nodes.types)[chosen]]
     groups = types if labels is None else [labels[node][0] for node in chosen]
     sizes = Counter(groups)

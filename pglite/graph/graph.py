@@ -12,8 +12,8 @@ from pglite._machine import run_parts, thread_count
 from pglite.config import TrainOptions, check_options
 from pglite.errors import require_among
 from pglite.graph import batches
-from pglite.graph.adjacency import Adjacency, merge
-from pglite.graph.edge_type import EdgeType
+from pglite.graph.adjacency import Adjacency
+from pglite.graph.edge_type import EdgeType, merge_types
 from pglite.graph.lookup import GivenIds, as_ids
 from pglite.graph.node_type import NodeType, find_nodes
 from pglite.graph.routes import Routes, find_routes
@@ -111,9 +111,10 @@ class Graph:
         """Each node's edges, in and out."""
         degrees = np.zeros(self.n_nodes, np.int64)
         for edge_type in self._edge_types:
-            degrees += edge_type.adjacency.degrees()
+            lists = edge_type.lists
+            degrees[edge_type.nodes] += lists.degrees()
             if edge_type.directed:
-                degrees += np.bincount(edge_type.adjacency.neighbors, minlength=self.n_nodes)
+                degrees[edge_type.nodes] += np.bincount(lists.neighbors, minlength=lists.n_nodes)
         return degrees
 
     @property
@@ -122,17 +123,17 @@ class Graph:
 
     @property
     def _nbytes(self) -> int:
-        parts = [*(t.ids for t in self._node_types), *(t.adjacency for t in self._edge_types), *self._slots.values()]
+        parts = [*(t.ids for t in self._node_types), *self._edge_types, *self._slots.values()]
         return sum(part.nbytes for part in parts)
 
     @cached_property
     def _walkable(self) -> Adjacency:
         """The edges of every type."""
-        return merge([edge_type.adjacency for edge_type in self._edge_types])
+        return merge_types(self._edge_types, self.n_nodes)
 
     @cached_property
     def _undirected(self) -> Adjacency:
         """The edges of every type, each leading both ways."""
         if not self._directed:
             return self._walkable
-        return merge([merge([edge_type.adjacency], both_ways=edge_type.directed) for edge_type in self._edge_types])
+        return merge_types([edge_type.both_ways() for edge_type in self._edge_types], self.n_nodes)

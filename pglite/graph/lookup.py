@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from pglite._arrays import Rows, string_buffers, string_spans, to_arrow, to_numpy
+from pglite._arrays import Rows, decoded, string_buffers, string_spans, to_arrow, to_numpy, widened
 from pglite._checks import as_keys
 from pglite._core.index import KeyIndex
 from pglite._core.string_index import StringIndex
@@ -64,9 +64,9 @@ def as_ids(ids: GivenIds) -> pa.Array:
         except (pa.ArrowException, UnicodeError) as error:
             raise TypeError(f"ids must be all integers or all strings: {error}") from None
     if isinstance(ids, pa.ChunkedArray):
-        ids = ids.combine_chunks()
-    if pa.types.is_dictionary(ids.type):
-        ids = ids.dictionary_decode()
+        chunks = [widened(decoded(chunk)) for chunk in ids.chunks]
+        ids = pa.concat_arrays(chunks) if chunks else ids.combine_chunks()
+    ids = decoded(ids)
     if ids.null_count:
         raise ValueError(f"ids must hold no nulls, found {ids.null_count}")
     if pa.types.is_integer(ids.type):

@@ -9,13 +9,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite._arrays import Keys, Rows, string_buffers, to_numpy
+from pglite._arrays import Keys, Rows, named, string_buffers, to_arrow, to_numpy
 from pglite._core.edge_hashes import mixed
 from pglite._core.text import read_ids
+from pglite._machine import slices
 from pglite.errors import ConfigError, quoted
 from pglite.graph.lookup import IdIndex
 
 NODE_TYPE = "node"  # the type of a node that nothing gives another
+CHUNK_NODES = 1 << 18  # few enough for the longest ids and type names to fit Arrow's 32-bit offsets
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,24 @@ def all_ids(node_types: Sequence[NodeType]) -> pa.Array:
     """Each node's id. They are all strings if any is."""
     id_type = pa.large_string() if any(each.id_type == "string" for each in node_types) else pa.uint64()
     return pa.concat_arrays([each.ids.cast(id_type) for each in node_types])
+
+
+class NodeLabels:
+    """Turns node numbers into columns of ids and of type names."""
+
+    def __init__(self, node_types: Sequence[NodeType]) -> None:
+        self._ids = all_ids(node_types)
+        self._codes = type_codes(node_types)
+        self._names = [each.name for each in node_types]
+
+    def ids(self, nodes: NDArray[np.integer]) -> pa.ChunkedArray:
+        id_type = pa.uint64() if self._ids.type == pa.uint64() else pa.string()
+        chunks = [self._ids.take(to_arrow(nodes[part])).cast(id_type) for part in slices(len(nodes), CHUNK_NODES)]
+        return pa.chunked_array(chunks, id_type)
+
+    def types(self, nodes: NDArray[np.integer]) -> pa.ChunkedArray:
+        chunks = [named(self._codes[nodes[part]], self._names) for part in slices(len(nodes), CHUNK_NODES)]
+        return pa.chunked_array(chunks, pa.string())
 
 
 def find_nodes(node_types: Sequence[NodeType], ids: pa.Array) -> Rows:

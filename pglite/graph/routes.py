@@ -10,8 +10,8 @@ from pglite._arrays import Rows
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, quoted, require_among
 from pglite.graph import metapaths
-from pglite.graph.adjacency import Adjacency, merge
-from pglite.graph.edge_type import EdgeType
+from pglite.graph.adjacency import Adjacency
+from pglite.graph.edge_type import EdgeType, merge_types
 from pglite.graph.node_type import NodeType
 
 
@@ -71,12 +71,11 @@ def _edges_for(
     if not {step.source, step.target} <= node_types.keys():
         raise metapaths.refusal(path, number, f"the node types are {', '.join(map(quoted, node_types))}")
     sources, targets = node_types[step.source].nodes, node_types[step.target].nodes
-    named = [each.adjacency for each in edge_types if not step.edge_types or each.name in step.edge_types]
-    parts = [each.between(sources, targets) for each in named]
-    parts = [each for each in parts if each.offsets[sources.stop] > each.offsets[sources.start]]
+    named = [each for each in edge_types if not step.edge_types or each.name in step.edge_types]
+    parts = [part for each in named if (part := each.between(sources, targets)) is not None]
     if not parts:
         raise metapaths.refusal(path, number, "the graph has no such edge")
-    return merge(parts)
+    return merge_types(parts, sum(len(each.ids) for each in node_types.values()))
 
 
 def _starts(adjacency: Adjacency, nodes: slice, may_start: NDArray[np.bool_] | None) -> Rows:

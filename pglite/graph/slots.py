@@ -16,12 +16,12 @@ from pglite.lod.tensor import LoDTensor, take_spans, unchecked
 
 @dataclass(frozen=True)
 class Slot:
-    """Node start + i has values[offsets[i]:offsets[i + 1]], in file order. Nodes outside that run have none.
+    """The i-th of `nodes` has values[offsets[i]:offsets[i + 1]], in file order. Other nodes have none.
 
     Values are uint64 keys, or float32 for a float feature. A slot of strings holds places in `dictionary`.
     """
 
-    start: int
+    nodes: slice | Rows  # a run of nodes or, for a slot that few of a run have, those few in ascending order
     offsets: NDArray[np.int64]
     values: NDArray[Any]
     dictionary: pa.Array | None = None
@@ -32,11 +32,8 @@ class Slot:
 
     @property
     def nbytes(self) -> int:
-        return self.offsets.nbytes + self.values.nbytes + (0 if self.dictionary is None else self.dictionary.nbytes)
-
-    @property
-    def nodes(self) -> slice:
-        return slice(self.start, self.start + len(self.offsets) - 1)
+        parts = (self.nodes, self.offsets, self.values, self.dictionary)
+        return sum(getattr(part, "nbytes", 0) for part in parts)
 
     @cached_property
     def n_distinct(self) -> int:
@@ -50,9 +47,22 @@ class Slot:
 
     def pull(self, nodes: Rows) -> LoDTensor:
         """A span for each node. That of node -1 is empty."""
-        values, offsets = take_spans(self.values, self.offsets, nodes, self.start)
+        values, offsets = take_spans(self.values, self.offsets, *self._spans_of(nodes))
         return unchecked(values, [offsets])
+
+    def lengths(self, nodes: Rows) -> NDArray[np.int64]:
+        """How many values each node has."""
+        spans, first = self._spans_of(nodes)
+        return self.offsets.take(spans - first + 1, mode="clip") - self.offsets.take(spans - first, mode="clip")
 
     def n_covered(self) -> int:
         """Nodes with at least one value."""
         return int(np.count_nonzero(np.diff(self.offsets)))
+
+    def _spans_of(self, nodes: Rows) -> tuple[Rows, int]:
+        """A number for each node, and the number of the first span. A node without a span gets one outside them."""
+        if isinstance(self.nodes, slice):
+            return nodes, self.nodes.start
+        places = self.nodes.searchsorted(nodes).astype(np.int32)
+        places[self.nodes.take(places, mode="clip") != nodes] = -1
+        return places, 0

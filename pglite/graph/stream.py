@@ -1,5 +1,6 @@
 """Hands out batches that a thread makes ahead."""
 
+import os
 import threading
 import weakref
 from collections import deque
@@ -48,6 +49,7 @@ class _Queue:
 
     def __init__(self, source: Iterator[Batch], capacity: int) -> None:
         self.epoch_finished = False
+        self._process = os.getpid()
         self._source = source
         self._capacity = capacity
         self._ready: deque[Batch] = deque()
@@ -57,6 +59,8 @@ class _Queue:
         self._error: BaseException | None = None
 
     def take(self) -> Batch:
+        if os.getpid() != self._process:  # A fork does not copy the thread that fills the queue.
+            raise RuntimeError("this stream was made by another process; call graph.batches after the fork")
         with self._changed:
             while not self._ready:
                 if self._error is not None:  # for every consumer, so that none takes a failure for the end
@@ -71,6 +75,8 @@ class _Queue:
             return batch
 
     def close(self) -> None:
+        if os.getpid() != self._process:
+            return
         with self._changed:
             self._ended, self._error, self._source = True, None, iter(())
             self._ready.clear()

@@ -2,6 +2,9 @@
 
 from typing import Any, NamedTuple
 
+import msgspec
+import numpy as np
+
 from pglite._arrays import Rows
 from pglite._machine import StopFlag
 from pglite.config import TrainOptions
@@ -67,3 +70,11 @@ class WalkPlan(Schedule):
             self.routes.starts, options.seed, walks.start, len(walks), options.walk_length, self.routes.first_hops
         )
         return Walks(nodes, lengths, self.done_before(walks.start))
+
+
+def seeded_for_run(options: TrainOptions, run: int) -> TrainOptions:
+    """The options with the seed that a run's walks and negatives use, so that a warm start trains on fresh ones."""
+    if run == 1:
+        return options
+    seed = np.random.SeedSequence([options.seed, run]).generate_state(1, np.uint64)[0]
+    return msgspec.structs.replace(options, seed=int(seed) >> 1)

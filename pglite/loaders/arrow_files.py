@@ -3,18 +3,21 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pglite._arrays import to_arrow, to_numpy
+from pglite._arrays import decoded, to_arrow, to_numpy
 from pglite.errors import quoted
 from pglite.loaders.inputs import InputFile, unreadable
 from pglite.loaders.report import Refusal
 
 BATCH_ROWS = 1 << 17
+
+_IPC_FILE_MAGIC = b"ARROW1"  # Both of Arrow's IPC formats are saved as .arrow, and only the file format has this.
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,10 @@ def open_arrow(file: InputFile | pa.Table) -> Iterator[ArrowFile]:
             yield ArrowFile("table", file.schema, lambda columns: iter(file.select(columns).to_batches()))
             return
         with file.open() as raw:
-            if file.format == "arrow":
+            if file.format == "arrow" and not _starts_with(raw, _IPC_FILE_MAGIC):
+                stream = pa.ipc.open_stream(raw)
+                yield ArrowFile("arrow", stream.schema, lambda columns: (batch.select(columns) for batch in stream))
+            elif file.format == "arrow":
                 ipc = pa.ipc.open_file(raw)
                 numbers = range(ipc.num_record_batches)
                 yield ArrowFile(
@@ -51,6 +57,12 @@ def open_arrow(file: InputFile | pa.Table) -> Iterator[ArrowFile]:
                 yield ArrowFile("parquet", parquet.schema_arrow, lambda columns: _read_parquet(parquet, columns))
     except (OSError, UnicodeError, pa.ArrowException) as error:
         raise unreadable(error) from None
+
+
+def _starts_with(raw: IO[bytes] | pa.NativeFile, prefix: bytes) -> bool:
+    start = raw.read(len(prefix))
+    raw.seek(0)
+    return bool(start == prefix)
 
 
 def _read_parquet(parquet: pq.ParquetFile, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
@@ -91,8 +103,7 @@ def require_scalar(field: pa.Field) -> None:
 
 def as_text(column: pa.Array) -> pa.Array:
     """Values as a text file would spell them, so that one grammar judges both. A null is empty."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = decoded(column)
     texts = column.cast(pa.large_string())
     if pa.types.is_decimal(column.type):
         texts = pc.replace_substring_regex(texts, r"^0E-\d+$", "0")

@@ -18,6 +18,7 @@ from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.report import Findings, Reading
 
 _BLOCK_EDGES = 5 << 20  # large enough that malloc hands each block back to the system when it is freed
+_SPARSE_RATIO = 4  # With this many nodes for each edge, offsets for all nodes would outweigh the edges.
 
 
 class EdgeList:
@@ -37,7 +38,10 @@ class EdgeList:
         for edges in reader.read(n_threads):
             self._add(edges)
         if self._blocks:
-            self._blocks[-1] = self._blocks[-1].take(slice((self.n_edges - 1) % _BLOCK_EDGES + 1))
+            n_filled = (self.n_edges - 1) % _BLOCK_EDGES + 1
+            last = self._blocks[-1].take(slice(n_filled))
+            # A view would keep the whole block reserved, once for every edge type.
+            self._blocks[-1] = last.copy() if n_filled < _BLOCK_EDGES // 2 else last
         if self._placed and self.n_edges:
             self._drop_copies(self._placed)
         if all(space.is_string for space in self._spaces):
@@ -45,13 +49,28 @@ class EdgeList:
 
     def build(self, n_nodes: int, n_threads: int) -> EdgeType:
         directed, weighted = self._options.directed, self._options.weighted
+        labels = (self._types.labels(self._spaces[0]), self._types.labels(self._spaces[1]))
+        nodes: Rows | slice = slice(None)
+        if 0 < self.n_edges < n_nodes // _SPARSE_RATIO:
+            nodes = self._renumber(labels)
+            n_nodes = len(nodes)
+            labels = (np.arange(n_nodes, dtype=np.int32),) * 2
         n_bytes = self.n_edges * (4 if directed else 8) * (1 + weighted)
         _require_memory(n_bytes * (1 if self.n_edges > _BLOCK_EDGES else 2) + 24 * n_nodes, self.n_edges)
-        labels = (self._types.labels(self._spaces[0]), self._types.labels(self._spaces[1]))
-        adjacency = build_adjacency(
+        lists = build_adjacency(
             self._blocks, labels, n_nodes, directed=directed, weighted=weighted, n_threads=n_threads
         )
-        return EdgeType(self._source.edge_type, directed, self.n_edges, adjacency)
+        return EdgeType(self._source.edge_type, directed, self.n_edges, lists, nodes)
+
+    def _renumber(self, labels: tuple[Rows, Rows]) -> Rows:
+        """Number the edges' ends among themselves. Returns the graph's node for each number."""
+        for block in self._blocks:
+            for side in range(2):
+                block.ends[:, side] = labels[side][block.ends[:, side]]
+        nodes = np.unique(np.concatenate([block.ends for block in self._blocks]))
+        for block in self._blocks:
+            block.ends[:] = nodes.searchsorted(block.ends)
+        return nodes
 
     def _add(self, edges: Edges) -> None:
         batch = edges.batch

@@ -12,11 +12,15 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.fs
 
+from pglite._files import CODECS, format_of
 from pglite.config import InputOptions
-from pglite.loaders.report import Findings, Reading, Refusal
+from pglite.loaders.report import BAD_ROWS_HEADER, Findings, Reading, Refusal
 
-_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-_TABLE_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".arrow": "arrow", ".feather": "arrow", ".ipc": "arrow"}
+_TABLE_FORMATS = {
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
+}
+_OWN_MANIFESTS = ("manifest.json", "model/manifest.json", "checkpoint/manifest.json")
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ class InputFile:
 
     @property
     def compression(self) -> str | None:
-        return _CODECS.get(self._suffix)
+        return CODECS.get(self._suffix)
 
     @property
     def _suffix(self) -> str:
@@ -90,10 +94,16 @@ def each_file(source: Input, findings: Findings) -> Iterator[tuple[Reading, Inpu
         yield findings.start(source.name), source.data
         return
     try:
-        files = _list(source.data)
+        listed = _list(source.data)
     except (OSError, ValueError, pa.ArrowException) as error:
         findings.refuse(findings.start(source.data), unreadable(error))
         return
+    files = []
+    for file in listed:
+        if file.name != source.data and _is_own_output(file):
+            findings.start(file.name).how = {"format": "written by pglite, so not read"}
+        else:
+            files.append(file)
     if not files:
         message = "expected a file, a folder of parts or a pattern that matches some, found no file"
         findings.add("error", "no-file", source.data, None, message)
@@ -110,6 +120,31 @@ def unreadable(error: Exception) -> Refusal:
     return Refusal("unreadable", f"cannot be read in full: {getattr(error, 'strerror', None) or error}")
 
 
+def holds_bad_rows(file: InputFile) -> bool:
+    try:
+        with file.open() as raw:
+            start = pa.input_stream(raw, compression=file.compression).read(len(BAD_ROWS_HEADER))
+    except (OSError, pa.ArrowException):
+        return False  # Whoever reads the file will say what is wrong with it.
+    return bool(start == BAD_ROWS_HEADER.encode())
+
+
+def _is_own_output(file: InputFile) -> bool:
+    """An earlier run may have left its output or its list of bad rows among the parts."""
+    if file.filesystem is not None:
+        may_be_list = PurePosixPath(file.path).name == "bad_rows.tsv"  # Opening every remote part would be slow.
+    elif Path(file.path).is_dir():
+        return True
+    else:
+        may_be_list = Path(file.path).is_file()  # A pipe can be read only once.
+    return may_be_list and holds_bad_rows(file)
+
+
+def _is_output_folder(folder: Path) -> bool:
+    formats = (format_of(folder / name) or "" for name in _OWN_MANIFESTS)
+    return any(name.startswith("pglite ") for name in formats) or (folder / "failed_report.json").exists()
+
+
 def _list(path: str) -> list[InputFile]:
     if is_uri(path):
         return _list_remote(path)
@@ -118,18 +153,19 @@ def _list(path: str) -> list[InputFile]:
         written = set(Path(path).parts)
         found = glob.glob(path, recursive=True)  # noqa: PTH207
         matches = [match for match in found if all(map(_is_part, set(Path(match).parts) - written))]
-    return [InputFile(name, name) for name in sorted({name for match in matches for name in _parts(match)})]
+    return [InputFile(name, name) for name in sorted({name for match in matches for name in _parts(match, path)})]
 
 
-def _parts(path: str) -> Iterator[str]:
-    if not Path(path).is_dir():
+def _parts(path: str, given: str) -> Iterator[str]:
+    """The files at or below `path`. An output folder that is found there stands for itself."""
+    if not Path(path).is_dir() or (path != given and _is_output_folder(Path(path))):
         yield path
         return
     for child in Path(path).iterdir():
         if child.name in ("_delta_log", ".hoodie"):
             raise ValueError("it is a Delta or Hudi table, whose folder holds deleted rows too; export it first")
         if _is_part(child.name):
-            yield from _parts(str(child))
+            yield from _parts(str(child), given)
 
 
 def _list_remote(uri: str) -> list[InputFile]:

@@ -83,7 +83,9 @@ def _check_strings(node_type: NodeType, file: str, findings: Findings) -> None:
 
 
 def _check_repeats(findings: Findings) -> None:
-    uses = Counter((os.path.normpath(each.file), str(each.how.get("columns"))) for each in findings.readings)
+    uses = Counter(
+        (os.path.normpath(each.file), str(each.how.get("columns"))) for each in findings.readings if each.n_lines
+    )
     for (file, _), count in uses.items():
         if count > 1 and file != "<table>":
             findings.add("warning", "repeated-file", file, None, f"it is read {count} times, and counts each time")

@@ -24,6 +24,8 @@ from pglite.loaders.node_files import MAX_SLOTS, NodeReader, Nodes, SlotValues, 
 from pglite.loaders.node_types import MAX_TYPES, NodeTypes
 from pglite.loaders.report import Findings, Refusal
 
+_SPARSE_RATIO = 16  # A slot that fewer of its nodes have lists them, and is searched instead of indexed.
+
 
 class _Piece(NamedTuple):
     file: str
@@ -174,18 +176,24 @@ class NodeList:
         common = kinds.pop() if len(kinds) == 1 else pa.large_list(pa.large_string())
         lists = pa.concat_arrays([piece.lists.cast(common) for piece in pieces])
         pieces.clear()
-        start = int(nodes.min())
-        offsets = np.zeros(nodes.max() - start + 2, np.int64)
-        offsets[nodes - start + 1] = _lengths(lists)
+        order = np.argsort(nodes)
+        run = slice(int(nodes.min()), int(nodes.max()) + 1)
+        holders: slice | Rows = run
+        if run.stop - run.start > _SPARSE_RATIO * len(nodes):
+            holders = nodes[order]
+            offsets = np.r_[0, _lengths(lists)[order]]
+        else:
+            offsets = np.zeros(run.stop - run.start + 1, np.int64)
+            offsets[nodes - run.start + 1] = _lengths(lists)
         np.cumsum(offsets, out=offsets)
-        values = lists.take(to_arrow(np.argsort(nodes))).flatten()
+        values = lists.take(to_arrow(order)).flatten()
         if values.type != pa.large_string():
-            return Slot(start, offsets, to_numpy(values))
+            return Slot(holders, offsets, to_numpy(values))
 
         # The whole column decides, so that no value is refused or changed for coming late.
         integers, faults = read_ids(*string_buffers(values), False)
         if not faults.any():
-            return Slot(start, offsets, integers)
+            return Slot(holders, offsets, integers)
         dictionary = pc.unique(values)
         dictionary = dictionary.take(pc.sort_indices(dictionary))
         is_number = np.isfinite(read_reals(*string_buffers(values)))
@@ -195,7 +203,7 @@ class NodeList:
                 "so all its values are kept as strings; declare real numbers with --float-features"
             )
             self._findings.add("warning", "slot-as-strings", file, None, message)
-        return Slot(start, offsets, to_numpy(pc.index_in(values, dictionary)).astype(np.uint64), dictionary)
+        return Slot(holders, offsets, to_numpy(pc.index_in(values, dictionary)).astype(np.uint64), dictionary)
 
 
 def _lengths(lists: pa.LargeListArray) -> NDArray[np.int64]:

@@ -62,6 +62,9 @@ class BadRow(NamedTuple):
     row: str
 
 
+BAD_ROWS_HEADER = "\t".join(BadRow._fields) + "\n"
+
+
 @dataclass(eq=False)
 class Reading:
     """The account of one file. Once it is read, lines = rows + the sum of skipped."""

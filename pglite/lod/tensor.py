@@ -68,8 +68,14 @@ class LoDTensor:
     @classmethod
     def from_arrow(cls, array: pa.Array | pa.ChunkedArray) -> Self:
         """The inverse of to_arrow, for any nest of lists of numbers. Shared values are read-only. Nulls are refused."""
+        if isinstance(array, pa.ChunkedArray) and array.num_chunks > 1:
+            # Arrow cannot join lists whose 32-bit offsets would overflow.
+            parts = [cls.from_arrow(chunk) for chunk in array.chunks]
+            levels = zip(*(part.lod for part in parts), strict=True)
+            joined = [np.concatenate([[0], *map(np.diff, level)]).cumsum() for level in levels]
+            return cls(np.concatenate([part.values for part in parts]), joined)
         if isinstance(array, pa.ChunkedArray):
-            array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+            array = array.chunk(0) if array.num_chunks else array.combine_chunks()
         if not isinstance(array, pa.Array):
             raise TypeError(f"array must be a pyarrow Array or ChunkedArray, found {type(array).__name__}")
         lod: list[Offsets] = []

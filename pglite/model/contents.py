@@ -7,6 +7,8 @@ import msgspec
 import pyarrow as pa
 
 from pglite._arrays import Floats
+from pglite.model.edge_ends import EdgeEnds
+from pglite.model.nodes import Nodes
 from pglite.tables.sparse_table import SparseTable
 
 
@@ -34,4 +36,5 @@ class Contents:
     table: Callable[[str, str], SparseTable]  # by space and role: "center" or "slot"
     dictionary: Callable[[str], pa.Array | None]  # of a slot of strings
     slot_map: Callable[[str], Floats | None]  # by node type
-    others: Callable[[], pa.Table | None]  # the embeddings of the nodes that were not exported
+    nodes: Callable[[], Nodes]  # all of them, also those that were not exported
+    edge_ends: list[EdgeEnds]

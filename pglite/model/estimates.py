@@ -7,6 +7,7 @@ from pglite._arrays import Floats
 from pglite._core.smoothing import average_known
 from pglite._machine import slices
 from pglite.graph.adjacency import Adjacency
+from pglite.model.nodes import TRAINED, Nodes
 
 _MAX_HOPS = 8  # from further away, a neighbour's mean says nothing about a node
 _SLOT_EDGES = 2  # the neighbours that a node's slots count as
@@ -16,6 +17,30 @@ _PART_NODES = 1 << 13
 def unit(rows: Floats) -> Floats:
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     return np.asarray(rows / np.where(lengths > 0, lengths, 1), np.float32)
+
+
+def length_limits(nodes: Nodes) -> Floats:
+    """For each type, the greatest length of an inferred raw vector, and last that for a node of no known type.
+
+    A dot product rewards length, which a trained vector has earned by its popularity. The mean of a few neighbours has
+    earned none, and the neighbours may be of a type whose vectors are several times as long.
+    """
+    limits = np.full(len(nodes.types) + 1, np.inf, np.float32)
+    for code, node_type in enumerate(nodes.types):
+        trained = node_type.start + np.flatnonzero(nodes.statuses[node_type.nodes] == TRAINED)
+        sample = trained[:: 1 + len(trained) // _PART_NODES]
+        if len(sample):
+            limits[code] = np.median(np.linalg.norm(nodes.vectors[sample], axis=1))
+    limits[np.isinf(limits)] = limits.min()
+    return limits
+
+
+def shorten(vectors: Floats, nodes: NDArray[np.intp], limits: Floats) -> None:
+    """Scale the vector of each of `nodes` down to its limit, if it is longer."""
+    for part in slices(len(nodes), _PART_NODES):
+        lengths = np.linalg.norm(vectors[nodes[part]], axis=1)
+        is_long = lengths > limits[part]
+        vectors[nodes[part][is_long]] *= (limits[part][is_long] / lengths[is_long])[:, None]
 
 
 def from_slots(parts: Floats, slot_map: Floats) -> Floats:

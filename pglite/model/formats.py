@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pglite._arrays import string_buffers, strings, to_arrow, to_numpy
-from pglite._files import replacing
+from pglite._arrays import string_buffers, strings, to_arrow, to_numpy, widened
+from pglite._files import check_packing, compressing, replacing
 from pglite._machine import ordered_map, thread_count
+from pglite._spreadsheets import FormulaWatch, is_sheet
 from pglite.errors import DataError, quoted, require_among
 from pglite.model import store
 from pglite.paddle import pglbox_text
@@ -37,34 +38,37 @@ def paths_of(kind: str, path: Path) -> list[Path]:
 
 def export(output: Path, kind: str, path: Path, node_type: str | None) -> int:
     """Returns the number of nodes. Every id is checked before anything is written."""
-    manifest = store.read_manifest(output)
+    check_packing("-o", path, can_compress=kind != "parquet")
+    stored = store.open_model(output)
     if node_type is not None:
-        require_among(
-            "node types", node_type, [each.name for each in manifest.spaces if each.kind == "type"], "--type: "
-        )
-    with store.open_embeddings(output, manifest) as source:
+        require_among("node types", node_type, stored.names("type"), "--type: ")
+    source = stored.parquet()
 
-        def tables(columns: list[str] | None = None) -> Iterator[pa.Table]:
-            for table in store.row_groups(source, columns):
-                yield table if node_type is None else table.filter(pc.equal(table["type"], node_type))
+    def tables(columns: list[str] | None = None) -> Iterator[pa.Table]:
+        for table in store.row_groups(source, columns):
+            yield table if node_type is None else table.filter(pc.equal(table["type"], node_type))
 
-        n_nodes, dim = _check(pa.concat_tables(tables(["id", "type", "status"])), kind), manifest.recipe.dim
-        with replacing(path) as file:
-            if kind == "parquet":
-                store.write_embeddings(file, source.schema_arrow, tables())
-            elif kind == "npy":
-                np.lib.format.write_array_header_1_0(
-                    file, {"descr": "<f4", "fortran_order": False, "shape": (n_nodes, dim)}
-                )
-                _write(file, tables(), lambda batch: to_numpy(batch["embedding"]).data)
-                file.flush()  # a full disk must show before either file is replaced
-                with replacing(paths_of(kind, path)[1]) as ids:
-                    _write(ids, tables(["id", "type"]), lambda batch: _joined(batch["id"], "\n"))
-            elif kind == "pglbox":
-                _write(file, tables(), pglbox_text.lines)
-            else:
-                file.write(f"{n_nodes} {dim}\n".encode())
-                _write(file, tables(), _word2vec_text if kind == "word2vec" else _word2vec_binary)
+    labels = pa.concat_tables(tables(store.LABELS))
+    n_nodes, dim = _check(labels, kind), stored.manifest.recipe.dim
+    if is_sheet(path):
+        FormulaWatch().check(labels.select(["id"]))
+    del labels
+    with replacing(path) as raw, compressing(raw, path) as file:
+        if kind == "parquet":
+            store.write_embeddings(file, source.schema_arrow, tables())
+        elif kind == "npy":
+            np.lib.format.write_array_header_1_0(
+                file, {"descr": "<f4", "fortran_order": False, "shape": (n_nodes, dim)}
+            )
+            _write(file, tables(), lambda batch: to_numpy(batch["embedding"]).data)
+            raw.sync()  # A full disk must show before either file is replaced.
+            with replacing(paths_of(kind, path)[1]) as ids:
+                _write(ids, tables(["id", "type"]), lambda batch: _joined(batch["id"], "\n"))
+        elif kind == "pglbox":
+            _write(file, tables(), pglbox_text.lines)
+        else:
+            file.write(f"{n_nodes} {dim}\n".encode())
+            _write(file, tables(), _word2vec_text if kind == "word2vec" else _word2vec_binary)
     return n_nodes
 
 
@@ -76,7 +80,7 @@ def _check(nodes: pa.Table, kind: str) -> int:
         for found in ids.filter(pc.match_substring_regex(ids, unfit[0]))[:1] if ids.type != pa.uint64() else ():
             raise DataError(f"{kind} cannot hold the id {quoted(found.as_py())}, which has {unfit[1]}; parquet can")
         if pc.count_distinct(nodes["type"]).as_py() > 1:
-            counts = pc.value_counts(ids)
+            counts = pc.value_counts(widened(ids))
             for found in counts.field("values").filter(pc.greater(counts.field("counts"), 1))[:1]:
                 raise DataError(
                     f"{kind} has no types, and several have the id {quoted(str(found.as_py()))}; choose one with --type"

@@ -15,11 +15,12 @@ from pglite.config import InputOptions, TrainOptions, check_options
 from pglite.errors import ConfigError, DataError, quoted
 from pglite.graph.adjacency import build_adjacency
 from pglite.graph.graph import Graph
-from pglite.graph.node_type import NODE_TYPE, NodeType, find_nodes, type_codes
+from pglite.graph.node_type import NODE_TYPE, NodeType, all_ids, find_nodes, type_codes
 from pglite.loaders.inputs import Inputs, NodeInput
 from pglite.loaders.load import load_part
 from pglite.model import estimates
 from pglite.model.contents import Contents
+from pglite.model.edge_ends import EdgeEnds, share_ids, typed_by_column
 from pglite.model.nodes import INFERRED, UNTRAINED, Nodes, embeddings_table
 from pglite.model.slot_parts import SlotParts, softsign
 from pglite.sources import Source, as_data, resolve
@@ -42,7 +43,7 @@ def infer(contents: Contents, known: Nodes, nodes: Source, edges: Source, given:
     listed, linked = _load(contents, known, nodes, edges, given)
     if not listed.n_nodes + linked.n_nodes:
         return embeddings_table(
-            known.types[0].ids[:0], np.empty(0, np.int16), [], known.vectors[:0], known.statuses[:0]
+            all_ids(known.types)[:0], np.empty(0, np.int16), [], known.vectors[:0], known.statuses[:0]
         )
     groups = [_identify(own, known, is_edge_end=False) for own in listed._node_types]
     places = _add_edge_ends(linked, listed, known, groups)
@@ -64,6 +65,7 @@ def infer(contents: Contents, known: Nodes, nodes: Source, edges: Source, given:
     has_vector = fixed | guessed
     if linked.n_edges:
         edges, weighted = linked._undirected, linked._undirected.weights is not None
+        _check_old_pairs(linked, groups, places, known, contents.edge_ends, has_nodes=listed.n_nodes > 0)
         adjacency = build_adjacency(
             list(edges.blocks(weighted)), (places, places), len(codes), directed=True, weighted=weighted
         )
@@ -71,6 +73,8 @@ def infer(contents: Contents, known: Nodes, nodes: Source, edges: Source, given:
     statuses[has_vector & ~fixed] = INFERRED
     if contents.recipe.smooth:
         vectors[~fixed] = estimates.unit(vectors[~fixed])
+    else:
+        estimates.shorten(vectors, np.flatnonzero(~fixed), estimates.length_limits(known)[codes[~fixed]])
 
     shown = ~fixed | (np.arange(len(codes)) < listed.n_nodes)
     ids = pa.concat_arrays([each.ids for each in groups]).filter(to_arrow(shown))
@@ -84,7 +88,7 @@ def _load(
 ) -> tuple[Graph, Graph]:
     """The nodes and the edges, each alone, since the model too has a say in an edge end's type."""
     flags = check_options(InputOptions, given, among=OPTIONS)
-    flags["id_type"] = known.types[0].id_type
+    flags["id_type"] = known.id_type
     if nodes is not None:
         flags.setdefault("node_id_column", contents.recipe.node_id_column)
     if edges is not None:
@@ -98,10 +102,43 @@ def _load(
     as_trained = {"float_features": contents.recipe.float_features, "max_slot_values": contents.recipe.max_slot_values}
     options = msgspec.structs.replace(options, **as_trained)
     sources = [replace(each, options=msgspec.structs.replace(each.options, **as_trained)) for each in inputs.nodes]
+    edge_inputs = inputs.edges
+    if any(None in each.types for each in edge_inputs) and share_ids(known.types):
+        edge_inputs = [typed_by_column(each, contents.edge_ends) for each in edge_inputs]
     try:
-        return load_part(Inputs([], sources), options), load_part(Inputs(inputs.edges, []), options)
+        return load_part(Inputs([], sources), options), load_part(Inputs(edge_inputs, []), options)
     except DataError as error:  # here the model has settled that
         raise DataError(str(error).replace("--id-type string", "--id-type string when training")) from None
+
+
+def _check_old_pairs(
+    linked: Graph, groups: list[_Group], places: Rows, known: Nodes, edge_ends: list[EdgeEnds], *, has_nodes: bool
+) -> None:
+    """An end that was looked up by its id alone may be a new node that has the id of a known one of another type."""
+    if NODE_TYPE not in linked.node_types or len(known.types) == 1:
+        return
+    # A node file says which nodes are new. Without one, shared ids leave every pair of known ends in doubt.
+    if not has_nodes and share_ids(known.types):
+        edge_ends = []
+    if any(None in ends for ends in edge_ends):
+        return
+    codes = np.concatenate([np.where(group.in_model >= 0, group.codes, -1) for group in groups])[places]
+    is_joined = np.zeros((len(known.types) + 1,) * 2, np.bool_)
+    is_joined[-1, :] = is_joined[:, -1] = True
+    for source, target in edge_ends:
+        if source in known.names and target in known.names:
+            pair = known.names.index(source), known.names.index(target)
+            is_joined[pair] = is_joined[pair[::-1]] = True
+    sources, targets = linked._undirected.sources(), linked._undirected.neighbors
+    wrong = np.flatnonzero(~is_joined[codes[sources], codes[targets]])
+    if len(wrong):
+        ends = sources[wrong[0]], targets[wrong[0]]
+        ids = all_ids(linked._node_types)
+        found = " and ".join(f"the {quoted(known.names[codes[end]])} {quoted(str(ids[end].as_py()))}" for end in ends)
+        raise DataError(
+            f"by their ids an edge joins {found}, but one of them may be a new node of another type; "
+            "name the edges' types in a config, or list the new nodes with their types"
+        )
 
 
 def _identify(own: NodeType, known: Nodes, *, is_edge_end: bool) -> _Group:
@@ -177,6 +214,8 @@ def _report(
         f"{(statuses[~fixed] == INFERRED).sum():,}",
         f"{fixed.sum():,}",
     )
+    if fixed.all():
+        log.warning("the input has no node that is new to the model")
     for name, count in n_unknown.items():
         log.warning("values of the slot %s that the model does not know, and are left out: %d", quoted(name), count)
     if n_left := int((statuses == UNTRAINED).sum()):

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from pglite._arrays import to_arrow
 from pglite._machine import thread_count
@@ -40,7 +41,8 @@ class Model:
         There is a row for each node of `nodes`, and for each new end of an edge. A node that the model knows keeps its
         vector and status. The options say how the files are read: see docs/infer.md.
         """
-        return infer(self._contents, self._nodes, nodes, edges, options)
+        with threadpool_limits(1, "blas"):  # Its products are small, and `threads` must hold.
+            return infer(self._contents, self._nodes, nodes, edges, options)
 
     def neighbors(
         self,
@@ -74,11 +76,14 @@ class Model:
 
     @cached_property
     def _nodes(self) -> Nodes:
-        return Nodes.from_tables(self._embeddings, self._contents.others())
+        return self._contents.nodes()
 
 
 def load(output: str | os.PathLike[str]) -> Model:
-    """Open the output folder of a run, or a copy of it. A missing, cut or altered file is a DataError."""
-    folder = Path(output).absolute()
-    manifest = store.read_manifest(folder)
-    return Model(store.read_embeddings(folder, manifest, store.EMBEDDINGS), store.contents(folder, manifest))
+    """Open the output folder of a run, or a copy of it. A missing, cut or altered file is a DataError.
+
+    The model keeps the version that it opened, even when a later run replaces the folder.
+    """
+    stored = store.open_model(Path(output).absolute())
+    exported = stored.read_nodes([store.EMBEDDINGS])
+    return Model(exported.tables()[0], stored.contents(exported))

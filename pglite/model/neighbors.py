@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows, named, to_arrow
+from pglite._arrays import Floats, Rows, to_arrow
 from pglite._core.ranking import keep_best
 from pglite.errors import ConfigError, DataError, quoted, require_among
-from pglite.graph.node_type import all_ids, type_codes
+from pglite.graph.node_type import NodeLabels, type_codes
 from pglite.model.estimates import unit
 from pglite.model.nodes import Nodes
 from pglite.model.scoring import map_queries, score_blocks
@@ -30,14 +30,13 @@ def neighbor_tables(
 ) -> Iterator[pa.Table]:
     """At least one table. Candidates are the exported nodes that have vectors, less the query itself."""
     k, is_cosine = checked_k(k), require_among("metrics", metric, METRICS) == "cosine"
-    ids, codes = all_ids(nodes.types), type_codes(nodes.types)
-    id_type = pa.uint64() if ids.type == pa.uint64() else pa.string()
+    labels, codes = NodeLabels(nodes.types), type_codes(nodes.types)
     chosen = [each.name for each in nodes.of_type(among, "--among: ")]
     usable = nodes.has_vector & nodes.exported & np.isin(nodes.names, chosen)[codes]
     if not usable.any():
         raise DataError(f"no exported node of the type {', '.join(map(quoted, chosen))} has a vector")
     if len(blank := queries[~nodes.has_vector[queries]]):
-        words = f"{quoted(str(ids[blank[0]].as_py()))} is untrained, so it has no neighbours"
+        words = f"{quoted(str(labels.ids(blank[:1])[0].as_py()))} is untrained, so it has no neighbours"
         if len(blank) == len(queries):
             raise DataError(words)
         logging.getLogger("pglite").warning("%s (ids like it: %d)", words, len(blank))
@@ -47,8 +46,8 @@ def neighbor_tables(
         rows, ranks = np.nonzero(found >= 0)
         columns = {}
         for prefix, which in (("", own[rows]), ("neighbor_", found[rows, ranks])):
-            columns[f"{prefix}id"] = ids.take(to_arrow(which)).cast(id_type)
-            columns[f"{prefix}type"] = named(codes[which], nodes.names)
+            columns[f"{prefix}id"] = labels.ids(which)
+            columns[f"{prefix}type"] = labels.types(which)
         columns |= {"rank": to_arrow((ranks + 1).astype(np.int32)), "score": to_arrow(scores[rows, ranks])}
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 

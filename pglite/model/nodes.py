@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows, named, to_arrow, to_numpy
+from pglite._arrays import Floats, Rows, named, to_arrow, to_numpy, widened
 from pglite._machine import slices
 from pglite.errors import require_among
 from pglite.graph.lookup import as_ids
-from pglite.graph.node_type import NodeType, all_ids, find_nodes, type_codes
+from pglite.graph.node_type import CHUNK_NODES, NodeType, all_ids, find_nodes, type_codes
 from pglite.loaders.lists import Listed
 
 STATUSES = ("trained", "carried", "inferred", "untrained")
@@ -30,22 +30,25 @@ class Nodes:
     exported: NDArray[np.bool_]  # whether each is in embeddings.parquet
 
     @classmethod
-    def from_tables(cls, embeddings: pa.Table, others: pa.Table | None = None) -> Self:
-        table = embeddings if others is None else pa.concat_tables([embeddings, others])
-        encoded = table["type"].combine_chunks().dictionary_encode()
-        codes = to_numpy(encoded.indices)
-        order, starts = np.argsort(codes, kind="stable"), np.r_[0, np.bincount(codes).cumsum()]
-        ids = table["id"] if table["id"].type == pa.uint64() else table["id"].cast(pa.large_string())
-        ids = ids.combine_chunks().take(to_arrow(order))
-        types = [
-            NodeType(name, ids[starts[code] : starts[code + 1]], int(starts[code]))
-            for code, name in enumerate(encoded.dictionary.to_pylist())
-        ]
-        vectors, places = np.empty((len(table), table["embedding"].type.list_size), np.float32), order.argsort()
-        for chunk in table["embedding"].chunks:
-            vectors[places[: len(chunk)]], places = to_numpy(chunk), places[len(chunk) :]
-        statuses = pc.index_in(table["status"], named(np.arange(len(STATUSES)), STATUSES)).combine_chunks()
-        return cls(types, vectors, to_numpy(statuses).astype(np.uint8)[order], order < len(embeddings))
+    def from_labels(cls, labels: pa.Table, vectors: Floats, order: NDArray[np.uint64] | None = None) -> Self:
+        """From the columns id, type and status. Its rows are in order of type and id, or `order` sorts them so."""
+        counts = pc.value_counts(labels["type"])
+        ids = widened(labels["id"]).combine_chunks()
+        codes = pc.index_in(labels["status"], named(np.arange(len(STATUSES)), STATUSES)).combine_chunks()
+        statuses = to_numpy(codes).astype(np.uint8)
+        if order is not None:
+            ids = ids.take(to_arrow(order))
+            statuses = statuses[order]
+        types = []
+        start = 0
+        for name, count in sorted(zip(counts.field(0).to_pylist(), counts.field(1).to_pylist(), strict=True)):
+            types.append(NodeType(name, ids[start : start + count], start))
+            start += count
+        return cls(types, vectors, statuses, np.ones(len(labels), np.bool_))
+
+    @property
+    def id_type(self) -> str:
+        return "string" if any(each.id_type == "string" for each in self.types) else "int"
 
     @property
     def names(self) -> list[str]:
@@ -104,7 +107,7 @@ def embeddings_table(
     id_type = pa.uint64() if ids.type == pa.uint64() else pa.string()
     schema = pa.schema([("id", id_type), ("type", pa.string()), ("embedding", vector_type), ("status", pa.string())])
     batches = []
-    for part in slices(len(ids), 1 << 18):  # few enough for the longest ids to fit 32-bit offsets
+    for part in slices(len(ids), CHUNK_NODES):
         columns = [
             pa.concat_arrays([ids[part]]).cast(id_type),
             named(codes[part], names),

@@ -6,9 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
-from pglite import _files, _machine
+from pglite import _files, _machine, _staging
 from pglite.errors import ConfigError, DataError, PgliteError, printable
 from pglite.model import store
 from pglite.model.stored_spaces import MODEL
@@ -23,26 +21,35 @@ CHECKPOINT = "checkpoint"
 CHECKPOINT_FORMAT = "pglite checkpoint"
 
 
-def check_output(output: Path, overwrite: bool, extras: Collection[str]) -> list[str]:
-    """Refuse an output folder that cannot or must not be replaced. Returns the entries that a run replaces."""
+def check_place(output: Path) -> None:
+    """Refuse a path at which no folder can be published."""
     output = _files.real(output)
     shown = printable(output)
     if os.path.lexists(output) and not output.is_dir():
         raise ConfigError(f"the output {shown} exists and is not a folder")
-    if os.path.ismount(output) or Path.cwd().is_relative_to(output):
+    if _staging.is_mount_point(output) or Path.cwd().is_relative_to(output):
         raise ConfigError(
             f"the output {shown} is a mount point or holds the current folder, so it cannot be replaced in one step; "
             "name a new folder inside it"
         )
+    home = _nearest_parent(output)
+    if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
+        raise ConfigError(f"cannot create the output {shown}: {printable(home)} is not a writable folder")
+
+
+def check_output(output: Path, overwrite: bool, extras: Collection[str]) -> list[str]:
+    """Refuse an output folder that must not be replaced. Returns the entries that a run replaces.
+
+    The caller holds the folder's lock, or it could take another run's half-made changes for a user's files.
+    """
+    output = _files.real(output)
+    shown = printable(output)
     unfinished = [FAILED_REPORT] + [CHECKPOINT] * _holds(output / CHECKPOINT, "manifest.json", CHECKPOINT_FORMAT)
     if holds_model(output):
         if not overwrite:
             raise ConfigError(f"the output {shown} already holds a model; pass --overwrite to replace it")
     elif output.exists() and any(entry.name not in unfinished for entry in output.iterdir()):
         raise ConfigError(f"the output {shown} holds other files and no pglite model; name a new or empty folder")
-    home = _nearest_parent(output)
-    if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
-        raise ConfigError(f"cannot create the output {shown}: {printable(home)} is not a writable folder")
     ours = unfinished
     with suppress(DataError):
         ours += _files.read_manifest(output / store.MANIFEST, store.Manifest, store.FORMAT, store.VERSION).extras
@@ -73,10 +80,10 @@ def require_disk(output: Path, n_bytes: int) -> None:
 
 
 def _holds(folder: Path, manifest: str, name: str) -> bool:
-    try:
-        return msgspec.json.decode((folder / manifest).read_bytes(), type=_files.Versioned).format == name
-    except (OSError, ValueError, msgspec.DecodeError):
-        return (folder / MODEL / "space-0/center").is_dir()  # one whose manifest is damaged
+    found = _files.format_of(folder / manifest)
+    if found is None:
+        return (folder / MODEL / "space-0/center").is_dir()  # Its manifest is damaged.
+    return found == name
 
 
 def _nearest_parent(path: Path) -> Path:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pglite._arrays import MakeMatrix, to_numpy
+from pglite._staging import published
 from pglite.config import TrainOptions, default_of, flag, shown
 from pglite.errors import ConfigError, DataError, printable
 from pglite.graph.node_type import NodeType
@@ -24,12 +25,13 @@ _SHAPE_SLOT_ROWS = ("slot_optimizer", "slot_pool")
 
 class Previous:
     def __init__(self, folder: Path, options: TrainOptions) -> None:
-        if not holds_model(folder):
+        if not holds_model(published(folder)):
             advice = "; for PGLBox's own model, see read_pglbox_table" if (folder / "000").is_dir() else ""
             raise DataError(
                 f"--warm-start: expected the output folder of a run, found no model in {printable(folder)}{advice}"
             )
-        self.folder, self.manifest = folder, store.read_manifest(folder)
+        self._stored = store.open_model(folder)
+        self.folder, self.manifest = folder, self._stored.manifest
         had = self.manifest.origin.options
         for name in _SHAPE_THE_ROWS + _SHAPE_SLOT_ROWS * any(each.kind == "slot" for each in self.manifest.spaces):
             if (old := had.get(name, default_of(name))) != (new := getattr(options, name)):
@@ -41,15 +43,10 @@ class Previous:
                 f"--warm-start: {printable(folder)} has --smooth {had['smooth']}, and raw and smoothed vectors lie in "
                 f"different spaces; found --smooth {options.smooth}"
             )
-        names = [name for name in (store.EMBEDDINGS, store.OTHERS) if name in self.manifest.files]
-        self._files = [store.open_embeddings(folder, self.manifest, name) for name in names]
-
-    def close(self) -> None:
-        for file in self._files:
-            file.close(force=True)
+        self._files = [self._stored.parquet(name) for name in self._stored.embedding_files]
 
     def fill(self, spaces: Spaces) -> None:
-        read_spaces(self.folder, self.manifest.spaces, self.manifest.files, spaces)
+        read_spaces(self._stored.files, self.manifest.spaces, spaces)
         for each in self.manifest.spaces:
             spaces.n_inherited[each.kind][each.name] = each.n_keys
 
@@ -57,7 +54,7 @@ class Previous:
         """Its nodes, a few at a time."""
         for file in self._files:
             for table in store.row_groups(file):
-                yield Nodes.from_tables(table)
+                yield Nodes.from_labels(table, store.vectors_of(table))
 
     def carry(
         self, today: Nodes, idle: NDArray[np.bool_], absent: dict[str, pa.Array], make_matrix: MakeMatrix

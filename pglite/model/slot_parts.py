@@ -39,14 +39,13 @@ class SlotParts:
         if not known.all():
             self.n_unknown[name] = len(known) - int(known.sum())
             offsets, values = np.flatnonzero(known).searchsorted(offsets), values[known]
-        self._slots.append((Slot(slot.start, offsets, values), table))
+        self._slots.append((Slot(slot.nodes, offsets, values), table))
 
     def count(self, nodes: Rows) -> NDArray[np.int64]:
         """Each node's known values."""
         counts = np.zeros(len(nodes), np.int64)
         for slot, _ in self._slots:
-            ends = slot.offsets.take(nodes - slot.start + 1, mode="clip")
-            counts += ends - slot.offsets.take(nodes - slot.start, mode="clip")
+            counts += slot.lengths(nodes)
         return counts
 
     def of(self, nodes: Rows) -> tuple[Floats, NDArray[np.bool_]]:

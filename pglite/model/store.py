@@ -1,20 +1,30 @@
 """A model's files: how they are written, checked and read. docs/format.md describes them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, partial
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from pglite import _files
-from pglite._arrays import to_arrow, to_numpy
+from pglite._arrays import named, to_arrow, to_numpy, widened
+from pglite._pinned import PinnedFiles, open_one_version
 from pglite.errors import DataError, printable
+from pglite.graph.adjacency import Adjacency
 from pglite.model.contents import Contents, Recipe
+from pglite.model.edge_ends import EdgeEnds, ends_in_names
 from pglite.model.export import Export
-from pglite.model.stored_spaces import MODEL, StoredSpace, checked_table, read_arrow, write_arrow
+from pglite.model.nodes import Nodes
+from pglite.model.stored_spaces import MODEL, StoredSpace, read_arrow, write_arrow
+from pglite.tables import snapshot
 from pglite.tables.sparse_table import SparseTable
 
 FORMAT = "pglite model"
@@ -23,6 +33,8 @@ EMBEDDINGS = "embeddings.parquet"
 REPORT = "report.json"
 MANIFEST = f"{MODEL}/manifest.json"
 OTHERS = f"{MODEL}/other_embeddings.parquet"
+EDGES = f"{MODEL}/edges.arrow"
+LABELS = ["id", "type", "status"]
 
 _GROUP_FLOATS = 1 << 22  # in a Parquet row group
 
@@ -51,9 +63,25 @@ class Manifest(_files.Versioned, frozen=True):
     slot_maps: dict[str, str]  # by node type
     files: dict[str, _files.Stamp]
     extras: list[str]  # entries of the output folder that the run wrote, and that are no part of the model
+    edge_ends: list[EdgeEnds] | None = None
 
     def space(self, name: str, role: str) -> StoredSpace:
         return next(space for space in self.spaces if space.name == name and role in space.tables)
+
+
+class SplitEdges(NamedTuple):
+    """A run's edges between the model's nodes, each leading both ways."""
+
+    trained: Adjacency
+    held_out: Adjacency
+
+
+def write_edges(folder: Path, edges: SplitEdges, files: dict[str, _files.Stamp]) -> None:
+    columns = {
+        name: pa.LargeListArray.from_arrays(to_arrow(lists.offsets), to_arrow(lists.neighbors))
+        for name, lists in edges._asdict().items()
+    }
+    write_arrow(folder, EDGES, columns, files)
 
 
 def write_vectors(folder: Path, tables: Sequence[pa.Table | None], export: Export, manifest: Manifest) -> Manifest:
@@ -89,51 +117,112 @@ def write_embeddings(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Tabl
                 writer.write_batch(batch)
 
 
-def read_manifest(output: Path) -> Manifest:
-    """The manifest of a model whose files are all there, at their full size."""
-    manifest = _files.read_manifest(output / MANIFEST, Manifest, FORMAT, VERSION)
-    if EMBEDDINGS not in manifest.files:
-        raise DataError(f"{printable(output / MANIFEST)}: the manifest is damaged: it does not list {EMBEDDINGS}")
-    for name, stamp in manifest.files.items():
-        _files.check_size(output / name, stamp)
-    return manifest
+@dataclass(frozen=True)
+class StoredModel:
+    """One version of an output folder. It stays whole when a later run replaces the folder."""
+
+    manifest: Manifest
+    files: PinnedFiles
+    report: bytes | None
+
+    @property
+    def embedding_files(self) -> list[str]:
+        return [name for name in (EMBEDDINGS, OTHERS) if name in self.files]
+
+    @property
+    def edge_ends(self) -> list[EdgeEnds]:
+        if self.manifest.edge_ends is not None:
+            return self.manifest.edge_ends
+        return ends_in_names(self.manifest.origin.counts["edges"], self.names("type"))
+
+    def names(self, kind: str) -> list[str]:
+        return [space.name for space in self.manifest.spaces if space.kind == kind]
+
+    def parquet(self, name: str = EMBEDDINGS) -> pq.ParquetFile:
+        return pq.ParquetFile(self.files.open(name))
+
+    def read_nodes(self, names: Sequence[str]) -> Nodes:
+        """The nodes of those files, in the order that their run had. Only a row group is held beside the result."""
+        files = [self.parquet(name) for name in names]
+        labels = pa.concat_tables(group for file in files for group in row_groups(file, LABELS))
+        order = None if len(files) == 1 else self._run_order(labels)
+        places = None if order is None else order.argsort()
+        vectors = np.empty((len(labels), self.manifest.recipe.dim), np.float32)
+        start = 0
+        for file in files:
+            for group in row_groups(file, ["embedding"]):
+                rows = slice(start, start + len(group))
+                vectors[rows if places is None else places[rows]] = vectors_of(group)
+                start = rows.stop
+        nodes = Nodes.from_labels(labels, vectors, order)
+        return nodes if order is None else replace(nodes, exported=order < files[0].metadata.num_rows)
+
+    def read_edges(self) -> SplitEdges | None:
+        if EDGES not in self.files:
+            return None
+        columns = read_arrow(self.files, EDGES)
+        return SplitEdges(*(Adjacency(to_numpy(each.offsets), to_numpy(each.values), None) for each in columns))
+
+    def read_table(self, space: str, role: str) -> SparseTable:
+        folder = self.manifest.space(space, role).tables[role]
+        return SparseTable._from_snapshot(snapshot.open_pinned(self.files.below(folder)))
+
+    def contents(self, exported: Nodes | None) -> Contents:
+        """`exported` are the nodes of embeddings.parquet, if they are in memory."""
+        manifest = self.manifest
+
+        def column(name: str | None) -> pa.Array | None:
+            return None if name is None else read_arrow(self.files, name)[0]
+
+        def nodes() -> Nodes:
+            if exported is None or OTHERS in self.files:
+                return self.read_nodes(self.embedding_files)
+            return exported
+
+        return Contents(
+            manifest.recipe,
+            self.names("type"),
+            self.names("slot"),
+            table=cache(self.read_table),
+            dictionary=cache(lambda slot: column(manifest.space(slot, "slot").dictionary)),
+            slot_map=cache(
+                lambda node_type: to_numpy(column(name)) if (name := manifest.slot_maps.get(node_type)) else None
+            ),
+            nodes=nodes,
+            edge_ends=self.edge_ends,
+        )
+
+    def _run_order(self, labels: pa.Table) -> NDArray[np.uint64]:
+        """By type and id. Beside a type of strings, integers are stored as text, where the shorter is the smaller."""
+        keys = {"type": widened(labels["type"])}
+        if labels["id"].type != pa.uint64():
+            names = [each.name for each in self.manifest.spaces if each.kind == "type" and each.id_type == "int"]
+            is_integer = pc.is_in(labels["type"], named(np.arange(len(names)), names))
+            keys["digits"] = pc.multiply(pc.binary_length(labels["id"]), is_integer.cast(pa.int32()))
+        keys["id"] = widened(labels["id"])
+        table = pa.Table.from_arrays(list(keys.values()), list(keys))
+        return to_numpy(pc.sort_indices(table, [(name, "ascending") for name in keys]))
 
 
-def verify(output: Path, manifest: Manifest) -> None:
-    for name, stamp in manifest.files.items():
-        _files.check_content(output / name, stamp)
-
-
-def open_embeddings(output: Path, manifest: Manifest, name: str = EMBEDDINGS) -> pq.ParquetFile:
-    """Checked, and good even if a later run replaces the model."""
-    return pq.ParquetFile(pa.OSFile(bytes(_files.check_content(output / name, manifest.files[name]))))
+def open_model(output: Path) -> StoredModel:
+    """A model whose files are all there, at their full size."""
+    return open_one_version(output, MANIFEST, _pin)
 
 
 def row_groups(file: pq.ParquetFile, columns: list[str] | None = None) -> Iterator[pa.Table]:
-    return (file.read_row_group(number, columns) for number in range(file.num_row_groups))
+    return (file.read_row_group(number, columns, use_threads=False) for number in range(file.num_row_groups))
 
 
-def read_embeddings(output: Path, manifest: Manifest, name: str) -> pa.Table:
-    with open_embeddings(output, manifest, name) as file:
-        return file.read()
+def vectors_of(group: pa.Table) -> NDArray[np.float32]:
+    column = group["embedding"]
+    return to_numpy(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
 
 
-def contents(output: Path, manifest: Manifest) -> Contents:
-    def column(name: str | None) -> pa.Array | None:
-        return None if name is None else read_arrow(output, name, manifest.files)[0]
-
-    return Contents(
-        manifest.recipe,
-        [space.name for space in manifest.spaces if space.kind == "type"],
-        [space.name for space in manifest.spaces if space.kind == "slot"],
-        table=cache(partial(read_table, output, manifest)),
-        dictionary=cache(lambda slot: column(manifest.space(slot, "slot").dictionary)),
-        slot_map=cache(
-            lambda node_type: to_numpy(column(name)) if (name := manifest.slot_maps.get(node_type)) else None
-        ),
-        others=lambda: read_embeddings(output, manifest, OTHERS) if OTHERS in manifest.files else None,
-    )
-
-
-def read_table(output: Path, manifest: Manifest, space: str, role: str) -> SparseTable:
-    return SparseTable.load(checked_table(output, manifest.space(space, role).tables[role], manifest.files))
+def _pin(output: Path) -> StoredModel:
+    manifest = _files.read_manifest(output / MANIFEST, Manifest, FORMAT, VERSION)
+    if EMBEDDINGS not in manifest.files:
+        raise DataError(f"{printable(output / MANIFEST)}: the manifest is damaged: it does not list {EMBEDDINGS}")
+    report = None
+    with suppress(OSError):  # A model works without its report.
+        report = (output / REPORT).read_bytes()
+    return StoredModel(manifest, PinnedFiles(output, manifest.files), report)

@@ -7,6 +7,7 @@ import msgspec
 import pyarrow as pa
 
 from pglite import _files
+from pglite._pinned import PinnedFiles
 from pglite.tables import snapshot
 from pglite.training.spaces import Kind, Spaces
 
@@ -40,18 +41,13 @@ def write_spaces(folder: Path, spaces: Spaces, files: dict[str, _files.Stamp]) -
     return stored
 
 
-def read_spaces(folder: Path, stored: Sequence[StoredSpace], files: Mapping[str, _files.Stamp], into: Spaces) -> None:
+def read_spaces(files: PinnedFiles, stored: Sequence[StoredSpace], into: Spaces) -> None:
     for each in stored:
         space = into.space(each.name, each.kind)
         for role, table in space.tables.items():
-            table._read(checked_table(folder, each.tables[role], files))
+            table._read(snapshot.open_pinned(files.below(each.tables[role])))
         if each.dictionary is not None:
-            (space.dictionary,) = read_arrow(folder, each.dictionary, files)
-
-
-def checked_table(folder: Path, name: str, files: Mapping[str, _files.Stamp]) -> Path:
-    """The table's own manifest holds its shards' checksums, so this notices a folder replaced since it was opened."""
-    return _files.check_content(folder / name / snapshot.MANIFEST, files[f"{name}/{snapshot.MANIFEST}"]).parent
+            (space.dictionary,) = read_arrow(files, each.dictionary)
 
 
 def write_arrow(folder: Path, name: str, columns: Mapping[str, pa.Array], files: dict[str, _files.Stamp]) -> str:
@@ -62,6 +58,5 @@ def write_arrow(folder: Path, name: str, columns: Mapping[str, pa.Array], files:
     return name
 
 
-def read_arrow(folder: Path, name: str, files: Mapping[str, _files.Stamp]) -> list[pa.Array]:
-    with _files.open_checked(folder / name, files[name]) as file:
-        return [column.combine_chunks() for column in pa.ipc.open_file(file).read_all().columns]
+def read_arrow(files: PinnedFiles, name: str) -> list[pa.Array]:
+    return [column.combine_chunks() for column in pa.ipc.open_file(files.open(name)).read_all().columns]

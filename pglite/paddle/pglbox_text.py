@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pglite._arrays import string_buffers, to_numpy
+from pglite._arrays import string_buffers, to_numpy, widened
 from pglite._core.decimals import pglbox_lines
 from pglite._files import StampedFile
 from pglite._machine import ordered_map, slices
@@ -35,7 +35,7 @@ def lines(batch: pa.RecordBatch) -> memoryview:
 
 
 def write(folder: Path, embeddings: pa.Table, n_threads: int) -> None:
-    if n_repeats := len(embeddings) - pc.count_distinct(embeddings["id"]).as_py():
+    if n_repeats := len(embeddings) - pc.count_distinct(widened(embeddings["id"])).as_py():
         message = "%d lines of %s/ repeat the id of a node of another type; embeddings.parquet tells them apart"
         logging.getLogger("pglite").warning(message, n_repeats, folder.name)
     n_rows = max(1, _BATCH_FLOATS // embeddings["embedding"].type.list_size)

@@ -18,6 +18,7 @@ _VALUE_BYTES = 6  # a slot value's row number, and flags
 _HOME_BYTES = 32  # with workers: a node's shard and place, and their sorting
 _CARGO_BYTES = 14  # for each number of a pass's rows: a float, and five packed copies on their way
 _HUGE_PAGE = 1 << 21
+_TABLE_BYTES = 20_000  # an empty table's objects and first blocks
 _FIXED_BYTES = 100_000_000  # mostly the Parquet writer's buffers
 _THREAD_BYTES = 100 * MAX_POSITIONS + 12_000_000
 
@@ -28,21 +29,23 @@ def memory_needed(
     """Bytes at the run's peak, beyond the graph itself."""
     n_values, n_rows = _slot_sizes(graph, options)
     n_nodes, n_rows = _with_inherited(graph, n_rows, inherited)
-    lists = [edge_type.adjacency for edge_type in graph._edge_types]
+    lists = [edge_type.lists for edge_type in graph._edge_types]
     weighted = any(adjacency.weights is not None for adjacency in lists)
     n_entries = sum(len(adjacency.neighbors) for adjacency in lists)
     # Edge types are merged for walking, and directed edges are doubled for smoothing.
     n_copies = (len(lists) > 1) + 2 * graph._directed
     merged = n_copies * (n_entries * 4 * (1 + weighted) + 8 * n_nodes)
-    tables = _n_roles(options) * (
-        n_nodes * _row_bytes(options, options.optimizer) + len(graph._node_types) * _HUGE_PAGE
-    )
+    row_bytes = _row_bytes(options, options.optimizer)
+    # A table's last block may be untouched beyond its last huge page, and is never larger than the rest of the table.
+    slack = sum(min(_HUGE_PAGE, len(each.ids) * row_bytes) + _TABLE_BYTES for each in graph._node_types)
+    tables = _n_roles(options) * (n_nodes * row_bytes + slack)
+    step_tables = n_entries * weighted * (8 if (options.p, options.q) == (1, 1) else 16)
     vectors = n_nodes * 4 * options.dim
     scratch = smoothing_bytes(n_nodes) if options.smooth else 0
     if options.output_types is not None or options.output_nodes is not None or inherited:
         scratch = max(scratch, vectors)
     composing = tables // _n_roles(options) + vectors
-    peak = max(2 * merged, tables + 8 * n_entries * weighted, composing, tables * keeps_tables + vectors + scratch)
+    peak = max(2 * merged, tables + step_tables, composing, tables * keeps_tables + vectors + scratch)
     slots = n_values * _VALUE_BYTES + n_rows * (_row_bytes(options, options.slot_optimizer) + 16)
     if options.workers is not None:
         driver = max(2 * merged, scratch) + merged + n_nodes * (_NODE_BYTES + _HOME_BYTES) + _FIXED_BYTES
@@ -60,8 +63,10 @@ def disk_needed(graph: Graph, options: TrainOptions, inherited: Sequence[StoredS
     n_nodes, n_slot_rows = _with_inherited(graph, _slot_sizes(graph, options)[1], inherited)
     tables = n_nodes * _n_roles(options) * _row_bytes(options, options.optimizer)
     tables += n_slot_rows * _row_bytes(options, options.slot_optimizer)
+    edges = 16 * n_nodes + int(8 * graph.n_edges / (1 - options.holdout)) if options.holdout else 0
     # A checkpoint is written before the last one goes. With workers, vectors are made in up to two more files.
-    return tables + max(tables, n_nodes * (4 + 13 * with_text + 8 * bool(options.workers)) * options.dim) + 3 * id_bytes
+    vectors = n_nodes * (4 + 13 * with_text + 8 * bool(options.workers)) * options.dim
+    return tables + max(tables, vectors + edges) + 3 * id_bytes
 
 
 def _with_inherited(graph: Graph, n_slot_rows: int, inherited: Sequence[StoredSpace]) -> tuple[int, int]:

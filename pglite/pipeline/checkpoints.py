@@ -1,5 +1,6 @@
 """A run's state between two passes, kept in OUT/checkpoint until the run is published."""
 
+import shutil
 import signal
 import threading
 import time
@@ -9,8 +10,10 @@ from pathlib import Path
 
 import msgspec
 
-from pglite import _files
+from pglite import _files, _staging
 from pglite._arrays import to_arrow, to_numpy
+from pglite._pinned import PinnedFiles
+from pglite.config import TrainOptions
 from pglite.errors import ConfigError, DataError, printable
 from pglite.model.output import CHECKPOINT, CHECKPOINT_FORMAT
 from pglite.model.store import Origin
@@ -52,27 +55,42 @@ class Manifest(_files.Versioned, frozen=True):
     files: dict[str, _files.Stamp]
 
 
-class Checkpoints:
-    """For a run that holds the output's lock. Drafts go in its `staging` folder, so a kill leaves none in OUT."""
+def work_folder(output: Path) -> Path:
+    """Where checkpoints are drafted. It lies outside OUT, so that a kill leaves no draft there."""
+    return _staging.work_folder(output) / CHECKPOINT
 
-    def __init__(self, output: Path, staging: Path, origin: Origin, seconds: float | None) -> None:
+
+def recover(output: Path) -> None:
+    """Put back a checkpoint that a killed run had set aside to replace it. The caller holds the output's lock."""
+    with _staging.staging(_files.real(output) / CHECKPOINT, work_folder(output)):
+        pass
+
+
+class Checkpoints:
+    """For a run that holds the output's lock."""
+
+    def __init__(self, output: Path, staging: Path, origin: Origin, options: TrainOptions) -> None:
         self.folder = _files.real(output) / CHECKPOINT
         self.last: Manifest | None = None
         self.resumed_at: dict[str, int] | None = None
         self.spent = 0.0  # seconds
-        self._staging, self._origin, self._seconds = staging, origin, seconds
+        self._staging, self._origin, self._seconds = staging, origin, options.checkpoint_seconds
+        self._may_overwrite = options.overwrite
         self._next = 0.0
         self._terminated = False
 
     def resume(self) -> None:
-        """Take up the checkpoint on disk, which must be of this very run."""
-        with self._advising():
+        """Take up the checkpoint on disk, which must be whole and of this very run."""
+        try:
             last = _files.read_manifest(self.folder / _MANIFEST, Manifest, CHECKPOINT_FORMAT, VERSION)
-        if changes := differences(last.origin, self._origin):
-            raise ConfigError(
-                f"--resume: the checkpoint in {printable(self.folder)} is of another run: {'; '.join(changes)}. "
-                "Leave --resume out to start afresh"
-            )
+            if changes := differences(last.origin, self._origin):
+                raise ConfigError(f"the checkpoint in {printable(self.folder)} is of another run: {'; '.join(changes)}")
+            PinnedFiles(self.folder, last.files).verify()
+        except (ConfigError, DataError) as error:
+            if self._may_overwrite:
+                log.warning("starting afresh, since %s", error)
+                return
+            raise type(error)(f"--resume: {error}. Leave --resume out, or add --overwrite, to start afresh") from None
         self.last, at = last, last.position
         self.resumed_at = {"epochs": at.epoch, "passes": at.n_passes}
         log.info("resuming after %d epochs and %d passes", at.epoch, at.n_passes)
@@ -84,27 +102,27 @@ class Checkpoints:
 
     def fill(self, spaces: Spaces) -> None:
         assert self.last is not None
-        with self._advising():
-            read_spaces(self.folder, self.last.spaces, self.last.files, spaces)
+        read_spaces(PinnedFiles(self.folder, self.last.files), self.last.spaces, spaces)
         spaces.n_inherited = self.last.n_inherited
 
     def restore(self, coverage: Coverage) -> None:
         assert self.last is not None
-        with self._advising():
-            coverage.paired[:], coverage.centers[:] = map(to_numpy, read_arrow(self.folder, _COVERAGE, self.last.files))
+        files = PinnedFiles(self.folder, {_COVERAGE: self.last.files[_COVERAGE]})
+        coverage.paired[:], coverage.centers[:] = map(to_numpy, read_arrow(files, _COVERAGE))
 
     def is_due(self) -> bool:
         return self._terminated or time.monotonic() >= self._next
 
     def save(self, spaces: Spaces, coverage: Coverage, position: Position) -> None:
         started, files = time.monotonic(), dict[str, _files.Stamp]()
-        self.folder.parent.mkdir(exist_ok=True)
-        with _files.publishing(self.folder, lambda _: (MODEL, _MANIFEST, _COVERAGE), self._staging / CHECKPOINT) as new:
+        work = work_folder(self.folder.parent)
+        with _staging.publishing(self.folder, lambda _: (MODEL, _MANIFEST, _COVERAGE), work) as new:
             stored = write_spaces(new, spaces, files)
             flags = {"paired": to_arrow(coverage.paired), "centers": to_arrow(coverage.centers)}
             write_arrow(new, _COVERAGE, flags, files)
             last = Manifest(CHECKPOINT_FORMAT, VERSION, self._origin, position, stored, spaces.n_inherited, files)
             _files.write_manifest(new / _MANIFEST, last)
+            self.folder.parent.mkdir(exist_ok=True)
         self.last, took = last, time.monotonic() - started
         self.spent += took
         self._next = time.monotonic() + (self._seconds or max(_SECONDS, _WAIT_PER_WRITE * took))
@@ -112,13 +130,13 @@ class Checkpoints:
     def link_tables(self) -> tuple[list[StoredSpace], dict[str, _files.Stamp]]:
         """The last checkpoint's tables are the model's, so they are written only once."""
         assert self.last is not None
-        _files.link_tree(self.folder / MODEL, self._staging / MODEL)
+        _staging.link_tree(self.folder / MODEL, self._staging / MODEL)
         return self.last.spaces, {name: stamp for name, stamp in self.last.files.items() if name != _COVERAGE}
 
     def discard(self) -> None:
         """For a run that has failed for good, so that the next --resume starts afresh."""
         with suppress(OSError):
-            self.folder.rename(self._staging / CHECKPOINT)
+            shutil.move(self.folder, self._staging / CHECKPOINT)
             self.folder.parent.rmdir()  # if nothing else is there
 
     @contextmanager
@@ -139,10 +157,3 @@ class Checkpoints:
                 if self.last is not None:
                     log.warning("stopped by SIGTERM; --resume goes on from the checkpoint in %s", self.folder)
                 signal.raise_signal(signal.SIGTERM)
-
-    @contextmanager
-    def _advising(self) -> Iterator[None]:
-        try:
-            yield
-        except DataError as error:
-            raise DataError(f"--resume: {error}. Leave --resume out to start afresh") from None

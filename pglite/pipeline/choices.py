@@ -57,11 +57,16 @@ def choose(graph: Graph, inputs: Inputs, options: TrainOptions) -> Choices:
     return Choices(routes, _slots(graph, inputs.pglbox is not None, options, warnings), exported, warnings)
 
 
-def _slots(graph: Graph, is_pglbox: bool, options: TrainOptions, warnings: list[str]) -> dict[str, Slot]:
+def unused_features(graph: Graph, options: TrainOptions) -> list[str]:
+    """A warning for a run, unless --slots says what it is to use. The features are no fault of the data."""
     floats = [name for name, kind in graph.slots.items() if kind == "float"]
-    usable = [name for name in graph.slots if name not in floats]
-    if floats:
-        warnings.append(f"training does not use these float features: {_names(floats)}")
+    if not floats or options.slots is not None:
+        return []
+    return [f"training does not use these float features: {_names(floats)}; name the slots to use with --slots"]
+
+
+def _slots(graph: Graph, is_pglbox: bool, options: TrainOptions, warnings: list[str]) -> dict[str, Slot]:
+    usable = [name for name, kind in graph.slots.items() if kind != "float"]
     names = usable if options.slots is None else names_in(options.slots)
     if is_pglbox:  # whose configs list slots that the data may lack, and leave out those it has
         if absent := [name for name in names if name not in usable]:
@@ -83,7 +88,7 @@ def _listed(graph: Graph, name: str, options: TrainOptions, warnings: list[str])
         return None
     has_strings = any(each.id_type == "string" for each in graph._node_types)
     as_for_nodes = {each: getattr(options, each) for each in ("encoding", "float_features", "node_id_column")}
-    how = InputOptions(id_type="string" if has_strings else "int", **as_for_nodes)
+    how = InputOptions(id_type="string" if has_strings else "int", threads=options.threads, **as_for_nodes)
     listed = load_part(Inputs([], [NodeInput(path, how)]), how)
     if not (n_found := int(_are_listed(graph._node_types, listed._node_types).sum())):
         raise ConfigError(f"{flag(name)}: no node of {printable(path)} is in the graph")

@@ -6,22 +6,22 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from pglite._arrays import named, to_arrow
+from pglite._arrays import widened
 from pglite._machine import thread_count
 from pglite.config import TrainOptions
 from pglite.errors import printable
 from pglite.evaluation import drift
 from pglite.evaluation.evaluate import DEFAULT_K
-from pglite.evaluation.links import score_links
+from pglite.evaluation.links import held_out_sources, score_links
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.graph import Graph
-from pglite.graph.node_type import all_ids, type_codes
+from pglite.graph.node_type import NodeLabels, type_codes
 from pglite.model import estimates
 from pglite.model.contents import Recipe
 from pglite.model.export import Export, slot_weight
 from pglite.model.nodes import INFERRED, STATUSES, TRAINED, Nodes
 from pglite.model.previous import Previous
-from pglite.model.store import Origin
+from pglite.model.store import Origin, SplitEdges
 from pglite.pipeline.checkpoints import Checkpoints, Position
 from pglite.pipeline.choices import Choices
 from pglite.pipeline.cluster.session import ShardLost
@@ -31,8 +31,6 @@ from pglite.pipeline.placement import Placement
 from pglite.pipeline.progress import Progress, log
 from pglite.training.spaces import Changes, Kind, Spaces
 
-_RANKED_PAIRS = 10**9  # of sources and candidates, which bounds the time that held-out edges take
-_FEWEST_SOURCES = 1000
 _MAX_LOST_SHARDS = 3
 _KINDS: dict[str, Kind] = {"nodes": "type", "slot_values": "slot"}
 
@@ -41,6 +39,7 @@ _KINDS: dict[str, Kind] = {"nodes": "type", "slot_values": "slot"}
 class Result:
     nodes: Nodes
     export: Export
+    edges: SplitEdges | None  # with --holdout
     scores: Scores
 
     @property
@@ -120,38 +119,49 @@ class Job:
             with self.progress.stage("smooth"):
                 export.smooth(self.n_threads, self.progress.advance, self.placement.make_averager)
         nodes = Nodes(graph._node_types, export.vectors, export.statuses, np.ones(graph.n_nodes, np.bool_))
-        with self.progress.stage("score"):
-            scores = self._score(nodes)
         if self.held_out is not None:
             self._infer_stranded(nodes, self.held_out)
+        if not self.options.smooth:
+            inferred = np.flatnonzero(nodes.statuses == INFERRED)
+            limits = estimates.length_limits(nodes)[type_codes(nodes.types)[inferred]]
+            estimates.shorten(nodes.vectors, inferred, limits)
         if self.previous is not None:
             with self.progress.stage("carry"):
                 nodes = self.previous.carry(
                     nodes, (trained & ~linked) | ~nodes.has_vector, absent, self.placement.make_matrix
                 )
             export.vectors = nodes.vectors  # frees the matrix that carry has copied
-        return Result(replace(nodes, exported=self.choices.exported.among(nodes.types)), export, scores)
+        with self.progress.stage("score"):
+            edges = self._split_edges(nodes)
+            scores = self._score(nodes, edges)
+        return Result(replace(nodes, exported=self.choices.exported.among(nodes.types)), export, edges, scores)
+
+    def _split_edges(self, nodes: Nodes) -> SplitEdges | None:
+        if self.held_out is None:
+            return None
+        edges = SplitEdges(self.graph._undirected, self.held_out)
+        if len(nodes.statuses) == self.graph.n_nodes:
+            return edges
+        places = nodes.matching(self.graph._node_types)
+        return SplitEdges(*(each.renumbered(places, len(nodes.statuses)) for each in edges))
 
     def held_out_table(self) -> pa.Table:
         assert self.held_out is not None
-        ids, codes = all_ids(self.graph._node_types), type_codes(self.graph._node_types)
-        sources, targets = self.held_out.sources(), self.held_out.neighbors
-        pairs = np.unique((sources.astype(np.int64) << 32 | targets)[sources != targets])
-        columns: dict[str, pa.Array] = {}
+        labels, pairs = NodeLabels(self.graph._node_types), self.held_out.pairs()
+        columns: dict[str, pa.ChunkedArray] = {}
         for name, ends in (("source", pairs >> 32), ("target", pairs & 0xFFFFFFFF)):
-            columns |= {name: ids.take(to_arrow(ends)), f"{name}_type": named(codes[ends], self.graph.node_types)}
+            columns |= {name: widened(labels.ids(ends)), f"{name}_type": labels.types(ends)}
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 
     def _warn(self, words: str) -> None:
         log.warning("%s", words)
         self.choices.warnings.append(words)
 
-    def _score(self, nodes: Nodes) -> Scores:
+    def _score(self, nodes: Nodes, edges: SplitEdges | None) -> Scores:
         scores = Scores(collapse=drift.collapse(nodes))
-        if self.held_out is not None:
-            n_sources = max(_FEWEST_SOURCES, _RANKED_PAIRS // self.graph.n_nodes)
-            usable, known = nodes.statuses == TRAINED, [self.graph._undirected]
-            links = score_links(nodes, usable, self.held_out, known, DEFAULT_K, self.n_threads, n_sources)
+        if edges is not None:
+            trained, n_sources = nodes.statuses == TRAINED, held_out_sources(nodes)
+            links = score_links(nodes, trained, edges.held_out, [edges.trained], DEFAULT_K, self.n_threads, n_sources)
             if links is None:
                 self._warn("no held-out edge lies between two trained nodes, so there is no score")
             else:
@@ -166,7 +176,7 @@ class Job:
         return scores
 
     def _infer_stranded(self, nodes: Nodes, held_out: Adjacency) -> None:
-        """A node whose every edge is held out would never get a vector. The scores are in, so it can use them now."""
+        """A node whose every edge is held out would never get a vector. It uses them, and they are not scored."""
         fixed = nodes.has_vector & (self.graph._undirected.degrees() > 0)
         inferred = ~fixed & estimates.spread(nodes.vectors, fixed, nodes.has_vector & ~fixed, held_out)
         nodes.statuses[inferred] = INFERRED

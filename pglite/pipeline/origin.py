@@ -43,9 +43,10 @@ def origin_of(
     graph, hashes = loaded.graph, node_hashes(loaded.graph._node_types, 0)
     digests, edge_counts = {}, dict.fromkeys((each.name for each in graph._edge_types), 0)
     for number, (source, edge_type) in enumerate(zip(inputs.edges, graph._edge_types, strict=True)):
-        lists = edge_type.adjacency
+        lists = edge_type.lists
         bits = None if lists.weights is None else lists.weights.view(np.uint32)
-        total = digest(lists.offsets, lists.neighbors, bits, hashes) ^ zlib.crc32(edge_type.name.encode())
+        total = digest(lists.offsets, lists.neighbors, bits, hashes[edge_type.nodes])
+        total ^= zlib.crc32(edge_type.name.encode())
         digests[f"edges {number + 1}"] = Input(printable(source.name), total)
         edge_counts[edge_type.name] += edge_type.n_edges
     if inputs.nodes:

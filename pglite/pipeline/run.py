@@ -4,7 +4,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
 import msgspec
@@ -19,6 +19,7 @@ from pglite.pipeline.placement import open_placement
 from pglite.pipeline.progress import Progress, log
 from pglite.pipeline.stages import Run
 from pglite.pipeline.target import Target
+from pglite.pipeline.validation import warn_or_fail
 from pglite.sources import Source, resolve
 from pglite.training.trainer import chosen_kernel
 
@@ -48,12 +49,12 @@ def run(
         output = Path(inputs.pglbox.output)
     for name in (name for name in _NEED_OUTPUT if output is None and given.get(name)):
         raise ConfigError(f"{name} needs an output folder")
-    _log_keys(inputs, output)
+    _warn_of_keys(inputs, output, strict=options.strict)
     with ExitStack() as stack:
         target = None if output is None else Target(output, inputs, options, stack)
         previous = None
         if options.warm_start is not None:
-            previous = stack.enter_context(closing(Previous(Path(options.warm_start), options)))
+            previous = Previous(Path(options.warm_start), options)
         placement = stack.enter_context(open_placement(options, None if target is None else target.staging))
         options = msgspec.structs.replace(options, threads=thread_count(options.threads))
         loaded = Run(inputs, options, previous, output, progress, placement)
@@ -68,7 +69,7 @@ def run(
     return model
 
 
-def _log_keys(inputs: Inputs, output: Path | None) -> None:
+def _warn_of_keys(inputs: Inputs, output: Path | None, *, strict: bool) -> None:
     if inputs.pglbox is None:
         return
     by_reason = defaultdict(list)
@@ -76,5 +77,6 @@ def _log_keys(inputs: Inputs, output: Path | None) -> None:
         by_reason[reason].append(printable(key))
     if output is None and inputs.pglbox.output is not None:
         by_reason["pglite.train writes only to the output it is given"].append("working_root")
-    for reason, keys in by_reason.items():
-        log.warning("no meaning here: %s (%s)", ", ".join(keys), reason)
+    warn_or_fail(
+        [f"no meaning here: {', '.join(keys)} ({reason})" for reason, keys in by_reason.items()], strict=strict
+    )

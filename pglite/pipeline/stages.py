@@ -8,30 +8,31 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pglite import _files
+from pglite import _files, _signals, _staging
 from pglite._machine import require_memory
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, GateError, printable
 from pglite.graph.holdout import hold_out
-from pglite.graph.walks import WalkPlan
+from pglite.graph.walks import WalkPlan, seeded_for_run
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.report import how_read, require_ok
 from pglite.model import output as out
 from pglite.model import store
 from pglite.model.contents import Contents
+from pglite.model.edge_ends import declared_ends
 from pglite.model.model import Model
 from pglite.model.previous import Previous
 from pglite.paddle import pglbox_text
 from pglite.pipeline import budget, gate
 from pglite.pipeline.checkpoints import Checkpoints, Position
-from pglite.pipeline.choices import choose
+from pglite.pipeline.choices import choose, unused_features
 from pglite.pipeline.epochs import Diverged
 from pglite.pipeline.job import Job, Result, totals
 from pglite.pipeline.origin import origin_of
 from pglite.pipeline.placement import Placement
 from pglite.pipeline.progress import Progress, log
 from pglite.pipeline.target import Target
-from pglite.pipeline.validation import bad_rows_path, examine, save_bad_rows
+from pglite.pipeline.validation import bad_rows_path, examine, save_bad_rows, warn_or_fail
 from pglite.pipeline.walk_dump import dump_walks
 from pglite.training.spaces import Spaces
 from pglite.training.trainer import chosen_kernel
@@ -54,7 +55,7 @@ class Run:
         if options.max_shrink is not None and self._last is None:
             if output is None or not out.holds_model(output):
                 raise ConfigError("--max-shrink needs a last run: --warm-start, or a model to overwrite")
-            self._last = store.read_manifest(output).origin
+            self._last = store.open_model(output).manifest.origin
         self._inherited = [] if previous is None else previous.manifest.spaces
         with progress.stage("load"):
             loaded, self._checked = examine(inputs, options, output or Path())
@@ -74,8 +75,8 @@ class Run:
             choices.warnings.append(
                 "an earlier run trained on edges that this one holds out, so the scores are too high"
             )
-        for warning in choices.warnings:
-            log.warning("%s", warning)
+        choices.warnings[:0] = unused_features(graph, options)
+        warn_or_fail(choices.warnings, strict=options.strict)
 
     def keep(self) -> Model:
         """Train, and leave the model in memory."""
@@ -83,20 +84,22 @@ class Run:
         spaces, position, result = self.job.run(None)
         self._judge(self._report(spaces, position, result), result, None)
         save_bad_rows(self._loaded, bad_rows_path(self._options, Path()))
-        embeddings, others = result.nodes.tables()
+        embeddings = result.nodes.tables()[0]
+        nodes = result.nodes
         tables = {(space.name, space.kind == "slot"): space.table._here() for space in spaces}
         contents = Contents(
             *(self.job.recipe, list(spaces.types), list(spaces.slots)),
             table=lambda name, role: tables[name, role == "slot"],
             dictionary=lambda name: spaces.slots[name].dictionary,
             slot_map=result.export.slot_maps.get,
-            others=lambda: others,
+            nodes=lambda: nodes,
+            edge_ends=declared_ends(self._inputs.edges),
         )
         return Model(embeddings, contents)
 
     def publish(self, target: Target) -> Model:
         job, options, folder = self.job, self._options, target.staging
-        checkpoints = Checkpoints(target.path, folder, job.origin, options.checkpoint_seconds)
+        checkpoints = Checkpoints(target.path, folder, job.origin, options)
         if target.has_checkpoint and options.resume:
             checkpoints.resume()
         elif target.has_checkpoint:
@@ -111,6 +114,8 @@ class Run:
             raise
         with self._progress.stage("write"):
             stored, files = checkpoints.link_tables()
+            if result.edges is not None:
+                store.write_edges(folder, result.edges, files)
             manifest = store.Manifest(
                 store.FORMAT,
                 store.VERSION,
@@ -122,15 +127,16 @@ class Run:
                 {},
                 files,
                 target.extras,
+                declared_ends(self._inputs.edges),
             )
-            manifest = store.write_vectors(folder, tables := result.nodes.tables(), result.export, manifest)
+            store.write_vectors(folder, tables := result.nodes.tables(), result.export, manifest)
             self._write_extras(target, tables[0])
         _files.write_json(folder / store.REPORT, report)
         rejects = _files.real(bad_rows_path(options, target.path))
         is_inside = rejects.is_relative_to(target.path)
         save_bad_rows(self._loaded, folder / rejects.relative_to(target.path) if is_inside else rejects)
-        _files.publish(folder, target.path, target.replaced)
-        return Model(tables[0], store.contents(target.path, manifest))
+        _staging.publish(folder, target.path, target.replaced, _signals.commit)
+        return Model(tables[0], store.open_model(target.path).contents(result.nodes if tables[1] is None else None))
 
     def _check_before(self, target: Target | None) -> None:
         """All that can fail without training."""
@@ -164,7 +170,7 @@ class Run:
         if out.PGLBOX_TEXT in target.extras:
             pglbox_text.write(folder / out.PGLBOX_TEXT, embeddings, job.n_threads)
         if out.WALKS in target.extras:
-            plan = WalkPlan(job.choices.routes, job.options, job.n_threads)
+            plan = WalkPlan(job.choices.routes, seeded_for_run(job.options, job.origin.run), job.n_threads)
             dump_walks(folder / out.WALKS, job.graph, plan, job.options.epochs, job.n_threads)
         if out.HELD_OUT in target.extras:
             with _files.StampedFile(folder / out.HELD_OUT) as file:

@@ -3,13 +3,14 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from pglite import _files
+from pglite import _files, _staging
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, printable
 from pglite.loaders.inputs import Inputs
 from pglite.model import output as out
 from pglite.model import store
 from pglite.model.model import Model, load
+from pglite.pipeline import checkpoints
 from pglite.pipeline.origin import WARM_START, differences
 
 
@@ -26,9 +27,10 @@ class Target:
         self.extras = [name for name, is_wanted in wanted.items() if is_wanted]
         self._goes_on = options.warm_start is not None and _files.real(Path(options.warm_start)) == self.path
         may_replace = options.overwrite or self._goes_on or options.resume  # `finished` judges the last
-        out.check_output(path, may_replace, self.extras)
-        self.staging = stack.enter_context(_files.staging(path))
-        self.replaced = out.check_output(path, may_replace, self.extras)  # again, now that no other run can write
+        out.check_place(path)
+        self.staging = stack.enter_context(_staging.staging(path))
+        checkpoints.recover(path)
+        self.replaced = out.check_output(path, may_replace, self.extras)
         self.has_checkpoint = (self.path / out.CHECKPOINT).exists()
 
     def finished(self, origin: store.Origin) -> Model | None:
@@ -36,7 +38,7 @@ class Target:
         if not self._options.resume or not out.holds_model(self.path):
             return None
         if not self.has_checkpoint:
-            old = store.read_manifest(self.path).origin
+            old = store.open_model(self.path).manifest.origin
             if not (changes := differences(old, origin, but=WARM_START if self._goes_on else None)):
                 return load(self.path)
             if not self._options.overwrite and not self._goes_on:

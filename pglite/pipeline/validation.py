@@ -1,6 +1,8 @@
 """Loading as a product of its own: validate, load_graph, and the gate in front of training."""
 
+import codecs
 import csv
+import os
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -8,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from pglite import _machine
-from pglite._files import real
+from pglite._files import check_packing, compressing, naming, real
+from pglite._spreadsheets import inert
 from pglite.config import InputOptions, TrainOptions, ValidateOptions
-from pglite.errors import ConfigError, printable
+from pglite.errors import ConfigError, DataError, printable, quoted
 from pglite.graph.graph import Graph
-from pglite.loaders.inputs import Inputs
+from pglite.loaders.inputs import InputFile, Inputs, holds_bad_rows
 from pglite.loaders.load import Loaded, load
-from pglite.loaders.report import BadRow, Report, require_ok
+from pglite.loaders.report import BAD_ROWS_HEADER, Report, require_ok
 from pglite.model.output import BAD_ROWS, is_part_of_model
 from pglite.pipeline import budget
 from pglite.pipeline.choices import choose
+from pglite.pipeline.progress import log
 from pglite.sources import Source, resolve
-
-_BAD_ROWS_HEADER = "\t".join(BadRow._fields) + "\n"
 
 
 def validate(source: Source, **options: object) -> Report:
@@ -32,9 +34,26 @@ def validate(source: Source, **options: object) -> Report:
     loaded, report = examine(inputs, settings, Path())
     report.summary.update(_describe(loaded.graph, settings))
     if not loaded.findings.failed:
-        choose(loaded.graph, inputs, settings)  # a config may name types, slots or nodes that the data lacks
+        # A config may name types, slots or nodes that the data lacks.
+        warnings = [*_unknown_keys(inputs), *choose(loaded.graph, inputs, settings).warnings]
+        for warning in warnings:
+            loaded.findings.add("warning", "option", os.fsdecode(source), None, warning)
+        report = loaded.findings.report(report.nodes, report.edges, report.summary, strict=settings.strict)
         save_bad_rows(loaded, bad_rows_path(settings, Path()))
     return report
+
+
+def warn_or_fail(warnings: list[str], *, strict: bool) -> None:
+    """For a run's warnings about its options."""
+    if strict and warnings:
+        raise DataError("\n".join(["--strict makes these warnings fail:", *warnings]))
+    for warning in warnings:
+        log.warning("%s", warning)
+
+
+def _unknown_keys(inputs: Inputs) -> list[str]:
+    reasons = {} if inputs.pglbox is None else inputs.pglbox.without_effect
+    return [f"{quoted(key)}: {reason}" for key, reason in reasons.items() if reason.startswith("unknown key")]
 
 
 def load_graph(source: Source, **options: object) -> Graph:
@@ -74,10 +93,11 @@ def save_bad_rows(loaded: Loaded, path: Path) -> None:
     if loaded.findings.bad_rows:
         order = {reading.file: place for place, reading in enumerate(loaded.findings.readings)}
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-            file.write(_BAD_ROWS_HEADER)
-            rows = sorted(loaded.findings.bad_rows, key=lambda row: (order[row.file], row.line))
-            csv.writer(file, delimiter="\t", lineterminator="\n").writerows(rows)
+        rows = sorted(loaded.findings.bad_rows, key=lambda row: (order[row.file], row.line))
+        with naming(path), path.open("wb") as raw, compressing(raw, path) as packed:
+            file = codecs.getwriter("utf-8")(packed, "surrogateescape")
+            file.write(BAD_ROWS_HEADER)
+            csv.writer(file, delimiter="\t", lineterminator="\n").writerows(map(inert, row) for row in rows)
 
 
 def _check_replaceable(path: Path, folder: Path) -> None:
@@ -87,10 +107,9 @@ def _check_replaceable(path: Path, folder: Path) -> None:
         raise ConfigError(f"--bad-rows: {printable(path)} is part of a model; name another file")
     if not path.parent.is_dir() and real(path.parent) != real(folder):
         raise ConfigError(f"--bad-rows: the folder {printable(path.parent)} does not exist")
-    if path.is_file():
-        with path.open("rb") as file:
-            if file.read(len(_BAD_ROWS_HEADER)) not in (b"", _BAD_ROWS_HEADER.encode()):
-                raise ConfigError(f"{printable(path)} is not a list of bad rows; name another file with --bad-rows")
+    check_packing("--bad-rows", path)
+    if path.is_file() and path.stat().st_size and not holds_bad_rows(InputFile(str(path), str(path))):
+        raise ConfigError(f"{printable(path)} is not a list of bad rows; name another file with --bad-rows")
 
 
 def _describe(graph: Graph, options: TrainOptions) -> dict[str, Any]:
@@ -98,7 +117,7 @@ def _describe(graph: Graph, options: TrainOptions) -> dict[str, Any]:
     degrees = graph._degrees()
     n_repeats = n_loops = 0
     for edge_type in graph._edge_types:
-        repeats, loops = edge_type.adjacency.count_repeats(edge_type.directed)
+        repeats, loops = edge_type.lists.count_repeats(edge_type.directed)
         n_repeats, n_loops = n_repeats + repeats, n_loops + loops
     spread = degrees if graph.n_nodes else np.zeros(1, np.int64)
     needed = budget.memory_needed(graph, options, _machine.thread_count(options.threads), keeps_tables=False)

@@ -1,20 +1,20 @@
 """A table on disk: one Arrow IPC file a shard, and a manifest that holds their checksums."""
 
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite import _files
+from pglite import _files, _staging
 from pglite._arrays import Rows, to_arrow, to_numpy
 from pglite._core.index import KeyIndex, shards_of
 from pglite._core.row_store import RowStore
 from pglite._machine import slices
+from pglite._pinned import PinnedFiles, open_one_version
 from pglite.errors import DataError, printable
 from pglite.tables.storage import Settings, Storage
 
@@ -37,8 +37,15 @@ class Manifest(_files.Versioned, frozen=True):
     waiting: list[_files.Stamp]  # as many again, or none
 
 
+class Snapshot(NamedTuple):
+    """One version of a table on disk."""
+
+    manifest: Manifest
+    files: PinnedFiles
+
+
 def publishing(target: Path) -> AbstractContextManager[Path]:
-    return _files.publishing(target, _replaceable)
+    return _staging.publishing(target, _replaceable)
 
 
 def write(folder: Path, storage: Storage) -> Stamps:
@@ -65,22 +72,32 @@ def read_manifest(folder: Path) -> Manifest:
     return _files.read_manifest(folder / MANIFEST, Manifest, FORMAT, VERSION)
 
 
-def read(folder: Path, manifest: Manifest, storage: Storage, index: int, count: int) -> None:
+def open_folder(folder: Path, index: int = 0, count: int = 1) -> Snapshot:
+    """A snapshot of its own, with the files that part `index` of `count` needs."""
+
+    def pin(source: Path) -> Snapshot:
+        manifest = read_manifest(source)
+        stamps = _part_stamps("shard", manifest.shards, index, count)
+        stamps |= _part_stamps("waiting", manifest.waiting, index, count)
+        return Snapshot(manifest, PinnedFiles(source, stamps))
+
+    return open_one_version(folder, MANIFEST, pin)
+
+
+def open_pinned(files: PinnedFiles) -> Snapshot:
+    """A snapshot inside a model or a checkpoint."""
+    text = files.read_bytes(MANIFEST)
+    return Snapshot(_files.parse_manifest(text, files.folder / MANIFEST, Manifest, FORMAT, VERSION), files)
+
+
+def read(snapshot: Snapshot, storage: Storage, index: int, count: int) -> None:
     """Fill an empty `storage` with part `index` of `count`."""
-    try:
-        _fill(folder, manifest, storage, index, count)
-    except (DataError, FileNotFoundError):
-        if read_manifest(folder) != manifest:
-            raise DataError(f"{printable(folder)}: it was replaced while it was being read; load it again") from None
-        raise
-
-
-def _fill(folder: Path, manifest: Manifest, storage: Storage, index: int, count: int) -> None:
+    manifest, files = snapshot
     storage.clock = manifest.clock
-    waiting = _Part(folder, "waiting", manifest.waiting, [], index, count)
+    waiting = _Part(files, "waiting", manifest.waiting, [], index, count)
     for keys, counters in waiting.keys_in_order():
         storage.waiting.add(keys, np.empty(len(keys), np.int32), counters)
-    shards = _Part(folder, "shard", manifest.shards, storage.stores, index, count)
+    shards = _Part(files, "shard", manifest.shards, storage.stores, index, count)
     for keys, counters in shards.keys_in_order():
         storage.append(keys, counters)
     for keys, _, _, _, *columns in shards.batches(len(_KEY_COLUMNS) + len(storage.stores)):
@@ -89,16 +106,25 @@ def _fill(folder: Path, manifest: Manifest, storage: Storage, index: int, count:
             store.scatter(rows, column)
 
 
-class _Part:
+def _part_stamps(kind: str, stamps: list[_files.Stamp], index: int, count: int) -> dict[str, _files.Stamp]:
     """Shards and parts are ranges of one mix, so a part needs only the shards that it overlaps."""
+    shards = range(index * len(stamps) // count, -(-(index + 1) * len(stamps) // count))
+    return {_file_name(kind, shard): stamps[shard] for shard in shards}
 
+
+class _Part:
     def __init__(
-        self, folder: Path, kind: str, stamps: list[_files.Stamp], stores: Sequence[RowStore], index: int, count: int
+        self,
+        files: PinnedFiles,
+        kind: str,
+        stamps: list[_files.Stamp],
+        stores: Sequence[RowStore],
+        index: int,
+        count: int,
     ) -> None:
-        shards = range(index * len(stamps) // count, -(-(index + 1) * len(stamps) // count))
-        self._stamps = {folder / _file_name(kind, shard): stamps[shard] for shard in shards}
+        self._files = files
+        self._names = list(_part_stamps(kind, stamps, index, count))
         self._schema, self._index, self._count = _schema(stores), index, count
-        self._checked: dict[Path, tuple[int, int]] = {}
 
     def keys_in_order(self) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.uint32]]]:
         """(keys, counters) as the saved table had them, so that no result shows how it was sharded."""
@@ -112,27 +138,18 @@ class _Part:
     def batches(self, n_columns: int) -> Iterator[list[NDArray[Any]]]:
         """The leading columns of the part's rows."""
         options = pa.ipc.IpcReadOptions(included_fields=list(range(n_columns)))
-        for path, stamp in self._stamps.items():
-            with self._open(path, stamp) as file:
-                if pa.ipc.open_file(file).schema != self._schema:
-                    raise DataError(f"{printable(path)}: its columns do not match the manifest's dim and optimizer")
-                reader = pa.ipc.open_file(file, options=options)
-                for number in range(reader.num_record_batches):
-                    columns = list(map(to_numpy, reader.get_batch(number).columns))
-                    wanted = shards_of(columns[0], self._count) == self._index
-                    # A copy of the keys' columns, or they would keep the whole batch alive.
-                    keep_all = n_columns > len(_KEY_COLUMNS) and self._count == 1
-                    yield columns if keep_all else [column[wanted] for column in columns]
-
-    @contextmanager
-    def _open(self, path: Path, stamp: _files.Stamp) -> Iterator[BinaryIO]:
-        """Checksums a file the first time, and later makes sure that it is still that file."""
-        with path.open("rb") if path in self._checked else _files.open_checked(path, stamp) as file:
-            status = os.fstat(file.fileno())
-            identity = (status.st_ino, status.st_mtime_ns)
-            if self._checked.setdefault(path, identity) != identity:
-                raise DataError(f"{printable(path)}: it was replaced while it was being read")
-            yield file
+        for name in self._names:
+            file = self._files.open(name)
+            if pa.ipc.open_file(file).schema != self._schema:
+                shown = printable(self._files.folder / name)
+                raise DataError(f"{shown}: its columns do not match the manifest's dim and optimizer")
+            reader = pa.ipc.open_file(file, options=options)
+            for number in range(reader.num_record_batches):
+                columns = list(map(to_numpy, reader.get_batch(number).columns))
+                wanted = shards_of(columns[0], self._count) == self._index
+                # A copy of the keys' columns, or they would keep the whole batch alive.
+                keep_all = n_columns > len(_KEY_COLUMNS) and self._count == 1
+                yield columns if keep_all else [column[wanted] for column in columns]
 
 
 def _write_shards(folder: Path, kind: str, storage: Storage, index: KeyIndex, stores: Sequence[RowStore]) -> Stamps:

@@ -3,9 +3,6 @@
 import math
 import operator
 import os
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn, Self, SupportsIndex
 
@@ -24,6 +21,7 @@ from pglite.errors import printable
 from pglite.lod.tensor import LoDTensor
 from pglite.tables import snapshot
 from pglite.tables.gpu_storage import GpuStorage
+from pglite.tables.lock import TableLock
 from pglite.tables.storage import MAX_COUNTER, MAX_LR, Settings, Storage
 
 _FIRST_LENGTH = 0.1  # from shorter rows, much of a short run goes into breaking their symmetry
@@ -71,7 +69,7 @@ class SparseTable:
         kind = _STORAGES[one_of("device", device, _STORAGES)]
         self._storage: Storage = kind(settings, in_range("shards", shards, 1, 4096), n_threads)
         self._xp = self._storage.xp
-        self._turn = _Turns(self._storage.settle)
+        self._turn = TableLock(self._storage.settle)
         self._part_of: Path | None = None
         self._last_pull: tuple[Keys, Rows] | None = None  # a push mostly follows, and need not look them up again
 
@@ -231,13 +229,27 @@ class SparseTable:
     ) -> Self:
         """Read a snapshot into `shards` shards (as saved, by default), or only `part` = (index, count) of its keys."""
         index, count = as_part((0, 1) if part is None else part)
-        manifest = snapshot.read_manifest(Path(path))
-        shards = len(manifest.shards) if shards is None else shards
-        table = cls(**msgspec.structs.asdict(manifest.settings), shards=shards, threads=threads, device=device)
-        snapshot.read(Path(path), manifest, host := table._storage.to_host(), index, count)
+        table = cls._from_snapshot(
+            snapshot.open_folder(Path(path), index, count), shards, (index, count), threads, device
+        )
+        table._part_of = real(Path(path)) if count > 1 else None
+        return table
+
+    @classmethod
+    def _from_snapshot(
+        cls,
+        saved: snapshot.Snapshot,
+        shards: int | None = None,
+        part: tuple[int, int] = (0, 1),
+        threads: int | None = None,
+        device: str = "cpu",
+    ) -> Self:
+        shards = len(saved.manifest.shards) if shards is None else shards
+        table = cls(**msgspec.structs.asdict(saved.manifest.settings), shards=shards, threads=threads, device=device)
+        host = table._storage.to_host()
+        snapshot.read(saved, host, *part)
         if isinstance(table._storage, GpuStorage):
             table._storage.fill_from(host)
-        table._part_of = real(Path(path)) if count > 1 else None
         return table
 
     @staticmethod
@@ -286,25 +298,6 @@ class SparseTable:
         offsets = LoDTensor(values, [keys.lod[-1].copy()]).lod[0]  # a copy, since the kernels trust it
         flat = self._storage.as_keys([] if not len(values) else values[:, 0] if values.shape[1:] == (1,) else values)
         return flat, offsets, (np.maximum(np.diff(offsets), 1) ** -power).astype(np.float32)
-
-
-class _Turns:
-    """A lock that refuses its own holder, such as a signal handler in the middle of a call, instead of hanging."""
-
-    def __init__(self, settle: Callable[[], None]) -> None:
-        self._lock, self._busy, self._settle = threading.RLock(), False, settle
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if self._busy:
-                raise RuntimeError("this thread is inside another call on the table; have a signal handler set a flag")
-            try:
-                self._busy = True
-                yield
-                self._settle()
-            finally:
-                self._busy = False
 
 
 def _as_rate(lr: object) -> float:

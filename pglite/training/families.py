@@ -33,7 +33,7 @@ class Table(Protocol):
     def _absent_keys(self) -> Keys: ...
     def _rekey(self) -> None: ...
     def _write(self, folder: Path) -> snapshot.Stamps: ...
-    def _read(self, folder: Path) -> None: ...
+    def _read(self, saved: snapshot.Snapshot) -> None: ...
     def _here(self) -> SparseTable: ...
 
 
@@ -71,9 +71,9 @@ class LocalTable(SparseTable):
         for store, values in zip(self._storage.stores, held, strict=True):
             store.scatter(rows, values)
 
-    def _read(self, folder: Path, part: tuple[int, int] = (0, 1)) -> None:
+    def _read(self, saved: snapshot.Snapshot, part: tuple[int, int] = (0, 1)) -> None:
         clock = self.clock
-        snapshot.read(folder, snapshot.read_manifest(folder), self._storage, *part)
+        snapshot.read(saved, self._storage, *part)
         self.clock = clock
 
     def _here(self) -> SparseTable:

@@ -58,14 +58,15 @@ def index_slots(slots: Sequence[Slot], n_nodes: int, pool: str) -> tuple[SlotInd
     opens_bag = np.zeros(len(items), np.bool_) if pool == "softsign" else None
     for slot in slots:
         distinct = KeyIndex()
+        slot_starts = cursors[slot.nodes]
         for part in slices(len(slot.offsets) - 1, 1 << 16):
-            own, starts = slot.offsets[part.start : part.stop + 1], cursors[slot.nodes][part]
+            own, starts = slot.offsets[part.start : part.stop + 1], slot_starts[part]
             numbers, lengths = np.empty(own[-1] - own[0], np.int32), np.diff(own)
             distinct.add(slot.values[own[0] : own[-1]], numbers)
             items[np.repeat(starts - own[:-1], lengths) + np.arange(own[0], own[-1])] = first + numbers
             if opens_bag is not None:
                 opens_bag[starts[lengths > 0]] = True
-            starts += lengths
+        cursors[slot.nodes] += np.diff(slot.offsets)
         keys.append(distinct.keys().copy())
         first += len(distinct)
     return SlotIndex(offsets, items, opens_bag, first), keys

@@ -6,7 +6,7 @@ from typing import Protocol
 from pglite.config import TrainOptions
 from pglite.graph.graph import Graph
 from pglite.graph.routes import Routes
-from pglite.graph.walks import MAX_POSITIONS
+from pglite.graph.walks import MAX_POSITIONS, seeded_for_run
 from pglite.training.coverage import Coverage
 from pglite.training.families import Family
 from pglite.training.newcomers import start_from_neighbors
@@ -29,7 +29,7 @@ class Runner(Protocol):
 
 class Task:
     def __init__(self, graph: Graph, routes: Routes, spaces: Spaces, options: TrainOptions) -> None:
-        self.graph, self.routes, self.options = graph, routes, options
+        self.graph, self.routes, self.options = graph, routes, seeded_for_run(options, spaces.run)
         self.method = method_of(options, len(graph._node_types), routes.allowed)
         self.coverage = Coverage(graph.n_nodes, routes.allowed)
         self.max_positions = max_positions(graph, has_slots=bool(spaces.slot_values))

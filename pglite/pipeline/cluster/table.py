@@ -88,9 +88,9 @@ class ShardedTable:
         stamps = {folder / path.name: stamp for each in written for path, stamp in each.items()}
         return snapshot.finish(folder, self._empty()._storage, stamps, {})
 
-    def _read(self, folder: Path) -> None:
+    def _read(self, saved: snapshot.Snapshot) -> None:
         n_shards = len(self._shards)
-        self._on_each("_read", [(folder.absolute(), (index, n_shards)) for index in range(n_shards)])
+        self._on_each("_read", [(saved, (index, n_shards)) for index in range(n_shards)])
 
     def _here(self) -> LocalTable:
         table = self._empty()

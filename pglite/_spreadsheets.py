@@ -1,0 +1,45 @@
+"""Text that a spreadsheet would run as a formula."""
+
+import logging
+import re
+from pathlib import PurePath
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pglite.errors import quoted
+
+_FORMULA = r"^[\t\r]|^\s*[-=+@]"
+_NUMBER = r"^[-+]?\d+(\.\d+)?$"
+
+
+def inert(cell: object) -> object:
+    """For a file that people read: the cell, with the apostrophe that makes a spreadsheet show it as text."""
+    is_formula = isinstance(cell, str) and re.match(_FORMULA, cell) and not re.match(_NUMBER, cell)
+    return f"'{cell}" if is_formula else cell
+
+
+def is_sheet(path: PurePath) -> bool:
+    return bool({".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes})
+
+
+class FormulaWatch:
+    """For a file that programs read, whose ids must stay exact: warns once if it holds such a cell."""
+
+    def __init__(self) -> None:
+        self._has_warned = False
+
+    def check(self, table: pa.Table) -> None:
+        for column in table.columns:
+            if self._has_warned or column.type not in (pa.string(), pa.large_string()):
+                continue
+            is_formula = pc.and_not(
+                pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _NUMBER)
+            )
+            found = column.filter(is_formula)
+            if len(found):
+                self._has_warned = True
+                logging.getLogger("pglite").warning(
+                    "%s is written exactly, and a spreadsheet would run it as a formula; import the columns as text",
+                    quoted(found[0].as_py()),
+                )
