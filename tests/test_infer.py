@@ -198,7 +198,7 @@ def test_a_new_user_is_not_taken_for_an_old_item(write, records_ends):
 )
 def test_an_end_whose_type_the_model_cannot_tell_is_refused(write, files):
     model, edges = train_typed(write, **files), write("611,3114\n")
-    with pytest.raises(DataError, match="the 'item' '611'.* may be a new node"):
+    with pytest.raises(DataError, match=r"the 'item' '611'.* may be a new node"):
         model.infer(edges=edges)
 
 
