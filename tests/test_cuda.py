@@ -3,11 +3,13 @@
 import re
 import sys
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from devices import emulated, why_no_gpu
+from devices import emulated, use, why_no_gpu
 from support import DATA, QUICK, assert_frequencies, call, group_accuracy, report_of, rows_of, sample_edges, vectors_of
 from test_resume import stopped_run
 from test_walks import EDGES, graph_of
@@ -41,13 +43,31 @@ def test_nvrtc_compiles_every_kernel(name):
         assert all(kernel.encode() in binary for kernel in kernels)
 
 
+def test_the_least_capability_is_the_first_that_the_trainer_compiles_for():
+    cuda = pytest.importorskip("cupy.cuda")
+    older = [arch for arch in cuda.nvrtc.getSupportedArchs() if arch < runtime.LEAST_CAPABILITY]
+    if not older:
+        pytest.skip("this NVRTC has dropped the older cards")
+    code = f"#define COLUMNS 1\n#define STAGED 0\n{runtime.source('tiles.cu')}"
+
+    def compiled_for(arch):
+        return cuda.compiler._NVRTCProgram(code).compile((*runtime.OPTIONS, f"-arch=compute_{arch}"))[0]
+
+    assert b".entry train" in compiled_for(runtime.LEAST_CAPABILITY)
+    with pytest.raises(cuda.compiler.CompileException) as caught:
+        compiled_for(max(older))
+    assert "atomicAdd" in runtime._reason(caught.value)
+
+
 def test_cupy_has_all_that_the_emulator_has():
     real, ours = pytest.importorskip("cupy"), emulated("cupy")
     functions = [name for name, each in vars(ours).items() if getattr(each, "__module__", "") == "cupy"]
-    own = {"Stream", "MemoryPool", "OutOfMemoryError"}
+    own = {"Stream", "MemoryPool", "OutOfMemoryError", "CompileException", "Device"}
     assert all(hasattr(real, name) for name in set(functions) - own if not name.startswith("_"))
-    for twin, names in ((real.ndarray, vars(ours.ndarray)), (real.cuda, vars(ours.cuda))):
+    for path in ("ndarray", "RawKernel", "cuda", "cuda.Device", "cuda.compiler"):
+        twin, names = attrgetter(path)(real), vars(attrgetter(path)(ours))
         assert all(hasattr(twin, name) for name in names if not name.startswith("_"))
+    assert all(hasattr(real.cuda.runtime, f"cudaDevAttr{name}") for name in ours.Device.attributes)
 
 
 def test_without_cupy_or_a_gpu_it_says_so_before_loading(monkeypatch):
@@ -60,6 +80,61 @@ def test_without_cupy_or_a_gpu_it_says_so_before_loading(monkeypatch):
         pglite.SparseTable(4, device="cuda")
     with pytest.raises(pglite.ConfigError, match="needs --device cuda"):
         pglite.train(sample_edges(), gpu_memory=1)
+
+
+@pytest.fixture
+def new_card(monkeypatch):
+    """The emulator, as a card that has been neither checked nor compiled for."""
+    use("emulated", monkeypatch)
+    runtime._require_gpu_once.cache_clear()
+    runtime._function.cache_clear()
+    return emulated("cupy")
+
+
+USES = {
+    "training": lambda: pglite.train(sample_edges(), device="cuda", **SMALL),
+    "table": lambda: pglite.SparseTable(4, device="cuda").pull([1]),
+    "lod": lambda: pglite.lod.unzip(runtime.upload(np.arange(3)), [0, 1, 3], 2),
+}
+
+
+@pytest.mark.parametrize("name", USES)
+def test_an_old_card_is_refused(new_card, monkeypatch, name):
+    monkeypatch.setattr(new_card.Device, "compute_capability", "52")
+    with pytest.raises(pglite.ConfigError, match=r"compute capability 6\.0 or later, found 5\.2"):
+        USES[name]()
+
+
+@pytest.mark.parametrize(("capability", "is_refused"), [("53", True), ("60", False), ("120", False)])
+def test_a_card_is_judged_before_loading(new_card, monkeypatch, write, capability, is_refused):
+    monkeypatch.setattr(new_card.Device, "compute_capability", capability)
+    done = call("train", write("one-column\n"), "-o", "out", "--device", "cuda")
+    assert done.returncode != 0
+    assert ("compute capability" in done.stderr) == is_refused
+    assert ("edges.txt" in done.stderr) != is_refused
+
+
+@pytest.mark.parametrize("name", USES)
+def test_a_kernel_that_does_not_compile_is_a_clear_error(new_card, monkeypatch, name):
+    monkeypatch.setattr(runtime, "OPTIONS", ("--no-such-option",))
+    with pytest.raises(pglite.PgliteError, match=r"could not be built.*no-such-option.*device cpu"):
+        USES[name]()
+
+
+@pytest.mark.parametrize("name", USES)
+def test_a_kernel_that_the_driver_does_not_load_is_a_clear_error(new_card, monkeypatch, name):
+    error = new_card.cuda.driver.CUDADriverError("CUDA_ERROR_NO_BINARY_FOR_GPU")
+    monkeypatch.setattr(new_card.RawKernel, "compile", Mock(side_effect=error))
+    with pytest.raises(pglite.PgliteError, match=r"could not be built.*NO_BINARY_FOR_GPU"):
+        USES[name]()
+
+
+@pytest.mark.parametrize(("name", "operation"), [*((name, "ones") for name in USES), ("training", "zeros")])
+def test_an_operation_of_cupy_that_does_not_compile_is_a_clear_error(new_card, monkeypatch, name, operation):
+    error = new_card.CompileException("warning: deprecated\nerror: no cuda_fp16.h\n1 error detected")
+    monkeypatch.setattr(new_card, operation, Mock(side_effect=error))
+    with pytest.raises(pglite.PgliteError, match=r"\(error: no cuda_fp16\.h\)"):
+        USES[name]()
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from pglite.errors import ConfigError, PgliteError, printable
 Array: TypeAlias = Any  # cupy's
 
 OPTIONS = ("--std=c++17",)
+LEAST_CAPABILITY = 60  # The trainer adds doubles atomically, which older cards cannot.
 
 _DTYPES = {"u8": "u1", "short": "i2", "int": "i4", "u32": "u4", "i64": "i8", "u64": "u8", "float": "f4", "double": "f8"}
 _DLPACK_DEVICES = (2, 13)  # CUDA, and its managed memory
@@ -37,12 +38,38 @@ def cupy() -> Any:
 def require_gpu() -> None:
     module = cupy()
     try:
-        module.ones(1, np.int32).get()  # which takes a card, its driver and the compiler
+        capability = int(module.cuda.Device().compute_capability)
+        if capability >= LEAST_CAPABILITY:
+            module.ones(1, np.int32).get()  # which takes a card, its driver and the compiler
     except Exception as error:  # each of the three fails in its own way
-        reason = printable(str(error).strip().partition("\n")[0])
+        reason = _reason(error)
         raise ConfigError(
             f"the device cuda needs an NVIDIA GPU, its driver and the cuda extra ({reason}); or use the device cpu"
         ) from None
+    if capability < LEAST_CAPABILITY:
+        raise ConfigError(
+            f"the device cuda needs a GPU of compute capability {LEAST_CAPABILITY / 10} or later, "
+            f"found {capability / 10}; use a newer GPU, or the device cpu"
+        )
+
+
+@cache
+def _require_gpu_once(module: Any, device: int) -> None:
+    require_gpu()
+
+
+def _reason(error: Exception) -> str:
+    """One line of the message. A compiler's log may begin with warnings, so its first error is preferred."""
+    lines = str(error).strip().split("\n")
+    errors = [line for line in lines if "error" in line]
+    return printable((errors or lines)[0])
+
+
+def _compile_error(error: Exception) -> PgliteError:
+    return PgliteError(
+        f"a CUDA kernel could not be built for this GPU ({_reason(error)}). "
+        "Install the cupy and CUDA libraries that suit the card and its driver, or use the device cpu"
+    )
 
 
 def is_on_device(array: object) -> bool:
@@ -53,6 +80,8 @@ def is_on_device(array: object) -> bool:
 
 def as_array(array: object) -> Array:
     """Another library's array on the card, without a copy."""
+    # LoD's functions have no set-up, so their first array is the first chance to refuse a card or its compiler.
+    _require_gpu_once(cupy(), cupy().cuda.runtime.getDevice())
     return array if isinstance(array, cupy().ndarray) else cupy().from_dlpack(array)
 
 
@@ -115,8 +144,11 @@ class Kernel:
                 values.append(np.uint64(0) if is_pointer else dtype.type(value))
         if n_workers:
             n_blocks = min(n_workers if by_warps else -(-n_workers // _BLOCK_THREADS), max_blocks())
-            function = _function(cupy(), self._macros, self._file, self._name)
+            function = self._compiled()
             function((n_blocks,), (32 if by_warps else _BLOCK_THREADS,), tuple(values), shared_mem=shared_bytes)
+
+    def _compiled(self) -> Any:
+        return _function(cupy(), cupy().cuda.runtime.getDevice(), self._macros, self._file, self._name)
 
 
 def _require_current(array: Array) -> None:
@@ -135,8 +167,14 @@ def _declaration(file: str, name: str) -> tuple[bool, dict[str, tuple[np.dtype[A
 
 
 @cache
-def _function(module: Any, macros: str, file: str, name: str) -> Any:
-    return module.RawKernel(macros + source(file), name, options=OPTIONS)
+def _function(module: Any, device: int, macros: str, file: str, name: str) -> Any:
+    """cupy compiles for each device, and would otherwise wait with that until the first launch."""
+    function = module.RawKernel(macros + source(file), name, options=OPTIONS)
+    try:
+        function.compile()
+    except (module.cuda.compiler.CompileException, module.cuda.driver.CUDADriverError) as error:
+        raise _compile_error(error) from None
+    return function
 
 
 @contextmanager
@@ -151,6 +189,8 @@ def memory(cap_gb: float | None) -> Iterator[None]:
             yield
     except cuda.memory.OutOfMemoryError:
         raise out_of_memory() from None
+    except cuda.compiler.CompileException as error:  # cupy compiles its own operations on first use too.
+        raise _compile_error(error) from None
     except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:  # such as no memory left to pin
         raise PgliteError(f"CUDA failed: {printable(str(error))}. {_ADVICE}") from None
     finally:

@@ -16,12 +16,12 @@ import weakref
 from collections import Counter, deque
 from contextlib import contextmanager
 from pathlib import Path
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 
 import numpy as np
 
 BUILDS = Path(os.environ.get("EMULATOR_BUILDS") or Path(__file__).parents[2] / "build/emulator")
-FLAGS = ["-std=c++17", "-shared", "-fPIC", "-w", "-ffp-contract=off", *os.environ.get("EMULATOR_FLAGS", "-O2").split()]
+FLAGS = ["-shared", "-fPIC", "-w", "-ffp-contract=off", *os.environ.get("EMULATOR_FLAGS", "-O2").split()]
 
 counts = Counter()  # of launches by kernel, and of "reads" by the host
 _one_at_a_time = threading.RLock()
@@ -62,6 +62,18 @@ class OutOfMemoryError(MemoryError):
 
 class _CudaError(RuntimeError):
     pass
+
+
+class CompileException(Exception):
+    pass
+
+
+class Device:
+    compute_capability = "90"
+    attributes = MappingProxyType({"MultiProcessorCount": 4})
+
+    def __init__(self, device=None):
+        pass
 
 
 class MemoryPool:
@@ -217,26 +229,36 @@ def from_dlpack(array):
 
 
 @functools.cache
-def _library(code):
+def _library(code, options):
+    flags = [*FLAGS, *options]
     names = re.findall(r"_KERNEL (\w+)\(", code)
     code = Path(__file__).with_name("device.h").read_text() + code
     for name in names:
         code += f'extern "C" bool run_{name}(int b, int t, int s, void **a) {{ return launch({name}, b, t, s, a); }}\n'
-    path = BUILDS / f"{hashlib.sha256((code + str(FLAGS)).encode()).hexdigest()}.so"
+    path = BUILDS / f"{hashlib.sha256((code + str(flags)).encode()).hexdigest()}.so"
     if not path.exists():
         BUILDS.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=BUILDS) as folder:
-            subprocess.run(["g++", *FLAGS, "-xc++", "-", "-o", f"{folder}/new"], input=code, text=True, check=True)
+            command = ["g++", *flags, "-xc++", "-", "-o", f"{folder}/new"]
+            done = subprocess.run(command, input=code, text=True, capture_output=True)
+            if done.returncode:
+                raise CompileException(done.stderr)
             Path(folder, "new").replace(path)
     return ctypes.CDLL(str(path))
 
 
 class RawKernel:
+    """Like cupy's, it is compiled when it is first needed, and not when it is made."""
+
     def __init__(self, code, name, options):
-        self._name, self._run = name, getattr(_library(code), f"run_{name}")
+        self._code, self._name, self._options = code, name, options
+
+    def compile(self):
+        self._run = getattr(_library(self._code, self._options), f"run_{self._name}")
         self._run.restype = ctypes.c_bool
 
     def __call__(self, grid, block, arguments, shared_mem):
+        self.compile()
         assert grid[0] > 0
         assert shared_mem <= 48 * 1024
         counts[self._name] += 1
@@ -250,10 +272,11 @@ class RawKernel:
 
 
 cuda = SimpleNamespace(
-    Device=lambda _: SimpleNamespace(attributes={"MultiProcessorCount": 4}),
+    Device=Device,
     MemoryPool=MemoryPool,
     Stream=Stream,
     get_current_stream=lambda: _current,
+    compiler=SimpleNamespace(CompileException=CompileException),
     memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
     driver=SimpleNamespace(CUDADriverError=_CudaError),
     runtime=SimpleNamespace(CUDARuntimeError=_CudaError, getDevice=lambda: 0, memGetInfo=lambda: (2 * 10**9,) * 2),
