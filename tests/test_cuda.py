@@ -5,6 +5,8 @@ import sys
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 from unittest.mock import Mock
 
 import numpy as np
@@ -17,9 +19,11 @@ from test_walks import EDGES, graph_of
 import pglite
 from pglite.config import TrainOptions
 from pglite.cuda import runtime, spans, tiles, walks
+from pglite.cuda.rounds import Held
 from pglite.graph.sampling import negative_table
 from pglite.graph.walks import WalkPlan
 from pglite.training import gpu
+from pglite.training.trainer import Method
 
 TYPED = DATA / "config.yaml"
 SMALL = QUICK | {"max_walks": 200}
@@ -64,10 +68,11 @@ def test_cupy_has_all_that_the_emulator_has():
     functions = [name for name, each in vars(ours).items() if getattr(each, "__module__", "") == "cupy"]
     own = {"Stream", "MemoryPool", "OutOfMemoryError", "CompileException", "Device"}
     assert all(hasattr(real, name) for name in set(functions) - own if not name.startswith("_"))
-    for path in ("ndarray", "RawKernel", "cuda", "cuda.Device", "cuda.compiler"):
+    for path in ("ndarray", "RawKernel", "cuda", "cuda.Device", "cuda.compiler", "cuda.driver"):
         twin, names = attrgetter(path)(real), vars(attrgetter(path)(ours))
         assert all(hasattr(twin, name) for name in names if not name.startswith("_"))
     assert all(hasattr(real.cuda.runtime, f"cudaDevAttr{name}") for name in ours.Device.attributes)
+    assert hasattr(real.cuda.Function, "ptr")
 
 
 def test_without_cupy_or_a_gpu_it_says_so_before_loading(monkeypatch):
@@ -255,6 +260,58 @@ def test_walks_in_a_corner_of_the_graph_get_warps_for_that_corner(card, monkeypa
     monkeypatch.delattr(gpu, "Walker")  # smoothing takes all the edges, which is known before training
     with pytest.raises(pglite.PgliteError, match=r"100 kB to use and at least 16\d kB needed"):
         pglite.train(config, device=card, metapaths="user-shop-user", gpu_memory=1e-4, **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("n_registers", "n_contexts", "most_warps", "expected"),
+    [
+        (64, 16, 1000, 4 * 32),
+        (128, 16, 1000, 4 * 16),
+        (157, 16, 1000, 4 * 12),
+        (255, 16, 1000, 4 * 8),
+        (128, 520, 1000, 4 * 6),  # The widest window runs out of shared memory first.
+        (128, 16, 10, 10),
+    ],
+)
+def test_the_grid_and_the_damping_follow_the_warps_that_the_card_holds(
+    new_card: ModuleType,
+    monkeypatch: pytest.MonkeyPatch,
+    n_registers: int,
+    n_contexts: int,
+    most_warps: int,
+    expected: int,
+) -> None:
+    launch = Mock()
+    monkeypatch.setattr(new_card.RawKernel, "num_regs", n_registers)
+    monkeypatch.setattr(new_card.RawKernel, "__call__", launch)
+    method = Method("", 16, 5, "sigmoid", 2, 0.2, False, "adagrad", 0, 0, 1, 1, None, 2, 1)
+    trainer = tiles.Trainer(method, most_warps, np.ones(1), None, n_contexts, 16, has_extras=False)
+    rows = Held(new_card.zeros((1, 16), np.float32))
+    trainer.train(walks.Tiles.empty(2000, 8, 16), rows, rows, tiles.SlotParts(), 0.1, None)
+
+    grid, _, values = launch.call_args.args
+    given = dict(zip(runtime._declaration("tiles.cu", "train")[1], values, strict=True))
+    n_targets = n_contexts + 16
+    assert grid == (expected,)
+    assert given["damping"].get() == pytest.approx([4 / ((expected - 1) * n_targets)])
+    assert given["scratch"].size == expected * 2 * (8 + n_targets) * 32
+
+
+def test_a_kernel_that_the_card_has_no_room_for_is_still_launched(
+    new_card: ModuleType, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr(new_card.cuda.driver, "occupancyMaxActiveBlocksPerMultiprocessor", Mock(return_value=0))
+    error = new_card.cuda.driver.CUDADriverError("CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES")
+    launch = new_card.RawKernel.__call__
+
+    def refuse_the_trainer(kernel: Any, *arguments: Any, **options: Any) -> None:
+        if kernel._name == "train":
+            raise error
+        launch(kernel, *arguments, **options)
+
+    monkeypatch.setattr(new_card.RawKernel, "__call__", refuse_the_trainer)
+    with pytest.raises(pglite.PgliteError, match="LAUNCH_OUT_OF_RESOURCES"):
+        USES["training"]()
 
 
 def test_a_table_refuses_a_call_while_another_card_is_current(card, monkeypatch):

@@ -23,6 +23,7 @@ LEAST_CAPABILITY = 60  # The trainer adds doubles atomically, which older cards 
 
 _DTYPES = {"u8": "u1", "short": "i2", "int": "i4", "u32": "u4", "i64": "i8", "u64": "u8", "float": "f4", "double": "f8"}
 _DLPACK_DEVICES = (2, 13)  # CUDA, and its managed memory
+_WARP_THREADS = 32
 _BLOCK_THREADS = 256
 _BLOCKS_PER_PROCESSOR = 32
 _SPARE = 0.9  # of the free memory: kernels need some too
@@ -145,7 +146,16 @@ class Kernel:
         if n_workers:
             n_blocks = min(n_workers if by_warps else -(-n_workers // _BLOCK_THREADS), max_blocks())
             function = self._compiled()
-            function((n_blocks,), (32 if by_warps else _BLOCK_THREADS,), tuple(values), shared_mem=shared_bytes)
+            n_threads = _WARP_THREADS if by_warps else _BLOCK_THREADS
+            function((n_blocks,), (n_threads,), tuple(values), shared_mem=shared_bytes)
+
+    def resident_warps(self, shared_bytes: int) -> int:
+        """How many warps of a WARP_KERNEL the card runs at once, given their registers and shared memory."""
+        cuda = cupy().cuda
+        handle = self._compiled().kernel.ptr
+        per_processor = cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(handle, _WARP_THREADS, shared_bytes)
+        # The driver answers 0 for a kernel that does not fit. An empty grid would skip the work, where a launch fails.
+        return max(1, int(per_processor) * _processors(cupy(), cuda.runtime.getDevice()))
 
     def _compiled(self) -> Any:
         return _function(cupy(), cupy().cuda.runtime.getDevice(), self._macros, self._file, self._name)

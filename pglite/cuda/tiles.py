@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pglite._core.optimizers import OPTIMIZERS
 from pglite._core.skipgram import LOSSES, TILE_SIZE
 from pglite.cuda.rounds import Held
-from pglite.cuda.runtime import Array, Kernel, cupy, max_blocks, upload
+from pglite.cuda.runtime import Array, Kernel, cupy, upload
 from pglite.cuda.walks import Tiles
 
 _NODES_PER_WARP = 256  # a warp has some 60 rows in hand, so at most a quarter of all rows are being changed
@@ -16,8 +16,8 @@ _MAX_OVERLAP = 4  # steps on one row, all from the same old value, that may add 
 
 
 def warps_for(n_nodes: int) -> int:
-    """The trainer's registers leave room for half of the usual blocks."""
-    return int(np.clip(n_nodes // _NODES_PER_WARP, 1, max_blocks() // 2))
+    """The most warps that a graph can bear. The card may have room for fewer."""
+    return max(1, n_nodes // _NODES_PER_WARP)
 
 
 class SlotParts(NamedTuple):
@@ -33,7 +33,7 @@ class Trainer:
     def __init__(
         self,
         method: Any,
-        n_warps: int,
+        most_warps: int,
         visits: NDArray[Any],
         types: NDArray[np.int16] | None,
         n_contexts: int,
@@ -46,8 +46,9 @@ class Trainer:
         is_plain = method.optimizer == "sgd" and not (method.softsign or method.clip or method.weight_decay)
         staged, n_columns = has_extras or not is_plain, -(-method.dim // 32)
         self._kernel = Kernel("tiles.cu", "train", COLUMNS=n_columns, STAGED=int(staged))
-        self._n_warps = n_warps
         self._shared_bytes = 4 * (2 * TILE_SIZE * n_targets + TILE_SIZE + n_targets)
+        # A warp that waits for room overlaps with none, so counting it would damp the hubs for nothing.
+        self._n_warps = min(most_warps, self._kernel.resident_warps(self._shared_bytes))
         overlap = (self._n_warps - 1) * n_targets * visits
         self.types = upload(types)
         self.sums = cupy().zeros(4, np.float64)  # the loss, measured pairs, all pairs, positions

@@ -250,12 +250,20 @@ def _library(code, options):
 class RawKernel:
     """Like cupy's, it is compiled when it is first needed, and not when it is made."""
 
+    num_regs = 128  # g++ cannot say what a card would need, so a test that cares sets this.
+
     def __init__(self, code, name, options):
         self._code, self._name, self._options = code, name, options
 
     def compile(self):
         self._run = getattr(_library(self._code, self._options), f"run_{self._name}")
         self._run.restype = ctypes.c_bool
+
+    @property
+    def kernel(self):
+        """The loaded function, whose `ptr` stands for the driver's handle."""
+        self.compile()
+        return SimpleNamespace(ptr=self)
 
     def __call__(self, grid, block, arguments, shared_mem):
         self.compile()
@@ -271,6 +279,15 @@ class RawKernel:
         _current.enqueue(run)
 
 
+def _occupancy(function: RawKernel, n_threads: int, shared_bytes: int) -> int:
+    """The blocks that one multiprocessor holds, by the limits of compute capability 9.0."""
+    warp_registers = 32 * -(-function.num_regs // 8) * 8
+    n_warps = min(64, 4 * (16384 // warp_registers))  # Each quarter of a multiprocessor has its own registers.
+    by_registers = n_warps // -(-n_threads // 32)
+    by_shared_memory = 228 * 1024 // (shared_bytes + 1024)  # The driver keeps 1 KiB of each block for itself.
+    return min(32, by_registers, by_shared_memory)
+
+
 cuda = SimpleNamespace(
     Device=Device,
     MemoryPool=MemoryPool,
@@ -278,7 +295,7 @@ cuda = SimpleNamespace(
     get_current_stream=lambda: _current,
     compiler=SimpleNamespace(CompileException=CompileException),
     memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
-    driver=SimpleNamespace(CUDADriverError=_CudaError),
+    driver=SimpleNamespace(CUDADriverError=_CudaError, occupancyMaxActiveBlocksPerMultiprocessor=_occupancy),
     runtime=SimpleNamespace(CUDARuntimeError=_CudaError, getDevice=lambda: 0, memGetInfo=lambda: (2 * 10**9,) * 2),
     using_allocator=_using_allocator,
 )
