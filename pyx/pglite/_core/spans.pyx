@@ -50,14 +50,16 @@ def pad(const uint8_t[:, ::1] items, const int64_t[::1] offsets, uint8_t[:, ::1]
             if not 0 <= start <= stop <= items.shape[0]:
                 bad = i
                 break
+            n_bytes = (stop - start) * size
+            if exact and n_bytes and n_bytes != row_bytes:
+                bad = i
+                break
+            if not row_bytes:  # The target is then NULL, which memset and memcpy must not get even for no bytes.
+                continue
             if i == n_zeroed:
                 n_zeroed = min(i + step, n)
                 memset(target + i * row_bytes, 0, (n_zeroed - i) * row_bytes)
-            n_bytes = (stop - start) * size
             if n_bytes:
-                if exact and n_bytes != row_bytes:
-                    bad = i
-                    break
                 copy_short(target + i * row_bytes, source + start * size, min(n_bytes, row_bytes))
     return bad
 
