@@ -15,6 +15,15 @@
 #define ROW_ALIGN 8 /* rows are padded with zeros to a multiple of this many floats */
 #define NOISE 4096  /* places at which a view's noise can start */
 
+/* Scratch is rounded up to whole cache lines, so that no two threads write to one. Under AddressSanitizer it is not,
+ * since the spare bytes would hide a small overflow. */
+#define CACHE_LINE 64
+#ifdef __SANITIZE_ADDRESS__
+#define SCRATCH_GRAIN 1
+#else
+#define SCRATCH_GRAIN CACHE_LINE
+#endif
+
 enum { SIGMOID, NCE, HINGE };
 
 /* The centres or the targets of a pass, by pass-local node number.

@@ -1,6 +1,10 @@
 """Cuts a pass of walks into tiles and trains them in place, through row addresses."""
 
+cimport cython
 from libc.stdint cimport int16_t, int32_t, uint8_t, uintptr_t
+from libc.stdlib cimport free
+from libc.string cimport memset
+from posix.stdlib cimport posix_memalign
 
 from pglite._core.bits cimport flag_is_set
 from pglite._core.optimizers cimport Rule
@@ -16,6 +20,8 @@ cdef extern from "tile.h" nogil:
         GROUP
         ROW_ALIGN
         NOISE
+        CACHE_LINE
+        SCRATCH_GRAIN
 
     ctypedef struct Side:
         int staged
@@ -200,18 +206,36 @@ def negative_types(const int32_t[:, ::1] walks, const int32_t[::1] lengths, cons
     return result
 
 
+@cython.no_gc_clear  # The list of blocks must still be there for __dealloc__.
 cdef class Scratch:
-    """Zeroed memory in whole cache lines, which lives as long as this object."""
+    """Zeroed memory in whole cache lines, which lives as long as this object.
 
-    cdef list arrays
+    Each array takes a block of its own, since AddressSanitizer cannot see an overflow from one part of a block into
+    the next.
+    """
+
+    cdef list blocks
 
     def __cinit__(self):
-        self.arrays = []
+        self.blocks = []
+
+    def __dealloc__(self):
+        for address in self.blocks:
+            free(<void *><uintptr_t>address)
 
     cdef void *take(self, Py_ssize_t n_bytes) except NULL:
-        cdef uint8_t[::1] array = np.zeros(n_bytes + 128, np.uint8)
-        self.arrays.append(array)
-        return <void *>((<uintptr_t>&array[0] + 63) // 64 * 64)
+        cdef void *block = NULL
+        n_bytes = (n_bytes + SCRATCH_GRAIN - 1) // SCRATCH_GRAIN * SCRATCH_GRAIN
+        if posix_memalign(&block, CACHE_LINE, n_bytes):
+            raise MemoryError(f"cannot allocate {n_bytes:,} bytes")
+        self.blocks.append(<uintptr_t>block)
+        return memset(block, 0, n_bytes)
+
+    cdef float **pointers(self, Py_ssize_t n) except NULL:
+        return <float **>self.take(n * sizeof(float *))
+
+    cdef int32_t *integers(self, Py_ssize_t n) except NULL:
+        return <int32_t *>self.take(n * sizeof(int32_t))
 
     cdef float *floats(self, Py_ssize_t n) except NULL:
         return <float *>self.take(n * sizeof(float))
@@ -266,21 +290,21 @@ def train(given, centers, targets, method, const uint8_t[::1] stop):
     tile.rule = Rule(OPTIMIZERS.index(method.optimizer), method.dim, -1 if is_sgd else given.lr, method.clip)
     tile.center_side = make_side(centers, staged or method.weight_decay, TILE * width, scratch)
     tile.target_side = make_side(targets, staged, most * width, scratch)
-    tile.targets = <float **>scratch.take(3 * (most + TILE) * sizeof(float *))
-    tile.upcoming = tile.targets + most
-    tile.target_outs = tile.targets + 2 * most if tile.target_side.staged else tile.targets
-    tile.center_outs = tile.targets + 3 * most if tile.center_side.staged else tile.centers
-    tile.target_nodes = <int32_t *>scratch.take(2 * most * sizeof(int32_t))
-    tile.kinds = tile.target_nodes + most
-    tile.panel = scratch.floats((2 * TILE + 1) * width + 8 * TILE * most)
-    tile.saved = tile.panel + TILE * width
-    tile.weights = tile.saved + TILE * width
-    tile.scores = tile.weights + TILE * most
-    tile.allowed = tile.scores + TILE * most
-    tile.kind_pairs = tile.allowed + TILE * most
-    tile.shares = tile.kind_pairs + TILE * most
-    tile.spare = tile.shares + TILE * most
-    tile.filler = tile.spare + 3 * TILE * most
+    tile.targets = scratch.pointers(most)
+    tile.upcoming = scratch.pointers(most)
+    tile.target_outs = scratch.pointers(most) if tile.target_side.staged else tile.targets
+    tile.center_outs = scratch.pointers(TILE) if tile.center_side.staged else tile.centers
+    tile.target_nodes = scratch.integers(most)
+    tile.kinds = scratch.integers(most)
+    tile.panel = scratch.floats(TILE * width)
+    tile.saved = scratch.floats(TILE * width)
+    tile.weights = scratch.floats(TILE * most)
+    tile.scores = scratch.floats(TILE * most)
+    tile.allowed = scratch.floats(TILE * most)
+    tile.kind_pairs = scratch.floats(TILE * most)
+    tile.shares = scratch.floats(most)
+    tile.spare = scratch.floats(3 * TILE * most)
+    tile.filler = scratch.floats(width)
     if noise is not None:
         tile.noise, tile.views = &noise[0], scratch.floats(most * width)
 
