@@ -6,16 +6,13 @@ Builds an instrumented copy of the package in a temporary folder, and feeds it m
 report, an exception, or a line missing from a file's account fails the run and prints the input.
 """
 
-import os
 import random
-import shutil
-import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+from sanitize import ROOT, instrumented_copy, run_python
+
 TOKENS = [
     *(b"\t", b",", b";", b" ", b"|", b":", b"\n", b"\r", b"\r\n", b'"', b'""', b"#", b"%", b"[", b"]", b"'", b"\0"),
     *(b"\xef\xbb\xbf", b"\xff", "é".encode(), b"0", b".0", b"-", b"e9", b"nan", b"18446744073709551615", b"9" * 40),
@@ -72,33 +69,14 @@ def fuzz(seconds: float, seed: int) -> None:
     print(f"{n_runs:,} inputs, no finding")
 
 
-def build_and_run(work: Path, arguments: list[str]) -> int:
-    for name in ("pglite", "pyx"):
-        shutil.copytree(ROOT / name, work / name, ignore=shutil.ignore_patterns("*.so", "__pycache__"))
-    for name in ("setup.py", "pyproject.toml", "README.md"):
-        shutil.copy(ROOT / name, work)
-    flags = "-fsanitize=address,undefined -fno-sanitize-recover=all"
-    build = {"CFLAGS": flags, "LDFLAGS": flags, "PGLITE_DEBUG": "1"}
-    subprocess.run(
-        [sys.executable, "setup.py", "-q", "build_ext", "--inplace"], cwd=work, env=os.environ | build, check=True
-    )
-    libraries = [
-        subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()
-        for name in ("libasan.so", "libstdc++.so")  # the second, or ASan cannot pass on pyarrow's exceptions
-    ]
-    env = {"LD_PRELOAD": " ".join(libraries), "ASAN_OPTIONS": "detect_leaks=0", "PYTHONMALLOC": "malloc"}
-    env |= {"ARROW_DEFAULT_MEMORY_POOL": "system", "PYTHONPATH": str(work), "PGLITE_FUZZING": "1"}
-    status = subprocess.run(
-        [sys.executable, Path(__file__).resolve(), *arguments], cwd=work, env=os.environ | env
-    ).returncode
-    if status and (work / "case.txt").exists():
-        print("edges, nodes, options, chunk size:", (work / "case.txt").read_text())
-    return status
+def build_and_run(seconds: float, seed: int) -> int:
+    with instrumented_copy() as copy:
+        code = f"from fuzz_parsers import fuzz; fuzz({seconds}, {seed})"
+        status = run_python(copy, ["-c", code])
+        if status and (copy / "case.txt").exists():
+            print("edges, nodes, options, chunk size:", (copy / "case.txt").read_text())
+        return status
 
 
 if __name__ == "__main__":
-    if os.environ.get("PGLITE_FUZZING"):
-        fuzz(float((sys.argv[1:] or [60])[0]), int((sys.argv[2:] or [0])[0]))
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            sys.exit(build_and_run(Path(folder).resolve(), sys.argv[1:]))
+    sys.exit(build_and_run(float((sys.argv[1:] or [60])[0]), int((sys.argv[2:] or [0])[0])))
