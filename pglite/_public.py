@@ -8,7 +8,7 @@ from pglite.graph.graph import Graph
 from pglite.loaders.report import Problem, Report
 from pglite.lod import LoDTensor
 from pglite.model.model import Model, load
-from pglite.pipeline.run import train
+from pglite.pipeline.train import train
 from pglite.pipeline.validation import load_graph, validate
 from pglite.tables.sparse_table import SparseTable
 

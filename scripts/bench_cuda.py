@@ -16,7 +16,7 @@ from measure import compare_quality, pglite_train, power_law_edges, print_table,
 import pglite
 from pglite._core.skipgram import TILE_SIZE
 from pglite.config import TrainOptions
-from pglite.training.passes import shared_negatives
+from pglite.training.skipgram.passes import shared_negatives
 
 DEVICE = "cuda"
 N_NODES, N_KEYS, BATCH_KEYS, COPY_BYTES = 5_000_000, 1 << 24, 1 << 20, 1 << 31

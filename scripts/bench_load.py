@@ -32,7 +32,7 @@ start = time.perf_counter()
 graph = pglite.load_graph(sys.argv[1], threads=int(sys.argv[2]))
 seconds = time.perf_counter() - start
 added = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * (1 if sys.platform == "darwin" else 1024)
-print(json.dumps([seconds, added, graph._nbytes]))
+print(json.dumps([seconds, added, graph._graph.nbytes]))
 """
 
 

@@ -22,14 +22,14 @@ from measure import THREADS, measured, pglite_train, power_law_edges, print_mach
 
 import pglite
 from pglite._core.skipgram import TILE_SIZE
+from pglite.backends.threads import ThreadRunner
 from pglite.config import TrainOptions
 from pglite.graph.sampling import walk_tables
 from pglite.graph.walks import WalkPlan
-from pglite.training.passes import Pass, PassPlan, shared_negatives
-from pglite.training.spaces import Spaces
-from pglite.training.task import Task
-from pglite.training.threads import ThreadRunner
-from pglite.training.trainer import chosen_kernel
+from pglite.training.skipgram.kernel import chosen_kernel
+from pglite.training.skipgram.passes import Pass, PassPlan, shared_negatives
+from pglite.training.skipgram.task import Task
+from pglite.training.table_group import Spaces
 
 HERE = Path(__file__).parent
 DEEPWALK = "--dim 128 --walks 10 --walk-length 80 --window 10 --negatives 5 --epochs 1 --smooth 0"
@@ -90,7 +90,7 @@ def bench_kernel(work: Path) -> None:
     options = TrainOptions(walks=4)
     edges = power_law_edges(10_000, 330_000)
     graph = pglite.load_graph(pa.table({"source": edges[:, 0], "target": edges[:, 1]}))
-    plan = PassPlan(graph, WalkPlan(graph._routes(options), options, THREADS), options)
+    plan = PassPlan(graph._graph, WalkPlan(graph._graph.routes(options), options, THREADS), options)
     passes = [plan.make(0, number) for number in range(plan.n_passes)]
 
     def n_flops(each: Pass) -> int:
@@ -107,7 +107,7 @@ def bench_kernel(work: Path) -> None:
 
     def new_trainer() -> ThreadRunner:
         (spaces := Spaces(options)).admit(graph, {})
-        return ThreadRunner(Task(graph, graph._routes(options), spaces, options))
+        return ThreadRunner(Task(graph, graph._graph.routes(options), spaces, options))
 
     def spin(factor: float) -> None:
         fma_rounds(ctypes.c_long(n_rounds), ctypes.c_float(factor))
@@ -150,7 +150,7 @@ def bench_hub() -> None:
         rim = np.arange(100_000)
         wheel = rim // degree
         targets = np.r_[wheel * degree + (rim + 1) % degree, len(rim) + wheel]
-        adjacency = pglite.load_graph(pa.table({"source": np.r_[rim, rim], "target": targets}))._walkable
+        adjacency = pglite.load_graph(pa.table({"source": np.r_[rim, rim], "target": targets}))._graph.walkable
         walker, starts = walk_tables([(adjacency, 0)], 0.25, 4, THREADS).walker(), rim.astype(np.int32)
         walks, _ = walker.walk(starts, 0, 0, 50_000, 80)
         seconds = min(

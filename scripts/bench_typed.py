@@ -22,13 +22,13 @@ import yaml
 from measure import THREADS, measured, pglite_train, power_law_edges, print_machine, print_table, score
 
 import pglite
+from pglite.backends.threads import ThreadRunner
 from pglite.config import TrainOptions
 from pglite.loaders.inputs import Inputs
-from pglite.pipeline.choices import choose
 from pglite.pipeline.epochs import run_epochs
 from pglite.pipeline.progress import Progress
-from pglite.training.spaces import Spaces
-from pglite.training.threads import ThreadRunner
+from pglite.pipeline.selection import choose
+from pglite.training.table_group import Spaces
 
 HERE = Path(__file__).parent
 SEEDS = range(3)

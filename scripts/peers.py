@@ -24,9 +24,11 @@ def run_gensim(edges: str, n_walks: int, length: int, window: int) -> tuple[list
     graph = pglite.load_graph(edges)
     starts = np.arange(graph.n_nodes, dtype=np.int32)
     walks, _ = (
-        walk_tables([(graph._walkable, 0)], 1, 1, THREADS).walker().walk(starts, 0, 0, n_walks * len(starts), length)
+        walk_tables([(graph._graph.walkable, 0)], 1, 1, THREADS)
+        .walker()
+        .walk(starts, 0, 0, n_walks * len(starts), length)
     )
-    words = np.array([str(node) for node in graph._node_types[0].ids.to_pylist()], object)
+    words = np.array([str(node) for node in graph._graph.node_types[0].ids.to_pylist()], object)
     corpus = words[walks].tolist()  # in memory, so that training never waits for its input
     model = Word2Vec(vector_size=128, window=window, negative=5, sg=1, min_count=0, workers=THREADS)
     model.build_vocab(corpus)

@@ -5,7 +5,7 @@ from devices import CARDS, use
 
 from pglite._core import skipgram
 from pglite._core.skipgram import KERNELS
-from pglite.training import gpu_pass
+from pglite.backends.cuda import single_pass
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +38,7 @@ def train(request, monkeypatch):
     """The function that trains a pass, with each kernel."""
     if request.param in CARDS:
         use(request.param, monkeypatch)
-        return gpu_pass.train
+        return single_pass.train
     if request.param not in KERNELS:
         pytest.skip(f"this CPU does not run the {request.param} kernel")
     return lambda *given: skipgram.train(*given[:3], given[3]._replace(kernel=request.param), given[4])

@@ -60,12 +60,12 @@ def rows_of(model):
 
 def nodes_of(graph):
     """(type, id) for each node, in the graph's order."""
-    return [(each.name, node_id) for each in graph._node_types for node_id in each.ids.to_pylist()]
+    return [(each.name, node_id) for each in graph._graph.node_types for node_id in each.ids.to_pylist()]
 
 
 def entries_of(graph):
     """Every way a walk can step, as sorted (source id, target id[, weight])."""
-    ids, adjacency = [node_id for _, node_id in nodes_of(graph)], graph._walkable
+    ids, adjacency = [node_id for _, node_id in nodes_of(graph)], graph._graph.walkable
     columns = [
         [ids[i] for i in np.repeat(np.arange(len(ids)), adjacency.degrees())],
         [ids[i] for i in adjacency.neighbors],
@@ -77,7 +77,7 @@ def slots_of(graph):
     """{(type, id): {slot: values}} for every node."""
     nodes = nodes_of(graph)
     result = {node: {} for node in nodes}
-    for name, slot in graph._slots.items():
+    for name, slot in graph._graph.slots.items():
         for place in np.flatnonzero(np.diff(slot.offsets)):
             values = slot.values[slot.offsets[place] : slot.offsets[place + 1]].tolist()
             result[nodes[np.arange(len(nodes))[slot.nodes][place]]][name] = (

@@ -18,8 +18,10 @@ def test_lists_hold_every_edge_in_order_across_blocks(monkeypatch, directed, thr
     graph = pglite.load_graph(columns, directed=directed, weighted=True, threads=threads)
     rows = list(zip(*(column.tolist() for column in columns.values()), strict=True))
     assert entries_of(graph) == sorted(rows + [(b, a, w) for a, b, w in rows if a != b and not directed])
-    assert all((np.diff(each) >= 0).all() for each in np.split(graph._walkable.neighbors, graph._walkable.offsets))
-    assert graph._undirected.strengths().sum() == sum(w * (1 + (a != b)) for a, b, w in rows)
+    assert all(
+        (np.diff(each) >= 0).all() for each in np.split(graph._graph.walkable.neighbors, graph._graph.walkable.offsets)
+    )
+    assert graph._graph.undirected.strengths().sum() == sum(w * (1 + (a != b)) for a, b, w in rows)
 
 
 def test_a_repeated_edge_counts_each_time_and_a_self_loop_stays(write):

@@ -17,13 +17,13 @@ from test_resume import stopped_run
 from test_walks import EDGES, graph_of
 
 import pglite
+from pglite.backends.cuda import runner as gpu
 from pglite.config import TrainOptions
 from pglite.cuda import runtime, spans, tiles, walks
 from pglite.cuda.rounds import Held
 from pglite.graph.sampling import negative_table
 from pglite.graph.walks import WalkPlan
-from pglite.training import gpu
-from pglite.training.trainer import Method
+from pglite.training.skipgram.kernel import Method
 
 TYPED = DATA / "config.yaml"
 SMALL = QUICK | {"max_walks": 200}
@@ -151,15 +151,15 @@ def test_walks_are_those_of_the_cpu(card, options, weighted, directed):
         pglite.load_graph(TYPED) if "metapaths" in options else graph_of(EDGES, weighted=weighted, directed=directed)
     )
     settings = TrainOptions(seed=5, walks=200, walk_length=12, epochs=2, **options)
-    plan = WalkPlan(routes := graph._routes(settings), settings, 1)
+    plan = WalkPlan(routes := graph._graph.routes(settings), settings, 1)
     expected, found = plan.make_from(numbers := plan.walks_of(1, 3, 20)), walks.Tiles.empty(len(numbers), 12, 1)
-    walker = walks.Walker(*plan.tables, routes.starts, routes.first_hops)
+    walker = walks.GpuWalker(*plan.tables, routes.starts, routes.first_hops)
     walker.walk(5, numbers.start, found.walks, found.lengths)
     np.testing.assert_equal((found.walks.get(), found.lengths.get()), expected[:2])
 
 
 def test_radii_dropout_and_negatives_have_their_frequencies(card):
-    lists, made = graph_of(EDGES, weighted=True)._walkable, walks.Tiles.empty(3000, 12, 4)
+    lists, made = graph_of(EDGES, weighted=True)._graph.walkable, walks.Tiles.empty(3000, 12, 4)
     made.lengths.fill(8)
     offsets = np.array([0, lists.n_nodes])
     walks.Drawer(negative_table((lists.strengths() ** 0.75).astype(np.float32), offsets), None, offsets, 3, 0.25).draw(
@@ -259,7 +259,7 @@ def test_walks_in_a_corner_of_the_graph_get_warps_for_that_corner(card, monkeypa
         pglite.train(config, device, device=device, metapaths="user-shop-user", **options)
     assert report_of(card)["loss"] == pytest.approx(report_of("cpu")["loss"], rel=0.08)
 
-    monkeypatch.delattr(gpu, "Walker")  # smoothing takes all the edges, which is known before training
+    monkeypatch.delattr(gpu, "GpuWalker")  # smoothing takes all the edges, which is known before training
     with pytest.raises(pglite.PgliteError, match=r"100 kB to use and at least 16\d kB needed"):
         pglite.train(config, device=card, metapaths="user-shop-user", gpu_memory=1e-4, **QUICK)
 
@@ -287,9 +287,9 @@ def test_the_grid_and_the_damping_follow_the_warps_that_the_card_holds(
     monkeypatch.setattr(new_card.RawKernel, "num_regs", n_registers)
     monkeypatch.setattr(new_card.RawKernel, "__call__", launch)
     method = Method("", 16, 5, "sigmoid", 2, 0.2, False, "adagrad", 0, 0, 1, 1, None, 2, 1)
-    trainer = tiles.Trainer(method, most_warps, np.ones(1), None, n_contexts, 16, has_extras=False)
+    trainer = tiles.TileTrainer(method, most_warps, np.ones(1), None, n_contexts, 16, has_extras=False)
     rows = Held(new_card.zeros((1, 16), np.float32))
-    trainer.train(walks.Tiles.empty(2000, 8, 16), rows, rows, tiles.SlotParts(), 0.1, None)
+    trainer.train(walks.Tiles.empty(2000, 8, 16), rows, rows, tiles.SlotArrays(), 0.1, None)
 
     grid, _, values = launch.call_args.args
     given = dict(zip(runtime._declaration("tiles.cu", "train")[1], values, strict=True))

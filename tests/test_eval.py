@@ -17,7 +17,7 @@ from pglite.evaluation.drift import collapse
 from pglite.evaluation.links import score_links
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.node_type import NodeType
-from pglite.model.nodes import INFERRED, TRAINED, Nodes
+from pglite.model.node_vectors import INFERRED, TRAINED, NodeVectors
 
 
 @pytest.fixture(scope="module")
@@ -206,7 +206,7 @@ def test_held_out_edges_give_the_runs_own_figures(write, monkeypatch, kind):
 def test_an_inferred_node_is_a_rival_and_counts_towards_collapse():
     vectors = np.array([[1, 0], [0.1, 1], [0, 1], *[[5, 0]] * 40], np.float32)
     statuses = np.array([TRAINED] * 3 + [INFERRED] * 40, np.uint8)
-    nodes = Nodes([NodeType("node", pa.array(range(43), "uint64"), 0)], vectors, statuses, np.ones(43, bool))
+    nodes = NodeVectors([NodeType("node", pa.array(range(43), "uint64"), 0)], vectors, statuses, np.ones(43, bool))
     tested = Adjacency(np.array([0] + [1] * 43), np.array([1], np.int32), None)
     assert score_links(nodes, statuses == TRAINED, tested, [], 20, 1).mrr == 1 / 41
     assert collapse(nodes) > 0.9

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from pglite.training.families import Side
-from pglite.training.passes import Pass
-from pglite.training.trainer import Method
+from pglite.training.skipgram.kernel import Method
+from pglite.training.skipgram.passes import Pass
+from pglite.training.tables import Side
 
 N_USES, LAG, NEGATIVES = 2, 2, 5
 

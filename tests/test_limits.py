@@ -54,7 +54,7 @@ def test_small_edge_types_and_rare_slots_take_no_memory_for_other_nodes(write):
     n_nodes = 50_000
     write("".join(f"node\t{node}\ts{node % 100}:1\n" for node in range(n_nodes)), "nodes.tsv")
     graph = pglite.load_graph(many_edge_types(write, 100, n_nodes), nodes="nodes.tsv")
-    assert graph._nbytes < 60 * n_nodes
+    assert graph._graph.nbytes < 60 * n_nodes
 
 
 @pytest.mark.parametrize("options", [{}, {"holdout": 0.2, "metapaths": "node-[e0|e1|main]-node,node-[e2]-node"}])

@@ -10,10 +10,10 @@ from test_optimizers import OPTIMIZERS, Reference
 import pglite
 from pglite._core import optimizers, skipgram
 from pglite.config import TrainOptions
-from pglite.training.families import Family, LocalTable, Side
-from pglite.training.passes import Pass, padded
-from pglite.training.slots import Pooled, index_slots
-from pglite.training.trainer import Method
+from pglite.training.skipgram.kernel import Method
+from pglite.training.skipgram.passes import Pass, padded
+from pglite.training.slot_pooling import Pooled, index_slots
+from pglite.training.tables import Family, LocalTable, Side
 
 N_NODES, DIM, K, RADIUS = 9, 5, 3, 2
 TYPES = np.array([0, 1, 2] * 3, np.int16)
@@ -165,7 +165,7 @@ def test_pooled_slots_and_their_gradient(pool):
     lists = {"a": [[1, 2, 2], [], [], [2]], "b": [[1], [], [7, 1], []]}
     graph = pglite.load_graph({"src": [0], "dst": [1]}, nodes={"id": range(4), **lists})
     tables = {name: LocalTable(8, "sgd", seed=seed, init_range=1) for seed, name in enumerate(lists)}
-    index, keys = index_slots(list(graph._slots.values()), 4, pool)
+    index, keys = index_slots(list(graph._graph.slots.values()), 4, pool)
     side = Family.of(list(tables.values()), keys, keys).side()
     nodes, upstream = np.int32([3, 0, 1, 2]), np.random.default_rng(0).normal(size=(4, 8))
 

@@ -28,7 +28,7 @@ def test_matches_dense_numpy_and_leaves_out_nodes_without_edges(device, monkeypa
     raw = matrix[:n] = rng.normal(3, 1, (n, dim)) * rng.uniform(0.2, 2, dim)
     with open_placement(TrainOptions(device=device, gpu_memory=7e-5 if device == "cuda" else None)) as placement:
         transform = smoothing.transform_and_smooth(
-            matrix, np.arange(n + 3) < n, graph._undirected, 3, 2, lambda share: None, placement.make_averager
+            matrix, np.arange(n + 3) < n, graph._graph.undirected, 3, 2, lambda share: None, placement.make_averager
         )
 
     dense = np.zeros((n, n))

@@ -14,7 +14,7 @@ import pglite
 from pglite import ConfigError
 from pglite.config import TrainOptions
 from pglite.graph.walks import WalkPlan
-from pglite.training.passes import PassPlan
+from pglite.training.skipgram.passes import PassPlan
 
 SAMPLE = DATA / "config.yaml"
 EDGES = {
@@ -138,7 +138,7 @@ def test_negatives_come_from_the_contexts_types_by_degree(shop):
         pglite.load_graph(shop),
         TrainOptions(metapaths=r"user-user,item-web\-shop-item", walks=4000, walk_length=8),
     )
-    plan, drawn = PassPlan(graph, WalkPlan(graph._routes(options), options, 1), options), Counter()
+    plan, drawn = PassPlan(graph._graph, WalkPlan(graph._graph.routes(options), options, 1), options), Counter()
     for work in (plan.make(0, number) for number in range(plan.n_passes)):
         for walk, negatives in zip(work.walks, work.pool[work.lag :], strict=True):  # a walk is one tile
             assert set(work.types[negatives]) == set(work.types[walk[walk >= 0]])

@@ -10,7 +10,7 @@ from pglite._machine import StopFlag
 from pglite.config import TrainOptions
 from pglite.graph.sampling import negative_table, negative_weights, walk_tables
 from pglite.graph.walks import MAX_POSITIONS, WalkPlan
-from pglite.training.passes import PassPlan
+from pglite.training.skipgram.passes import PassPlan
 
 # A repeated edge, a self-loop, triangles, a leaf, and when directed a dead end.
 EDGES = [(0, 1, 1), (0, 1, 2), (1, 2, 0.5), (2, 0, 3), (2, 3, 1), (3, 3, 2), (3, 1, 4), (1, 0, 1), (3, 4, 0.25)]
@@ -22,12 +22,12 @@ def graph_of(edges, **options):
 
 def plan_of(graph, threads, **options):
     options = TrainOptions(**options)
-    return PassPlan(graph, WalkPlan(graph._routes(options), options, threads), options)
+    return PassPlan(graph._graph, WalkPlan(graph._graph.routes(options), options, threads), options)
 
 
 def walks_of(graph, n_walks, length, p=1, q=1, seed=0, first=0):
-    starts = np.flatnonzero(graph._walkable.degrees()).astype(np.int32)
-    return walk_tables([(graph._walkable, 0)], p, q, 1).walker().walk(starts, seed, first, n_walks, length)
+    starts = np.flatnonzero(graph._graph.walkable.degrees()).astype(np.int32)
+    return walk_tables([(graph._graph.walkable, 0)], p, q, 1).walker().walk(starts, seed, first, n_walks, length)
 
 
 @pytest.mark.parametrize("directed", [False, True])
@@ -52,7 +52,7 @@ def test_steps_follow_node2vec(directed, weighted, p, q):
 
 def test_the_stop_flag_ends_walks():
     stop = StopFlag()
-    walker = walk_tables([(graph_of(EDGES)._walkable, 0)], 1, 1, 1).walker(stop)
+    walker = walk_tables([(graph_of(EDGES)._graph.walkable, 0)], 1, 1, 1).walker(stop)
     stop.set()
     assert walker.walk(np.zeros(1, np.int32), 0, 0, 3, 50)[1].tolist() == [1, 1, 1]
 
@@ -94,7 +94,7 @@ def test_a_pass_is_bounded_however_many_walks_there_are():
 
 def negative_counts(graph):
     type_offsets = np.array([0, graph.n_nodes])
-    table = negative_table(negative_weights(graph._undirected, type_offsets, 0.75, 1), type_offsets)
+    table = negative_table(negative_weights(graph._graph.undirected, type_offsets, 0.75, 1), type_offsets)
     return Counter(alias.draw(table, 1, 200_000).tolist())
 
 
@@ -102,7 +102,9 @@ def test_negatives_go_by_degree_to_three_quarters_in_a_graph_that_mixes_well():
     rng = np.random.default_rng(0)
     edges = [(a, b, rng.random() * (1 + a) * (1 + b)) for a in range(30) for b in range(a)]
     graph = graph_of([*edges, (70, 80, 0)], weighted=True)
-    assert_frequencies(negative_counts(graph), {n: s**0.75 for n, s in enumerate(graph._walkable.strengths()) if s})
+    assert_frequencies(
+        negative_counts(graph), {n: s**0.75 for n, s in enumerate(graph._graph.walkable.strengths()) if s}
+    )
 
 
 @pytest.mark.parametrize(

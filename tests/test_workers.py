@@ -27,9 +27,9 @@ from support import (
 from test_resume import CHECKPOINT, stopped_run, wait_for
 
 import pglite
+from pglite.backends.ray import backend, session, worker_pool
 from pglite.config import TrainOptions
 from pglite.pipeline.checkpoints import Checkpoints
-from pglite.pipeline.cluster import crew, runner, session
 
 # Ray leaves files and processes to the garbage collector, and warns of its own plans.
 pytestmark = pytest.mark.filterwarnings(
@@ -77,13 +77,13 @@ def machines(private, ray_cluster):
 @pytest.fixture(scope="module")
 def unbroken(cluster):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(crew, "CALLS_AT_ONCE", 1)  # so that a run repeats exactly
+        patch.setattr(worker_pool, "CALLS_AT_ONCE", 1)  # so that a run repeats exactly
         return pglite.train(sample_edges(), **ONE).embeddings()
 
 
 def after_passes(monkeypatch, n, action):
     """Call action(runner) once n passes are in. Returns a list that gets each pass's outcome."""
-    train, outcomes = runner.ClusterRunner.train, []
+    train, outcomes = backend.ClusterRunner.train, []
 
     def train_and_act(self, *arguments):
         for outcome in train(self, *arguments):
@@ -92,7 +92,7 @@ def after_passes(monkeypatch, n, action):
                 action(self)
             yield outcome
 
-    monkeypatch.setattr(runner.ClusterRunner, "train", train_and_act)
+    monkeypatch.setattr(backend.ClusterRunner, "train", train_and_act)
     return outcomes
 
 
@@ -124,7 +124,7 @@ def test_pieces_of_passes_lose_no_walk(cluster):
 
 
 def test_a_killed_workers_pass_is_applied_once(unbroken, monkeypatch, tmp_path, caplog):
-    class Doomed(crew.Worker):
+    class Doomed(worker_pool.Worker):
         def train(self, reference, walks):
             done = super().train(reference, walks)
             if walks.start == 7 and not (tmp_path / "killed").exists():
@@ -132,14 +132,14 @@ def test_a_killed_workers_pass_is_applied_once(unbroken, monkeypatch, tmp_path, 
                 os.kill(os.getpid(), signal.SIGKILL)  # the shards have its changes, and the driver does not know
             return done
 
-    monkeypatch.setattr(crew, "CALLS_AT_ONCE", 1)
-    monkeypatch.setattr(crew, "Worker", Doomed)
+    monkeypatch.setattr(worker_pool, "CALLS_AT_ONCE", 1)
+    monkeypatch.setattr(worker_pool, "Worker", Doomed)
     assert pglite.train(sample_edges(), "out", **ONE).embeddings() == unbroken
     assert (report_of()["tokens"], "worker 0 was lost" in caplog.text) == (2 * 24 * 10, True)
 
 
 def test_a_lost_shard_sends_the_run_back_to_its_checkpoint(unbroken, monkeypatch):
-    monkeypatch.setattr(crew, "CALLS_AT_ONCE", 1)
+    monkeypatch.setattr(worker_pool, "CALLS_AT_ONCE", 1)
     n_passes = after_passes(monkeypatch, 30, lambda running: session.ray().kill(running._shards[1]))
     assert pglite.train(sample_edges(), "out", **ONE).embeddings() == unbroken
     assert 54 <= len(n_passes) < 78  # the first epoch did not run again
@@ -147,14 +147,14 @@ def test_a_lost_shard_sends_the_run_back_to_its_checkpoint(unbroken, monkeypatch
 
 
 def test_a_shard_out_of_memory_in_a_workers_call_costs_no_worker(cluster, monkeypatch, tmp_path, caplog):
-    class Greedy(runner.Shard):
+    class Greedy(backend.Shard):
         def push(self, number, *rest):
             if number >= 30 and not (tmp_path / "killed").exists():
                 (tmp_path / "killed").touch()
                 raise session.ray().exceptions.OutOfMemoryError("killed by the memory monitor")
             super().push(number, *rest)
 
-    monkeypatch.setattr(runner, "Shard", Greedy)
+    monkeypatch.setattr(backend, "Shard", Greedy)
     pglite.train(sample_edges(), "out", **ONE)
     assert "out of memory, so the run went back to its last checkpoint" in report_of()["warnings"][-1]
     assert report_of()["tokens"] == 2 * 24 * 10
@@ -185,20 +185,20 @@ def test_every_sign_of_a_loss_counts_for_shards_and_workers(cluster, error):
     failed = failed_call(*error)
     with pytest.raises(session.ShardLost):
         session.from_shards([failed])
-    assert crew._unless_lost(failed) is None
+    assert worker_pool._unless_lost(failed) is None
 
 
 def test_the_callers_own_dying_machine_is_a_lost_worker_and_no_lost_shard(cluster):
     failed = failed_call("LocalRayletDiedError")
     with pytest.raises(session.ray().exceptions.LocalRayletDiedError):
         session.from_shards([failed])
-    assert crew._unless_lost(failed) is None
+    assert worker_pool._unless_lost(failed) is None
 
 
 def test_the_others_finish_the_share_of_a_worker_that_finds_no_room(cluster, monkeypatch):
     def lose_a_worker(running):
-        running._crew._kind = session.ray().remote(crew.Worker).options(num_cpus=99)
-        session.ray().kill(running._crew._actors[0])
+        running._pool._kind = session.ray().remote(worker_pool.Worker).options(num_cpus=99)
+        session.ray().kill(running._pool._actors[0])
 
     after_passes(monkeypatch, 5, lose_a_worker)
     pglite.train(sample_edges(), "out", workers=2, epochs=2, **FEW)
@@ -214,7 +214,7 @@ def test_a_run_outlives_a_machine(machines, monkeypatch):
 
 def test_shards_go_to_the_machines_in_turn(machines):
     machines.add_node(num_cpus=1)
-    actors = runner.Cluster(TrainOptions(workers=1, threads=1, shards=6), [])
+    actors = backend.Cluster(TrainOptions(workers=1, threads=1, shards=6), [])
     try:
         actors.start()
         context = session.ray().get_runtime_context
@@ -230,7 +230,7 @@ def test_a_start_outlives_a_machine_that_was_still_listed(machines, monkeypatch)
     second = machines.add_node(num_cpus=1)
     lists = [session.machines()]
     machines.remove_node(second)
-    monkeypatch.setattr(runner, "machines", lambda: lists.pop() if lists else session.machines())
+    monkeypatch.setattr(backend, "machines", lambda: lists.pop() if lists else session.machines())
     pglite.train(sample_edges(), "out", **ONE)
     assert (report_of()["tokens"], lists) == (2 * 24 * 10, [])
 

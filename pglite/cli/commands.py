@@ -27,7 +27,7 @@ from pglite.model.neighbors import neighbor_tables
 from pglite.model.output import PAGE, is_part_of_model
 from pglite.pipeline import validation
 from pglite.pipeline.progress import log
-from pglite.pipeline.run import run
+from pglite.pipeline.train import run
 
 _PARQUET = (".parquet", ".pq")
 

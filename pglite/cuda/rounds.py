@@ -51,8 +51,8 @@ class Numbering:
                 _CATCH_UP(rows.size, **arrays, earlier=old, rows=rows, width=rows.shape[1])
 
 
-class Slots:
-    """The twin of pglite.training.slots.Pooled, for rounds of up to `n_nodes` nodes and `n_values` distinct values."""
+class GpuSlots:
+    """Pools slots on the card, for rounds of up to `n_nodes` nodes and `n_values` distinct values."""
 
     def __init__(
         self, offsets: Offsets, values: Rows, opens_bag: NDArray[np.bool_] | None, n_nodes: int, n_values: int, dim: int

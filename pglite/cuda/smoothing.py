@@ -20,7 +20,7 @@ def require_room(adjacency: Any) -> None:
         raise out_of_memory(n_bytes)
 
 
-class Averager:
+class GpuAverager:
     """The twin of pglite.model.smoothing.Averager. Blocks are as wide as the card has room for."""
 
     def __init__(self, adjacency: Any, n_threads: int) -> None:

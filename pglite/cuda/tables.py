@@ -1,4 +1,4 @@
-"""A hash index and a store of rows on the card: the twins of pglite._core's KeyIndex and RowStore."""
+"""A hash index and a store of rows on the card: the twins of pglite._core's GpuKeyIndex and GpuRowStore."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ _FIND, _INSERT, _RANDOMIZE, _GATHER, _SCATTER, _POOL, _PUSH = (
 )
 
 
-class RowStore:
+class GpuRowStore:
     """One matrix, which is copied when it grows. No kernel holds an address between calls."""
 
     def __init__(self, width: int) -> None:
@@ -41,7 +41,7 @@ class RowStore:
         return {"values": self.matrix, "width": self.width}
 
 
-class Groups:
+class GpuGroups:
     """The gradients of each distinct row of a batch, in input order. `rows` must not be empty."""
 
     def __init__(self, rows: Array, grads: Array, spans: Array | None) -> None:
@@ -55,7 +55,7 @@ class Groups:
         self.longest = int((cp.diff(self._offsets) * (self.rows >= 0)).max())
 
     def update(
-        self, values: RowStore, state: RowStore | None, *, mean: bool, optimizer: str, lr: float, clip: float
+        self, values: GpuRowStore, state: GpuRowStore | None, *, mean: bool, optimizer: str, lr: float, clip: float
     ) -> None:
         n_groups = len(self.rows)
         _PUSH(
@@ -77,7 +77,7 @@ class Groups:
         )
 
 
-class KeyIndex:
+class GpuKeyIndex:
     """Open addressing, at most half full. `n_shards` only says how a snapshot is cut."""
 
     def __init__(self, n_shards: int = 1) -> None:
@@ -114,7 +114,7 @@ class KeyIndex:
         self._n_keys = n_keys
         _INSERT(n_keys - first, **self._own(), first=first, n=n_keys - first)
 
-    def remove(self, rows: Array, stores: Iterable[RowStore]) -> None:
+    def remove(self, rows: Array, stores: Iterable[GpuRowStore]) -> None:
         """Move the last rows into the gaps of the distinct `rows`, and index all keys anew."""
         if not len(rows):
             return

@@ -20,15 +20,15 @@ def warps_for(n_nodes: int) -> int:
     return max(1, n_nodes // _NODES_PER_WARP)
 
 
-class SlotParts(NamedTuple):
+class SlotArrays(NamedTuple):
     slot_parts: Array | None = None
     slot_grads: Array | None = None
     has_slots: Array | None = None
     slot_places: Array | None = None
 
 
-class Trainer:
-    """`method` is a pglite.training.trainer.Method. `visits` are each node's share of the walks."""
+class TileTrainer:
+    """`method` is a pglite.training.skipgram.kernel.Method. `visits` are each node's share of the walks."""
 
     def __init__(
         self,
@@ -71,7 +71,7 @@ class Trainer:
         tiles: Tiles,
         centers: Held,
         targets: Held,
-        slots: SlotParts,
+        slots: SlotArrays,
         lr: float,
         noise: Array | None,
         covered: tuple[Array | None, Array | None] = (None, None),

@@ -31,8 +31,8 @@ class Tiles(NamedTuple):
         return type(self)(*(each[:n_walks] for each in self))
 
 
-class Walker:
-    """Makes the walks that pglite._core.walks.Walker does, from the same arguments."""
+class GpuWalker:
+    """Makes the walks that pglite._core.walks.GpuWalker does, from the same arguments."""
 
     def __init__(
         self,

@@ -10,7 +10,7 @@ from pglite._arrays import Floats, Rows
 from pglite._machine import slices
 from pglite.model.estimates import unit
 from pglite.model.neighbors import inverse_lengths, nearest
-from pglite.model.nodes import TRAINED, Nodes
+from pglite.model.node_vectors import TRAINED, NodeVectors
 from pglite.model.scoring import map_queries
 
 _PART_NODES = 1 << 13
@@ -25,7 +25,7 @@ class Drift(msgspec.Struct, frozen=True):
     median_cosine: float
 
 
-def drift(new: Nodes, old: Iterable[Nodes]) -> Drift | None:
+def drift(new: NodeVectors, old: Iterable[NodeVectors]) -> Drift | None:
     """`old` comes in parts. None if no node is trained in both."""
     cosines = []
     for other in old:
@@ -38,7 +38,7 @@ def drift(new: Nodes, old: Iterable[Nodes]) -> Drift | None:
     return Drift(len(each), 1 - float(each.mean()), float(each.min()), float(np.median(each)))
 
 
-def neighbor_overlap(new: Nodes, old: Nodes, k: int, n_threads: int) -> float:
+def neighbor_overlap(new: NodeVectors, old: NodeVectors, k: int, n_threads: int) -> float:
     """The share of a node's k nearest that both models name. Turning the whole space does not change it."""
     ours, theirs = trained_in_both(new, old)
     queries, usable = _sample(np.arange(len(ours), dtype=np.int32), _OVERLAP_SAMPLE), np.ones(len(ours), np.bool_)
@@ -53,13 +53,13 @@ def neighbor_overlap(new: Nodes, old: Nodes, k: int, n_threads: int) -> float:
     return float(((both[:, 1:] == both[:, :-1]) & (both[:, 1:] >= 0)).sum() / max(1, (first >= 0).sum()))
 
 
-def trained_in_both(new: Nodes, old: Nodes) -> tuple[Rows, NDArray[np.intp]]:
+def trained_in_both(new: NodeVectors, old: NodeVectors) -> tuple[Rows, NDArray[np.intp]]:
     found = new.matching(old.types)
     theirs = np.flatnonzero((found >= 0) & (old.statuses == TRAINED) & (new.statuses[found] == TRAINED))
     return found[theirs], theirs
 
 
-def collapse(nodes: Nodes) -> float:
+def collapse(nodes: NodeVectors) -> float:
     """The mean absolute cosine between nodes: 1 if all lie on one line, and near 0 if they fill the space.
 
     It is the higher of that among the trained nodes and that among all with a vector, so neither kind hides the other.
@@ -67,7 +67,7 @@ def collapse(nodes: Nodes) -> float:
     return max(_collapse_among(nodes, nodes.statuses == TRAINED), _collapse_among(nodes, nodes.has_vector))
 
 
-def _collapse_among(nodes: Nodes, among: NDArray[np.bool_]) -> float:
+def _collapse_among(nodes: NodeVectors, among: NDArray[np.bool_]) -> float:
     chosen = _sample(np.flatnonzero(among).astype(np.int32), _COLLAPSE_SAMPLE)
     rows = unit(nodes.vectors[chosen])
     cosines = np.abs(np.einsum("ik,jk->ij", rows, rows))  # BLAS would take longer to start its threads

@@ -25,7 +25,7 @@ from pglite.loaders.load import load_part
 from pglite.model import store
 from pglite.model.edge_ends import share_ids, typed_by_column
 from pglite.model.neighbors import checked_k
-from pglite.model.nodes import TRAINED, Nodes
+from pglite.model.node_vectors import TRAINED, NodeVectors
 from pglite.sources import resolve
 
 DEFAULT_K = 20
@@ -64,7 +64,7 @@ class Evaluation:
         return store.open_model(self.output)
 
     @cached_property
-    def nodes(self) -> Nodes:
+    def nodes(self) -> NodeVectors:
         return self.stored.read_nodes(self.stored.embedding_files)
 
     @property
@@ -141,10 +141,8 @@ class Evaluation:
             how = self.options | {"directed": True, "id_type": nodes.id_type}
             inputs, options = resolve(source, InputOptions, how)
             graph = load_part(Inputs(self._with_types(inputs.edges), []), options)
-            ends, n_read = [self._find(graph._node_types, *each) for each in chosen], graph.n_edges
-            blocks = [
-                EdgeBlock(block.ends, None) for each in graph._edge_types for block in each.blocks(weighted=False)
-            ]
+            ends, n_read = [self._find(graph.node_types, *each) for each in chosen], graph.n_edges
+            blocks = [EdgeBlock(block.ends, None) for each in graph.edge_types for block in each.blocks(weighted=False)]
         for own, (name, prefix) in zip(ends, chosen, strict=True):
             if name is not None and not both_ways:  # where the edges give their types, the flags select
                 wanted = nodes.of_type(name, prefix)[0].nodes
@@ -167,7 +165,7 @@ class Evaluation:
         ]
         return np.concatenate([np.empty(0, np.int32), *places])
 
-    def _compare(self, other: Nodes, k: int, n_threads: int) -> dict[str, Any]:
+    def _compare(self, other: NodeVectors, k: int, n_threads: int) -> dict[str, Any]:
         if not len(drift.trained_in_both(self.nodes, other)[0]):
             raise DataError("--against: no node is trained in both models")
         n_shared = int((self.nodes.matching(other.types) >= 0).sum())

@@ -11,7 +11,7 @@ from pglite._extras import require
 from pglite.errors import DataError, printable
 from pglite.loaders.lists import read_list
 from pglite.model.estimates import unit
-from pglite.model.nodes import Nodes
+from pglite.model.node_vectors import NodeVectors
 
 _N_SPLITS = 3
 _MAX_LABELS = 1000
@@ -25,7 +25,9 @@ class LabelScores(msgspec.Struct, frozen=True):
     macro_f1: float
 
 
-def read_labels(nodes: Nodes, path: str, node_type: str | None, encoding: str) -> tuple[dict[int, list[str]], int]:
+def read_labels(
+    nodes: NodeVectors, path: str, node_type: str | None, encoding: str
+) -> tuple[dict[int, list[str]], int]:
     """The labels of each node that has a vector, in the file's order, and how many other ids have labels."""
     listed = read_list(path, encoding, nodes.has_id, with_labels=True)
     found, has_vector = nodes.find_listed(listed, node_type).tolist(), nodes.has_vector
@@ -41,7 +43,7 @@ def read_labels(nodes: Nodes, path: str, node_type: str | None, encoding: str) -
     return dict(labels), len(skipped)
 
 
-def score_labels(nodes: Nodes, labels: dict[int, list[str]]) -> LabelScores:
+def score_labels(nodes: NodeVectors, labels: dict[int, list[str]]) -> LabelScores:
     """One-against-rest logistic regression on half the nodes, which then guesses as many labels as each other has."""
     require("sklearn", "eval", "scoring labels")
     from sklearn.linear_model import LogisticRegression

@@ -12,7 +12,7 @@ from pglite._core.ranking import count_above
 from pglite.graph.adjacency import Adjacency
 from pglite.lod.tensor import take_spans
 from pglite.model.neighbors import inverse_lengths
-from pglite.model.nodes import Nodes
+from pglite.model.node_vectors import NodeVectors
 from pglite.model.scoring import map_queries, score_blocks
 
 _RANKED_PAIRS = 10**9  # of sources and candidates
@@ -29,13 +29,13 @@ class LinkScores(msgspec.Struct, frozen=True):
     k: int
 
 
-def held_out_sources(nodes: Nodes) -> int:
+def held_out_sources(nodes: NodeVectors) -> int:
     """How many sources of held-out edges are ranked, which bounds the time that a run spends on its score."""
     return max(_FEWEST_SOURCES, _RANKED_PAIRS // len(nodes.statuses))
 
 
 def score_links(
-    nodes: Nodes,
+    nodes: NodeVectors,
     testable: NDArray[np.bool_],
     tested: Adjacency,
     known: Sequence[Adjacency],
@@ -66,7 +66,7 @@ def score_links(
 
 
 class _Ranker:
-    def __init__(self, nodes: Nodes, usable: NDArray[np.bool_], barred: Sequence[Adjacency], k: int) -> None:
+    def __init__(self, nodes: NodeVectors, usable: NDArray[np.bool_], barred: Sequence[Adjacency], k: int) -> None:
         self._vectors, self._usable, self._barred, self._k = nodes.vectors, usable, barred, k
         self._lengths = 1 / inverse_lengths(nodes.vectors)
 

@@ -19,23 +19,23 @@ from pglite.evaluation.evaluate import Evaluation, score_lines
 from pglite.graph.node_type import all_ids, type_codes
 from pglite.model import store
 from pglite.model.estimates import unit
-from pglite.model.nodes import STATUSES
+from pglite.model.node_vectors import STATUSES
 
 _SAMPLE_NODES = 1500
 _N_COLORS = 10  # in page.css, which has one more for all other groups
 _MAX_TITLE = 200
 
 
-class _Input(msgspec.Struct):
+class _ReportedInput(msgspec.Struct):
     nodes: int
     edges: int
     problems: list[dict[str, Any]]
 
 
-class _Report(msgspec.Struct):
+class _RunReport(msgspec.Struct):
     options: dict[str, Any]
     run: int
-    input: _Input
+    input: _ReportedInput
     degrees: list[int]
     warnings: list[str]
     seconds: dict[str, float]
@@ -49,7 +49,7 @@ def make_page(evaluation: Evaluation) -> str:
     require("sklearn", "eval", "the report")
     nodes = evaluation.nodes
     try:
-        report = msgspec.convert(evaluation.report, _Report)
+        report = msgspec.convert(evaluation.report, _RunReport)
     except msgspec.ValidationError as error:
         raise DataError(f"{printable(evaluation.output / store.REPORT)}: expected a run's report: {error}") from None
     title = safe(evaluation.output.absolute().name)

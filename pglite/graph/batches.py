@@ -19,7 +19,7 @@ OPTIONS = ("walks", "walk_length", "window", "p", "q", "metapaths", "exclude_pai
 
 
 @dataclass(frozen=True)
-class Nodes:
+class BatchSide:
     """One side of a batch's pairs."""
 
     keys: Keys  # an integer id itself, or a string id's place in graph.ids(its type)
@@ -32,8 +32,8 @@ class Nodes:
 class Batch:
     """Pair i is (center.keys[i], context.keys[i])."""
 
-    center: Nodes
-    context: Nodes
+    center: BatchSide
+    context: BatchSide
     epoch: int
     ends_epoch: bool
 
@@ -48,10 +48,10 @@ def make_batches(
     keys, codes = np.concatenate([each.keys() for each in node_types]), type_codes(node_types)
     widths = {name: int(np.diff(slot.offsets).max()) for name, slot in slots.items() if slot.kind == "float"}
 
-    def describe(nodes: Rows) -> Nodes:
+    def describe(nodes: Rows) -> BatchSide:
         pulled = {name: slot.pull(nodes) for name, slot in slots.items()}
         dense = {name: unzip(pulled[name].values, pulled.pop(name).lod[0], width) for name, width in widths.items()}
-        return Nodes(keys.take(nodes), codes.take(nodes), pulled, dense)
+        return BatchSide(keys.take(nodes), codes.take(nodes), pulled, dense)
 
     def batch_of(pairs: Rows, epoch: int, is_last: bool) -> Batch:
         return Batch(describe(pairs[:, 0].copy()), describe(pairs[:, 1].copy()), epoch, is_last)

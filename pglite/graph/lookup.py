@@ -60,7 +60,8 @@ def as_ids(ids: GivenIds) -> pa.Array:
         if not len(plain) or not isinstance(plain[0], str):
             return to_arrow(as_keys(plain if len(plain) else [], "ids"))
         try:
-            ids = pa.array(plain, pa.large_string())
+            # Older releases of pyarrow cannot make large strings of NumPy's fixed-width ones.
+            ids = pa.array(plain.astype(object) if isinstance(plain, np.ndarray) else plain, pa.large_string())
         except (pa.ArrowException, UnicodeError) as error:
             raise TypeError(f"ids must be all integers or all strings: {error}") from None
     if isinstance(ids, pa.ChunkedArray):

@@ -57,7 +57,7 @@ def parse_files(
 
 
 @dataclass
-class Batch:
+class RowBatch:
     """The rows of one chunk or record batch, and which of them are still good."""
 
     reading: Reading
@@ -106,7 +106,7 @@ class Batch:
         self.reading.n_rows -= len(rows)
 
 
-def text_batch(chunk: Chunk, shape: str, reading: Reading, findings: Findings) -> Batch:
+def text_batch(chunk: Chunk, shape: str, reading: Reading, findings: Findings) -> RowBatch:
     """Account for a parsed chunk's lines. `shape` says what a row of its file looks like."""
     first_line = reading.n_lines + 1
     all_lines = cache(chunk.text.splitlines)
@@ -138,15 +138,15 @@ def text_batch(chunk: Chunk, shape: str, reading: Reading, findings: Findings) -
     return _start(reading, findings, chunk.n_lines, chunk.lines, line_text)
 
 
-def arrow_batch(rows: pa.RecordBatch, reading: Reading, findings: Findings) -> Batch:
+def arrow_batch(rows: pa.RecordBatch, reading: Reading, findings: Findings) -> RowBatch:
     lines = np.arange(len(rows), dtype=np.int32)
     return _start(reading, findings, len(rows), lines, lambda line: str(rows.slice(line, 1).to_pylist()[0]))
 
 
 def _start(
     reading: Reading, findings: Findings, n_lines: int, lines: NDArray[np.int32], line_text: Callable[[int], str]
-) -> Batch:
-    batch = Batch(reading, findings, reading.n_lines + 1, lines, line_text, np.ones(len(lines), np.bool_))
+) -> RowBatch:
+    batch = RowBatch(reading, findings, reading.n_lines + 1, lines, line_text, np.ones(len(lines), np.bool_))
     reading.n_lines += n_lines
     reading.n_rows += len(lines)
     return batch

@@ -14,8 +14,8 @@ from pglite._arrays import Floats, string_buffers, to_numpy
 from pglite._core.edge_parser import EdgeChunk
 from pglite._core.text import Fault, is_number, read_reals
 from pglite.config import InputOptions
-from pglite.loaders import arrow_files, doubts
-from pglite.loaders.batches import Batch, arrow_batch, parse_files, text_batch
+from pglite.loaders import arrow_files, guess_warnings
+from pglite.loaders.batches import RowBatch, arrow_batch, parse_files, text_batch
 from pglite.loaders.chunks import TextFile
 from pglite.loaders.columns import are_strings, choose_columns, is_index
 from pglite.loaders.ids import Ids, IdSpace, ids_from_text
@@ -25,8 +25,8 @@ from pglite.loaders.report import Findings, Reading, Refusal
 
 
 @dataclass(frozen=True)
-class Edges:
-    batch: Batch
+class EdgeBatch:
+    batch: RowBatch
     ends: tuple[Ids, Ids]
     weights: Floats | None
 
@@ -40,7 +40,7 @@ class FirstRow:
     ids: tuple[bytes, bytes]
 
 
-Parsed = Callable[[Reading], Edges]  # finishes on the consumer's thread, where lines can be numbered
+Parsed = Callable[[Reading], EdgeBatch]  # finishes on the consumer's thread, where lines can be numbered
 
 
 class EdgeReader:
@@ -54,7 +54,7 @@ class EdgeReader:
         self._header_lines: set[bytes] = set()
         self._one_row_files: list[tuple[Reading, TextFile]] = []
 
-    def read(self, n_threads: int) -> Iterator[Edges]:
+    def read(self, n_threads: int) -> Iterator[EdgeBatch]:
         # The second round starts only when the first has filled the list.
         for files in (each_file(self._source, self._findings), self._one_row_files):
             for reading, parsed in parse_files(files, self._jobs, self._findings, n_threads):
@@ -85,8 +85,8 @@ class EdgeReader:
         if text.sample:
             header_line = layout.header and layout.header.number
             reading.how |= {"delimiter": delimiter_name(layout.delimiter), "header": header_line}
-            self._record(reading, doubts.text_columns(layout), as_string)
-            self._warn(reading, doubts.about_text(text, layout, self._source, any(as_string)))
+            self._record(reading, guess_warnings.text_columns(layout), as_string)
+            self._warn(reading, guess_warnings.about_text(text, layout, self._source, any(as_string)))
         if layout.header:
             text.skip_through(layout.header, reading)
             self._header_lines.add(layout.header.text.removeprefix(BOM_UTF8))
@@ -106,7 +106,7 @@ class EdgeReader:
         weights = chunk.weights if self._options.weighted else None
         count = f"at least {layout.min_fields}" if self._options.columns else layout.width
         shape = f"{count} fields (delimiter: {delimiter_name(layout.delimiter)})"
-        return lambda reading: Edges(text_batch(chunk, shape, reading, self._findings), (source, target), weights)
+        return lambda reading: EdgeBatch(text_batch(chunk, shape, reading, self._findings), (source, target), weights)
 
     def _arrow_jobs(self, reading: Reading, file: InputFile | pa.Table) -> Iterator[Callable[[], Parsed]]:
         options = self._options
@@ -126,7 +126,7 @@ class EdgeReader:
                 if number == 0:
                     numeric = list(map(arrow_files.is_numeric, kinds))
                     filled = [not is_index(name) for name in names]
-                    self._record(reading, doubts.Columns(names, columns, filled, numeric, None), as_string)
+                    self._record(reading, guess_warnings.Columns(names, columns, filled, numeric, None), as_string)
                 yield partial(self._parse_arrow, rows, as_string)
 
     def _settle_arrow(self, rows: pa.RecordBatch) -> tuple[bool, bool]:
@@ -163,11 +163,11 @@ class EdgeReader:
             if bad.any():
                 checks.append(((bad * Fault.BAD_WEIGHT.value).astype(np.uint8), arrow_files.as_text(column)))
 
-        def finish(reading: Reading) -> Edges:
+        def finish(reading: Reading) -> EdgeBatch:
             batch = arrow_batch(rows, reading, self._findings)
             for faults, texts in checks:
                 batch.reject_faults(faults, texts)
-            return Edges(batch, (ends[0], ends[1]), weights)
+            return EdgeBatch(batch, (ends[0], ends[1]), weights)
 
         return finish
 
@@ -180,14 +180,14 @@ class EdgeReader:
             target.settle(guess[1])
         return bool(source.is_string), bool(target.is_string)
 
-    def _record(self, reading: Reading, columns: doubts.Columns, as_string: tuple[bool, bool]) -> None:
+    def _record(self, reading: Reading, columns: guess_warnings.Columns, as_string: tuple[bool, bool]) -> None:
         roles = zip(("source", "target", "weight"), columns.chosen, strict=True)
         reading.how |= {
             "columns": {role: columns.label(column) for role, column in roles if column >= 0},
             "unused_columns": list(map(columns.label, columns.unused)),
             "ids": ["string" if is_string else "int" for is_string in as_string],
         }
-        self._warn(reading, doubts.about_columns(columns, self._source))
+        self._warn(reading, guess_warnings.about_columns(columns, self._source))
         source, target = (columns.name(column).encode() for column in columns.chosen[:2])
         if source and target:
             if (target, source) in self.headers and source != target:
@@ -195,6 +195,6 @@ class EdgeReader:
                 self._warn(reading, [("column-guess", columns.line, message)])
             self.headers.add((source, target))
 
-    def _warn(self, reading: Reading, found: Iterable[doubts.Doubt]) -> None:
+    def _warn(self, reading: Reading, found: Iterable[guess_warnings.GuessWarning]) -> None:
         for code, line, message in found:
             self._findings.add("warning", code, reading.file, line, message)

@@ -12,7 +12,7 @@ from pglite.errors import quoted
 from pglite.graph.adjacency import EdgeBlock, build_adjacency
 from pglite.graph.edge_type import EdgeType
 from pglite.loaders import sharding
-from pglite.loaders.edge_files import EdgeReader, Edges
+from pglite.loaders.edge_files import EdgeBatch, EdgeReader
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.report import Findings, Reading
@@ -72,7 +72,7 @@ class EdgeList:
             block.ends[:] = nodes.searchsorted(block.ends)
         return nodes
 
-    def _add(self, edges: Edges) -> None:
+    def _add(self, edges: EdgeBatch) -> None:
         batch = edges.batch
         valid = slice(None) if batch.good.all() else np.flatnonzero(batch.good)
         ends = np.zeros((len(batch.good), 2), np.int32)
@@ -98,7 +98,7 @@ class EdgeList:
                 self._placed.append((batch.reading, placed))
         self._append(*EdgeBlock(ends, edges.weights).take(kept))
 
-    def _check_declared(self, edges: Edges, ends: Rows) -> None:
+    def _check_declared(self, edges: EdgeBatch, ends: Rows) -> None:
         batch, policy = edges.batch, self._options.missing_nodes
 
         def end_at(flags: NDArray[np.bool_], row: int) -> tuple[int, str]:

@@ -11,8 +11,8 @@ from pglite._core.text import read_ids
 from pglite._machine import thread_count
 from pglite.config import InputOptions
 from pglite.errors import quoted
-from pglite.graph.graph import Graph
 from pglite.graph.node_type import NodeType
+from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.edges import EdgeList
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.node_types import NodeTypes
@@ -22,14 +22,14 @@ from pglite.loaders.report import Findings, require_ok
 
 @dataclass(frozen=True)
 class Loaded:
-    graph: Graph  # of the good rows, even if `findings` has errors
+    graph: TypedGraph  # of the good rows, even if `findings` has errors
     findings: Findings
     n_missing_nodes: int  # distinct edge ends that the node files lack
     n_created_nodes: int  # those of them that are in the graph
     n_capped_values: int
 
 
-def load_part(inputs: Inputs, options: InputOptions) -> Graph:
+def load_part(inputs: Inputs, options: InputOptions) -> TypedGraph:
     """Some nodes or edges of a larger graph, or none. Errors raise DataError, and warnings are logged."""
     loaded = load(inputs, options, is_part=True)
     require_ok(loaded.findings.report(loaded.graph.n_nodes, loaded.graph.n_edges, {}, strict=False))
@@ -66,7 +66,7 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
             _check_strings(node_type, (inputs.nodes or inputs.edges)[0].name, findings)
     n_nodes = sum(len(node_type.ids) for node_type in node_types)
     slots = nodes.build(inputs.nodes[0].name, needs_features=not is_part) if has_node_file else {}
-    graph = Graph(node_types, [edge_list.build(n_nodes, n_threads) for edge_list in edge_lists], slots, n_threads)
+    graph = TypedGraph(node_types, [edge_list.build(n_nodes, n_threads) for edge_list in edge_lists], slots)
     return Loaded(graph, findings, n_missing, n_missing * (options.missing_nodes == "create"), nodes.n_capped)
 
 

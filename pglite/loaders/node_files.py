@@ -16,7 +16,7 @@ from pglite._core.node_parser import NodeChunk
 from pglite._core.text import as_integer, split_line
 from pglite.errors import quoted
 from pglite.loaders import arrow_files
-from pglite.loaders.batches import Batch, arrow_batch, parse_files, text_batch
+from pglite.loaders.batches import RowBatch, arrow_batch, parse_files, text_batch
 from pglite.loaders.cells import as_lists
 from pglite.loaders.chunks import SampleLine, TextFile
 from pglite.loaders.columns import is_index, plain
@@ -38,20 +38,20 @@ class SlotValues(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Nodes:
-    batch: Batch
+class NodeBatch:
+    batch: RowBatch
     types: pa.Array | None
     ids: pa.Array
     slots: list[SlotValues]
 
 
-class _Columns(NamedTuple):
+class _NodeColumns(NamedTuple):
     type: int | None
     id: int
     slots: dict[str, int]
 
 
-Parsed = Callable[[Reading], Nodes]
+Parsed = Callable[[Reading], NodeBatch]
 
 
 class NodeReader:
@@ -60,7 +60,7 @@ class NodeReader:
         self._features = list(source.options.feature_widths())
         self._findings = findings
 
-    def read(self, n_threads: int) -> Iterator[Nodes]:
+    def read(self, n_threads: int) -> Iterator[NodeBatch]:
         for reading, parsed in parse_files(
             each_file(self._source, self._findings), self._jobs, self._findings, n_threads
         ):
@@ -76,9 +76,9 @@ class NodeReader:
         delimiter = options.delimiter_byte or _table_delimiter(text.sample)
         if text.sample and all(as_integer(line.text.strip()) is not None for line in text.sample):  # just ids
             reading.how["format"] = "text"
-            parse = partial(self._parse_text, b"\t", 1, _Columns(None, 0, {}))
+            parse = partial(self._parse_text, b"\t", 1, _NodeColumns(None, 0, {}))
         elif (header := _find_header(text.sample, delimiter, self._source)) is None:
-            columns = _Columns(0, 1, {name: 2 + place for place, name in enumerate(self._features)})
+            columns = _NodeColumns(0, 1, {name: 2 + place for place, name in enumerate(self._features)})
             parse = partial(self._parse_text, b"\0", 2 + len(self._features), columns)
         else:
             names = [name.decode() for name in split_line(header.text, delimiter[0]) or []]
@@ -90,7 +90,7 @@ class NodeReader:
         for chunk in text.chunks():
             yield partial(parse, chunk)
 
-    def _parse_text(self, delimiter: bytes, width: int, columns: _Columns, text: bytearray) -> Parsed:
+    def _parse_text(self, delimiter: bytes, width: int, columns: _NodeColumns, text: bytearray) -> Parsed:
         chunk = NodeChunk(text, delimiter[0], width, [name.encode() for name in self._features])
         cells, rows = strings(*chunk.cells.buffers()), np.arange(len(chunk.lines), dtype=np.int32)
 
@@ -101,7 +101,7 @@ class NodeReader:
         slots += _group_slots(chunk)
         types, ids = None if columns.type is None else column(columns.type), column(columns.id)
         shape = f"{width} fields (delimiter: {delimiter_name(delimiter)})"
-        return lambda reading: Nodes(text_batch(chunk, shape, reading, self._findings), types, ids, slots)
+        return lambda reading: NodeBatch(text_batch(chunk, shape, reading, self._findings), types, ids, slots)
 
     def _arrow_jobs(self, reading: Reading, file: InputFile | pa.Table) -> Iterator[Callable[[], Parsed]]:
         with arrow_files.open_arrow(file) as table:
@@ -117,7 +117,7 @@ class NodeReader:
             for rows in table.batches(range(len(table.schema))):
                 yield partial(self._parse_arrow, columns, rows)
 
-    def _parse_arrow(self, columns: _Columns, rows: pa.RecordBatch) -> Parsed:
+    def _parse_arrow(self, columns: _NodeColumns, rows: pa.RecordBatch) -> Parsed:
         places = np.arange(len(rows), dtype=np.int32)
         try:
             slots = [SlotValues(name, places, self._lists(name, rows.column(i))) for name, i in columns.slots.items()]
@@ -125,12 +125,12 @@ class NodeReader:
         except pa.ArrowException as error:
             raise Refusal("columns", f"expected columns of numbers, strings or lists of them: {error}") from None
         ids = arrow_files.as_text(rows.column(columns.id))
-        return lambda reading: Nodes(arrow_batch(rows, reading, self._findings), types, ids, slots)
+        return lambda reading: NodeBatch(arrow_batch(rows, reading, self._findings), types, ids, slots)
 
     def _lists(self, name: str, cells: pa.Array) -> pa.LargeListArray:
         return as_lists(cells, of_reals=name in self._features)
 
-    def _choose(self, reading: Reading, names: Sequence[str], line: int | None) -> _Columns:
+    def _choose(self, reading: Reading, names: Sequence[str], line: int | None) -> _NodeColumns:
         usable = [place for place, name in enumerate(names) if not is_index(name)]
         if repeated := [name for name, count in Counter(names[place] for place in usable).items() if count > 1]:
             raise Refusal("columns", f"expected distinct column names, found {quoted(repeated[0])} twice", line)
@@ -154,7 +154,7 @@ class NodeReader:
         roles = {"type": type_column, "id": id_column}
         reading.how["columns"] = {role: names[place] for role, place in roles.items() if place is not None}
         reading.how["unused_columns"] = [name or place + 1 for place, name in enumerate(names) if place not in usable]
-        return _Columns(type_column, id_column, {names[place]: place for place in others if place != id_column})
+        return _NodeColumns(type_column, id_column, {names[place]: place for place in others if place != id_column})
 
 
 def names_an_id(name: str) -> bool:

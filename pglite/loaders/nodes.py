@@ -15,12 +15,12 @@ from pglite.config import InputOptions
 from pglite.errors import quoted
 from pglite.graph.node_type import NODE_TYPE
 from pglite.graph.slots import Slot
-from pglite.loaders.batches import Batch
+from pglite.loaders.batches import RowBatch
 from pglite.loaders.cells import keep_values
 from pglite.loaders.columns import are_node_strings
 from pglite.loaders.ids import ids_from_text
 from pglite.loaders.inputs import NodeInput
-from pglite.loaders.node_files import MAX_SLOTS, NodeReader, Nodes, SlotValues, too_many_slots
+from pglite.loaders.node_files import MAX_SLOTS, NodeBatch, NodeReader, SlotValues, too_many_slots
 from pglite.loaders.node_types import MAX_TYPES, NodeTypes
 from pglite.loaders.report import Findings, Refusal
 
@@ -65,7 +65,7 @@ class NodeList:
             slots[name] = self._build_slot(name, nodes, pieces)
         return slots
 
-    def _add(self, nodes: Nodes, default_type: str) -> None:
+    def _add(self, nodes: NodeBatch, default_type: str) -> None:
         batch = nodes.batch
         if len(self._pieces.keys() | {slot.name for slot in nodes.slots}) > MAX_SLOTS:
             raise too_many_slots()
@@ -79,7 +79,7 @@ class NodeList:
                 self._pieces[slot.name].append(_Piece(batch.reading.file, types[places], rows[places], lists))
                 self._count(lists.nbytes + 8 * len(places))
 
-    def _add_ids(self, nodes: Nodes, default_type: str) -> tuple[Rows, Rows]:
+    def _add_ids(self, nodes: NodeBatch, default_type: str) -> tuple[Rows, Rows]:
         batch = nodes.batch
         types, rows = np.zeros((2, len(nodes.ids)), np.int32)
         names, codes = [default_type], types.copy()
@@ -101,7 +101,7 @@ class NodeList:
                 types[chosen] = list(self._types.spaces).index(name)
         return types, rows
 
-    def _add_type(self, batch: Batch, name: str, texts: pa.Array, chosen: NDArray[np.intp]) -> Rows:
+    def _add_type(self, batch: RowBatch, name: str, texts: pa.Array, chosen: NDArray[np.intp]) -> Rows:
         space, own = self._types.named(name), texts.take(to_arrow(chosen))
         ids, own_faults = ids_from_text(
             own, space.settle(are_node_strings(own[:50].cast(pa.large_binary()).to_pylist()))
@@ -122,7 +122,7 @@ class NodeList:
         )
         return rows
 
-    def _checked(self, batch: Batch, slot: SlotValues) -> SlotValues:
+    def _checked(self, batch: RowBatch, slot: SlotValues) -> SlotValues:
         """Reject the rows that break a limit or a declaration. A float feature comes back as numbers."""
         name, lengths = quoted(slot.name), _spread(batch, slot.rows, _lengths(slot.lists))
         batch.reject(
@@ -150,7 +150,7 @@ class NodeList:
         )
         return slot._replace(lists=pa.LargeListArray.from_arrays(to_arrow(offsets), to_arrow(values)))
 
-    def _capped(self, batch: Batch, slot: SlotValues) -> pa.LargeListArray:
+    def _capped(self, batch: RowBatch, slot: SlotValues) -> pa.LargeListArray:
         lengths = _lengths(slot.lists)
         if self._cap is None or slot.name in self._widths or lengths.max() <= self._cap:
             return slot.lists
@@ -210,7 +210,7 @@ def _lengths(lists: pa.LargeListArray) -> NDArray[np.int64]:
     return np.diff(to_numpy(lists.offsets))
 
 
-def _spread(batch: Batch, rows: Rows, values: NDArray[np.int64]) -> NDArray[np.int64]:
+def _spread(batch: RowBatch, rows: Rows, values: NDArray[np.int64]) -> NDArray[np.int64]:
     by_row = np.zeros(len(batch.good), np.int64)
     by_row[rows] = values
     return by_row

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from pglite._arrays import Floats
 from pglite.model.edge_ends import EdgeEnds
-from pglite.model.nodes import Nodes
+from pglite.model.node_vectors import NodeVectors
 from pglite.tables.sparse_table import SparseTable
 
 
@@ -36,5 +36,5 @@ class Contents:
     table: Callable[[str, str], SparseTable]  # by space and role: "center" or "slot"
     dictionary: Callable[[str], pa.Array | None]  # of a slot of strings
     slot_map: Callable[[str], Floats | None]  # by node type
-    nodes: Callable[[], Nodes]  # all of them, also those that were not exported
+    nodes: Callable[[], NodeVectors]  # all of them, also those that were not exported
     edge_ends: list[EdgeEnds]

@@ -7,7 +7,7 @@ from pglite._arrays import Floats
 from pglite._core.smoothing import average_known
 from pglite._machine import slices
 from pglite.graph.adjacency import Adjacency
-from pglite.model.nodes import TRAINED, Nodes
+from pglite.model.node_vectors import TRAINED, NodeVectors
 
 _MAX_HOPS = 8  # from further away, a neighbour's mean says nothing about a node
 _SLOT_EDGES = 2  # the neighbours that a node's slots count as
@@ -19,7 +19,7 @@ def unit(rows: Floats) -> Floats:
     return np.asarray(rows / np.where(lengths > 0, lengths, 1), np.float32)
 
 
-def length_limits(nodes: Nodes) -> Floats:
+def length_limits(nodes: NodeVectors) -> Floats:
     """For each type, the greatest length of an inferred raw vector, and last that for a node of no known type.
 
     A dot product rewards length, which a trained vector has earned by its popularity. The mean of a few neighbours has

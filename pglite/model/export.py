@@ -9,13 +9,13 @@ from threadpoolctl import threadpool_limits
 from pglite._arrays import Floats, MakeMatrix
 from pglite._machine import slices
 from pglite.config import TrainOptions
-from pglite.graph.graph import Graph
 from pglite.graph.node_type import NodeType
+from pglite.graph.typed_graph import TypedGraph
 from pglite.model import estimates, smoothing
-from pglite.model.nodes import INFERRED, TRAINED, UNTRAINED
+from pglite.model.node_vectors import INFERRED, TRAINED, UNTRAINED
 from pglite.model.slot_parts import SlotParts, fit_map, softsign
-from pglite.training.families import Table
-from pglite.training.spaces import Spaces
+from pglite.training.table_group import Spaces
+from pglite.training.tables import Table
 
 _SMOOTHED_SLOT_WEIGHT = 30  # slot rows are short, and smoothing brings the structure back in
 _LARGEST_VALUE = 1e6  # trained values stay near 1
@@ -26,7 +26,7 @@ _SAMPLE_NODES = 1 << 15
 class Export:
     """Made in two steps, compose and then smooth, in place in one matrix."""
 
-    def __init__(self, graph: Graph, options: TrainOptions, make_matrix: MakeMatrix) -> None:
+    def __init__(self, graph: TypedGraph, options: TrainOptions, make_matrix: MakeMatrix) -> None:
         self.graph = graph
         self.options = options
         self.vectors = make_matrix(graph.n_nodes, options.dim)
@@ -44,7 +44,7 @@ class Export:
         for name, slot in spaces.slot_values.items():
             self._slot_parts.add(name, slot, spaces.slots[name].table, slot.dictionary)
         guessed = np.zeros(graph.n_nodes, np.bool_)
-        for node_type in graph._node_types:
+        for node_type in graph.node_types:
             tables, keys = spaces.types[node_type.name].tables, spaces.types[node_type.name].keys
             usual = self._usual_slot_part(node_type, visited)
             for part in self._parts(len(keys)):
@@ -59,15 +59,15 @@ class Export:
                     self.vectors[node_type.nodes][part] = rows
             if consume:
                 tables.pop("context", None)
-        for node_type in graph._node_types if consume else ():
+        for node_type in graph.node_types if consume else ():
             table, keys = spaces.types[node_type.name].tables.pop("center"), spaces.types[node_type.name].keys
             for part in self._parts(len(keys)):
                 self.vectors[node_type.nodes][part] = table.get(keys[part])[0]
-        known = visited if visited.all() else estimates.spread(self.vectors, visited, guessed, graph._undirected)
+        known = visited if visited.all() else estimates.spread(self.vectors, visited, guessed, graph.undirected)
         self.statuses = np.select([visited, known], [TRAINED, INFERRED], UNTRAINED).astype(np.uint8)
 
     def smooth(self, n_threads: int, advance: Callable[[float], None], make_averager: smoothing.MakeAverager) -> None:
-        adjacency = self.graph._undirected
+        adjacency = self.graph.undirected
         linked = adjacency.degrees() > 0
         lone = (self.statuses == INFERRED) & ~linked  # they have slots, and go by the slot map
         self.vectors[lone] = 0
@@ -78,7 +78,7 @@ class Export:
         self.vectors[self.statuses == UNTRAINED] = 0
         self.statuses[lone] = UNTRAINED
         with threadpool_limits(1, "blas"):
-            for node_type in self.graph._node_types if self._slot_parts else ():
+            for node_type in self.graph.node_types if self._slot_parts else ():
                 self._map_slots(node_type, lone)
 
     def _composed(

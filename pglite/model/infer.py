@@ -14,14 +14,14 @@ from pglite._machine import slices
 from pglite.config import InputOptions, TrainOptions, check_options
 from pglite.errors import ConfigError, DataError, quoted
 from pglite.graph.adjacency import build_adjacency
-from pglite.graph.graph import Graph
 from pglite.graph.node_type import NODE_TYPE, NodeType, all_ids, find_nodes, type_codes
+from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs, NodeInput
 from pglite.loaders.load import load_part
 from pglite.model import estimates
 from pglite.model.contents import Contents
 from pglite.model.edge_ends import EdgeEnds, share_ids, typed_by_column
-from pglite.model.nodes import INFERRED, UNTRAINED, Nodes, embeddings_table
+from pglite.model.node_vectors import INFERRED, UNTRAINED, NodeVectors, embeddings_table
 from pglite.model.slot_parts import SlotParts, softsign
 from pglite.sources import Source, as_data, resolve
 
@@ -39,13 +39,15 @@ class _Group:
     in_model: Rows  # -1 for a new node
 
 
-def infer(contents: Contents, known: Nodes, nodes: Source, edges: Source, given: Mapping[str, object]) -> pa.Table:
+def infer(
+    contents: Contents, known: NodeVectors, nodes: Source, edges: Source, given: Mapping[str, object]
+) -> pa.Table:
     listed, linked = _load(contents, known, nodes, edges, given)
     if not listed.n_nodes + linked.n_nodes:
         return embeddings_table(
             all_ids(known.types)[:0], np.empty(0, np.int16), [], known.vectors[:0], known.statuses[:0]
         )
-    groups = [_identify(own, known, is_edge_end=False) for own in listed._node_types]
+    groups = [_identify(own, known, is_edge_end=False) for own in listed.node_types]
     places = _add_edge_ends(linked, listed, known, groups)
     in_model, codes = np.concatenate([g.in_model for g in groups]), np.concatenate([g.codes for g in groups])
 
@@ -58,13 +60,13 @@ def infer(contents: Contents, known: Nodes, nodes: Source, edges: Source, given:
     fixed, guessed = statuses != UNTRAINED, np.zeros(len(codes), np.bool_)
     names = [*(each.name for each in known.types), NODE_TYPE]
     slot_parts = _slot_parts(contents, listed)
-    for own in listed._node_types:
+    for own in listed.node_types:
         new = (own.start + np.flatnonzero(~fixed[own.nodes])).astype(np.int32)
         for code in np.unique(codes[new]):
             _guess(contents, slot_parts, names[code], new[codes[new] == code], vectors, guessed)
     has_vector = fixed | guessed
     if linked.n_edges:
-        edges, weighted = linked._undirected, linked._undirected.weights is not None
+        edges, weighted = linked.undirected, linked.undirected.weights is not None
         _check_old_pairs(linked, groups, places, known, contents.edge_ends, has_nodes=listed.n_nodes > 0)
         adjacency = build_adjacency(
             list(edges.blocks(weighted)), (places, places), len(codes), directed=True, weighted=weighted
@@ -84,8 +86,8 @@ def infer(contents: Contents, known: Nodes, nodes: Source, edges: Source, given:
 
 
 def _load(
-    contents: Contents, known: Nodes, nodes: Source, edges: Source, given: Mapping[str, object]
-) -> tuple[Graph, Graph]:
+    contents: Contents, known: NodeVectors, nodes: Source, edges: Source, given: Mapping[str, object]
+) -> tuple[TypedGraph, TypedGraph]:
     """The nodes and the edges, each alone, since the model too has a say in an edge end's type."""
     flags = check_options(InputOptions, given, among=OPTIONS)
     flags["id_type"] = known.id_type
@@ -112,10 +114,16 @@ def _load(
 
 
 def _check_old_pairs(
-    linked: Graph, groups: list[_Group], places: Rows, known: Nodes, edge_ends: list[EdgeEnds], *, has_nodes: bool
+    linked: TypedGraph,
+    groups: list[_Group],
+    places: Rows,
+    known: NodeVectors,
+    edge_ends: list[EdgeEnds],
+    *,
+    has_nodes: bool,
 ) -> None:
     """An end that was looked up by its id alone may be a new node that has the id of a known one of another type."""
-    if NODE_TYPE not in linked.node_types or len(known.types) == 1:
+    if NODE_TYPE not in linked.type_names or len(known.types) == 1:
         return
     # A node file says which nodes are new. Without one, shared ids leave every pair of known ends in doubt.
     if not has_nodes and share_ids(known.types):
@@ -129,11 +137,11 @@ def _check_old_pairs(
         if source in known.names and target in known.names:
             pair = known.names.index(source), known.names.index(target)
             is_joined[pair] = is_joined[pair[::-1]] = True
-    sources, targets = linked._undirected.sources(), linked._undirected.neighbors
+    sources, targets = linked.undirected.sources(), linked.undirected.neighbors
     wrong = np.flatnonzero(~is_joined[codes[sources], codes[targets]])
     if len(wrong):
         ends = sources[wrong[0]], targets[wrong[0]]
-        ids = all_ids(linked._node_types)
+        ids = all_ids(linked.node_types)
         found = " and ".join(f"the {quoted(known.names[codes[end]])} {quoted(str(ids[end].as_py()))}" for end in ends)
         raise DataError(
             f"by their ids an edge joins {found}, but one of them may be a new node of another type; "
@@ -141,7 +149,7 @@ def _check_old_pairs(
         )
 
 
-def _identify(own: NodeType, known: Nodes, *, is_edge_end: bool) -> _Group:
+def _identify(own: NodeType, known: NodeVectors, *, is_edge_end: bool) -> _Group:
     names = [each.name for each in known.types]
     untyped = own.name == NODE_TYPE and (is_edge_end or NODE_TYPE not in names)
     among = [each for each in known.types if untyped or each.name == own.name]
@@ -154,16 +162,16 @@ def _identify(own: NodeType, known: Nodes, *, is_edge_end: bool) -> _Group:
     return _Group(own.ids, np.where(in_model >= 0, found_codes, default).astype(np.int16), in_model)
 
 
-def _add_edge_ends(linked: Graph, listed: Graph, known: Nodes, groups: list[_Group]) -> Rows:
+def _add_edge_ends(linked: TypedGraph, listed: TypedGraph, known: NodeVectors, groups: list[_Group]) -> Rows:
     """Add a group for the ends that are not listed nodes. Returns every end's place in the groups."""
     places, n_placed = np.empty(linked.n_nodes, np.int32), listed.n_nodes
     codes = np.array([group.codes[0] for group in groups], np.int16)  # of each listed type
-    code_of = codes[type_codes(listed._node_types)]
-    for own in linked._node_types:
+    code_of = codes[type_codes(listed.node_types)]
+    for own in linked.node_types:
         group = _identify(own, known, is_edge_end=True)
         among = [
             t
-            for t, code in zip(listed._node_types, codes, strict=True)
+            for t, code in zip(listed.node_types, codes, strict=True)
             if own.name in (NODE_TYPE, known.types[code].name)
         ]
         found = find_nodes(among, own.ids) if among else np.full(len(own.ids), -1, np.int32)
@@ -181,12 +189,12 @@ def _add_edge_ends(linked: Graph, listed: Graph, known: Nodes, groups: list[_Gro
     return places
 
 
-def _slot_parts(contents: Contents, listed: Graph) -> SlotParts:
+def _slot_parts(contents: Contents, listed: TypedGraph) -> SlotParts:
     slot_parts = SlotParts(contents.recipe.dim, contents.recipe.slot_pool)
-    for name, slot in listed._slots.items():
+    for name, slot in listed.slots.items():
         if name in contents.recipe.slots:
             slot_parts.add(name, slot, contents.table(name, "slot"), contents.dictionary(name))
-    if unused := [name for name in listed._slots if name not in contents.recipe.slots]:
+    if unused := [name for name in listed.slots if name not in contents.recipe.slots]:
         log.warning("the model was not trained with these slots: %s", ", ".join(map(quoted, unused)))
     return slot_parts
 

@@ -16,7 +16,7 @@ from pglite.model import store
 from pglite.model.contents import Contents
 from pglite.model.infer import infer
 from pglite.model.neighbors import neighbor_tables
-from pglite.model.nodes import Nodes
+from pglite.model.node_vectors import NodeVectors
 from pglite.sources import Source
 from pglite.tables.sparse_table import SparseTable
 
@@ -75,7 +75,7 @@ class Model:
         return self._contents.table(*spaces[space])
 
     @cached_property
-    def _nodes(self) -> Nodes:
+    def _nodes(self) -> NodeVectors:
         return self._contents.nodes()
 
 

@@ -12,7 +12,7 @@ from pglite._core.ranking import keep_best
 from pglite.errors import ConfigError, DataError, quoted, require_among
 from pglite.graph.node_type import NodeLabels, type_codes
 from pglite.model.estimates import unit
-from pglite.model.nodes import Nodes
+from pglite.model.node_vectors import NodeVectors
 from pglite.model.scoring import map_queries, score_blocks
 
 METRICS = ("cosine", "dot")
@@ -26,7 +26,7 @@ def checked_k(k: object) -> int:
 
 
 def neighbor_tables(
-    nodes: Nodes, queries: Rows, k: int, among: str | None, metric: str, n_threads: int
+    nodes: NodeVectors, queries: Rows, k: int, among: str | None, metric: str, n_threads: int
 ) -> Iterator[pa.Table]:
     """At least one table. Candidates are the exported nodes that have vectors, less the query itself."""
     k, is_cosine = checked_k(k), require_among("metrics", metric, METRICS) == "cosine"

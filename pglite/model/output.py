@@ -9,7 +9,7 @@ from pathlib import Path
 from pglite import _files, _machine, _staging
 from pglite.errors import ConfigError, DataError, PgliteError, printable
 from pglite.model import store
-from pglite.model.stored_spaces import MODEL
+from pglite.model.stored_tables import MODEL
 
 BAD_ROWS = "bad_rows.tsv"
 PAGE = "report.html"
@@ -52,7 +52,7 @@ def check_output(output: Path, overwrite: bool, extras: Collection[str]) -> list
         raise ConfigError(f"the output {shown} holds other files and no pglite model; name a new or empty folder")
     ours = unfinished
     with suppress(DataError):
-        ours += _files.read_manifest(output / store.MANIFEST, store.Manifest, store.FORMAT, store.VERSION).extras
+        ours += _files.read_manifest(output / store.MANIFEST, store.ModelManifest, store.FORMAT, store.VERSION).extras
     for name in (*extras, CHECKPOINT):
         if os.path.lexists(output / name) and name not in ours:
             raise ConfigError(f"this run would replace {printable(output / name)}, which no run wrote; move it first")

@@ -8,7 +8,7 @@ from pglite._arrays import Floats, Rows, to_arrow
 from pglite.graph.lookup import IdIndex
 from pglite.graph.slots import Slot
 from pglite.tables.sparse_table import SparseTable
-from pglite.training.families import Table
+from pglite.training.tables import Table
 
 _RIDGE = 0.01  # of the mean variance
 

@@ -13,7 +13,7 @@ from pglite._arrays import Floats
 from pglite._core import smoothing
 from pglite._core.row_buffer import RowBuffer
 from pglite._machine import ordered_map, run_parts, slices
-from pglite.cuda.smoothing import Averager as GpuAverager
+from pglite.cuda.smoothing import GpuAverager
 from pglite.graph.adjacency import Adjacency
 
 _PART_FLOATS = 1 << 20

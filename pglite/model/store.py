@@ -22,8 +22,8 @@ from pglite.graph.adjacency import Adjacency
 from pglite.model.contents import Contents, Recipe
 from pglite.model.edge_ends import EdgeEnds, ends_in_names
 from pglite.model.export import Export
-from pglite.model.nodes import Nodes
-from pglite.model.stored_spaces import MODEL, StoredSpace, read_arrow, write_arrow
+from pglite.model.node_vectors import NodeVectors
+from pglite.model.stored_tables import MODEL, StoredSpace, read_arrow, write_arrow
 from pglite.tables import snapshot
 from pglite.tables.sparse_table import SparseTable
 
@@ -39,24 +39,24 @@ LABELS = ["id", "type", "status"]
 _GROUP_FLOATS = 1 << 22  # in a Parquet row group
 
 
-class Input(msgspec.Struct, frozen=True):
+class InputDigest(msgspec.Struct, frozen=True):
     name: str  # for messages only: a file may move
     digest: int
 
 
-class Origin(msgspec.Struct, frozen=True):
+class Fingerprint(msgspec.Struct, frozen=True):
     """What a run was given."""
 
     run: int  # 1, or one more than the model that it started from
     options: dict[str, Any]
-    inputs: dict[str, Input]
+    inputs: dict[str, InputDigest]
     counts: dict[str, dict[str, int]]  # of nodes and of edges by type, of the node files' rows and of slot values
     unseen: float  # the share of linked pairs that this run and all before it have held out
 
 
-class Manifest(_files.Versioned, frozen=True):
+class ModelManifest(_files.Versioned, frozen=True):
     recipe: Recipe
-    origin: Origin
+    origin: Fingerprint
     statuses: dict[str, int]
     spaces: list[StoredSpace]
     transform: str | None
@@ -84,7 +84,9 @@ def write_edges(folder: Path, edges: SplitEdges, files: dict[str, _files.Stamp])
     write_arrow(folder, EDGES, columns, files)
 
 
-def write_vectors(folder: Path, tables: Sequence[pa.Table | None], export: Export, manifest: Manifest) -> Manifest:
+def write_vectors(
+    folder: Path, tables: Sequence[pa.Table | None], export: Export, manifest: ModelManifest
+) -> ModelManifest:
     """Complete a folder that has the tables of `manifest`. `tables` are the exported nodes, and any others."""
     files, transform = dict(manifest.files), None
     for name, table in zip((EMBEDDINGS, OTHERS), tables, strict=True):
@@ -121,7 +123,7 @@ def write_embeddings(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Tabl
 class StoredModel:
     """One version of an output folder. It stays whole when a later run replaces the folder."""
 
-    manifest: Manifest
+    manifest: ModelManifest
     files: PinnedFiles
     report: bytes | None
 
@@ -141,7 +143,7 @@ class StoredModel:
     def parquet(self, name: str = EMBEDDINGS) -> pq.ParquetFile:
         return pq.ParquetFile(self.files.open(name))
 
-    def read_nodes(self, names: Sequence[str]) -> Nodes:
+    def read_nodes(self, names: Sequence[str]) -> NodeVectors:
         """The nodes of those files, in the order that their run had. Only a row group is held beside the result."""
         files = [self.parquet(name) for name in names]
         labels = pa.concat_tables(group for file in files for group in row_groups(file, LABELS))
@@ -154,7 +156,7 @@ class StoredModel:
                 rows = slice(start, start + len(group))
                 vectors[rows if places is None else places[rows]] = vectors_of(group)
                 start = rows.stop
-        nodes = Nodes.from_labels(labels, vectors, order)
+        nodes = NodeVectors.from_labels(labels, vectors, order)
         return nodes if order is None else replace(nodes, exported=order < files[0].metadata.num_rows)
 
     def read_edges(self) -> SplitEdges | None:
@@ -167,14 +169,14 @@ class StoredModel:
         folder = self.manifest.space(space, role).tables[role]
         return SparseTable._from_snapshot(snapshot.open_pinned(self.files.below(folder)))
 
-    def contents(self, exported: Nodes | None) -> Contents:
+    def contents(self, exported: NodeVectors | None) -> Contents:
         """`exported` are the nodes of embeddings.parquet, if they are in memory."""
         manifest = self.manifest
 
         def column(name: str | None) -> pa.Array | None:
             return None if name is None else read_arrow(self.files, name)[0]
 
-        def nodes() -> Nodes:
+        def nodes() -> NodeVectors:
             if exported is None or OTHERS in self.files:
                 return self.read_nodes(self.embedding_files)
             return exported
@@ -219,7 +221,7 @@ def vectors_of(group: pa.Table) -> NDArray[np.float32]:
 
 
 def _pin(output: Path) -> StoredModel:
-    manifest = _files.read_manifest(output / MANIFEST, Manifest, FORMAT, VERSION)
+    manifest = _files.read_manifest(output / MANIFEST, ModelManifest, FORMAT, VERSION)
     if EMBEDDINGS not in manifest.files:
         raise DataError(f"{printable(output / MANIFEST)}: the manifest is damaged: it does not list {EMBEDDINGS}")
     report = None

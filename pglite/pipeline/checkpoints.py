@@ -16,12 +16,12 @@ from pglite._pinned import PinnedFiles
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, DataError, printable
 from pglite.model.output import CHECKPOINT, CHECKPOINT_FORMAT
-from pglite.model.store import Origin
-from pglite.model.stored_spaces import MODEL, StoredSpace, read_arrow, read_spaces, write_arrow, write_spaces
-from pglite.pipeline.origin import differences
+from pglite.model.store import Fingerprint
+from pglite.model.stored_tables import MODEL, StoredSpace, read_arrow, read_spaces, write_arrow, write_spaces
+from pglite.pipeline.fingerprint import differences
 from pglite.pipeline.progress import log
-from pglite.training.coverage import Coverage
-from pglite.training.spaces import Changes, Kind, Spaces
+from pglite.training.skipgram.coverage import Coverage
+from pglite.training.table_group import Changes, Kind, Spaces
 
 VERSION = 1
 CURVE_POINTS = 50
@@ -31,7 +31,7 @@ _SECONDS = 300
 _WAIT_PER_WRITE = 30  # so that checkpoints of huge tables still take only a thirtieth of the run
 
 
-class Position(msgspec.Struct):
+class TrainState(msgspec.Struct):
     """How far training has come. Passes depend on their numbers alone, so there is no generator to save."""
 
     epoch: int = 0
@@ -47,9 +47,9 @@ class Position(msgspec.Struct):
     changes: dict[Kind, dict[str, Changes]] | None = None  # once the tables are final
 
 
-class Manifest(_files.Versioned, frozen=True):
-    origin: Origin
-    position: Position
+class CheckpointManifest(_files.Versioned, frozen=True):
+    origin: Fingerprint
+    position: TrainState
     spaces: list[StoredSpace]
     n_inherited: dict[Kind, dict[str, int]]
     files: dict[str, _files.Stamp]
@@ -69,9 +69,9 @@ def recover(output: Path) -> None:
 class Checkpoints:
     """For a run that holds the output's lock."""
 
-    def __init__(self, output: Path, staging: Path, origin: Origin, options: TrainOptions) -> None:
+    def __init__(self, output: Path, staging: Path, origin: Fingerprint, options: TrainOptions) -> None:
         self.folder = _files.real(output) / CHECKPOINT
-        self.last: Manifest | None = None
+        self.last: CheckpointManifest | None = None
         self.resumed_at: dict[str, int] | None = None
         self.spent = 0.0  # seconds
         self._staging, self._origin, self._seconds = staging, origin, options.checkpoint_seconds
@@ -82,7 +82,7 @@ class Checkpoints:
     def resume(self) -> None:
         """Take up the checkpoint on disk, which must be whole and of this very run."""
         try:
-            last = _files.read_manifest(self.folder / _MANIFEST, Manifest, CHECKPOINT_FORMAT, VERSION)
+            last = _files.read_manifest(self.folder / _MANIFEST, CheckpointManifest, CHECKPOINT_FORMAT, VERSION)
             if changes := differences(last.origin, self._origin):
                 raise ConfigError(f"the checkpoint in {printable(self.folder)} is of another run: {'; '.join(changes)}")
             PinnedFiles(self.folder, last.files).verify()
@@ -98,7 +98,7 @@ class Checkpoints:
     def go_back(self) -> None:
         """To the last one saved. Its position has moved on in memory since."""
         if self.last is not None:
-            self.last = _files.read_manifest(self.folder / _MANIFEST, Manifest, CHECKPOINT_FORMAT, VERSION)
+            self.last = _files.read_manifest(self.folder / _MANIFEST, CheckpointManifest, CHECKPOINT_FORMAT, VERSION)
 
     def fill(self, spaces: Spaces) -> None:
         assert self.last is not None
@@ -113,14 +113,16 @@ class Checkpoints:
     def is_due(self) -> bool:
         return self._terminated or time.monotonic() >= self._next
 
-    def save(self, spaces: Spaces, coverage: Coverage, position: Position) -> None:
+    def save(self, spaces: Spaces, coverage: Coverage, position: TrainState) -> None:
         started, files = time.monotonic(), dict[str, _files.Stamp]()
         work = work_folder(self.folder.parent)
         with _staging.publishing(self.folder, lambda _: (MODEL, _MANIFEST, _COVERAGE), work) as new:
             stored = write_spaces(new, spaces, files)
             flags = {"paired": to_arrow(coverage.paired), "centers": to_arrow(coverage.centers)}
             write_arrow(new, _COVERAGE, flags, files)
-            last = Manifest(CHECKPOINT_FORMAT, VERSION, self._origin, position, stored, spaces.n_inherited, files)
+            last = CheckpointManifest(
+                CHECKPOINT_FORMAT, VERSION, self._origin, position, stored, spaces.n_inherited, files
+            )
             _files.write_manifest(new / _MANIFEST, last)
             self.folder.parent.mkdir(exist_ok=True)
         self.last, took = last, time.monotonic() - started

@@ -6,15 +6,15 @@ from contextlib import closing, nullcontext
 
 from pglite.config import TrainOptions
 from pglite.errors import PgliteError, quoted
-from pglite.graph.graph import Graph
 from pglite.graph.routes import no_pairs
+from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import Schedule
-from pglite.pipeline.checkpoints import CURVE_POINTS, Checkpoints, Position
-from pglite.pipeline.choices import Choices
+from pglite.pipeline.checkpoints import CURVE_POINTS, Checkpoints, TrainState
 from pglite.pipeline.progress import Progress, log
-from pglite.training.spaces import Spaces
-from pglite.training.task import Runner, Task
-from pglite.training.trainer import Outcome, untrained_loss
+from pglite.pipeline.selection import Selection
+from pglite.training.skipgram.kernel import Outcome, untrained_loss
+from pglite.training.skipgram.task import Runner, Task
+from pglite.training.table_group import Spaces
 
 # Limits on the loss, as multiples of an untrained model's. The mean of a few pairs is noisy, so it gets the wider.
 _STRETCH_LIMIT, _STRETCH_PAIRS = 2, 5_000
@@ -33,26 +33,26 @@ class Diverged(PgliteError):
 
 
 def run_epochs(
-    graph: Graph,
-    choices: Choices,
+    graph: TypedGraph,
+    selection: Selection,
     spaces: Spaces,
     options: TrainOptions,
     progress: Progress,
     checkpoints: Checkpoints | None,
     make_runner: Callable[[Task], Runner],
-) -> Position:
+) -> TrainState:
     """Train `spaces` to the end, from the last checkpoint if there is one."""
     resumed = None if checkpoints is None else checkpoints.last
-    position = Position() if resumed is None else resumed.position
+    position = TrainState() if resumed is None else resumed.position
     if position.changes is not None:
         return position
     position.worker_tokens += [0] * ((options.workers or 1) - len(position.worker_tokens))
-    task = Task(graph, choices.routes, spaces, options)
+    task = Task(graph, selection.routes, spaces, options)
     if checkpoints is not None and resumed is not None:
         checkpoints.restore(task.coverage)
     elif options.warm_start is not None:
         task.start_newcomers(spaces)
-    runner, n_passes = make_runner(task), Schedule(len(choices.routes.starts), options, task.max_positions).n_passes
+    runner, n_passes = make_runner(task), Schedule(len(selection.routes.starts), options, task.max_positions).n_passes
     progress.skip((position.epoch + position.n_passes / n_passes) / options.epochs)
     watch, is_due = (
         _LossWatch(options, position, n_passes),
@@ -84,7 +84,7 @@ class _LossWatch:
     Only plain SGD on the sigmoid loss is known to stay near its first loss. The others fail on NaN alone.
     """
 
-    def __init__(self, options: TrainOptions, position: Position, n_passes: int) -> None:
+    def __init__(self, options: TrainOptions, position: TrainState, n_passes: int) -> None:
         self._options = options
         self._n_passes = n_passes
         self._at = position

@@ -7,7 +7,7 @@ from pglite.config import TrainOptions
 from pglite.errors import quoted
 from pglite.evaluation.drift import Drift
 from pglite.evaluation.links import LinkScores
-from pglite.model.store import Origin
+from pglite.model.store import Fingerprint
 from pglite.pipeline.progress import log
 
 _MAX_COLLAPSE = 0.99
@@ -20,7 +20,7 @@ class Scores(TypedDict, total=False):
     warm_start: Drift | None
 
 
-def shrinkage(before: Origin | None, now: Origin, limit: float | None) -> Iterator[str]:
+def shrinkage(before: Fingerprint | None, now: Fingerprint, limit: float | None) -> Iterator[str]:
     """Type by type, since a cut file may be one of many."""
     if before is None or limit is None:
         return

@@ -8,28 +8,28 @@ import pyarrow as pa
 
 from pglite._arrays import widened
 from pglite._machine import thread_count
+from pglite.backends.ray.session import ShardLost
 from pglite.config import TrainOptions
 from pglite.errors import printable
 from pglite.evaluation import drift
 from pglite.evaluation.evaluate import DEFAULT_K
 from pglite.evaluation.links import held_out_sources, score_links
 from pglite.graph.adjacency import Adjacency
-from pglite.graph.graph import Graph
 from pglite.graph.node_type import NodeLabels, type_codes
+from pglite.graph.typed_graph import TypedGraph
 from pglite.model import estimates
 from pglite.model.contents import Recipe
 from pglite.model.export import Export, slot_weight
-from pglite.model.nodes import INFERRED, STATUSES, TRAINED, Nodes
-from pglite.model.previous import Previous
-from pglite.model.store import Origin, SplitEdges
-from pglite.pipeline.checkpoints import Checkpoints, Position
-from pglite.pipeline.choices import Choices
-from pglite.pipeline.cluster.session import ShardLost
+from pglite.model.node_vectors import INFERRED, STATUSES, TRAINED, NodeVectors
+from pglite.model.store import Fingerprint, SplitEdges
+from pglite.model.warm_start import WarmStart
+from pglite.pipeline.checkpoints import Checkpoints, TrainState
 from pglite.pipeline.epochs import Diverged, run_epochs
 from pglite.pipeline.gate import Scores
 from pglite.pipeline.placement import Placement
 from pglite.pipeline.progress import Progress, log
-from pglite.training.spaces import Changes, Kind, Spaces
+from pglite.pipeline.selection import Selection
+from pglite.training.table_group import Changes, Kind, Spaces
 
 _MAX_LOST_SHARDS = 3
 _KINDS: dict[str, Kind] = {"nodes": "type", "slot_values": "slot"}
@@ -37,7 +37,7 @@ _KINDS: dict[str, Kind] = {"nodes": "type", "slot_values": "slot"}
 
 @dataclass(frozen=True)
 class Result:
-    nodes: Nodes
+    nodes: NodeVectors
     export: Export
     edges: SplitEdges | None  # with --holdout
     scores: Scores
@@ -49,12 +49,12 @@ class Result:
 
 @dataclass(frozen=True)
 class Job:
-    graph: Graph  # without the held-out edges
+    graph: TypedGraph  # without the held-out edges
     held_out: Adjacency | None
-    choices: Choices
+    selection: Selection
     options: TrainOptions
-    origin: Origin
-    previous: Previous | None
+    origin: Fingerprint
+    previous: WarmStart | None
     progress: Progress
     placement: Placement
 
@@ -65,9 +65,11 @@ class Job:
     @property
     def recipe(self) -> Recipe:
         own = {name: getattr(self.options, name) for name in Recipe.__struct_fields__}
-        return msgspec.convert(own | {"slot_weight": slot_weight(self.options), "slots": [*self.choices.slots]}, Recipe)
+        return msgspec.convert(
+            own | {"slot_weight": slot_weight(self.options), "slots": [*self.selection.slots]}, Recipe
+        )
 
-    def run(self, checkpoints: Checkpoints | None) -> tuple[Spaces, Position, Result]:
+    def run(self, checkpoints: Checkpoints | None) -> tuple[Spaces, TrainState, Result]:
         """With `checkpoints`, which then hold the tables, those in memory may be used up."""
         n_lost = 0
         while True:
@@ -87,16 +89,16 @@ class Job:
             if checkpoints is not None:
                 checkpoints.go_back()
 
-    def _train(self, checkpoints: Checkpoints | None) -> tuple[Spaces, Position]:
+    def _train(self, checkpoints: Checkpoints | None) -> tuple[Spaces, TrainState]:
         spaces = Spaces(self.options, self.origin.run, self.placement.make_table)
         source = checkpoints if checkpoints is not None and checkpoints.last is not None else self.previous
         if source is not None:
             with self.progress.stage("restore"):
                 source.fill(spaces)
         with self.progress.stage("train"):
-            spaces.admit(self.graph, self.choices.slots)
+            spaces.admit(self.graph, self.selection.slots)
             position = run_epochs(
-                self.graph, self.choices, spaces, self.options, self.progress, checkpoints, self.placement.make_runner
+                self.graph, self.selection, spaces, self.options, self.progress, checkpoints, self.placement.make_runner
             )
         if self.previous is not None:
             counts = totals(position)["nodes"]
@@ -108,7 +110,7 @@ class Job:
     def _finish(self, spaces: Spaces, *, consume: bool) -> Result:
         """With `consume`, the node types' tables are used up."""
         graph, export = self.graph, Export(self.graph, self.options, self.placement.make_matrix)
-        trained, linked = spaces.ever_trained(graph), graph._undirected.degrees() > 0
+        trained, linked = spaces.ever_trained(graph), graph.undirected.degrees() > 0
         absent = {name: space.ids_of(space.table._absent_keys()) for name, space in spaces.types.items()}
         with self.progress.stage("compose"):
             try:
@@ -118,7 +120,7 @@ class Job:
         if self.options.smooth:
             with self.progress.stage("smooth"):
                 export.smooth(self.n_threads, self.progress.advance, self.placement.make_averager)
-        nodes = Nodes(graph._node_types, export.vectors, export.statuses, np.ones(graph.n_nodes, np.bool_))
+        nodes = NodeVectors(graph.node_types, export.vectors, export.statuses, np.ones(graph.n_nodes, np.bool_))
         if self.held_out is not None:
             self._infer_stranded(nodes, self.held_out)
         if not self.options.smooth:
@@ -134,20 +136,20 @@ class Job:
         with self.progress.stage("score"):
             edges = self._split_edges(nodes)
             scores = self._score(nodes, edges)
-        return Result(replace(nodes, exported=self.choices.exported.among(nodes.types)), export, edges, scores)
+        return Result(replace(nodes, exported=self.selection.exported.among(nodes.types)), export, edges, scores)
 
-    def _split_edges(self, nodes: Nodes) -> SplitEdges | None:
+    def _split_edges(self, nodes: NodeVectors) -> SplitEdges | None:
         if self.held_out is None:
             return None
-        edges = SplitEdges(self.graph._undirected, self.held_out)
+        edges = SplitEdges(self.graph.undirected, self.held_out)
         if len(nodes.statuses) == self.graph.n_nodes:
             return edges
-        places = nodes.matching(self.graph._node_types)
+        places = nodes.matching(self.graph.node_types)
         return SplitEdges(*(each.renumbered(places, len(nodes.statuses)) for each in edges))
 
     def held_out_table(self) -> pa.Table:
         assert self.held_out is not None
-        labels, pairs = NodeLabels(self.graph._node_types), self.held_out.pairs()
+        labels, pairs = NodeLabels(self.graph.node_types), self.held_out.pairs()
         columns: dict[str, pa.ChunkedArray] = {}
         for name, ends in (("source", pairs >> 32), ("target", pairs & 0xFFFFFFFF)):
             columns |= {name: widened(labels.ids(ends)), f"{name}_type": labels.types(ends)}
@@ -155,9 +157,9 @@ class Job:
 
     def _warn(self, words: str) -> None:
         log.warning("%s", words)
-        self.choices.warnings.append(words)
+        self.selection.warnings.append(words)
 
-    def _score(self, nodes: Nodes, edges: SplitEdges | None) -> Scores:
+    def _score(self, nodes: NodeVectors, edges: SplitEdges | None) -> Scores:
         scores = Scores(collapse=drift.collapse(nodes))
         if edges is not None:
             trained, n_sources = nodes.statuses == TRAINED, held_out_sources(nodes)
@@ -175,9 +177,9 @@ class Job:
             scores["warm_start"] = moved
         return scores
 
-    def _infer_stranded(self, nodes: Nodes, held_out: Adjacency) -> None:
+    def _infer_stranded(self, nodes: NodeVectors, held_out: Adjacency) -> None:
         """A node whose every edge is held out would never get a vector. It uses them, and they are not scored."""
-        fixed = nodes.has_vector & (self.graph._undirected.degrees() > 0)
+        fixed = nodes.has_vector & (self.graph.undirected.degrees() > 0)
         inferred = ~fixed & estimates.spread(nodes.vectors, fixed, nodes.has_vector & ~fixed, held_out)
         nodes.statuses[inferred] = INFERRED
         if n_lost := int((~nodes.has_vector & (held_out.degrees() > 0)).sum()):
@@ -186,7 +188,7 @@ class Job:
             nodes.vectors[inferred] = estimates.unit(nodes.vectors[inferred])
 
 
-def totals(position: Position) -> dict[str, dict[str, int]]:
+def totals(position: TrainState) -> dict[str, dict[str, int]]:
     """What has become of the nodes, and of the slots' values."""
     assert position.changes is not None
     return {

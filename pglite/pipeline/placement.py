@@ -7,16 +7,16 @@ from functools import partial
 from pathlib import Path
 
 from pglite._arrays import MakeMatrix, filed_matrix, zero_matrix
+from pglite.backends.cuda.runner import GpuRunner
+from pglite.backends.ray.backend import Cluster
+from pglite.backends.ray.session import connected
+from pglite.backends.threads import ThreadRunner
 from pglite.config import TrainOptions
 from pglite.cuda import runtime
-from pglite.cuda.smoothing import Averager as GpuAverager
+from pglite.cuda.smoothing import GpuAverager
 from pglite.model.smoothing import Averager, MakeAverager
-from pglite.pipeline.cluster.runner import Cluster
-from pglite.pipeline.cluster.session import connected
-from pglite.training.gpu import GpuRunner
-from pglite.training.spaces import MakeTable, local_table
-from pglite.training.task import Runner, Task
-from pglite.training.threads import ThreadRunner
+from pglite.training.skipgram.task import Runner, Task
+from pglite.training.table_group import MakeTable, local_table
 
 
 @dataclass(frozen=True)

@@ -21,21 +21,21 @@ from pglite.model import store
 from pglite.model.contents import Contents
 from pglite.model.edge_ends import declared_ends
 from pglite.model.model import Model
-from pglite.model.previous import Previous
+from pglite.model.warm_start import WarmStart
 from pglite.paddle import pglbox_text
 from pglite.pipeline import budget, gate
-from pglite.pipeline.checkpoints import Checkpoints, Position
-from pglite.pipeline.choices import choose, unused_features
+from pglite.pipeline.checkpoints import Checkpoints, TrainState
 from pglite.pipeline.epochs import Diverged
+from pglite.pipeline.fingerprint import origin_of
 from pglite.pipeline.job import Job, Result, totals
-from pglite.pipeline.origin import origin_of
+from pglite.pipeline.output_dir import Target
 from pglite.pipeline.placement import Placement
 from pglite.pipeline.progress import Progress, log
-from pglite.pipeline.target import Target
+from pglite.pipeline.selection import choose, unused_features
 from pglite.pipeline.validation import bad_rows_path, examine, save_bad_rows, warn_or_fail
 from pglite.pipeline.walk_dump import dump_walks
-from pglite.training.spaces import Spaces
-from pglite.training.trainer import chosen_kernel
+from pglite.training.skipgram.kernel import chosen_kernel
+from pglite.training.table_group import Spaces
 
 
 class Run:
@@ -45,7 +45,7 @@ class Run:
         self,
         inputs: Inputs,
         options: TrainOptions,
-        previous: Previous | None,
+        previous: WarmStart | None,
         output: Path | None,
         progress: Progress,
         placement: Placement,
@@ -63,20 +63,20 @@ class Run:
             graph, held_out = loaded.graph, None
             if options.holdout:
                 graph, held_out = hold_out(graph, options.holdout, options.holdout_seed)
-            choices = choose(graph, inputs, options)
-            origin = origin_of(loaded, inputs, options, choices, previous)
+            selection = choose(graph, inputs, options)
+            origin = origin_of(loaded, inputs, options, selection, previous)
         self._loaded = replace(loaded, graph=graph)
-        self._degrees = np.bincount(np.frexp(loaded.graph._degrees())[1]).tolist()
-        self.job = Job(graph, held_out, choices, options, origin, previous, progress, placement)
+        self._degrees = np.bincount(np.frexp(loaded.graph.degrees())[1]).tolist()
+        self.job = Job(graph, held_out, selection, options, origin, previous, progress, placement)
         for files, how in how_read(self._checked):
             log.info("read %s: %s", files, how)
         log.info("graph: %s nodes, %s edges", f"{graph.n_nodes:,}", f"{loaded.graph.n_edges:,}")
         if origin.unseen < options.holdout:
-            choices.warnings.append(
+            selection.warnings.append(
                 "an earlier run trained on edges that this one holds out, so the scores are too high"
             )
-        choices.warnings[:0] = unused_features(graph, options)
-        warn_or_fail(choices.warnings, strict=options.strict)
+        selection.warnings[:0] = unused_features(graph, options)
+        warn_or_fail(selection.warnings, strict=options.strict)
 
     def keep(self) -> Model:
         """Train, and leave the model in memory."""
@@ -116,7 +116,7 @@ class Run:
             stored, files = checkpoints.link_tables()
             if result.edges is not None:
                 store.write_edges(folder, result.edges, files)
-            manifest = store.Manifest(
+            manifest = store.ModelManifest(
                 store.FORMAT,
                 store.VERSION,
                 job.recipe,
@@ -150,7 +150,7 @@ class Run:
         )
         if target is not None:
             if with_text := out.PGLBOX_TEXT in target.extras:
-                pglbox_text.check_ids(job.graph._node_types)
+                pglbox_text.check_ids(job.graph.node_types)
             out.require_disk(target.path, budget.disk_needed(job.graph, options, self._inherited, with_text=with_text))
 
     def _judge(self, report: dict[str, Any], result: Result, target: Target | None) -> None:
@@ -170,7 +170,7 @@ class Run:
         if out.PGLBOX_TEXT in target.extras:
             pglbox_text.write(folder / out.PGLBOX_TEXT, embeddings, job.n_threads)
         if out.WALKS in target.extras:
-            plan = WalkPlan(job.choices.routes, seeded_for_run(job.options, job.origin.run), job.n_threads)
+            plan = WalkPlan(job.selection.routes, seeded_for_run(job.options, job.origin.run), job.n_threads)
             dump_walks(folder / out.WALKS, job.graph, plan, job.options.epochs, job.n_threads)
         if out.HELD_OUT in target.extras:
             with _files.StampedFile(folder / out.HELD_OUT) as file:
@@ -184,11 +184,11 @@ class Run:
             "input": self._checked.as_dict(),
             "degrees": self._degrees,
             "keys_without_effect": {} if self._inputs.pglbox is None else self._inputs.pglbox.without_effect,
-            "warnings": self.job.choices.warnings,
+            "warnings": self.job.selection.warnings,
             "seconds": self._progress.seconds,
         }
 
-    def _report(self, spaces: Spaces, position: Position, result: Result) -> dict[str, Any]:
+    def _report(self, spaces: Spaces, position: TrainState, result: Result) -> dict[str, Any]:
         return self._about_input() | {
             "statuses": result.statuses,
             "changes": totals(position),

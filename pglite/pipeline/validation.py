@@ -15,13 +15,14 @@ from pglite._spreadsheets import inert
 from pglite.config import InputOptions, TrainOptions, ValidateOptions
 from pglite.errors import ConfigError, DataError, printable, quoted
 from pglite.graph.graph import Graph
+from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import InputFile, Inputs, holds_bad_rows
 from pglite.loaders.load import Loaded, load
 from pglite.loaders.report import BAD_ROWS_HEADER, Report, require_ok
 from pglite.model.output import BAD_ROWS, is_part_of_model
 from pglite.pipeline import budget
-from pglite.pipeline.choices import choose
 from pglite.pipeline.progress import log
+from pglite.pipeline.selection import choose
 from pglite.sources import Source, resolve
 
 
@@ -62,7 +63,7 @@ def load_graph(source: Source, **options: object) -> Graph:
     loaded, report = examine(inputs, settings, Path())
     require_ok(report)
     save_bad_rows(loaded, bad_rows_path(settings, Path()))
-    return loaded.graph
+    return Graph(loaded.graph, settings.threads)
 
 
 def examine(inputs: Inputs, options: TrainOptions, folder: Path) -> tuple[Loaded, Report]:
@@ -73,10 +74,10 @@ def examine(inputs: Inputs, options: TrainOptions, folder: Path) -> tuple[Loaded
     loaded = load(inputs, options)
     graph, findings = loaded.graph, loaded.findings
     edge_counts: Counter[str] = Counter()
-    for edge_type in graph._edge_types:
+    for edge_type in graph.edge_types:
         edge_counts[edge_type.name] += edge_type.n_edges
     summary = {
-        "node_types": {each.name: {"nodes": len(each.ids), "ids": each.id_type} for each in graph._node_types},
+        "node_types": {each.name: {"nodes": len(each.ids), "ids": each.id_type} for each in graph.node_types},
         "edge_types": dict(edge_counts),
         "missing_nodes": loaded.n_missing_nodes,
         "capped_values": loaded.n_capped_values,
@@ -112,11 +113,11 @@ def _check_replaceable(path: Path, folder: Path) -> None:
         raise ConfigError(f"{printable(path)} is not a list of bad rows; name another file with --bad-rows")
 
 
-def _describe(graph: Graph, options: TrainOptions) -> dict[str, Any]:
+def _describe(graph: TypedGraph, options: TrainOptions) -> dict[str, Any]:
     """The facts that take a pass over the graph, which training does not need."""
-    degrees = graph._degrees()
+    degrees = graph.degrees()
     n_repeats = n_loops = 0
-    for edge_type in graph._edge_types:
+    for edge_type in graph.edge_types:
         repeats, loops = edge_type.lists.count_repeats(edge_type.directed)
         n_repeats, n_loops = n_repeats + repeats, n_loops + loops
     spread = degrees if graph.n_nodes else np.zeros(1, np.int64)
@@ -133,7 +134,7 @@ def _describe(graph: Graph, options: TrainOptions) -> dict[str, Any]:
         "self_loops": n_loops,
         "slots": {
             name: {"kind": slot.kind, "nodes": slot.n_covered(), "values": len(slot.values)}
-            for name, slot in graph._slots.items()
+            for name, slot in graph.slots.items()
         },
-        "training_memory": {"dim": options.dim, "bytes": needed + graph._nbytes},
+        "training_memory": {"dim": options.dim, "bytes": needed + graph.nbytes},
     }

@@ -10,20 +10,20 @@ import pyarrow.parquet as pq
 from pglite._arrays import named, to_arrow
 from pglite._files import StampedFile
 from pglite._machine import ordered_map
-from pglite.graph.graph import Graph
 from pglite.graph.node_type import all_ids, type_codes
+from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import WalkPlan
 
 
-def dump_walks(path: Path, graph: Graph, plan: WalkPlan, n_epochs: int, n_threads: int) -> None:
-    ids, codes = all_ids(graph._node_types), type_codes(graph._node_types)
+def dump_walks(path: Path, graph: TypedGraph, plan: WalkPlan, n_epochs: int, n_threads: int) -> None:
+    ids, codes = all_ids(graph.node_types), type_codes(graph.node_types)
     id_type = pa.uint64() if ids.type == pa.uint64() else pa.string()
     schema = pa.schema([("epoch", pa.int32()), ("ids", pa.list_(id_type)), ("types", pa.list_(pa.string()))])
 
     def batch_of(place: tuple[int, int]) -> pa.RecordBatch:
         walks, lengths, _ = plan.make(*place)
         nodes, offsets = walks[walks >= 0], to_arrow(np.r_[0, lengths.cumsum()].astype(np.int32))
-        steps = (ids.take(to_arrow(nodes)).cast(id_type), named(codes[nodes], graph.node_types))
+        steps = (ids.take(to_arrow(nodes)).cast(id_type), named(codes[nodes], graph.type_names))
         columns = [
             to_arrow(np.full(len(walks), place[0], np.int32)),
             *(pa.ListArray.from_arrays(offsets, s) for s in steps),

@@ -9,7 +9,7 @@ from pglite._checks import as_keys, as_numbers
 from pglite._core import optimizers
 from pglite._machine import slices
 from pglite.cuda.runtime import Array, as_array, cupy, is_on_device, require_gpu, upload
-from pglite.cuda.tables import Groups, KeyIndex, RowStore
+from pglite.cuda.tables import GpuGroups, GpuKeyIndex, GpuRowStore
 from pglite.tables.storage import MAX_GRADIENT, Settings, Storage, bad_gradient, require_room
 
 _PART_FLOATS = 1 << 24
@@ -20,10 +20,10 @@ class GpuStorage:
         require_gpu()
         self.xp = cupy()
         self.settings, self.n_threads, self.clock = settings, n_threads, 0
-        self.index, self.waiting = KeyIndex(n_shards), KeyIndex()
+        self.index, self.waiting = GpuKeyIndex(n_shards), GpuKeyIndex()
         self._first_state = upload(optimizers.first_state(settings.optimizer, settings.dim))
-        self.values = RowStore(settings.dim)
-        self.state = RowStore(len(self._first_state)) if len(self._first_state) else None
+        self.values = GpuRowStore(settings.dim)
+        self.state = GpuRowStore(len(self._first_state)) if len(self._first_state) else None
         self.stores = [self.values] if self.state is None else [self.values, self.state]
 
     def settle(self) -> None:
@@ -73,7 +73,7 @@ class GpuStorage:
         return self.values.pool(rows, upload(offsets), upload(scales))
 
     def update(self, rows: Array, grads: Array, spans: Offsets | None, *, mean: bool, stamp: bool) -> None:
-        groups = Groups(rows, grads, upload(spans)) if len(rows) else None
+        groups = GpuGroups(rows, grads, upload(spans)) if len(rows) else None
         n_summed = 1 if mean or groups is None else max(1, groups.longest)
         if not (self.xp.abs(grads) <= MAX_GRADIENT / n_summed).all():
             raise bad_gradient(grads.get())
@@ -128,7 +128,7 @@ class GpuStorage:
             self.state.matrix[first : first + len(new)] = self._first_state
         self.index.append(new, waiting.counters()[places])
         if len(places) == len(waiting):
-            self.waiting = KeyIndex()
+            self.waiting = GpuKeyIndex()
         else:
             waiting.remove(places, [])
         return self.index.find(keys)

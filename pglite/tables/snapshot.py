@@ -29,7 +29,7 @@ _BATCH_KEYS = 1 << 16
 Stamps: TypeAlias = dict[Path, _files.Stamp]
 
 
-class Manifest(_files.Versioned, frozen=True):
+class TableManifest(_files.Versioned, frozen=True):
     settings: Settings
     clock: int
     key_mix: str
@@ -40,7 +40,7 @@ class Manifest(_files.Versioned, frozen=True):
 class Snapshot(NamedTuple):
     """One version of a table on disk."""
 
-    manifest: Manifest
+    manifest: TableManifest
     files: PinnedFiles
 
 
@@ -62,14 +62,14 @@ def write_shard(folder: Path, storage: Storage, shard: int, first: int) -> Stamp
 
 def finish(folder: Path, storage: Storage, shards: Stamps, waiting: Stamps) -> Stamps:
     """Write the manifest, with the settings and clock of `storage`."""
-    manifest = Manifest(
+    manifest = TableManifest(
         FORMAT, VERSION, storage.settings, storage.clock, KEY_MIX, list(shards.values()), list(waiting.values())
     )
     return shards | waiting | {folder / MANIFEST: _files.write_manifest(folder / MANIFEST, manifest)}
 
 
-def read_manifest(folder: Path) -> Manifest:
-    return _files.read_manifest(folder / MANIFEST, Manifest, FORMAT, VERSION)
+def read_manifest(folder: Path) -> TableManifest:
+    return _files.read_manifest(folder / MANIFEST, TableManifest, FORMAT, VERSION)
 
 
 def open_folder(folder: Path, index: int = 0, count: int = 1) -> Snapshot:
@@ -87,7 +87,7 @@ def open_folder(folder: Path, index: int = 0, count: int = 1) -> Snapshot:
 def open_pinned(files: PinnedFiles) -> Snapshot:
     """A snapshot inside a model or a checkpoint."""
     text = files.read_bytes(MANIFEST)
-    return Snapshot(_files.parse_manifest(text, files.folder / MANIFEST, Manifest, FORMAT, VERSION), files)
+    return Snapshot(_files.parse_manifest(text, files.folder / MANIFEST, TableManifest, FORMAT, VERSION), files)
 
 
 def read(snapshot: Snapshot, storage: Storage, index: int, count: int) -> None:

@@ -10,19 +10,19 @@ import numpy as np
 
 from pglite._core.skipgram import NOISE_STARTS, TILE_SIZE
 from pglite._machine import size, thread_count
+from pglite.backends.cuda.rows import Resident, Travelling
 from pglite.config import TrainOptions
-from pglite.cuda.rounds import Held, Numbering, Slots
+from pglite.cuda.rounds import GpuSlots, Held, Numbering
 from pglite.cuda.runtime import Array, cupy, out_of_memory, spare_bytes
 from pglite.cuda.smoothing import require_room
-from pglite.cuda.tiles import SlotParts, Trainer, warps_for
-from pglite.cuda.walks import Drawer, Tiles, Walker
+from pglite.cuda.tiles import SlotArrays, TileTrainer, warps_for
+from pglite.cuda.walks import Drawer, GpuWalker, Tiles
 from pglite.graph.walks import MIN_PASSES, WalkPlan
-from pglite.training.gpu_rows import Resident, Travelling
-from pglite.training.passes import PassPlan, decay, shared_negatives
-from pglite.training.spaces import widths_of
-from pglite.training.task import Task
-from pglite.training.trainer import Outcome
-from pglite.training.visits import expected_visits
+from pglite.training.skipgram.kernel import Outcome
+from pglite.training.skipgram.passes import PassPlan, decay, shared_negatives
+from pglite.training.skipgram.task import Task
+from pglite.training.skipgram.visits import expected_visits
+from pglite.training.table_group import widths_of
 
 _STRETCH_POSITIONS = 1 << 27  # the host reads four sums after each
 _ROUND_POSITIONS = 1 << 22
@@ -49,12 +49,12 @@ class GpuRunner:
         self._plan = plan = WalkPlan(task.routes, options, n_threads, max_positions=task.max_positions)
         passes, n_negatives = PassPlan(task.graph, plan, options), shared_negatives(options)
         if options.smooth:
-            require_room(task.graph._undirected)
+            require_room(task.graph.undirected)
         visits = expected_visits(task, plan, passes.type_offsets)
         n_positions = plan.n_passes * plan.walks_per_pass * options.walk_length
         n_warps = min(warps_for(visits.n_nodes), 1 + options.epochs * n_positions // (TILE_SIZE * _LEAST_TILES))
-        self._walker = Walker(*plan.tables, task.routes.starts, task.routes.first_hops)
-        self._trainer = Trainer(
+        self._walker = GpuWalker(*plan.tables, task.routes.starts, task.routes.first_hops)
+        self._trainer = TileTrainer(
             *(task.method, n_warps, visits.shares, passes.types),
             *(min(TILE_SIZE + 2 * options.window, options.walk_length), n_negatives),
             has_extras=task.slots is not None or options.simgcl,
@@ -80,7 +80,7 @@ class GpuRunner:
         }
         self._slots = None
         if task.slots is not None:
-            self._slots = Slots(*task.slots[:3], capacities["center"], capacities["slot"], options.dim)
+            self._slots = GpuSlots(*task.slots[:3], capacities["center"], capacities["slot"], options.dim)
         self._copies = cupy().cuda.Stream(non_blocking=True)
         self._resident: dict[str, Resident] = {}
         self._travelling: dict[str, Travelling] = {}
@@ -162,13 +162,13 @@ class GpuRunner:
                 numberings[turn].add(tiles.negatives)
 
     def _train(self, walks: range, turn: int, share: float) -> None:
-        options, slots, parts = self._task.options, self._slots, SlotParts()
+        options, slots, parts = self._task.options, self._slots, SlotArrays()
         held: dict[str, Held] = {role: rows.held for role, rows in self._resident.items()}
         held |= {role: rows.held[turn] for role, rows in self._travelling.items()}
         numbered: dict[str, Array] = {role: numberings[turn] for role, numberings in self._numberings.items()}
         if slots is not None:
             slots.pull(numbered["center"], held["slot"])
-            parts = SlotParts(slots.parts, slots.grads, slots.has_slots, numbered["center"].places)
+            parts = SlotArrays(slots.parts, slots.grads, slots.has_slots, numbered["center"].places)
         tiles, centers = self._tiles[turn].first(len(walks)), held["center"]
         targets = held.get("context", centers)
         self._trainer.train(tiles, centers, targets, parts, options.lr * share, self._noise, self._covered)

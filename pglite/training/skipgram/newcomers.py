@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pglite._arrays import addresses_of
 from pglite._core import optimizers
 from pglite.graph.adjacency import Adjacency
-from pglite.training.families import Family
+from pglite.training.tables import Family
 
 _MAX_HOPS = 3
 _PART_EDGES = 1 << 15

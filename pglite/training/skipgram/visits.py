@@ -8,7 +8,7 @@ from pglite._arrays import Floats, Offsets
 from pglite._machine import thread_count
 from pglite.graph.sampling import negative_weights
 from pglite.graph.walks import WalkPlan
-from pglite.training.task import Task
+from pglite.training.skipgram.task import Task
 
 _SAMPLE_POSITIONS = 1 << 21
 
@@ -26,7 +26,7 @@ def expected_visits(task: Task, plan: WalkPlan, type_offsets: Offsets) -> Visits
     reached = shares > 0
     reached[task.routes.starts] = True
     shares /= shares.sum()
-    drawn = negative_weights(graph._undirected, type_offsets, options.negative_power, thread_count(options.threads))
+    drawn = negative_weights(graph.undirected, type_offsets, options.negative_power, thread_count(options.threads))
     cuts = type_offsets[1:-1]
     for own, weights in zip(np.split(shares, cuts), np.split(drawn, cuts), strict=True):
         np.maximum(own, weights * (own.sum() / weights.sum()), out=own)

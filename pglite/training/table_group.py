@@ -15,11 +15,11 @@ from pglite._arrays import Keys, strings, to_arrow, to_numpy
 from pglite._core.optimizers import first_state
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, quoted
-from pglite.graph.graph import Graph
 from pglite.graph.lookup import IdIndex
 from pglite.graph.slots import Slot
-from pglite.training.families import LocalTable, Table
-from pglite.training.passes import padded
+from pglite.graph.typed_graph import TypedGraph
+from pglite.training.skipgram.passes import padded
+from pglite.training.tables import LocalTable, Table
 
 Kind: TypeAlias = Literal["type", "slot"]
 MakeTable: TypeAlias = Callable[[TrainOptions, str, str, int], Table]  # by space, role and run
@@ -102,9 +102,9 @@ class Spaces:
             )
         return among[name]
 
-    def admit(self, graph: Graph, slots: Mapping[str, Slot]) -> None:
+    def admit(self, graph: TypedGraph, slots: Mapping[str, Slot]) -> None:
         """Give the graph's nodes and slot values their keys. The trainer gives them rows."""
-        for node_type in graph._node_types:
+        for node_type in graph.node_types:
             space = self.space(node_type.name, "type")
             if len(space.table) and (had := "int" if space.dictionary is None else "string") != node_type.id_type:
                 raise ConfigError(
@@ -115,8 +115,8 @@ class Spaces:
         for name, slot in slots.items():
             self.slot_values[name] = _in_keys_of(self.space(name, "slot"), slot)
 
-    def ever_trained(self, graph: Graph) -> NDArray[np.bool_]:
-        spaces = [self.types[name] for name in graph.node_types]
+    def ever_trained(self, graph: TypedGraph) -> NDArray[np.bool_]:
+        spaces = [self.types[name] for name in graph.type_names]
         return np.concatenate([space.table.counters(space.keys)[0] > 0 for space in spaces])
 
     def expire(self) -> dict[Kind, dict[str, Changes]]:

@@ -5,17 +5,17 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from typing import Any
 
+from pglite.backends.ray.session import START_SECONDS, losses, ray, result_of, started, worker_resources
+from pglite.backends.ray.worker import CALLS_AT_ONCE, Done, Worker
 from pglite.config import TrainOptions
 from pglite.errors import PgliteError
-from pglite.pipeline.cluster.session import START_SECONDS, losses, ray, result_of, started, worker_resources
-from pglite.pipeline.cluster.worker import CALLS_AT_ONCE, Done, Worker
 from pglite.pipeline.progress import log
 
 _RETRIES = 3  # of one pass
 _POLL_SECONDS = 1
 
 
-class Crew:
+class WorkerPool:
     """Ray could retry a call itself, but only on the same actor, for which it may never find room again."""
 
     def __init__(self, options: TrainOptions) -> None:

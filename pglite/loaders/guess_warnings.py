@@ -12,7 +12,7 @@ from pglite.loaders.columns import end_columns, names_a_weight, plain, weight_co
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.layout import Layout, delimiter_name, has_known_names
 
-Doubt = tuple[str, int | None, str]  # code, line, message
+GuessWarning = tuple[str, int | None, str]  # code, line, message
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def text_columns(layout: Layout) -> Columns:
     return Columns(layout.names, layout.columns, list(map(bool, values)), numeric, line)
 
 
-def about_columns(columns: Columns, edges: EdgeInput) -> Iterator[Doubt]:
+def about_columns(columns: Columns, edges: EdgeInput) -> Iterator[GuessWarning]:
     if edges.options.columns:
         return
     source, target, weight = columns.chosen
@@ -67,7 +67,7 @@ def about_columns(columns: Columns, edges: EdgeInput) -> Iterator[Doubt]:
         yield "column-guess", columns.line, f"took {choice}; confirm or change that with --columns"
 
 
-def about_text(text: TextFile, layout: Layout, edges: EdgeInput, has_strings: bool) -> Iterator[Doubt]:
+def about_text(text: TextFile, layout: Layout, edges: EdgeInput, has_strings: bool) -> Iterator[GuessWarning]:
     options = edges.options
     if layout.header and layout.header_is_doubtful:
         message = f"took {quoted(layout.header.text)} for a header; confirm with --header, or pass --no-header"

@@ -5,27 +5,27 @@ from numpy.typing import NDArray
 
 from pglite._core.optimizers import first_state
 from pglite._core.skipgram import TILE_SIZE
+from pglite.backends.cuda.rows import Resident
 from pglite.cuda.runtime import cupy, upload
-from pglite.cuda.tiles import SlotParts, Trainer, warps_for
+from pglite.cuda.tiles import SlotArrays, TileTrainer, warps_for
 from pglite.cuda.walks import Tiles
-from pglite.training.families import Side
-from pglite.training.gpu_rows import Resident
-from pglite.training.passes import Pass
-from pglite.training.trainer import Method
+from pglite.training.skipgram.kernel import Method
+from pglite.training.skipgram.passes import Pass
+from pglite.training.tables import Side
 
 
 def train(work: Pass, centers: Side, targets: Side, method: Method, stop: NDArray[np.uint8]) -> tuple[float, ...]:
     """The twin of pglite._core.skipgram.train. A launch cannot be stopped."""
     if stop[0]:
         return 0, 0, 0
-    dim, tiles, slots = method.dim, _tiles(work, method.n_uses), SlotParts()
+    dim, tiles, slots = method.dim, _tiles(work, method.n_uses), SlotArrays()
     widths = [*filter(None, (dim, len(first_state(method.optimizer, dim))))]
     sides = [Resident(side, widths, 1) for side in ([centers] if targets is centers else [centers, targets])]
     if centers.slot_parts is not None:
         parts = upload(centers.slot_parts[:, :dim])
-        slots = SlotParts(parts, cupy().zeros(parts.shape, np.float32), upload(centers.has_slots))
+        slots = SlotArrays(parts, cupy().zeros(parts.shape, np.float32), upload(centers.has_slots))
     visits = np.bincount(work.walks[work.walks >= 0], minlength=len(targets.rows))
-    trainer = Trainer(
+    trainer = TileTrainer(
         *(method, warps_for(work.n_walked), visits / visits.sum(), work.types),
         *(min(TILE_SIZE + 2 * int(work.radii.max()), work.walks.shape[1]), tiles.negatives.shape[2]),
         has_extras=centers.slot_parts is not None or work.noise is not None,

@@ -7,9 +7,9 @@ from itertools import takewhile
 from pglite._core import skipgram
 from pglite._machine import StopFlag, ordered_map, thread_count
 from pglite.graph.walks import WalkPlan
-from pglite.training.passes import Pass, PassPlan
-from pglite.training.task import Task
-from pglite.training.trainer import Outcome, items_of, train_pass
+from pglite.training.skipgram.kernel import Outcome, items_of, train_pass
+from pglite.training.skipgram.passes import Pass, PassPlan
+from pglite.training.skipgram.task import Task
 
 
 class ThreadRunner:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pglite import _files
 from pglite._pinned import PinnedFiles
 from pglite.tables import snapshot
-from pglite.training.spaces import Kind, Spaces
+from pglite.training.table_group import Kind, Spaces
 
 MODEL = "model"
 

@@ -8,11 +8,11 @@ import numpy as np
 import pglite
 from pglite._arrays import Keys, Rows
 from pglite._core import transit
+from pglite.backends.ray.row_transfer import Packed, ScratchArrays
 from pglite.config import TrainOptions
-from pglite.pipeline.cluster.cargo import Packed, Scratch
-from pglite.training.families import Family, LocalTable, Side
-from pglite.training.passes import padded
-from pglite.training.spaces import local_table, widths_of
+from pglite.training.skipgram.passes import padded
+from pglite.training.table_group import local_table, widths_of
+from pglite.training.tables import Family, LocalTable, Side
 
 Wanted: TypeAlias = dict[str, Rows]  # by role: places among the shard's items
 Blocks: TypeAlias = dict[str, Packed]  # by role
@@ -23,7 +23,7 @@ class Shard:
         self._options = options
         self._tables: dict[int, LocalTable] = {}
         self._sides: dict[str, Side] = {}
-        self._scratch = Scratch()  # Ray has copied a result before the next call starts
+        self._scratch = ScratchArrays()  # Ray has copied a result before the next call starts
         self._first_open, self._applied = 0, set[int]()
 
     def describe(self, folders: list[Path]) -> tuple[str, list[Path]]:

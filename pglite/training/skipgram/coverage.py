@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._core.skipgram import TILE_SIZE
-from pglite.training.passes import Pass
+from pglite.training.skipgram.passes import Pass
 
 
 class Coverage:

@@ -11,14 +11,14 @@ from numpy.typing import DTypeLike, NDArray
 from pglite._arrays import Floats, Offsets, Rows, addresses_of
 from pglite._core import transit
 from pglite._machine import run_parts, slices
-from pglite.training.families import Side
+from pglite.training.tables import Side
 
 Packed: TypeAlias = list[NDArray[np.uint16]]  # rows, and then any states
 
 _PART_ROWS = 1 << 15
 
 
-class Scratch:
+class ScratchArrays:
     """Arrays that serve pass after pass, since the system takes as long to clear new memory as a pass to train."""
 
     def __init__(self) -> None:
@@ -32,17 +32,17 @@ class Scratch:
         return self._buffers[name][:size].reshape(shape)
 
 
-class Homes(NamedTuple):
+class ShardLayout(NamedTuple):
     """Where a role's items lie. Shard s has the ranks from firsts[s], in the order of its rows."""
 
     ranks: Rows
     firsts: Offsets
 
 
-class Cargo:
+class RowTransfer:
     """The rows of one role. They are asked for by rank, so that each shard sweeps its memory once."""
 
-    def __init__(self, role: str, items: Rows, homes: Homes, scratch: Scratch, n_threads: int) -> None:
+    def __init__(self, role: str, items: Rows, homes: ShardLayout, scratch: ScratchArrays, n_threads: int) -> None:
         self._role, self._scratch, self._n_threads = role, scratch, n_threads
         pairs = np.sort(homes.ranks.take(items).astype(np.int64) << 32 | np.arange(len(items)))
         ranks, self._order = (pairs >> 32).astype(np.int32), pairs & 0xFFFFFFFF

@@ -13,12 +13,12 @@ from pglite._checks import as_keys
 from pglite._core import optimizers
 from pglite._core.index import shards_of
 from pglite._machine import slices
+from pglite.backends.ray.session import from_shards
 from pglite.config import TrainOptions
 from pglite.lod.tensor import LoDTensor
-from pglite.pipeline.cluster.session import from_shards
 from pglite.tables import snapshot
-from pglite.training.families import LocalTable
-from pglite.training.spaces import local_table
+from pglite.training.table_group import local_table
+from pglite.training.tables import LocalTable
 
 _PART_FLOATS = 1 << 22
 
@@ -26,7 +26,7 @@ _numbers = itertools.count()
 
 
 class ShardedTable:
-    """A pglite.training.families.Table. Shard i has the keys of a snapshot's shard i, and they come in that order."""
+    """A pglite.training.tables.Table. Shard i has the keys of a snapshot's shard i, and they come in that order."""
 
     def __init__(self, shards: list[Any], options: TrainOptions, space: str, role: str, run: int) -> None:
         self.dim = options.dim

@@ -10,15 +10,15 @@ import pglite
 from pglite._arrays import Floats, Rows
 from pglite._core import skipgram
 from pglite._machine import StopFlag, run_parts, slices
+from pglite.backends.cuda import single_pass
+from pglite.backends.ray.row_transfer import RowTransfer, ScratchArrays, ShardLayout
+from pglite.backends.ray.session import from_shards, ray
 from pglite.config import TrainOptions
 from pglite.cuda.runtime import require_gpu
-from pglite.pipeline.cluster.cargo import Cargo, Homes, Scratch
-from pglite.pipeline.cluster.session import from_shards, ray
-from pglite.training import gpu_pass
-from pglite.training.coverage import Coverage
-from pglite.training.passes import Pass, PassPlan
-from pglite.training.slots import SlotIndex
-from pglite.training.trainer import Kernel, Method, Outcome, chosen_kernel, items_of, train_pass
+from pglite.training.skipgram.coverage import Coverage
+from pglite.training.skipgram.kernel import Kernel, Method, Outcome, chosen_kernel, items_of, train_pass
+from pglite.training.skipgram.passes import Pass, PassPlan
+from pglite.training.slot_pooling import SlotIndex
 
 CALLS_AT_ONCE = 2  # one trains while the other moves rows
 
@@ -40,7 +40,7 @@ class Shared:
     shards: list[Any]
     plan: PassPlan
     slots: SlotIndex | None
-    homes: dict[str, Homes]  # by role
+    homes: dict[str, ShardLayout]  # by role
     visits: Floats  # each node's share
     method: Method
     options: TrainOptions
@@ -56,7 +56,7 @@ class Worker:
     """It starts before the graph is loaded, so each call brings a reference to the Shared."""
 
     def __init__(self, n_threads: int) -> None:
-        self._n_threads, self._scratch = n_threads, Scratch()
+        self._n_threads, self._scratch = n_threads, ScratchArrays()
         self._turn, self._loading = threading.Lock(), threading.Lock()
 
     def version(self, device: str) -> str:
@@ -74,13 +74,14 @@ class Worker:
         work = shared.plan.make_from(walks, [walks.start])
         items, bags = items_of(work, shared.slots, options)
         cargoes = {
-            role: Cargo(role, own, shared.homes[role], self._scratch, self._n_threads) for role, own in items.items()
+            role: RowTransfer(role, own, shared.homes[role], self._scratch, self._n_threads)
+            for role, own in items.items()
         }
         wanted = _by_shard({role: cargo.places for role, cargo in cargoes.items()})
         pulled = from_shards([shard.pull.remote(own) for shard, own in zip(shards, wanted, strict=True)])
         with self._turn:
             sides = {role: cargo.unpack([own[role] for own in pulled]) for role, cargo in cargoes.items()}
-            kernel: Kernel = gpu_pass.train if options.device == "cuda" else self._on_threads
+            kernel: Kernel = single_pass.train if options.device == "cuda" else self._on_threads
             method = shared.method._replace(kernel=chosen_kernel())
             outcome = train_pass(kernel, work, sides, bags, method, options, StopFlag())
             paired, centers = self._cover(work)

@@ -14,16 +14,16 @@ from pglite.config import TrainOptions, default_of, flag, shown
 from pglite.errors import ConfigError, DataError, printable
 from pglite.graph.node_type import NodeType
 from pglite.model import store
-from pglite.model.nodes import CARRIED, UNTRAINED, Nodes
+from pglite.model.node_vectors import CARRIED, UNTRAINED, NodeVectors
 from pglite.model.output import holds_model
-from pglite.model.stored_spaces import read_spaces
-from pglite.training.spaces import Spaces
+from pglite.model.stored_tables import read_spaces
+from pglite.training.table_group import Spaces
 
 _SHAPE_THE_ROWS = ("dim", "shared_table", "optimizer", "softsign")
 _SHAPE_SLOT_ROWS = ("slot_optimizer", "slot_pool")
 
 
-class Previous:
+class WarmStart:
     def __init__(self, folder: Path, options: TrainOptions) -> None:
         if not holds_model(published(folder)):
             advice = "; for PGLBox's own model, see read_pglbox_table" if (folder / "000").is_dir() else ""
@@ -50,15 +50,15 @@ class Previous:
         for each in self.manifest.spaces:
             spaces.n_inherited[each.kind][each.name] = each.n_keys
 
-    def parts(self) -> Iterator[Nodes]:
+    def parts(self) -> Iterator[NodeVectors]:
         """Its nodes, a few at a time."""
         for file in self._files:
             for table in store.row_groups(file):
-                yield Nodes.from_labels(table, store.vectors_of(table))
+                yield NodeVectors.from_labels(table, store.vectors_of(table))
 
     def carry(
-        self, today: Nodes, idle: NDArray[np.bool_], absent: dict[str, pa.Array], make_matrix: MakeMatrix
-    ) -> Nodes:
+        self, today: NodeVectors, idle: NDArray[np.bool_], absent: dict[str, pa.Array], make_matrix: MakeMatrix
+    ) -> NodeVectors:
         """`today`, joined by the nodes that are `absent` from its graph. These and the `idle` keep their vectors."""
         if not idle.any() and not any(map(len, absent.values())):
             return today
@@ -74,7 +74,9 @@ class Previous:
         return nodes
 
 
-def _widened(today: Nodes, absent: dict[str, pa.Array], make_matrix: MakeMatrix) -> tuple[Nodes, NDArray[np.int64]]:
+def _widened(
+    today: NodeVectors, absent: dict[str, pa.Array], make_matrix: MakeMatrix
+) -> tuple[NodeVectors, NDArray[np.int64]]:
     """With room for the absent nodes, still in order of type and id. Also the new place of each of today's."""
     present = {each.name: each.ids for each in today.types}
     types: list[NodeType] = []
@@ -88,6 +90,6 @@ def _widened(today: Nodes, absent: dict[str, pa.Array], make_matrix: MakeMatrix)
     if n_nodes == len(today.statuses):
         return today, np.arange(n_nodes)
     vectors, own = make_matrix(n_nodes, today.vectors.shape[1]), np.concatenate(places)
-    nodes = Nodes(types, vectors, np.full(n_nodes, UNTRAINED, np.uint8), np.ones(n_nodes, np.bool_))
+    nodes = NodeVectors(types, vectors, np.full(n_nodes, UNTRAINED, np.uint8), np.ones(n_nodes, np.bool_))
     nodes.vectors[own], nodes.statuses[own] = today.vectors, today.statuses
     return nodes, own

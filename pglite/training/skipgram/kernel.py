@@ -13,9 +13,9 @@ from pglite._core import skipgram
 from pglite._machine import StopFlag
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, quoted
-from pglite.training.families import Side
-from pglite.training.passes import N_USES, Pass
-from pglite.training.slots import Bags, Pooled, SlotIndex
+from pglite.training.skipgram.passes import N_USES, Pass
+from pglite.training.slot_pooling import Bags, Pooled, SlotIndex
+from pglite.training.tables import Side
 
 _SHIFT_PER_RATE = 40  # the default rate may shift a centre's scores by 1 in a step; a higher rate loosens the bound
 

@@ -14,14 +14,14 @@ from pglite.config import TrainOptions
 from pglite.errors import ConfigError, printable
 from pglite.loaders.inputs import Inputs
 from pglite.model.model import Model
-from pglite.model.previous import Previous
+from pglite.model.warm_start import WarmStart
+from pglite.pipeline.output_dir import Target
 from pglite.pipeline.placement import open_placement
 from pglite.pipeline.progress import Progress, log
 from pglite.pipeline.stages import Run
-from pglite.pipeline.target import Target
 from pglite.pipeline.validation import warn_or_fail
 from pglite.sources import Source, resolve
-from pglite.training.trainer import chosen_kernel
+from pglite.training.skipgram.kernel import chosen_kernel
 
 _NEED_OUTPUT = ("overwrite", "dump_walks", "resume", "checkpoint_seconds")
 
@@ -54,7 +54,7 @@ def run(
         target = None if output is None else Target(output, inputs, options, stack)
         previous = None
         if options.warm_start is not None:
-            previous = Previous(Path(options.warm_start), options)
+            previous = WarmStart(Path(options.warm_start), options)
         placement = stack.enter_context(open_placement(options, None if target is None else target.staging))
         options = msgspec.structs.replace(options, threads=thread_count(options.threads))
         loaded = Run(inputs, options, previous, output, progress, placement)

@@ -11,7 +11,7 @@ from pglite._core.row_store import read_rows, write_rows
 from pglite._machine import run_parts, slices
 from pglite.cuda.rounds import Held, Numbering
 from pglite.cuda.runtime import Array, cupy, pinned
-from pglite.training.families import Side
+from pglite.training.tables import Side
 
 _PART_FLOATS = 1 << 19
 

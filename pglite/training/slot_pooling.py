@@ -13,8 +13,8 @@ from pglite._machine import slices
 from pglite.config import TrainOptions
 from pglite.graph.slots import Slot
 from pglite.lod.tensor import take_spans
-from pglite.training.families import Side
-from pglite.training.passes import padded
+from pglite.training.skipgram.passes import padded
+from pglite.training.tables import Side
 
 
 class Bags(NamedTuple):

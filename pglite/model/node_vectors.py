@@ -21,7 +21,7 @@ TRAINED, CARRIED, INFERRED, UNTRAINED = range(4)
 
 
 @dataclass(frozen=True)
-class Nodes:
+class NodeVectors:
     """Numbered type by type, as a graph's are."""
 
     types: list[NodeType]

@@ -11,7 +11,7 @@ from pglite.model import output as out
 from pglite.model import store
 from pglite.model.model import Model, load
 from pglite.pipeline import checkpoints
-from pglite.pipeline.origin import WARM_START, differences
+from pglite.pipeline.fingerprint import WARM_START, differences
 
 
 class Target:
@@ -33,7 +33,7 @@ class Target:
         self.replaced = out.check_output(path, may_replace, self.extras)
         self.has_checkpoint = (self.path / out.CHECKPOINT).exists()
 
-    def finished(self, origin: store.Origin) -> Model | None:
+    def finished(self, origin: store.Fingerprint) -> Model | None:
         """With --resume, the published model if this run made it."""
         if not self._options.resume or not out.holds_model(self.path):
             return None

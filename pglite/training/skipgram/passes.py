@@ -11,9 +11,9 @@ from pglite._core.index import Renumberer
 from pglite._core.skipgram import TILE_SIZE
 from pglite._machine import thread_count
 from pglite.config import TrainOptions
-from pglite.graph.graph import Graph
 from pglite.graph.node_type import type_codes
 from pglite.graph.sampling import negative_table, negative_weights
+from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import WalkPlan
 
 _FINAL_RATE = 1e-3  # of the first
@@ -41,15 +41,15 @@ class Pass:
 class PassPlan:
     """Makes any pass of a run on request, on any thread."""
 
-    def __init__(self, graph: Graph, walks: WalkPlan, options: TrainOptions, *, has_slots: bool = False) -> None:
+    def __init__(self, graph: TypedGraph, walks: WalkPlan, options: TrainOptions, *, has_slots: bool = False) -> None:
         self._options = options
         self._n_nodes = graph.n_nodes
         self._walks = walks
         self._hides_ids = has_slots and options.id_dropout > 0
-        self.type_offsets = np.array([*(each.start for each in graph._node_types), graph.n_nodes])
-        self.types = type_codes(graph._node_types) if len(graph._node_types) > 1 or options.exclude_pairs else None
+        self.type_offsets = np.array([*(each.start for each in graph.node_types), graph.n_nodes])
+        self.types = type_codes(graph.node_types) if len(graph.node_types) > 1 or options.exclude_pairs else None
         n_threads = thread_count(options.threads)
-        weights = negative_weights(graph._undirected, self.type_offsets, options.negative_power, n_threads)
+        weights = negative_weights(graph.undirected, self.type_offsets, options.negative_power, n_threads)
         self.negatives = negative_table(weights, self.type_offsets)
         self.n_passes = walks.n_passes
 
