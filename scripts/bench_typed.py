@@ -20,12 +20,12 @@ import numpy as np
 import pyarrow as pa
 import yaml
 from measure import THREADS, measured, pglite_train, power_law_edges, print_machine, print_table, score
+from pglite.pipeline.epochs import run_epochs
 
 import pglite
 from pglite.backends.threads import ThreadRunner
 from pglite.config import TrainOptions
 from pglite.loaders.inputs import Inputs
-from pglite.pipeline.epochs import run_epochs
 from pglite.pipeline.progress import Progress
 from pglite.pipeline.selection import choose
 from pglite.training.table_group import Spaces

@@ -200,12 +200,12 @@ def test_it_learns_as_the_cpu_does(card, source, options):
 @pytest.mark.parametrize("eager", [None, "work", "copies"])
 def test_travelling_rows_give_the_result_of_resident_ones(card, monkeypatch, caplog, options, eager):
     monkeypatch.setattr(tiles, "_NODES_PER_WARP", 10**6)
-    monkeypatch.setattr(gpu, "MIN_PASSES", 4)
+    monkeypatch.setattr("pglite.graph.walks._MIN_GROUPS", 4)
     stream, make_stream = emulated("cupy").cuda.get_current_stream(), emulated("cupy").Stream
     monkeypatch.setattr(make_stream, "is_eager", lambda self: eager == ("work" if self is stream else "copies"))
     results = []
     for travels in (False, True):
-        monkeypatch.setattr(gpu._Sizes, "choose", lambda *_, travels=travels: (travels, 7))
+        monkeypatch.setattr(gpu.RoundSizes, "choose", lambda *_, travels=travels: (travels, 7))
         results.append(vectors_of(pglite.train(TYPED, device=card, smooth=0, **SMALL, **options)))
     np.testing.assert_allclose(*results, atol=2e-5)
 
@@ -236,11 +236,11 @@ def test_a_model_and_a_checkpoint_go_on_on_the_other_device(card, monkeypatch, f
 
 @pytest.mark.parametrize("card", ["emulated"], indirect=True)
 def test_reads_by_the_host_do_not_grow_with_the_rounds(card, monkeypatch):
-    monkeypatch.setattr(gpu, "MIN_PASSES", 2)
+    monkeypatch.setattr("pglite.graph.walks._MIN_GROUPS", 2)
     monkeypatch.setattr(gpu, "_SLOT_STEPS", 1)
     seen = []
     for positions in (10**6, 20):
-        monkeypatch.setattr(gpu, "_ROUND_POSITIONS", positions)
+        monkeypatch.setattr("pglite.backends.cuda.round_sizes._ROUND_POSITIONS", positions)
         (counts := emulated("cupy").counts).clear()
         pglite.train(TYPED, device=card, **SMALL)
         seen.append((counts["train"], counts["reads"]))

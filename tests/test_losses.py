@@ -9,11 +9,13 @@ from test_optimizers import OPTIMIZERS, Reference
 
 import pglite
 from pglite._core import optimizers, skipgram
+from pglite.backends.local_table import LocalTable
 from pglite.config import TrainOptions
 from pglite.training.skipgram.kernel import Method
-from pglite.training.skipgram.passes import Pass, padded
-from pglite.training.slot_pooling import Pooled, index_slots
-from pglite.training.tables import Family, LocalTable, Side
+from pglite.training.skipgram.passes import Pass
+from pglite.training.slot_index import index_slots
+from pglite.training.slot_pooling import TrainableSlots
+from pglite.training.tables import Side, join_sides, padded
 
 N_NODES, DIM, K, RADIUS = 9, 5, 3, 2
 TYPES = np.array([0, 1, 2] * 3, np.int16)
@@ -164,13 +166,15 @@ def test_the_kernel_steps_as_the_table_does(train, optimizer, clip):
 def test_pooled_slots_and_their_gradient(pool):
     lists = {"a": [[1, 2, 2], [], [], [2]], "b": [[1], [], [7, 1], []]}
     graph = pglite.load_graph({"src": [0], "dst": [1]}, nodes={"id": range(4), **lists})
-    tables = {name: LocalTable(8, "sgd", seed=seed, init_range=1) for seed, name in enumerate(lists)}
+    tables = {name: LocalTable(TrainOptions(dim=8, init_range=1), name, "center", 1) for name in lists}
     index, keys = index_slots(list(graph._graph.slots.values()), 4, pool)
-    side = Family.of(list(tables.values()), keys, keys).side()
+    for table, own in zip(tables.values(), keys, strict=True):
+        table.ensure(own, own)
+    side = join_sides([table.addresses(own) for table, own in zip(tables.values(), keys, strict=True)])
     nodes, upstream = np.int32([3, 0, 1, 2]), np.random.default_rng(0).normal(size=(4, 8))
 
     def read():
-        return np.array([table.get(range(8))[0] for table in tables.values()], float)
+        return np.array([table.get(range(8)) for table in tables.values()], float)
 
     def parts(rows):
         sums = np.array([[rows[s, lists[name][node]].sum(axis=0) for s, name in enumerate(lists)] for node in nodes])
@@ -178,7 +182,7 @@ def test_pooled_slots_and_their_gradient(pool):
         return sums.sum(axis=1) / np.sqrt(counts) if pool == "sqrt" else (sums / (1 + np.abs(sums))).sum(axis=1)
 
     before, bags = read(), index.bags(nodes)
-    pooled = Pooled(bags, side.take(bags.items), TrainOptions(dim=8, slot_optimizer="sgd"))
+    pooled = TrainableSlots(bags, side.take(bags.items), TrainOptions(dim=8, slot_optimizer="sgd"))
     np.testing.assert_allclose(pooled.parts, parts(before), atol=1e-6)
     assert pooled.has_slots.tolist() == [1, 1, 0, 1]
     pooled.grads[:] = upstream

@@ -1,4 +1,4 @@
-"""Checkpoints, with real processes that are stopped, killed and starved of disk."""
+"""DiskCheckpoints, with real processes that are stopped, killed and starved of disk."""
 
 import json
 import resource
@@ -13,7 +13,7 @@ import pytest
 from support import COMMAND, DATA, QUICK, QUICK_FLAGS, command, sample_edges, snapshot_of
 
 import pglite
-from pglite.pipeline.checkpoints import Checkpoints
+from pglite.pipeline.checkpoints import DiskCheckpoints
 
 SLOW = [DATA / "config.yaml", "--dim=16", "--walks=30", "--epochs=2", "--threads=1", "--optimizer=adagrad", "--quiet"]
 CHECKPOINT = Path("out/checkpoint/manifest.json")
@@ -25,7 +25,7 @@ class Stopped(Exception):
 
 def stopped_run(monkeypatch, source, n_saves, **options):
     """Train until the n-th checkpoint is on disk."""
-    save, saves = Checkpoints.save, []
+    save, saves = DiskCheckpoints.save, []
 
     def save_and_stop(*arguments):
         saves.append(save(*arguments))
@@ -33,7 +33,7 @@ def stopped_run(monkeypatch, source, n_saves, **options):
             raise Stopped
 
     with monkeypatch.context() as patch:
-        patch.setattr(Checkpoints, "save", save_and_stop)
+        patch.setattr(DiskCheckpoints, "save", save_and_stop)
         with pytest.raises(Stopped):
             pglite.train(source, "out", **options)
 

@@ -3,9 +3,9 @@ import pytest
 from support import vectors_of
 
 import pglite
+from pglite.backends.choice import backend_for
 from pglite.config import TrainOptions
 from pglite.model import smoothing
-from pglite.pipeline.placement import open_placement
 
 
 def unit(rows):
@@ -26,20 +26,22 @@ def test_matches_dense_numpy_and_leaves_out_nodes_without_edges(device, monkeypa
     graph = pglite.load_graph(edges, nodes=nodes, weighted=weighted)
     matrix = np.zeros((n + 3, dim), np.float32)
     raw = matrix[:n] = rng.normal(3, 1, (n, dim)) * rng.uniform(0.2, 2, dim)
-    with open_placement(TrainOptions(device=device, gpu_memory=7e-5 if device == "cuda" else None)) as placement:
-        transform = smoothing.transform_and_smooth(
-            matrix, np.arange(n + 3) < n, graph._graph.undirected, 3, 2, lambda share: None, placement.make_averager
-        )
+    backend = backend_for(TrainOptions(device=device, gpu_memory=7e-5 if device == "cuda" else None))
+    with backend.open():
+        averager = backend.make_averager(graph._graph.undirected, 2)
+        smoothing.whiten_and_smooth(matrix, np.arange(n + 3) < n, averager, 3, 2, lambda share: None)
 
     dense = np.zeros((n, n))
     np.add.at(dense, (source, target), weight if weighted else 1)
     dense += dense.T - np.diag(dense.diagonal())
     variances, axes = np.linalg.eigh(np.cov(raw.T))
     expected = unit((raw - raw.mean(axis=0)) @ (axes / np.sqrt(variances + 0.01 * variances.mean())) @ axes.T)
-    np.testing.assert_allclose(unit((raw - transform.mean) @ transform.whitening), expected, atol=1e-4)
     for _ in range(3):
         expected = (expected + dense @ expected / dense.sum(axis=1, keepdims=True)) / 2
-    np.testing.assert_allclose(matrix[:n], unit(expected - transform.drift), atol=2e-4)
+    median = expected.mean(axis=0)
+    for _ in range(6):
+        median = np.average(expected, axis=0, weights=1 / np.linalg.norm(expected - median, axis=1))
+    np.testing.assert_allclose(matrix[:n], unit(expected - median), atol=2e-4)
     assert np.linalg.norm(matrix[:n].mean(axis=0)) < 0.01
     assert not matrix[n:].any()
 

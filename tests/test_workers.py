@@ -29,7 +29,7 @@ from test_resume import CHECKPOINT, stopped_run, wait_for
 import pglite
 from pglite.backends.ray import backend, session, worker_pool
 from pglite.config import TrainOptions
-from pglite.pipeline.checkpoints import Checkpoints
+from pglite.pipeline.checkpoints import DiskCheckpoints
 
 # Ray leaves files and processes to the garbage collector, and warns of its own plans.
 pytestmark = pytest.mark.filterwarnings(
@@ -83,7 +83,7 @@ def unbroken(cluster):
 
 def after_passes(monkeypatch, n, action):
     """Call action(runner) once n passes are in. Returns a list that gets each pass's outcome."""
-    train, outcomes = backend.ClusterRunner.train, []
+    train, outcomes = backend.RayRunner.train, []
 
     def train_and_act(self, *arguments):
         for outcome in train(self, *arguments):
@@ -92,7 +92,7 @@ def after_passes(monkeypatch, n, action):
                 action(self)
             yield outcome
 
-    monkeypatch.setattr(backend.ClusterRunner, "train", train_and_act)
+    monkeypatch.setattr(backend.RayRunner, "train", train_and_act)
     return outcomes
 
 
@@ -197,7 +197,7 @@ def test_the_callers_own_dying_machine_is_a_lost_worker_and_no_lost_shard(cluste
 
 def test_the_others_finish_the_share_of_a_worker_that_finds_no_room(cluster, monkeypatch):
     def lose_a_worker(running):
-        running._pool._kind = session.ray().remote(worker_pool.Worker).options(num_cpus=99)
+        running._pool._actor_class = session.ray().remote(worker_pool.Worker).options(num_cpus=99)
         session.ray().kill(running._pool._actors[0])
 
     after_passes(monkeypatch, 5, lose_a_worker)
@@ -214,14 +214,11 @@ def test_a_run_outlives_a_machine(machines, monkeypatch):
 
 def test_shards_go_to_the_machines_in_turn(machines):
     machines.add_node(num_cpus=1)
-    actors = backend.Cluster(TrainOptions(workers=1, threads=1, shards=6), [])
-    try:
-        actors.start()
+    actors = backend.RayBackend(TrainOptions(workers=1, threads=1, shards=6), None)
+    with actors.open():
         context = session.ray().get_runtime_context
         calls = [shard.__ray_call__.remote(lambda _: context().get_node_id()) for shard in actors._shards]
         found = session.ray().get(calls)
-    finally:
-        actors.stop()
     assert found[0] != found[1]
     assert found == found[:2] * 3
 
@@ -389,7 +386,7 @@ def test_a_run_that_fails_on_a_worker_or_a_shard_says_why(cluster, monkeypatch):
     path.write_bytes(path.read_bytes()[:-100] + bytes(100))
     with pytest.raises(pglite.DataError, match="context/shard-00000"):
         pglite.train(sample_edges(), warm_start="old", workers=1, **FEW)
-    monkeypatch.setattr(Checkpoints, "save", None)
+    monkeypatch.setattr(DiskCheckpoints, "save", None)
     with pytest.raises(pglite.PgliteError, match="diverged"):
         pglite.train(sample_edges(), "out", workers=1, lr=1e6, **QUICK)
 

@@ -1,1 +1,1 @@
-"""Where tables live and work runs: on threads, on a GPU, or on Ray. Only the chosen one is imported."""
+"""Where tables live and work runs. `choice.py` imports only the backend that a run asks for."""

@@ -1,44 +1,134 @@
-"""Trains on this process's threads, in place in the tables."""
+"""The default backend: tables in this process, trained in place by its threads."""
 
 from collections.abc import Callable, Generator
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
+from functools import partial
 from itertools import takewhile
 
-from pglite._core import skipgram
-from pglite._machine import StopFlag, ordered_map, thread_count
-from pglite.graph.walks import WalkPlan
-from pglite.training.skipgram.kernel import Outcome, items_of, train_pass
-from pglite.training.skipgram.passes import Pass, PassPlan
-from pglite.training.skipgram.task import Task
+import numpy as np
+
+from pglite._arrays import Floats, zero_matrix
+from pglite._core import skipgram, smoothing
+from pglite._core.row_buffer import RowBuffer
+from pglite._machine import ordered_map, run_parts, thread_count
+from pglite.backends.backend import Averager, MemoryParts, Result
+from pglite.backends.local_table import LocalTable
+from pglite.config import TrainOptions
+from pglite.graph.adjacency import Adjacency
+from pglite.training.skipgram.kernel import Outcome, chosen_kernel, rows_of, train_pass
+from pglite.training.skipgram.passes import Pass
+from pglite.training.skipgram.task import Runner, SkipGramTask
+from pglite.training.tables import Table, node_roles
+
+_PART_EDGES = 1 << 17
+
+
+class ThreadBackend:
+    """The other backends start from this one, and replace what they do elsewhere."""
+
+    holds_tables_here = True
+
+    def __init__(self, options: TrainOptions) -> None:
+        self._options = options
+
+    @property
+    def kernel(self) -> str:
+        return "cuda" if self._options.device == "cuda" else chosen_kernel()
+
+    def memory_needed(self, parts: MemoryParts) -> int:
+        merging = 2 * parts.merged_edges
+        training = parts.node_tables + parts.step_tables
+        composing = parts.node_tables // len(node_roles(self._options)) + parts.vectors
+        exporting = parts.vectors + parts.export_scratch
+        if parts.keeps_tables:
+            exporting += parts.node_tables
+        threads = thread_count(self._options.threads) * parts.each_thread
+        throughout = parts.merged_edges + parts.slot_tables + parts.bookkeeping + threads
+        return max(merging, training, composing, exporting) + throughout
+
+    def open(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def run(self, work: Callable[[], Result], on_loss: Callable[[str], None]) -> Result:
+        return work()
+
+    def make_table(self, options: TrainOptions, space: str, role: str, run: int) -> Table:
+        return LocalTable(options, space, role, run)
+
+    def make_matrix(self, n_rows: int, dim: int) -> Floats:
+        return zero_matrix(n_rows, dim)
+
+    def make_runner(self, task: SkipGramTask) -> Runner:
+        return ThreadRunner(task)
+
+    def make_averager(self, adjacency: Adjacency, n_threads: int) -> Averager:
+        return ThreadAverager(adjacency, n_threads)
 
 
 class ThreadRunner:
     """Each thread makes a pass and trains it without locks, so a run repeats exactly on one thread only."""
 
-    def __init__(self, task: Task) -> None:
-        self._task, self._stop, self._n_threads = task, StopFlag(), thread_count(task.options.threads)
-        walks = WalkPlan(task.routes, task.options, self._n_threads, self._stop, task.max_positions)
-        self._plan = PassPlan(task.graph, walks, task.options, has_slots=task.slots is not None)
-        self._sides = {role: family.side() for role, family in task.families.items()}
+    n_workers = 1
+
+    def __init__(self, task: SkipGramTask) -> None:
+        self._task = task
+        self._sides = {role: task.tables.addresses(role) for role in task.tables.roles}
 
     def train(self, epoch: int, passes: range, is_due: Callable[[], bool]) -> Generator[Outcome, None, None]:
-        numbers = iter(passes)  # one is drawn only to be trained, so those that are done are the first ones
+        # A thread takes a number only when it will train that pass, so the passes that are done have no gaps.
+        numbers = iter(passes)
 
         def goes_on(turn: int) -> bool:
             return turn == passes.start or not is_due()
 
         def train_next(turn: int) -> Outcome | None:
-            return self.train_pass(self._plan.make(epoch, next(numbers))) if goes_on(turn) else None
+            if not goes_on(turn):
+                return None
+            return self.train_pass(self._task.passes.make(epoch, next(numbers)))
 
-        with closing(ordered_map(train_next, takewhile(goes_on, passes), self._n_threads, self._stop.set)) as outcomes:
+        n_threads = thread_count(self._task.options.threads)
+        turns = takewhile(goes_on, passes)
+        with closing(ordered_map(train_next, turns, n_threads, self._task.stop.set)) as outcomes:
             yield from filter(None, outcomes)
 
     def train_pass(self, work: Pass) -> Outcome:
         task = self._task
         task.coverage.add(work)
-        items, bags = items_of(work, task.slots, task.options)
-        sides = {role: self._sides[role].take(own) for role, own in items.items()}
-        return train_pass(skipgram.train, work, sides, bags, task.method, task.options, self._stop)
+        numbers, bags = rows_of(work, task.slots, task.options)
+        sides = {role: self._sides[role].take(numbers[role]) for role in numbers}
+        return train_pass(skipgram.train, work, sides, bags, task.method, task.options, task.stop)
 
     def sync(self) -> None:
-        """The tables are trained in place."""
+        """There is nothing to do, since the tables are trained in place."""
+
+
+class ThreadAverager:
+    """Smoothing treats columns separately, so it needs room for two blocks of them and no second matrix."""
+
+    def __init__(self, adjacency: Adjacency, n_threads: int) -> None:
+        self.width = smoothing.BLOCK_WIDTH
+        self._adjacency = adjacency
+        self._strengths = adjacency.strengths()
+        self._parts = list(adjacency.parts(_PART_EDGES))
+        self._n_threads = n_threads
+        # A RowBuffer is aligned, so that a row takes whole cache lines.
+        buffer = RowBuffer(smoothing.BLOCK_WIDTH)
+        buffer.resize(2 * adjacency.n_nodes)
+        self._blocks = np.split(buffer.values, 2)
+
+    def run(self, columns: Floats, n_steps: int, after_step: Callable[[], None]) -> Floats:
+        before, after = self._blocks
+        width = columns.shape[1]
+        run_parts(lambda part: np.copyto(before[part, :width], columns[part]), self._parts, self._n_threads)
+        before[:, width:] = 0
+        for _ in range(n_steps):
+            run_parts(partial(self._step, before, after), self._parts, self._n_threads)
+            before, after = after, before
+            after_step()
+        return before[:, :width]
+
+    def _step(self, before: Floats, after: Floats, part: slice) -> None:
+        edges = self._adjacency
+        smoothing.average(
+            edges.offsets, edges.neighbors, edges.weights, self._strengths, before, after, part.start, part.stop
+        )

@@ -43,7 +43,7 @@ def about_model(output: Path) -> dict[str, object]:
         "nodes": f"{sum(manifest.statuses.values()):,}",
         **{f"  {status}": f"{count:,}" for status, count in manifest.statuses.items() if count},
         "dim": manifest.recipe.dim,
-        "run": manifest.origin.run,
+        "run": manifest.fingerprint.run,
         "smoothing steps": manifest.recipe.smooth,
         **{f"{space.kind} {quoted(space.name)}": f"{space.n_keys:,} {space.id_type} keys" for space in manifest.spaces},
         "files": f"{len(manifest.files)}, {n_bytes:,} bytes, checksums verified",

@@ -117,7 +117,7 @@ class Evaluation:
             if is_held_out.all():
                 known += split
                 max_sources = held_out_sources(nodes)
-        elif self.stored.manifest.origin.options["holdout"]:
+        elif self.stored.manifest.fingerprint.options["holdout"]:
             testable = nodes.statuses == TRAINED
             if self.known_edges is None:
                 log.warning("this model does not hold its edges; for its run's own figures, give them as --known-edges")

@@ -1,137 +1,156 @@
 """From trained tables to every node's exported vector and status."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from pglite._arrays import Floats, MakeMatrix
+from pglite._arrays import Floats, Rows
 from pglite._machine import slices
-from pglite.config import TrainOptions
+from pglite.backends.backend import Backend
 from pglite.graph.node_type import NodeType
 from pglite.graph.typed_graph import TypedGraph
-from pglite.model import estimates, smoothing
-from pglite.model.node_vectors import INFERRED, TRAINED, UNTRAINED
-from pglite.model.slot_parts import SlotParts, fit_map, softsign
-from pglite.training.table_group import Spaces
-from pglite.training.tables import Table
+from pglite.model import estimates
+from pglite.model.node_vectors import INFERRED, TRAINED, UNTRAINED, NodeVectors
+from pglite.model.slot_map import fit_slot_map
+from pglite.model.smoothing import whiten_and_smooth
+from pglite.training.encoder import Encoder, SlotSource
+from pglite.training.slot_pooling import TrainedSlots
+from pglite.training.table_group import TableGroup
 
-_SMOOTHED_SLOT_WEIGHT = 30  # slot rows are short, and smoothing brings the structure back in
-_LARGEST_VALUE = 1e6  # trained values stay near 1
+# Trained values stay near 1. The loss is only sampled, so it can miss a late blow-up that this limit catches.
+_LARGEST_VALUE = 1e6
 _PART_FLOATS = 1 << 20
 _SAMPLE_NODES = 1 << 15
 
 
-class Export:
-    """Made in two steps, compose and then smooth, in place in one matrix."""
-
-    def __init__(self, graph: TypedGraph, options: TrainOptions, make_matrix: MakeMatrix) -> None:
-        self.graph = graph
-        self.options = options
-        self.vectors = make_matrix(graph.n_nodes, options.dim)
-        self.statuses = np.full(graph.n_nodes, UNTRAINED, np.uint8)
-        self.transform: smoothing.Transform | None = None
-        self.slot_maps: dict[str, Floats] = {}  # by node type
-        self._slot_parts = SlotParts(options.dim, options.slot_pool)
-
-    def compose(self, spaces: Spaces, visited: NDArray[np.bool_], *, consume: bool) -> None:
-        """Raises FloatingPointError if a value is NaN or huge.
-
-        `consume` uses the node types' tables up, so that there are never three copies of the rows.
-        """
-        graph = self.graph
-        for name, slot in spaces.slot_values.items():
-            self._slot_parts.add(name, slot, spaces.slots[name].table, slot.dictionary)
-        guessed = np.zeros(graph.n_nodes, np.bool_)
-        for node_type in graph.node_types:
-            tables, keys = spaces.types[node_type.name].tables, spaces.types[node_type.name].keys
-            usual = self._usual_slot_part(node_type, visited)
-            for part in self._parts(len(keys)):
-                nodes = np.arange(part.start, part.stop, dtype=np.int32) + node_type.start
-                with np.errstate(all="ignore"):
-                    rows, guessed[nodes] = self._composed(tables, keys[part], nodes, visited[nodes], usual)
-                if not np.abs(rows).max() < _LARGEST_VALUE:  # the loss is only sampled, so it can miss a late blow-up
-                    raise FloatingPointError
-                if consume:
-                    tables["center"].set(keys[part], rows)
-                else:
-                    self.vectors[node_type.nodes][part] = rows
-            if consume:
-                tables.pop("context", None)
-        for node_type in graph.node_types if consume else ():
-            table, keys = spaces.types[node_type.name].tables.pop("center"), spaces.types[node_type.name].keys
-            for part in self._parts(len(keys)):
-                self.vectors[node_type.nodes][part] = table.get(keys[part])[0]
-        known = visited if visited.all() else estimates.spread(self.vectors, visited, guessed, graph.undirected)
-        self.statuses = np.select([visited, known], [TRAINED, INFERRED], UNTRAINED).astype(np.uint8)
-
-    def smooth(self, n_threads: int, advance: Callable[[float], None], make_averager: smoothing.MakeAverager) -> None:
-        adjacency = self.graph.undirected
-        linked = adjacency.degrees() > 0
-        lone = (self.statuses == INFERRED) & ~linked  # they have slots, and go by the slot map
-        self.vectors[lone] = 0
-        linked &= self.statuses != UNTRAINED
-        self.transform = smoothing.transform_and_smooth(
-            self.vectors, linked, adjacency, self.options.smooth, n_threads, advance, make_averager
-        )
-        self.vectors[self.statuses == UNTRAINED] = 0
-        self.statuses[lone] = UNTRAINED
-        with threadpool_limits(1, "blas"):
-            for node_type in self.graph.node_types if self._slot_parts else ():
-                self._map_slots(node_type, lone)
-
-    def _composed(
-        self,
-        tables: Mapping[str, Table],
-        keys: NDArray[np.uint64],
-        nodes: NDArray[np.int32],
-        visited: NDArray[np.bool_],
-        usual: Floats | float,
-    ) -> tuple[Floats, NDArray[np.bool_]]:
-        sides, has_slots = [table.get(keys)[0] for table in tables.values()], np.zeros(len(keys), np.bool_)
-        for side in sides:
-            side[~visited] = 0
-        if self._slot_parts:
-            parts, has_slots = self._slot_parts.of(nodes)
-            sides[0] += parts
-        rows, *others = map(softsign, sides) if self.options.softsign else sides
-        for other in others:
-            rows += other
-        if self._slot_parts:
-            rows += (slot_weight(self.options) - 1) * (parts - usual) * has_slots[:, None]
-        return rows, has_slots & rows.any(axis=1)
-
-    def _usual_slot_part(self, node_type: NodeType, visited: NDArray[np.bool_]) -> Floats | float:
-        """Left in and weighted, it would make the nodes without slots all alike once the mean is taken off."""
-        if not self.options.smooth or not self._slot_parts:
-            return 0
-        parts = self._sample(node_type, visited)[1]
-        return parts.mean(axis=0) if len(parts) else 0
-
-    def _map_slots(self, node_type: NodeType, lone: NDArray[np.bool_]) -> None:
-        nodes, parts = self._sample(node_type, self.statuses == TRAINED)
-        if len(nodes):
-            slot_map = self.slot_maps[node_type.name] = fit_map(parts, self.vectors[nodes])
-            nodes = _among(node_type, lone)
-            for part in self._parts(len(nodes)):
-                self.vectors[nodes[part]] = estimates.from_slots(self._slot_parts.of(nodes[part])[0], slot_map)
-            self.statuses[nodes] = INFERRED
-
-    def _sample(self, node_type: NodeType, chosen: NDArray[np.bool_]) -> tuple[NDArray[np.int32], Floats]:
-        """Some of the type's chosen nodes that have slots, and their slot parts."""
-        nodes = _among(node_type, chosen)
-        nodes = nodes[self._slot_parts.count(nodes) > 0]
-        nodes = nodes[:: 1 + len(nodes) // _SAMPLE_NODES].copy()
-        return nodes, self._slot_parts.of(nodes)[0]
-
-    def _parts(self, n_rows: int) -> list[slice]:
-        return list(slices(n_rows, _PART_FLOATS // self.options.dim))
+def trained_features(tables: TableGroup, encoder: Encoder) -> TrainedSlots:
+    """The features of the graph that `tables` were trained on."""
+    return encoder.features(
+        SlotSource(name, slot, tables.slots[name].table, slot.dictionary) for name, slot in tables.slot_values.items()
+    )
 
 
-def slot_weight(options: TrainOptions) -> float:
-    return options.slot_weight if options.slot_weight is not None else _SMOOTHED_SLOT_WEIGHT if options.smooth else 1
+def compose(
+    graph: TypedGraph,
+    tables: TableGroup,
+    encoder: Encoder,
+    features: TrainedSlots,
+    is_trained: NDArray[np.bool_],
+    backend: Backend,
+    *,
+    free_tables: bool,
+) -> NodeVectors:
+    """Encode every node. An untrained one gets what its features and neighbours say.
+
+    With `free_tables` the node types' tables are used up, so that the rows never exist three times at once.
+    It raises FloatingPointError if a value is NaN or huge.
+    """
+    dim = encoder.recipe.dim
+    vectors = backend.make_matrix(graph.n_nodes, dim)
+    from_features = np.zeros(graph.n_nodes, np.bool_)
+    for node_type in graph.node_types:
+        space = tables.types[node_type.name]
+        baseline = _baseline(node_type, features, is_trained) if encoder.recipe.smooth else 0
+        for part in _parts(len(space.keys), dim):
+            nodes = node_type.start + np.arange(part.start, part.stop, dtype=np.int32)
+            id_rows = [table.get(space.keys[part]) for table in space.tables.values()]
+            for rows in id_rows:
+                rows[~is_trained[nodes]] = 0
+            with np.errstate(all="ignore"):
+                encoded, from_features[nodes] = encoder.encode(nodes, id_rows, features, baseline)
+            if not np.abs(encoded).max() < _LARGEST_VALUE:
+                raise FloatingPointError
+            if free_tables:
+                # The matrix takes no memory until it is written to, so the results wait in the centres' table.
+                space.tables["center"].set(space.keys[part], encoded)
+            else:
+                vectors[node_type.nodes][part] = encoded
+        if free_tables:
+            space.tables.pop("context", None)
+    if free_tables:
+        _move_centers(graph, tables, vectors)
+
+    has_vector = is_trained
+    if not is_trained.all():
+        has_vector = estimates.spread(vectors, is_trained, from_features, graph.undirected)
+    statuses = np.select([is_trained, has_vector], [TRAINED, INFERRED], UNTRAINED).astype(np.uint8)
+    return NodeVectors(graph.node_types, vectors, statuses, np.ones(graph.n_nodes, np.bool_))
 
 
-def _among(node_type: NodeType, chosen: NDArray[np.bool_]) -> NDArray[np.int32]:
-    return (node_type.start + np.flatnonzero(chosen[node_type.nodes])).astype(np.int32)
+def smooth(
+    nodes: NodeVectors,
+    graph: TypedGraph,
+    features: TrainedSlots,
+    n_steps: int,
+    backend: Backend,
+    n_threads: int,
+    advance: Callable[[float], None],
+) -> dict[str, Floats]:
+    """Smooth the vectors in place. Returns the slot map of each node type whose trained nodes have slots."""
+    has_edges = graph.undirected.degrees() > 0
+    # Smoothing cannot place a node that has slots and no edges, so the slot map does that afterwards.
+    is_lone = (nodes.statuses == INFERRED) & ~has_edges
+    nodes.vectors[is_lone] = 0
+    nodes.statuses[is_lone] = UNTRAINED
+    averager = backend.make_averager(graph.undirected, n_threads)
+    whiten_and_smooth(nodes.vectors, has_edges & nodes.has_vector, averager, n_steps, n_threads, advance)
+    del averager  # This frees its two blocks of columns.
+    nodes.vectors[~nodes.has_vector] = 0
+    if not features:
+        return {}
+    with threadpool_limits(1, "blas"):
+        return _map_slots(nodes, features, is_lone)
+
+
+def _move_centers(graph: TypedGraph, tables: TableGroup, vectors: Floats) -> None:
+    for node_type in graph.node_types:
+        space = tables.types[node_type.name]
+        table = space.tables.pop("center")
+        for part in _parts(len(space.keys), vectors.shape[1]):
+            vectors[node_type.nodes][part] = table.get(space.keys[part])
+
+
+def _baseline(node_type: NodeType, features: TrainedSlots, is_trained: NDArray[np.bool_]) -> Floats | float:
+    """The type's mean slot part, which must not get the slots' extra weight.
+
+    If it did, the nodes without slots would all look alike once smoothing has taken off the mean.
+    """
+    if not features:
+        return 0
+    _, parts = _sample(node_type, features, is_trained)
+    return parts.mean(axis=0) if len(parts) else 0
+
+
+def _map_slots(nodes: NodeVectors, features: TrainedSlots, is_lone: NDArray[np.bool_]) -> dict[str, Floats]:
+    slot_maps = {}
+    for node_type in nodes.types:
+        sample, parts = _sample(node_type, features, nodes.statuses == TRAINED)
+        if not len(sample):
+            continue
+        slot_map = fit_slot_map(parts, nodes.vectors[sample])
+        slot_maps[node_type.name] = slot_map
+        lone = _marked_nodes(node_type, is_lone)
+        for part in _parts(len(lone), nodes.vectors.shape[1]):
+            parts, _ = features.parts(lone[part])
+            nodes.vectors[lone[part]] = estimates.from_slots(parts, slot_map)
+        nodes.statuses[lone] = INFERRED
+    return slot_maps
+
+
+def _sample(node_type: NodeType, features: TrainedSlots, marks: NDArray[np.bool_]) -> tuple[Rows, Floats]:
+    """Some of the type's marked nodes that have slots, and their slot parts."""
+    nodes = _marked_nodes(node_type, marks)
+    nodes = nodes[features.count(nodes) > 0]
+    nodes = nodes[:: 1 + len(nodes) // _SAMPLE_NODES].copy()
+    parts, _ = features.parts(nodes)
+    return nodes, parts
+
+
+def _marked_nodes(node_type: NodeType, marks: NDArray[np.bool_]) -> Rows:
+    return (node_type.start + np.flatnonzero(marks[node_type.nodes])).astype(np.int32)
+
+
+def _parts(n_rows: int, dim: int) -> list[slice]:
+    return list(slices(n_rows, _PART_FLOATS // dim))

@@ -57,9 +57,12 @@ class Model:
 
         `node_type` is that of the ids, and `among` that of the neighbours. `metric` is "cosine" or "dot".
         """
-        queries = find_nodes(self._nodes.of_type(node_type), wanted := as_ids(ids))
-        for unknown in wanted.filter(to_arrow(queries < 0))[:1]:
-            raise DataError(f"expected the id of a node in the model, found {quoted(str(unknown.as_py()))}")
+        candidates = self._nodes.of_type(node_type)
+        wanted = as_ids(ids)
+        queries = find_nodes(candidates, wanted)
+        if (queries < 0).any():
+            unknown = wanted.filter(to_arrow(queries < 0))[0].as_py()
+            raise DataError(f"expected the id of a node in the model, found {quoted(str(unknown))}")
         return pa.concat_tables(neighbor_tables(self._nodes, queries, k, among, metric, thread_count(None)))
 
     def table(self, space: str) -> SparseTable:
@@ -68,11 +71,13 @@ class Model:
         "slot:NAME" is always the slot. An integer is its own key; a string's is its place in the model's dictionary.
         """
         slots = self._contents.slots
-        spaces = {name: (name, "slot") for name in slots} | {f"slot:{name}": (name, "slot") for name in slots}
+        spaces = {name: (name, "slot") for name in slots}
+        spaces |= {f"slot:{name}": (name, "slot") for name in slots}
         spaces |= {name: (name, "center") for name in self._contents.node_types}
         if not isinstance(space, str) or space not in spaces:
             require_among("spaces", space, [*self._contents.node_types, *slots])
-        return self._contents.table(*spaces[space])
+        name, role = spaces[space]
+        return self._contents.table(name, role)
 
     @cached_property
     def _nodes(self) -> NodeVectors:
@@ -86,4 +91,5 @@ def load(output: str | os.PathLike[str]) -> Model:
     """
     stored = store.open_model(Path(output).absolute())
     exported = stored.read_nodes([store.EMBEDDINGS])
-    return Model(exported.tables()[0], stored.contents(exported))
+    embeddings, _ = exported.tables()
+    return Model(embeddings, stored.contents(exported))

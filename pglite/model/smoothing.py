@@ -1,50 +1,36 @@
 """Whitens composed vectors and averages them over neighbours, in place in one matrix."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from pglite._arrays import Floats
-from pglite._core import smoothing
-from pglite._core.row_buffer import RowBuffer
+from pglite._core.smoothing import BLOCK_WIDTH
 from pglite._machine import ordered_map, run_parts, slices
-from pglite.cuda.smoothing import GpuAverager
-from pglite.graph.adjacency import Adjacency
+from pglite.backends.backend import Averager
 
 _PART_FLOATS = 1 << 20
-_VARIANCE_FLOOR = 0.01  # of the mean variance, so that whitening does not blow up directions that hold only noise
-_DRIFT_SAMPLE, _DRIFT_ROUNDS = 4096, 6
-_UNSMOOTHED_SHARE = 1e-5  # added back after smoothing, which can cancel a vector (it does on a single edge)
-
-MakeAverager: TypeAlias = Callable[[Adjacency, int], "Averager | GpuAverager"]
-
-
-@dataclass(frozen=True)
-class Transform:
-    """A composed v enters smoothing as unit((v - mean) @ whitening), and a smoothed s leaves as unit(s - drift)."""
-
-    mean: Floats
-    whitening: Floats
-    drift: Floats
+# This share of the mean variance is added to each, so that whitening does not blow up directions that hold only noise.
+_VARIANCE_FLOOR = 0.01
+_DRIFT_SAMPLE = 4096
+_DRIFT_ROUNDS = 6
+# This much of the unsmoothed vector is added back, since smoothing can cancel a vector, as it does on a single edge.
+_UNSMOOTHED_SHARE = 1e-5
 
 
-def transform_and_smooth(
+def whiten_and_smooth(
     vectors: Floats,
     linked: NDArray[np.bool_],
-    adjacency: Adjacency,
+    averager: Averager,
     n_steps: int,
     n_threads: int,
     advance: Callable[[float], None],
-    make_averager: MakeAverager,
-) -> Transform:
-    """Leaves a unit vector for each `linked` node; the others must be zeros. `advance` is told the share done."""
-    averager = make_averager(adjacency, n_threads)
-    parts = _parts(*vectors.shape)
+) -> None:
+    """Leave a unit vector for each `linked` node. The others must be zeros. `advance` is told each share done."""
+    parts = list(slices(len(vectors), _PART_FLOATS // vectors.shape[1]))
 
     def whiten(part: slice) -> None:
         _replace(vectors[part], (vectors[part] - mean) @ whitening, linked[part])
@@ -52,48 +38,24 @@ def transform_and_smooth(
     def put_back(columns: slice, smoothed: Floats, part: slice) -> None:
         vectors[part, columns] = smoothed[part] + _UNSMOOTHED_SHARE * vectors[part, columns]
 
-    with threadpool_limits(1, "blas"):  # our own threads take the parts, so `threads` holds and sums have one order
+    def remove_drift(part: slice) -> None:
+        _replace(vectors[part], vectors[part] - drift, linked[part])
+
+    # Our own threads take the parts, so that --threads holds and sums are always taken in one order.
+    with threadpool_limits(1, "blas"):
         mean, whitening = _fit_whitening(vectors, linked, parts, n_threads)
         run_parts(whiten, parts, n_threads)
     blocks = list(slices(vectors.shape[1], averager.width))
+    after_step = partial(advance, 1 / len(blocks) / n_steps)
     for columns in blocks:
-        smoothed = averager.run(vectors[:, columns], n_steps, partial(advance, 1 / len(blocks) / n_steps))
+        smoothed = averager.run(vectors[:, columns], n_steps, after_step)
         run_parts(partial(put_back, columns, smoothed), parts, n_threads)
     drift = _fit_drift(vectors, linked)
-    run_parts(lambda part: _replace(vectors[part], vectors[part] - drift, linked[part]), parts, n_threads)
-    return Transform(mean, whitening, drift)
+    run_parts(remove_drift, parts, n_threads)
 
 
 def smoothing_bytes(n_nodes: int) -> int:
-    return n_nodes * (2 * 4 * smoothing.BLOCK_WIDTH + 16)
-
-
-class Averager:
-    """Smoothing treats columns separately, so it needs room for two blocks of them and no second matrix."""
-
-    def __init__(self, adjacency: Adjacency, n_threads: int) -> None:
-        self.width = smoothing.BLOCK_WIDTH
-        self._lists = (adjacency.offsets, adjacency.neighbors, adjacency.weights, adjacency.strengths())
-        self._parts = list(adjacency.parts(1 << 17))
-        self._n_threads = n_threads
-        buffer = RowBuffer(smoothing.BLOCK_WIDTH)  # aligned, so that a row takes whole cache lines
-        buffer.resize(2 * adjacency.n_nodes)
-        self._blocks = np.split(buffer.values, 2)
-
-    def run(self, columns: Floats, n_steps: int, after_step: Callable[[], None]) -> Floats:
-        """`columns` after `n_steps` steps. The next call overwrites the result."""
-        before, after = self._blocks
-        width = columns.shape[1]
-        run_parts(lambda part: np.copyto(before[part, :width], columns[part]), self._parts, self._n_threads)
-        before[:, width:] = 0
-        for _ in range(n_steps):
-            run_parts(partial(self._step, before, after), self._parts, self._n_threads)
-            before, after = after, before
-            after_step()
-        return before[:, :width]
-
-    def _step(self, before: Floats, after: Floats, part: slice) -> None:
-        smoothing.average(*self._lists, before, after, part.start, part.stop)
+    return n_nodes * (2 * 4 * BLOCK_WIDTH + 16)
 
 
 def _fit_whitening(
@@ -109,7 +71,7 @@ def _fit_whitening(
 
     variances, axes = np.linalg.eigh(sum(ordered_map(scatter, parts, n_threads)))
     relative = np.maximum(variances, 0) / (variances.mean() or 1)
-    # The symmetric form: it stretches the space without turning it.
+    # This symmetric form of whitening stretches the space without turning it.
     return mean, ((axes / np.sqrt(relative + _VARIANCE_FLOOR)) @ axes.T).astype(np.float32)
 
 
@@ -134,7 +96,3 @@ def _replace(rows: Floats, new: Floats, linked: NDArray[np.bool_]) -> None:
     np.copyto(rows, new, where=(linked & new.any(axis=1))[:, None])
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
     rows /= np.where(lengths > 0, lengths, 1)[:, None]
-
-
-def _parts(n_rows: int, dim: int) -> list[slice]:
-    return list(slices(n_rows, _PART_FLOATS // dim))

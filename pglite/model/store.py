@@ -1,6 +1,6 @@
 """A model's files: how they are written, checked and read. docs/format.md describes them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -15,17 +15,17 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from pglite import _files
-from pglite._arrays import named, to_arrow, to_numpy, widened
+from pglite._arrays import Floats, named, to_arrow, to_numpy, widened
 from pglite._pinned import PinnedFiles, open_one_version
 from pglite.errors import DataError, printable
 from pglite.graph.adjacency import Adjacency
-from pglite.model.contents import Contents, Recipe
+from pglite.model.contents import Contents
 from pglite.model.edge_ends import EdgeEnds, ends_in_names
-from pglite.model.export import Export
 from pglite.model.node_vectors import NodeVectors
-from pglite.model.stored_tables import MODEL, StoredSpace, read_arrow, write_arrow
+from pglite.model.stored_tables import MODEL, StoredSpace, read_arrow, space_folder, write_arrow
 from pglite.tables import snapshot
 from pglite.tables.sparse_table import SparseTable
+from pglite.training.encoder import Recipe
 
 FORMAT = "pglite model"
 VERSION = 1
@@ -36,33 +36,34 @@ OTHERS = f"{MODEL}/other_embeddings.parquet"
 EDGES = f"{MODEL}/edges.arrow"
 LABELS = ["id", "type", "status"]
 
-_GROUP_FLOATS = 1 << 22  # in a Parquet row group
+# A Parquet row group holds about this many floats.
+_GROUP_FLOATS = 1 << 22
 
 
 class InputDigest(msgspec.Struct, frozen=True):
-    name: str  # for messages only: a file may move
+    name: str  # It is for messages only, since a file may move.
     digest: int
 
 
 class Fingerprint(msgspec.Struct, frozen=True):
     """What a run was given."""
 
-    run: int  # 1, or one more than the model that it started from
+    run: int  # It is 1, or one more than the model that the run started from.
     options: dict[str, Any]
     inputs: dict[str, InputDigest]
-    counts: dict[str, dict[str, int]]  # of nodes and of edges by type, of the node files' rows and of slot values
-    unseen: float  # the share of linked pairs that this run and all before it have held out
+    counts: dict[str, dict[str, int]]  # It counts nodes and edges by type, the node files' rows, and slot values.
+    unseen: float  # This is the share of linked pairs that this run and all before it have held out.
 
 
-class ModelManifest(_files.Versioned, frozen=True):
+class ModelManifest(_files.Versioned, frozen=True, rename={"fingerprint": "origin"}):
     recipe: Recipe
-    origin: Fingerprint
+    fingerprint: Fingerprint
     statuses: dict[str, int]
     spaces: list[StoredSpace]
-    transform: str | None
-    slot_maps: dict[str, str]  # by node type
+    transform: str | None  # Some models name a file here, which nothing reads. The format needs the key.
+    slot_maps: dict[str, str]  # It maps a node type to its file.
     files: dict[str, _files.Stamp]
-    extras: list[str]  # entries of the output folder that the run wrote, and that are no part of the model
+    extras: list[str]  # The run wrote these entries of the output folder, but they are no part of the model.
     edge_ends: list[EdgeEnds] | None = None
 
     def space(self, name: str, role: str) -> StoredSpace:
@@ -77,45 +78,41 @@ class SplitEdges(NamedTuple):
 
 
 def write_edges(folder: Path, edges: SplitEdges, files: dict[str, _files.Stamp]) -> None:
-    columns = {
-        name: pa.LargeListArray.from_arrays(to_arrow(lists.offsets), to_arrow(lists.neighbors))
-        for name, lists in edges._asdict().items()
-    }
-    write_arrow(folder, EDGES, columns, files)
+    """This and the next two functions add the stamps of what they write to `files`."""
+    columns = {}
+    for name, lists in edges._asdict().items():
+        columns[name] = pa.LargeListArray.from_arrays(to_arrow(lists.offsets), to_arrow(lists.neighbors))
+    files[EDGES] = write_arrow(folder / EDGES, columns)
 
 
-def write_vectors(
-    folder: Path, tables: Sequence[pa.Table | None], export: Export, manifest: ModelManifest
-) -> ModelManifest:
-    """Complete a folder that has the tables of `manifest`. `tables` are the exported nodes, and any others."""
-    files, transform = dict(manifest.files), None
-    for name, table in zip((EMBEDDINGS, OTHERS), tables, strict=True):
-        if table is not None:
-            with _files.StampedFile(folder / name) as file:
-                write_embeddings(file, table.schema, [table])
-            files[name] = file.stamp
-    if export.transform is not None:
-        columns = {name: to_arrow(values) for name, values in vars(export.transform).items()}
-        transform = write_arrow(folder, f"{MODEL}/transform.arrow", columns, files)
-    slot_maps = {
-        space.name: write_arrow(
-            folder, f"{MODEL}/space-{number}/slot_map.arrow", {"row": to_arrow(export.slot_maps[space.name])}, files
-        )
-        for number, space in enumerate(manifest.spaces)
-        if space.kind == "type" and space.name in export.slot_maps
-    }
-    manifest = msgspec.structs.replace(manifest, transform=transform, slot_maps=slot_maps, files=files)
-    _files.write_manifest(folder / MANIFEST, manifest)
-    return manifest
+def write_vectors(folder: Path, name: str, table: pa.Table, files: dict[str, _files.Stamp]) -> None:
+    with _files.StampedFile(folder / name) as file:
+        write_embeddings(file, table.schema, [table])
+    files[name] = file.stamp
+
+
+def write_slot_maps(
+    folder: Path, spaces: Sequence[StoredSpace], slot_maps: Mapping[str, Floats], files: dict[str, _files.Stamp]
+) -> dict[str, str]:
+    """Returns the file of each node type that has a map."""
+    names = {}
+    for number, space in enumerate(spaces):
+        if space.kind == "type" and space.name in slot_maps:
+            name = f"{space_folder(number)}/slot_map.arrow"
+            files[name] = write_arrow(folder / name, {"row": to_arrow(slot_maps[space.name])})
+            names[space.name] = name
+    return names
 
 
 def write_embeddings(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-    labels = ["type", "status"]
-    with pq.ParquetWriter(  # floats neither repeat nor compress
-        file, schema, compression="none", use_dictionary=labels, write_statistics=["id", *labels]
-    ) as writer:
+    # The floats neither repeat nor compress, so only the labels get a dictionary and statistics.
+    writer = pq.ParquetWriter(
+        file, schema, compression="none", use_dictionary=["type", "status"], write_statistics=LABELS
+    )
+    with writer:
         for table in tables:
-            for batch in table.to_batches(_GROUP_FLOATS // max(table["embedding"].type.list_size, 4)):
+            dim = table["embedding"].type.list_size
+            for batch in table.to_batches(_GROUP_FLOATS // max(dim, 4)):
                 writer.write_batch(batch)
 
 
@@ -135,7 +132,7 @@ class StoredModel:
     def edge_ends(self) -> list[EdgeEnds]:
         if self.manifest.edge_ends is not None:
             return self.manifest.edge_ends
-        return ends_in_names(self.manifest.origin.counts["edges"], self.names("type"))
+        return ends_in_names(self.manifest.fingerprint.counts["edges"], self.names("type"))
 
     def names(self, kind: str) -> list[str]:
         return [space.name for space in self.manifest.spaces if space.kind == kind]
@@ -162,8 +159,10 @@ class StoredModel:
     def read_edges(self) -> SplitEdges | None:
         if EDGES not in self.files:
             return None
-        columns = read_arrow(self.files, EDGES)
-        return SplitEdges(*(Adjacency(to_numpy(each.offsets), to_numpy(each.values), None) for each in columns))
+        lists = {}
+        for name, column in read_arrow(self.files, EDGES).items():
+            lists[name] = Adjacency(to_numpy(column.offsets), to_numpy(column.values), None)
+        return SplitEdges(**lists)
 
     def read_table(self, space: str, role: str) -> SparseTable:
         folder = self.manifest.space(space, role).tables[role]
@@ -173,8 +172,13 @@ class StoredModel:
         """`exported` are the nodes of embeddings.parquet, if they are in memory."""
         manifest = self.manifest
 
-        def column(name: str | None) -> pa.Array | None:
-            return None if name is None else read_arrow(self.files, name)[0]
+        def dictionary(slot: str) -> pa.Array | None:
+            name = manifest.space(slot, "slot").dictionary
+            return None if name is None else read_arrow(self.files, name)["id"]
+
+        def slot_map(node_type: str) -> Floats | None:
+            name = manifest.slot_maps.get(node_type)
+            return None if name is None else to_numpy(read_arrow(self.files, name)["row"])
 
         def nodes() -> NodeVectors:
             if exported is None or OTHERS in self.files:
@@ -186,16 +190,17 @@ class StoredModel:
             self.names("type"),
             self.names("slot"),
             table=cache(self.read_table),
-            dictionary=cache(lambda slot: column(manifest.space(slot, "slot").dictionary)),
-            slot_map=cache(
-                lambda node_type: to_numpy(column(name)) if (name := manifest.slot_maps.get(node_type)) else None
-            ),
+            dictionary=cache(dictionary),
+            slot_map=cache(slot_map),
             nodes=nodes,
             edge_ends=self.edge_ends,
         )
 
     def _run_order(self, labels: pa.Table) -> NDArray[np.uint64]:
-        """By type and id. Beside a type of strings, integers are stored as text, where the shorter is the smaller."""
+        """The order that sorts rows by type and id.
+
+        Beside a type of strings, integers are stored as text, and there the shorter one is the smaller.
+        """
         keys = {"type": widened(labels["type"])}
         if labels["id"].type != pa.uint64():
             names = [each.name for each in self.manifest.spaces if each.kind == "type" and each.id_type == "int"]

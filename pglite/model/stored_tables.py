@@ -9,54 +9,61 @@ import pyarrow as pa
 from pglite import _files
 from pglite._pinned import PinnedFiles
 from pglite.tables import snapshot
-from pglite.training.table_group import Kind, Spaces
+from pglite.training.table_group import Kind, TableGroup
 
 MODEL = "model"
 
+_BATCH_ROWS = 1 << 16
+
 
 class StoredSpace(msgspec.Struct, frozen=True):
-    """Paths start at the output folder, or at the checkpoint's."""
+    """Where a KeySpace is stored. Paths start at the output folder, or at the checkpoint's."""
 
     name: str
     kind: Kind
     id_type: str
     n_keys: int
-    tables: dict[str, str]  # by role
-    dictionary: str | None  # for strings: row k holds the string of key k
+    tables: dict[str, str]  # It maps each role to a table's folder.
+    dictionary: str | None  # For strings, row k of this file holds the string of key k.
 
 
-def write_spaces(folder: Path, spaces: Spaces, files: dict[str, _files.Stamp]) -> list[StoredSpace]:
-    """Adds what it writes to `files`."""
+def space_folder(number: int) -> str:
+    """Spaces are numbered, since a name from a user's file is no safe path."""
+    return f"{MODEL}/space-{number}"
+
+
+def write_tables(folder: Path, tables: TableGroup, files: dict[str, _files.Stamp]) -> list[StoredSpace]:
+    """Write every space, and add the stamps of its files to `files`."""
     stored = []
-    for number, space in enumerate(spaces):
-        home = f"{MODEL}/space-{number}"  # numbered, since a name from a user's file is no safe path
-        paths, dictionary = {role: f"{home}/{role}" for role in space.tables}, None
+    for number, space in enumerate(tables):
+        paths = {role: f"{space_folder(number)}/{role}" for role in space.tables}
         for role, table in space.tables.items():
-            stamps = table._write(folder / paths[role])
-            files |= {path.relative_to(folder).as_posix(): stamp for path, stamp in stamps.items()}
+            for path, stamp in table.write(folder / paths[role]).items():
+                files[path.relative_to(folder).as_posix()] = stamp
+        dictionary = None
         if space.dictionary is not None:
-            dictionary = write_arrow(folder, f"{home}/ids.arrow", {"id": space.dictionary}, files)
-        id_type = "int" if dictionary is None else "string"
-        stored.append(StoredSpace(space.name, space.kind, id_type, len(space.table), paths, dictionary))
+            dictionary = f"{space_folder(number)}/ids.arrow"
+            files[dictionary] = write_arrow(folder / dictionary, {"id": space.dictionary})
+        stored.append(StoredSpace(space.name, space.kind, space.id_type, len(space.table), paths, dictionary))
     return stored
 
 
-def read_spaces(files: PinnedFiles, stored: Sequence[StoredSpace], into: Spaces) -> None:
-    for each in stored:
-        space = into.space(each.name, each.kind)
+def read_tables(files: PinnedFiles, stored_spaces: Sequence[StoredSpace], tables: TableGroup) -> None:
+    for stored in stored_spaces:
+        space = tables.space(stored.name, stored.kind)
         for role, table in space.tables.items():
-            table._read(snapshot.open_pinned(files.below(each.tables[role])))
-        if each.dictionary is not None:
-            (space.dictionary,) = read_arrow(files, each.dictionary)
+            table.read(snapshot.open_pinned(files.below(stored.tables[role])))
+        if stored.dictionary is not None:
+            space.dictionary = read_arrow(files, stored.dictionary)["id"]
 
 
-def write_arrow(folder: Path, name: str, columns: Mapping[str, pa.Array], files: dict[str, _files.Stamp]) -> str:
+def write_arrow(path: Path, columns: Mapping[str, pa.Array]) -> _files.Stamp:
     table = pa.Table.from_arrays(list(columns.values()), list(columns))
-    with _files.StampedFile(folder / name) as file, pa.ipc.new_file(file, table.schema) as writer:
-        writer.write_table(table, 1 << 16)
-    files[name] = file.stamp
-    return name
+    with _files.StampedFile(path) as file, pa.ipc.new_file(file, table.schema) as writer:
+        writer.write_table(table, _BATCH_ROWS)
+    return file.stamp
 
 
-def read_arrow(files: PinnedFiles, name: str) -> list[pa.Array]:
-    return [column.combine_chunks() for column in pa.ipc.open_file(files.open(name)).read_all().columns]
+def read_arrow(files: PinnedFiles, name: str) -> dict[str, pa.Array]:
+    table = pa.ipc.open_file(files.open(name)).read_all()
+    return {column: table[column].combine_chunks() for column in table.column_names}

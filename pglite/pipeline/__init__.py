@@ -1,1 +1,1 @@
-"""A run, from files to a published model."""
+"""A run, from files to a published model. Start at `run` in train.py."""

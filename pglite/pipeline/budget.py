@@ -1,96 +1,113 @@
-"""What a run will need, worked out before it starts."""
+"""The memory and disk space that a run will need, worked out before it starts."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from pglite._core.optimizers import first_state
-from pglite.backends.cuda.runner import pinned_bytes
-from pglite.backends.ray.worker import pass_positions
+from pglite.backends.backend import Backend, MemoryParts
 from pglite.config import TrainOptions, names_in
 from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import MAX_POSITIONS
 from pglite.model.smoothing import smoothing_bytes
 from pglite.model.stored_tables import StoredSpace
-from pglite.training.skipgram.passes import padded
+from pglite.training.tables import node_roles, padded
 
-_INDEX_BYTES = 40  # a key, its counters and its slots, just after a growth
-_NODE_BYTES = 48  # addresses, starts, the negatives' table, and NumPy's temporaries
-_VALUE_BYTES = 6  # a slot value's row number, and flags
-_HOME_BYTES = 32  # with workers: a node's shard and place, and their sorting
-_CARGO_BYTES = 14  # for each number of a pass's rows: a float, and five packed copies on their way
+_INDEX_BYTES = 40  # A key, its counters and its places in the hash table take this much just after a growth.
+_NODE_BYTES = 48  # This covers a node's addresses, its start, its entry for negatives, and NumPy's temporaries.
+_VALUE_BYTES = 6  # This covers a slot value's row number and flags.
+_SLOT_ROW_BYTES = 16  # This covers a slot row's key and address.
 _HUGE_PAGE = 1 << 21
-_TABLE_BYTES = 20_000  # an empty table's objects and first blocks
-_FIXED_BYTES = 100_000_000  # mostly the Parquet writer's buffers
+_EMPTY_TABLE_BYTES = 20_000
+_FIXED_BYTES = 100_000_000  # Most of this is the Parquet writer's buffers.
 _THREAD_BYTES = 100 * MAX_POSITIONS + 12_000_000
 
 
-def memory_needed(
-    graph: TypedGraph,
-    options: TrainOptions,
-    n_threads: int,
-    inherited: Sequence[StoredSpace] = (),
-    *,
-    keeps_tables: bool,
-) -> int:
-    """Bytes at the run's peak, beyond the graph itself."""
-    n_values, n_rows = _slot_sizes(graph, options)
-    n_nodes, n_rows = _with_inherited(graph, n_rows, inherited)
-    lists = [edge_type.lists for edge_type in graph.edge_types]
-    weighted = any(adjacency.weights is not None for adjacency in lists)
-    n_entries = sum(len(adjacency.neighbors) for adjacency in lists)
+class _RowCounts(NamedTuple):
+    n_nodes: int
+    n_slot_rows: int
+    n_slot_values: int
+
+
+def memory_parts(
+    graph: TypedGraph, options: TrainOptions, inherited: Sequence[StoredSpace] = (), *, keeps_tables: bool
+) -> MemoryParts:
+    """The bytes that a run's parts take, beyond the graph itself. `inherited` are a warm start's spaces."""
+    n_nodes, n_slot_rows, n_slot_values = _count_rows(graph, options, inherited)
+    is_weighted = any(edge_type.lists.weights is not None for edge_type in graph.edge_types)
+    n_entries = sum(len(edge_type.lists.neighbors) for edge_type in graph.edge_types)
+
     # Edge types are merged for walking, and directed edges are doubled for smoothing.
-    n_copies = (len(lists) > 1) + 2 * graph.has_directed_edges
-    merged = n_copies * (n_entries * 4 * (1 + weighted) + 8 * n_nodes)
+    n_edge_copies = 1 if len(graph.edge_types) > 1 else 0
+    if graph.has_directed_edges:
+        n_edge_copies += 2
+    entry_bytes = 8 if is_weighted else 4
+    step_bytes = 0
+    if is_weighted:
+        step_bytes = 8 if (options.p, options.q) == (1, 1) else 16
+
     row_bytes = _row_bytes(options, options.optimizer)
-    # A table's last block may be untouched beyond its last huge page, and is never larger than the rest of the table.
-    slack = sum(min(_HUGE_PAGE, len(each.ids) * row_bytes) + _TABLE_BYTES for each in graph.node_types)
-    tables = _n_roles(options) * (n_nodes * row_bytes + slack)
-    step_tables = n_entries * weighted * (8 if (options.p, options.q) == (1, 1) else 16)
-    vectors = n_nodes * 4 * options.dim
-    scratch = smoothing_bytes(n_nodes) if options.smooth else 0
+    table_bytes = n_nodes * row_bytes
+    for node_type in graph.node_types:
+        # A table's last block may be untouched beyond its last huge page, and is never larger than the rest of it.
+        table_bytes += min(_HUGE_PAGE, len(node_type.ids) * row_bytes) + _EMPTY_TABLE_BYTES
+    slot_row_bytes = _row_bytes(options, options.slot_optimizer) + _SLOT_ROW_BYTES
+
+    vector_bytes = n_nodes * 4 * options.dim
+    export_scratch = smoothing_bytes(n_nodes) if options.smooth else 0
     if options.output_types is not None or options.output_nodes is not None or inherited:
-        scratch = max(scratch, vectors)
-    composing = tables // _n_roles(options) + vectors
-    peak = max(2 * merged, tables + step_tables, composing, tables * keeps_tables + vectors + scratch)
-    slots = n_values * _VALUE_BYTES + n_rows * (_row_bytes(options, options.slot_optimizer) + 16)
-    if options.workers is not None:
-        driver = max(2 * merged, scratch) + merged + n_nodes * (_NODE_BYTES + _HOME_BYTES) + _FIXED_BYTES
-        cargo = min(3 * pass_positions(n_nodes, options), _n_roles(options) * n_nodes) * options.dim * _CARGO_BYTES
-        actors = tables + slots + n_entries * 4 * (1 + 2 * weighted) + options.workers * cargo
-        return driver + keeps_tables * (tables + slots + vectors) + (options.ray_address is None) * actors
-    pooled = 3 * min(n_nodes, MAX_POSITIONS // 2) * 4 * padded(options.dim) * bool(n_values)
-    peak += pinned_bytes(options, n_nodes) if options.device == "cuda" else 0
-    return peak + merged + slots + n_nodes * _NODE_BYTES + n_threads * (_THREAD_BYTES + pooled) + _FIXED_BYTES
+        export_scratch = max(export_scratch, vector_bytes)  # Choosing or carrying nodes copies the vectors.
+    pooled_bytes = 3 * min(n_nodes, MAX_POSITIONS // 2) * 4 * padded(options.dim) if n_slot_values else 0
+
+    return MemoryParts(
+        n_nodes=n_nodes,
+        keeps_tables=keeps_tables,
+        node_tables=len(node_roles(options)) * table_bytes,
+        slot_tables=n_slot_values * _VALUE_BYTES + n_slot_rows * slot_row_bytes,
+        vectors=vector_bytes,
+        merged_edges=n_edge_copies * (n_entries * entry_bytes + 8 * n_nodes),
+        step_tables=n_entries * step_bytes,
+        walked_edges=n_entries * (12 if is_weighted else 4),
+        export_scratch=export_scratch,
+        each_thread=_THREAD_BYTES + pooled_bytes,
+        bookkeeping=n_nodes * _NODE_BYTES + _FIXED_BYTES,
+    )
 
 
-def disk_needed(graph: TypedGraph, options: TrainOptions, inherited: Sequence[StoredSpace], *, with_text: bool) -> int:
-    """Without any dump of walks, which compresses by an amount that cannot be told."""
-    id_bytes = sum(int(each.ids.nbytes) for each in graph.node_types)
-    n_nodes, n_slot_rows = _with_inherited(graph, _slot_sizes(graph, options)[1], inherited)
-    tables = n_nodes * _n_roles(options) * _row_bytes(options, options.optimizer)
+def disk_needed(
+    graph: TypedGraph, options: TrainOptions, inherited: Sequence[StoredSpace], backend: Backend, *, with_text: bool
+) -> int:
+    """The bytes on disk at the run's peak. A dump of walks is left out, since no one can tell how it compresses."""
+    n_nodes, n_slot_rows, _ = _count_rows(graph, options, inherited)
+    tables = n_nodes * len(node_roles(options)) * _row_bytes(options, options.optimizer)
     tables += n_slot_rows * _row_bytes(options, options.slot_optimizer)
-    edges = 16 * n_nodes + int(8 * graph.n_edges / (1 - options.holdout)) if options.holdout else 0
-    # A checkpoint is written before the last one goes. With workers, vectors are made in up to two more files.
-    vectors = n_nodes * (4 + 13 * with_text + 8 * bool(options.workers)) * options.dim
-    return tables + max(tables, vectors + edges) + 3 * id_bytes
+    edges = 0
+    if options.holdout:
+        edges = 16 * n_nodes + int(8 * graph.n_edges / (1 - options.holdout))
+    bytes_per_number = 4
+    if with_text:
+        bytes_per_number += 13
+    if not backend.holds_tables_here:
+        bytes_per_number += 8  # The vectors are then made in up to two more files.
+    vectors = n_nodes * options.dim * bytes_per_number
+    ids = sum(int(node_type.ids.nbytes) for node_type in graph.node_types)
+    # Beside the last checkpoint lies either the next one or the rest of the model.
+    return tables + max(tables, vectors + edges) + 3 * ids
 
 
-def _with_inherited(graph: TypedGraph, n_slot_rows: int, inherited: Sequence[StoredSpace]) -> tuple[int, int]:
-    """Nodes and slot rows, if the smaller of each old and new space lies within the larger."""
-    n_nodes = {each.name: len(each.ids) for each in graph.node_types}
-    n_nodes |= {each.name: max(each.n_keys, n_nodes.get(each.name, 0)) for each in inherited if each.kind == "type"}
-    return sum(n_nodes.values()), max(n_slot_rows, sum(each.n_keys for each in inherited if each.kind == "slot"))
-
-
-def _n_roles(options: TrainOptions) -> int:
-    return 1 if options.shared_table else 2
+def _count_rows(graph: TypedGraph, options: TrainOptions, inherited: Sequence[StoredSpace]) -> _RowCounts:
+    """It assumes that the smaller of each old and new space lies within the larger."""
+    n_nodes = {node_type.name: len(node_type.ids) for node_type in graph.node_types}
+    n_inherited_slot_rows = 0
+    for space in inherited:
+        if space.kind == "type":
+            n_nodes[space.name] = max(space.n_keys, n_nodes.get(space.name, 0))
+        else:
+            n_inherited_slot_rows += space.n_keys
+    names = graph.slots if options.slots is None else names_in(options.slots)
+    slots = [slot for name, slot in graph.slots.items() if name in names and slot.kind != "float"]
+    n_slot_rows = max(sum(slot.n_distinct for slot in slots), n_inherited_slot_rows)
+    return _RowCounts(sum(n_nodes.values()), n_slot_rows, sum(len(slot.values) for slot in slots))
 
 
 def _row_bytes(options: TrainOptions, optimizer: str) -> int:
     return 4 * (padded(options.dim) + len(first_state(optimizer, options.dim))) + _INDEX_BYTES
-
-
-def _slot_sizes(graph: TypedGraph, options: TrainOptions) -> tuple[int, int]:
-    """The values of the slots that are trained, and how many are distinct."""
-    names = graph.slots if options.slots is None else names_in(options.slots)
-    slots = [slot for name, slot in graph.slots.items() if name in names and slot.kind != "float"]
-    return sum(len(slot.values) for slot in slots), sum(slot.n_distinct for slot in slots)

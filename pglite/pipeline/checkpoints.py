@@ -1,14 +1,12 @@
-"""A run's state between two passes, kept in OUT/checkpoint until the run is published."""
+"""A run's state between two stretches of training, kept in OUT/checkpoint until the run is published."""
 
 import shutil
 import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-
-import msgspec
 
 from pglite import _files, _staging
 from pglite._arrays import to_arrow, to_numpy
@@ -17,145 +15,193 @@ from pglite.config import TrainOptions
 from pglite.errors import ConfigError, DataError, printable
 from pglite.model.output import CHECKPOINT, CHECKPOINT_FORMAT
 from pglite.model.store import Fingerprint
-from pglite.model.stored_tables import MODEL, StoredSpace, read_arrow, read_spaces, write_arrow, write_spaces
+from pglite.model.stored_tables import MODEL, StoredSpace, read_arrow, read_tables, write_arrow, write_tables
 from pglite.pipeline.fingerprint import differences
-from pglite.pipeline.progress import log
-from pglite.training.skipgram.coverage import Coverage
-from pglite.training.table_group import Changes, Kind, Spaces
+from pglite.pipeline.output_dir import OutputDir, checkpoint_drafts
+from pglite.pipeline.progress import Progress, log
+from pglite.training.table_group import Kind, TableGroup
+from pglite.training.trainer import Arrays, Trainer, TrainState
 
 VERSION = 1
-CURVE_POINTS = 50
 
-_MANIFEST, _COVERAGE = "manifest.json", "coverage.arrow"
-_SECONDS = 300
-_WAIT_PER_WRITE = 30  # so that checkpoints of huge tables still take only a thirtieth of the run
-
-
-class TrainState(msgspec.Struct):
-    """How far training has come. Passes depend on their numbers alone, so there is no generator to save."""
-
-    epoch: int = 0
-    n_passes: int = 0  # done in that epoch
-    worker_tokens: list[int] = []
-    n_bytes: int = 0  # moved between workers and shards
-    losses: list[float] = []  # the mean for a pair and its negatives, by epoch
-    # (loss, measured pairs), summed over equal stretches of the run
-    curve: list[tuple[float, float]] = msgspec.field(default_factory=lambda: [(0.0, 0.0)] * CURVE_POINTS)
-    loss: float = 0  # this and the next two are the epoch's sums so far
-    n_measured: float = 0
-    n_pairs: float = 0
-    changes: dict[Kind, dict[str, Changes]] | None = None  # once the tables are final
+_MANIFEST = "manifest.json"
+_TRAINER_ARRAYS = "coverage.arrow"
+_USUAL_SECONDS = 300
+# The wait is at least this many times a checkpoint's own time, so that huge tables do not slow the run much.
+_WAIT_PER_WRITE = 30
 
 
-class CheckpointManifest(_files.Versioned, frozen=True):
-    origin: Fingerprint
-    position: TrainState
+class CheckpointManifest(_files.Versioned, frozen=True, rename={"fingerprint": "origin", "state": "position"}):
+    fingerprint: Fingerprint
+    state: TrainState
     spaces: list[StoredSpace]
     n_inherited: dict[Kind, dict[str, int]]
     files: dict[str, _files.Stamp]
 
 
-def work_folder(output: Path) -> Path:
-    """Where checkpoints are drafted. It lies outside OUT, so that a kill leaves no draft there."""
-    return _staging.work_folder(output) / CHECKPOINT
-
-
-def recover(output: Path) -> None:
-    """Put back a checkpoint that a killed run had set aside to replace it. The caller holds the output's lock."""
-    with _staging.staging(_files.real(output) / CHECKPOINT, work_folder(output)):
-        pass
-
-
 class Checkpoints:
-    """For a run that holds the output's lock."""
+    """The checkpoints of a run without an output folder: there are none. DiskCheckpoints fills in each method."""
 
-    def __init__(self, output: Path, staging: Path, origin: Fingerprint, options: TrainOptions) -> None:
-        self.folder = _files.real(output) / CHECKPOINT
-        self.last: CheckpointManifest | None = None
-        self.resumed_at: dict[str, int] | None = None
-        self.spent = 0.0  # seconds
-        self._staging, self._origin, self._seconds = staging, origin, options.checkpoint_seconds
-        self._may_overwrite = options.overwrite
-        self._next = 0.0
-        self._terminated = False
+    holds_tables = False  # If the final tables are on disk, export may free those in memory.
+    last: CheckpointManifest | None = None
+    resumed_at: dict[str, int] | None = None
+
+    def fill(self, tables: TableGroup) -> None:
+        """Read the last checkpoint's tables."""
+
+    def saved_arrays(self) -> Arrays | None:
+        """What the trainer gave the last checkpoint."""
+        return None
+
+    def is_due(self) -> bool:
+        return False
+
+    def save(self, tables: TableGroup, state: TrainState, trainer: Trainer) -> None:
+        """Replace the last checkpoint in one step."""
+
+    def go_back(self, reason: str) -> str:
+        """Forget all since the last checkpoint, because of `reason`. Returns a warning that says so."""
+        return f"{reason}, so the run went back to its start"
+
+    def link_tables(self, draft: Path) -> tuple[list[StoredSpace], dict[str, _files.Stamp]]:
+        """Put the last checkpoint's tables into a model's draft, so that they are written only once."""
+        return [], {}
+
+    def deferring_sigterm(self) -> AbstractContextManager[None]:
+        """Inside this, SIGTERM makes a checkpoint due, and takes its usual course afterwards."""
+        return nullcontext()
+
+    def discarding_on(self, *errors: type[Exception]) -> AbstractContextManager[None]:
+        """These errors would only come again, so they remove the checkpoint and the next --resume starts afresh."""
+        return nullcontext()
+
+
+class DiskCheckpoints(Checkpoints):
+    holds_tables = True
+
+    def __init__(
+        self, output_dir: OutputDir, fingerprint: Fingerprint, options: TrainOptions, progress: Progress
+    ) -> None:
+        self._output_dir = output_dir
+        self._folder = output_dir.path / CHECKPOINT
+        self._fingerprint = fingerprint
+        self._options = options
+        self._progress = progress
+        self._due_at: float | None = None
+        self._got_sigterm = False
 
     def resume(self) -> None:
         """Take up the checkpoint on disk, which must be whole and of this very run."""
         try:
-            last = _files.read_manifest(self.folder / _MANIFEST, CheckpointManifest, CHECKPOINT_FORMAT, VERSION)
-            if changes := differences(last.origin, self._origin):
-                raise ConfigError(f"the checkpoint in {printable(self.folder)} is of another run: {'; '.join(changes)}")
-            PinnedFiles(self.folder, last.files).verify()
+            last = self._read_manifest()
+            changes = differences(last.fingerprint, self._fingerprint)
+            if changes:
+                raise ConfigError(
+                    f"the checkpoint in {printable(self._folder)} is of another run: {'; '.join(changes)}"
+                )
+            PinnedFiles(self._folder, last.files).verify()
         except (ConfigError, DataError) as error:
-            if self._may_overwrite:
+            if self._options.overwrite:
                 log.warning("starting afresh, since %s", error)
                 return
             raise type(error)(f"--resume: {error}. Leave --resume out, or add --overwrite, to start afresh") from None
-        self.last, at = last, last.position
-        self.resumed_at = {"epochs": at.epoch, "passes": at.n_passes}
-        log.info("resuming after %d epochs and %d passes", at.epoch, at.n_passes)
+        self.last = last
+        self._progress.split_off("checkpoints", 0)  # The report lists this stage even if no training is left.
+        self.resumed_at = {"epochs": last.state.epoch, "passes": last.state.n_passes}
+        log.info("resuming after %d epochs and %d passes", last.state.epoch, last.state.n_passes)
 
-    def go_back(self) -> None:
-        """To the last one saved. Its position has moved on in memory since."""
-        if self.last is not None:
-            self.last = _files.read_manifest(self.folder / _MANIFEST, CheckpointManifest, CHECKPOINT_FORMAT, VERSION)
-
-    def fill(self, spaces: Spaces) -> None:
+    def fill(self, tables: TableGroup) -> None:
         assert self.last is not None
-        read_spaces(PinnedFiles(self.folder, self.last.files), self.last.spaces, spaces)
-        spaces.n_inherited = self.last.n_inherited
+        read_tables(PinnedFiles(self._folder, self.last.files), self.last.spaces, tables)
+        tables.n_inherited = self.last.n_inherited
 
-    def restore(self, coverage: Coverage) -> None:
-        assert self.last is not None
-        files = PinnedFiles(self.folder, {_COVERAGE: self.last.files[_COVERAGE]})
-        coverage.paired[:], coverage.centers[:] = map(to_numpy, read_arrow(files, _COVERAGE))
+    def saved_arrays(self) -> Arrays | None:
+        if self.last is None:
+            return None
+        files = PinnedFiles(self._folder, {_TRAINER_ARRAYS: self.last.files[_TRAINER_ARRAYS]})
+        return {name: to_numpy(column) for name, column in read_arrow(files, _TRAINER_ARRAYS).items()}
 
     def is_due(self) -> bool:
-        return self._terminated or time.monotonic() >= self._next
+        return self._got_sigterm or (self._due_at is not None and time.monotonic() >= self._due_at)
 
-    def save(self, spaces: Spaces, coverage: Coverage, position: TrainState) -> None:
-        started, files = time.monotonic(), dict[str, _files.Stamp]()
-        work = work_folder(self.folder.parent)
-        with _staging.publishing(self.folder, lambda _: (MODEL, _MANIFEST, _COVERAGE), work) as new:
-            stored = write_spaces(new, spaces, files)
-            flags = {"paired": to_arrow(coverage.paired), "centers": to_arrow(coverage.centers)}
-            write_arrow(new, _COVERAGE, flags, files)
-            last = CheckpointManifest(
-                CHECKPOINT_FORMAT, VERSION, self._origin, position, stored, spaces.n_inherited, files
+    def save(self, tables: TableGroup, state: TrainState, trainer: Trainer) -> None:
+        columns = {name: to_arrow(array) for name, array in trainer.snapshot().items()}
+        started = time.monotonic()
+        entries = (MODEL, _MANIFEST, _TRAINER_ARRAYS)
+        files: dict[str, _files.Stamp] = {}
+        with _staging.publishing(self._folder, lambda _: entries, checkpoint_drafts(self._output_dir.path)) as draft:
+            spaces = write_tables(draft, tables, files)
+            files[_TRAINER_ARRAYS] = write_arrow(draft / _TRAINER_ARRAYS, columns)
+            manifest = CheckpointManifest(
+                CHECKPOINT_FORMAT, VERSION, self._fingerprint, state, spaces, tables.n_inherited, files
             )
-            _files.write_manifest(new / _MANIFEST, last)
-            self.folder.parent.mkdir(exist_ok=True)
-        self.last, took = last, time.monotonic() - started
-        self.spent += took
-        self._next = time.monotonic() + (self._seconds or max(_SECONDS, _WAIT_PER_WRITE * took))
+            _files.write_manifest(draft / _MANIFEST, manifest)
+            self._output_dir.path.mkdir(exist_ok=True)
+        self.last = manifest
+        seconds = time.monotonic() - started
+        self._progress.split_off("checkpoints", seconds)
+        self._due_at = time.monotonic() + self._wait(seconds)
 
-    def link_tables(self) -> tuple[list[StoredSpace], dict[str, _files.Stamp]]:
-        """The last checkpoint's tables are the model's, so they are written only once."""
+    def go_back(self, reason: str) -> str:
+        if self.last is None:
+            return super().go_back(reason)
+        self.last = self._read_manifest()  # The state in memory has moved on since it was saved.
+        return f"{reason}, so the run went back to its last checkpoint"
+
+    def link_tables(self, draft: Path) -> tuple[list[StoredSpace], dict[str, _files.Stamp]]:
         assert self.last is not None
-        _staging.link_tree(self.folder / MODEL, self._staging / MODEL)
-        return self.last.spaces, {name: stamp for name, stamp in self.last.files.items() if name != _COVERAGE}
-
-    def discard(self) -> None:
-        """For a run that has failed for good, so that the next --resume starts afresh."""
-        with suppress(OSError):
-            shutil.move(self.folder, self._staging / CHECKPOINT)
-            self.folder.parent.rmdir()  # if nothing else is there
+        _staging.link_tree(self._folder / MODEL, draft / MODEL)
+        files = {name: stamp for name, stamp in self.last.files.items() if name != _TRAINER_ARRAYS}
+        return self.last.spaces, files
 
     @contextmanager
-    def stretch(self) -> Iterator[None]:
-        """Training up to the next checkpoint. A SIGTERM makes that due, and takes its usual course afterwards."""
-        self._next = self._next or time.monotonic() + (self._seconds or _SECONDS)
-        usual = signal.getsignal(signal.SIGTERM)
-        if threading.current_thread() is not threading.main_thread() or usual in (None, signal.SIG_IGN):
+    def deferring_sigterm(self) -> Iterator[None]:
+        if self._due_at is None:
+            self._due_at = time.monotonic() + self._wait(0)
+        usual_handler = signal.getsignal(signal.SIGTERM)
+        if threading.current_thread() is not threading.main_thread() or usual_handler in (None, signal.SIG_IGN):
             yield
             return
-        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
+        signal.signal(signal.SIGTERM, self._note_sigterm)
         try:
             yield
         finally:
-            signal.signal(signal.SIGTERM, usual)
-            if self._terminated:  # also after an error, since the same signal may have ended the shards
-                self._terminated = False
+            signal.signal(signal.SIGTERM, usual_handler)
+            # This holds after an error too, since the same signal may have ended the shards.
+            if self._got_sigterm:
+                self._got_sigterm = False
                 if self.last is not None:
-                    log.warning("stopped by SIGTERM; --resume goes on from the checkpoint in %s", self.folder)
+                    log.warning("stopped by SIGTERM; --resume goes on from the checkpoint in %s", self._folder)
                 signal.raise_signal(signal.SIGTERM)
+
+    @contextmanager
+    def discarding_on(self, *errors: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except errors:
+            with suppress(OSError):
+                shutil.move(self._folder, self._output_dir.staging / CHECKPOINT)
+                self._output_dir.path.rmdir()  # This works only if nothing else is there.
+            raise
+
+    def _read_manifest(self) -> CheckpointManifest:
+        return _files.read_manifest(self._folder / _MANIFEST, CheckpointManifest, CHECKPOINT_FORMAT, VERSION)
+
+    def _wait(self, seconds_to_write: float) -> float:
+        return self._options.checkpoint_seconds or max(_USUAL_SECONDS, _WAIT_PER_WRITE * seconds_to_write)
+
+    def _note_sigterm(self, number: int, frame: object) -> None:
+        self._got_sigterm = True
+
+
+def checkpoints_for(
+    output_dir: OutputDir | None, fingerprint: Fingerprint, options: TrainOptions, progress: Progress
+) -> Checkpoints:
+    if output_dir is None:
+        return Checkpoints()
+    checkpoints = DiskCheckpoints(output_dir, fingerprint, options, progress)
+    if output_dir.has_checkpoint and options.resume:
+        checkpoints.resume()
+    elif output_dir.has_checkpoint:
+        log.warning("starting afresh, though %s holds a checkpoint; --resume would go on from it", output_dir.path)
+    return checkpoints

@@ -23,6 +23,7 @@ from pglite.pipeline.selection import Selection
 
 WARM_START = "warm_start"
 
+# A run may be resumed with other values of these options.
 _MAY_CHANGE = (
     "threads",
     "shards",
@@ -36,67 +37,85 @@ _MAY_CHANGE = (
 )
 
 
-def origin_of(
-    loaded: Loaded, inputs: Inputs, options: TrainOptions, selection: Selection, previous: WarmStart | None
+def fingerprint_of(
+    loaded: Loaded, inputs: Inputs, options: TrainOptions, selection: Selection, warm_start: WarmStart | None
 ) -> Fingerprint:
     """Inputs count by what was read from them, so a file may be moved, sorted or compressed."""
-    graph, hashes = loaded.graph, node_hashes(loaded.graph.node_types, 0)
-    digests, edge_counts = {}, dict.fromkeys((each.name for each in graph.edge_types), 0)
-    for number, (source, edge_type) in enumerate(zip(inputs.edges, graph.edge_types, strict=True)):
-        lists = edge_type.lists
-        bits = None if lists.weights is None else lists.weights.view(np.uint32)
-        total = digest(lists.offsets, lists.neighbors, bits, hashes[edge_type.nodes])
-        total ^= zlib.crc32(edge_type.name.encode())
-        digests[f"edges {number + 1}"] = InputDigest(printable(source.name), total)
-        edge_counts[edge_type.name] += edge_type.n_edges
-    if inputs.nodes:
-        names = ", ".join(printable(each.name) for each in inputs.nodes)
-        digests["nodes"] = InputDigest(names, _crc([hashes[graph.degrees() == 0], *_slot_arrays(graph, hashes)]))
-    if options.start_nodes is not None:
-        digests["start_nodes"] = InputDigest(printable(options.start_nodes), _crc([hashes[selection.routes.starts]]))
-    if (listed := selection.exported.listed) is not None:
-        digests["output_nodes"] = InputDigest(printable(options.output_nodes), _crc([node_hashes(listed, 0)]))
-    if previous is not None:
-        files = json.dumps(msgspec.to_builtins(previous.manifest.files)).encode()
-        digests[WARM_START] = InputDigest(f"the model in {printable(previous.folder)}", zlib.crc32(files))
+    graph = loaded.graph
+    digests = _input_digests(graph, inputs, options, selection)
     counts = {
-        "nodes": {each.name: len(each.ids) for each in graph.node_types},
-        "edges": edge_counts,
+        "nodes": {node_type.name: len(node_type.ids) for node_type in graph.node_types},
+        "edges": graph.edge_counts(),
         "rows": {"node files": graph.n_nodes - loaded.n_created_nodes} if inputs.nodes else {},
         "slot values": {name: len(slot.values) for name, slot in graph.slots.items()},
     }
     given = {name: value for name, value in msgspec.structs.asdict(options).items() if name not in _MAY_CHANGE}
-    given |= {name: None if given[name] is None else "given" for name in (*PATHS, "nodes")}
-    if previous is None:
+    for name in (*PATHS, "nodes"):
+        if given[name] is not None:
+            given[name] = "given"
+    if warm_start is None:
         return Fingerprint(1, given, digests, counts, options.holdout)
-    last = previous.manifest.origin
+
+    files = json.dumps(msgspec.to_builtins(warm_start.manifest.files)).encode()
+    digests[WARM_START] = InputDigest(f"the model in {printable(warm_start.folder)}", zlib.crc32(files))
+    last = warm_start.manifest.fingerprint
+    # With the same seed, a smaller share of held-out edges lies within a larger one.
     unseen = min(last.unseen, options.holdout) if last.options["holdout_seed"] == options.holdout_seed else 0
     return Fingerprint(last.run + 1, given, digests, counts, unseen)
 
 
 def differences(old: Fingerprint, new: Fingerprint, *, but: str | None = None) -> list[str]:
-    """The options and inputs that have changed, in words."""
-    changes = [
-        f"{flag(name)} was {shown(before)} and is {shown(value)}"
-        for name, value in new.options.items()
-        if (before := old.options.get(name, default_of(name))) != value
-    ]
-    for key, each in (old.inputs | new.inputs).items():
-        if key not in old.inputs or key not in new.inputs:
-            changes.append(f"{each.name} is {'new' if key in new.inputs else 'no longer given'}")
-        elif old.inputs[key].digest != each.digest and key != but:
-            changes.append(f"{each.name} has changed")
+    """The options and inputs that have changed, in words. The content of the input `but` may differ."""
+    changes = []
+    for name, value in new.options.items():
+        before = old.options.get(name, default_of(name))
+        if before != value:
+            changes.append(f"{flag(name)} was {shown(before)} and is {shown(value)}")
+    for key, latest in (old.inputs | new.inputs).items():
+        if key not in old.inputs:
+            changes.append(f"{latest.name} is new")
+        elif key not in new.inputs:
+            changes.append(f"{latest.name} is no longer given")
+        elif old.inputs[key].digest != latest.digest and key != but:
+            changes.append(f"{latest.name} has changed")
     return changes
+
+
+def _input_digests(
+    graph: TypedGraph, inputs: Inputs, options: TrainOptions, selection: Selection
+) -> dict[str, InputDigest]:
+    hashes = node_hashes(graph.node_types, 0)
+    digests = {}
+    for number, (source, edge_type) in enumerate(zip(inputs.edges, graph.edge_types, strict=True), start=1):
+        lists = edge_type.lists
+        weight_bits = None if lists.weights is None else lists.weights.view(np.uint32)
+        total = digest(lists.offsets, lists.neighbors, weight_bits, hashes[edge_type.nodes])
+        total ^= zlib.crc32(edge_type.name.encode())
+        digests[f"edges {number}"] = InputDigest(printable(source.name), total)
+    if inputs.nodes:
+        names = ", ".join(printable(source.name) for source in inputs.nodes)
+        isolated = hashes[graph.degrees() == 0]
+        digests["nodes"] = InputDigest(names, _crc([isolated, *_slot_arrays(graph, hashes)]))
+    if options.start_nodes is not None:
+        starts = hashes[selection.routes.starts]
+        digests["start_nodes"] = InputDigest(printable(options.start_nodes), _crc([starts]))
+    if selection.exported.listed is not None:
+        listed = node_hashes(selection.exported.listed, 0)
+        digests["output_nodes"] = InputDigest(printable(options.output_nodes), _crc([listed]))
+    return digests
 
 
 def _slot_arrays(graph: TypedGraph, hashes: NDArray[np.uint64]) -> Iterable[NDArray[Any]]:
     for name, slot in graph.slots.items():
         lengths = np.diff(slot.offsets)
-        yield from (np.frombuffer(name.encode(), np.uint8), hashes[slot.nodes][lengths > 0], lengths[lengths > 0])
+        yield np.frombuffer(name.encode(), np.uint8)
+        yield hashes[slot.nodes][lengths > 0]
+        yield lengths[lengths > 0]
         yield slot.values
         if slot.dictionary is not None:
             offsets, text = string_buffers(slot.dictionary)
-            yield from (np.diff(offsets), text[offsets[0] : offsets[-1]])
+            yield np.diff(offsets)
+            yield text[offsets[0] : offsets[-1]]
 
 
 def _crc(arrays: Iterable[NDArray[Any]]) -> int:

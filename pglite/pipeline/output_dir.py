@@ -1,50 +1,88 @@
 """The output folder of a run under way."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from pglite import _files, _staging
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, printable
-from pglite.loaders.inputs import Inputs
-from pglite.model import output as out
-from pglite.model import store
+from pglite.model import output, store
 from pglite.model.model import Model, load
-from pglite.pipeline import checkpoints
 from pglite.pipeline.fingerprint import WARM_START, differences
+from pglite.pipeline.request import Request
 
 
-class Target:
-    """The output folder, locked for this run."""
+@dataclass(frozen=True)
+class OutputDir:
+    """The output folder, while this run holds its lock."""
 
-    def __init__(self, path: Path, inputs: Inputs, options: TrainOptions, stack: ExitStack) -> None:
-        self.path, self._options = _files.real(path), options
-        wanted = {
-            out.PGLBOX_TEXT: inputs.pglbox is not None and inputs.pglbox.writes_text,
-            out.WALKS: options.dump_walks,
-            out.HELD_OUT: options.holdout,
-        }
-        self.extras = [name for name, is_wanted in wanted.items() if is_wanted]
-        self._goes_on = options.warm_start is not None and _files.real(Path(options.warm_start)) == self.path
-        may_replace = options.overwrite or self._goes_on or options.resume  # `finished` judges the last
-        out.check_place(path)
-        self.staging = stack.enter_context(_staging.staging(path))
-        checkpoints.recover(path)
-        self.replaced = out.check_output(path, may_replace, self.extras)
-        self.has_checkpoint = (self.path / out.CHECKPOINT).exists()
+    path: Path
+    staging: Path  # The new content is drafted here.
+    extras: list[str]  # The run writes these entries beside the model.
+    replaced: list[str]  # Publishing replaces these entries, and keeps all others.
+    has_checkpoint: bool
+    options: TrainOptions
 
-    def finished(self, origin: store.Fingerprint) -> Model | None:
-        """With --resume, the published model if this run made it."""
-        if not self._options.resume or not out.holds_model(self.path):
+    def finished_model(self, fingerprint: store.Fingerprint) -> Model | None:
+        """With --resume, the published model if this very run made it.
+
+        Another run's model is refused, unless the options allow it to be replaced.
+        """
+        if not self.options.resume or not output.holds_model(self.path):
             return None
+        continues = _continues_in_place(self.path, self.options)
+        may_replace = self.options.overwrite or continues
         if not self.has_checkpoint:
-            old = store.open_model(self.path).manifest.origin
-            if not (changes := differences(old, origin, but=WARM_START if self._goes_on else None)):
+            old = store.open_model(self.path).manifest.fingerprint
+            changes = differences(old, fingerprint, but=WARM_START if continues else None)
+            if not changes:
                 return load(self.path)
-            if not self._options.overwrite and not self._goes_on:
+            if not may_replace:
                 raise ConfigError(
                     f"--resume: {printable(self.path)} holds the model of another run: {'; '.join(changes)}. "
                     "Pass --overwrite to replace it"
                 )
-        out.check_output(self.path, self._options.overwrite or self._goes_on, self.extras)
+        output.check_output(self.path, may_replace, self.extras)
         return None
+
+
+@contextmanager
+def open_output(request: Request) -> Iterator[OutputDir | None]:
+    """Lock the run's output folder, if it has one, and refuse a folder that must not be replaced."""
+    if request.output is None:
+        yield None
+        return
+    options = request.options
+    path = _files.real(request.output)
+    extras = _extras(request)
+    output.check_place(request.output)
+    with _staging.staging(request.output) as staging:
+        # Taking the checkpoint's own lock puts back one that a killed run had set aside to replace it.
+        with _staging.staging(path / output.CHECKPOINT, checkpoint_drafts(path)):
+            pass
+        # Whether --resume may replace a model shows only once the input is read, so `finished_model` decides that.
+        may_replace = options.overwrite or options.resume or _continues_in_place(path, options)
+        replaced = output.check_output(path, may_replace, extras)
+        yield OutputDir(path, staging, extras, replaced, (path / output.CHECKPOINT).exists(), options)
+
+
+def checkpoint_drafts(path: Path) -> Path:
+    """The folder in which checkpoints are drafted. It lies outside the output, so that a kill leaves no draft there."""
+    return _staging.work_folder(path) / output.CHECKPOINT
+
+
+def _continues_in_place(path: Path, options: TrainOptions) -> bool:
+    return options.warm_start is not None and _files.real(Path(options.warm_start)) == path
+
+
+def _extras(request: Request) -> list[str]:
+    extras = []
+    if request.inputs.pglbox is not None and request.inputs.pglbox.writes_text:
+        extras.append(output.PGLBOX_TEXT)
+    if request.options.dump_walks:
+        extras.append(output.WALKS)
+    if request.options.holdout:
+        extras.append(output.HELD_OUT)
+    return extras

@@ -15,38 +15,40 @@ class Progress:
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
-        self._name = ""
-        self._started = self._logged = self._share = self._skipped = 0.0
-        self._n_tokens = 0
+        self._begin("")
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        self._name, self._share, self._skipped, self._n_tokens = name, 0.0, 0.0, 0
-        self._started = self._logged = time.perf_counter()
+        self._begin(name)
         self.show(name, None, "")
         try:
             yield
         finally:
             self.hide()
-            self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - self._started, 3)
+            self._add(name, time.perf_counter() - self._started - self._split_off_seconds)
 
-    def split_off(self, stage: str, name: str, seconds: float) -> None:
-        self.seconds[stage], self.seconds[name] = round(self.seconds[stage] - seconds, 3), round(seconds, 3)
+    def split_off(self, name: str, seconds: float) -> None:
+        """Record some of the current stage's time under another name."""
+        self._split_off_seconds += seconds
+        self._add(name, seconds)
 
     def skip(self, share: float) -> None:
         """Note the `share` of the stage that an earlier process did."""
-        self._share = self._skipped = share
+        self._share = share
+        self._skipped_share = share
 
     def advance(self, share: float, n_tokens: int = 0) -> None:
         """Note that another `share` of the stage is done."""
         self._share = min(self._share + share, 1)
         self._n_tokens += n_tokens
-        if self._share == self._skipped:
+        own_share = self._share - self._skipped_share
+        if not own_share:
             return
         elapsed = time.perf_counter() - self._started
-        minutes, seconds = divmod(round(elapsed * (1 - self._share) / (self._share - self._skipped)), 60)
+        minutes, seconds = divmod(round(elapsed * (1 - self._share) / own_share), 60)
+        hours, minutes = divmod(minutes, 60)
         rate = f"{self._n_tokens / elapsed / 1e6:.2f}M tokens/s, " if self._n_tokens else ""
-        self.show(self._name, self._share, f"{rate}{minutes // 60}:{minutes % 60:02}:{seconds:02} left")
+        self.show(self._name, self._share, f"{rate}{hours}:{minutes:02}:{seconds:02} left")
 
     def show(self, name: str, share: float | None, detail: str) -> None:
         if share is not None and time.perf_counter() - self._logged >= _LOG_SECONDS:
@@ -55,3 +57,15 @@ class Progress:
 
     def hide(self) -> None:
         """The stage has ended."""
+
+    def _begin(self, name: str) -> None:
+        self._name = name
+        self._started = time.perf_counter()
+        self._logged: float = self._started
+        self._share = 0.0
+        self._skipped_share = 0.0
+        self._split_off_seconds = 0.0
+        self._n_tokens = 0
+
+    def _add(self, name: str, seconds: float) -> None:
+        self.seconds[name] = round(self.seconds.get(name, 0) + seconds, 3)

@@ -1,29 +1,27 @@
-"""Starts a run, from Python or from the command line."""
+"""The whole run, step by step."""
 
 import os
 import time
-from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import ExitStack
 from pathlib import Path
 
-import msgspec
-
-from pglite._machine import thread_count
-from pglite.config import TrainOptions
-from pglite.errors import ConfigError, printable
-from pglite.loaders.inputs import Inputs
+from pglite.backends.choice import backend_for
+from pglite.errors import GateError
 from pglite.model.model import Model
-from pglite.model.warm_start import WarmStart
-from pglite.pipeline.output_dir import Target
-from pglite.pipeline.placement import open_placement
+from pglite.pipeline import gate
+from pglite.pipeline.checkpoints import checkpoints_for
+from pglite.pipeline.export import Export, export
+from pglite.pipeline.fit import fit, restore
+from pglite.pipeline.output_dir import open_output
+from pglite.pipeline.plan import load, make_plan, open_previous, require_resources
 from pglite.pipeline.progress import Progress, log
-from pglite.pipeline.stages import Run
-from pglite.pipeline.validation import warn_or_fail
-from pglite.sources import Source, resolve
-from pglite.training.skipgram.kernel import chosen_kernel
-
-_NEED_OUTPUT = ("overwrite", "dump_walks", "resume", "checkpoint_seconds")
+from pglite.pipeline.publish import keep, publish
+from pglite.pipeline.report import report_on_input, report_on_training
+from pglite.pipeline.request import read_request
+from pglite.pipeline.score import score
+from pglite.sources import Source
+from pglite.training.table_group import TableGroup
+from pglite.training.trainer import Diverged, TrainState
 
 
 def train(source: Source, output: str | os.PathLike[str] | None = None, **options: object) -> Model:
@@ -39,44 +37,38 @@ def train(source: Source, output: str | os.PathLike[str] | None = None, **option
 def run(
     source: Source, output: Path | None, given: Mapping[str, object], progress: Progress, *, must_publish: bool = False
 ) -> Model:
-    """With `must_publish`, a PGLBox config's working_root stands in for a missing `output`."""
+    """Load, plan, restore, fit, export, score, gate, publish. A run without an output folder stops before the last."""
     started = time.perf_counter()
-    inputs, options = resolve(source, TrainOptions, given)
-    chosen_kernel()
-    if output is None and must_publish:
-        if inputs.pglbox is None or inputs.pglbox.output is None:
-            raise ConfigError("expected -o OUT, the folder for the results, or a PGLBox config with working_root")
-        output = Path(inputs.pglbox.output)
-    for name in (name for name in _NEED_OUTPUT if output is None and given.get(name)):
-        raise ConfigError(f"{name} needs an output folder")
-    _warn_of_keys(inputs, output, strict=options.strict)
-    with ExitStack() as stack:
-        target = None if output is None else Target(output, inputs, options, stack)
-        previous = None
-        if options.warm_start is not None:
-            previous = WarmStart(Path(options.warm_start), options)
-        placement = stack.enter_context(open_placement(options, None if target is None else target.staging))
-        options = msgspec.structs.replace(options, threads=thread_count(options.threads))
-        loaded = Run(inputs, options, previous, output, progress, placement)
-        if target is None:
-            return loaded.keep()
-        if (model := target.finished(loaded.job.origin)) is not None:
-            log.info("%s already holds this run", output)
-            return model
-        model = loaded.publish(target)
-    n_nodes, seconds = len(model.embeddings()), time.perf_counter() - started
-    log.info("wrote %s embeddings to %s in %.1f s", f"{n_nodes:,}", output, seconds)
+    request = read_request(source, output, given, must_publish=must_publish)
+    with open_output(request) as output_dir:
+        previous = open_previous(request)
+        backend = backend_for(request.options, None if output_dir is None else output_dir.staging)
+        with backend.open():
+            data = load(request, progress)
+            plan = make_plan(request, data, previous, progress)
+            del data  # With --holdout, the plan has a copy of the graph.
+            if output_dir is not None and (model := output_dir.finished_model(plan.fingerprint)):
+                log.info("%s already holds this run", request.output)
+                return model
+            checkpoints = checkpoints_for(output_dir, plan.fingerprint, plan.options, progress)
+            report = report_on_input(plan, backend, progress)
+            gate.check_input(plan, report, output_dir)
+            require_resources(plan, backend, output_dir)
+
+            def learn() -> tuple[TableGroup, TrainState, Export]:
+                """These steps need the tables, so a backend that loses some takes them again."""
+                tables = restore(plan, backend, checkpoints, progress)
+                state = fit(plan, tables, backend, checkpoints, progress)
+                return tables, state, export(plan, tables, backend, progress, free_tables=checkpoints.holds_tables)
+
+            with checkpoints.discarding_on(Diverged, GateError):
+                tables, state, exported = backend.run(learn, lambda reason: plan.warn(checkpoints.go_back(reason)))
+                scores = score(plan, exported, progress)
+                report |= report_on_training(tables, state, exported, scores, checkpoints)
+                gate.check_scores(plan, scores, report, output_dir)
+            if output_dir is None:
+                return keep(plan, tables, exported)
+            model = publish(plan, exported, checkpoints, report, output_dir, progress)
+    n_nodes = len(model.embeddings())
+    log.info("wrote %s embeddings to %s in %.1f s", f"{n_nodes:,}", request.output, time.perf_counter() - started)
     return model
-
-
-def _warn_of_keys(inputs: Inputs, output: Path | None, *, strict: bool) -> None:
-    if inputs.pglbox is None:
-        return
-    by_reason = defaultdict(list)
-    for key, reason in inputs.pglbox.without_effect.items():
-        by_reason[reason].append(printable(key))
-    if output is None and inputs.pglbox.output is not None:
-        by_reason["pglite.train writes only to the output it is given"].append("working_root")
-    warn_or_fail(
-        [f"no meaning here: {', '.join(keys)} ({reason})" for reason, keys in by_reason.items()], strict=strict
-    )

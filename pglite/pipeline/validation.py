@@ -3,26 +3,25 @@
 import codecs
 import csv
 import os
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pglite import _machine
 from pglite._files import check_packing, compressing, naming, real
 from pglite._spreadsheets import inert
+from pglite.backends.choice import backend_for
 from pglite.config import InputOptions, TrainOptions, ValidateOptions
 from pglite.errors import ConfigError, DataError, printable, quoted
 from pglite.graph.graph import Graph
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import InputFile, Inputs, holds_bad_rows
 from pglite.loaders.load import Loaded, load
-from pglite.loaders.report import BAD_ROWS_HEADER, Report, require_ok
+from pglite.loaders.report import BAD_ROWS_HEADER, Findings, Report, require_ok
 from pglite.model.output import BAD_ROWS, is_part_of_model
 from pglite.pipeline import budget
 from pglite.pipeline.progress import log
-from pglite.pipeline.selection import choose
+from pglite.pipeline.selection import select
 from pglite.sources import Source, resolve
 
 
@@ -36,16 +35,16 @@ def validate(source: Source, **options: object) -> Report:
     report.summary.update(_describe(loaded.graph, settings))
     if not loaded.findings.failed:
         # A config may name types, slots or nodes that the data lacks.
-        warnings = [*_unknown_keys(inputs), *choose(loaded.graph, inputs, settings).warnings]
+        warnings = [*_unknown_keys(inputs), *select(loaded.graph, inputs, settings).warnings]
         for warning in warnings:
             loaded.findings.add("warning", "option", os.fsdecode(source), None, warning)
         report = loaded.findings.report(report.nodes, report.edges, report.summary, strict=settings.strict)
-        save_bad_rows(loaded, bad_rows_path(settings, Path()))
+        save_bad_rows(loaded.findings, bad_rows_path(settings, Path()))
     return report
 
 
 def warn_or_fail(warnings: list[str], *, strict: bool) -> None:
-    """For a run's warnings about its options."""
+    """Log a run's warnings about its options, or with --strict fail on them."""
     if strict and warnings:
         raise DataError("\n".join(["--strict makes these warnings fail:", *warnings]))
     for warning in warnings:
@@ -62,7 +61,7 @@ def load_graph(source: Source, **options: object) -> Graph:
     inputs, settings = resolve(source, InputOptions, options)
     loaded, report = examine(inputs, settings, Path())
     require_ok(report)
-    save_bad_rows(loaded, bad_rows_path(settings, Path()))
+    save_bad_rows(loaded.findings, bad_rows_path(settings, Path()))
     return Graph(loaded.graph, settings.threads)
 
 
@@ -72,13 +71,11 @@ def examine(inputs: Inputs, options: TrainOptions, folder: Path) -> tuple[Loaded
     if options.max_bad_rows:
         _check_replaceable(path, folder)
     loaded = load(inputs, options)
-    graph, findings = loaded.graph, loaded.findings
-    edge_counts: Counter[str] = Counter()
-    for edge_type in graph.edge_types:
-        edge_counts[edge_type.name] += edge_type.n_edges
+    graph = loaded.graph
+    findings = loaded.findings
     summary = {
         "node_types": {each.name: {"nodes": len(each.ids), "ids": each.id_type} for each in graph.node_types},
-        "edge_types": dict(edge_counts),
+        "edge_types": graph.edge_counts(),
         "missing_nodes": loaded.n_missing_nodes,
         "capped_values": loaded.n_capped_values,
         "bad_rows_file": str(path) if findings.bad_rows and not findings.failed else None,
@@ -90,15 +87,17 @@ def bad_rows_path(options: InputOptions, folder: Path) -> Path:
     return folder / BAD_ROWS if options.bad_rows is None else Path(options.bad_rows)
 
 
-def save_bad_rows(loaded: Loaded, path: Path) -> None:
-    if loaded.findings.bad_rows:
-        order = {reading.file: place for place, reading in enumerate(loaded.findings.readings)}
-        path.parent.mkdir(parents=True, exist_ok=True)
-        rows = sorted(loaded.findings.bad_rows, key=lambda row: (order[row.file], row.line))
-        with naming(path), path.open("wb") as raw, compressing(raw, path) as packed:
-            file = codecs.getwriter("utf-8")(packed, "surrogateescape")
-            file.write(BAD_ROWS_HEADER)
-            csv.writer(file, delimiter="\t", lineterminator="\n").writerows(map(inert, row) for row in rows)
+def save_bad_rows(findings: Findings, path: Path) -> None:
+    if not findings.bad_rows:
+        return
+    file_order = {reading.file: place for place, reading in enumerate(findings.readings)}
+    rows = sorted(findings.bad_rows, key=lambda row: (file_order[row.file], row.line))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with naming(path), path.open("wb") as raw, compressing(raw, path) as packed:
+        file = codecs.getwriter("utf-8")(packed, "surrogateescape")
+        file.write(BAD_ROWS_HEADER)
+        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+        writer.writerows(map(inert, row) for row in rows)
 
 
 def _check_replaceable(path: Path, folder: Path) -> None:
@@ -116,12 +115,14 @@ def _check_replaceable(path: Path, folder: Path) -> None:
 def _describe(graph: TypedGraph, options: TrainOptions) -> dict[str, Any]:
     """The facts that take a pass over the graph, which training does not need."""
     degrees = graph.degrees()
-    n_repeats = n_loops = 0
+    n_repeats = 0
+    n_loops = 0
     for edge_type in graph.edge_types:
         repeats, loops = edge_type.lists.count_repeats(edge_type.directed)
-        n_repeats, n_loops = n_repeats + repeats, n_loops + loops
+        n_repeats += repeats
+        n_loops += loops
     spread = degrees if graph.n_nodes else np.zeros(1, np.int64)
-    needed = budget.memory_needed(graph, options, _machine.thread_count(options.threads), keeps_tables=False)
+    needed = backend_for(options).memory_needed(budget.memory_parts(graph, options, keeps_tables=False))
     return {
         "degree": {
             "min": int(spread.min()),

@@ -1,1 +1,1 @@
-"""One pass: what it holds, and how it is trained."""
+"""The tables of a run, the encoder that makes vectors of their rows, and the trainers that fit them."""

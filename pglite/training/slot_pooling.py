@@ -1,110 +1,136 @@
-"""Slots in training: a pass pools its nodes' slot rows once, and steps them when it ends."""
+"""Pools the rows of a node's slot values into its slot part, which is added to the row of its id.
 
-from collections.abc import Sequence
-from typing import NamedTuple
+With the pool "sqrt", the part is the sum of all those rows over the root of their count. With "softsign", it is the sum
+over slots of the softsign of each slot's sum. Training finds the rows by address and needs the gradient. Export and
+infer find them by key, since they may lie in other processes or be missing.
+"""
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Keys, Offsets, Rows, addresses_of
+from pglite._arrays import Floats, Keys, Offsets, Rows, addresses_of, to_arrow
 from pglite._core import optimizers
-from pglite._core.index import KeyIndex, Renumberer
-from pglite._machine import slices
 from pglite.config import TrainOptions
+from pglite.graph.lookup import IdIndex
 from pglite.graph.slots import Slot
-from pglite.lod.tensor import take_spans
-from pglite.training.skipgram.passes import padded
-from pglite.training.tables import Side
+from pglite.tables.sparse_table import SparseTable
+from pglite.training.slot_index import Bags
+from pglite.training.tables import Side, Table, padded
 
 
-class Bags(NamedTuple):
-    """A pass's slot values. A bag is those that are summed together: a node's, or with softsign one slot's."""
+class TrainableSlots:
+    """The slot parts of a batch of nodes, and the way back from their gradients to the rows of the values."""
 
-    items: Rows  # the distinct ones
-    numbers: Rows  # places in `items`, bag by bag
-    offsets: Offsets
-    node_offsets: Offsets | None  # into the bags, with softsign
-
-
-class SlotIndex(NamedTuple):
-    """Every node's values. All slots share one numbering, so that a pass costs the same for one slot or many."""
-
-    offsets: Offsets
-    items: Rows
-    opens_bag: NDArray[np.bool_] | None  # with softsign: whether a value is its slot's first
-    n_items: int
-
-    def bags(self, nodes: Rows) -> Bags:
-        numbers, offsets = take_spans(self.items, self.offsets, nodes)
-        (distinct := Renumberer(min(len(numbers), self.n_items))).renumber(numbers)
-        if self.opens_bag is None:
-            return Bags(distinct.originals(), numbers, offsets, None)
-        opens = np.flatnonzero(take_spans(self.opens_bag, self.offsets, nodes)[0])
-        return Bags(distinct.originals(), numbers, np.r_[opens, len(numbers)], opens.searchsorted(offsets))
-
-    def used_by(self, nodes: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        used = np.zeros(self.n_items, np.bool_)
-        used[self.items[nodes.repeat(np.diff(self.offsets))]] = True
-        return used
-
-
-def index_slots(slots: Sequence[Slot], n_nodes: int, pool: str) -> tuple[SlotIndex, list[Keys]]:
-    """Also each slot's distinct keys, in the order of their numbers."""
-    offsets = np.zeros(n_nodes + 1, np.int64)
-    for slot in slots:
-        offsets[1:][slot.nodes] += np.diff(slot.offsets)
-    offsets.cumsum(out=offsets)
-    items, cursors, first, keys = np.empty(offsets[-1], np.int32), offsets[:-1].copy(), 0, []
-    opens_bag = np.zeros(len(items), np.bool_) if pool == "softsign" else None
-    for slot in slots:
-        distinct = KeyIndex()
-        slot_starts = cursors[slot.nodes]
-        for part in slices(len(slot.offsets) - 1, 1 << 16):
-            own, starts = slot.offsets[part.start : part.stop + 1], slot_starts[part]
-            numbers, lengths = np.empty(own[-1] - own[0], np.int32), np.diff(own)
-            distinct.add(slot.values[own[0] : own[-1]], numbers)
-            items[np.repeat(starts - own[:-1], lengths) + np.arange(own[0], own[-1])] = first + numbers
-            if opens_bag is not None:
-                opens_bag[starts[lengths > 0]] = True
-        cursors[slot.nodes] += np.diff(slot.offsets)
-        keys.append(distinct.keys().copy())
-        first += len(distinct)
-    return SlotIndex(offsets, items, opens_bag, first), keys
-
-
-class Pooled:
-    """Each node's slot part, from the rows of a pass's values. `side` says where those of bags.items lie."""
-
-    def __init__(self, bags: Bags, side: Side, options: TrainOptions) -> None:
-        self._bags, self._side, self._options = bags, side, options
-        lengths = np.diff(bags.offsets if bags.node_offsets is None else bags.node_offsets)
+    def __init__(self, bags: Bags, rows: Side, options: TrainOptions) -> None:
+        """`rows` says where the rows of bags.items lie."""
+        self._bags = bags
+        self._rows = rows
+        self._options = options
+        width = padded(options.dim)
+        addresses = rows.rows.take(bags.numbers)
+        # The slopes are the derivatives of a node's part with respect to the sum of each of its bags.
         if bags.node_offsets is None:
+            lengths = np.diff(bags.offsets)
             scales = (np.maximum(lengths, 1) ** -0.5).astype(np.float32)
-            self.parts, self._slopes = self._pool(side.rows.take(bags.numbers), bags.offsets, scales), scales[:, None]
+            self.parts = sum_rows(addresses, bags.offsets, width, scales)
+            self._slopes = scales[:, None]
         else:
-            sums = self._pool(side.rows.take(bags.numbers), bags.offsets)
-            self._slopes = 1 / (1 + np.abs(sums))  # in the end, of a node's part with respect to each bag's sum
-            sums *= self._slopes
-            self._slopes *= self._slopes
-            self.parts = self._pool(addresses_of(sums), bags.node_offsets)
-        self.grads = np.zeros_like(self.parts)  # for the kernel to add to
+            lengths = np.diff(bags.node_offsets)
+            sums = sum_rows(addresses, bags.offsets, width)
+            shrinkage = 1 / (1 + np.abs(sums))
+            sums *= shrinkage
+            self.parts = sum_rows(addresses_of(sums), bags.node_offsets, width)
+            self._slopes = np.square(shrinkage, out=shrinkage)
+        self.grads = np.zeros_like(self.parts)  # The trainer adds the gradients of the parts here.
         self.has_slots = (lengths > 0).view(np.uint8)
 
     def step(self, lr: float) -> None:
-        """One step for each value, on the mean gradient of the nodes that have it."""
-        bags, options = self._bags, self._options
-        grads = self.grads if bags.node_offsets is None else self.grads.repeat(np.diff(bags.node_offsets), axis=0)
+        """Take one step for each value, on the mean gradient of the nodes that have it."""
+        bags = self._bags
+        grads = self.grads
+        if bags.node_offsets is not None:
+            grads = grads.repeat(np.diff(bags.node_offsets), axis=0)
         grads *= self._slopes
-        optimizers.Groups(bags.numbers, len(bags.items), grads, bags.offsets).update(
-            *(0, self._side.rows, self._side.states),
-            dim=options.dim,
+        groups = optimizers.Groups(bags.numbers, len(bags.items), grads, bags.offsets)
+        groups.update(
+            0,
+            self._rows.rows,
+            self._rows.states,
+            dim=self._options.dim,
             mean=True,
-            optimizer=options.slot_optimizer,
+            optimizer=self._options.slot_optimizer,
             lr=lr,
-            clip=options.clip or 0,
+            clip=self._options.clip or 0,
         )
 
-    def _pool(self, addresses: NDArray[np.uintp], offsets: Offsets, scales: Floats | None = None) -> Floats:
-        sums = np.empty((len(offsets) - 1, padded(self._options.dim)), np.float32)
-        optimizers.pool(addresses, offsets, np.ones(len(sums), np.float32) if scales is None else scales, sums)
-        return sums
+
+class TrainedSlots:
+    """The slot parts of any nodes of a graph, from finished tables. A value that a table lacks counts as absent."""
+
+    def __init__(self, dim: int, pool: str) -> None:
+        self.n_unknown: dict[str, int] = {}  # It counts the absent values, by slot.
+        self._dim = dim
+        self._pool = pool
+        self._slots: list[tuple[Slot, Table | SparseTable]] = []
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def add(self, name: str, slot: Slot, table: Table | SparseTable, dictionary: pa.Array | None) -> None:
+        """`dictionary` is that of the table's keys, if they stand for strings."""
+        if slot.dictionary is dictionary:
+            keys = slot.values
+            is_known = table.has(keys)
+        else:
+            keys, is_known = _keys_by_spelling(slot, table.keys(), dictionary)
+        offsets = slot.offsets
+        if not is_known.all():
+            self.n_unknown[name] = len(is_known) - int(is_known.sum())
+            offsets = np.flatnonzero(is_known).searchsorted(offsets)
+            keys = keys[is_known]
+        self._slots.append((Slot(slot.nodes, offsets, keys), table))
+
+    def count(self, nodes: Rows) -> NDArray[np.int64]:
+        """The number of each node's known values."""
+        counts = np.zeros(len(nodes), np.int64)
+        for slot, _ in self._slots:
+            counts += slot.lengths(nodes)
+        return counts
+
+    def parts(self, nodes: Rows) -> tuple[Floats, NDArray[np.bool_]]:
+        """Each node's part, and whether it has any known value."""
+        parts = np.zeros((len(nodes), self._dim), np.float32)
+        for slot, table in self._slots:
+            keys = slot.pull(nodes)
+            if len(keys.values):
+                sums = table.pull_pooled(keys, grow=False)
+                parts += softsign(sums) if self._pool == "softsign" else sums
+        counts = self.count(nodes)
+        if self._pool == "sqrt":
+            parts /= np.sqrt(np.maximum(counts, 1), dtype=np.float32)[:, None]
+        return parts, counts > 0
+
+
+def sum_rows(addresses: NDArray[np.uintp], offsets: Offsets, width: int, scales: Floats | None = None) -> Floats:
+    """The sum of each span of rows, times its scale."""
+    sums = np.empty((len(offsets) - 1, width), np.float32)
+    if scales is None:
+        scales = np.ones(len(sums), np.float32)
+    optimizers.pool(addresses, offsets, scales, sums)
+    return sums
+
+
+def softsign(values: Floats) -> Floats:
+    return np.asarray(values / (1 + np.abs(values)), np.float32)
+
+
+def _keys_by_spelling(slot: Slot, keys: Keys, dictionary: pa.Array | None) -> tuple[Keys, NDArray[np.bool_]]:
+    """For each value of the slot, the table's key that is spelled alike, and whether there is one."""
+    spellings = to_arrow(keys) if dictionary is None else dictionary.take(to_arrow(keys))
+    index = IdIndex(spellings)
+    places = index.find(to_arrow(slot.values) if slot.dictionary is None else slot.dictionary)
+    if slot.dictionary is not None:
+        places = places[slot.values]
+    # The spare key at the end is the one that the place -1 takes.
+    return np.r_[keys, np.uint64(0)][places], places >= 0

@@ -1,4 +1,4 @@
-"""Where a family's rows lie while a GPU trains them: on the card, or on the host with a round's share travelling."""
+"""Where a role's rows lie while a GPU trains them: on the card, or on the host with a round's share travelling."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,17 +17,21 @@ _PART_FLOATS = 1 << 19
 
 
 class Resident:
-    """`widths` are those of a row, and of its state if it has one."""
+    """All rows are copied to the card, and stay there. `widths` are those of a row, and of its state if it has one."""
 
     def __init__(self, side: Side, widths: list[int], n_threads: int) -> None:
-        self._side, self._n_threads = side, n_threads
-        self.held = Held(*(cupy().empty((len(side.rows), width), np.float32) for width in widths))
+        self._side = side
+        self._n_threads = n_threads
+        matrices = [cupy().empty((len(side.rows), width), np.float32) for width in widths]
+        self.held = Held(*matrices)
         for addresses, on_card in self._parts():
-            on_card.set(_move(read_rows, addresses, np.empty(on_card.shape, np.float32), n_threads))
+            on_host = np.empty(on_card.shape, np.float32)
+            _on_threads(read_rows, addresses, on_host, n_threads)
+            on_card.set(on_host)
 
     def write_back(self) -> None:
         for addresses, on_card in self._parts():
-            _move(write_rows, addresses, on_card.get(), self._n_threads)
+            _on_threads(write_rows, addresses, on_card.get(), self._n_threads)
 
     def _parts(self) -> Iterator[tuple[NDArray[np.uintp], Array]]:
         for addresses, matrix in _pairs(self._side, self.held):
@@ -36,42 +40,52 @@ class Resident:
 
 
 class Travelling:
-    """Two buffers on the card, so that one is copied on `stream` while the other is trained."""
+    """Only a round's rows are on the card. Of its two buffers, one is copied on `stream` while the other is trained."""
 
     def __init__(self, side: Side, widths: list[int], n_threads: int, numberings: list[Numbering], stream: Any) -> None:
-        self._side, self._n_threads, self._numberings, self._stream = side, n_threads, numberings, stream
+        self._side = side
+        self._n_threads = n_threads
+        self._numberings = numberings
+        self._stream = stream
         shapes = [(numberings[0].capacity, width) for width in widths]
-        self.held = [
-            Held(*(cupy().empty(shape, np.float32) for shape in shapes))._replace(places=each.places)
-            for each in numberings
-        ]
-        self._staging = list(map(pinned, shapes))
-        self._items: dict[int, Rows] = {}
+        self.held: list[Held] = []
+        for numbering in numberings:
+            matrices = [cupy().empty(shape, np.float32) for shape in shapes]
+            self.held.append(Held(*matrices)._replace(places=numbering.places))
+        self._staging = [pinned(shape) for shape in shapes]
+        self._numbers: dict[int, Rows] = {}
 
     def fetch(self, turn: int) -> None:
-        """Starts the copy to the card."""
+        """Start to copy a round's rows to the card."""
         numbering = self._numberings[turn]
         count = int(numbering.count.get(self._stream)[0])
-        self._items[turn] = numbering.items[:count].get(self._stream)
+        self._numbers[turn] = numbering.items[:count].get(self._stream)
         for addresses, on_card, staged in self._parts(turn):
-            on_card.set(_move(read_rows, addresses, staged, self._n_threads), self._stream)
+            _on_threads(read_rows, addresses, staged, self._n_threads)
+            on_card.set(staged, self._stream)
 
     def retire(self, turn: int) -> None:
+        """Copy a trained round's rows back into the tables."""
         for addresses, on_card, staged in self._parts(turn):
-            _move(write_rows, addresses, on_card.get(self._stream, out=staged), self._n_threads)
+            on_card.get(self._stream, out=staged)
+            _on_threads(write_rows, addresses, staged, self._n_threads)
 
     def _parts(self, turn: int) -> Iterator[tuple[NDArray[np.uintp], Array, Any]]:
-        items = self._items[turn]
+        numbers = self._numbers[turn]
+        if not len(numbers):
+            return
         for (addresses, matrix), staged in zip(_pairs(self._side, self.held[turn]), self._staging, strict=True):
-            if len(items):
-                yield addresses.take(items), matrix[: len(items)], staged[: len(items)]
+            yield addresses.take(numbers), matrix[: len(numbers)], staged[: len(numbers)]
 
 
 def _pairs(side: Side, held: Held) -> list[tuple[NDArray[np.uintp], Array]]:
-    return [(addresses, matrix) for addresses, matrix in zip(side[:2], held[:2], strict=True) if addresses is not None]
+    """The host's addresses with the card's matrix, for the rows and for any states."""
+    pairs = [(side.rows, held[0])]
+    if side.states is not None:
+        pairs.append((side.states, held[1]))
+    return pairs
 
 
-def _move(function: Any, addresses: NDArray[np.uintp], matrix: Any, n_threads: int) -> Any:
+def _on_threads(function: Any, addresses: NDArray[np.uintp], matrix: Any, n_threads: int) -> None:
     parts = slices(len(addresses), max(1, _PART_FLOATS // matrix.shape[1]))
     run_parts(lambda part: function(addresses[part], matrix[part]), parts, n_threads)
-    return matrix

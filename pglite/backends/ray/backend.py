@@ -1,139 +1,132 @@
-"""A run's actors, and the cutting of its epochs into passes for them."""
+"""The backend of --workers: tables in shard actors, trained by worker actors."""
 
-from collections.abc import Callable, Generator, Iterator
-from contextlib import suppress
-from dataclasses import replace
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import msgspec
-import numpy as np
 
 import pglite
-from pglite._core.index import shards_of
-from pglite._machine import thread_count
-from pglite.backends.ray.row_transfer import ShardLayout
-from pglite.backends.ray.session import ShardLost, from_shards, losses, machines, ray, require_store, started
+from pglite._arrays import Floats, filed_matrix, zero_matrix
+from pglite.backends.backend import MemoryParts, Result
+from pglite.backends.ray.runner import RayRunner
+from pglite.backends.ray.session import ShardLost, connected, from_shards, losses, machines, ray, started
 from pglite.backends.ray.shard import Shard
-from pglite.backends.ray.table import ShardedTable, group_by
-from pglite.backends.ray.worker import Shared, pass_positions
+from pglite.backends.ray.table import ShardedTable
+from pglite.backends.ray.worker import pass_positions
 from pglite.backends.ray.worker_pool import WorkerPool
+from pglite.backends.threads import ThreadBackend
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, printable
-from pglite.graph.walks import MIN_PASSES, WalkPlan
-from pglite.pipeline.progress import log
-from pglite.training.skipgram.coverage import Coverage
-from pglite.training.skipgram.kernel import Outcome
-from pglite.training.skipgram.passes import PassPlan
-from pglite.training.skipgram.task import Task
-from pglite.training.skipgram.visits import expected_visits
-from pglite.training.tables import Family
+from pglite.training.skipgram.task import Runner, SkipGramTask
+from pglite.training.tables import Table, node_roles
 
 _START_RETRIES = 2
+_MAX_LOST_SHARDS = 3
+# The driver keeps each node's shard and place, and sorts them.
+_LAYOUT_BYTES = 32
+# A worker holds each number of a pass's rows as a float, and five packed copies of it are on their way.
+_TRANSFER_BYTES = 14
+
+log = logging.getLogger("pglite")
 
 
-class Cluster:
-    """`folders` are those that shards will read or write."""
+class RayBackend(ThreadBackend):
+    """Smoothing stays on the driver's threads."""
 
-    def __init__(self, options: TrainOptions, folders: list[Path]) -> None:
-        self._options, self._folders = options, [folder.absolute() for folder in folders]
-        self._n_shards = max(options.shards, options.workers or 1)
+    holds_tables_here = False
+
+    def __init__(self, options: TrainOptions, staging: Path | None) -> None:
+        super().__init__(options)
+        self._staging = staging
+        self._n_workers = options.workers or 1
+        self._n_shards = max(options.shards, self._n_workers)
         self._shards: list[Any] = []
         self._pool: WorkerPool | None = None
 
-    def start(self) -> None:
-        """With empty shards in place of any earlier ones, on the machines that there are now."""
+    def memory_needed(self, parts: MemoryParts) -> int:
+        options = self._options
+        tables = parts.node_tables + parts.slot_tables
+        needed = max(2 * parts.merged_edges, parts.export_scratch) + parts.merged_edges
+        needed += parts.bookkeeping + parts.n_nodes * _LAYOUT_BYTES
+        if parts.keeps_tables:
+            needed += tables + parts.vectors
+        if options.ray_address is None:  # The actors then run on this machine too.
+            pass_rows = min(3 * pass_positions(parts.n_nodes, options), len(node_roles(options)) * parts.n_nodes)
+            needed += tables + parts.walked_edges + self._n_workers * pass_rows * options.dim * _TRANSFER_BYTES
+        return needed
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        with connected(self._options):
+            try:
+                self._start_actors()
+                yield
+            finally:
+                self._stop_actors()
+
+    def run(self, work: Callable[[], Result], on_loss: Callable[[str], None]) -> Result:
+        for _ in range(_MAX_LOST_SHARDS):
+            try:
+                return work()
+            except ShardLost as error:
+                on_loss(str(error))
+            self._start_actors()
+        return work()
+
+    def make_table(self, options: TrainOptions, space: str, role: str, run: int) -> Table:
+        return ShardedTable(self._shards, options, space, role, run)
+
+    def make_matrix(self, n_rows: int, dim: int) -> Floats:
+        """Tables that need several machines give vectors that may not fit the driver, so these lie in a file."""
+        if self._staging is None:
+            return zero_matrix(n_rows, dim)
+        return filed_matrix(self._staging.parent, n_rows, dim)
+
+    def make_runner(self, task: SkipGramTask) -> Runner:
+        assert self._pool is not None
+        return RayRunner(task, self._shards, self._pool)
+
+    def _start_actors(self) -> None:
+        """Start workers and empty shards in place of any earlier ones, on the machines that there are now."""
         for _ in range(_START_RETRIES):
             # Ray lists a machine that has crashed as alive for a while, so an actor may be sent to one.
             with suppress(ShardLost, *losses()):
-                return self._start()
-        return self._start()
+                return self._try_to_start()
+        return self._try_to_start()
 
-    def _start(self) -> None:
-        self.stop()
-        self._pool = pool = WorkerPool(self._options)
-        shard, places = ray().remote(Shard), islice(cycle(machines()), self._n_shards)
+    def _try_to_start(self) -> None:
+        self._stop_actors()
+        self._pool = WorkerPool(self._options)
+        shard_class = ray().remote(Shard)
         options = msgspec.structs.replace(self._options, shards=1, threads=1)
-        self._shards = [shard.options(num_cpus=0, scheduling_strategy=each).remote(options) for each in places]
-        shards = from_shards(started([each.describe.remote(self._folders) for each in self._shards]))
-        for version in {*pool.versions(), *(version for version, _ in shards)} - {pglite.__version__}:
-            raise ConfigError(f"expected pglite {pglite.__version__} all over the cluster, found {version}")
-        for folder in (folder for _, missing in shards for folder in missing):
-            raise ConfigError(
-                f"a machine of the cluster has no folder {printable(folder)}; shards read and write their own "
-                "files, so the output and --warm-start must be on a file system that all machines share"
-            )
-        log.info("workers: %d, threads in each: %d, shards: %d", options.workers, pool.n_threads, self._n_shards)
+        for machine in islice(cycle(machines()), self._n_shards):
+            self._shards.append(shard_class.options(num_cpus=0, scheduling_strategy=machine).remote(options))
+        self._check_machines(self._pool)
+        log.info("workers: %d, threads in each: %d, shards: %d", self._n_workers, self._pool.n_threads, self._n_shards)
 
-    def stop(self) -> None:
+    def _check_machines(self, pool: WorkerPool) -> None:
+        """Every machine needs this version of pglite, and those with shards need the folders of the run."""
+        paths = (self._staging, self._options.warm_start)
+        folders = [Path(path).absolute() for path in paths if path is not None]
+        answers = from_shards(started([shard.describe.remote(folders) for shard in self._shards]))
+        for version in pool.versions() + [version for version, _ in answers]:
+            if version != pglite.__version__:
+                raise ConfigError(f"expected pglite {pglite.__version__} all over the cluster, found {version}")
+        for _, missing in answers:
+            if missing:
+                raise ConfigError(
+                    f"a machine of the cluster has no folder {printable(missing[0])}; shards read and write their own "
+                    "files, so the output and --warm-start must be on a file system that all machines share"
+                )
+
+    def _stop_actors(self) -> None:
         if self._pool is not None:
             self._pool.stop()
         for shard in self._shards:
             ray().kill(shard)
-        self._pool, self._shards = None, []
-
-    def make_table(self, options: TrainOptions, space: str, role: str, run: int) -> ShardedTable:
-        return ShardedTable(self._shards, options, space, role, run)
-
-    def make_runner(self, task: Task) -> "ClusterRunner":
-        options = task.options
-        walks = WalkPlan(task.routes, options, thread_count(options.threads), max_positions=task.max_positions)
-        passes = PassPlan(task.graph, walks, options, has_slots=task.slots is not None)
-        visits = expected_visits(task, walks, passes.type_offsets)
-        shared = Shared(
-            self._shards,
-            passes,
-            task.slots,
-            {role: self._bind(role, family) for role, family in task.families.items()},
-            visits.shares,
-            task.method,
-            options,
-        )
-        # An actor whose handle is pickled outside Ray is never freed, so the shards are not measured.
-        require_store(replace(shared, shards=[]), options)
-        n_walks = pass_positions(visits.n_nodes, options) // options.walk_length
-        assert self._pool is not None
-        return ClusterRunner(self._pool, shared, task.coverage, walks, max(1, n_walks))
-
-    def _bind(self, role: str, family: Family) -> ShardLayout:
-        owned = group_by(shards_of(family.keys, self._n_shards), self._n_shards)
-        homes = ShardLayout(np.empty(len(family.keys), np.int32), np.cumsum([0, *map(len, owned)]))
-        tables, calls = [cast(ShardedTable, table).number for table in family.tables], []
-        for shard, own, first in zip(self._shards, owned, homes.firsts, strict=False):
-            homes.ranks[own] = first + np.arange(len(own))
-            keys = np.split(family.keys[own], own.searchsorted(family.firsts[1:-1]))
-            calls.append(shard.bind.remote(role, tables, keys))
-        from_shards(calls)
-        return homes
-
-
-class ClusterRunner:
-    """A worker's pass has up to `n_walks`: several of the schedule's, or a piece of one. Its first walk names it."""
-
-    def __init__(self, pool: WorkerPool, shared: Shared, coverage: Coverage, plan: WalkPlan, n_walks: int) -> None:
-        self._pool, self._coverage, self._plan, self._n_walks = pool, coverage, plan, n_walks
-        self._shards, self._shared = shared.shards, ray().put(shared)
-
-    def train(self, epoch: int, passes: range, is_due: Callable[[], bool]) -> Generator[Outcome, None, None]:
-        first = self._plan.walks_of(epoch, passes.start).start
-        from_shards([shard.open_from.remote(first) for shard in self._shards])
-        n_done, size = 0, self._plan.walks_per_pass
-        for walks, worker, done in self._pool.train(self._shared, self._pieces(epoch, passes, is_due)):
-            self._coverage.paired[done.paired] = self._coverage.centers[done.centers] = True
-            before, n_done = n_done, n_done + len(walks)
-            n_passes = -before // size - -n_done // size  # rounded up, since an epoch's last can be short
-            yield done.outcome._replace(n_passes=n_passes, worker=worker)
-
-    def sync(self) -> None:
-        """A pass is done only once every shard has its changes."""
-
-    def _pieces(self, epoch: int, passes: range, is_due: Callable[[], bool]) -> Iterator[range]:
-        n_joined = max(1, min(self._n_walks // self._plan.walks_per_pass, self._plan.n_passes // MIN_PASSES))
-        for number in passes[::n_joined]:
-            if number > passes.start and is_due():
-                return
-            walks = self._plan.walks_of(epoch, number, n_joined)
-            n_pieces = -(-len(walks) // self._n_walks)
-            for piece in range(n_pieces):
-                yield walks[len(walks) * piece // n_pieces : len(walks) * (piece + 1) // n_pieces]
+        self._pool = None
+        self._shards = []

@@ -28,7 +28,8 @@ _ACTOR_BYTES = 150_000_000
 _CONNECT_SECONDS = 10
 _RELEASE_SECONDS = 10
 _POLL_SECONDS = 0.1
-_TOKEN = secrets.token_hex(32)  # one for every Ray that this process starts, since Ray reads it only once
+# Every Ray that this process starts gets the same token, since Ray reads it only once.
+_TOKEN = secrets.token_hex(32)
 _QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
 
 
@@ -44,8 +45,11 @@ def ray() -> Any:
 def connected(options: TrainOptions) -> Iterator[None]:
     """A Ray that this process has already joined is used, and left running."""
     with ExitStack() as stack:
-        home = None if options.ray_address else Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        with _environment({} if home is None else _private(home)), _keeping_sigterm():
+        environment = {}
+        if options.ray_address is None:
+            home = stack.enter_context(tempfile.TemporaryDirectory())
+            environment = _private(Path(home))
+        with _environment(environment), _keeping_sigterm():
             if not ray().is_initialized():
                 stack.callback(ray().shutdown)
                 _start(options)
@@ -85,7 +89,7 @@ def worker_resources(options: TrainOptions) -> Resources:
 
 
 def machines() -> list[Any]:
-    """A way to place an actor on each that has cores.
+    """For each machine that has cores, a way to place an actor on it.
 
     The affinity must be hard. Under any other strategy, Ray puts an actor that asks for no resources on a random node.
     """
@@ -98,7 +102,7 @@ def machines() -> list[Any]:
 def require_store(value: object, options: TrainOptions) -> None:
     """Ray would keep a value that is larger than a machine's object store in a file on its disk."""
     arrays: list[pickle.PickleBuffer] = []
-    rest = pickle.dumps(value, protocol=5, buffer_callback=arrays.append)  # which copies no array
+    rest = pickle.dumps(value, protocol=5, buffer_callback=arrays.append)  # This copies no array.
     n_bytes = len(rest) + sum(each.raw().nbytes for each in arrays)
     own = ray().get_runtime_context().get_node_id()
     for node in ray().nodes():
@@ -138,7 +142,8 @@ def from_shards(calls: list[Any]) -> list[Any]:
 
 def started(calls: list[Any]) -> list[Any]:
     """The first calls of new actors, once they have ended."""
-    if late := ray().wait(calls, num_returns=len(calls), timeout=START_SECONDS)[1]:
+    _, late = ray().wait(calls, num_returns=len(calls), timeout=START_SECONDS)
+    if late:
         raise PgliteError(f"Ray found no room for {len(late)} actors in {START_SECONDS} s; is the cluster busy?")
     return calls
 
@@ -155,7 +160,7 @@ def reason_of(error: Exception) -> str:
 
 
 def _usable(nodes: list[Resources], options: TrainOptions) -> list[Resources]:
-    """Those that a worker may run on."""
+    """The machines that a worker may run on."""
     return [node for node in nodes if options.device != "cuda" or node.get("GPU", 0) >= 1]
 
 
@@ -181,14 +186,14 @@ def _share_of(nodes: list[Resources], options: TrainOptions) -> Resources | None
         n_threads += 1
     if options.device != "cuda":
         return {"num_cpus": n_threads}
-    return {"num_cpus": n_threads, "num_gpus": 10**4 // n_sharing / 10**4}  # Ray counts in ten-thousandths
+    return {"num_cpus": n_threads, "num_gpus": 10**4 // n_sharing / 10**4}  # Ray counts in ten-thousandths.
 
 
 def _start(options: TrainOptions) -> None:
     try:
         if options.ray_address is not None:
             host, _, port = options.ray_address.rpartition(":")
-            if host:  # Ray would try for many minutes
+            if host:  # Ray itself would keep trying a dead address for many minutes.
                 socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
             ray().init(options.ray_address, **_QUIET)
         else:
@@ -203,15 +208,18 @@ def _start(options: TrainOptions) -> None:
 
 
 def _private(home: Path) -> dict[str, str]:
-    """For a Ray on loopback alone. Unless a file in HOME names a provider, it asks cloud metadata addresses for one."""
+    """The environment that keeps a new Ray to loopback.
+
+    Unless a file in HOME names a provider, Ray asks cloud metadata addresses for one.
+    """
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     return {
         "HOME": str(home),
-        "PYTHONUSERBASE": site.getuserbase(),  # these two would move with HOME
+        "PYTHONUSERBASE": site.getuserbase(),  # This and the next would otherwise move with HOME.
         "CUPY_CACHE_DIR": os.environ.get("CUPY_CACHE_DIR") or str(Path.home() / ".cupy/kernel_cache"),
         "RAY_AUTH_TOKEN": _TOKEN,
         "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds loopback, on Linux too
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # This binds Ray to loopback, on Linux too.
     }
 
 

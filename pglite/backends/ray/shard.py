@@ -8,14 +8,13 @@ import numpy as np
 import pglite
 from pglite._arrays import Keys, Rows
 from pglite._core import transit
+from pglite.backends.local_table import LocalTable
 from pglite.backends.ray.row_transfer import Packed, ScratchArrays
 from pglite.config import TrainOptions
-from pglite.training.skipgram.passes import padded
-from pglite.training.table_group import local_table, widths_of
-from pglite.training.tables import Family, LocalTable, Side
+from pglite.training.tables import Side, join_sides, padded, widths_of
 
-Wanted: TypeAlias = dict[str, Rows]  # by role: places among the shard's items
-Blocks: TypeAlias = dict[str, Packed]  # by role
+PlacesByRole: TypeAlias = dict[str, Rows]  # The places are among the rows that `bind` has looked up.
+BlocksByRole: TypeAlias = dict[str, Packed]
 
 
 class Shard:
@@ -23,53 +22,58 @@ class Shard:
         self._options = options
         self._tables: dict[int, LocalTable] = {}
         self._sides: dict[str, Side] = {}
-        self._scratch = ScratchArrays()  # Ray has copied a result before the next call starts
-        self._first_open, self._applied = 0, set[int]()
+        self._scratch = ScratchArrays()  # Ray has copied a result before the next call starts, so reuse is safe.
+        self._first_open = 0
+        self._applied: set[int] = set()
 
     def describe(self, folders: list[Path]) -> tuple[str, list[Path]]:
         """Its version of pglite, and those of `folders` that its machine lacks."""
         return pglite.__version__, [folder for folder in folders if not folder.is_dir()]
 
     def create(self, table: int, space: str, role: str, run: int) -> None:
-        self._tables[table] = local_table(self._options, space, role, run)
+        self._tables[table] = LocalTable(self._options, space, role, run)
 
     def drop(self, table: int) -> None:
         del self._tables[table]
 
     def call(self, table: int, method: str, *arguments: Any, **options: Any) -> tuple[Any, int]:
-        """The result, and the table's length afterwards."""
-        return getattr(self._tables[table], method)(*arguments, **options), len(self._tables[table])
+        """Call a method of LocalTable. Returns its result, and the table's length afterwards."""
+        result = getattr(self._tables[table], method)(*arguments, **options)
+        return result, len(self._tables[table])
 
-    def bind(self, role: str, tables: list[int], keys: list[Keys]) -> None:
+    def bind(self, role: str, tables: list[int], keys_by_table: list[Keys]) -> None:
         """Look the keys up once. Passes name them by their places from now on."""
-        firsts = np.cumsum([0, *map(len, keys)])
-        self._sides[role] = Family([self._tables[each] for each in tables], firsts, np.concatenate(keys)).side()
+        sides = [self._tables[table].addresses(keys) for table, keys in zip(tables, keys_by_table, strict=True)]
+        self._sides[role] = join_sides(sides)
 
     def open_from(self, number: int) -> None:
-        """Every pass before that one is done."""
-        self._first_open, self._applied = number, set()
+        """Note that every pass before that one is done."""
+        self._first_open = number
+        self._applied = set()
 
-    def pull(self, wanted: Wanted) -> Blocks:
-        blocks: Blocks = {}
+    def pull(self, wanted: PlacesByRole) -> BlocksByRole:
+        blocks: BlocksByRole = {}
         for role, places in wanted.items():
-            dim, *others = widths_of(self._options, role)
-            blocks[role] = [
-                self._scratch.array((role, kind), (len(places), width), np.uint16)
-                for kind, width in enumerate((padded(dim), *others))
-            ]
-            for addresses, block in zip(self._addresses(role, places), blocks[role], strict=True):
+            widths = widths_of(self._options, role)
+            widths[0] = padded(widths[0])
+            blocks[role] = []
+            for kind, addresses in enumerate(self._addresses(role, places)):
+                block = self._scratch.array((role, kind), (len(places), widths[kind]), np.uint16)
                 transit.pack(addresses, block)
+                blocks[role].append(block)
         return blocks
 
-    def push(self, number: int, wanted: Wanted, changes: Blocks) -> None:
-        """Does nothing if the pass has been applied before, by a worker that was then lost."""
+    def push(self, number: int, wanted: PlacesByRole, changes: BlocksByRole) -> None:
+        """Add a pass's changes, unless a worker that was then lost has already brought them."""
         if number < self._first_open or number in self._applied:
             return
         self._applied.add(number)
         for role, places in wanted.items():
-            clips = (self._options.clip or 0, 0)
-            for addresses, block, clip in zip(self._addresses(role, places), changes[role], clips, strict=False):
-                transit.add_changes(addresses, block, clip)
+            side = self._sides[role].take(places)
+            transit.add_changes(side.rows, changes[role][0], self._options.clip or 0)
+            if side.states is not None:
+                transit.add_changes(side.states, changes[role][1], 0)
 
     def _addresses(self, role: str, places: Rows) -> list[Any]:
-        return [each for each in self._sides[role].take(places)[:2] if each is not None]
+        side = self._sides[role].take(places)
+        return [side.rows] if side.states is None else [side.rows, side.states]

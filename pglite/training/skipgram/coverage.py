@@ -8,10 +8,12 @@ from pglite.training.skipgram.passes import Pass
 
 
 class Coverage:
-    """Without excluded pairs, every node of a walk is a centre. With them, its radius and neighbours decide."""
+    """Marks the nodes that were in a trained pair, and those that were the centre of one."""
 
     def __init__(self, n_nodes: int, allowed: NDArray[np.uint8] | None) -> None:
+        """`allowed` says which pairs of node types are trained, if not all are."""
         self.paired = np.zeros(n_nodes, np.bool_)
+        # Without excluded pairs, every node of a walk is a centre.
         self.centers = self.paired if allowed is None else np.zeros(n_nodes, np.bool_)
         self._allowed = allowed
 
@@ -20,15 +22,28 @@ class Coverage:
         if self._allowed is None or work.types is None:
             self.paired[nodes] = True
             return
-        may_be_center = np.take(self._allowed.any(axis=1), work.types[: work.n_walked])
-        is_open = np.r_[~np.where(may_be_center, self.centers[nodes], self.paired[nodes]), False]  # the last is for -1
-        chosen = is_open[work.walks].any(axis=1)  # soon hardly any
-        walks, places = work.walks[chosen], np.arange(work.walks.shape[1])
-        n_tiles = -(-work.lengths // TILE_SIZE)
-        radii = work.radii.take((n_tiles.cumsum() - n_tiles)[chosen, None] + places // TILE_SIZE, mode="clip")
-        for gap in range(1, min(int(work.radii.max()) + 1, len(places))):
-            for own, other in ((np.s_[:, :-gap], np.s_[:, gap:]), (np.s_[:, gap:], np.s_[:, :-gap])):
-                counts = (radii[own] >= gap) & (walks[own] >= 0) & (walks[other] >= 0)
-                counts &= self._allowed[work.types[walks[own]], work.types[walks[other]]] > 0
-                centers, contexts = nodes[walks[own][counts]], nodes[walks[other][counts]]
-                self.centers[centers] = self.paired[centers] = self.paired[contexts] = True
+        # Only a walk that holds a node which is not yet covered needs a look. Soon there are hardly any.
+        may_be_center = self._allowed.any(axis=1).take(work.types[: work.n_walked])
+        is_covered = np.where(may_be_center, self.centers[nodes], self.paired[nodes])
+        is_covered = np.r_[is_covered, True]  # The last entry is for the -1s past a dead end.
+        chosen = ~is_covered[work.walks].all(axis=1)
+        walks = work.walks[chosen]
+        radii = _radii_by_position(work, chosen)
+        for gap in range(1, min(int(work.radii.max()) + 1, walks.shape[1])):
+            earlier = np.s_[:, :-gap]
+            later = np.s_[:, gap:]
+            for center, context in ((earlier, later), (later, earlier)):
+                is_pair = (radii[center] >= gap) & (walks[center] >= 0) & (walks[context] >= 0)
+                is_pair &= self._allowed[work.types[walks[center]], work.types[walks[context]]] > 0
+                centers = nodes[walks[center][is_pair]]
+                self.centers[centers] = True
+                self.paired[centers] = True
+                self.paired[nodes[walks[context][is_pair]]] = True
+
+
+def _radii_by_position(work: Pass, chosen: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """The window of each position of the chosen walks."""
+    n_tiles = -(-work.lengths // TILE_SIZE)
+    first_tiles = n_tiles.cumsum() - n_tiles
+    tiles = first_tiles[chosen, None] + np.arange(work.walks.shape[1]) // TILE_SIZE
+    return np.asarray(work.radii.take(tiles, mode="clip"))

@@ -14,24 +14,28 @@ from pglite._machine import StopFlag
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, quoted
 from pglite.training.skipgram.passes import N_USES, Pass
-from pglite.training.slot_pooling import Bags, Pooled, SlotIndex
+from pglite.training.slot_index import Bags, SlotIndex
+from pglite.training.slot_pooling import TrainableSlots
 from pglite.training.tables import Side
 
-_SHIFT_PER_RATE = 40  # the default rate may shift a centre's scores by 1 in a step; a higher rate loosens the bound
+# At the default rate, one step may shift a centre's scores by 1. A higher rate loosens that bound.
+_SHIFT_PER_RATE = 40
 
 
 class Outcome(NamedTuple):
+    """What came of training one or more passes."""
+
     n_tokens: int
-    loss: float  # summed over n_measured pairs
+    loss: float  # It is summed over a sample of n_measured pairs.
     n_measured: float
     n_pairs: float
     n_passes: int = 1
     worker: int = 0
-    n_bytes: int = 0  # moved between that worker and the shards
+    n_bytes: int = 0  # This counts what was moved between that worker and the shards.
 
 
 class Method(NamedTuple):
-    """For the kernel: what is the same in every pass."""
+    """The kernel's settings, which are the same in every pass."""
 
     kernel: str
     dim: int
@@ -41,13 +45,14 @@ class Method(NamedTuple):
     temperature: float
     softsign: bool
     optimizer: str
-    clip: float  # 0 for none
+    clip: float  # Zero means no clipping.
     weight_decay: float
     max_shift: float
     n_types: int
     allowed: NDArray[np.uint8] | None
     n_uses: int = N_USES
-    loss_every: int = 61  # tiles. A prime, so that the sample does not keep to one place in the walks.
+    # The loss is measured on one tile in so many. A prime keeps the sample from staying at one place in the walks.
+    loss_every: int = 61
 
 
 Kernel: TypeAlias = Callable[[Pass, Side, Side, Method, NDArray[np.uint8]], tuple[float, ...]]
@@ -65,34 +70,42 @@ def untrained_loss(options: TrainOptions) -> float:
     """The loss of a pair and its negatives while all scores are zero."""
     k = options.negatives
     losses = {"sigmoid": (1 + k) * math.log(2), "nce": math.log(1 + k), "hinge": k * options.margin}
-    return losses[options.loss] + options.simgcl * math.log(2 + 2 * k)
+    view_loss = math.log(2 + 2 * k) if options.simgcl else 0
+    return losses[options.loss] + view_loss
 
 
 def method_of(options: TrainOptions, n_types: int, allowed: NDArray[np.uint8] | None) -> Method:
-    sharpened = options.loss == "nce" or options.simgcl
+    max_shift = _SHIFT_PER_RATE * options.lr
+    if options.loss == "nce" or options.simgcl:
+        max_shift *= min(1, options.temperature)  # These divide scores by the temperature.
     return Method(
-        *(chosen_kernel(), options.dim, options.negatives, options.loss, options.margin, options.temperature),
+        kernel=chosen_kernel(),
+        dim=options.dim,
+        negatives=options.negatives,
+        loss=options.loss,
+        margin=options.margin,
+        temperature=options.temperature,
         softsign=options.softsign,
         optimizer=options.optimizer,
         clip=options.clip or 0,
         weight_decay=options.weight_decay,
-        max_shift=_SHIFT_PER_RATE * options.lr * (min(1, options.temperature) if sharpened else 1),
+        max_shift=max_shift,
         n_types=n_types,
         allowed=allowed,
     )
 
 
-def items_of(work: Pass, slots: SlotIndex | None, options: TrainOptions) -> tuple[dict[str, Rows], Bags | None]:
-    """The rows that a pass touches, by role."""
-    items = (
-        {"center": work.nodes}
-        if options.shared_table
-        else {"center": work.nodes[: work.n_walked], "context": work.nodes}
-    )
+def rows_of(work: Pass, slots: SlotIndex | None, options: TrainOptions) -> tuple[dict[str, Rows], Bags | None]:
+    """The numbers of the rows that a pass touches, by role, and its centres' slot values."""
+    if options.shared_table:
+        numbers = {"center": work.nodes}
+    else:
+        numbers = {"center": work.nodes[: work.n_walked], "context": work.nodes}
     if slots is None:
-        return items, None
-    bags = slots.bags(items["center"])
-    return items | {"slot": bags.items}, bags
+        return numbers, None
+    bags = slots.bags(numbers["center"])
+    numbers["slot"] = bags.items
+    return numbers, bags
 
 
 def train_pass(
@@ -104,12 +117,14 @@ def train_pass(
     options: TrainOptions,
     stop: StopFlag,
 ) -> Outcome:
-    """`sides` say where the rows of items_of lie."""
+    """`sides` say where the rows that rows_of named lie. Slots are pooled once, and stepped when the pass ends."""
     centers = sides["center"]
+    slots = None
     if bags is not None:
-        pooled = Pooled(bags, sides["slot"], options)
-        centers = centers._replace(slot_parts=pooled.parts, slot_grads=pooled.grads, has_slots=pooled.has_slots)
-    sums = kernel(work, centers, sides.get("context", centers), method, stop.array)
-    if bags is not None:
-        pooled.step(options.slot_lr * work.lr / options.lr)
-    return Outcome(int(work.lengths.sum()), sums[0], sums[1], sums[2])
+        slots = TrainableSlots(bags, sides["slot"], options)
+        centers = centers._replace(slot_parts=slots.parts, slot_grads=slots.grads, has_slots=slots.has_slots)
+    contexts = sides.get("context", centers)
+    loss, n_measured, n_pairs = kernel(work, centers, contexts, method, stop.array)
+    if slots is not None:
+        slots.step(options.slot_lr * work.lr / options.lr)
+    return Outcome(int(work.lengths.sum()), loss, n_measured, n_pairs)

@@ -15,27 +15,32 @@ from pglite.graph.node_type import type_codes
 from pglite.graph.sampling import negative_table, negative_weights
 from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import WalkPlan
+from pglite.training.tables import padded
 
-_FINAL_RATE = 1e-3  # of the first
+_FINAL_RATE_SHARE = 1e-3
 
-N_USES = 2  # tiles that a drawn negative serves in, about a walk apart, while its row is still in the cache
+# A drawn negative serves in this many tiles, about a walk apart, while its row is still in the cache.
+N_USES = 2
 
 
 @dataclass(frozen=True)
 class Pass:
-    """Walks and negatives as pass-local numbers; `nodes` gives the graph's node for each number."""
+    """Walks and negatives, as numbers that hold in this pass only. `nodes` gives the graph's node for each number.
 
-    nodes: Rows  # the n_walked that the walks visit, then those that are only negatives
+    A tile is TILE_SIZE positions of a walk, which share a window and their negatives.
+    """
+
+    nodes: Rows  # The first n_walked are in the walks. The others are only negatives.
     n_walked: int
-    walks: Rows  # [n_walks, walk_length], -1 past a dead end
+    walks: Rows  # Its shape is [n_walks, walk_length], and it holds -1 past a dead end.
     lengths: Rows
-    radii: Rows  # each tile's window
-    pool: Rows  # tile t's negatives are rows t, t + lag... (N_USES of them)
+    radii: Rows  # This is each tile's window.
+    pool: Rows  # The negatives of tile t are in the N_USES rows t, t + lag, and so on.
     lag: int
     lr: float
-    types: NDArray[np.int16] | None = None  # of each number, in a graph with several
-    hidden_ids: NDArray[np.uint8] | None = None  # for each tile, a bit for each centre that goes without its id's row
-    noise: Floats | None = None  # for simgcl's views
+    types: NDArray[np.int16] | None = None  # This is each number's node type, in a graph that has several.
+    hidden_ids: NDArray[np.uint8] | None = None  # Each tile has a bit for each centre that goes without its id's row.
+    noise: Floats | None = None  # The noisy views of simgcl are cut from this.
 
 
 class PassPlan:
@@ -46,8 +51,10 @@ class PassPlan:
         self._n_nodes = graph.n_nodes
         self._walks = walks
         self._hides_ids = has_slots and options.id_dropout > 0
-        self.type_offsets = np.array([*(each.start for each in graph.node_types), graph.n_nodes])
-        self.types = type_codes(graph.node_types) if len(graph.node_types) > 1 or options.exclude_pairs else None
+        self.type_offsets = graph.type_offsets
+        self.types = None
+        if len(graph.node_types) > 1 or options.exclude_pairs:
+            self.types = type_codes(graph.node_types)
         n_threads = thread_count(options.threads)
         weights = negative_weights(graph.undirected, self.type_offsets, options.negative_power, n_threads)
         self.negatives = negative_table(weights, self.type_offsets)
@@ -64,40 +71,43 @@ class PassPlan:
         n_tiles = int(((lengths + TILE_SIZE - 1) // TILE_SIZE).sum())
         radii = random.integers(1, options.window, n_tiles, np.int32, endpoint=True)
         lag = min(options.walk_length // TILE_SIZE + 1, 16)
-        n_fresh, n_before = shared_negatives(options) // N_USES, (N_USES - 1) * lag
-        draw = (self.negatives, random.bit_generator.random_raw(), (n_tiles + n_before) * n_fresh)
+        pool = self._draw_negatives(walks, lengths, radii, lag, random.bit_generator.random_raw())
+        hidden_ids = None
+        if self._hides_ids:
+            hidden_ids = np.packbits(random.random(n_tiles * TILE_SIZE) < options.id_dropout)
+        noise = None
+        if options.simgcl:
+            noise = random.random(skipgram.NOISE_STARTS + padded(options.dim), np.float32)
+
+        numbering = Renumberer(min(walks.size + pool.size, self._n_nodes))
+        numbering.renumber(walks.reshape(-1))
+        n_walked = len(numbering)
+        numbering.renumber(pool.reshape(-1))
+        nodes = numbering.originals()
+        types = None if self.types is None else self.types.take(nodes)
+        lr = options.lr * decay(done)
+        return Pass(nodes, n_walked, walks, lengths, radii, pool, lag, lr, types, hidden_ids, noise)
+
+    def _draw_negatives(self, walks: Rows, lengths: Rows, radii: Rows, lag: int, seed: int) -> Rows:
+        """A row of fresh negatives for each tile, and some more rows for the tiles at the end to reuse."""
+        n_fresh = shared_negatives(self._options) // N_USES
+        n_extra_rows = (N_USES - 1) * lag
+        n_draws = (len(radii) + n_extra_rows) * n_fresh
         if self.types is None:
-            pool = alias.draw(*draw)
+            pool = alias.draw(self.negatives, seed, n_draws)
         else:
             n_types = len(self.type_offsets) - 1
-            wanted = skipgram.negative_types(walks, lengths, radii, self.types, n_types, n_fresh, n_before)
-            pool = alias.draw(*draw, self.type_offsets, wanted.reshape(-1))
-
-        local = Renumberer(min(walks.size + pool.size, self._n_nodes))
-        local.renumber(walks.reshape(-1))
-        n_walked = len(local)
-        local.renumber(pool)
-        return Pass(
-            *(local.originals(), n_walked, walks, lengths, radii, pool.reshape(-1, n_fresh), lag),
-            lr=options.lr * decay(done),
-            types=None if self.types is None else self.types.take(local.originals()),
-            hidden_ids=np.packbits(random.random(n_tiles * TILE_SIZE) < options.id_dropout)
-            if self._hides_ids
-            else None,
-            noise=random.random(skipgram.NOISE_STARTS + padded(options.dim), np.float32) if options.simgcl else None,
-        )
+            types = skipgram.negative_types(walks, lengths, radii, self.types, n_types, n_fresh, n_extra_rows)
+            pool = alias.draw(self.negatives, seed, n_draws, self.type_offsets, types.reshape(-1))
+        return pool.reshape(-1, n_fresh)
 
 
 def decay(done: float) -> float:
     """The share of the first learning rate that is left when that share of the run is done."""
-    return max(1 - done, _FINAL_RATE)
-
-
-def padded(dim: int) -> int:
-    """Floats that the kernel takes a row to have."""
-    return -(-dim // skipgram.ROW_ALIGNMENT) * skipgram.ROW_ALIGNMENT
+    return max(1 - done, _FINAL_RATE_SHARE)
 
 
 def shared_negatives(options: TrainOptions) -> int:
-    """Negatives that a tile's centres share. Each stands for about 2.5 of those a centre would draw on its own."""
-    return N_USES * min(max(8, 1 + options.negatives * (options.window + 1) // 5), 64)
+    """How many negatives a tile's centres share. Each stands for about 2.5 of those a centre would draw on its own."""
+    n_fresh = 1 + options.negatives * (options.window + 1) // 5
+    return N_USES * min(max(8, n_fresh), 64)

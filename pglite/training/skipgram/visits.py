@@ -4,30 +4,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pglite._arrays import Floats, Offsets
+from pglite._arrays import Floats
 from pglite._machine import thread_count
 from pglite.graph.sampling import negative_weights
-from pglite.graph.walks import WalkPlan
-from pglite.training.skipgram.task import Task
+from pglite.training.skipgram.task import SkipGramTask
 
 _SAMPLE_POSITIONS = 1 << 21
 
 
 class Visits(NamedTuple):
-    shares: Floats  # each node's, of the walks' positions or of the negatives, whichever is larger
-    n_nodes: int  # that walks reach, at least
+    shares: Floats  # This is each node's share of the walks' positions or of the negatives, whichever is larger.
+    n_nodes: int  # Walks reach at least this many.
 
 
-def expected_visits(task: Task, plan: WalkPlan, type_offsets: Offsets) -> Visits:
-    """From real walks. Metapaths, start nodes and directed edges can keep them to a corner of the graph."""
-    graph, options = task.graph, task.options
-    nodes = plan.make_from(plan.walks_of(0, 0, plan.n_passes)[: _SAMPLE_POSITIONS // options.walk_length]).nodes
+def expected_visits(task: SkipGramTask) -> Visits:
+    """An estimate from real walks, since metapaths, start nodes and directed edges can keep them to a corner."""
+    graph = task.graph
+    options = task.options
+    first_epoch = task.walks.walks_of(0, 0, task.walks.n_passes)
+    nodes = task.walks.make_from(first_epoch[: _SAMPLE_POSITIONS // options.walk_length]).nodes
     shares = np.bincount(nodes[nodes >= 0], minlength=graph.n_nodes).astype(np.float32)
-    reached = shares > 0
-    reached[task.routes.starts] = True
+    is_reached = shares > 0
+    is_reached[task.walks.routes.starts] = True
     shares /= shares.sum()
-    drawn = negative_weights(graph.undirected, type_offsets, options.negative_power, thread_count(options.threads))
-    cuts = type_offsets[1:-1]
-    for own, weights in zip(np.split(shares, cuts), np.split(drawn, cuts), strict=True):
-        np.maximum(own, weights * (own.sum() / weights.sum()), out=own)
-    return Visits(shares, int(reached.sum()))
+    n_threads = thread_count(options.threads)
+    weights = negative_weights(graph.undirected, graph.type_offsets, options.negative_power, n_threads)
+    for node_type in graph.node_types:
+        walked = shares[node_type.nodes]
+        drawn = weights[node_type.nodes]
+        np.maximum(walked, drawn * (walked.sum() / drawn.sum()), out=walked)
+    return Visits(shares, int(is_reached.sum()))

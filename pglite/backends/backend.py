@@ -1,0 +1,66 @@
+"""The Backend seam: where tables live and work runs, and what happens when a part is lost."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from pglite._arrays import Floats
+from pglite.config import TrainOptions
+from pglite.graph.adjacency import Adjacency
+from pglite.training.skipgram.task import Runner, SkipGramTask
+from pglite.training.tables import Table
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class MemoryParts:
+    """The bytes that the parts of a run take. Its backend knows which of them are in this process at the same time."""
+
+    n_nodes: int
+    keeps_tables: bool  # A run without an output folder returns its tables, so it cannot free them.
+    node_tables: int
+    slot_tables: int
+    vectors: int
+    merged_edges: int  # This is twice as much while the edge types are being merged.
+    step_tables: int  # Weighted walks draw their steps from these.
+    walked_edges: int  # This is a copy of the edges with their step tables.
+    export_scratch: int
+    each_thread: int
+    bookkeeping: int
+
+
+class Averager(Protocol):
+    """Averages columns of a matrix over each node's neighbours."""
+
+    width: int  # It takes at most this many columns at once.
+
+    def run(self, columns: Floats, n_steps: int, after_step: Callable[[], None]) -> Floats:
+        """`columns` after `n_steps` steps. The next call may overwrite the result."""
+
+
+class Backend(Protocol):
+    holds_tables_here: bool  # If so, freeing the tables makes room for the exported vectors.
+
+    @property
+    def kernel(self) -> str:
+        """The name of the training kernel, for the report."""
+
+    def memory_needed(self, parts: MemoryParts) -> int:
+        """The bytes of this machine's memory at the run's peak. It works without `open`."""
+
+    def open(self) -> AbstractContextManager[None]:
+        """Take hold of the hardware for the length of a run. It fails at once if that is not there."""
+
+    def run(self, work: Callable[[], Result], on_loss: Callable[[str], None]) -> Result:
+        """Call `work`, which makes its own tables. If those are lost, tell `on_loss` why and call it again."""
+
+    def make_table(self, options: TrainOptions, space: str, role: str, run: int) -> Table: ...
+
+    def make_matrix(self, n_rows: int, dim: int) -> Floats:
+        """Zeros, for the exported vectors."""
+
+    def make_runner(self, task: SkipGramTask) -> Runner: ...
+
+    def make_averager(self, adjacency: Adjacency, n_threads: int) -> Averager: ...

@@ -1,0 +1,20 @@
+"""The one place that reads the options to choose a backend."""
+
+from pathlib import Path
+
+from pglite.backends.backend import Backend
+from pglite.backends.threads import ThreadBackend
+from pglite.config import TrainOptions
+
+
+def backend_for(options: TrainOptions, staging: Path | None = None) -> Backend:
+    """`staging` is the folder in which the run drafts its output, if it has one."""
+    if options.workers is not None:
+        from pglite.backends.ray.backend import RayBackend
+
+        return RayBackend(options, staging)
+    if options.device == "cuda":
+        from pglite.backends.cuda.backend import CudaBackend
+
+        return CudaBackend(options)
+    return ThreadBackend(options)

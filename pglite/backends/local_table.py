@@ -1,0 +1,116 @@
+"""A run's table in this process: a SparseTable, with the operations that only a run needs."""
+
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pglite._arrays import Floats, Keys
+from pglite.config import TrainOptions
+from pglite.lod.tensor import LoDTensor
+from pglite.tables import snapshot
+from pglite.tables.sparse_table import SparseTable
+from pglite.training.tables import Side, optimizer_of, padded
+
+
+class LocalTable:
+    """A pglite.training.tables.Table. Each of Ray's shards holds its part of a table in one of these too."""
+
+    def __init__(self, options: TrainOptions, space: str, role: str, run: int) -> None:
+        seeds = np.random.SeedSequence([options.seed, zlib.crc32(f"{space}/{role}".encode())])
+        # Contexts start at zero, as in word2vec.
+        init_ranges = {"center": options.init_range, "context": 0, "slot": None}
+        self._table = SparseTable(
+            dim=options.dim,
+            optimizer=optimizer_of(options, role),
+            lr=options.slot_lr if role == "slot" else options.lr,
+            shards=options.shards,
+            seed=int(seeds.generate_state(1, np.uint64)[0]),
+            threads=options.threads,
+            init_range=init_ranges[role],
+            clip=options.clip,
+        )
+        self._storage = self._table._storage
+        self._storage.pad_rows(padded(options.dim))
+        self._table.clock = run
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def keys(self) -> Keys:
+        return self._table.keys()
+
+    def has(self, keys: Keys) -> NDArray[np.bool_]:
+        return self._table.has(keys)
+
+    def get(self, keys: Keys) -> Floats:
+        values, _ = self._table.get(keys)
+        return values
+
+    def set(self, keys: Keys, values: Floats) -> None:
+        self._table.set(keys, values)
+
+    def pull_pooled(self, keys: LoDTensor, *, grow: bool) -> Floats:
+        return self._table.pull_pooled(keys, grow=grow)
+
+    def ensure(self, keys: Keys, identities: Keys) -> None:
+        self._storage.ensure(keys, identities)
+
+    def count(self, keys: Keys) -> None:
+        self._storage.find(keys, count=True)
+
+    def counts(self, keys: Keys) -> NDArray[np.uint32]:
+        counts, _ = self._table.counters(keys)
+        return counts
+
+    def absent_keys(self) -> Keys:
+        index = self._storage.index
+        stamps = index.counters()[:, 1]
+        return index.keys()[stamps < self._table.clock]
+
+    def evict(self, *, min_count: int | None = None, max_age: int | None = None) -> Keys:
+        return self._table.evict(min_count=min_count, max_age=max_age)
+
+    def renumber_keys(self) -> None:
+        self._storage.rekey(np.arange(len(self), dtype=np.uint64))
+
+    def addresses(self, keys: Keys) -> Side:
+        storage = self._storage
+        rows = storage.find(keys)
+        states = None if storage.state is None else storage.state.addresses(rows)
+        return Side(storage.values.addresses(rows), states)
+
+    def write(self, folder: Path) -> snapshot.Stamps:
+        return snapshot.write(folder, self._storage)
+
+    def read(self, saved: snapshot.Snapshot, index: int = 0, count: int = 1) -> None:
+        """Read the `index`-th of `count` parts of the keys. The clock stays this run's."""
+        run = self._table.clock
+        snapshot.read(saved, self._storage, index, count)
+        self._table.clock = run
+
+    def to_sparse_table(self) -> SparseTable:
+        return self._table
+
+    def write_shard(self, folder: Path, shard: int, first_row: int) -> snapshot.Stamps:
+        """Write all rows as one shard of a larger table."""
+        return snapshot.write_shard(folder, self._storage, shard, first_row)
+
+    def write_manifest(self, folder: Path, shards: snapshot.Stamps) -> snapshot.Stamps:
+        """Complete a snapshot whose shards other tables with these settings have written."""
+        return snapshot.finish(folder, self._storage, shards, {})
+
+    def take(self, part: slice) -> list[NDArray[Any]]:
+        """The keys, counters, values and any optimizer states of some rows, as `append` takes them."""
+        storage = self._storage
+        rows = np.arange(part.start, part.stop, dtype=np.int32)
+        matrices = [storage.gather(store, rows) for store in storage.stores]
+        return [storage.index.keys()[rows], storage.index.counters()[rows], *matrices]
+
+    def append(self, keys: Keys, counters: NDArray[np.uint32], *matrices: Floats) -> None:
+        rows = np.arange(len(self), len(self) + len(keys), dtype=np.int32)
+        self._storage.append(keys, counters)
+        for store, values in zip(self._storage.stores, matrices, strict=True):
+            store.scatter(rows, values)

@@ -1,0 +1,188 @@
+"""Reads the nodes and edges that are given to a trained model, and finds which of them it knows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pglite._arrays import Rows, to_arrow
+from pglite.config import InputOptions, TrainOptions, check_options
+from pglite.errors import ConfigError, DataError, quoted
+from pglite.graph.adjacency import Adjacency, build_adjacency
+from pglite.graph.node_type import NODE_TYPE, NodeType, all_ids, find_nodes, type_codes
+from pglite.graph.typed_graph import TypedGraph
+from pglite.loaders.inputs import Inputs, NodeInput
+from pglite.loaders.load import load_part
+from pglite.model.contents import Contents
+from pglite.model.edge_ends import EdgeEnds, share_ids, typed_by_column
+from pglite.model.node_vectors import NodeVectors
+from pglite.sources import Source, as_data, resolve
+
+OPTIONS = ("weighted", "delimiter", "header", "columns", "encoding", "node_id_column", "threads")
+
+_EDGE_OPTIONS = {"weighted", "delimiter", "header", "columns"}
+
+
+@dataclass(frozen=True)
+class GivenNodes:
+    """Nodes of the input, matched with the model's."""
+
+    ids: pa.Array
+    codes: NDArray[np.int16]  # These are places in the model's types, or one past them for an unknown type.
+    in_model: Rows  # This is the model's node, or -1 for a new one.
+
+
+@dataclass(frozen=True)
+class GivenGraph:
+    """The listed nodes come first, and then the edges' other ends."""
+
+    listed: TypedGraph
+    nodes: GivenNodes
+    edges: Adjacency | None
+
+
+def read_given(
+    contents: Contents, known: NodeVectors, nodes: Source, edges: Source, given: Mapping[str, object]
+) -> GivenGraph:
+    listed, linked = _load(contents, known, nodes, edges, given)
+    groups = [_identify(node_type, known, is_edge_end=False) for node_type in listed.node_types]
+    places = _add_edge_ends(linked, listed, known, groups)
+    if not groups:
+        groups.append(GivenNodes(all_ids(known.types)[:0], np.empty(0, np.int16), np.empty(0, np.int32)))
+    joined = GivenNodes(
+        pa.concat_arrays([group.ids for group in groups]),
+        np.concatenate([group.codes for group in groups]),
+        np.concatenate([group.in_model for group in groups]),
+    )
+    if not linked.n_edges:
+        return GivenGraph(listed, joined, None)
+    known_codes = np.where(joined.in_model >= 0, joined.codes, -1)[places]
+    _check_known_pairs(linked, known_codes, known, contents.edge_ends, has_nodes=listed.n_nodes > 0)
+    weighted = linked.undirected.weights is not None
+    blocks = list(linked.undirected.blocks(weighted))
+    adjacency = build_adjacency(blocks, (places, places), len(joined.ids), directed=True, weighted=weighted)
+    return GivenGraph(listed, joined, adjacency)
+
+
+def _load(
+    contents: Contents, known: NodeVectors, nodes: Source, edges: Source, given: Mapping[str, object]
+) -> tuple[TypedGraph, TypedGraph]:
+    """The nodes and the edges, each alone, since the model too has a say in an edge end's type."""
+    recipe = contents.recipe
+    flags = check_options(InputOptions, given, among=OPTIONS)
+    flags["id_type"] = known.id_type
+    if nodes is not None:
+        flags.setdefault("node_id_column", recipe.node_id_column)
+    inputs, options = _resolve(nodes, edges, flags)
+
+    as_trained = {"float_features": recipe.float_features, "max_slot_values": recipe.max_slot_values}
+    options = msgspec.structs.replace(options, **as_trained)
+    node_inputs = [replace(each, options=msgspec.structs.replace(each.options, **as_trained)) for each in inputs.nodes]
+    edge_inputs = inputs.edges
+    if any(None in each.types for each in edge_inputs) and share_ids(known.types):
+        edge_inputs = [typed_by_column(each, contents.edge_ends) for each in edge_inputs]
+    try:
+        return load_part(Inputs([], node_inputs), options), load_part(Inputs(edge_inputs, []), options)
+    except DataError as error:
+        # The model has settled the type of the ids, so the usual advice would not help here.
+        raise DataError(str(error).replace("--id-type string", "--id-type string when training")) from None
+
+
+def _resolve(nodes: Source, edges: Source, flags: dict[str, Any]) -> tuple[Inputs, TrainOptions]:
+    if edges is not None:
+        return resolve(as_data("--edges", edges), InputOptions, flags | {"nodes": nodes})
+    if nodes is None:
+        raise ConfigError("infer needs nodes, edges or both")
+    needless = sorted(flags.keys() & _EDGE_OPTIONS)
+    if needless:
+        raise ConfigError(f"--{needless[0]} is for edges, and none are given")
+    data = as_data("--nodes", nodes)
+    options = TrainOptions(**flags)
+    return Inputs([], [NodeInput(data, options)]), options
+
+
+def _identify(given: NodeType, known: NodeVectors, *, is_edge_end: bool) -> GivenNodes:
+    is_untyped = given.name == NODE_TYPE and (is_edge_end or NODE_TYPE not in known.names)
+    candidates = [node_type for node_type in known.types if is_untyped or node_type.name == given.name]
+    if not candidates or (len(candidates) > 1 and not is_edge_end):
+        expected = ", ".join(map(quoted, known.names))
+        found = "nodes without a type" if candidates else quoted(given.name)
+        raise DataError(f"expected one of the model's node types ({expected}), found {found}")
+    in_model = find_nodes(candidates, given.ids)
+    known_codes = np.searchsorted([node_type.start for node_type in known.types], in_model, "right") - 1
+    new_code = known.names.index(candidates[0].name) if len(candidates) == 1 else len(known.names)
+    return GivenNodes(given.ids, np.where(in_model >= 0, known_codes, new_code).astype(np.int16), in_model)
+
+
+def _add_edge_ends(linked: TypedGraph, listed: TypedGraph, known: NodeVectors, groups: list[GivenNodes]) -> Rows:
+    """Add a group for each type's ends that are not listed nodes. Returns every end's place in the groups."""
+    codes_of_types = np.array([group.codes[0] for group in groups], np.int16)
+    listed_codes = codes_of_types[type_codes(listed.node_types)]
+    places = np.empty(linked.n_nodes, np.int32)
+    n_placed = listed.n_nodes
+    for ends in linked.node_types:
+        group = _identify(ends, known, is_edge_end=True)
+        candidates = []
+        for node_type, code in zip(listed.node_types, codes_of_types, strict=True):
+            if ends.name in (NODE_TYPE, known.names[code]):
+                candidates.append(node_type)
+        found = find_nodes(candidates, ends.ids) if candidates else np.full(len(ends.ids), -1, np.int32)
+
+        in_both = np.flatnonzero((found >= 0) & (group.in_model >= 0))
+        conflicts = in_both[listed_codes[found[in_both]] != group.codes[in_both]]
+        if len(conflicts):
+            first = conflicts[0]
+            old_type = quoted(known.names[group.codes[first]])
+            new_type = quoted(known.names[listed_codes[found[first]]])
+            raise DataError(
+                f"the edge end {quoted(str(ends.ids[first].as_py()))} is a {old_type} in the model and a {new_type} "
+                "in the node file; name the edges' types in a config"
+            )
+
+        is_unlisted = found < 0
+        n_unlisted = int(is_unlisted.sum())
+        found[is_unlisted] = n_placed + np.arange(n_unlisted)
+        places[ends.nodes] = found
+        n_placed += n_unlisted
+        ids = ends.ids.filter(to_arrow(is_unlisted))
+        groups.append(GivenNodes(ids, group.codes[is_unlisted], group.in_model[is_unlisted]))
+    return places
+
+
+def _check_known_pairs(
+    linked: TypedGraph, codes: NDArray[np.int16], known: NodeVectors, edge_ends: list[EdgeEnds], *, has_nodes: bool
+) -> None:
+    """Refuse an edge between two known nodes whose types no edge of the model joins.
+
+    An end that was looked up by its id alone may be a new node that has the id of a known one of another type.
+    `codes` has each end's type in the model, or -1 for a new node.
+    """
+    if NODE_TYPE not in linked.type_names or len(known.types) == 1:
+        return
+    # A node file says which nodes are new. Without one, shared ids leave every pair of known ends in doubt.
+    if not has_nodes and share_ids(known.types):
+        edge_ends = []
+    if any(None in ends for ends in edge_ends):
+        return
+    n_codes = len(known.types) + 1
+    may_join = np.zeros((n_codes, n_codes), np.bool_)
+    may_join[-1, :] = True
+    for source, target in edge_ends:
+        if source in known.names and target in known.names:
+            may_join[known.names.index(source), known.names.index(target)] = True
+    may_join |= may_join.T
+    sources = linked.undirected.sources()
+    targets = linked.undirected.neighbors
+    wrong = np.flatnonzero(~may_join[codes[sources], codes[targets]])
+    if len(wrong):
+        ids = all_ids(linked.node_types)
+        ends = (sources[wrong[0]], targets[wrong[0]])
+        found = " and ".join(f"the {quoted(known.names[codes[end]])} {quoted(str(ids[end].as_py()))}" for end in ends)
+        raise DataError(
+            f"by their ids an edge joins {found}, but one of them may be a new node of another type; "
+            "name the edges' types in a config, or list the new nodes with their types"
+        )

@@ -1,0 +1,60 @@
+"""The steps restore and fit: fill the tables from an earlier state, and train them to the end."""
+
+from contextlib import closing
+
+from pglite.backends.backend import Backend
+from pglite.errors import printable, quoted
+from pglite.pipeline.checkpoints import Checkpoints
+from pglite.pipeline.plan import Plan
+from pglite.pipeline.progress import Progress, log
+from pglite.training.skipgram.trainer import SkipGramTrainer
+from pglite.training.table_group import TableGroup, total_changes
+from pglite.training.trainer import Trainer, TrainState
+
+
+def trainer_for(plan: Plan, backend: Backend) -> Trainer:
+    return SkipGramTrainer(plan.graph, plan.selection.routes, plan.options, plan.encoder, backend.make_runner)
+
+
+def restore(plan: Plan, backend: Backend, checkpoints: Checkpoints, progress: Progress) -> TableGroup:
+    """The tables of the last checkpoint, or else of the warm start, or else empty ones."""
+    tables = TableGroup(plan.options, plan.fingerprint.run, backend.make_table)
+    source = checkpoints if checkpoints.last is not None else plan.warm_start
+    if source is not None:
+        with progress.stage("restore"):
+            source.fill(tables)
+    return tables
+
+
+def fit(plan: Plan, tables: TableGroup, backend: Backend, checkpoints: Checkpoints, progress: Progress) -> TrainState:
+    state = TrainState() if checkpoints.last is None else checkpoints.last.state
+    with progress.stage("train"):
+        tables.admit(plan.graph, plan.selection.slots)
+        if state.changes is None:
+            _train(trainer_for(plan, backend), tables, state, checkpoints, progress)
+    if plan.warm_start is not None:
+        assert state.changes is not None
+        counts = total_changes(state.changes["type"])
+        log.info("nodes since the last run: %s", ", ".join(f"{count:,} {name}" for name, count in counts.items()))
+        if not counts["kept"]:
+            plan.warn(f"no node of the input is in {printable(plan.warm_start.folder)}, so the two are unrelated")
+    return state
+
+
+def _train(
+    trainer: Trainer, tables: TableGroup, state: TrainState, checkpoints: Checkpoints, progress: Progress
+) -> None:
+    share_done = trainer.start(tables, state, checkpoints.saved_arrays())
+    progress.skip(share_done)
+    while state.changes is None:
+        with checkpoints.deferring_sigterm():
+            with closing(trainer.train(checkpoints.is_due)) as advances:
+                for advance in advances:
+                    progress.advance(advance.share, advance.n_tokens)
+            if trainer.is_done():
+                trainer.finish()
+                state.changes = tables.expire()
+            checkpoints.save(tables, state, trainer)
+    for space in tables.spaces_of("slot"):
+        if not len(space.table):
+            log.warning("no node with the slot %s was a centre, so it is not trained", quoted(space.name))

@@ -1,0 +1,144 @@
+"""The steps load and plan: from files to everything that training needs to know."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from pglite._machine import require_memory, thread_count
+from pglite.backends.backend import Backend
+from pglite.config import TrainOptions
+from pglite.errors import ConfigError
+from pglite.graph.adjacency import Adjacency
+from pglite.graph.holdout import hold_out
+from pglite.graph.typed_graph import TypedGraph
+from pglite.loaders.inputs import Inputs
+from pglite.loaders.load import Loaded
+from pglite.loaders.report import Findings, Report, how_read, require_ok
+from pglite.model import store
+from pglite.model.output import PGLBOX_TEXT, holds_model, require_disk
+from pglite.model.warm_start import WarmStart, open_warm_start
+from pglite.paddle import pglbox_text
+from pglite.pipeline import budget
+from pglite.pipeline.fingerprint import fingerprint_of
+from pglite.pipeline.output_dir import OutputDir
+from pglite.pipeline.progress import Progress, log
+from pglite.pipeline.request import Request
+from pglite.pipeline.selection import Selection, select, unused_features
+from pglite.pipeline.validation import examine, warn_or_fail
+from pglite.training.encoder import Encoder, encoder_for, recipe_of
+
+
+class Previous(NamedTuple):
+    """What a run knows of the one before it."""
+
+    warm_start: WarmStart | None
+    fingerprint: store.Fingerprint | None  # --max-shrink compares the input with this.
+
+
+class InputData(NamedTuple):
+    loaded: Loaded
+    report: Report
+
+
+@dataclass(frozen=True)
+class Plan:
+    inputs: Inputs
+    options: TrainOptions  # Here `threads` is always set.
+    graph: TypedGraph  # It lacks the held-out edges.
+    held_out: Adjacency | None
+    selection: Selection
+    encoder: Encoder
+    fingerprint: store.Fingerprint
+    warm_start: WarmStart | None
+    last_fingerprint: store.Fingerprint | None
+    findings: Findings
+    input_report: Report
+    degree_counts: list[int]  # Entry b counts the nodes whose degree has b bits.
+    warnings: list[str]
+
+    @property
+    def n_threads(self) -> int:
+        return thread_count(self.options.threads)
+
+    def warn(self, words: str) -> None:
+        """Log a warning, and keep it for the report."""
+        log.warning("%s", words)
+        self.warnings.append(words)
+
+
+def open_previous(request: Request) -> Previous:
+    options = request.options
+    if options.warm_start is not None:
+        warm_start = open_warm_start(Path(options.warm_start), options)
+        return Previous(warm_start, warm_start.manifest.fingerprint)
+    if options.max_shrink is None:
+        return Previous(None, None)
+    if request.output is None or not holds_model(request.output):
+        raise ConfigError("--max-shrink needs a last run: --warm-start, or a model to overwrite")
+    return Previous(None, store.open_model(request.output).manifest.fingerprint)
+
+
+def load(request: Request, progress: Progress) -> InputData:
+    """Read and check the input. It raises DataError if that has errors."""
+    with progress.stage("load"):
+        loaded, report = examine(request.inputs, request.options, request.output or Path())
+        require_ok(report)
+    return InputData(loaded, report)
+
+
+def make_plan(request: Request, data: InputData, previous: Previous, progress: Progress) -> Plan:
+    """Set the held-out edges aside, and resolve the options that name things in the data."""
+    options = msgspec.structs.replace(request.options, threads=thread_count(request.options.threads))
+    whole_graph = data.loaded.graph
+    with progress.stage("load"):
+        graph = whole_graph
+        held_out = None
+        if options.holdout:
+            graph, held_out = hold_out(whole_graph, options.holdout, options.holdout_seed)
+        selection = select(graph, request.inputs, options)
+        fingerprint = fingerprint_of(data.loaded, request.inputs, options, selection, previous.warm_start)
+    for files, how in how_read(data.report):
+        log.info("read %s: %s", files, how)
+    log.info("graph: %s nodes, %s edges", f"{whole_graph.n_nodes:,}", f"{whole_graph.n_edges:,}")
+
+    warnings = unused_features(graph, options) + selection.warnings
+    if fingerprint.unseen < options.holdout:
+        warnings.append("an earlier run trained on edges that this one holds out, so the scores are too high")
+    warn_or_fail(warnings, strict=options.strict)
+    _, degree_bits = np.frexp(whole_graph.degrees())
+    return Plan(
+        inputs=request.inputs,
+        options=options,
+        graph=graph,
+        held_out=held_out,
+        selection=selection,
+        encoder=encoder_for(recipe_of(options, selection.slots)),
+        fingerprint=fingerprint,
+        warm_start=previous.warm_start,
+        last_fingerprint=previous.fingerprint,
+        findings=data.loaded.findings,
+        input_report=data.report,
+        degree_counts=np.bincount(degree_bits).tolist(),
+        warnings=warnings,
+    )
+
+
+def require_resources(plan: Plan, backend: Backend, output_dir: OutputDir | None) -> None:
+    """Refuse, before any training, a run that would not fit in memory or could not write its output."""
+    inherited = [] if plan.warm_start is None else plan.warm_start.manifest.spaces
+    parts = budget.memory_parts(plan.graph, plan.options, inherited, keeps_tables=output_dir is None)
+    require_memory(
+        backend.memory_needed(parts),
+        f"training {plan.graph.n_nodes:,} nodes at --dim {plan.options.dim}",
+        "lower --dim or --threads, or use a larger machine",
+    )
+    if output_dir is None:
+        return
+    with_text = PGLBOX_TEXT in output_dir.extras
+    if with_text:
+        pglbox_text.check_ids(plan.graph.node_types)
+    n_bytes = budget.disk_needed(plan.graph, plan.options, inherited, backend, with_text=with_text)
+    require_disk(output_dir.path, n_bytes)

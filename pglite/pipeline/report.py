@@ -1,0 +1,47 @@
+"""The content of report.json. docs/format.md describes its keys."""
+
+from typing import Any, TypeAlias
+
+from pglite.backends.backend import Backend
+from pglite.pipeline.checkpoints import Checkpoints
+from pglite.pipeline.export import Export
+from pglite.pipeline.plan import Plan
+from pglite.pipeline.progress import Progress
+from pglite.pipeline.score import Scores
+from pglite.training.table_group import TableGroup, total_changes
+from pglite.training.trainer import TrainState
+
+RunReport: TypeAlias = dict[str, Any]
+
+
+def report_on_input(plan: Plan, backend: Backend, progress: Progress) -> RunReport:
+    """The part that is known before training. Its warnings and seconds are not copies, so they keep growing."""
+    pglbox = plan.inputs.pglbox
+    return {
+        "options": plan.options,
+        "kernel": backend.kernel,
+        "run": plan.fingerprint.run,
+        "input": plan.input_report.as_dict(),
+        "degrees": plan.degree_counts,
+        "keys_without_effect": {} if pglbox is None else pglbox.without_effect,
+        "warnings": plan.warnings,
+        "seconds": progress.seconds,
+    }
+
+
+def report_on_training(
+    tables: TableGroup, state: TrainState, exported: Export, scores: Scores, checkpoints: Checkpoints
+) -> RunReport:
+    assert state.changes is not None
+    return {
+        "statuses": exported.status_counts,
+        "changes": {"nodes": total_changes(state.changes["type"]), "slot_values": total_changes(state.changes["slot"])},
+        "slot_rows": {name: len(space.table) for name, space in tables.slots.items()},
+        "tokens": sum(state.worker_tokens),
+        "worker_tokens": state.worker_tokens,
+        "bytes_moved": state.n_bytes,
+        "loss": state.losses,
+        "loss_curve": [loss / n_pairs if n_pairs else None for loss, n_pairs in state.curve],
+        "scores": scores,
+        "resumed_at": checkpoints.resumed_at,
+    }

@@ -1,0 +1,70 @@
+"""The Trainer seam: how vectors are learned, and what a unit of work is for checkpoints."""
+
+from collections.abc import Callable, Generator
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import msgspec
+from numpy.typing import NDArray
+
+from pglite.config import TrainOptions
+from pglite.errors import PgliteError
+from pglite.training.table_group import Changes, Kind, TableGroup
+
+CURVE_POINTS = 50
+
+Arrays: TypeAlias = dict[str, NDArray[Any]]  # Each has an entry for every node.
+
+
+class TrainState(msgspec.Struct):
+    """How far training has come. A unit of work depends on its number alone, so there is no generator to save."""
+
+    epoch: int = 0
+    n_passes: int = 0  # This counts the passes that are done in that epoch.
+    worker_tokens: list[int] = []
+    n_bytes: int = 0  # This counts what was moved between workers and shards.
+    losses: list[float] = []  # Each epoch adds the mean loss of a pair and its negatives.
+    # Each point sums the loss and the measured pairs of an equal share of the run.
+    curve: list[tuple[float, float]] = msgspec.field(default_factory=lambda: [(0.0, 0.0)] * CURVE_POINTS)
+    loss: float = 0  # This and the next two are the epoch's sums so far.
+    n_measured: float = 0
+    n_pairs: float = 0
+    changes: dict[Kind, dict[str, Changes]] | None = None  # It is set once the tables are final.
+
+
+class Advance(NamedTuple):
+    """Work that was just done, for the progress bar."""
+
+    share: float  # It is a share of the whole training.
+    n_tokens: int = 0
+
+
+class Trainer(Protocol):
+    """Fits a run's tables, in stretches of work between which a checkpoint can be saved."""
+
+    def start(self, tables: TableGroup, state: TrainState, saved: Arrays | None) -> float:
+        """Get ready to go on from `state`, which it keeps up to date. Returns the share of training that is done.
+
+        `saved` is what `snapshot` returned, if the run goes on from a checkpoint.
+        """
+
+    def train(self, is_due: Callable[[], bool]) -> Generator[Advance, None, None]:
+        """Do one stretch: at least one unit of work, and no more once a checkpoint is due."""
+
+    def is_done(self) -> bool: ...
+
+    def finish(self) -> None:
+        """Leave the final rows in the tables, and mark those that were trained."""
+
+    def snapshot(self) -> Arrays:
+        """Bring the tables up to date for a checkpoint. Returns what else it must hold."""
+
+
+class Diverged(PgliteError):
+    def __init__(self, options: TrainOptions, symptom: str) -> None:
+        rates = f"--lr than {options.lr:g}"
+        if options.slot_lr != TrainOptions().slot_lr:
+            rates += f", or --slot-lr than {options.slot_lr:g}"
+        super().__init__(f"training diverged: {symptom}. Nothing was written; try a lower {rates}")
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return PgliteError, self.args
