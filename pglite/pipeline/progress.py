@@ -15,6 +15,7 @@ class Progress:
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
+        self._logged = 0.0
         self._begin("")
 
     @contextmanager
@@ -61,7 +62,7 @@ class Progress:
     def _begin(self, name: str) -> None:
         self._name = name
         self._started = time.perf_counter()
-        self._logged: float = self._started
+        self._logged = self._started
         self._share = 0.0
         self._skipped_share = 0.0
         self._split_off_seconds = 0.0
