@@ -15,7 +15,7 @@ from pglite.loaders.report import Reading, Refusal
 
 CHUNK_BYTES = 1 << 20
 
-_SAMPLE_ROWS = 50
+SAMPLE_ROWS = 50
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|\Z)")
 _EMPTY_ROW = re.compile(rb'(?:\xef\xbb\xbf)?[ \t,;|"]*')
 
@@ -43,8 +43,8 @@ class TextFile:
             for chunk in self._rest:
                 start = len(self._head)
                 self._head += chunk
-                self.sample += islice(self._rows_from(start), _SAMPLE_ROWS - len(self.sample))
-                if len(self.sample) == _SAMPLE_ROWS or len(self._head) > 16 * Limit.MAX_LINE_BYTES:
+                self.sample += islice(self._rows_from(start), SAMPLE_ROWS - len(self.sample))
+                if len(self.sample) == SAMPLE_ROWS or len(self._head) > 16 * Limit.MAX_LINE_BYTES:
                     break
         except Refusal as refusal:
             self._failure = refusal  # the lines before it are still checked

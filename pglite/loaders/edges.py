@@ -184,7 +184,7 @@ class EdgeList:
                     "pass --header if they name the columns, or --no-header to confirm"
                 )
                 self._findings.add("warning", "header-guess", first.file, first.line, message)
-        for names in sorted(reader.headers)[:100]:
+        for names in sorted(reader.id_column_names)[:100]:
             if next(self._count_uses([names])):
                 message = (
                     f"took {quoted(names[0])} and {quoted(names[1])} for column names, but they occur as ids too; "

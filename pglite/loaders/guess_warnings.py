@@ -1,93 +1,139 @@
 """Warnings for the guesses about an edge file that could have gone another way."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from pglite._core.text import is_number, split_line
+from pglite._core.text import is_number
 from pglite.config import DELIMITERS
 from pglite.errors import quoted
 from pglite.loaders.chunks import TextFile
 from pglite.loaders.columns import end_columns, names_a_weight, plain, weight_column
+from pglite.loaders.delimiters import delimiter_name, split_fields
+from pglite.loaders.header import is_stray_header
 from pglite.loaders.inputs import EdgeInput
-from pglite.loaders.layout import Layout, delimiter_name, has_known_names
+from pglite.loaders.layout import Layout
 
-GuessWarning = tuple[str, int | None, str]  # code, line, message
+
+class GuessWarning(NamedTuple):
+    code: str
+    line: int | None
+    message: str
 
 
 @dataclass(frozen=True)
-class Columns:
-    """A file's columns, and the choice among them."""
+class EdgeColumns:
+    """The columns of an edge file, and which of them were chosen as source, target and weight."""
 
     names: Sequence[str] | None
     chosen: tuple[int, int, int]
-    filled: Sequence[bool]
-    numeric: Sequence[bool]
-    line: int | None  # of the first data row
+    has_values: Sequence[bool]
+    is_numeric: Sequence[bool]
+    first_data_line: int | None
 
     @property
     def unused(self) -> list[int]:
-        return [column for column, has_values in enumerate(self.filled) if has_values and column not in self.chosen]
+        return [column for column, has_values in enumerate(self.has_values) if has_values and column not in self.chosen]
 
     def name(self, column: int) -> str:
+        """The column's name, which is empty if the file gives none."""
         return self.names[column] if self.names and column < len(self.names) else ""
 
     def label(self, column: int) -> str | int:
+        """What a message calls the column: its name, or else its position from 1."""
         return self.name(column)[:60] or column + 1
 
-
-def text_columns(layout: Layout) -> Columns:
-    values = [[row[column] for _, row in layout.rows if row[column:] and row[column]] for column in range(layout.width)]
-    numeric = [bool(each) and all(map(is_number, each)) for each in values]
-    line = layout.rows[0][0] if layout.rows else None
-    return Columns(layout.names, layout.columns, list(map(bool, values)), numeric, line)
+    def labels_by_role(self) -> dict[str, str | int]:
+        roles = zip(("source", "target", "weight"), self.chosen, strict=True)
+        return {role: self.label(column) for role, column in roles if column >= 0}
 
 
-def about_columns(columns: Columns, edges: EdgeInput) -> Iterator[GuessWarning]:
+def text_columns(layout: Layout) -> EdgeColumns:
+    """The columns of a text file, as far as its sample shows them."""
+    has_values = []
+    is_numeric = []
+    for column in range(layout.width):
+        cells = [row.fields[column] for row in layout.rows if column < len(row.fields)]
+        values = [cell for cell in cells if cell]
+        has_values.append(bool(values))
+        is_numeric.append(bool(values) and all(map(is_number, values)))
+    first_data_line = layout.rows[0].line if layout.rows else None
+    return EdgeColumns(layout.names, layout.columns, has_values, is_numeric, first_data_line)
+
+
+def about_columns(columns: EdgeColumns, edges: EdgeInput) -> Iterator[GuessWarning]:
+    """The warnings about the choice of columns. There are none if the user chose them."""
     if edges.options.columns:
         return
-    source, target, weight = columns.chosen
-    unused, likely_weight = columns.unused, weight_column(columns.names, source, target)
-    names = [columns.name(source), columns.name(target)]
-    if likely_weight in unused and columns.numeric[likely_weight]:
-        yield (
-            "unused-weights",
-            columns.line,
+    source, target, _ = columns.chosen
+    likely_weight = weight_column(columns.names, source, target)
+    if likely_weight in columns.unused and columns.is_numeric[likely_weight]:
+        message = (
             f"column {columns.label(likely_weight)!r} holds numbers and is not used; "
-            "pass --weighted if they are weights, or --columns to choose the ids",
+            "pass --weighted if they are weights, or --columns to choose the ids"
         )
-    elif (
-        (unused and unused[-1] > source and not (columns.names and end_columns(columns.names)[2]))
-        or (weight >= 0 and not names_a_weight(columns.name(weight)) and any(columns.numeric[weight + 1 :]))
-        or any(map(names_a_weight, names))
-        or _swaps_types(names, edges.types)
-    ):
-        roles = zip(("source", "target", "weight"), columns.chosen, strict=True)
-        choice = ", ".join(f"column {columns.label(column)!r} for the {role}" for role, column in roles if column >= 0)
-        yield "column-guess", columns.line, f"took {choice}; confirm or change that with --columns"
+        yield GuessWarning("unused-weights", columns.first_data_line, message)
+    elif _are_ends_uncertain(columns, edges) or _is_weight_uncertain(columns):
+        choice = ", ".join(f"column {label!r} for the {role}" for role, label in columns.labels_by_role().items())
+        message = f"took {choice}; confirm or change that with --columns"
+        yield GuessWarning("column-guess", columns.first_data_line, message)
 
 
 def about_text(text: TextFile, layout: Layout, edges: EdgeInput, has_strings: bool) -> Iterator[GuessWarning]:
+    """The warnings about the header, the delimiter and the numbering of a text file."""
     options = edges.options
-    if layout.header and layout.header_is_doubtful:
-        message = f"took {quoted(layout.header.text)} for a header; confirm with --header, or pass --no-header"
-        yield "header-guess", layout.header.number, message
+    header = layout.header
+    if header and header.line and header.might_be_data:
+        message = f"took {quoted(header.line.text)} for a header; confirm with --header, or pass --no-header"
+        yield GuessWarning("header-guess", header.line.number, message)
     if has_strings and options.header is None and not layout.names:
-        late = [number for number, row in layout.rows if has_known_names(row) and not re.search(rb"\d", b"".join(row))]
-        if len(late) == 1 and late[0] != layout.rows[0][0]:
-            yield "header-guess", late[0], "took this row for an edge; remove it if it is a header, or pass --no-header"
+        stray_lines = [row.line for row in layout.rows if is_stray_header(row.fields)]
+        if len(stray_lines) == 1 and stray_lines[0] != layout.rows[0].line:
+            message = "took this row for an edge; remove it if it is a header, or pass --no-header"
+            yield GuessWarning("header-guess", stray_lines[0], message)
     if has_strings and options.delimiter is None and len(text.sample) > 1:
-        for other in (each.encode() for each in DELIMITERS.values()):
-            rows = [split_line(line.text, other[0]) or [] for line in text.sample]
-            if other != layout.delimiter and all(row[2:] and layout.delimiter not in row[0] + row[1] for row in rows):
-                choice = f"took {delimiter_name(layout.delimiter)} for the delimiter"
-                yield "delimiter-guess", None, f"{choice}, but {delimiter_name(other)} fits too; pass --delimiter"
-                break
+        rival = _rival_delimiter(text, layout.delimiter)
+        if rival is not None:
+            choice = f"took {delimiter_name(layout.delimiter)} for the delimiter"
+            message = f"{choice}, but {delimiter_name(rival)} fits too; pass --delimiter"
+            yield GuessWarning("delimiter-guess", None, message)
     if text.starts_with(b"% bip") and edges.types[0] == edges.types[1]:
         message = "KONECT numbers each side of a bipartite graph from 1; name a source and a target type in a config"
-        yield "shared-ids", 1, message
+        yield GuessWarning("shared-ids", 1, message)
+
+
+def _are_ends_uncertain(columns: EdgeColumns, edges: EdgeInput) -> bool:
+    """Whether other columns could be the ends, or the names of the chosen ones speak against them."""
+    source, target, _ = columns.chosen
+    are_named = columns.names and end_columns(columns.names).are_named
+    if not are_named and any(column > source for column in columns.unused):
+        return True
+    names = [columns.name(source), columns.name(target)]
+    return any(map(names_a_weight, names)) or _swaps_types(names, edges.types)
+
+
+def _is_weight_uncertain(columns: EdgeColumns) -> bool:
+    """Whether the weight was chosen by position although a later column holds numbers too."""
+    weight = columns.chosen[2]
+    if weight < 0 or names_a_weight(columns.name(weight)):
+        return False
+    return any(columns.is_numeric[weight + 1 :])
 
 
 def _swaps_types(names: Sequence[str], types: tuple[str | None, str | None]) -> bool:
-    first, second = (plain(name).removesuffix("id") for name in names)
-    return first != second and (second, first) == tuple(plain(each or "") for each in types)
+    """Whether the id columns are named after the node types of the config, but in the other order."""
+    named_types = [plain(name).removesuffix("id") for name in names]
+    declared_types = [plain(name or "") for name in types]
+    return named_types != declared_types and named_types[::-1] == declared_types
+
+
+def _rival_delimiter(text: TextFile, chosen: bytes) -> bytes | None:
+    """Another delimiter that gives each line three or more fields, with no `chosen` inside the first two."""
+    for character in DELIMITERS.values():
+        rival = character.encode()
+        if rival == chosen:
+            continue
+        rows = [split_fields(line.text, rival) for line in text.sample]
+        if all(len(row) > 2 and chosen not in row[0] + row[1] for row in rows):
+            return rival
+    return None

@@ -1,11 +1,10 @@
-"""Short tables about nodes that a model has: a list of ids, or ids with labels."""
+"""Reads short tables about the nodes of a model: a list of ids, or ids with labels."""
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, islice
-from typing import Any, TypeAlias
+from itertools import chain
+from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 
@@ -14,147 +13,230 @@ from pglite.config import InputOptions
 from pglite.errors import DataError, printable, quoted
 from pglite.loaders import arrow_files
 from pglite.loaders.chunks import TextFile
-from pglite.loaders.columns import is_index, is_null, plain
+from pglite.loaders.columns import TYPE_NAMES, is_index, listed_names, names_a_label, names_an_id, plain
+from pglite.loaders.delimiters import delimiter_name, filled_width, guess_delimiter
+from pglite.loaders.header import is_list_header
+from pglite.loaders.id_types import is_null
 from pglite.loaders.inputs import Input, InputFile, each_file
-from pglite.loaders.layout import delimiter_name, guess_delimiter
-from pglite.loaders.node_files import TYPE_NAMES, names_an_id
 from pglite.loaders.report import Findings, Refusal, require_ok
 
-_Row: TypeAlias = tuple[int, list[str]]  # a line's number and its fields
-_LABEL_NAME = re.compile(r"(label|class|category|group|target|y)(e?s|id|name)?")
+# A row is the number of its line, and its fields.
+_Row: TypeAlias = tuple[int, list[str]]
+_IsId: TypeAlias = Callable[[str], bool]
+
+# No line holds this delimiter, so with it each line is one id, whatever is in it.
+_WHOLE_LINES = b"\n"
+_TYPED_PAIR_NAMES = {"source", "source_type", "target", "target_type"}
 
 
 @dataclass
 class Listed:
+    """The nodes that a file lists. Each field has an entry for each row, and a place is a file and a line."""
+
     ids: list[str] = field(default_factory=list)
     types: list[str | None] = field(default_factory=list)
     labels: list[list[str]] = field(default_factory=list)
-    places: list[tuple[str, int]] = field(default_factory=list)  # file and line
+    places: list[tuple[str, int]] = field(default_factory=list)
 
     def where(self, row: int) -> str:
-        return printable("{}, line {}".format(*self.places[row]))
+        file, line = self.places[row]
+        return printable(f"{file}, line {line}")
+
+
+class _ListColumns(NamedTuple):
+    width: int
+    id: int
+    type: int | None
+    labels: int | None
 
 
 def read_list(path: str, encoding: str, is_id: Callable[[str], bool], *, with_labels: bool) -> Listed:
-    """Rows of an id, then with `with_labels` its labels, joined by commas. A header can name these, and a type.
+    """The nodes listed at `path`. A row holds an id, and with `with_labels` also its labels, joined by commas.
 
-    `is_id` settles a line that looks like a comment or a header: if the model has such an id, it is data.
+    A header can name these columns and a type column. `is_id` says whether the model has an id. It settles a line
+    that looks like a comment or a header: if the model has such an id, the line is data.
     """
-    findings, listed, options = Findings(0), Listed(), InputOptions(encoding=encoding)
+    findings = Findings(max_bad_rows=0)
+    options = InputOptions(encoding=encoding)
+    listed = Listed()
     for reading, file in each_file(Input(path, options), findings):
         try:
             if arrow_files.is_arrow(file):
-                _add(listed, reading.file, _arrow_rows(file), True, "", with_labels)
-                continue
-            text = TextFile(file, options)
-            delimiter, first = guess_delimiter(text.sample) if text.sample else b"\t", text.sample[:1]
-            if not with_labels and not any(
-                _is_header(_fields(line.text, delimiter, 1), is_id) and not is_id(line.text.decode()) for line in first
-            ):
-                delimiter = b"\n"  # each line is one id, whatever it holds
-            head = list(islice(rows := _text_rows(text, delimiter, is_id), 1))
-            has_header = delimiter != b"\n" and any(_is_header(row, is_id) for _, row in head)
-            _add(listed, reading.file, chain(head, rows), has_header, delimiter_name(delimiter), with_labels)
+                _add_arrow_file(listed, reading.file, file, with_labels)
+            else:
+                _add_text_file(listed, reading.file, TextFile(file, options), is_id, with_labels)
         except Refusal as refusal:
             findings.refuse(reading, refusal)
     require_ok(findings.report(0, 0, {}, strict=False))
     if not listed.ids:
         raise DataError(f"{printable(path)}: expected at least one id, found none")
-    names = {name for own in listed.labels for name in own}
-    nulls = {name for name in names if is_null(name.encode())}
-    if nulls and all(as_integer(name.encode()) is not None for name in names - nulls):  # among words, NA can be one
-        listed.labels = [[name for name in own if name not in nulls] for own in listed.labels]
+    _drop_null_labels(listed)
     return listed
 
 
 def read_typed_pairs(path: str) -> tuple[Listed, Listed] | None:
     """The sources and the targets, if `path` is one table that gives their types, as held_out.parquet does."""
-    findings, names = Findings(0), ["source", "source_type", "target", "target_type"]
-    for reading, file in islice(each_file(Input(path, InputOptions()), findings), 1):
-        with suppress(Refusal):  # the edge loader will say why
-            if reading.file == path and arrow_files.is_arrow(file) and set(names) <= set(next(_arrow_rows(file))[1]):
-                header, *rows = (row for _, row in _arrow_rows(file))
-                ends: list[list[Any]] = [[row[place] for row in rows] for place in map(header.index, names)]
-                return Listed(*ends[:2]), Listed(*ends[2:])
-    return None
+    files = each_file(Input(path, InputOptions()), Findings(max_bad_rows=0))
+    first = next(files, None)
+    if first is None:
+        return None
+    reading, file = first
+    if reading.file != path or not arrow_files.is_arrow(file):
+        return None
+    try:
+        numbered_rows = _arrow_rows(file)
+        _, names = next(numbered_rows)
+        if not _TYPED_PAIR_NAMES.issubset(names):
+            return None
+        rows = [row for _, row in numbered_rows]
+    except Refusal:
+        # The caller goes on to read it as an edge file, which reports what is wrong.
+        return None
+
+    def nodes_at(end: str) -> Listed:
+        id_column = names.index(end)
+        type_column = names.index(f"{end}_type")
+        return Listed(ids=[row[id_column] for row in rows], types=[row[type_column] for row in rows])
+
+    return nodes_at("source"), nodes_at("target")
 
 
-def _add(listed: Listed, file: str, rows: Iterator[_Row], has_header: bool, delimiter: str, with_labels: bool) -> None:
-    width, (of_id, of_type, of_labels) = 1 + with_labels, (0, None, 1)
-    for count, (line, row) in enumerate(rows):
-        if not count and has_header:
-            width = max((place + 1 for place, name in enumerate(row) if name), default=1)
-            of_id, of_type, of_labels = _columns(row[:width], line, with_labels)
-            continue
-        if any(row[width:]) or len(row) <= of_id or not row[of_id] or (with_labels and len(row) < 2):
-            expected = (
-                f"{width} fields (delimiter: {delimiter})" if width > 2 or not with_labels else "an id and its labels"
-            )
-            raise Refusal("columns", f"expected {expected}, found {', '.join(map(quoted, row[:5]))}", line)
+def _add_arrow_file(listed: Listed, name: str, file: InputFile, with_labels: bool) -> None:
+    rows = _arrow_rows(file)
+    _, header = next(rows)
+    columns = _named_columns(header, None, with_labels)
+    _add_rows(listed, name, rows, columns, "")
+
+
+def _add_text_file(listed: Listed, name: str, text: TextFile, is_id: _IsId, with_labels: bool) -> None:
+    delimiter = guess_delimiter(text.sample) if text.sample else b"\t"
+    if not with_labels and not _starts_with_header(text, delimiter, is_id):
+        delimiter = _WHOLE_LINES
+    rows = _text_rows(text, delimiter, is_id)
+    first_row = next(rows, None)
+    if first_row is None:
+        return
+    line, fields = first_row
+    if delimiter != _WHOLE_LINES and is_list_header(fields, is_id):
+        columns = _named_columns(fields, line, with_labels)
+    else:
+        columns = _unnamed_columns(with_labels)
+        rows = chain([first_row], rows)
+    _add_rows(listed, name, rows, columns, delimiter_name(delimiter))
+
+
+def _starts_with_header(text: TextFile, delimiter: bytes, is_id: _IsId) -> bool:
+    if not text.sample:
+        return False
+    line = text.sample[0].text
+    return is_list_header(_fields(line, delimiter, 1), is_id) and not is_id(line.decode())
+
+
+def _add_rows(listed: Listed, file: str, rows: Iterator[_Row], columns: _ListColumns, delimiter: str) -> None:
+    width, id_column, type_column, label_column = columns
+    expected = f"{width} fields (delimiter: {delimiter})"
+    if label_column is not None and width <= 2:
+        expected = "an id and its labels"
+    for line, row in rows:
+        has_extra_fields = any(row[width:])
+        lacks_id = len(row) <= id_column or not row[id_column]
+        lacks_labels = label_column is not None and len(row) < 2
+        if has_extra_fields or lacks_id or lacks_labels:
+            raise Refusal("columns", f"expected {expected}, found {listed_names(row[:5])}", line)
         row += [""] * (width - len(row))
-        listed.ids.append(row[of_id])
-        listed.types.append(None if of_type is None else row[of_type])
-        listed.labels.append(_labels(row[of_labels]) if with_labels else [])
+        listed.ids.append(row[id_column])
+        listed.types.append(None if type_column is None else row[type_column])
+        listed.labels.append([] if label_column is None else _split_labels(row[label_column]))
         listed.places.append((file, line))
 
 
-def _labels(cell: str) -> list[str]:
-    if cell[:1] + cell[-1:] == "[]":  # a list or an array, as pandas prints one
-        return ["".join(found) for found in re.findall(r"'([^']*)'|([^\s,]+)", cell[1:-1])]
-    return [*filter(None, map(str.strip, cell.split(",")))]
+def _split_labels(cell: str) -> list[str]:
+    if cell.startswith("[") and cell.endswith("]"):
+        # This is how pandas prints a list or an array.
+        items = re.findall(r"'([^']*)'|([^\s,]+)", cell[1:-1])
+        return [in_quotes or bare for in_quotes, bare in items]
+    labels = map(str.strip, cell.split(","))
+    return [label for label in labels if label]
 
 
-def _is_header(row: list[str], is_id: Callable[[str], bool]) -> bool:
-    if len(row) == 2 and row[1] == "0" and (not row[0] or names_an_id(row[0])):  # a pandas Series with no name
-        return not is_id(row[0])
-    if row and is_id(row[0]) and not _LABEL_NAME.fullmatch(plain(row[-1])):
-        return False
-    if any(as_integer(name.encode()) is not None for name in row):
-        return False
-    return any(map(names_an_id, row)) or (len(row) > 1 and bool(_LABEL_NAME.fullmatch(plain(row[-1]))))
+def _drop_null_labels(listed: Listed) -> None:
+    """Remove labels such as NA if all the others are integers. Among words, NA can be a real label."""
+    names = set(chain.from_iterable(listed.labels))
+    nulls = {name for name in names if is_null(name.encode())}
+    if nulls and all(as_integer(name.encode()) is not None for name in names - nulls):
+        for labels in listed.labels:
+            labels[:] = [name for name in labels if name not in nulls]
 
 
-def _columns(names: list[str], line: int, with_labels: bool) -> tuple[int, int | None, int]:
-    rest = [place for place, name in enumerate(names) if not is_index(name)]
-    if with_labels and len(names) == 2 and len(rest) == 1:  # the ids are the index
-        return 1 - rest[0], None, rest[0]
-    of_id = next((place for place in rest if names_an_id(names[place])), rest[0] if rest else 0)
-    rest = [place for place in rest if place != of_id]
-    of_type = next((place for place in rest if plain(names[place]) in TYPE_NAMES and len(rest) > with_labels), None)
-    rest = [place for place in rest if place != of_type]
-    rest = [place for place in rest if _LABEL_NAME.fullmatch(plain(names[place]))] or rest
-    if with_labels and len(rest) != 1:
-        found = ", ".join(map(quoted, names[:20]))
-        raise Refusal("columns", f"expected an id column and one named label, found {found}", line or None)
-    return of_id, of_type, rest[0] if rest else 0
+def _unnamed_columns(with_labels: bool) -> _ListColumns:
+    if with_labels:
+        return _ListColumns(width=2, id=0, type=None, labels=1)
+    return _ListColumns(width=1, id=0, type=None, labels=None)
 
 
-def _text_rows(text: TextFile, delimiter: bytes, is_id: Callable[[str], bool]) -> Iterator[_Row]:
-    lines = (bytes(line) for chunk in text.chunks() for line in chunk.splitlines())
+def _named_columns(header: list[str], line: int | None, with_labels: bool) -> _ListColumns:
+    """The columns of the ids, the types and the labels, going by the names in a header."""
+    width = max(1, filled_width(header))
+    names = header[:width]
+    free = [column for column, name in enumerate(names) if not is_index(name)]
+    if with_labels and len(names) == 2 and len(free) == 1:
+        # The ids are the index of a pandas frame, and the other column holds the labels.
+        return _ListColumns(width, id=1 - free[0], type=None, labels=free[0])
+
+    id_columns = [column for column in free if names_an_id(names[column])] or free
+    id_column = id_columns[0] if id_columns else 0
+    free = [column for column in free if column != id_column]
+
+    type_columns = [column for column in free if plain(names[column]) in TYPE_NAMES]
+    # If labels are wanted and only one column is left, it holds them even if it is named "type".
+    if with_labels and len(free) == 1:
+        type_columns = []
+    type_column = type_columns[0] if type_columns else None
+    if not with_labels:
+        return _ListColumns(width, id_column, type_column, None)
+
+    free = [column for column in free if column != type_column]
+    label_columns = [column for column in free if names_a_label(names[column])] or free
+    if len(label_columns) != 1:
+        raise Refusal("columns", f"expected an id column and one named label, found {listed_names(names)}", line)
+    return _ListColumns(width, id_column, type_column, label_columns[0])
+
+
+def _text_rows(text: TextFile, delimiter: bytes, is_id: _IsId) -> Iterator[_Row]:
+    """The rows of a text file, without its comments and empty rows."""
+    lines = chain.from_iterable(bytes(chunk).splitlines() for chunk in text.chunks())
     for number, line in enumerate(lines, 1):
-        if delimiter == b"\n" and split_line(line, delimiter[0]) != [line] and is_id(line.decode()):
-            yield number, [line.decode()]  # its quotes or spaces are its own
-        elif starts_comment(line) and not is_id(line.split(delimiter)[0].decode()):
+        if delimiter == _WHOLE_LINES and split_line(line, delimiter[0]) != [line] and is_id(line.decode()):
+            # Splitting would remove quotes or spaces that belong to this id.
+            yield number, [line.decode()]
             continue
-        elif any(row := _fields(line, delimiter, number)):
+        if starts_comment(line) and not is_id(line.split(delimiter)[0].decode()):
+            continue
+        row = _fields(line, delimiter, number)
+        if any(row):
             yield number, row
 
 
 def _fields(line: bytes, delimiter: bytes, number: int) -> list[str]:
-    if (row := split_line(line, delimiter[0])) is None:
+    row = split_line(line, delimiter[0])
+    if row is None:
         raise Refusal("quote", f"expected a closing quote, found {quoted(line)}", number)
     while len(row) > 2 and not row[-1]:
         row.pop()
-    return [each.decode() for each in row]
+    return [cell.decode() for cell in row]
 
 
 def _arrow_rows(file: InputFile) -> Iterator[_Row]:
-    """The names come first, as row 0."""
+    """The column names as row 0, and then the rows of a table. Columns of vectors are left out."""
     with arrow_files.open_arrow(file) as table:
-        places = [place for place, each in enumerate(table.schema) if not pa.types.is_fixed_size_list(each.type)]
-        yield 0, [table.schema.names[place] for place in places]
-        rows = (row for batch in table.batches(places) for row in zip(*map(_as_cells, batch.columns), strict=True))
-        yield from enumerate(map(list, rows), 1)
+        columns = [column for column, kind in enumerate(table.schema.types) if not pa.types.is_fixed_size_list(kind)]
+        yield 0, [table.schema.names[column] for column in columns]
+        number = 0
+        for batch in table.batches(columns):
+            cells_by_column = map(_as_cells, batch.columns)
+            for row in zip(*cells_by_column, strict=True):
+                number += 1
+                yield number, list(row)
 
 
 def _as_cells(column: pa.Array) -> list[str]:

@@ -17,7 +17,7 @@ from pglite.graph.node_type import NODE_TYPE
 from pglite.graph.slots import Slot
 from pglite.loaders.batches import RowBatch
 from pglite.loaders.cells import keep_values
-from pglite.loaders.columns import are_node_strings
+from pglite.loaders.id_types import are_node_strings
 from pglite.loaders.ids import ids_from_text
 from pglite.loaders.inputs import NodeInput
 from pglite.loaders.node_files import MAX_SLOTS, NodeBatch, NodeReader, SlotValues, too_many_slots

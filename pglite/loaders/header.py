@@ -1,0 +1,257 @@
+"""Finds the header of a text file. No other module decides whether a line names the columns.
+
+Each kind of file offers different evidence, so each has one entry point:
+
+- An edge file may have any column names, so `find_edge_header` looks for known names and for words above numbers.
+- A node file is a table, which always has a header, or PGLBox's lines, which never do. `find_node_header` tells which.
+- A list of nodes belongs to a model, so `is_list_header` can ask the model whether a word is one of its ids.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from pglite._core.text import as_integer, is_number
+from pglite.config import InputOptions
+from pglite.errors import quoted
+from pglite.loaders import columns
+from pglite.loaders.chunks import SampleLine, TextFile
+from pglite.loaders.delimiters import Row, filled_width, split_fields
+from pglite.loaders.id_types import is_null
+from pglite.loaders.inputs import NodeInput
+from pglite.loaders.report import Refusal
+
+_MAX_TITLE_ROWS = 12
+
+# pandas and R start a header like this when the columns have no names.
+_DEFAULT_HEADERS = ([b"", b"0", b"1"], [b"", b"V1", b"V2"])
+# This matches the counter in a name such as node_1 or node_a.
+_COUNTER = re.compile(rb"\d+|(?<=[\W_])[a-z]$")
+# A line of a PGLBox node file holds a type, an id after tabs or spaces, and any number of slots as NAME:VALUES.
+_NODE_LINE = re.compile(
+    rb"\s*(?P<type>[^\s,;]+)"
+    rb"(?:\t+(?P<id_after_tab>[^\t]+?)|[ ]+(?P<id_after_space>[^\s,;]+))"
+    rb"(?P<slots>(?:\s+[^\s:]+:\S*)*)\s*"
+)
+_TYPE_AND_INTEGER_ID = re.compile(rb"\s*[^\s,;\d][^\s,;]*\s+\d+(\s|$)")
+
+
+class Header(NamedTuple):
+    """The column names of a file. Any rows above their line are a title."""
+
+    names: list[str]
+    line: SampleLine | None  # It is None if the names stand in a comment.
+    might_be_data: bool = False
+
+
+def find_edge_header(text: TextFile, delimiter: bytes, width: int, options: InputOptions) -> Header | None:
+    """The header of an edge file whose rows mostly have `width` fields, or None if it has none."""
+    if options.header is False:
+        return None
+    rows = [split_fields(line.text, delimiter) for line in text.sample]
+    index, might_be_data = _edge_header_index(rows, width, options)
+
+    # Some files name their columns in a comment. A row that could be a header takes precedence over it.
+    comment = split_fields(text.last_comment(), delimiter)
+    has_header_row = index is not None and _could_name_columns(rows[index])
+    if not has_header_row and len(comment) == width and _has_edge_names(comment):
+        return Header(_decoded(comment), None)
+    if index is None:
+        return None
+    return _header_on(text.sample[index], delimiter, might_be_data)
+
+
+def is_lone_header_candidate(text: TextFile) -> bool:
+    """Whether an edge file has a single row, without numbers, which could be the header of an empty part."""
+    return len(text.sample) == 1 and not re.search(rb"\b\d", text.sample[0].text)
+
+
+def is_stray_header(row: Row) -> bool:
+    """Whether a row in the middle of an edge file reads like a header."""
+    return _has_edge_names(row) and not re.search(rb"\d", b"".join(row))
+
+
+def find_node_header(sample: Sequence[SampleLine], delimiter: bytes, source: NodeInput) -> Header | None:
+    """The header of a node table, or None if the file holds PGLBox's lines. A file that is neither is refused."""
+    if not sample:
+        return None
+    id_column = source.options.node_id_column
+    must_be_table = source.options.delimiter is not None or source.type is not None or id_column is not None
+    rows = [_without_empty_fields(split_fields(line.text, delimiter)) for line in sample]
+    widest = max(map(len, rows))
+    for index, row in enumerate(rows[:_MAX_TITLE_ROWS]):
+        if _has_integer(row):
+            break
+        line = sample[index]
+        has_id_column = any(name == id_column or columns.names_an_id(name) for name in _decoded(row))
+        if has_id_column and (must_be_table or not _is_node_line_rather_than_header(line)):
+            return _header_on(line, delimiter)
+        # A title is narrower than the header, so the search ends at the first of the widest rows.
+        if len(row) == widest:
+            # PGLBox's lines start with a type, which is never a number.
+            if _all_start_with_integers(rows[index + 1 :]):
+                return _header_on(line, delimiter)
+            break
+
+    if not must_be_table and _are_node_lines(sample):
+        return None
+    if _has_integer(rows[0]):
+        expected = "lines of type, id and slots, or a table with a header"
+        raise Refusal("format", f"expected {expected}, found {quoted(sample[0].text)}", sample[0].number)
+    return _header_on(sample[0], delimiter)
+
+
+def is_list_header(row: list[str], is_id: Callable[[str], bool]) -> bool:
+    """Whether the first row of a list of nodes names its columns. `is_id` says whether the model has an id."""
+    if not row:
+        return False
+    first = row[0]
+    # pandas writes "0" above the values of a Series that has no name.
+    if row[1:] == ["0"] and (not first or columns.names_an_id(first)):
+        return not is_id(first)
+    ends_in_label = columns.names_a_label(row[-1])
+    if is_id(first) and not ends_in_label:
+        return False
+    if _has_integer([name.encode() for name in row]):
+        return False
+    if len(row) > 1 and ends_in_label:
+        return True
+    return any(map(columns.names_an_id, row))
+
+
+def _header_on(line: SampleLine, delimiter: bytes, might_be_data: bool = False) -> Header:
+    row = split_fields(line.text, delimiter)
+    names = _decoded(row[: filled_width(row)])
+    return Header(names, line, might_be_data)
+
+
+def _edge_header_index(rows: list[Row], width: int, options: InputOptions) -> tuple[int | None, bool]:
+    """The index of the header among the rows, or None, and whether that row might be an edge instead."""
+    wanted_names = _names_in_columns_option(options)
+    seen_full_row = False
+    for index, row in enumerate(rows[: _MAX_TITLE_ROWS + 1]):
+        if wanted_names and wanted_names <= {field.lower() for field in row}:
+            return index, False
+        if row[:3] in _DEFAULT_HEADERS:
+            return index, False
+        if _could_name_columns(row):
+            below = rows[index + 1 :]
+            is_above_numbers = _is_above_numbers(row, below)
+            if (is_above_numbers or not seen_full_row) and _has_edge_names_unlike(row, below):
+                return index, False
+            if is_above_numbers and len(row) == width and not seen_full_row:
+                # Words above numbers could also be an edge between two named nodes, but single letters hardly are.
+                are_letters = all(len(name) < 2 for name in row[:2])
+                return index, options.header is None and not are_letters
+        if _looks_like_data(row, rows[-1]):
+            break
+        if len(row) == width and filled_width(row) > 1:
+            if options.header:
+                return index, False
+            seen_full_row = True
+    if options.header:
+        return 0, False
+    return None, False
+
+
+def _names_in_columns_option(options: InputOptions) -> set[bytes]:
+    """The columns that --columns gives by name rather than by position, in lower case."""
+    if not options.columns:
+        return set()
+    words = [word.strip() for word in options.columns.split(",")]
+    return {word.lower().encode() for word in words if not word.isdigit()}
+
+
+def _looks_like_data(row: Row, last_row: Row) -> bool:
+    """Whether the row starts with two numbers or has them where the last row does. Such a row is never a title."""
+    are_numbers = list(map(is_number, row))
+    if are_numbers[:2] == [True, True]:
+        return True
+    return any(are_numbers) and are_numbers == list(map(is_number, last_row))
+
+
+def _could_name_columns(row: Row) -> bool:
+    names = _without_empty_fields(row)
+    return len(names) > 1 and not any(is_number(name) or is_null(name) for name in names)
+
+
+def _has_edge_names(row: Row) -> bool:
+    """Whether the row holds names that are usual for the ends of an edge, such as source and target."""
+    if len(row) < 2:
+        return False
+    names = _decoded(row)
+    return columns.end_columns(names).are_named or sum(map(columns.names_an_end, names)) > 2
+
+
+def _has_edge_names_unlike(row: Row, below: list[Row]) -> bool:
+    """Whether the row holds the usual names of an edge's ends, and the rows below it do not look the same."""
+    if not _has_edge_names(row):
+        return False
+    if below and _has_edge_names(below[0]):
+        return False
+    return not _recurs_as_ids(row, below)
+
+
+def _recurs_as_ids(row: Row, below: list[Row]) -> bool:
+    """Whether names such as node_1 turn up again as ids, perhaps with another number or letter."""
+    patterns = {_COUNTER.sub(b"0", name) for name in row[:2] if _COUNTER.search(name)}
+    ids_below = [field for other in below if other != row for field in other[:2]]
+    return any(_COUNTER.sub(b"0", field) in patterns for field in ids_below)
+
+
+def _is_above_numbers(row: Row, below: list[Row]) -> bool:
+    """Whether some field has a number right below it, and numbers in at least three fifths of the rows below."""
+    if not below:
+        return False
+    for column, name in enumerate(row):
+        if name and _has_number_at(below[0], column):
+            n_numbers = sum(_has_number_at(other, column) for other in below)
+            if 5 * n_numbers >= 3 * len(below):
+                return True
+    return False
+
+
+def _are_node_lines(sample: Sequence[SampleLine]) -> bool:
+    """Whether the first line, or most of the lines, read as PGLBox's type, id and slots."""
+    if _is_node_line(sample[0]):
+        return True
+    return 2 * sum(map(_is_node_line, sample)) > len(sample)
+
+
+def _is_node_line(line: SampleLine) -> bool:
+    """Whether the line reads as a type, an id and slots. After an integer id, the slots may be malformed."""
+    return bool(_NODE_LINE.fullmatch(line.text) or _TYPE_AND_INTEGER_ID.match(line.text))
+
+
+def _is_node_line_rather_than_header(line: SampleLine) -> bool:
+    """Whether the line reads as a type, an id and slots, and not as two column names such as "type" and "id"."""
+    match = _NODE_LINE.fullmatch(line.text)
+    if not match or match["slots"]:
+        return _is_node_line(line)
+    first = match["type"].decode()
+    second = (match["id_after_tab"] or match["id_after_space"]).decode()
+    if columns.ends_in_id(first) or columns.plain(second) in columns.ID_NAMES:
+        return False
+    # The word "node" can name an id column, but at the start of a line it is the default node type.
+    return columns.plain(first) == "node" or columns.plain(first) not in columns.ID_NAMES
+
+
+def _all_start_with_integers(rows: list[Row]) -> bool:
+    first_fields = [row[0] for row in rows if row]
+    return bool(first_fields) and all(as_integer(field) is not None for field in first_fields)
+
+
+def _has_integer(row: Row) -> bool:
+    return any(as_integer(field) is not None for field in row)
+
+
+def _has_number_at(row: Row, column: int) -> bool:
+    return column < len(row) and is_number(row[column])
+
+
+def _without_empty_fields(row: Row) -> Row:
+    return [field for field in row if field]
+
+
+def _decoded(row: Row) -> list[str]:
+    return [field.decode() for field in row]
