@@ -1,8 +1,9 @@
-"""Parquet files, Arrow files and tables in memory, as record batches."""
+"""Reads Parquet files, Arrow files and tables in memory as record batches."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import IO
 
 import numpy as np
@@ -17,19 +18,27 @@ from pglite.loaders.report import Refusal
 
 BATCH_ROWS = 1 << 17
 
-_IPC_FILE_MAGIC = b"ARROW1"  # Both of Arrow's IPC formats are saved as .arrow, and only the file format has this.
+# Arrow's file format and its stream format are both saved as .arrow. Only the file format starts with these bytes.
+_IPC_FILE_MAGIC = b"ARROW1"
+# These are the bits of precision that a float of each width has.
+_SIGNIFICAND_BITS = {16: 11, 32: 24, 64: 53}
 
 
 @dataclass(frozen=True)
 class ArrowFile:
+    """An open table, whatever its format."""
+
     format: str
     schema: pa.Schema
     _read: Callable[[Sequence[int]], Iterator[pa.RecordBatch]]
 
     def batches(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        """The given columns, in batches of at most BATCH_ROWS rows."""
         for batch in self._read(columns):
-            batch.validate(full=True)  # the kernels trust offsets, and a file can hold any
-            yield from (batch.slice(start, BATCH_ROWS) for start in range(0, len(batch), BATCH_ROWS))
+            # The kernels trust an array's offsets, and a damaged file can hold any.
+            batch.validate(full=True)
+            for start in range(0, len(batch), BATCH_ROWS):
+                yield batch.slice(start, BATCH_ROWS)
 
 
 def is_arrow(file: InputFile | pa.Table) -> bool:
@@ -38,25 +47,26 @@ def is_arrow(file: InputFile | pa.Table) -> bool:
 
 @contextmanager
 def open_arrow(file: InputFile | pa.Table) -> Iterator[ArrowFile]:
+    """Open a table. An error in reading it, then or later inside the block, becomes a Refusal."""
     try:
-        if not isinstance(file, InputFile):
-            yield ArrowFile("table", file.schema, lambda columns: iter(file.select(columns).to_batches()))
-            return
-        with file.open() as raw:
-            if file.format == "arrow" and not _starts_with(raw, _IPC_FILE_MAGIC):
-                stream = pa.ipc.open_stream(raw)
-                yield ArrowFile("arrow", stream.schema, lambda columns: (batch.select(columns) for batch in stream))
-            elif file.format == "arrow":
-                ipc = pa.ipc.open_file(raw)
-                numbers = range(ipc.num_record_batches)
-                yield ArrowFile(
-                    "arrow", ipc.schema, lambda columns: (ipc.get_batch(i).select(columns) for i in numbers)
-                )
-            else:
-                parquet = pq.ParquetFile(raw, page_checksum_verification=True)
-                yield ArrowFile("parquet", parquet.schema_arrow, lambda columns: _read_parquet(parquet, columns))
+        if isinstance(file, InputFile):
+            with file.open() as raw:
+                yield _open_file(raw, file.format)
+        else:
+            yield ArrowFile("table", file.schema, partial(_read_table, file))
     except (OSError, UnicodeError, pa.ArrowException) as error:
         raise unreadable(error) from None
+
+
+def _open_file(raw: IO[bytes] | pa.NativeFile, file_format: str) -> ArrowFile:
+    if file_format == "parquet":
+        parquet = pq.ParquetFile(raw, page_checksum_verification=True)
+        return ArrowFile("parquet", parquet.schema_arrow, partial(_read_parquet, parquet))
+    if _starts_with(raw, _IPC_FILE_MAGIC):
+        reader = pa.ipc.open_file(raw)
+        return ArrowFile("arrow", reader.schema, partial(_read_ipc_file, reader))
+    stream = pa.ipc.open_stream(raw)
+    return ArrowFile("arrow", stream.schema, partial(_read_ipc_stream, stream))
 
 
 def _starts_with(raw: IO[bytes] | pa.NativeFile, prefix: bytes) -> bool:
@@ -65,22 +75,39 @@ def _starts_with(raw: IO[bytes] | pa.NativeFile, prefix: bytes) -> bool:
     return bool(start == prefix)
 
 
+def _read_table(table: pa.Table, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
+    yield from table.select(columns).to_batches()
+
+
+def _read_ipc_file(reader: pa.RecordBatchFileReader, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
+    for number in range(reader.num_record_batches):
+        yield reader.get_batch(number).select(columns)
+
+
+def _read_ipc_stream(stream: pa.RecordBatchStreamReader, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
+    for batch in stream:
+        yield batch.select(columns)
+
+
 def _read_parquet(parquet: pq.ParquetFile, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
     all_names = parquet.schema_arrow.names
     names = [all_names[column] for column in columns]
-    if repeated := [name for name in names if all_names.count(name) > 1]:
-        raise Refusal("columns", f"expected distinct column names, found {quoted(repeated[0])} twice")
-    return (batch.select(names) for batch in parquet.iter_batches(BATCH_ROWS, columns=names, use_threads=False))
+    for name in names:
+        if all_names.count(name) > 1:
+            raise Refusal("columns", f"expected distinct column names, found {quoted(name)} twice")
+    for batch in parquet.iter_batches(BATCH_ROWS, columns=names, use_threads=False):
+        yield batch.select(names)
 
 
 def lost_index(schema: pa.Schema) -> str | None:
     """The name of a pandas index that was saved as a range, and so is in no column."""
     try:
-        return next(
-            str(each["name"]) for each in schema.pandas_metadata["index_columns"] if "kind" in each and each["name"]
-        )
-    except (TypeError, KeyError, ValueError, StopIteration):
-        return None
+        for index in schema.pandas_metadata["index_columns"]:
+            if "kind" in index and index["name"]:
+                return str(index["name"])
+    except (TypeError, KeyError, ValueError):
+        pass  # The table has no pandas metadata, or none that can be read.
+    return None
 
 
 def value_type(kind: pa.DataType) -> pa.DataType:
@@ -102,17 +129,24 @@ def require_scalar(field: pa.Field) -> None:
 
 
 def as_text(column: pa.Array) -> pa.Array:
-    """Values as a text file would spell them, so that one grammar judges both. A null is empty."""
+    """The values as a text file would spell them, so that the same checks serve both. A null becomes empty."""
     column = decoded(column)
     texts = column.cast(pa.large_string())
     if pa.types.is_decimal(column.type):
         texts = pc.replace_substring_regex(texts, r"^0E-\d+$", "0")
     elif pa.types.is_floating(column.type):
-        values = to_numpy(column.cast(pa.float64()).fill_null(np.nan))
-        exact_below = 2.0 ** {16: 11, 32: 24, 64: 53}[column.type.bit_width]
-        whole = np.isfinite(values) & (np.abs(values) < exact_below) & (values == np.trunc(values))
-        integers = to_arrow(np.where(whole, values, 0).astype(np.int64)).cast(pa.large_string())
-        texts = pc.if_else(to_arrow(whole), integers, texts)
-        # Past that, digits may be lost, so the value must not read as an integer.
-        texts = pc.if_else(to_arrow(whole), texts, pc.replace_substring_regex(texts, r"^(\d+)$", r"\1e+0"))
+        texts = _respell_floats(column, texts)
     return texts.fill_null("") if texts.null_count else texts
+
+
+def _respell_floats(column: pa.Array, texts: pa.Array) -> pa.Array:
+    """The `texts` of a float column, in which a value reads as an integer only if the float holds it exactly."""
+    values = to_numpy(column.cast(pa.float64()).fill_null(np.nan))
+    exact_below = 2.0 ** _SIGNIFICAND_BITS[column.type.bit_width]
+    is_exact_integer = np.isfinite(values) & (np.abs(values) < exact_below) & (values == np.trunc(values))
+    integers = np.where(is_exact_integer, values, 0).astype(np.int64)
+    condition = to_arrow(is_exact_integer)
+    texts = pc.if_else(condition, to_arrow(integers).cast(pa.large_string()), texts)
+    # A larger float may have lost digits. An exponent keeps it from passing as an integer id.
+    with_exponent = pc.replace_substring_regex(texts, r"^(\d+)$", r"\1e+0")
+    return pc.if_else(condition, texts, with_exponent)

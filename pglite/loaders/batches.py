@@ -1,4 +1,4 @@
-"""Runs files through a parser on several threads, and keeps the account of their lines."""
+"""Runs files through a parser on several threads, and counts the lines that are used, skipped or bad."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -16,18 +16,25 @@ from pglite.loaders.chunks import BadLine, line_too_long
 from pglite.loaders.faults import CODES, explain
 from pglite.loaders.report import Findings, Reading, Refusal
 
-F = TypeVar("F")
-T = TypeVar("T")
+FileT = TypeVar("FileT")
+ResultT = TypeVar("ResultT")
 Mask = NDArray[np.bool_]
-Jobs = Iterable[Callable[[], T]]
+ParseJob = Callable[[], ResultT]
 
 
 def parse_files(
-    files: Iterable[tuple[Reading, F]], jobs: Callable[[Reading, F], Jobs[T]], findings: Findings, n_threads: int
-) -> Iterator[tuple[Reading, T]]:
-    """The result of each job of each file, in order. `jobs` runs on this thread. It, or a job, may refuse."""
+    files: Iterable[tuple[Reading, FileT]],
+    jobs: Callable[[Reading, FileT], Iterable[ParseJob[ResultT]]],
+    findings: Findings,
+    n_threads: int,
+) -> Iterator[tuple[Reading, ResultT]]:
+    """The result of each job of each file, in order.
 
-    def all_jobs() -> Iterator[tuple[Reading, Callable[[], T] | Refusal]]:
+    `jobs` splits a file into jobs on this thread, and the jobs run on others. If either raises a Refusal, it is added
+    to `findings` and the rest of that file is skipped.
+    """
+
+    def all_jobs() -> Iterator[tuple[Reading, ParseJob[ResultT] | Refusal]]:
         for reading, file in files:
             try:
                 for job in jobs(reading, file):
@@ -35,12 +42,15 @@ def parse_files(
                         break
                     yield reading, job
             except Refusal as refusal:
-                yield reading, refusal  # in its turn, when the lines before it have been counted
+                # It queues behind the file's earlier jobs, so that their lines are counted before it is reported.
+                yield reading, refusal
 
-    def run(item: tuple[Reading, Callable[[], T] | Refusal]) -> tuple[Reading, T | Refusal]:
+    def run(item: tuple[Reading, ParseJob[ResultT] | Refusal]) -> tuple[Reading, ResultT | Refusal]:
         reading, job = item
+        if isinstance(job, Refusal):
+            return reading, job
         try:
-            return reading, job if isinstance(job, Refusal) else job()
+            return reading, job()
         except Refusal as refusal:
             return reading, refusal
 
@@ -63,7 +73,7 @@ class RowBatch:
     reading: Reading
     findings: Findings
     first_line: int
-    lines: NDArray[np.int32]  # each row's distance from first_line
+    lines: NDArray[np.int32]  # Each row's line is counted from first_line.
     line_text: Callable[[int], str]
     good: Mask
 
@@ -73,16 +83,16 @@ class RowBatch:
     def reject(self, code: str, bad: Mask, reason: Callable[[int], str]) -> None:
         """Count the good rows in `bad` as bad rows. A row is reported for its first fault only."""
         rows = np.flatnonzero(bad & self.good)
-        self.findings.reject(
-            self.reading,
-            code,
-            len(rows),
-            lambda i: (self.line(rows[i]), reason(int(rows[i])), self.line_text(self.lines[rows[i]])),
-        )
+
+        def describe(index: int) -> tuple[int, str, str]:
+            row = int(rows[index])
+            return self.line(row), reason(row), self.line_text(self.lines[row])
+
+        self.findings.reject(self.reading, code, len(rows), describe)
         self._drop(rows)
 
     def reject_faults(self, faults: NDArray[np.uint8], texts: pa.Array) -> None:
-        """Reject the rows that have a Fault, which lies in their entry of `texts`."""
+        """Reject the rows that have a Fault. `texts` holds each row's field, for the message."""
 
         def reason(row: int) -> str:
             return explain(Fault(faults[row]), texts[row].as_py().encode())
@@ -91,15 +101,16 @@ class RowBatch:
             self.reject(CODES[Fault(fault)], faults == fault, reason)
 
     def skip(self, reason: str, unwanted: Mask) -> None:
+        """Drop the good rows in `unwanted`, and count them as skipped rather than bad."""
         rows = np.flatnonzero(unwanted & self.good)
         self.reading.skipped[reason] += len(rows)
         self._drop(rows)
 
     def note(self, code: str, where: Mask, message: Callable[[int], str], *, error: bool = False) -> None:
-        """A problem on each good row in `where`, which stays good."""
+        """Report a problem on each good row in `where`. The rows stay good."""
         rows = np.flatnonzero(where & self.good)
-        first = ((self.line(row), message(int(row))) for row in rows)
-        self.findings.add_lines("error" if error else "warning", code, self.reading.file, len(rows), first)
+        problems = ((self.line(row), message(int(row))) for row in rows)
+        self.findings.add_lines("error" if error else "warning", code, self.reading.file, len(rows), problems)
 
     def _drop(self, rows: NDArray[np.intp]) -> None:
         self.good[rows] = False
@@ -107,43 +118,50 @@ class RowBatch:
 
 
 def text_batch(chunk: Chunk, shape: str, reading: Reading, findings: Findings) -> RowBatch:
-    """Account for a parsed chunk's lines. `shape` says what a row of its file looks like."""
+    """The good rows of a parsed chunk. Its other lines are counted and reported.
+
+    `shape` tells messages what a row of this file looks like, such as "2 fields (delimiter: tab)".
+    """
     first_line = reading.n_lines + 1
     all_lines = cache(chunk.text.splitlines)
 
     def line_text(line: int) -> str:
         return all_lines()[line].decode(errors="replace")
 
-    def describe(faults: NDArray[np.int32], i: int) -> tuple[int, str, str]:
-        line, fault, start, length = faults[i].tolist()
-        return (
-            first_line + line,
-            explain(Fault(fault), bytes(chunk.text[start : start + length]), shape),
-            line_text(line),
-        )
+    def describe(faults: NDArray[np.int32], index: int) -> tuple[int, str, str]:
+        line, fault, start, length = faults[index].tolist()
+        found = bytes(chunk.text[start : start + length])
+        return first_line + line, explain(Fault(fault), found, shape), line_text(line)
 
-    for fault in np.unique(chunk.faults[:, 1]).tolist() if len(chunk.faults) else ():
-        faults = chunk.faults[chunk.faults[:, 1] == fault]
-        if fault == Fault.LINE_TOO_LONG:
-            refusal = line_too_long()
-            refusal.line = first_line + int(faults[0, 0])
-            findings.refuse(reading, refusal)
-        else:
-            findings.reject(reading, CODES[Fault(fault)], len(faults), partial(describe, faults))
+    if len(chunk.faults):
+        kinds = chunk.faults[:, 1]
+        for kind in np.unique(kinds).tolist():
+            faults = chunk.faults[kinds == kind]
+            if kind == Fault.LINE_TOO_LONG:
+                refusal = line_too_long()
+                refusal.line = first_line + int(faults[0, 0])
+                findings.refuse(reading, refusal)
+            else:
+                findings.reject(reading, CODES[Fault(kind)], len(faults), partial(describe, faults))
     if chunk.n_row_like_comments:
         message = "skipped as a comment, but it has the shape of a data row; quote an id that starts with # or %"
         line = first_line + chunk.first_row_like_comment
         findings.add("warning", "comment-like-row", reading.file, line, message, chunk.n_row_like_comments)
     reading.skipped.update(blank=chunk.n_blank, comment=chunk.n_comments)
-    return _start(reading, findings, chunk.n_lines, chunk.lines, line_text)
+    return _new_batch(reading, findings, chunk.n_lines, chunk.lines, line_text)
 
 
 def arrow_batch(rows: pa.RecordBatch, reading: Reading, findings: Findings) -> RowBatch:
+    """The rows of a record batch, each of which counts as a line."""
+
+    def line_text(line: int) -> str:
+        return str(rows.slice(line, 1).to_pylist()[0])
+
     lines = np.arange(len(rows), dtype=np.int32)
-    return _start(reading, findings, len(rows), lines, lambda line: str(rows.slice(line, 1).to_pylist()[0]))
+    return _new_batch(reading, findings, len(rows), lines, line_text)
 
 
-def _start(
+def _new_batch(
     reading: Reading, findings: Findings, n_lines: int, lines: NDArray[np.int32], line_text: Callable[[int], str]
 ) -> RowBatch:
     batch = RowBatch(reading, findings, reading.n_lines + 1, lines, line_text, np.ones(len(lines), np.bool_))

@@ -7,41 +7,59 @@ import pyarrow.compute as pc
 from pglite._arrays import to_arrow, to_numpy
 from pglite.loaders.arrow_files import as_text
 
-_JOINER = "\x1f"  # ASCII's unit separator
+# ASCII's unit separator stands between the items of a list while it is being split.
+_JOINER = "\x1f"
 
 # Outside brackets only integers make a list, since 'Paris, TX' is one value.
 _INTEGER_LIST = r"^\d+([,;|] ?\d+)+$"
-_BRACKETED = r"""^\[(|[\d\s'"].*|.*,.*)\]$"""  # but not [deleted]
+# A bare word in brackets, such as [deleted], is one value and does not match.
+_BRACKETED = r"""^\[(|[\d\s'"].*|.*,.*)\]$"""
 _ITEM = r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]*?))\s*(?:,|$)"""
 
 
 def as_lists(cells: pa.Array, *, of_reals: bool) -> pa.LargeListArray:
-    """Each cell's values as strings. An empty cell, a null and a float's NaN have none."""
+    """Each cell's values as strings. An empty cell and a null have none, nor has a NaN unless `of_reals` is set."""
     if pa.types.is_nested(cells.type):
-        lists = cells.cast(pa.large_list(cells.type.value_type)) if hasattr(cells.type, "value_type") else cells
-        lengths = to_numpy(pc.list_value_length(lists).fill_null(0))
-        lists = _from_lengths(lengths, as_text(lists.flatten()))
+        lists = _nested_as_text(cells)
         return lists if of_reals else _without_empty(lists)
     texts = as_text(cells)
-    if pa.types.is_floating(cells.type) and not of_reals:  # pandas holds an integer column with gaps this way
-        texts = pc.if_else(pc.is_nan(cells).fill_null(True), "", texts)
     if of_reals:
         inside = pc.utf8_trim(texts, "[] ")
-        return _without_empty(pc.split_pattern_regex(inside, r"\s*[,;|]\s*|\s+"), whole_cells_only=True)
+        lists = pc.split_pattern_regex(inside, r"\s*[,;|]\s*|\s+")
+        # A gap inside a list of reals is kept, so that the caller can report it.
+        return _without_empty(lists, whole_cells_only=True)
+    if pa.types.is_floating(cells.type):
+        # pandas stores a column of integers with gaps as floats, with NaN in the gaps.
+        is_gap = pc.is_nan(cells).fill_null(True)
+        texts = pc.if_else(is_gap, "", texts)
     lists = _from_lengths(np.ones(len(texts), np.int64), texts)
-    is_integers, is_bracketed = (pc.match_substring_regex(texts, pattern) for pattern in (_INTEGER_LIST, _BRACKETED))
-    if is_integers.true_count:
-        lists = pc.if_else(is_integers, pc.split_pattern_regex(texts, r"[,;|] ?").cast(lists.type), lists)
+    is_integer_list = pc.match_substring_regex(texts, _INTEGER_LIST)
+    if is_integer_list.true_count:
+        integers = pc.split_pattern_regex(texts, r"[,;|] ?")
+        lists = pc.if_else(is_integer_list, integers.cast(lists.type), lists)
+    is_bracketed = pc.match_substring_regex(texts, _BRACKETED)
     if is_bracketed.true_count:
-        inside = pc.utf8_slice_codeunits(texts, 1, -1)
-        # NumPy prints its lists without commas.
-        inside = pc.if_else(
-            pc.match_substring_regex(inside, r"^[\d ]*$"), pc.replace_substring(inside, " ", ","), inside
-        )
-        inside = pc.replace_substring(inside, "' '", "','")
-        joined = pc.replace_substring_regex(inside, _ITEM, rf"\1\2\3{_JOINER}")
-        lists = pc.if_else(is_bracketed, pc.split_pattern(joined, _JOINER).cast(lists.type), lists)
+        items = _split_bracketed(texts)
+        lists = pc.if_else(is_bracketed, items.cast(lists.type), lists)
     return _without_empty(lists)
+
+
+def _nested_as_text(cells: pa.Array) -> pa.LargeListArray:
+    if hasattr(cells.type, "value_type"):
+        cells = cells.cast(pa.large_list(cells.type.value_type))
+    lengths = to_numpy(pc.list_value_length(cells).fill_null(0))
+    return _from_lengths(lengths, as_text(cells.flatten()))
+
+
+def _split_bracketed(texts: pa.Array) -> pa.Array:
+    """The items of lists that Python or NumPy has printed, without their quotes."""
+    inside = pc.utf8_slice_codeunits(texts, 1, -1)
+    # NumPy prints its lists without commas.
+    are_bare_integers = pc.match_substring_regex(inside, r"^[\d ]*$")
+    inside = pc.if_else(are_bare_integers, pc.replace_substring(inside, " ", ","), inside)
+    inside = pc.replace_substring(inside, "' '", "','")
+    joined = pc.replace_substring_regex(inside, _ITEM, rf"\1\2\3{_JOINER}")
+    return pc.split_pattern(joined, _JOINER)
 
 
 def _from_lengths(lengths: np.ndarray, values: pa.Array) -> pa.LargeListArray:
@@ -49,17 +67,19 @@ def _from_lengths(lengths: np.ndarray, values: pa.Array) -> pa.LargeListArray:
 
 
 def _without_empty(lists: pa.Array, *, whole_cells_only: bool = False) -> pa.LargeListArray:
-    values, lengths = lists.flatten(), to_numpy(pc.list_value_length(lists))
+    """The lists without empty strings. With `whole_cells_only`, one is removed only if it is alone in its list."""
+    values = lists.flatten()
+    lengths = to_numpy(pc.list_value_length(lists))
     keep = to_numpy(pc.binary_length(values)) > 0
-    if whole_cells_only:  # a gap inside a list of reals is a fault, which the caller reports
+    if whole_cells_only:
         keep |= np.repeat(lengths > 1, lengths)
     return keep_values(_from_lengths(lengths, values), keep)
 
 
 def keep_values(lists: pa.LargeListArray, keep: np.ndarray) -> pa.LargeListArray:
-    """Filter the values inside the lists."""
+    """The lists with only the values that `keep` marks. It has a flag for each value of each list."""
     offsets = to_numpy(lists.offsets)
-    kept_before = np.r_[0, np.cumsum(keep, dtype=np.int64)]
-    return pa.LargeListArray.from_arrays(
-        to_arrow(kept_before[offsets - offsets[0]]), lists.flatten().filter(to_arrow(keep))
-    )
+    n_kept_before = np.r_[0, np.cumsum(keep, dtype=np.int64)]
+    new_offsets = n_kept_before[offsets - offsets[0]]
+    values = lists.flatten().filter(to_arrow(keep))
+    return pa.LargeListArray.from_arrays(to_arrow(new_offsets), values)

@@ -1,9 +1,9 @@
-"""A text file as chunks of whole UTF-8 lines, and the sample of rows that guesses are made from."""
+"""Reads a text file as chunks of whole UTF-8 lines, and keeps a sample of its first rows to guess from."""
 
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -14,8 +14,9 @@ from pglite.loaders.inputs import InputFile, unreadable
 from pglite.loaders.report import Reading, Refusal
 
 CHUNK_BYTES = 1 << 20
-
 SAMPLE_ROWS = 50
+
+_MAX_HEAD_BYTES = 16 * Limit.MAX_LINE_BYTES
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|\Z)")
 _EMPTY_ROW = re.compile(rb'(?:\xef\xbb\xbf)?[ \t,;|"]*')
 
@@ -25,13 +26,18 @@ class BadLine(Refusal):
 
 
 class SampleLine(NamedTuple):
-    number: int  # from 1
+    """A line near the start of a file: its number from 1, its text, and the offset at which the next line starts."""
+
+    number: int
     text: bytes
-    end: int  # where the next line starts in the head
+    end: int
 
 
 class TextFile:
-    """`sample` holds the first lines that are neither blank nor comments."""
+    """A text file that is being read. `sample` holds its first lines that are neither blank nor comments.
+
+    The file is read only once, since it may be a pipe. The chunks that were read for the sample wait in `_head`.
+    """
 
     def __init__(self, file: InputFile, options: InputOptions) -> None:
         self.sample: list[SampleLine] = []
@@ -43,39 +49,54 @@ class TextFile:
             for chunk in self._rest:
                 start = len(self._head)
                 self._head += chunk
-                self.sample += islice(self._rows_from(start), SAMPLE_ROWS - len(self.sample))
-                if len(self.sample) == SAMPLE_ROWS or len(self._head) > 16 * Limit.MAX_LINE_BYTES:
+                n_wanted = SAMPLE_ROWS - len(self.sample)
+                self.sample += islice(self._rows_from(start), n_wanted)
+                if len(self.sample) == SAMPLE_ROWS or len(self._head) > _MAX_HEAD_BYTES:
                     break
         except Refusal as refusal:
-            self._failure = refusal  # the lines before it are still checked
+            # It is raised after the last good chunk, so that the lines before it are still checked.
+            self._failure = refusal
 
     def starts_with(self, prefix: bytes) -> bool:
         return self._head.startswith(prefix)
 
     def last_comment(self) -> bytes:
         """The text of the comment just above the first row, which may name the columns."""
-        above = bytes(self._head[: self.sample[0].end]).splitlines()[-2:-1]
-        return above[0].removeprefix(BOM_UTF8).lstrip(b"#% \t") if above and starts_comment(above[0]) else b""
+        lines = self._lines_through(self.sample[0])
+        if len(lines) < 2 or not starts_comment(lines[-2]):
+            return b""
+        return lines[-2].removeprefix(BOM_UTF8).lstrip(b"#% \t")
 
     def skip_through(self, header: SampleLine, reading: Reading) -> None:
-        """Drop the header and all above it, and count what that was."""
+        """Drop the header and all lines above it, and count them as skipped."""
         n_titles = self.sample.index(header)
-        n_comments = sum(map(starts_comment, bytes(self._head[: header.end]).splitlines()))
+        n_comments = sum(map(starts_comment, self._lines_through(header)))
         n_blank = header.number - 1 - n_titles - n_comments
         reading.skipped.update(title=n_titles, header=1, comment=n_comments, blank=n_blank)
         reading.n_lines = header.number
         del self._head[: header.end]
 
     def chunks(self) -> Iterator[bytearray]:
-        yield from filter(None, chain([self._head], self._rest))
+        """The rest of the file, in chunks that are never empty."""
+        if self._head:
+            yield self._head
+        for chunk in self._rest:
+            if chunk:
+                yield chunk
         if self._failure:
             raise self._failure
 
+    def _lines_through(self, last: SampleLine) -> list[bytes]:
+        return bytes(self._head[: last.end]).splitlines()
+
     def _rows_from(self, start: int) -> Iterator[SampleLine]:
         for match in _LINE.finditer(bytes(self._head[start:])):
-            self._n_sampled += bool(match[0])
-            if not _EMPTY_ROW.fullmatch(match[1]) and not starts_comment(match[1]):
-                yield SampleLine(self._n_sampled, match[1], start + match.end())
+            # The pattern also matches the empty string at the end of the chunk, which is no line.
+            if match[0]:
+                self._n_sampled += 1
+            line = match[1]
+            if not _EMPTY_ROW.fullmatch(line) and not starts_comment(line):
+                yield SampleLine(self._n_sampled, line, start + match.end())
 
 
 def _chunks(file: InputFile, options: InputOptions) -> Iterator[bytearray]:
@@ -87,24 +108,25 @@ def _chunks(file: InputFile, options: InputOptions) -> Iterator[bytearray]:
             for chunk in _whole_lines(stream):
                 yield from _checked(chunk)
     except UnicodeError as error:
-        raise Refusal(
-            "encoding", f"expected {options.encoding} text (--encoding), found other bytes: {error}"
-        ) from None
+        message = f"expected {options.encoding} text (--encoding), found other bytes: {error}"
+        raise Refusal("encoding", message) from None
     except (OSError, pa.ArrowException) as error:
         raise unreadable(error) from None
 
 
 def _whole_lines(stream: pa.NativeFile) -> Iterator[bytearray]:
+    """The stream in chunks that end at a line break. A line that a read cuts in two moves to the next chunk."""
     tail = bytearray()
     while True:
         chunk = bytearray(len(tail) + CHUNK_BYTES)
         chunk[: len(tail)] = tail
-        size = len(tail) + stream.readinto(memoryview(chunk)[len(tail) :])
-        if size == len(tail):
+        n_read = stream.readinto(memoryview(chunk)[len(tail) :])
+        if not n_read:
             yield tail
             return
-        # A carriage return at the very end may be half of a line break.
+        size = len(tail) + n_read
         cut = chunk.rfind(b"\n", 0, size) + 1
+        # A carriage return ends a line too, but one at the very end may be the first half of a line break.
         cut = max(cut, chunk.rfind(b"\r", cut, size - 1) + 1)
         tail = chunk[cut:size]
         del chunk[cut:]
@@ -118,11 +140,13 @@ def line_too_long() -> BadLine:
 
 
 def _checked(chunk: bytearray) -> Iterator[bytearray]:
+    """The chunk, if it is UTF-8. Otherwise the lines before the first bad byte are given, and BadLine is raised."""
     try:
         if not chunk.isascii():
             chunk.decode()
     except UnicodeDecodeError as error:
-        yield chunk[: max(chunk.rfind(b"\n", 0, error.start), chunk.rfind(b"\r", 0, error.start)) + 1]
+        last_break = max(chunk.rfind(b"\n", 0, error.start), chunk.rfind(b"\r", 0, error.start))
+        yield chunk[: last_break + 1]
         raise BadLine(
             "encoding",
             f"expected UTF-8 text, found the byte 0x{chunk[error.start]:02x}; "

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows
+from pglite._arrays import Rows
 from pglite._machine import require_memory
 from pglite.errors import quoted
 from pglite.graph.adjacency import EdgeBlock, build_adjacency
@@ -17,11 +17,20 @@ from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.report import Findings, Reading
 
-_BLOCK_EDGES = 5 << 20  # large enough that malloc hands each block back to the system when it is freed
-_SPARSE_RATIO = 4  # With this many nodes for each edge, offsets for all nodes would outweigh the edges.
+# A block is large enough that malloc hands it back to the system when it is freed.
+_BLOCK_EDGES = 5 << 20
+# With this many nodes for each edge, offsets for all nodes would take more memory than the edges.
+_SPARSE_RATIO = 4
+# Looking up a string id scans all ids, so only this many possible headers are checked.
+_MAX_HEADER_CHECKS = 100
+
+# Each entry holds a batch's file, and for each of its lines the reason why PGLBox's sharding would put it there.
+_PartReasons = list[tuple[Reading, NDArray[np.uint8]]]
 
 
 class EdgeList:
+    """The edges of one input. `read` collects them, and `build` makes their adjacency once the nodes are numbered."""
+
     def __init__(self, source: EdgeInput, types: NodeTypes, findings: Findings, *, has_node_file: bool) -> None:
         self._source = source
         self._options = source.options
@@ -31,7 +40,8 @@ class EdgeList:
         self._spaces = (types.for_end(source.types[0]), types.for_end(source.types[1]))
         self._blocks: list[EdgeBlock] = []
         self.n_edges = 0
-        self._placed: list[tuple[Reading, NDArray[np.uint8]]] | None = []  # None once it cannot be sharded
+        # This becomes None as soon as a line shows that the input is not a sharded folder.
+        self._part_reasons: _PartReasons | None = []
 
     def read(self, n_threads: int) -> None:
         reader = EdgeReader(self._source, self._spaces, self._findings)
@@ -42,28 +52,37 @@ class EdgeList:
             last = self._blocks[-1].take(slice(n_filled))
             # A view would keep the whole block reserved, once for every edge type.
             self._blocks[-1] = last.copy() if n_filled < _BLOCK_EDGES // 2 else last
-        if self._placed and self.n_edges:
-            self._drop_copies(self._placed)
+        if self._part_reasons and self.n_edges:
+            self._drop_copies(self._part_reasons)
         if all(space.is_string for space in self._spaces):
             self._check_headers(reader)
 
     def build(self, n_nodes: int, n_threads: int) -> EdgeType:
-        directed, weighted = self._options.directed, self._options.weighted
+        directed = self._options.directed
+        weighted = self._options.weighted
         labels = (self._types.labels(self._spaces[0]), self._types.labels(self._spaces[1]))
         nodes: Rows | slice = slice(None)
         if 0 < self.n_edges < n_nodes // _SPARSE_RATIO:
             nodes = self._renumber(labels)
             n_nodes = len(nodes)
-            labels = (np.arange(n_nodes, dtype=np.int32),) * 2
-        n_bytes = self.n_edges * (4 if directed else 8) * (1 + weighted)
-        _require_memory(n_bytes * (1 if self.n_edges > _BLOCK_EDGES else 2) + 24 * n_nodes, self.n_edges)
+            identity = np.arange(n_nodes, dtype=np.int32)
+            labels = (identity, identity)
+        _require_memory(self._bytes_to_build(n_nodes), self.n_edges)
         lists = build_adjacency(
             self._blocks, labels, n_nodes, directed=directed, weighted=weighted, n_threads=n_threads
         )
         return EdgeType(self._source.edge_type, directed, self.n_edges, lists, nodes)
 
+    def _bytes_to_build(self, n_nodes: int) -> int:
+        """An estimate of the further memory that building the adjacency takes."""
+        n_entries = self.n_edges if self._options.directed else 2 * self.n_edges
+        entry_bytes = 8 if self._options.weighted else 4
+        # Several blocks can be freed one by one during the build, but a single block is held to the end.
+        n_copies = 1 if self.n_edges > _BLOCK_EDGES else 2
+        return n_copies * n_entries * entry_bytes + 24 * n_nodes
+
     def _renumber(self, labels: tuple[Rows, Rows]) -> Rows:
-        """Number the edges' ends among themselves. Returns the graph's node for each number."""
+        """Number only the nodes that these edges touch, and return the graph's node for each new number."""
         for block in self._blocks:
             for side in range(2):
                 block.ends[:, side] = labels[side][block.ends[:, side]]
@@ -79,85 +98,103 @@ class EdgeList:
         for side in range(2):
             ends[valid, side] = self._spaces[side].add(edges.ends[side].take(valid))
         if self._has_node_file:
-            self._check_declared(edges, ends)
+            self._reject_ambiguous_ids(edges, ends)
+            self._check_missing_nodes(edges, ends)
         if edges.weights is not None:
-            batch.note("zero-weight", edges.weights == 0, lambda _: "a weight of 0 is no edge; its nodes are kept")
-            batch.skip("zero weight", edges.weights == 0)
+            is_zero = edges.weights == 0
+            batch.note("zero-weight", is_zero, lambda _: "a weight of 0 is no edge; its nodes are kept")
+            batch.skip("zero weight", is_zero)
         kept = slice(None) if batch.good.all() else batch.good
-        if self._placed is not None and batch.good.any():
-            placed = sharding.places(batch.reading.file, *(ids.take(kept) for ids in edges.ends))
-            if placed is None:
-                if any((places == sharding.IN_TARGET_PART).any() for _, places in self._placed):
-                    message = (
-                        "the parts before look sharded by PGLBox, but this one has a line that belongs in another, "
-                        "so every line counts, second copies too"
-                    )
-                    self._findings.add("warning", "sharding-guess", batch.reading.file, None, message)
-                self._placed = None
-            else:
-                self._placed.append((batch.reading, placed))
-        self._append(*EdgeBlock(ends, edges.weights).take(kept))
+        self._track_sharding(edges, kept)
+        self._append(EdgeBlock(ends, edges.weights).take(kept))
 
-    def _check_declared(self, edges: EdgeBatch, ends: Rows) -> None:
-        batch, policy = edges.batch, self._options.missing_nodes
+    def _track_sharding(self, edges: EdgeBatch, kept: slice | NDArray[np.bool_]) -> None:
+        """Note why PGLBox's sharding would put each kept line in this file, or find that it would not."""
+        if self._part_reasons is None or not edges.batch.good.any():
+            return
+        reading = edges.batch.reading
+        sources, targets = edges.ends
+        reasons = sharding.part_reasons(reading.file, sources.take(kept), targets.take(kept))
+        if reasons is not None:
+            self._part_reasons.append((reading, reasons))
+            return
+        if any(sharding.IN_TARGET_PART in earlier for _, earlier in self._part_reasons):
+            message = (
+                "the parts before look sharded by PGLBox, but this one has a line that belongs in another, "
+                "so every line counts, second copies too"
+            )
+            self._findings.add("warning", "sharding-guess", reading.file, None, message)
+        self._part_reasons = None
 
-        def end_at(flags: NDArray[np.bool_], row: int) -> tuple[int, str]:
-            side = int(np.argmax(flags[row]))
-            return side, quoted(edges.ends[side].spelled(row))
-
+    def _reject_ambiguous_ids(self, edges: EdgeBatch, ends: Rows) -> None:
+        """Reject the edges that have an end of unknown type, whose id the node files give to several types."""
         ambiguous = np.zeros(ends.shape, np.bool_)
         for side in range(2):
             ambiguous[:, side] = self._types.is_ambiguous(self._spaces[side], ends[:, side])
 
-        def several_types(row: int) -> str:
-            side, shown = end_at(ambiguous, row)
+        def reason(row: int) -> str:
+            side = 0 if ambiguous[row, 0] else 1
+            shown = quoted(edges.ends[side].spelled(row))
             names = " and ".join(map(quoted, self._types.types_of(ends[row, side])))
             return f"expected an id of one type, found {shown} in {names}; name the edge's types in a config"
 
-        batch.reject("ambiguous-id", ambiguous[:, 0] | ambiguous[:, 1], several_types)
+        edges.batch.reject("ambiguous-id", ambiguous[:, 0] | ambiguous[:, 1], reason)
 
+    def _check_missing_nodes(self, edges: EdgeBatch, ends: Rows) -> None:
+        """Apply --missing-nodes to the edges that have an end which the node files lack."""
+        policy = self._options.missing_nodes
+        outcomes = {"create": "it is created", "drop": "the edge is dropped", "fail": "see --missing-nodes"}
         missing = ends >= np.array([space.n_declared for space in self._spaces], np.int32)
-        outcome = {"create": "it is created", "drop": "the edge is dropped", "fail": "see --missing-nodes"}[policy]
-        lacking = missing[:, 0] | missing[:, 1]
-        batch.note(
-            "missing-node",
-            lacking,
-            lambda row: f"expected an id from the node file, found {end_at(missing, row)[1]}; {outcome}",
-            error=policy == "fail",
-        )
-        if policy != "create":
-            batch.skip("missing node", lacking)
 
-    def _append(self, ends: Rows, weights: Floats | None) -> None:
-        while len(ends):
+        def message(row: int) -> str:
+            side = 0 if missing[row, 0] else 1
+            shown = quoted(edges.ends[side].spelled(row))
+            return f"expected an id from the node file, found {shown}; {outcomes[policy]}"
+
+        has_missing_end = missing[:, 0] | missing[:, 1]
+        edges.batch.note("missing-node", has_missing_end, message, error=policy == "fail")
+        if policy != "create":
+            edges.batch.skip("missing node", has_missing_end)
+
+    def _append(self, edges: EdgeBlock) -> None:
+        """Copy the edges to the end of the last block, and start a new block whenever that is full."""
+        while len(edges.ends):
             start = self.n_edges % _BLOCK_EDGES
             if start == 0:
-                if self._blocks:  # the adjacency will need as much again
-                    _require_memory(8 * (self.n_edges + 2 * _BLOCK_EDGES) // (1 + self._options.directed), self.n_edges)
-                fresh = None if weights is None else np.empty(_BLOCK_EDGES, np.float32)
-                self._blocks.append(EdgeBlock(np.empty((_BLOCK_EDGES, 2), np.int32), fresh))
-            block, n = self._blocks[-1], min(len(ends), _BLOCK_EDGES - start)
-            block.ends[start : start + n], ends = ends[:n], ends[n:]
-            if weights is not None and block.weights is not None:
-                block.weights[start : start + n], weights = weights[:n], weights[n:]
-            self.n_edges += n
+                self._start_block(weighted=edges.weights is not None)
+            block = self._blocks[-1]
+            count = min(len(edges.ends), _BLOCK_EDGES - start)
+            block.ends[start : start + count] = edges.ends[:count]
+            if edges.weights is not None and block.weights is not None:
+                block.weights[start : start + count] = edges.weights[:count]
+            self.n_edges += count
+            edges = edges.take(slice(count, None))
 
-    def _drop_copies(self, placed: list[tuple[Reading, NDArray[np.uint8]]]) -> None:
+    def _start_block(self, *, weighted: bool) -> None:
+        if self._blocks:
+            # Stop early if there will be no room for the adjacency of the edges so far.
+            bytes_per_edge = 4 if self._options.directed else 8
+            _require_memory(bytes_per_edge * (self.n_edges + 2 * _BLOCK_EDGES), self.n_edges)
+        weights = np.empty(_BLOCK_EDGES, np.float32) if weighted else None
+        self._blocks.append(EdgeBlock(np.empty((_BLOCK_EDGES, 2), np.int32), weights))
+
+    def _drop_copies(self, part_reasons: _PartReasons) -> None:
+        """Remove the second copy of each edge, if PGLBox's sharding wrote one."""
         _require_memory(80 * self.n_edges, self.n_edges)
+        ends = np.concatenate([block.ends for block in self._blocks])
         weights = [block.weights for block in self._blocks if block.weights is not None]
-        edges = EdgeBlock(
-            np.concatenate([block.ends for block in self._blocks]), np.concatenate(weights) if weights else None
-        )
-        copies = sharding.find_copies(edges, np.concatenate([places for _, places in placed]))
+        edges = EdgeBlock(ends, np.concatenate(weights) if weights else None)
+        copies = sharding.find_copies(edges, np.concatenate([reasons for _, reasons in part_reasons]))
         if copies is None:
             return
         start = 0
-        for reading, places in placed:
-            n_copies = len(places) - int(copies.keep[start : start + len(places)].sum())
+        for reading, reasons in part_reasons:
+            n_kept = int(copies.keep[start : start + len(reasons)].sum())
+            n_copies = len(reasons) - n_kept
             reading.how["sharded"] = True
             reading.skipped["sharding copy"] += n_copies
             reading.n_rows -= n_copies
-            start += len(places)
+            start += len(reasons)
         self._blocks = [edges.take(copies.keep)]
         self.n_edges = len(self._blocks[0].ends)
         if copies.is_doubtful:
@@ -171,20 +208,20 @@ class EdgeList:
             self._findings.add("warning", "unmatched-copies", self._source.name, None, message)
 
     def _check_headers(self, reader: EdgeReader) -> None:
-        """With string ids, only the whole graph shows whether a row is more likely a header."""
+        """Warn of an edge that may be a header, and the reverse. With string ids, only the whole graph shows this."""
         n_files = Counter(first.ids for first in reader.first_rows)
-        suspects = list(n_files)[:100]
-        lonely = {
-            ids for ids, uses in zip(suspects, self._count_uses(suspects), strict=True) if uses <= 2 * n_files[ids]
-        }
+        suspects = list(n_files)[:_MAX_HEADER_CHECKS]
+        n_uses = dict(zip(suspects, self._count_uses(suspects), strict=True))
+        # A header that was taken for an edge gives two edge ends in each file that it heads, and no more.
+        isolated = {ids for ids in suspects if n_uses[ids] <= 2 * n_files[ids]}
         for first in reader.first_rows:
-            if first.ids in lonely:
+            if first.ids in isolated:
                 message = (
                     f"took {quoted(first.ids[0])} and {quoted(first.ids[1])} for an edge, but they are in no other; "
                     "pass --header if they name the columns, or --no-header to confirm"
                 )
                 self._findings.add("warning", "header-guess", first.file, first.line, message)
-        for names in sorted(reader.id_column_names)[:100]:
+        for names in sorted(reader.id_column_names)[:_MAX_HEADER_CHECKS]:
             if next(self._count_uses([names])):
                 message = (
                     f"took {quoted(names[0])} and {quoted(names[1])} for column names, but they occur as ids too; "
@@ -193,15 +230,19 @@ class EdgeList:
                 self._findings.add("warning", "header-guess", self._source.name, None, message)
 
     def _count_uses(self, pairs: list[tuple[bytes, bytes]]) -> Iterator[int]:
-        """How many edge ends are one of each pair's ids."""
+        """For each pair of ids, the number of edge ends that are one of the two."""
         if not pairs:
             return
-        counts = {space: np.zeros(len(space) + 1, np.int64) for space in self._spaces}  # the last is for row -1
+        # The extra entry stays 0. An id that is not found has the row -1, and so reads it.
+        counts = {space: np.zeros(len(space) + 1, np.int64) for space in self._spaces}
         for block in self._blocks:
             for side, space in enumerate(self._spaces):
                 counts[space] += np.bincount(block.ends[:, side], minlength=len(space) + 1)
-        for pair in pairs:
-            yield sum(int(counts[space][space.find(name)]) for space, name in zip(self._spaces, pair, strict=True))
+        source_space, target_space = self._spaces
+        for source, target in pairs:
+            n_source_uses = counts[source_space][source_space.find(source)]
+            n_target_uses = counts[target_space][target_space.find(target)]
+            yield int(n_source_uses + n_target_uses)
 
 
 def _require_memory(n_bytes: int, n_edges: int) -> None:

@@ -24,7 +24,10 @@ CODES = {
 
 
 def explain(fault: Fault, found: bytes, shape: str = "") -> str:
-    """`found` is the field at fault, or the whole line. `shape` says what a row of this file looks like."""
+    """The message for a fault.
+
+    `found` is the field at fault, or the whole line. `shape` says what a row of this file looks like.
+    """
     shown = quoted(found)
     match fault:
         case Fault.BAD_QUOTE:

@@ -1,4 +1,4 @@
-"""Gives ids dense rows as they arrive, so that no more than a chunk of them is ever held as read."""
+"""Gives ids dense rows as they arrive, so that only a chunk of the raw ids is in memory at a time."""
 
 from typing import NamedTuple, Self
 
@@ -17,7 +17,10 @@ from pglite.loaders.report import Refusal
 
 
 class Ids(NamedTuple):
-    """Integer ids, or the hashes of the strings at `spans` (start, length) in `text`."""
+    """A batch of ids. Integer ids are their own `values`.
+
+    For string ids, `values` holds their hashes, and `spans` the start and length of each one in `text`.
+    """
 
     values: Keys
     text: bytearray | NDArray[np.uint8] | None = None
@@ -28,13 +31,16 @@ class Ids(NamedTuple):
         return type(self)(np.ascontiguousarray(self.values[which]), self.text, spans)
 
     def integers(self) -> Keys | None:
-        """Their values, unless some string is no integer."""
-        return self.values if self.text is None or self.spans is None else read_integer_spans(self.text, self.spans)
-
-    def spelled(self, i: int) -> bytes:
+        """The ids as integers, or None if one of them is a string that spells no integer."""
         if self.text is None or self.spans is None:
-            return str(self.values[i]).encode()
-        start, length = self.spans[i]
+            return self.values
+        return read_integer_spans(self.text, self.spans)
+
+    def spelled(self, row: int) -> bytes:
+        """One id as text."""
+        if self.text is None or self.spans is None:
+            return str(self.values[row]).encode()
+        start, length = self.spans[row]
         return bytes(self.text[start : start + length])
 
 
@@ -55,18 +61,20 @@ class IdSpace:
     def __init__(self, id_type: str) -> None:
         self.is_string = {"auto": None, "int": False, "string": True}[id_type]
         self.n_declared = 0
-        self._integers, self._strings = KeyIndex(), StringIndex()
+        self._integers = KeyIndex()
+        self._strings = StringIndex()
 
     def __len__(self) -> int:
         return len(self._integers) + len(self._strings)
 
     def settle(self, is_string: bool) -> bool:
-        """The first caller decides the id type."""
+        """Whether the ids are strings. If that is still open, `is_string` decides it."""
         if self.is_string is None:
             self.is_string = is_string
         return self.is_string
 
     def add(self, ids: Ids) -> Rows:
+        """The row of each id. A new id gets the next free row."""
         rows = np.empty(len(ids.values), np.int32)
         try:
             if ids.text is None or ids.spans is None:
@@ -78,19 +86,24 @@ class IdSpace:
         return rows
 
     def add_array(self, ids: pa.Array) -> Rows:
-        """Add ids that another space has checked."""
-        if not self.settle(ids.type != pa.uint64()):
+        """The rows of ids that another space has already checked. New ones are added."""
+        is_string = self.settle(ids.type != pa.uint64())
+        if not is_string:
             return self.add(Ids(to_numpy(ids)))
         texts = ids.cast(pa.large_string())
-        return np.concatenate([self.add(ids_from_text(texts[part], True)[0]) for part in slices(len(ids), 1 << 18)])
+        rows = []
+        for part in slices(len(ids), 1 << 18):
+            hashed, _ = ids_from_text(texts[part], as_string=True)
+            rows.append(self.add(hashed))
+        return np.concatenate(rows)
 
     def find(self, name: bytes) -> int:
-        """The row of a string id, or -1. It scans them all."""
+        """The row of a string id, or -1 if there is none. This scans all ids, so it is slow."""
         wanted = strings(np.array([0, len(name)], np.int64), name)[0]
         return int(pc.index(self.ids(), wanted).as_py())
 
     def ids(self) -> pa.Array:
-        """By row."""
+        """All ids, in the order of their rows."""
         return strings(*self._strings.buffers()) if self.is_string else to_arrow(self._integers.keys())
 
     def sorted(self, n_kept: int) -> tuple[pa.Array, Rows]:
@@ -103,7 +116,8 @@ class IdSpace:
 
     def release(self) -> None:
         """Free the index, before the adjacency needs the memory."""
-        self._integers, self._strings = KeyIndex(), StringIndex()
+        self._integers = KeyIndex()
+        self._strings = StringIndex()
 
 
 def too_many_nodes() -> DataError:

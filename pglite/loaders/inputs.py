@@ -1,4 +1,4 @@
-"""What is to be loaded, and the files that a path stands for."""
+"""Describes what is to be loaded, and lists the files that a path stands for."""
 
 import fnmatch
 import glob
@@ -17,17 +17,23 @@ from pglite.config import InputOptions
 from pglite.loaders.report import BAD_ROWS_HEADER, Findings, Reading, Refusal
 
 _TABLE_FORMATS = {
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".arrow": "arrow",
+    ".arrows": "arrow",
+    ".feather": "arrow",
+    ".ipc": "arrow",
 }
 _OWN_MANIFESTS = ("manifest.json", "model/manifest.json", "checkpoint/manifest.json")
 
 
 @dataclass(frozen=True)
 class Input:
-    data: str | pa.Table  # a file, folder, glob or URI, or a table in memory
+    """A file, folder, glob, URI or table in memory, with the options for reading it."""
+
+    data: str | pa.Table
     options: InputOptions
-    max_parts: int | None = None  # PGLBox's num_part
+    max_parts: int | None = None  # Only this many files are read, as with PGLBox's num_part.
 
     @property
     def name(self) -> str:
@@ -36,13 +42,17 @@ class Input:
 
 @dataclass(frozen=True)
 class EdgeInput(Input):
+    """The edges of one edge type. `types` holds the node types of sources and targets, if the config names them."""
+
     edge_type: str = "edge"
-    types: tuple[str | None, str | None] = (None, None)  # of sources and targets, where the config names them
+    types: tuple[str | None, str | None] = (None, None)
 
 
 @dataclass(frozen=True)
 class NodeInput(Input):
-    type: str | None = None  # for a table without a type column
+    """Some nodes and their slots. If `type` is set, it is the type of every row of a table."""
+
+    type: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,12 +61,14 @@ class PglboxRun:
 
     output: str | None
     writes_text: bool
-    without_effect: dict[str, str]  # keys, and why
-    refusals: list[str]  # which do not stop the data from being loaded
+    without_effect: dict[str, str]  # It gives the reason for each key that has no effect.
+    refusals: list[str]  # These stop training, but the data can still be loaded.
 
 
 @dataclass(frozen=True)
 class Inputs:
+    """Everything that one graph is loaded from."""
+
     edges: list[EdgeInput]
     nodes: list[NodeInput]
     pglbox: PglboxRun | None = None
@@ -64,9 +76,11 @@ class Inputs:
 
 @dataclass(frozen=True)
 class InputFile:
-    name: str  # as the user would write it
+    """One file of an input. `name` is how the user would write it, and `path` is where its file system has it."""
+
+    name: str
     path: str
-    filesystem: pyarrow.fs.FileSystem | None = None  # None for a local path, which may be a pipe
+    filesystem: pyarrow.fs.FileSystem | None = None  # It is None for a local path, which may be a pipe.
 
     @property
     def format(self) -> str:
@@ -89,7 +103,7 @@ def is_uri(path: str) -> bool:
 
 
 def each_file(source: Input, findings: Findings) -> Iterator[tuple[Reading, InputFile | pa.Table]]:
-    """Start a reading for each file of `source`, in order of name."""
+    """The files of `source` in order of name, each with a new Reading in `findings`."""
     if not isinstance(source.data, str):
         yield findings.start(source.name), source.data
         return
@@ -108,9 +122,8 @@ def each_file(source: Input, findings: Findings) -> Iterator[tuple[Reading, Inpu
         message = "expected a file, a folder of parts or a pattern that matches some, found no file"
         findings.add("error", "no-file", source.data, None, message)
     if source.max_parts and len(files) > source.max_parts:
-        message = (
-            f"num_part is {source.max_parts}, which leaves out {len(files) - source.max_parts} of {len(files)} files"
-        )
+        n_left_out = len(files) - source.max_parts
+        message = f"num_part is {source.max_parts}, which leaves out {n_left_out} of {len(files)} files"
         findings.add("warning", "parts-left-out", source.data, None, message)
     for file in files[: source.max_parts]:
         yield findings.start(file.name), file
@@ -121,6 +134,7 @@ def unreadable(error: Exception) -> Refusal:
 
 
 def holds_bad_rows(file: InputFile) -> bool:
+    """Whether the file is a list of bad rows that pglite wrote."""
     try:
         with file.open() as raw:
             start = pa.input_stream(raw, compression=file.compression).read(len(BAD_ROWS_HEADER))
@@ -130,7 +144,7 @@ def holds_bad_rows(file: InputFile) -> bool:
 
 
 def _is_own_output(file: InputFile) -> bool:
-    """An earlier run may have left its output or its list of bad rows among the parts."""
+    """Whether an earlier run left this among the parts, as its output folder or its list of bad rows."""
     if file.filesystem is not None:
         may_be_list = PurePosixPath(file.path).name == "bad_rows.tsv"  # Opening every remote part would be slow.
     elif Path(file.path).is_dir():
@@ -150,10 +164,14 @@ def _list(path: str) -> list[InputFile]:
         return _list_remote(path)
     matches = [path]
     if not os.path.lexists(path):
+        # A hidden file or folder is matched only if the pattern spells out its name.
         written = set(Path(path).parts)
         found = glob.glob(path, recursive=True)  # noqa: PTH207
         matches = [match for match in found if all(map(_is_part, set(Path(match).parts) - written))]
-    return [InputFile(name, name) for name in sorted({name for match in matches for name in _parts(match, path)})]
+    names: set[str] = set()
+    for match in matches:
+        names.update(_parts(match, path))
+    return [InputFile(name, name) for name in sorted(names)]
 
 
 def _parts(path: str, given: str) -> Iterator[str]:
@@ -173,17 +191,21 @@ def _list_remote(uri: str) -> list[InputFile]:
     kind = filesystem.get_file_info(path).type
     if kind == pyarrow.fs.FileType.File:
         return [InputFile(uri, path, filesystem)]
-    is_folder = kind == pyarrow.fs.FileType.Directory
-    folder, pattern = (path.rstrip("/"), "*") if is_folder else path.rpartition("/")[::2]
+    if kind == pyarrow.fs.FileType.Directory:
+        folder = path.rstrip("/")
+        pattern = "*"
+    else:
+        folder, _, pattern = path.rpartition("/")
+    scheme, _, _ = uri.partition("://")
     found = filesystem.get_file_info(pyarrow.fs.FileSelector(folder, allow_not_found=True, recursive=True))
     files = []
     for info in sorted(found, key=lambda info: info.path):
         steps = PurePosixPath(info.path).relative_to(folder).parts
         if info.is_file and fnmatch.fnmatchcase(steps[0], pattern) and all(map(_is_part, steps)):
-            files.append(InputFile(f"{uri.partition('://')[0]}://{info.path}", info.path, filesystem))
+            files.append(InputFile(f"{scheme}://{info.path}", info.path, filesystem))
     return files
 
 
 def _is_part(path: str) -> bool:
-    """Hadoop's rule: _SUCCESS, .crc files and the like are not data."""
+    """Whether a file holds data by Hadoop's rule, which leaves out _SUCCESS, .crc files and the like."""
     return not PurePosixPath(path).name.startswith(("_", "."))

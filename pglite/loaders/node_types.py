@@ -1,4 +1,4 @@
-"""The id spaces of a graph under construction, and the one numbering they end in."""
+"""Keeps the ids of each node type while a graph is loaded, and numbers all nodes at the end."""
 
 import numpy as np
 import pyarrow as pa
@@ -14,21 +14,29 @@ MAX_TYPES = 1000
 
 
 class NodeTypes:
+    """An id space for each node type. An id that came from a node file is called declared.
+
+    If the node files declare several types and an edge file names none, its ends are looked up in one more space,
+    the untyped one, which holds the declared ids of all types.
+    """
+
     def __init__(self, id_type: str) -> None:
         self.spaces: dict[str, IdSpace] = {}
         self._id_type = id_type
         self._untyped: IdSpace | None = None
-        self._untyped_rows: dict[str, Rows] = {}  # where each type's declared ids are in that space
+        # These are the rows of each type's declared ids in the untyped space, and the number of types on each row.
+        self._untyped_rows: dict[str, Rows] = {}
         self._n_types_of = np.empty(0, np.intp)
         self._labels: dict[IdSpace, Rows] = {}
 
     def named(self, name: str) -> IdSpace:
+        """The space of a node type, which is created on first use."""
         if name not in self.spaces:
             self.spaces[name] = IdSpace(self._id_type)
         return self.spaces[name]
 
     def declare(self) -> None:
-        """The node files have been read."""
+        """Mark all ids so far as declared. Call this once the node files have been read."""
         for space in self.spaces.values():
             space.n_declared = len(space)
 
@@ -38,9 +46,11 @@ class NodeTypes:
             return self.named(name)
         declared = {name: space for name, space in self.spaces.items() if space.n_declared}
         if len(declared) <= 1:
-            return self.named(next(iter(declared), NODE_TYPE))
+            only_type = next(iter(declared), NODE_TYPE)
+            return self.named(only_type)
         if self._untyped is None:
-            self._untyped = IdSpace("string" if any(space.is_string for space in declared.values()) else "int")
+            has_strings = any(space.is_string for space in declared.values())
+            self._untyped = IdSpace("string" if has_strings else "int")
             for type_name, space in declared.items():
                 self._untyped_rows[type_name] = self._untyped.add_array(space.ids()[: space.n_declared])
             self._untyped.n_declared = len(self._untyped)
@@ -48,24 +58,28 @@ class NodeTypes:
         return self._untyped
 
     def is_ambiguous(self, space: IdSpace, rows: Rows) -> NDArray[np.bool_]:
-        """Which rows are ids of several types."""
+        """For each row, whether its id is declared under several types."""
         if space is not self._untyped:
             return np.zeros(len(rows), np.bool_)
         return (rows < space.n_declared) & (self._n_types_of.take(rows, mode="clip") > 1)
 
     def types_of(self, row: int) -> list[str]:
+        """The types that declare the id on a row of the untyped space."""
         return [name for name, rows in self._untyped_rows.items() if row in rows]
 
     def n_undeclared(self) -> int:
-        spaces = [*self.spaces.values(), *([] if self._untyped is None else [self._untyped])]
+        spaces = list(self.spaces.values())
+        if self._untyped is not None:
+            spaces.append(self._untyped)
         return sum(len(space) - space.n_declared for space in spaces)
 
     def number(self, *, declared_only: bool) -> list[NodeType]:
-        """Number all nodes by type name and id. After this, `labels` works."""
+        """The graph's node types, with all nodes numbered by type name and id. `labels` can be called after this."""
         created = None
         if self._untyped is not None and len(self._untyped) > self._untyped.n_declared and not declared_only:
             created = self._add_created(self._untyped.ids()[self._untyped.n_declared :])
-        types, start = [], 0
+        types = []
+        start = 0
         for name, space in sorted(self.spaces.items()):
             ids, places = space.sorted(space.n_declared if declared_only else len(space))
             if start + len(ids) > MAX_ROWS:
@@ -75,7 +89,8 @@ class NodeTypes:
                 types.append(NodeType(name, ids, start))
             start += len(ids)
         if self._untyped is not None:
-            labels = self._labels[self._untyped] = np.zeros(len(self._untyped), np.int32)
+            labels = np.zeros(len(self._untyped), np.int32)
+            self._labels[self._untyped] = labels
             for name, rows in self._untyped_rows.items():
                 labels[rows] = self._labels[self.spaces[name]][: len(rows)]
             if created is not None:
@@ -89,6 +104,7 @@ class NodeTypes:
         return self._labels[space]
 
     def _add_created(self, ids: pa.Array) -> Rows:
+        """Give the default type to edge ends that no type declares, and return their rows in its space."""
         space = self.named(NODE_TYPE)
         if space.is_string is False and ids.type != pa.uint64():
             raise DataError(

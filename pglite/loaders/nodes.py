@@ -17,6 +17,7 @@ from pglite.graph.node_type import NODE_TYPE
 from pglite.graph.slots import Slot
 from pglite.loaders.batches import RowBatch
 from pglite.loaders.cells import keep_values
+from pglite.loaders.chunks import SAMPLE_ROWS
 from pglite.loaders.id_types import are_node_strings
 from pglite.loaders.ids import ids_from_text
 from pglite.loaders.inputs import NodeInput
@@ -24,21 +25,27 @@ from pglite.loaders.node_files import MAX_SLOTS, NodeBatch, NodeReader, SlotValu
 from pglite.loaders.node_types import MAX_TYPES, NodeTypes
 from pglite.loaders.report import Findings, Refusal
 
-_SPARSE_RATIO = 16  # A slot that fewer of its nodes have lists them, and is searched instead of indexed.
+# If fewer than one in this many nodes have a slot, it stores a list of those nodes instead of an offset for each node.
+_SPARSE_RATIO = 16
+_MEMORY_CHECK_BYTES = 1 << 26
 
 
 class _Piece(NamedTuple):
+    """One batch's values for one slot. A node is given by its type's index in NodeTypes.spaces and its row there."""
+
     file: str
-    types: Rows  # places in NodeTypes.spaces
-    rows: Rows  # in each one's space
+    types: Rows
+    rows: Rows
     lists: pa.LargeListArray
 
 
 class NodeList:
+    """The nodes of all node files. `read` collects them, and `build` makes their slots once the nodes are numbered."""
+
     def __init__(self, options: InputOptions, types: NodeTypes, findings: Findings) -> None:
         self.n_capped = 0
         self._widths = options.feature_widths()
-        self._cap = options.max_slot_values
+        self._max_values = options.max_slot_values
         self._types = types
         self._findings = findings
         self._pieces: dict[str, list[_Piece]] = defaultdict(list)
@@ -52,16 +59,18 @@ class NodeList:
                 self._findings.refuse(nodes.batch.reading, refusal)
 
     def build(self, file: str, *, needs_features: bool) -> dict[str, Slot]:
-        """The slot store, once the nodes are numbered."""
+        """The slots by name. With `needs_features`, a declared float feature that no node has is an error."""
         labels = [self._types.labels(space) for space in self._types.spaces.values()]
-        firsts, all_labels = np.cumsum([0, *map(len, labels)]), np.concatenate([np.empty(0, np.int32), *labels])
-        for name in sorted(self._widths.keys() - self._pieces.keys()) if needs_features else ():
-            message = f"expected the float feature {quoted(name)} (--float-features), found it on no node"
-            self._findings.add("error", "missing-feature", file, None, message)
+        type_starts = np.cumsum([0, *map(len, labels)])
+        all_labels = np.concatenate([np.empty(0, np.int32), *labels])
+        if needs_features:
+            for name in sorted(self._widths.keys() - self._pieces.keys()):
+                message = f"expected the float feature {quoted(name)} (--float-features), found it on no node"
+                self._findings.add("error", "missing-feature", file, None, message)
         slots = {}
         for name in sorted(self._pieces):
             pieces = self._pieces.pop(name)
-            nodes = np.concatenate([all_labels[firsts[piece.types] + piece.rows] for piece in pieces])
+            nodes = np.concatenate([all_labels[type_starts[piece.types] + piece.rows] for piece in pieces])
             slots[name] = self._build_slot(name, nodes, pieces)
         return slots
 
@@ -74,26 +83,30 @@ class NodeList:
         for slot in slots:
             kept = batch.good[slot.rows] & (_lengths(slot.lists) > 0)
             if kept.any():
-                places, lists = slot.rows[kept], slot.lists.filter(to_arrow(kept))
+                places = slot.rows[kept]
+                lists = slot.lists.filter(to_arrow(kept))
                 lists = self._capped(batch, SlotValues(slot.name, places, lists))
                 self._pieces[slot.name].append(_Piece(batch.reading.file, types[places], rows[places], lists))
-                self._count(lists.nbytes + 8 * len(places))
+                self._count_memory(lists.nbytes + 8 * len(places))
 
     def _add_ids(self, nodes: NodeBatch, default_type: str) -> tuple[Rows, Rows]:
+        """Add the batch's ids, and return the index of each node's type and its row in that type's space."""
         batch = nodes.batch
-        types, rows = np.zeros((2, len(nodes.ids)), np.int32)
-        names, codes = [default_type], types.copy()
-        if nodes.types is not None:
-            faults = read_ids(*string_buffers(nodes.types), True)[1]
-            batch.reject(
-                "bad-type", faults != Fault.FINE, lambda row: f"expected a node type, found {_at(nodes.types, row)}"
-            )
+        if nodes.types is None:
+            names = [default_type]
+            codes = np.zeros(len(nodes.ids), np.int32)
+        else:
+            _, faults = read_ids(*string_buffers(nodes.types), True)
+            is_bad = faults != Fault.FINE
+            batch.reject("bad-type", is_bad, lambda row: f"expected a node type, found {_quoted_at(nodes.types, row)}")
             encoded = pc.dictionary_encode(nodes.types)
-            names, codes = encoded.dictionary.to_pylist(), to_numpy(encoded.indices)
+            names = encoded.dictionary.to_pylist()
+            codes = to_numpy(encoded.indices)
         if len(self._types.spaces.keys() | names) > MAX_TYPES:
-            raise Refusal(
-                "too-many-types", f"expected at most {MAX_TYPES:,} node types, found more; is it an edge file?"
-            )
+            message = f"expected at most {MAX_TYPES:,} node types, found more; is it an edge file?"
+            raise Refusal("too-many-types", message)
+        types = np.zeros(len(nodes.ids), np.int32)
+        rows = np.zeros(len(nodes.ids), np.int32)
         for code, name in enumerate(names):
             chosen = np.flatnonzero((codes == code) & batch.good)
             if len(chosen):
@@ -102,77 +115,93 @@ class NodeList:
         return types, rows
 
     def _add_type(self, batch: RowBatch, name: str, texts: pa.Array, chosen: NDArray[np.intp]) -> Rows:
-        space, own = self._types.named(name), texts.take(to_arrow(chosen))
-        ids, own_faults = ids_from_text(
-            own, space.settle(are_node_strings(own[:50].cast(pa.large_binary()).to_pylist()))
-        )
+        """Add the `chosen` ids to one type's space, and return their rows. Bad and repeated ids are rejected."""
+        space = self._types.named(name)
+        chosen_texts = texts.take(to_arrow(chosen))
+        first_ids = chosen_texts[:SAMPLE_ROWS].cast(pa.large_binary()).to_pylist()
+        is_string = space.settle(are_node_strings(first_ids))
+        ids, chosen_faults = ids_from_text(chosen_texts, is_string)
         faults = np.zeros(len(texts), np.uint8)
-        faults[chosen] = own_faults
+        faults[chosen] = chosen_faults
         batch.reject_faults(faults, texts)
 
-        valid, n_before = own_faults == Fault.FINE, len(space)
+        valid = chosen_faults == Fault.FINE
+        n_before = len(space)
         rows = np.full(len(chosen), -1, np.int32)
         rows[valid] = space.add(ids.take(valid))
+        # A new id gets a higher row than any before it, so an id that does not is a repeat.
+        highest_before = np.maximum.accumulate(np.r_[n_before - 1, rows[:-1]])
         repeated = np.zeros(len(texts), np.bool_)
-        repeated[chosen] = rows <= np.maximum.accumulate(np.r_[n_before - 1, rows[:-1]])  # new rows only ever rise
+        repeated[chosen] = rows <= highest_before
         batch.reject(
             "duplicate-node",
             repeated,
-            lambda row: f"expected each node once, found {quoted(name)} {_at(texts, row)} again",
+            lambda row: f"expected each node once, found {quoted(name)} {_quoted_at(texts, row)} again",
         )
         return rows
 
     def _checked(self, batch: RowBatch, slot: SlotValues) -> SlotValues:
-        """Reject the rows that break a limit or a declaration. A float feature comes back as numbers."""
-        name, lengths = quoted(slot.name), _spread(batch, slot.rows, _lengths(slot.lists))
+        """The slot, as numbers if it is a float feature. Rows that break a limit or a declaration are rejected."""
+        name = quoted(slot.name)
+        lengths = _spread(batch, slot.rows, _lengths(slot.lists))
         batch.reject(
             "too-many-values",
             lengths > Limit.MAX_SLOT_VALUES,
             lambda row: f"expected at most {Limit.MAX_SLOT_VALUES:,} values in slot {name}, found {lengths[row]:,}",
         )
-        if (width := self._widths.get(slot.name)) is None:
+        width = self._widths.get(slot.name)
+        if width is None:
             return slot
         batch.reject(
             "bad-feature",
             (lengths != 0) & (lengths != width),
             lambda row: f"expected {width} values in the float feature {name}, found {lengths[row]}",
         )
-        texts, offsets = slot.lists.flatten(), np.r_[0, np.cumsum(_lengths(slot.lists))]
+        texts = slot.lists.flatten()
+        offsets = np.r_[0, np.cumsum(_lengths(slot.lists))]
         with np.errstate(over="ignore"):
             values = read_reals(*string_buffers(texts)).astype(np.float32)
-        culprits = np.full(len(batch.good), -1)
+        # The bad values are assigned in reverse, so that each row ends up with its first one.
         bad = np.flatnonzero(~np.isfinite(values))[::-1]
-        culprits[slot.rows[np.searchsorted(offsets, bad, "right") - 1]] = bad
+        bad_lists = np.searchsorted(offsets, bad, "right") - 1
+        first_bad = np.full(len(batch.good), -1)
+        first_bad[slot.rows[bad_lists]] = bad
+        expected = f"expected finite float32 numbers in the feature {name}"
         batch.reject(
             "bad-feature",
-            culprits >= 0,
-            lambda row: f"expected finite float32 numbers in the feature {name}, found {_at(texts, culprits[row])}",
+            first_bad >= 0,
+            lambda row: f"{expected}, found {_quoted_at(texts, first_bad[row])}",
         )
         return slot._replace(lists=pa.LargeListArray.from_arrays(to_arrow(offsets), to_arrow(values)))
 
     def _capped(self, batch: RowBatch, slot: SlotValues) -> pa.LargeListArray:
+        """The slot's lists, each cut to --max-slot-values."""
         lengths = _lengths(slot.lists)
-        if self._cap is None or slot.name in self._widths or lengths.max() <= self._cap:
+        if self._max_values is None or slot.name in self._widths or lengths.max() <= self._max_values:
             return slot.lists
         by_row = _spread(batch, slot.rows, lengths)
-        batch.note(
-            "slot-capped",
-            by_row > self._cap,
-            lambda row: (
-                f"kept the first {self._cap} of {by_row[row]} values in slot {quoted(slot.name)} (--max-slot-values)"
-            ),
-        )
-        keep = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths) < self._cap
+
+        def message(row: int) -> str:
+            kept = f"the first {self._max_values} of {by_row[row]} values"
+            return f"kept {kept} in slot {quoted(slot.name)} (--max-slot-values)"
+
+        batch.note("slot-capped", by_row > self._max_values, message)
+        list_starts = np.cumsum(lengths) - lengths
+        position_in_list = np.arange(lengths.sum()) - np.repeat(list_starts, lengths)
+        keep = position_in_list < self._max_values
         self.n_capped += len(keep) - int(keep.sum())
         return keep_values(slot.lists, keep)
 
-    def _count(self, n_bytes: int) -> None:
+    def _count_memory(self, n_bytes: int) -> None:
+        """Add to the size of the slots, and check the free memory each time it passes a multiple of the interval."""
         self._n_bytes += n_bytes
-        if self._n_bytes % (1 << 26) < n_bytes:
+        if self._n_bytes % _MEMORY_CHECK_BYTES < n_bytes:
             require_memory(2 * self._n_bytes, "going on with the node files", "use a larger machine")
 
     def _build_slot(self, name: str, nodes: Rows, pieces: list[_Piece]) -> Slot:
-        file, kinds = pieces[0].file, {piece.lists.type for piece in pieces}
+        """One slot from all its pieces, which are freed. `nodes` holds the graph's node for each of their lists."""
+        file = pieces[0].file
+        kinds = {piece.lists.type for piece in pieces}
         common = kinds.pop() if len(kinds) == 1 else pa.large_list(pa.large_string())
         lists = pa.concat_arrays([piece.lists.cast(common) for piece in pieces])
         pieces.clear()
@@ -190,7 +219,7 @@ class NodeList:
         if values.type != pa.large_string():
             return Slot(holders, offsets, to_numpy(values))
 
-        # The whole column decides, so that no value is refused or changed for coming late.
+        # The values are integers only if all of them are, so that the order of the rows cannot change the result.
         integers, faults = read_ids(*string_buffers(values), False)
         if not faults.any():
             return Slot(holders, offsets, integers)
@@ -198,12 +227,14 @@ class NodeList:
         dictionary = dictionary.take(pc.sort_indices(dictionary))
         is_number = np.isfinite(read_reals(*string_buffers(values)))
         if 2 * is_number.sum() > len(values):
+            example = _quoted_at(values, int(np.argmax(faults != Fault.FINE)))
             message = (
-                f"slot {quoted(name)} is mostly numbers, but holds {_at(values, int(np.argmax(faults != 0)))}, "
+                f"slot {quoted(name)} is mostly numbers, but holds {example}, "
                 "so all its values are kept as strings; declare real numbers with --float-features"
             )
             self._findings.add("warning", "slot-as-strings", file, None, message)
-        return Slot(holders, offsets, to_numpy(pc.index_in(values, dictionary)).astype(np.uint64), dictionary)
+        codes = to_numpy(pc.index_in(values, dictionary)).astype(np.uint64)
+        return Slot(holders, offsets, codes, dictionary)
 
 
 def _lengths(lists: pa.LargeListArray) -> NDArray[np.int64]:
@@ -211,10 +242,11 @@ def _lengths(lists: pa.LargeListArray) -> NDArray[np.int64]:
 
 
 def _spread(batch: RowBatch, rows: Rows, values: NDArray[np.int64]) -> NDArray[np.int64]:
+    """An entry for each row of the batch: `values` on `rows`, and 0 elsewhere."""
     by_row = np.zeros(len(batch.good), np.int64)
     by_row[rows] = values
     return by_row
 
 
-def _at(texts: pa.Array, place: int) -> str:
+def _quoted_at(texts: pa.Array, place: int) -> str:
     return quoted(texts[place].as_py())

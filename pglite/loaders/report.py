@@ -1,10 +1,11 @@
-"""What loading found: problems, how each file was read, and what the graph holds."""
+"""Records what loading found: problems, how each file was read, and what the graph holds."""
 
 import dataclasses
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from pglite.errors import DataError, printable
@@ -51,7 +52,8 @@ class Refusal(Exception):
 
     def __init__(self, code: str, message: str, line: int | None = None) -> None:
         super().__init__(message)
-        self.code, self.line = code, line
+        self.code = code
+        self.line = line
 
 
 class BadRow(NamedTuple):
@@ -67,7 +69,7 @@ BAD_ROWS_HEADER = "\t".join(BadRow._fields) + "\n"
 
 @dataclass(eq=False)
 class Reading:
-    """The account of one file. Once it is read, lines = rows + the sum of skipped."""
+    """How one file was read, and what became of its lines. In the end, each line is a row or is counted as skipped."""
 
     file: str
     how: dict[str, Any] = field(default_factory=dict)
@@ -82,7 +84,7 @@ class Reading:
 
 
 class Findings:
-    """Collects a report. However bad the input, it keeps a bounded number of problems."""
+    """The problems and readings from which a Report is made. However bad the input, it keeps a bounded number."""
 
     def __init__(self, max_bad_rows: int) -> None:
         self.readings: list[Reading] = []
@@ -104,8 +106,9 @@ class Findings:
         return self._n_errors + max(0, self._n_bad_rows - self._max_bad_rows)
 
     def start(self, file: str) -> Reading:
-        self.readings.append(Reading(file))
-        return self.readings[-1]
+        reading = Reading(file)
+        self.readings.append(reading)
+        return reading
 
     def add(
         self,
@@ -116,7 +119,8 @@ class Findings:
         message: str,
         count: int = 1,
     ) -> None:
-        self._n_errors += severity == "error"
+        if severity == "error":
+            self._n_errors += 1
         self.counts[code] += count
         self._show(Problem(severity, code, file, line, message))
 
@@ -127,20 +131,24 @@ class Findings:
     def add_lines(
         self, severity: Literal["error", "warning"], code: str, file: str, count: int, first: Iterable[tuple[int, str]]
     ) -> None:
-        """`count` problems of one code. Only as many (line, message) are taken from `first` as can be shown."""
-        if count:
-            self._n_errors += severity == "error"
-            self.counts[code] += count
-            for _, (line, message) in zip(range(SHOWN_PER_CODE - self._n_shown[code]), first, strict=False):
-                self._show(Problem(severity, code, file, line, message))
+        """Add `count` problems of one code. `first` gives lines and messages, and is read only as far as is shown."""
+        if not count:
+            return
+        if severity == "error":
+            self._n_errors += 1
+        self.counts[code] += count
+        n_to_show = SHOWN_PER_CODE - self._n_shown[code]
+        for line, message in islice(first, n_to_show):
+            self._show(Problem(severity, code, file, line, message))
 
     def reject(self, reading: Reading, code: str, count: int, describe: Callable[[int], tuple[int, str, str]]) -> None:
-        """`count` bad rows. describe(i) gives one's line, reason and text, and is called only for those kept."""
+        """Add `count` bad rows. `describe` gives a row's line, reason and text, and is called only where needed."""
         n_kept = min(count, max(0, self._max_bad_rows - self._n_bad_rows))
-        for i in range(min(count, max(n_kept, SHOWN_PER_CODE - self._n_shown[code]))):
-            line, reason, row = describe(i)
+        n_to_show = min(count, SHOWN_PER_CODE - self._n_shown[code])
+        for index in range(max(n_kept, n_to_show)):
+            line, reason, row = describe(index)
             self._show(Problem("error", code, reading.file, line, reason))
-            if i < n_kept:
+            if index < n_kept:
                 self.bad_rows.append(BadRow(reading.file, line, code, reason, row))
         if count:
             self._row_codes.add(code)
@@ -149,22 +157,25 @@ class Findings:
             reading.skipped["bad"] += count
 
     def report(self, n_nodes: int, n_edges: int, summary: dict[str, Any], *, strict: bool) -> Report:
+        """The report, with its problems in order of file and line. With `strict`, a warning fails it too."""
         order = {reading.file: place for place, reading in enumerate(self.readings)}
         problems = sorted(self._problems, key=lambda problem: (order.get(problem.file, len(order)), problem.line or 0))
         counts = dict(self.counts)
         if self._n_bad_rows <= self._max_bad_rows:
-            problems = [
-                dataclasses.replace(problem, severity="warning", message=f"skipped: {problem.message}")
-                if problem.code in self._row_codes
-                else problem
-                for problem in problems
-            ]
+            problems = list(map(self._as_tolerated, problems))
         elif self._max_bad_rows:
             message = f"expected at most {self._max_bad_rows:,} bad rows (--max-bad-rows), found {self._n_bad_rows:,}"
             problems.append(Problem("error", "too-many-bad-rows", self.bad_rows[-1].file, None, message))
             counts["too-many-bad-rows"] = 1
         ok = not self.failed and not (strict and problems)
-        return Report(ok, n_nodes, n_edges, problems, counts, [each.as_dict() for each in self.readings], summary)
+        files = [reading.as_dict() for reading in self.readings]
+        return Report(ok, n_nodes, n_edges, problems, counts, files, summary)
+
+    def _as_tolerated(self, problem: Problem) -> Problem:
+        """The problem as it is shown when --max-bad-rows allows all bad rows, which makes them warnings."""
+        if problem.code not in self._row_codes:
+            return problem
+        return dataclasses.replace(problem, severity="warning", message=f"skipped: {problem.message}")
 
     def _show(self, problem: Problem) -> None:
         if self._n_shown[problem.code] < SHOWN_PER_CODE:
@@ -176,16 +187,21 @@ def problem_lines(report: Report, severity: str) -> list[str]:
     """A line for each problem of that severity, then one for each code that has more."""
     problems = [problem for problem in report.problems if problem.severity == severity]
     shown = Counter(problem.code for problem in problems)
-    return [
-        *(f"{problem} [{problem.code}]" for problem in problems),
-        *(f"and {report.counts[code] - n:,} more [{code}]" for code, n in shown.items() if report.counts[code] > n),
-    ]
+    lines = [f"{problem} [{problem.code}]" for problem in problems]
+    for code, n_shown in shown.items():
+        n_more = report.counts[code] - n_shown
+        if n_more > 0:
+            lines.append(f"and {n_more:,} more [{code}]")
+    return lines
 
 
 def require_ok(report: Report) -> None:
+    """Raise DataError if the report failed, and otherwise log its warnings."""
     if not report.ok:
-        errors = problem_lines(report, "error")
-        raise DataError("\n".join(errors or ["--strict makes these warnings fail:", *problem_lines(report, "warning")]))
+        lines = problem_lines(report, "error")
+        if not lines:
+            lines = ["--strict makes these warnings fail:", *problem_lines(report, "warning")]
+        raise DataError("\n".join(lines))
     for line in problem_lines(report, "warning"):
         log.warning("%s", line)
     if report.summary.get("bad_rows_file"):
@@ -194,21 +210,39 @@ def require_ok(report: Report) -> None:
 
 
 def how_read(report: Report) -> list[tuple[str, str]]:
-    """(files, how they were read). Files that were read alike share an entry."""
+    """Pairs of a file's name and a line on how it was read. Files that were read alike share a pair."""
     groups: dict[str, list[dict[str, Any]]] = {}
     for file in report.files:
-        facts = [file.get("format", "not read"), file.get("compression"), "sharded" if file.get("sharded") else None]
-        facts += [f"{name} {file[name]}" for name in ("encoding", "delimiter") if file.get(name, "utf-8") != "utf-8"]
-        if "header" in file:
-            facts.append(f"header on line {file['header']}" if file["header"] else "no header")
-        facts += [f"{role}: column {column!r}" for role, column in file.get("columns", {}).items()]
-        if file.get("unused_columns"):
-            facts.append(f"unused: {' '.join(map(repr, file['unused_columns'][:10]))}")
-        groups.setdefault(", ".join(filter(None, facts)), []).append(file)
+        groups.setdefault(_describe_format(file), []).append(file)
     entries = []
     for how, files in groups.items():
-        skipped = sum((Counter(file["skipped"]) for file in files), Counter[str]())
+        name = files[0]["file"]
+        if len(files) > 1:
+            name += f" and {len(files) - 1:,} more"
+        n_rows = sum(file["rows"] for file in files)
+        skipped: Counter[str] = Counter()
+        for file in files:
+            skipped += Counter(file["skipped"])
         tally = ", ".join(f"{count:,} {reason}" for reason, count in skipped.items()) or "nothing"
-        name = files[0]["file"] + (f" and {len(files) - 1:,} more" if len(files) > 1 else "")
-        entries.append((name, f"{sum(file['rows'] for file in files):,} rows ({how}); skipped {tally}"))
+        entries.append((name, f"{n_rows:,} rows ({how}); skipped {tally}"))
     return entries
+
+
+def _describe_format(file: dict[str, Any]) -> str:
+    facts = [file.get("format", "not read")]
+    if file.get("compression"):
+        facts.append(file["compression"])
+    if file.get("sharded"):
+        facts.append("sharded")
+    if file.get("encoding", "utf-8") != "utf-8":
+        facts.append(f"encoding {file['encoding']}")
+    if "delimiter" in file:
+        facts.append(f"delimiter {file['delimiter']}")
+    if "header" in file:
+        facts.append(f"header on line {file['header']}" if file["header"] else "no header")
+    for role, column in file.get("columns", {}).items():
+        facts.append(f"{role}: column {column!r}")
+    if file.get("unused_columns"):
+        unused = " ".join(map(repr, file["unused_columns"][:10]))
+        facts.append(f"unused: {unused}")
+    return ", ".join(facts)

@@ -1,4 +1,4 @@
-"""A YAML config as plain values."""
+"""Reads a YAML config as plain values."""
 
 from pathlib import Path
 from typing import Any
@@ -11,20 +11,23 @@ _MAX_BYTES = 1 << 20
 
 
 class _Loader(yaml.SafeLoader):
+    """A safe loader that also refuses repeated keys and aliases that expand without bound."""
+
     def construct_document(self, node: yaml.Node) -> Any:
         _check_expanded_size(node)
         return super().construct_document(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
-        for key, _ in node.value:  # PyYAML would let the last one win.
+        for key, _ in node.value:  # PyYAML would silently keep the last of two equal keys.
             if isinstance(key.value, str) and key.value in seen:
                 raise ConfigError(f"line {key.start_mark.line + 1}: found the key {quoted(key.value)} twice")
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)  # 2026-01-05 is a folder's name.
+# A value such as 2026-01-05 is the name of a folder here, so it stays a string.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -45,7 +48,10 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def _check_expanded_size(root: yaml.Node) -> None:
-    """A few lines of nested aliases can stand for billions of values, and an alias inside its own anchor for no end."""
+    """Refuse a config that is too large once its aliases are expanded.
+
+    A few lines of nested aliases can stand for billions of values, and an alias inside its own anchor never ends.
+    """
     pending = [root]
     size = 0
     while pending:
