@@ -1,9 +1,10 @@
-"""SOURCE and the given options, resolved to inputs and a full set of options. Flags override a config file."""
+"""Resolves SOURCE and the given options to inputs and a full set of options. Flags override a config file."""
 
 import glob
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,12 +17,16 @@ from pglite.graph import metapaths
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput, is_uri
 from pglite.paddle import pglbox_config
 
-Source: TypeAlias = str | os.PathLike[str] | Any  # or anything that pyarrow.table takes
+# A source is a path, or anything that pyarrow.table takes.
+Source: TypeAlias = str | os.PathLike[str] | Any
 
+# These options mean nothing without a node file.
 _NEED_NODES = ("node_id_column", "missing_nodes", "float_features", "max_slot_values")
 
 
 class _Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """An item of a config's edges or nodes, with the options that apply to it alone."""
+
     path: str
     delimiter: str | None = None
     encoding: str | None = None
@@ -43,12 +48,17 @@ class _EdgeEntry(_Entry, frozen=True):
 
 
 class _Data(msgspec.Struct, frozen=True):
+    """The keys of a config that name its files. All its other keys are options."""
+
     edges: str | list[str | _EdgeEntry]
     nodes: str | list[str | _NodeEntry] | None = None
 
 
 def resolve(source: Source, kind: type[InputOptions], given: Mapping[str, object]) -> tuple[Inputs, TrainOptions]:
-    """`kind` says which options the caller may give. A config may hold any, so that it serves every command."""
+    """The inputs that `source` stands for, and the full options.
+
+    `kind` says which options the caller may give. A config may hold any, so that it serves every command.
+    """
     given = dict(given)
     nodes = given.pop("nodes", None)
     flags = check_options(kind, given)
@@ -74,11 +84,14 @@ def resolve(source: Source, kind: type[InputOptions], given: Mapping[str, object
 
 
 def _check_training(inputs: Inputs, options: TrainOptions) -> None:
-    """All that can be refused before any data is read."""
+    """Refuse the mistakes that can be seen before any data is read."""
     if inputs.pglbox is not None and inputs.pglbox.refusals:
         raise ConfigError("\n".join(inputs.pglbox.refusals))
     if options.metapaths is not None:
-        declared = [metapaths.Declared(each.edge_type, *each.types, each.options.directed) for each in inputs.edges]
+        declared = []
+        for edges in inputs.edges:
+            source_type, target_type = edges.types
+            declared.append(metapaths.Declared(edges.edge_type, source_type, target_type, edges.options.directed))
         metapaths.check(metapaths.parse(options.metapaths), declared, options.walk_length)
     if options.exclude_pairs is not None:
         metapaths.parse_pairs(options.exclude_pairs)
@@ -87,6 +100,7 @@ def _check_training(inputs: Inputs, options: TrainOptions) -> None:
 
 
 def as_data(name: str, source: Source) -> str | pa.Table:
+    """The source as a path or a table. `name` is what an error message calls it."""
     if isinstance(source, str | bytes | os.PathLike):
         if not os.fspath(source):
             raise ConfigError(f"{name}: expected a path, found an empty string")
@@ -94,55 +108,83 @@ def as_data(name: str, source: Source) -> str | pa.Table:
     try:
         return source if isinstance(source, pa.Table) else pa.table(source)
     except (TypeError, ValueError, OverflowError, pa.ArrowException) as error:
-        raise ConfigError(
-            f"{name}: expected a path or what pyarrow.table takes, found {type(source).__name__}: {error}"
-        ) from None
+        message = f"{name}: expected a path or what pyarrow.table takes, found {type(source).__name__}: {error}"
+        raise ConfigError(message) from None
 
 
 def _from_config(path: Path, flags: dict[str, Any]) -> tuple[Inputs, TrainOptions]:
     from pglite.loaders.yaml_files import read_config  # Only a run with a config pays for importing PyYAML.
 
-    def locate(*steps: str) -> str:
-        remote = [place for place, step in enumerate(steps) if is_uri(step)]
-        if remote:
-            return "/".join(steps[remote[-1] :])
-        exact = path.parent.joinpath(*steps)
-        return str(exact if os.path.lexists(exact) else Path(glob.escape(str(path.parent)), *steps))
-
-    def located(settings: dict[str, Any]) -> dict[str, Any]:
-        return settings | {name: locate(settings[name]) for name in PATHS if settings.get(name)}
-
     config = read_config(path)
+    folder = path.parent
     if pglbox_config.is_pglbox(config):
-        options = TrainOptions(**located(pglbox_config.options_of(config, flags)) | flags)
-        inputs = pglbox_config.inputs_of(config, options, locate)
+        settings = pglbox_config.options_of(config, flags)
+        options = _merge_options(settings, flags, folder)
+        inputs = pglbox_config.inputs_of(config, options, partial(_locate, folder))
     else:
-        rest = {key: value for key, value in config.items() if key not in _Data.__struct_fields__}
-        options = TrainOptions(**located(check_options(TrainOptions, rest, from_text=True)) | flags)
+        option_keys = {key: value for key, value in config.items() if key not in _Data.__struct_fields__}
+        settings = check_options(TrainOptions, option_keys, from_text=True)
+        options = _merge_options(settings, flags, folder)
         data = msgspec.convert(config, _Data)
-        edges = [_EdgeEntry(entry) if isinstance(entry, str) else entry for entry in _listed(data.edges)]
-        nodes = [_NodeEntry(entry) if isinstance(entry, str) else entry for entry in _listed(data.nodes)]
-        inputs = Inputs(
-            [
-                EdgeInput(locate(e.path), _own(e, options, flags), None, _edge_name(e), (e.source, e.target))
-                for e in edges
-            ],
-            [NodeInput(locate(n.path), _own(n, options.for_nodes(), {}), None, n.type) for n in nodes],
-        )
+        edges = [_edge_input(entry, options, flags, folder) for entry in _as_list(data.edges)]
+        nodes = [_node_input(entry, options, folder) for entry in _as_list(data.nodes)]
+        inputs = Inputs(edges, nodes)
     if not inputs.edges:
         raise ConfigError("expected at least one edge file, found none")
     return inputs, options
 
 
-def _listed(entries: Any) -> list[Any]:
-    return [] if entries is None else entries if isinstance(entries, list) else [entries]
+def _locate(folder: Path, *steps: str) -> str:
+    """The path, pattern or URI that `steps` give in a config in `folder`. A URI discards the steps before it."""
+    uris = [index for index, step in enumerate(steps) if is_uri(step)]
+    if uris:
+        return "/".join(steps[uris[-1] :])
+    exact = folder.joinpath(*steps)
+    if os.path.lexists(exact):
+        return str(exact)
+    # The steps may be a pattern, but the name of the config's folder must not be read as one.
+    return str(Path(glob.escape(str(folder)), *steps))
+
+
+def _merge_options(settings: dict[str, Any], flags: dict[str, Any], folder: Path) -> TrainOptions:
+    """The options from a config's settings, whose paths start at its folder, and from the flags, which win."""
+    paths = {name: _locate(folder, settings[name]) for name in PATHS if settings.get(name)}
+    merged: dict[str, Any] = settings | paths | flags
+    return TrainOptions(**merged)
+
+
+def _as_list(entries: Any) -> list[Any]:
+    if entries is None:
+        return []
+    return entries if isinstance(entries, list) else [entries]
+
+
+def _edge_input(entry: str | _EdgeEntry, options: InputOptions, flags: Mapping[str, Any], folder: Path) -> EdgeInput:
+    if isinstance(entry, str):
+        entry = _EdgeEntry(entry)
+    path = _locate(folder, entry.path)
+    entry_options = _entry_options(entry, options, flags)
+    return EdgeInput(path, entry_options, edge_type=_edge_name(entry), types=(entry.source, entry.target))
+
+
+def _node_input(entry: str | _NodeEntry, options: InputOptions, folder: Path) -> NodeInput:
+    if isinstance(entry, str):
+        entry = _NodeEntry(entry)
+    path = _locate(folder, entry.path)
+    entry_options = _entry_options(entry, options.for_nodes(), flags={})
+    return NodeInput(path, entry_options, type=entry.type)
 
 
 def _edge_name(entry: _EdgeEntry) -> str:
-    return entry.name or (f"{entry.source}-{entry.target}" if entry.source and entry.target else "edge")
+    if entry.name:
+        return entry.name
+    if entry.source and entry.target:
+        return f"{entry.source}-{entry.target}"
+    return "edge"
 
 
-def _own(entry: _Entry, options: InputOptions, flags: Mapping[str, Any]) -> InputOptions:
-    """The options for one entry: its own over the file's, and the flags over both."""
+def _entry_options(entry: _Entry, options: InputOptions, flags: Mapping[str, Any]) -> InputOptions:
+    """The options for one entry. Its own override the config's, and the flags override both."""
     own = {name: value for name, value in msgspec.to_builtins(entry).items() if name in options.__struct_fields__}
-    return type(options)(**msgspec.structs.asdict(options) | own | dict(flags))
+    merged = msgspec.structs.asdict(options) | own | dict(flags)
+    return type(options)(**merged)

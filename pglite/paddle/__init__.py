@@ -1,4 +1,4 @@
-"""Paddle's and PGLBox's own formats. The names in __all__ are public."""
+"""Reads and writes Paddle's and PGLBox's own formats. The names in __all__ are public."""
 
 from pglite.paddle.pglbox_table import read_pglbox_table
 from pglite.paddle.selected_rows import SelectedRows, read_selected_rows, write_selected_rows

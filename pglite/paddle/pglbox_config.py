@@ -12,7 +12,7 @@ from pglite.graph import metapaths
 from pglite.graph.metapaths import Step
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput, PglboxRun
 
-# Keys that are an option under another name, and the value that PGLBox ships.
+# These keys are options under another name. Each has pglite's name and the value in the config that PGLBox ships.
 _RENAMED: dict[str, tuple[str, object]] = {
     "emb_size": ("dim", 64),
     "walk_len": ("walk_length", 24),
@@ -34,10 +34,14 @@ _RENAMED: dict[str, tuple[str, object]] = {
     "infer_nodes": ("output_nodes", None),
     "warm_start_from": ("warm_start", None),
 }
-_TWO_RATES = ("adagrad", "adagrad_v2")  # the others take sparse_lr for slots too
+# These optimizers give slots their own learning rate. The others use sparse_lr for slots too.
+_TWO_RATES = ("adagrad", "adagrad_v2")
+# These options make pglite's model the same as PGLBox's.
 _MODEL = {"shared_table": True, "slot_pool": "softsign", "clip": 10.0, "smooth": 0}
 
-# Keys that are refused unless they are empty or have the given value.
+_NO_HADOOP = "Hadoop paths and credentials are not used; give graph_data_local_path a path or a URI"
+
+# These keys are refused, for the given reason, unless they are empty or have the given value.
 _REFUSED: dict[str, tuple[object, str]] = {
     "sage_mode": (False, "there are no GNN layers; --smooth averages over neighbours after training"),
     "train_mode": ("train", "online training is not built"),
@@ -49,12 +53,14 @@ _REFUSED: dict[str, tuple[object, str]] = {
         True,
         "a run always trains; `pglite export` writes a model's text, and `pglite infer` embeds new nodes",
     ),
-    **dict.fromkeys(
-        ("graph_data_hdfs_path", "graph_data_fs_name", "graph_data_fs_ugi", "output_fs_name", "output_fs_ugi"),
-        (None, "Hadoop paths and credentials are not used; give graph_data_local_path a path or a URI"),
-    ),
+    "graph_data_hdfs_path": (None, _NO_HADOOP),
+    "graph_data_fs_name": (None, _NO_HADOOP),
+    "graph_data_fs_ugi": (None, _NO_HADOOP),
+    "output_fs_name": (None, _NO_HADOOP),
+    "output_fs_ugi": (None, _NO_HADOOP),
 }
 
+# Each reason is followed by the keys that have no effect for that reason.
 _NO_MEANING = {
     "GPU memory and SSD cache": (
         "train_storage_mode gpups_memory_allocated_rate train_pass_cap infer_pass_cap metapath_split_opt chunk_num "
@@ -98,59 +104,90 @@ def is_pglbox(config: Mapping[str, Any]) -> bool:
 
 
 def options_of(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
-    """pglite's options for the config, which may hold some under their own names too. `flags` are not merged in."""
-    given, keys = _given(config), _keys(config)
+    """pglite's options for the config, which may also hold some under pglite's own names.
+
+    `flags` are not merged into the result, but the options that follow from others take them into account.
+    """
+    given = _given(config)
+    keys = _keys(config)
     options: dict[str, Any] = _MODEL | {"directed": not keys.symmetry, "simgcl": "gcl_loss" in given}
-    for key, (name, shipped) in _RENAMED.items():
-        if (value := given.get(key, shipped)) is not None:
-            try:
-                options |= check_options(TrainOptions, {name: value}, from_text=True)
-            except ConfigError as error:
-                raise ConfigError(str(error).replace(flag(name), key, 1)) from None
+    options |= _renamed_options(given)
+    options |= _type_options(keys)
+    native = {key: value for key, value in given.items() if _is_pglite_option(key)}
+    options |= check_options(TrainOptions, native, from_text=True)
+
+    final = options | dict(flags)
+    if final["loss"] != "hinge":
+        del options["margin"]
+    options.setdefault("slot_optimizer", final["optimizer"])
+    has_one_rate = final["optimizer"] not in _TWO_RATES and "slot_lr" not in given
+    if "slot_lr" not in options or has_one_rate:
+        options["slot_lr"] = final["lr"]
+    if keys.max_steps > 0:
+        n_pairs = keys.max_steps * keys.batch_size
+        pairs_per_walk = final["walk_length"] * (final["window"] + 1)
+        options["max_walks"] = max(1, n_pairs // pairs_per_walk // final["epochs"])
+    return options
+
+
+def inputs_of(config: Mapping[str, Any], options: TrainOptions, locate: Callable[..., str]) -> Inputs:
+    """The config's edge and node inputs. `locate` joins the steps of a path in the config, and resolves it."""
+    keys = _keys(config)
+    folder = keys.graph_data_local_path
+    max_parts = keys.num_part if keys.num_part > 0 else None
+    edges = []
+    for name, path in _pairs("etype2files", keys.etype2files):
+        step = _step("etype2files", name)
+        edges.append(EdgeInput(locate(folder, path), options, max_parts, name, (step.source, step.target)))
+    # Every node type usually names the same folder, which must be read only once.
+    paths = dict.fromkeys(locate(folder, path) for _, path in _pairs("ntype2files", keys.ntype2files))
+    nodes = [NodeInput(path, options.for_nodes(), max_parts) for path in paths]
+    output = locate(keys.working_root) if keys.working_root else None
+    run = PglboxRun(output, keys.need_inference, _without_effect(config, options), _refusals(config))
+    return Inputs(edges, nodes, run)
+
+
+def _renamed_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for key, (name, default) in _RENAMED.items():
+        value = given.get(key, default)
+        if value is None:
+            continue
+        try:
+            options |= check_options(TrainOptions, {name: value}, from_text=True)
+        except ConfigError as error:
+            # The message must name the key that the user wrote, not pglite's flag.
+            raise ConfigError(str(error).replace(flag(name), key, 1)) from None
+    return options
+
+
+def _type_options(keys: _Keys) -> dict[str, str]:
+    """The options that name node types or edge types, in pglite's spelling."""
+    options = {}
     if keys.meta_path:
         declared = [name for name, _ in _pairs("etype2files", keys.etype2files)]
-        paths = [_path(text, declared, keys.symmetry) for text in _items(keys.meta_path)]
+        paths = [_metapath(text, declared, keys.symmetry) for text in _items(keys.meta_path)]
         options["metapaths"] = ",".join(map(metapaths.spelled, paths))
     if keys.excluded_train_pair:
         pairs = [_step("excluded_train_pair", text) for text in _items(keys.excluded_train_pair)]
         options["exclude_pairs"] = ",".join(map(str, pairs))
     if keys.infer_node_type:
         options["output_types"] = ",".join(_items(keys.infer_node_type))
-    options |= check_options(TrainOptions, {key: given[key] for key in given if _is_own(key)}, from_text=True)
-
-    final = options | dict(flags)
-    if final["loss"] != "hinge":
-        del options["margin"]
-    options.setdefault("slot_optimizer", final["optimizer"])
-    if "slot_lr" not in options or (final["optimizer"] not in _TWO_RATES and "slot_lr" not in given):
-        options["slot_lr"] = final["lr"]
-    if keys.max_steps > 0:
-        pairs_a_walk = final["walk_length"] * (final["window"] + 1)
-        options["max_walks"] = max(1, keys.max_steps * keys.batch_size // pairs_a_walk // final["epochs"])
     return options
 
 
-def inputs_of(config: Mapping[str, Any], options: TrainOptions, locate: Callable[..., str]) -> Inputs:
-    """`locate(*steps)` resolves a path of the config."""
-    keys = _keys(config)
-    folder, max_parts = keys.graph_data_local_path, keys.num_part if keys.num_part > 0 else None
-    edges = [
-        EdgeInput(locate(folder, path), options, max_parts, name, _step("etype2files", name)[:2])
-        for name, path in _pairs("etype2files", keys.etype2files)
-    ]
-    # Every type usually names the same folder.
-    paths = dict.fromkeys(locate(folder, path) for _, path in _pairs("ntype2files", keys.ntype2files))
-    nodes = [NodeInput(path, options.for_nodes(), max_parts) for path in paths]
-    refusals = [
-        f"{key}: {reason}"
-        for key, (usual, reason) in _REFUSED.items()
-        if key in _given(config) and str(config[key]).lower() != str(usual).lower()
-    ]
-    output = locate(keys.working_root) if keys.working_root else None
-    return Inputs(edges, nodes, PglboxRun(output, keys.need_inference, _without_effect(config, options), refusals))
+def _refusals(config: Mapping[str, Any]) -> list[str]:
+    """A message for each key that asks for something that pglite lacks."""
+    given = _given(config)
+    messages = []
+    for key, (accepted, reason) in _REFUSED.items():
+        if key in given and str(given[key]).lower() != str(accepted).lower():
+            messages.append(f"{key}: {reason}")
+    return messages
 
 
 def _without_effect(config: Mapping[str, Any], options: TrainOptions) -> dict[str, str]:
+    """The config's keys that have no effect, each with the reason."""
     reasons = dict(_REASONS)
     if _keys(config).max_steps > 0:
         del reasons["batch_size"]
@@ -161,34 +198,45 @@ def _without_effect(config: Mapping[str, Any], options: TrainOptions) -> dict[st
     elif options.optimizer not in _TWO_RATES:
         reasons["slot_feature_lr"] = "as in PGLBox, this sparse_type takes sparse_lr for slots too"
     for key, (name, _) in _RENAMED.items():
-        if name in config and _is_own(name):
+        if name in config and _is_pglite_option(name):
             reasons[key] = f"the key {name} overrides it"
     for key in config:
-        if key not in _KNOWN and not _is_own(key):
+        if key not in _KNOWN and not _is_pglite_option(key):
             near = difflib.get_close_matches(key, _KNOWN, n=1)
             reasons[key] = f"unknown key; did you mean {near[0]}?" if near else "unknown key"
     return {key: reasons[key] for key in config if key in reasons}
 
 
 def _given(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Less the keys that are empty, or that turn off something that pglite lacks."""
-    off = {key for key in {*_REFUSED, "warm_start_from"} - {"need_train"} if config.get(key) in (False, [], "None")}
-    return {key: value for key, value in config.items() if value not in (None, "") and key not in off}
+    """The config without the keys that are empty, or that only turn off something that is off anyway."""
+    given = {}
+    for key, value in config.items():
+        # Turning off need_train is a request in itself, which has to be refused.
+        is_off_by_default = key == "warm_start_from" or (key in _REFUSED and key != "need_train")
+        if is_off_by_default and value in (False, [], "None"):
+            continue
+        if value not in (None, ""):
+            given[key] = value
+    return given
 
 
 def _keys(config: Mapping[str, Any]) -> _Keys:
     return msgspec.convert(_given(config), _Keys, strict=False)
 
 
-def _is_own(key: str) -> bool:
-    return key in TrainOptions.__struct_fields__ and key not in (*_KNOWN, "nodes")  # which ntype2files names
+def _is_pglite_option(key: str) -> bool:
+    """Whether the key is one of pglite's options and not PGLBox's. Nodes come only from ntype2files."""
+    return key in TrainOptions.__struct_fields__ and key not in _KNOWN and key != "nodes"
 
 
-def _path(text: str, declared: list[str], symmetry: bool) -> list[Step]:
+def _metapath(text: str, declared: list[str], symmetry: bool) -> list[Step]:
+    """The steps of a metapath such as u2i-i2u, each with the declared edge types that it can follow."""
     steps: list[Step] = []
     for name in map(str.strip, text.split("-")):
-        step, reverse = _step("meta_path", name), "2".join(reversed(name.split("2")))
-        serving = tuple(each for each in dict.fromkeys(declared) if each == name or (symmetry and each == reverse))
+        step = _step("meta_path", name)
+        reverse = "2".join(reversed(name.split("2")))
+        accepted = (name, reverse) if symmetry else (name,)
+        serving = tuple(edge_type for edge_type in dict.fromkeys(declared) if edge_type in accepted)
         where = f"meta_path: {quoted(text, 200)} fails at step {len(steps) + 1}, {quoted(name)}"
         if not serving:
             reason = "a reversed edge type needs symmetry: True" if reverse in declared else "etype2files lacks it"
@@ -207,10 +255,12 @@ def _step(key: str, name: str) -> Step:
 
 
 def _items(text: str) -> list[str]:
+    """The items of a list that is separated by semicolons."""
     return list(filter(None, map(str.strip, text.split(";"))))
 
 
 def _pairs(key: str, text: str) -> list[tuple[str, str]]:
+    """The types and paths of a list such as u2i:clicks,u2u:friends."""
     pairs = []
     for entry in filter(str.strip, text.split(",")):
         name, _, path = map(str.strip, entry.partition(":"))

@@ -1,4 +1,4 @@
-"""Paddle's SelectedRows: the record, its file, and the way to and from a SparseTable."""
+"""Reads and writes Paddle's SelectedRows record, and converts it to and from a SparseTable."""
 
 import os
 import struct
@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from pglite._checks import MAX_INT64, as_integers, as_numbers, in_range, one_of
 from pglite._files import replacing
-from pglite.paddle.records import VERSION, Reader, body_parts
+from pglite.paddle.records import VERSION, RecordReader, body_parts
 from pglite.tables.sparse_table import SparseTable
 
 
 class SelectedRows:
-    """value[i] belongs to the key rows[i]. Keys may repeat, and `value` may have spare rows at its end.
+    """Some rows of a large tensor, each with its key.
 
+    value[i] belongs to the key rows[i]. Keys may repeat, and `value` may have spare rows at its end.
     `height` is the row count of the dense tensor that the record stands for. As in Paddle, keys are not held to it.
     Keys are int64; an array of uint64 is taken by bit pattern.
     """
@@ -42,18 +43,25 @@ class SelectedRows:
             raise TypeError(f"table must be a SparseTable, found {type(table).__name__}")
         keys = table.keys()
         values, found = table.get(keys)
-        if not found.all():  # another thread has removed some
-            keys, values = keys[found], values[found]
+        if not found.all():
+            # Another thread has removed some keys since they were listed.
+            keys = keys[found]
+            values = values[found]
         rows = keys.view(np.int64)
-        return cls(rows, values, min(int(rows.max(initial=-1)) + 1, MAX_INT64) if height is None else height)
+        if height is None:
+            largest = int(rows.max(initial=-1))
+            height = min(largest + 1, MAX_INT64)
+        return cls(rows, values, height)
 
     def to_table(self, *, duplicates: str | None = None, **options: Any) -> SparseTable:
         """A table of the keys' rows as float32, made with SparseTable's `options`.
 
         If a key repeats, `duplicates` must say which row it gets: their "sum", or the "last".
         """
+        # The fields may have been changed, so a new record checks them again.
         record = SelectedRows(self.rows, self.value, self.height)
-        keys, values = record.rows.view(np.uint64), record.value[: len(record.rows)]
+        keys = record.rows.view(np.uint64)
+        values = record.value[: len(keys)]
         if duplicates is not None:
             one_of("duplicates", duplicates, ("sum", "last"))
         if values.ndim != 2 or values.dtype.kind != "f":
@@ -68,16 +76,19 @@ class SelectedRows:
                 key = distinct.view(np.int64)[counts.argmax()]
                 raise ValueError(f'key {key} stands {counts.max()} times; pass duplicates="sum" or duplicates="last"')
             grouped = values[np.argsort(groups, kind="stable")]
-            table.set(distinct, np.add.reduceat(grouped, counts.cumsum() - counts, dtype=np.float64))
+            group_starts = counts.cumsum() - counts
+            sums = np.add.reduceat(grouped, group_starts, dtype=np.float64)
+            table.set(distinct, sums)
         return table
 
 
 def read_selected_rows(path: str | os.PathLike[str]) -> SelectedRows:
     """The record in a file, with its duplicates and spare rows. A cut or malformed file is a DataError."""
     with Path(path).open("rb") as file:
-        reader = Reader(file, "SelectedRows")
+        reader = RecordReader(file, "SelectedRows")
         reader.version()
-        rows = reader.array("<i8", reader.number("<u8", "the count of keys"), "the keys")
+        n_keys = reader.number("<u8", "the count of keys")
+        rows = reader.array("<i8", n_keys, "the keys")
         height = reader.number("<i8", "the height")
         body = reader.body()
         value = reader.elements(body, 0, body.shape)
@@ -92,7 +103,12 @@ def write_selected_rows(path: str | os.PathLike[str], record: SelectedRows, *, b
     if not isinstance(record, SelectedRows):
         raise TypeError(f"record must be a SelectedRows, found {type(record).__name__}")
     record = SelectedRows(record.rows, record.value, record.height)
-    head = [VERSION, struct.pack("<Q", len(record.rows)), record.rows.astype("<i8").tobytes()]
-    parts = [*head, struct.pack("<q", record.height), *body_parts(record.value, bfloat16)]
+    parts = [
+        VERSION,
+        struct.pack("<Q", len(record.rows)),
+        record.rows.astype("<i8").tobytes(),
+        struct.pack("<q", record.height),
+    ]
+    parts += body_parts(record.value, bfloat16)
     with replacing(Path(path)) as file:
         file.writelines(parts)

@@ -1,19 +1,20 @@
-"""The LoDTensor files of Paddle's save operator."""
+"""Reads and writes the LoDTensor files of Paddle's save operator."""
 
 import math
 import os
 import struct
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from pglite._checks import as_part, as_shape, in_range
 from pglite._files import replacing
 from pglite.cuda.runtime import on_host
 from pglite.errors import printable
 from pglite.lod.tensor import LoDTensor, as_tensor
-from pglite.paddle.records import VERSION, Reader, body_parts
+from pglite.paddle.records import VERSION, RecordReader, body_parts
 
 _MAX_LEVELS = 1024
 
@@ -33,23 +34,18 @@ def read_tensor(
     if (seek is None) != (shape is None) or (seek is not None and part is not None):
         raise ValueError("pass part, or both seek and shape, or none of them")
     with Path(path).open("rb") as file:
-        reader = Reader(file, "LoDTensor")
+        reader = RecordReader(file, "LoDTensor")
         reader.version()
-        if (n_levels := reader.number("<u8", "the count of levels")) > _MAX_LEVELS:
-            raise reader.refusal(f"expected at most {_MAX_LEVELS:,} levels, found {n_levels:,}")
-        lod = []
-        for depth in range(n_levels):
-            n_bytes = reader.number("<u8", f"the size of level {depth}")
-            if n_bytes % 8:
-                raise reader.refusal(f"expected 8 bytes for each offset of level {depth}, found {n_bytes:,} in all")
-            lod.append(reader.array("<i8", n_bytes // 8, f"level {depth}"))
+        lod = _read_lod(reader)
         body = reader.body()
         if part is not None:
             if not body.shape:
                 raise ValueError(f"{printable(path)} holds a scalar, which has no rows to take a part of")
-            return LoDTensor(reader.rows(body, *as_part(part)))
+            index, count = as_part(part)
+            return LoDTensor(reader.rows(body, index, count))
         if seek is not None:
-            first, sizes = in_range("seek", seek, 0), as_shape(shape)
+            first = in_range("seek", seek, 0)
+            sizes = as_shape(shape)
             if first + math.prod(sizes) > math.prod(body.shape):
                 raise ValueError(
                     f"{printable(path)} holds {math.prod(body.shape):,} elements, "
@@ -72,3 +68,17 @@ def write_tensor(path: str | os.PathLike[str], tensor: LoDTensor | ArrayLike, *,
     parts += body_parts(on_host(tensor.values), bfloat16)
     with replacing(Path(path)) as file:
         file.writelines(parts)
+
+
+def _read_lod(reader: RecordReader) -> list[NDArray[Any]]:
+    """The offsets of each level of a tensor's nested sequences."""
+    n_levels = reader.number("<u8", "the count of levels")
+    if n_levels > _MAX_LEVELS:
+        raise reader.refusal(f"expected at most {_MAX_LEVELS:,} levels, found {n_levels:,}")
+    lod = []
+    for depth in range(n_levels):
+        n_bytes = reader.number("<u8", f"the size of level {depth}")
+        if n_bytes % 8:
+            raise reader.refusal(f"expected 8 bytes for each offset of level {depth}, found {n_bytes:,} in all")
+        lod.append(reader.array("<i8", n_bytes // 8, f"level {depth}"))
+    return lod
