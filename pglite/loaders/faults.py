@@ -4,7 +4,7 @@ import re
 
 from pglite._core.text import Fault, Limit, as_integer, is_number
 from pglite.errors import quoted
-from pglite.loaders.columns import is_null, is_rounded
+from pglite.loaders.id_types import is_null, is_rounded
 
 CODES = {
     Fault.BAD_QUOTE: "bad-quote",
@@ -24,7 +24,10 @@ CODES = {
 
 
 def explain(fault: Fault, found: bytes, shape: str = "") -> str:
-    """`found` is the field at fault, or the whole line. `shape` says what a row of this file looks like."""
+    """The message for a fault.
+
+    `found` is the field at fault, or the whole line. `shape` says what a row of this file looks like.
+    """
     shown = quoted(found)
     match fault:
         case Fault.BAD_QUOTE:
