@@ -22,7 +22,7 @@ Keys: TypeAlias = NDArray[np.uint64]
 Rows: TypeAlias = NDArray[np.int32]
 Offsets: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float32]
-MakeMatrix: TypeAlias = Callable[[int, int], Floats]  # of zeros
+MakeMatrix: TypeAlias = Callable[[int, int], Floats]  # It takes (n_rows, width), and returns zeros.
 
 _NUMBERS = map(np.dtype, ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"))
 _DTYPES: dict[pa.DataType, np.dtype[Any]] = {pa.from_numpy_dtype(dtype): dtype for dtype in _NUMBERS}
@@ -37,22 +37,25 @@ def mapped_words(*shape: int) -> Keys:
         memory = mmap.mmap(-1, n_bytes, mmap.MAP_PRIVATE)
     except OSError as error:
         raise MemoryError(f"cannot allocate {n_bytes:,} bytes: {error.strerror}") from None
-    with suppress(AttributeError, OSError):  # a system without huge pages
+    with suppress(AttributeError, OSError):  # Not every system has huge pages.
         memory.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(memory, np.uint64).reshape(shape)
 
 
 def zero_matrix(n_rows: int, width: int) -> Floats:
-    return np.zeros((n_rows, width), np.float32)  # untouched, it takes no memory yet
+    return np.zeros((n_rows, width), np.float32)  # Its pages take no memory until they are written.
 
 
 def filed_matrix(folder: Path, n_rows: int, width: int) -> Floats:
     """Zeros in a nameless file, of which the system keeps in memory only what it has room for."""
+    n_bytes = 4 * n_rows * width
     with naming(folder), tempfile.TemporaryFile(dir=folder) as file:
-        file.truncate(n_bytes := 4 * n_rows * width)
-        if hasattr(os, "posix_fallocate"):  # or a full disk would show later, as a SIGBUS
+        file.truncate(n_bytes)
+        # Unless the space is reserved now, a full disk shows only at a later write, as a SIGBUS.
+        if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(file.fileno(), 0, n_bytes)
-        return np.frombuffer(mmap.mmap(file.fileno(), n_bytes), np.float32).reshape(n_rows, width)
+        memory = mmap.mmap(file.fileno(), n_bytes)
+        return np.frombuffer(memory, np.float32).reshape(n_rows, width)
 
 
 def addresses_of(matrix: Floats) -> NDArray[np.uintp]:
@@ -82,19 +85,23 @@ def to_numpy(array: pa.Array) -> NDArray[Any]:
     if not len(array):
         return np.frombuffer(b"", dtype)
     values = memoryview(array.buffers()[1]).toreadonly()
-    return np.frombuffer(values, dtype, len(array), array.offset * dtype.itemsize)
+    return np.frombuffer(values, dtype, count=len(array), offset=array.offset * dtype.itemsize)
 
 
 def strings(offsets: Offsets, text: NDArray[np.uint8] | bytes) -> pa.Array:
-    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(text)])
+    """A large_string array whose string i is text[offsets[i]:offsets[i + 1]]."""
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
 
 
 def string_buffers(array: pa.Array) -> tuple[Offsets, NDArray[np.uint8]]:
-    """The inverse of strings."""
-    _, offsets, text = array.buffers()
+    """The offsets and the text of a large_string array. This is the inverse of strings."""
+    _, offset_buffer, text_buffer = array.buffers()
     if not len(array):
         return np.zeros(1, np.int64), np.empty(0, np.uint8)
-    return np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset), np.frombuffer(text or b"", np.uint8)
+    offsets = np.frombuffer(offset_buffer, np.int64, count=len(array) + 1, offset=8 * array.offset)
+    text = np.frombuffer(text_buffer or b"", np.uint8)
+    return offsets, text
 
 
 def string_spans(offsets: Offsets, text: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
@@ -107,7 +114,8 @@ def named(codes: NDArray[np.integer], names: Sequence[str]) -> pa.Array:
     """names[code] for each code, as a string array."""
     encoded = [name.encode() for name in names]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    return strings(offsets, b"".join(encoded)).cast(pa.string()).take(to_arrow(codes))
+    dictionary = strings(offsets, b"".join(encoded)).cast(pa.string())
+    return dictionary.take(to_arrow(codes))
 
 
 def widened(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
@@ -116,7 +124,8 @@ def widened(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
 
 
 def decoded(column: pa.Array) -> pa.Array:
-    """The values of a column that may be dictionary-encoded. Arrow cannot take from the string views of polars."""
+    """The values of a column that may be dictionary-encoded."""
     if not pa.types.is_dictionary(column.type):
         return column
+    # Polars makes dictionaries of string views, which Arrow's take does not support.
     return widened(column.dictionary).take(column.indices)

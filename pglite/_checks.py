@@ -17,16 +17,18 @@ MAX_INT64 = 2**63 - 1
 def in_range(name: str, value: object, low: int, high: int = MAX_INT64) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be an integer, found {value!r}")
-    if not low <= operator.index(value) <= high:
-        bounds = f"at least {low}" if high == MAX_INT64 and int(value) < low else f"from {low} to {high}"
-        raise ValueError(f"{name} must be {bounds}, found {value}")
-    return operator.index(value)
+    number = operator.index(value)
+    if number < low and high == MAX_INT64:
+        raise ValueError(f"{name} must be at least {low}, found {value}")
+    if not low <= number <= high:
+        raise ValueError(f"{name} must be from {low} to {high}, found {value}")
+    return number
 
 
 def real_in_range(name: str, value: object, low: float, high: float) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, found {value!r}")
-    if value < low or not value <= high:
+    if value < low or not value <= high:  # The second test is negated so that it refuses NaN.
         raise ValueError(f"{name} must be from {low:g} to {high:g}, found {value}")
     return float(value)
 
@@ -41,7 +43,8 @@ def as_part(part: object) -> tuple[int, int]:
     if not isinstance(part, tuple | list) or len(part) != 2:
         raise TypeError(f"part must be (index, count), found {part!r}")
     count = in_range("the count of parts", part[1], 1, 2**31 - 1)
-    return in_range("the index of the part", part[0], 0, count - 1), count
+    index = in_range("the index of the part", part[0], 0, count - 1)
+    return index, count
 
 
 def as_shape(shape: object) -> tuple[int, ...]:
@@ -54,17 +57,27 @@ def as_numbers(name: str, values: ArrayLike, kinds: str = "biufc") -> NDArray[An
         raise TypeError(f"{name} must not be a masked array, since its mask would be lost")
     array = np.asarray(values)
     if array.dtype == np.float64 and not isinstance(values, np.ndarray):
-        array = _unless_integers(name, values, array)
+        array = _restore_integers(name, values, array)
     if array.dtype.kind not in kinds:
         found = type(values).__name__ if array.dtype == object else array.dtype
-        raise TypeError(f"{name} must be {'' if 'c' in kinds else 'real '}numbers, found {found}")
+        expected = "numbers" if "c" in kinds else "real numbers"
+        raise TypeError(f"{name} must be {expected}, found {found}")
     return array
 
 
-def _unless_integers(name: str, values: Any, floats: NDArray[np.float64]) -> NDArray[Any]:
-    """NumPy makes floats of integers that stand beside a null, or that lie on both sides of 2**63."""
-    is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
-    if values.null_count if is_arrow else getattr(getattr(values, "dtype", None), "kind", "f") in "iu":
+def _restore_integers(name: str, values: Any, floats: NDArray[np.float64]) -> NDArray[Any]:
+    """Return `floats`, which NumPy made of `values`, unless `values` were integers.
+
+    NumPy makes floats of integers that stand beside a null, which is an error here, and of integers that lie on both
+    sides of 2**63, which become uint64 here.
+    """
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        has_nulls = values.null_count > 0
+    else:
+        # A column of pandas that calls itself integer becomes float only if it holds a null.
+        dtype = getattr(values, "dtype", None)
+        has_nulls = getattr(dtype, "kind", "f") in "iu"
+    if has_nulls:
         raise ValueError(f"{name} must hold no nulls")
     if isinstance(values, list | tuple) and floats.max(initial=0) >= 2.0**63:
         items = np.array(values, object)
@@ -74,27 +87,32 @@ def _unless_integers(name: str, values: Any, floats: NDArray[np.float64]) -> NDA
 
 
 def packed(array: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[Any]:
-    """Contiguous and aligned, as kernels need. A copy only if it has to be."""
+    """The array contiguous and aligned, as kernels need it. It is copied only if it is not so already."""
     return np.require(array, array.dtype if dtype is None else dtype, ["C", "A"])
 
 
 def as_integers(name: str, values: ArrayLike, dtype: type[np.int64 | np.uint64]) -> NDArray[Any]:
     """A vector of `dtype` that holds exactly the same numbers."""
-    array, limits = np.asarray(values), np.iinfo(dtype)
+    array = np.asarray(values)
+    limits = np.iinfo(dtype)
     if array.ndim != 1:
         found = f"the shape {array.shape}" if array.ndim else type(values).__name__
         raise ValueError(f"{name} must be a list or a one-dimensional array, found {found}")
-    if array.dtype.kind not in "iu" and (isinstance(values, list | tuple | range) or array.dtype == object):
+    is_integer = array.dtype.kind in "iu"
+    if not is_integer and (isinstance(values, list | tuple | range) or array.dtype == object):
         # NumPy makes floats of a list that mixes small integers with ones from 2**63.
         items = values if isinstance(values, list | tuple | range) else array
         return np.array([in_range(f"each of the {name}", item, limits.min, limits.max) for item in items], dtype)
-    if array.dtype.kind not in "iu" or isinstance(values, np.ma.MaskedArray):
+    if not is_integer or isinstance(values, np.ma.MaskedArray):
         raise TypeError(f"{name} must be integers with none missing, found {array.dtype}")
-    if array.dtype.kind == "i" and not limits.min and array.min(initial=0) < 0:
+    wants_signed = limits.min < 0
+    if array.dtype.kind == "i" and not wants_signed and array.min(initial=0) < 0:
         raise ValueError(f"{name} must not be negative, found {array.min()}")
-    if array.dtype.kind == "u" and limits.min and array.max(initial=0) > limits.max:
+    if array.dtype.kind == "u" and wants_signed and array.max(initial=0) > limits.max:
         raise ValueError(f"{name} must be below 2**63, found {array.max()}")
-    return packed(array).view(dtype) if array.dtype in (np.int64, np.uint64) else packed(array, dtype)
+    if array.dtype in (np.int64, np.uint64):
+        return packed(array).view(dtype)  # Every value fits both types, so no conversion is needed.
+    return packed(array, dtype)
 
 
 def as_keys(keys: ArrayLike, name: str = "keys") -> Keys:

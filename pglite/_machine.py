@@ -4,7 +4,6 @@ Kernels release the GIL, so plain threads do what OpenMP would, on any compiler 
 """
 
 import _thread
-import math
 import os
 import re
 import resource
@@ -39,7 +38,10 @@ class StopFlag:
 def ordered_map(
     function: Callable[[T], R], items: Iterable[T], n_threads: int, abort: Callable[[], None] = lambda: None
 ) -> Generator[R, None, None]:
-    """map() on threads, a bounded distance ahead of its consumer. `abort` tells calls under way to return early."""
+    """Like map(), but on threads, which work only a bounded distance ahead of the consumer.
+
+    If the consumer stops or anything fails, `abort` is called to make the calls under way return early.
+    """
     pending: deque[Future[R]] = deque()
     with ThreadPoolExecutor(n_threads, thread_name_prefix="pglite") as pool:
         try:
@@ -58,13 +60,19 @@ def ordered_map(
             raise
 
 
+def ceil_div(dividend: int, divisor: int) -> int:
+    """The quotient rounded up. Unlike math.ceil of a float, it is exact for integers of any size."""
+    return -(-dividend // divisor)
+
+
 def slices(n_items: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, n_items)) for start in range(0, n_items, size))
 
 
 def run_parts(function: Callable[[T], object], parts: Iterable[T], n_threads: int) -> None:
-    """Call `function` on every part. The caller's thread takes a share, since a table's calls last milliseconds."""
-    queue, helpers = deque(parts), []
+    """Call `function` on every part. The caller's thread works too, since a table's calls last only milliseconds."""
+    queue = deque(parts)
+    running: list[_thread.LockType] = []  # Each extra thread holds one of these locks until it is done.
     errors: list[BaseException] = []
 
     def work() -> None:
@@ -75,7 +83,7 @@ def run_parts(function: Callable[[T], object], parts: Iterable[T], n_threads: in
                 return
             function(part)
 
-    def help_out(busy: _thread.LockType) -> None:
+    def work_then_release(busy: _thread.LockType) -> None:
         try:
             work()
         except BaseException as error:
@@ -85,19 +93,20 @@ def run_parts(function: Callable[[T], object], parts: Iterable[T], n_threads: in
             busy.release()
 
     try:
-        with suppress(RuntimeError):  # the system has no more threads, so fewer do the work
+        with suppress(RuntimeError):  # If the system has no more threads, those already started do the work.
             for _ in range(min(n_threads, len(queue)) - 1):
                 busy = _thread.allocate_lock()
                 busy.acquire()
-                _thread.start_new_thread(help_out, (busy,))  # Thread.start would wait 0.3 ms for it to run
-                helpers.append(busy)
+                _thread.start_new_thread(work_then_release, (busy,))  # Thread.start would wait 0.3 ms for it to run.
+                running.append(busy)
         work()
     finally:
         queue.clear()
-        while helpers:  # even through Ctrl-C, or a helper could still write after its caller has let go of a lock
+        # The wait goes on through Ctrl-C. Otherwise a thread could still write after the caller has released a lock.
+        while running:
             try:
-                with helpers[-1]:
-                    helpers.pop()
+                with running[-1]:
+                    running.pop()
             except KeyboardInterrupt as interrupt:
                 errors.insert(0, interrupt)
     if errors:
@@ -108,34 +117,58 @@ def thread_count(requested: int | None) -> int:
     """What was asked for, or else the cores that affinity and a container's CPU quota allow."""
     if requested is not None:
         return requested
-    counts = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    counts = [_usable_cores()]
     for group in _control_groups("cpu"):
-        quota = _read(group / "cpu.max") or f"{_read(group / 'cpu.cfs_quota_us')} {_read(group / 'cpu.cfs_period_us')}"
-        if found := re.fullmatch(r"(\d+) (\d+)", quota):
-            counts.append(math.ceil(int(found[1]) / int(found[2])))
+        text = _read(group / "cpu.max")
+        if not text:  # Version 1 of cgroups keeps the two numbers in a file each.
+            text = f"{_read(group / 'cpu.cfs_quota_us')} {_read(group / 'cpu.cfs_period_us')}"
+        found = re.fullmatch(r"(?P<quota>\d+) (?P<period>\d+)", text)
+        if found:
+            counts.append(ceil_div(int(found["quota"]), int(found["period"])))
     return min(counts)
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def free_memory() -> int:
     """Bytes this process can still take: the least that the machine, its containers and `ulimit -v` allow."""
-    available = _number(PROC / "meminfo", "MemAvailable:")
-    limits = [available * 1024 if available else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    available = 1024 * _number(PROC / "meminfo", "MemAvailable:")
+    if not available:
+        available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limits = [available]
     for group in _control_groups("memory"):
-        stat = group / "memory.stat"
-        # Above memory.high a process is not killed, but it is throttled so hard that it hardly moves.
-        ceilings = [_read(group / name) for name in ("memory.max", "memory.high", "memory.limit_in_bytes")]
-        # A container does not see the folders of its ancestors, so version 1 reports their limit here.
-        ceilings.append(str(_number(stat, "hierarchical_memory_limit") or ""))
-        used = _read(group / "memory.current") or _read(group / "memory.usage_in_bytes")
-        if used.isdigit():
-            cache = sum(  # counted as used, but given back on demand
-                _number(stat, f"total_{name}") or _number(stat, name) for name in ("active_file", "inactive_file")
-            )
-            limits += [int(ceiling) - int(used) + cache for ceiling in ceilings if ceiling.isdigit()]
-    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+        limits += _room_under_limits(group)
+    address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
     if address_space != resource.RLIM_INFINITY:
         limits.append(address_space - 1024 * _number(PROC / "self/status", "VmSize:"))
     return max(0, min(limits))
+
+
+def _room_under_limits(group: Path) -> list[int]:
+    """The bytes that are left under each memory limit of a cgroup."""
+    used = _read(group / "memory.current") or _read(group / "memory.usage_in_bytes")
+    if not used.isdigit():
+        return []
+    limits = []
+    # Above memory.high a process is not killed, but it is throttled so hard that it hardly moves.
+    for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+        text = _read(group / name)
+        if text.isdigit():
+            limits.append(int(text))
+    # A container does not see the folders of its ancestors, so version 1 reports their limit here.
+    stat = group / "memory.stat"
+    inherited_limit = _number(stat, "hierarchical_memory_limit")
+    if inherited_limit:
+        limits.append(inherited_limit)
+    # The page cache counts as used, but the system gives it back on demand.
+    page_cache = 0
+    for name in ("active_file", "inactive_file"):
+        page_cache += _number(stat, f"total_{name}") or _number(stat, name)
+    return [limit - int(used) + page_cache for limit in limits]
 
 
 def require_memory(n_bytes: int, purpose: str, advice: str) -> None:
@@ -147,7 +180,9 @@ def require_memory(n_bytes: int, purpose: str, advice: str) -> None:
 def size(n_bytes: float) -> str:
     if n_bytes >= 1e9:
         return f"{n_bytes / 1e9:,.1f} GB"
-    return f"{n_bytes / 1e6:.0f} MB" if n_bytes >= 1e6 else f"{n_bytes / 1e3:.0f} kB"
+    if n_bytes >= 1e6:
+        return f"{n_bytes / 1e6:.0f} MB"
+    return f"{n_bytes / 1e3:.0f} kB"
 
 
 def _control_groups(controller: str) -> Iterator[Path]:
@@ -156,7 +191,8 @@ def _control_groups(controller: str) -> Iterator[Path]:
         _, controllers, name = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             group = Path(name.lstrip("/"))
-            yield from (CGROUP / controllers / folder for folder in (group, *group.parents))
+            for folder in (group, *group.parents):
+                yield CGROUP / controllers / folder
 
 
 def _read(path: Path) -> str:
@@ -167,5 +203,6 @@ def _read(path: Path) -> str:
 
 
 def _number(path: Path, label: str) -> int:
+    """The number on the file's line that starts with `label`, or 0 if there is none."""
     found = re.search(rf"^{label}\s+(\d+)", _read(path), re.MULTILINE)
     return int(found[1]) if found else 0

@@ -14,12 +14,18 @@ from msgspec import Meta
 
 from pglite.errors import ConfigError, printable, quoted
 
-DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}  # in the order they are tried
-LISTS = ("metapaths", "exclude_pairs", "slots", "output_types")  # which a config or a call may give as lists
-PATHS = ("bad_rows", "start_nodes", "output_nodes", "warm_start")  # which in a config start at its folder
+# When the delimiter is guessed, these are tried in this order.
+DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
+# A config or a call may give these options as lists, instead of as text with commas.
+LISTS = ("metapaths", "exclude_pairs", "slots", "output_types")
+# In a config, these options are paths relative to the config's folder.
+PATHS = ("bad_rows", "start_nodes", "output_nodes", "warm_start")
 
-_MARGIN, _TEMPERATURE = 2.0, 0.2  # as in PGLBox
+# Both defaults are those of PGLBox.
+_MARGIN = 2.0
+_TEMPERATURE = 0.2
 
+# Each of these options has no effect without the one that it maps to.
 _NEEDS = {
     "expire_after": "warm_start",
     "max_drift": "warm_start",
@@ -78,37 +84,44 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         delimiter = self.delimiter_byte
-        if delimiter is not None and not (delimiter.isascii() and len(delimiter) == 1 and _separates(delimiter)):
+        if delimiter is not None and not _is_valid_delimiter(delimiter):
             raise _refusal("delimiter", f"{', '.join(DELIMITERS)} or one punctuation character", self.delimiter)
         try:
-            b"\0".decode(self.encoding, "ignore")
+            b"\0".decode(self.encoding, "ignore")  # Unlike codecs.lookup, this refuses codecs such as base64 too.
         except (LookupError, ValueError):
             raise _refusal("encoding", "a text encoding such as utf-8, cp1252 or utf-16", self.encoding) from None
-        if self.columns is not None and len(self.columns.split(",")) != 2 + self.weighted:
+        n_columns = 3 if self.weighted else 2
+        if self.columns is not None and len(self.columns.split(",")) != n_columns:
             expected = "SOURCE,TARGET,WEIGHT" if self.weighted else "SOURCE,TARGET (a third column needs --weighted)"
             raise _refusal("columns", expected, self.columns)
         if self.bad_rows is not None and not self.max_bad_rows:
             raise ConfigError("--bad-rows needs --max-bad-rows, since no row is skipped without it")
-        self.feature_widths()
+        self.feature_widths()  # It raises if --float-features is malformed.
 
     def for_nodes(self) -> Self:
-        """Without the options that describe edge files only."""
+        """The options for reading node files, without those that describe edge files only."""
         return msgspec.structs.replace(self, delimiter=None, header=None, columns=None)
 
     def feature_widths(self) -> dict[str, int]:
         if self.float_features is None:
             return {}
-        found = [re.fullmatch(r"\s*([^:]+):([1-9][0-9]{0,4})\s*", part) for part in self.float_features.split(",")]
-        widths = {match[1]: int(match[2]) for match in found if match}
-        if len(widths) < len(found):
-            raise _refusal("float_features", "distinct names with widths, as in age:1,place:2", self.float_features)
+        widths = {}
+        for part in self.float_features.split(","):
+            match = re.fullmatch(r"\s*(?P<name>[^:]+):(?P<width>[1-9][0-9]{0,4})\s*", part)
+            if match is None or match["name"] in widths:
+                expected = "distinct names with widths, as in age:1,place:2"
+                raise _refusal("float_features", expected, self.float_features)
+            widths[match["name"]] = int(match["width"])
         return widths
 
     @property
     def delimiter_byte(self) -> bytes | None:
         if self.delimiter is None:
             return None
-        return {**DELIMITERS, "\\t": "\t"}.get(self.delimiter, self.delimiter).encode(errors="replace")
+        if self.delimiter == "\\t":  # A shell passes \t on as two characters.
+            return b"\t"
+        character = DELIMITERS.get(self.delimiter, self.delimiter)
+        return character.encode(errors="replace")
 
     @property
     def is_utf8(self) -> bool:
@@ -248,10 +261,11 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
             raise ConfigError("--p and --q cannot be used with --metapaths, which decide each step's type")
         if self.gpu_memory is not None and (self.device != "cuda" or self.workers):
             raise ConfigError("--gpu-memory needs --device cuda, without --workers")
-        for name in ("optimizer", "slot_optimizer") if self.workers else ():
-            if getattr(self, name).endswith("adam"):
+        for name in ("optimizer", "slot_optimizer"):
+            optimizer = getattr(self, name)
+            if self.workers and optimizer.endswith("adam"):
                 raise ConfigError(
-                    f"{flag(name)} {getattr(self, name)} cannot be used with --workers, since the moments of passes "
+                    f"{flag(name)} {optimizer} cannot be used with --workers, since the moments of passes "
                     "that run at once do not add up; use sgd or an adagrad"
                 )
         if self.ray_address is not None and not re.fullmatch(r"auto|[^/\s]+:[0-9]{1,5}", self.ray_address):
@@ -263,17 +277,23 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
 
 
 def default_of(name: str) -> object:
-    return TrainOptions.__struct_defaults__[TrainOptions.__struct_fields__.index(name)]
+    place = TrainOptions.__struct_fields__.index(name)
+    return TrainOptions.__struct_defaults__[place]
 
 
 def names_in(text: str) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+    """The distinct names in a list with commas, in their order."""
+    names = [name.strip() for name in text.split(",")]
+    return list(dict.fromkeys(name for name in names if name))
 
 
 def check_options(
     kind: type[InputOptions], given: Mapping[str, object], *, from_text: bool = False, among: Collection[str] = ()
 ) -> dict[str, Any]:
-    """Check names, types and ranges. `from_text` lets a string spell a number, as YAML leaves 1e-3."""
+    """Check the names, types and ranges of options of `kind`, or only of those `among` them.
+
+    `from_text` lets a string spell a number, because YAML reads 1e-3 as a string.
+    """
     fields = {field.name: field for field in msgspec.structs.fields(kind) if not among or field.name in among}
     checked: dict[str, Any] = {}
     for name, value in given.items():
@@ -281,14 +301,7 @@ def check_options(
             near = difflib.get_close_matches(str(name), fields, n=1)
             advice = f"did you mean {near[0]}?" if near else f"the options are {', '.join(fields)}"
             raise ConfigError(f"unknown option {quoted(str(name))}; {advice}")
-        if isinstance(value, np.generic):
-            value = value.item()
-        elif isinstance(value, os.PathLike):
-            value = os.fspath(value)
-        elif name in LISTS and value is not None:
-            items = value if isinstance(value, list | tuple) else [value]
-            if all(type(item) in (str, int) for item in items):  # YAML reads a slot's name, 1, as a number
-                value = ",".join(map(str, items)) if items or name == "slots" else None
+        value = _as_builtin(name, value)
         try:
             checked[name] = msgspec.convert(value, fields[name].type, strict=not from_text)
         except msgspec.ValidationError:
@@ -296,8 +309,24 @@ def check_options(
     return checked
 
 
+def _as_builtin(name: str, value: object) -> object:
+    """Turn a NumPy scalar into Python's, and a path or a list of names into text. Anything else stays as it is."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if name not in LISTS or value is None:
+        return value
+    items = value if isinstance(value, list | tuple) else [value]
+    if not all(type(item) in (str, int) for item in items):  # YAML reads a name such as 1 as a number.
+        return value
+    if not items and name != "slots":  # An empty list of slots means no slots. Any other means "not given".
+        return None
+    return ",".join(map(str, items))
+
+
 def value_type(annotation: object) -> msgspec.inspect.Type:
-    """An option's type, less its help and its None."""
+    """An option's type, without its help text and without the None that stands for "not given"."""
     info = msgspec.inspect.type_info(annotation)
     while isinstance(info, msgspec.inspect.Metadata | msgspec.inspect.UnionType):
         info = info.type if isinstance(info, msgspec.inspect.Metadata) else info.types[0]
@@ -326,13 +355,20 @@ def flag(name: str) -> str:
 
 def shown(value: object) -> str:
     """An option's value, for a message."""
-    return "not given" if value is None else ("off", "on")[value] if isinstance(value, bool) else printable(value)
+    if value is None:
+        return "not given"
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return printable(value)
 
 
-def _separates(delimiter: bytes) -> bool:
+def _is_valid_delimiter(delimiter: bytes) -> bool:
+    if len(delimiter) != 1 or not delimiter.isascii():
+        return False
     return not delimiter.isalnum() and delimiter not in b'"\r\n\0'
 
 
 def _refusal(name: str, expected: str, found: object) -> ConfigError:
-    shown = quoted(found) if isinstance(found, str) else quoted(reprlib.repr(found))[1:-1]
-    return ConfigError(f"{flag(name)}: expected {expected}, found {shown}")
+    # A value that is not text is shortened and escaped in the same way, but loses the quotes.
+    excerpt = quoted(found) if isinstance(found, str) else quoted(reprlib.repr(found))[1:-1]
+    return ConfigError(f"{flag(name)}: expected {expected}, found {excerpt}")

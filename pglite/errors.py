@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 
 class PgliteError(Exception):
-    """Base of the errors that pglite reports to its user. On its own: a run that failed."""
+    """The base of the errors that pglite reports to its user. A run that fails raises this class itself."""
 
 
 class ConfigError(PgliteError, ValueError):
@@ -26,13 +26,15 @@ def printable(text: object) -> str:
 
 def quoted(text: str | bytes, limit: int = 60) -> str:
     """A short, inert excerpt of a user's text."""
-    start = text[: 4 * limit + 1]
+    start = text[: 4 * limit + 1]  # A character takes up to four bytes, and one more shows that the text goes on.
     if not isinstance(start, str):
         start = start.decode(errors="replace")
-    return repr(start[:limit]) + ("..." if len(start) > limit else "")
+    ellipsis = "..." if len(start) > limit else ""
+    return repr(start[:limit]) + ellipsis
 
 
 def require_among(what: str, name: object, names: Collection[str], prefix: str = "") -> str:
+    """Return `name` if it is one of `names`. `what` is the plural by which the error calls them."""
     if not isinstance(name, str) or name not in names:
         listed = ", ".join(map(quoted, list(names)[:20])) or "there are none"
         shown = quoted(name) if isinstance(name, str) else printable(f"{name!r:.60}")
