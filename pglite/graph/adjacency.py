@@ -1,9 +1,8 @@
 """Compressed sparse rows, built by two counting sorts."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +10,10 @@ from numpy.typing import NDArray
 
 from pglite._arrays import Floats, Offsets, Rows
 from pglite._core import csr
-from pglite._machine import run_parts
+from pglite._machine import ceil_div, run_parts
 
-_PART_EDGES = 1 << 20  # per kernel call, so that Ctrl-C is seen soon
-_MAX_APPENDERS = 8  # each reads every edge, so more gain little
+_PART_EDGES = 1 << 20  # A kernel call gets about this many edges, so that Ctrl-C is seen soon.
+_MAX_APPENDERS = 8  # Each appender reads every edge, so more of them gain little.
 
 
 class EdgeBlock(NamedTuple):
@@ -22,15 +21,20 @@ class EdgeBlock(NamedTuple):
     weights: Floats | None
 
     def take(self, which: slice | NDArray[np.bool_]) -> "EdgeBlock":
-        return EdgeBlock(self.ends[which], None if self.weights is None else self.weights[which])
+        weights = None if self.weights is None else self.weights[which]
+        return EdgeBlock(self.ends[which], weights)
 
     def copy(self) -> "EdgeBlock":
-        return EdgeBlock(self.ends.copy(), None if self.weights is None else self.weights.copy())
+        weights = None if self.weights is None else self.weights.copy()
+        return EdgeBlock(self.ends.copy(), weights)
 
 
 @dataclass(frozen=True)
 class Adjacency:
-    """Node i leads to neighbors[offsets[i]:offsets[i + 1]], in ascending order, once for each repeat of an edge."""
+    """A graph as one list of neighbours for each node. An item of such a list is called an entry.
+
+    Node i leads to neighbors[offsets[i]:offsets[i + 1]], in ascending order, once for each repeat of an edge.
+    """
 
     offsets: Offsets
     neighbors: Rows
@@ -42,7 +46,8 @@ class Adjacency:
 
     @property
     def nbytes(self) -> int:
-        return self.offsets.nbytes + self.neighbors.nbytes + (0 if self.weights is None else self.weights.nbytes)
+        weight_bytes = 0 if self.weights is None else self.weights.nbytes
+        return self.offsets.nbytes + self.neighbors.nbytes + weight_bytes
 
     def degrees(self) -> Offsets:
         return np.diff(self.offsets)
@@ -53,7 +58,7 @@ class Adjacency:
             return self.degrees().astype(np.float64)
         sums = np.empty(self.n_nodes)
         for part in self.parts():
-            csr.sum_lists(self.offsets[part.start : part.stop + 1], self.weights, sums[part])
+            csr.sum_lists(self._offsets_of(part), self.weights, sums[part])
         return sums
 
     def running_weights(self) -> NDArray[np.float64] | None:
@@ -62,7 +67,7 @@ class Adjacency:
             return None
         sums = np.empty(len(self.weights))
         for part in self.parts():
-            csr.accumulate_lists(self.offsets[part.start : part.stop + 1], self.weights, sums)
+            csr.accumulate_lists(self._offsets_of(part), self.weights, sums)
         return sums
 
     def neighbor_sums(self, values: NDArray[np.float64], n_threads: int) -> NDArray[np.float64]:
@@ -70,39 +75,41 @@ class Adjacency:
         sums = np.empty(self.n_nodes)
 
         def sum_part(part: slice) -> None:
-            offsets = self.offsets[part.start : part.stop + 1]
-            csr.sum_neighbors(offsets, self.neighbors, self.weights, values, sums[part])
+            csr.sum_neighbors(self._offsets_of(part), self.neighbors, self.weights, values, sums[part])
 
         run_parts(sum_part, self.parts(), n_threads)
         return sums
 
     def parts(self, n_edges: int = _PART_EDGES) -> Iterator[slice]:
-        """Runs of nodes with about `n_edges` edges each."""
+        """Cut the nodes into consecutive ranges that have about `n_edges` edges each."""
         cuts = np.searchsorted(self.offsets, np.arange(n_edges, len(self.neighbors), n_edges))
-        return (slice(start, stop) for start, stop in pairwise(sorted({0, *cuts.tolist(), self.n_nodes})))
+        bounds = sorted({0, *cuts.tolist(), self.n_nodes})
+        return (slice(start, stop) for start, stop in pairwise(bounds))
 
     def between(self, sources: slice, targets: slice) -> "Adjacency":
         """A graph in which `sources` keep only their edges to `targets`. Other nodes' lists may be kept or dropped."""
-        offsets = self.offsets[sources.start : sources.stop + 1]
+        offsets = self._offsets_of(sources)
         edges = slice(offsets[0], offsets[-1])
-        kept = (self.neighbors[edges] >= targets.start) & (self.neighbors[edges] < targets.stop)
+        neighbors = self.neighbors[edges]
+        kept = (neighbors >= targets.start) & (neighbors < targets.stop)
         if kept.all():
             return self
-        new = np.flatnonzero(kept).searchsorted(offsets - offsets[0])
-        return Adjacency(
-            np.pad(new, (sources.start, self.n_nodes - sources.stop), "edge"),
-            self.neighbors[edges][kept],
-            None if self.weights is None else self.weights[edges][kept],
-        )
+        kept_offsets = np.flatnonzero(kept).searchsorted(offsets - offsets[0])
+        # Repeating the first and the last offset gives every other node an empty list.
+        all_offsets = np.pad(kept_offsets, (sources.start, self.n_nodes - sources.stop), "edge")
+        weights = None if self.weights is None else self.weights[edges][kept]
+        return Adjacency(all_offsets, neighbors[kept], weights)
 
     def filter(self, kept: NDArray[np.bool_]) -> "Adjacency":
-        """With only the entries that `kept` marks."""
+        """The graph with only the entries that `kept` marks."""
         offsets = np.zeros_like(self.offsets)
         for part in self.parts():
-            own = self.offsets[part.start : part.stop + 1]
-            counts = np.flatnonzero(kept[own[0] : own[-1]]).searchsorted(own - own[0])
-            offsets[part.start : part.stop + 1] = offsets[part.start] + counts
-        return Adjacency(offsets, self.neighbors[kept], None if self.weights is None else self.weights[kept])
+            old_offsets = self._offsets_of(part)
+            first, last = old_offsets[0], old_offsets[-1]
+            n_kept_before = np.flatnonzero(kept[first:last]).searchsorted(old_offsets - first)
+            offsets[part.start : part.stop + 1] = offsets[part.start] + n_kept_before
+        weights = None if self.weights is None else self.weights[kept]
+        return Adjacency(offsets, self.neighbors[kept], weights)
 
     def sources(self) -> Rows:
         """The node that each entry leads from."""
@@ -121,20 +128,28 @@ class Adjacency:
         return Adjacency(offsets.cumsum(), places[self.neighbors], self.weights)
 
     def count_repeats(self, directed: bool) -> tuple[int, int]:
-        """(edges that repeat an earlier one, self-loops)."""
-        counts = [csr.count_repeats(self.offsets, self.neighbors, directed, p.start, p.stop) for p in self.parts()]
-        return sum(count[0] for count in counts), sum(count[1] for count in counts)
+        """Return the number of edges that repeat an earlier one, and the number of self-loops."""
+        n_repeats = n_loops = 0
+        for part in self.parts():
+            repeats, loops = csr.count_repeats(self.offsets, self.neighbors, directed, part.start, part.stop)
+            n_repeats += repeats
+            n_loops += loops
+        return n_repeats, n_loops
 
     def blocks(self, weighted: bool) -> Iterator[EdgeBlock]:
         """Every entry as an edge. With `weighted`, those of an unweighted graph weigh 1."""
         for part in self.parts():
-            offsets = self.offsets[part.start : part.stop + 1]
+            offsets = self._offsets_of(part)
             edges = slice(offsets[0], offsets[-1])
             sources = np.repeat(np.arange(part.start, part.stop, dtype=np.int32), np.diff(offsets))
-            ones = np.ones(len(sources), np.float32) if weighted else None
-            yield EdgeBlock(
-                np.column_stack([sources, self.neighbors[edges]]), ones if self.weights is None else self.weights[edges]
-            )
+            weights = None if self.weights is None else self.weights[edges]
+            if weights is None and weighted:
+                weights = np.ones(len(sources), np.float32)
+            yield EdgeBlock(np.column_stack([sources, self.neighbors[edges]]), weights)
+
+    def _offsets_of(self, nodes: slice) -> Offsets:
+        """Where the list of each of these nodes starts, and then where the last one ends."""
+        return self.offsets[nodes.start : nodes.stop + 1]
 
 
 def merge(parts: Sequence[Adjacency], *, both_ways: bool = False) -> Adjacency:
@@ -143,8 +158,9 @@ def merge(parts: Sequence[Adjacency], *, both_ways: bool = False) -> Adjacency:
         return parts[0]
     weighted = any(part.weights is not None for part in parts)
     blocks = [block for part in parts for block in part.blocks(weighted)]
-    same = np.arange(parts[0].n_nodes, dtype=np.int32)
-    return build_adjacency(blocks, (same, same), len(same), directed=not both_ways, weighted=weighted)
+    n_nodes = parts[0].n_nodes
+    identity = np.arange(n_nodes, dtype=np.int32)
+    return build_adjacency(blocks, (identity, identity), n_nodes, directed=not both_ways, weighted=weighted)
 
 
 def build_adjacency(
@@ -156,31 +172,76 @@ def build_adjacency(
     weighted: bool,
     n_threads: int = 1,
 ) -> Adjacency:
-    """The graph of `blocks`, whose sources and targets are first looked up in `labels`.
+    """The graph of `blocks`. An edge (s, t) in them leads from the node labels[0][s] to the node labels[1][t].
 
-    Empties `blocks` on the way, so that the edges are never held three times.
+    The first sort groups the edges by target. The second goes through the targets in order and groups by source, which
+    leaves every list sorted. `blocks` is emptied on the way, so that the edges are never held three times.
     """
+    out_offsets, in_offsets = _relabel_and_count(blocks, labels, n_nodes, directed)
+    inward = _allocate(in_offsets, weighted)
+    _fill_by_target(inward, blocks, directed, n_threads)
+    outward = _allocate(out_offsets, weighted)
+    _fill_by_source(outward, inward, n_threads)
+    return outward
+
+
+def _relabel_and_count(
+    blocks: list[EdgeBlock], labels: tuple[Rows, Rows], n_nodes: int, directed: bool
+) -> tuple[Offsets, Offsets]:
+    """Turn the edges' ends into nodes, in place. Return the offsets of the outgoing and of the incoming lists."""
+    source_labels, target_labels = labels
     out_offsets = np.zeros(n_nodes + 1, np.int64)
     in_offsets = np.zeros_like(out_offsets) if directed else out_offsets
-    for index in range(len(blocks)):
-        csr.relabel_and_count(blocks[index].ends, *labels, out_offsets[1:], in_offsets[1:], directed)
+    for block in blocks:
+        csr.relabel_and_count(block.ends, source_labels, target_labels, out_offsets[1:], in_offsets[1:], directed)
     np.cumsum(out_offsets, out=out_offsets)
     if directed:
         np.cumsum(in_offsets, out=in_offsets)
+    return out_offsets, in_offsets
 
-    def fill(offsets: Offsets, steps: Iterable[Callable[[csr.Appender], None]]) -> Adjacency:
-        n_entries = int(offsets[-1])
-        result = Adjacency(
-            offsets, np.empty(n_entries, np.int32), np.empty(n_entries, np.float32) if weighted else None
-        )
-        cursors = offsets.copy()
-        shares = result.parts(max(_PART_EDGES // 4, -(-n_entries // min(n_threads, _MAX_APPENDERS))))
-        appenders = [csr.Appender(cursors, result.neighbors, result.weights, part.start, part.stop) for part in shares]
-        for step in steps if n_entries else ():
-            run_parts(step, appenders, n_threads)
-        return result
 
-    inward = fill(in_offsets, (methodcaller("add_reversed", *blocks.pop(0), directed) for _ in range(len(blocks))))
-    lists = (in_offsets, inward.neighbors, inward.weights)
-    parts = inward.parts(4 * _PART_EDGES)
-    return fill(out_offsets, (methodcaller("add_transposed", *lists, part.start, part.stop) for part in parts))
+def _allocate(offsets: Offsets, weighted: bool) -> Adjacency:
+    n_entries = int(offsets[-1])
+    neighbors = np.empty(n_entries, np.int32)
+    weights = np.empty(n_entries, np.float32) if weighted else None
+    return Adjacency(offsets, neighbors, weights)
+
+
+def _fill_by_target(inward: Adjacency, blocks: list[EdgeBlock], directed: bool, n_threads: int) -> None:
+    """Append each edge's source to the list of its target, and let go of each block once it is done."""
+    if not len(inward.neighbors):
+        return
+    appenders = _appenders(inward, n_threads)
+
+    def append(block: EdgeBlock) -> None:
+        run_parts(lambda appender: appender.add_reversed(block.ends, block.weights, directed), appenders, n_threads)
+
+    while blocks:
+        append(blocks.pop(0))
+
+
+def _fill_by_source(outward: Adjacency, inward: Adjacency, n_threads: int) -> None:
+    """Append each target, in ascending order, to the lists of its sources."""
+    if not len(outward.neighbors):
+        return
+    appenders = _appenders(outward, n_threads)
+
+    def append(targets: slice) -> None:
+        def append_with(appender: csr.Appender) -> None:
+            appender.add_transposed(inward.offsets, inward.neighbors, inward.weights, targets.start, targets.stop)
+
+        run_parts(append_with, appenders, n_threads)
+
+    for targets in inward.parts(4 * _PART_EDGES):
+        append(targets)
+
+
+def _appenders(lists: Adjacency, n_threads: int) -> list[csr.Appender]:
+    """Each appender writes the lists of its own range of nodes, so they can run side by side without locks."""
+    n_appenders = min(n_threads, _MAX_APPENDERS)
+    entries_each = max(_PART_EDGES // 4, ceil_div(len(lists.neighbors), n_appenders))
+    cursors = lists.offsets.copy()
+    return [
+        csr.Appender(cursors, lists.neighbors, lists.weights, part.start, part.stop)
+        for part in lists.parts(entries_each)
+    ]

@@ -20,12 +20,12 @@ OPTIONS = ("walks", "walk_length", "window", "p", "q", "metapaths", "exclude_pai
 
 @dataclass(frozen=True)
 class BatchSide:
-    """One side of a batch's pairs."""
+    """The centres of a batch's pairs, or their contexts."""
 
-    keys: Keys  # an integer id itself, or a string id's place in graph.ids(its type)
-    types: NDArray[np.int16]  # places in graph.node_types
+    keys: Keys  # An integer id is its own key. A string id's key is its place in graph.ids(its type).
+    types: NDArray[np.int16]  # Each is a place in graph.node_types.
     slots: dict[str, LoDTensor]
-    features: dict[str, Floats]  # [n_pairs, width], zeros for a node that lacks the feature
+    features: dict[str, Floats]  # Each is [n_pairs, width], with zeros for a node that lacks the feature.
 
 
 @dataclass(frozen=True)
@@ -45,29 +45,39 @@ def make_batches(
     plan: WalkPlan, node_types: Sequence[NodeType], slots: Mapping[str, Slot], options: TrainOptions, size: int
 ) -> Iterator[Batch]:
     """Only the batch that ends an epoch can hold fewer than `size` pairs."""
-    keys, codes = np.concatenate([each.keys() for each in node_types]), type_codes(node_types)
-    widths = {name: int(np.diff(slot.offsets).max()) for name, slot in slots.items() if slot.kind == "float"}
+    keys = np.concatenate([node_type.keys() for node_type in node_types])
+    codes = type_codes(node_types)
+    feature_widths = {name: int(np.diff(slot.offsets).max()) for name, slot in slots.items() if slot.kind == "float"}
 
-    def describe(nodes: Rows) -> BatchSide:
+    def side_of(nodes: Rows) -> BatchSide:
         pulled = {name: slot.pull(nodes) for name, slot in slots.items()}
-        dense = {name: unzip(pulled[name].values, pulled.pop(name).lod[0], width) for name, width in widths.items()}
-        return BatchSide(keys.take(nodes), codes.take(nodes), pulled, dense)
+        features = {}
+        for name, width in feature_widths.items():
+            tensor = pulled.pop(name)
+            features[name] = unzip(tensor.values, tensor.lod[0], width)
+        return BatchSide(keys.take(nodes), codes.take(nodes), pulled, features)
 
-    def batch_of(pairs: Rows, epoch: int, is_last: bool) -> Batch:
-        return Batch(describe(pairs[:, 0].copy()), describe(pairs[:, 1].copy()), epoch, is_last)
+    def batch_of(pairs: Rows, epoch: int, *, ends_epoch: bool) -> Batch:
+        center = side_of(pairs[:, 0].copy())
+        context = side_of(pairs[:, 1].copy())
+        return Batch(center, context, epoch, ends_epoch)
 
     for epoch in range(options.epochs):
-        pieces, n_pairs = [], 0
+        pending = []
+        n_pending = 0
         for number in range(plan.n_passes):
             walks = plan.make(epoch, number)
-            stream = np.random.default_rng([options.seed, epoch, number]).bit_generator.random_raw()
-            pieces.append(make_pairs(walks.nodes, walks.lengths, options.window, stream, codes, plan.routes.allowed))
-            n_pairs += len(pieces[-1])
-            if n_pairs > size:  # some always stay behind, so that the epoch's last batch is known to be that
-                pairs, n_ready = np.concatenate(pieces), (n_pairs - 1) // size * size
-                pieces, n_pairs = [pairs[n_ready:]], n_pairs - n_ready
+            seed = np.random.default_rng([options.seed, epoch, number]).bit_generator.random_raw()
+            pending.append(make_pairs(walks.nodes, walks.lengths, options.window, seed, codes, plan.routes.allowed))
+            n_pending += len(pending[-1])
+            if n_pending > size:
+                # At least one pair stays behind, so that there is always a batch left to mark as the epoch's last.
+                n_ready = (n_pending - 1) // size * size
+                pairs = np.concatenate(pending)
+                pending = [pairs[n_ready:]]
+                n_pending -= n_ready
                 for start in range(0, n_ready, size):
-                    yield batch_of(pairs[start : start + size], epoch, False)
-        if not n_pairs:
+                    yield batch_of(pairs[start : start + size], epoch, ends_epoch=False)
+        if not n_pending:
             raise no_pairs()
-        yield batch_of(np.concatenate(pieces), epoch, True)
+        yield batch_of(np.concatenate(pending), epoch, ends_epoch=True)

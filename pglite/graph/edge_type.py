@@ -12,43 +12,50 @@ from pglite.graph.adjacency import Adjacency, EdgeBlock, build_adjacency, merge
 
 @dataclass(frozen=True)
 class EdgeType:
-    """`lists` numbers only the type's `nodes`, so that a small type takes little memory in a large graph."""
+    """Edges over a numbering of their own, which covers only `nodes`, so that a small type takes little memory."""
 
     name: str
     directed: bool
-    n_edges: int  # as read, before reverse edges are added
+    n_edges: int  # This counts the edges as read, before reverse edges are added.
     lists: Adjacency
-    nodes: Rows | slice  # the graph's node for each of those numbers, in ascending order
+    nodes: Rows | slice  # Node i of `lists` is the graph's node nodes[i]. They ascend.
 
     @property
     def nbytes(self) -> int:
-        return self.lists.nbytes + (0 if isinstance(self.nodes, slice) else self.nodes.nbytes)
+        node_bytes = 0 if isinstance(self.nodes, slice) else self.nodes.nbytes
+        return self.lists.nbytes + node_bytes
 
     def both_ways(self) -> Self:
         return replace(self, directed=False, lists=merge([self.lists], both_ways=self.directed))
 
     def between(self, sources: slice, targets: slice) -> Self | None:
-        """As Adjacency.between, for runs of the graph's nodes. None if no edge leads from one run to the other."""
-        sources = self._numbers_of(sources)
-        lists = self.lists.between(sources, self._numbers_of(targets))
-        return replace(self, lists=lists) if lists.offsets[sources.stop] > lists.offsets[sources.start] else None
+        """As Adjacency.between, for ranges of the graph's nodes. None if no edge leads from one range to the other."""
+        local_sources = self._local_range(sources)
+        lists = self.lists.between(local_sources, self._local_range(targets))
+        n_entries = lists.offsets[local_sources.stop] - lists.offsets[local_sources.start]
+        return replace(self, lists=lists) if n_entries else None
 
     def blocks(self, weighted: bool) -> Iterator[EdgeBlock]:
         """Every entry as an edge between the graph's nodes."""
         for block in self.lists.blocks(weighted):
-            yield block if isinstance(self.nodes, slice) else block._replace(ends=self.nodes[block.ends])
+            if isinstance(self.nodes, slice):
+                yield block
+            else:
+                yield EdgeBlock(self.nodes[block.ends], block.weights)
 
-    def _numbers_of(self, nodes: slice) -> slice:
+    def _local_range(self, nodes: slice) -> slice:
+        """A range of the graph's nodes, in the numbering of `lists`."""
         if isinstance(self.nodes, slice):
             return nodes
-        return slice(*self.nodes.searchsorted([nodes.start, nodes.stop]))
+        start, stop = self.nodes.searchsorted([nodes.start, nodes.stop])
+        return slice(start, stop)
 
 
 def merge_types(edge_types: Sequence[EdgeType], n_nodes: int) -> Adjacency:
     """The entries of all these types, over all the graph's nodes."""
     if len(edge_types) == 1 and edge_types[0].lists.n_nodes == n_nodes:
         return edge_types[0].lists
-    weighted = any(each.lists.weights is not None for each in edge_types)
-    blocks = [block for each in edge_types for block in each.blocks(weighted)]
-    same = np.arange(n_nodes, dtype=np.int32)
-    return build_adjacency(blocks, (same, same), n_nodes, directed=True, weighted=weighted)
+    weighted = any(edge_type.lists.weights is not None for edge_type in edge_types)
+    blocks = [block for edge_type in edge_types for block in edge_type.blocks(weighted)]
+    identity = np.arange(n_nodes, dtype=np.int32)
+    return build_adjacency(blocks, (identity, identity), n_nodes, directed=True, weighted=weighted)

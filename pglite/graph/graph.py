@@ -17,7 +17,7 @@ from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import WalkPlan
 from pglite.lod import LoDTensor
 
-_IDS_FOR_THREADS = 1 << 14  # below it, starting a thread costs more than pulling a slot
+_IDS_FOR_THREADS = 1 << 14  # With fewer ids, starting a thread costs more than pulling a slot.
 
 
 class Graph:
@@ -58,7 +58,8 @@ class Graph:
 
     def slot_strings(self, slot: str) -> pa.Array:
         """The sorted values of a slot of strings. Its keys are places in this array, for this graph only."""
-        require_among("slots of strings", slot, [name for name, kind in self.slots.items() if kind == "string"])
+        string_slots = [name for name, kind in self.slots.items() if kind == "string"]
+        require_among("slots of strings", slot, string_slots)
         return self._graph.slots[slot].dictionary
 
     def pull_slots(
@@ -70,10 +71,15 @@ class Graph:
         feature. Without `node_type`, an id that several types have is an error.
         """
         chosen = self._chosen_slots(slots)
-        nodes = find_nodes(self._graph.node_types if node_type is None else [self._node_type(node_type)], as_ids(ids))
+        node_types = self._graph.node_types if node_type is None else [self._node_type(node_type)]
+        nodes = find_nodes(node_types, as_ids(ids))
         pulled: dict[str, LoDTensor] = {}
+
+        def pull(name: str) -> None:
+            pulled[name] = chosen[name].pull(nodes)
+
         n_threads = self._n_threads if len(nodes) >= _IDS_FOR_THREADS else 1
-        run_parts(lambda name: pulled.update({name: chosen[name].pull(nodes)}), chosen, n_threads)
+        run_parts(pull, chosen, n_threads)
         return {name: pulled[name] for name in chosen}
 
     def batches(
@@ -83,17 +89,26 @@ class Graph:
 
         The other options are those of train that shape walks: see docs/library.md.
         """
-        size, n_ahead = in_range("batch_size", batch_size, 1, 1 << 28), in_range("prefetch", prefetch, 1, 1024)
+        size = in_range("batch_size", batch_size, 1, 1 << 28)
+        n_ahead = in_range("prefetch", prefetch, 1, 1024)
         settings = TrainOptions(**check_options(TrainOptions, options, among=batches.OPTIONS))
-        chosen, plan = self._chosen_slots(slots), WalkPlan(self._graph.routes(settings), settings, self._n_threads)
-        return BatchStream(batches.make_batches(plan, self._graph.node_types, chosen, settings, size), n_ahead)
+        chosen = self._chosen_slots(slots)
+        plan = WalkPlan(self._graph.routes(settings), settings, self._n_threads)
+        source = batches.make_batches(plan, self._graph.node_types, chosen, settings, size)
+        return BatchStream(source, n_ahead)
 
     def _node_type(self, name: object) -> NodeType:
-        return self._graph.node_types[self.node_types.index(require_among("node types", name, self.node_types))]
+        checked_name = require_among("node types", name, self.node_types)
+        return self._graph.node_types[self.node_types.index(checked_name)]
 
     def _chosen_slots(self, names: Iterable[str] | None) -> dict[str, Slot]:
-        names = self._graph.slots if names is None else [names] if isinstance(names, str) else names
-        return {
-            name: self._graph.slots[name]
-            for name in (require_among("slots", each, self._graph.slots) for each in names)
-        }
+        slots = self._graph.slots
+        if names is None:
+            names = slots
+        elif isinstance(names, str):
+            names = [names]
+        chosen = {}
+        for name in names:
+            require_among("slots", name, slots)
+            chosen[name] = slots[name]
+        return chosen

@@ -13,14 +13,18 @@ from pglite.graph.typed_graph import TypedGraph
 
 
 def hold_out(graph: TypedGraph, share: float, seed: int) -> tuple[TypedGraph, Adjacency]:
-    """The graph without about `share` of its linked pairs, and the edges between those, each leading both ways."""
-    hashes, rest, held = node_hashes(graph.node_types, seed), [], []
+    """Hold out about `share` of the linked pairs. Return the rest of the graph, and the held-out edges both ways."""
+    hashes = node_hashes(graph.node_types, seed)
+    threshold = int(share * 2**64)
+    kept_types = []
+    held_types = []
     for edge_type in graph.edge_types:
         lists = edge_type.lists
-        chosen = pairs_below(lists.offsets, lists.neighbors, hashes[edge_type.nodes], int(share * 2**64))
-        n_held = int(np.count_nonzero(chosen)) // (1 if edge_type.directed else 2)
-        rest.append(replace(edge_type, n_edges=edge_type.n_edges - n_held, lists=lists.filter(~chosen)))
-        held.append(replace(edge_type, lists=lists.filter(chosen)).both_ways())
-    if not any(each.n_edges for each in rest):
+        is_held = pairs_below(lists.offsets, lists.neighbors, hashes[edge_type.nodes], threshold)
+        entries_per_edge = 1 if edge_type.directed else 2
+        n_held = int(np.count_nonzero(is_held)) // entries_per_edge
+        kept_types.append(replace(edge_type, n_edges=edge_type.n_edges - n_held, lists=lists.filter(~is_held)))
+        held_types.append(replace(edge_type, lists=lists.filter(is_held)).both_ways())
+    if not any(edge_type.n_edges for edge_type in kept_types):
         raise ConfigError(f"--holdout {share:g} leaves no edge to train on")
-    return TypedGraph(graph.node_types, rest, graph.slots), merge_types(held, graph.n_nodes)
+    return TypedGraph(graph.node_types, kept_types, graph.slots), merge_types(held_types, graph.n_nodes)

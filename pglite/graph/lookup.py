@@ -6,14 +6,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from pglite._arrays import Rows, decoded, string_buffers, string_spans, to_arrow, to_numpy, widened
+from pglite._arrays import Keys, Rows, decoded, string_buffers, string_spans, to_arrow, to_numpy, widened
 from pglite._checks import as_keys
 from pglite._core.index import KeyIndex
 from pglite._core.string_index import StringIndex
 from pglite._core.text import read_ids
 from pglite._machine import slices
 
-GivenIds: TypeAlias = ArrayLike | Any  # or an Arrow array
+GivenIds: TypeAlias = ArrayLike | Any  # Any stands for an Arrow array, since pyarrow has no type hints.
+
+_PART_IDS = 1 << 18  # This many of the longest ids still fit the 32-bit spans that the string index takes.
 
 
 class IdIndex:
@@ -27,10 +29,11 @@ class IdIndex:
             self._index.add(to_numpy(ids), np.empty(len(ids), np.int32))
             return
         self._index = StringIndex()
-        for part in slices(len(ids), 1 << 18):  # few enough for 32-bit spans
+        for part in slices(len(ids), _PART_IDS):
             offsets, text = string_buffers(ids[part])
-            hashes = read_ids(offsets, text, True)[0]
-            self._index.add(*string_spans(offsets, text), hashes, np.empty(len(hashes), np.int32))
+            hashes = string_hashes(ids[part])
+            part_text, spans = string_spans(offsets, text)
+            self._index.add(part_text, spans, hashes, np.empty(len(hashes), np.int32))
 
     def __reduce__(self) -> tuple[type, tuple[pa.Array]]:
         return IdIndex, (self._ids,)
@@ -39,31 +42,49 @@ class IdIndex:
         """Each id's place in the list, or -1. `ids` are uint64 or large_string."""
         places = np.empty(len(ids), np.int32)
         if isinstance(self._index, StringIndex):
-            self._index.find(*string_buffers(ids.cast(pa.large_string())), places)
+            offsets, text = string_buffers(ids.cast(pa.large_string()))
+            self._index.find(offsets, text, places)
         elif ids.type == pa.uint64():
             self._index.find(to_numpy(ids), places)
         else:
-            keys, faults = read_ids(*string_buffers(ids), False)
+            offsets, text = string_buffers(ids)
+            keys, faults = read_ids(offsets, text, as_string=False)
             self._index.find(keys, places)
             places[faults != 0] = -1
         return places
 
 
+def string_hashes(strings: pa.Array) -> Keys:
+    """A hash of each string of a large_string array, which depends on that string alone."""
+    offsets, text = string_buffers(strings)
+    hashes, _ = read_ids(offsets, text, as_string=True)
+    return hashes
+
+
 def as_ids(ids: GivenIds) -> pa.Array:
     """A caller's ids as uint64 or large_string."""
-    if not isinstance(ids, pa.Array | pa.ChunkedArray):
-        if isinstance(ids, str | bytes):
-            raise TypeError(f"ids must be a list or an array, found {ids!r:.60}")
-        plain = ids if isinstance(ids, list | tuple) else np.asanyarray(ids)
-        if isinstance(plain, np.ndarray) and plain.ndim != 1:
-            raise ValueError(f"ids must be one-dimensional, found the shape {plain.shape}")
-        if not len(plain) or not isinstance(plain[0], str):
-            return to_arrow(as_keys(plain if len(plain) else [], "ids"))
-        try:
-            # Older releases of pyarrow cannot make large strings of NumPy's fixed-width ones.
-            ids = pa.array(plain.astype(object) if isinstance(plain, np.ndarray) else plain, pa.large_string())
-        except (pa.ArrowException, UnicodeError) as error:
-            raise TypeError(f"ids must be all integers or all strings: {error}") from None
+    if isinstance(ids, pa.Array | pa.ChunkedArray):
+        return _from_arrow(ids)
+    if isinstance(ids, str | bytes):
+        raise TypeError(f"ids must be a list or an array, found {ids!r:.60}")
+    items = ids if isinstance(ids, list | tuple) else np.asanyarray(ids)
+    if isinstance(items, np.ndarray) and items.ndim != 1:
+        raise ValueError(f"ids must be one-dimensional, found the shape {items.shape}")
+    if not len(items):
+        return to_arrow(np.empty(0, np.uint64))
+    if not isinstance(items[0], str):
+        return to_arrow(as_keys(items, "ids"))
+    if isinstance(items, np.ndarray):
+        # Older releases of pyarrow cannot make large strings of NumPy's fixed-width ones.
+        items = items.astype(object)
+    try:
+        strings = pa.array(items, pa.large_string())
+    except (pa.ArrowException, UnicodeError) as error:
+        raise TypeError(f"ids must be all integers or all strings: {error}") from None
+    return _from_arrow(strings)
+
+
+def _from_arrow(ids: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(ids, pa.ChunkedArray):
         chunks = [widened(decoded(chunk)) for chunk in ids.chunks]
         ids = pa.concat_arrays(chunks) if chunks else ids.combine_chunks()
@@ -75,5 +96,5 @@ def as_ids(ids: GivenIds) -> pa.Array:
     if ids.type not in (pa.string(), pa.large_string(), pa.string_view()):
         raise TypeError(f"ids must be integers or strings, found {ids.type}")
     ids = ids.cast(pa.large_string())
-    ids.validate(full=True)  # its offsets go to a kernel
+    ids.validate(full=True)  # A kernel will follow its offsets without checking them.
     return ids

@@ -13,11 +13,13 @@ _NO_EDGE = "no edge type joins those node types (an edge type's name goes in bra
 class Step(NamedTuple):
     source: str
     target: str
-    edge_types: tuple[str, ...] = ()  # none for every edge between the two node types
+    edge_types: tuple[str, ...] = ()  # If it is empty, the step may take any edge between the two node types.
 
     def __str__(self) -> str:
-        between = f"-[{'|'.join(map(escaped, self.edge_types))}]-" if self.edge_types else "-"
-        return f"{escaped(self.source)}{between}{escaped(self.target)}"
+        if not self.edge_types:
+            return f"{escaped(self.source)}-{escaped(self.target)}"
+        names = "|".join(map(escaped, self.edge_types))
+        return f"{escaped(self.source)}-[{names}]-{escaped(self.target)}"
 
 
 class Declared(NamedTuple):
@@ -29,9 +31,15 @@ class Declared(NamedTuple):
     directed: bool
 
     def serves(self, step: Step) -> bool:
-        ways = [(self.source, self.target), *([] if self.directed else [(self.target, self.source)])]
-        fits = any(source in (None, step.source) and target in (None, step.target) for source, target in ways)
-        return fits and (not step.edge_types or self.name in step.edge_types)
+        """Whether a walk could take this step along edges of this type."""
+        if step.edge_types and self.name not in step.edge_types:
+            return False
+        if self._leads(step.source, step.target):
+            return True
+        return not self.directed and self._leads(step.target, step.source)
+
+    def _leads(self, source: str, target: str) -> bool:
+        return self.source in (None, source) and self.target in (None, target)
 
 
 def escaped(name: str) -> str:
@@ -40,51 +48,69 @@ def escaped(name: str) -> str:
 
 def parse(text: str, flag: str = "--metapaths") -> list[list[Step]]:
     """Paths such as user-item-user or user-[buys|views]-item-user, joined by commas."""
-    paths = []
-    for path in filter(None, _split(text, ",;")):
-        source, *rest = _split(path, "-")
-        steps, names = [], None
-        for word in rest:
-            if word.startswith("[") and word.endswith("]") and names is None:
-                names = _split(word[1:-1], "|")
-            else:
-                steps.append(Step(_plain(source), _plain(word), tuple(map(_plain, names or ()))))
-                source, names = word, None
-        if not steps or names is not None or not all(all([s.source, s.target, *s.edge_types]) for s in steps):
-            raise ConfigError(f"{flag}: expected node types joined by -, as in user-item, found {quoted(path)}")
-        paths.append(steps)
-    if not 0 < sum(map(len, paths)) <= MAX_STEPS:
-        raise ConfigError(f"{flag}: expected 1 to {MAX_STEPS:,} steps in all, found {sum(map(len, paths)):,}")
+    paths = [_parse_path(path, flag) for path in _split(text, ",;") if path]
+    n_steps = sum(len(path) for path in paths)
+    if not 0 < n_steps <= MAX_STEPS:
+        raise ConfigError(f"{flag}: expected 1 to {MAX_STEPS:,} steps in all, found {n_steps:,}")
     return paths
+
+
+def _parse_path(text: str, flag: str) -> list[Step]:
+    source, *words = _split(text, "-")
+    steps = []
+    edge_types: list[str] = []  # These were named in brackets, and belong to the step that the next word ends.
+    for word in words:
+        if word.startswith("[") and word.endswith("]") and not edge_types:
+            edge_types = [_unescaped(name) for name in _split(word[1:-1], "|")]
+        else:
+            steps.append(Step(_unescaped(source), _unescaped(word), tuple(edge_types)))
+            source = word
+            edge_types = []
+    ends_in_brackets = bool(edge_types)
+    has_empty_name = any("" in (step.source, step.target, *step.edge_types) for step in steps)
+    if not steps or ends_in_brackets or has_empty_name:
+        raise ConfigError(f"{flag}: expected node types joined by -, as in user-item, found {quoted(text)}")
+    return steps
 
 
 def parse_pairs(text: str) -> list[Step]:
     paths = parse(text, "--exclude-pairs")
     for path in paths:
         if len(path) > 1 or path[0].edge_types:
-            raise ConfigError(
-                f"--exclude-pairs: expected CENTRE-CONTEXT, two node types, found {quoted(spelled(path))}"
-            )
+            found = quoted(spelled(path))
+            raise ConfigError(f"--exclude-pairs: expected CENTRE-CONTEXT, two node types, found {found}")
     return [path[0] for path in paths]
 
 
 def spelled(path: Sequence[Step]) -> str:
-    return str(path[0]) + "".join(str(step).removeprefix(escaped(step.source)) for step in path[1:])
+    """The path in the notation that parse reads."""
+    text = str(path[0])
+    for step in path[1:]:
+        text += str(step).removeprefix(escaped(step.source))
+    return text
 
 
 def check(paths: Sequence[Sequence[Step]], edge_types: Sequence[Declared], walk_length: int) -> None:
     """Refuse a path that cannot be walked, as far as the config alone shows."""
     for path in paths:
-        for number, step in enumerate(path):
-            for name in step.edge_types:
-                if name not in (known := dict.fromkeys(each.name for each in edge_types)):
-                    raise refusal(path, number, f"the edge types are {', '.join(map(quoted, known))}")
-            if not any(each.serves(step) for each in edge_types):
-                backward = any(each._replace(directed=False).serves(step) for each in edge_types)
-                raise refusal(path, number, "those edges are directed the other way" if backward else _NO_EDGE)
-        if path[-1].target != path[0].source and walk_length > len(path) + 1:
+        for number in range(len(path)):
+            _check_step(path, number, edge_types)
+        is_cycle = path[-1].target == path[0].source
+        if not is_cycle and walk_length > len(path) + 1:
             reason = f"walks of {walk_length} nodes repeat the path, so it must end at {quoted(path[0].source)}"
             raise refusal(path, len(path) - 1, reason)
+
+
+def _check_step(path: Sequence[Step], number: int, edge_types: Sequence[Declared]) -> None:
+    step = path[number]
+    known_names = dict.fromkeys(edge_type.name for edge_type in edge_types)
+    if any(name not in known_names for name in step.edge_types):
+        raise refusal(path, number, f"the edge types are {', '.join(map(quoted, known_names))}")
+    if any(edge_type.serves(step) for edge_type in edge_types):
+        return
+    if any(edge_type._replace(directed=False).serves(step) for edge_type in edge_types):
+        raise refusal(path, number, "those edges are directed the other way")
+    raise refusal(path, number, _NO_EDGE)
 
 
 def refusal(path: Sequence[Step], number: int, reason: str) -> ConfigError:
@@ -94,7 +120,7 @@ def refusal(path: Sequence[Step], number: int, reason: str) -> ConfigError:
 
 
 def _split(text: str, separators: str) -> list[str]:
-    """At each of `separators` that no backslash escapes."""
+    """Split the text at each of `separators` that no backslash escapes."""
     words = [""]
     for piece in re.findall(r"\\.|.", text, re.DOTALL):
         if piece in separators:
@@ -104,5 +130,5 @@ def _split(text: str, separators: str) -> list[str]:
     return [word.strip() for word in words]
 
 
-def _plain(word: str) -> str:
+def _unescaped(word: str) -> str:
     return re.sub(r"\\(.)", r"\1", word)

@@ -9,20 +9,19 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite._arrays import Keys, Rows, named, string_buffers, to_arrow, to_numpy
+from pglite._arrays import Keys, Rows, named, to_arrow, to_numpy
 from pglite._core.edge_hashes import mixed
-from pglite._core.text import read_ids
 from pglite._machine import slices
 from pglite.errors import ConfigError, quoted
-from pglite.graph.lookup import IdIndex
+from pglite.graph.lookup import IdIndex, string_hashes
 
-NODE_TYPE = "node"  # the type of a node that nothing gives another
-CHUNK_NODES = 1 << 18  # few enough for the longest ids and type names to fit Arrow's 32-bit offsets
+NODE_TYPE = "node"  # A node has this type unless the input gives it another.
+CHUNK_NODES = 1 << 18  # This many of the longest ids or type names still fit Arrow's 32-bit offsets.
 
 
 @dataclass(frozen=True)
 class NodeType:
-    """A run of the graph's nodes, in order of id, so that nothing depends on the order of lines or files."""
+    """A range of the graph's nodes, in order of id, so that nothing depends on the order of lines or files."""
 
     name: str
     ids: pa.Array  # uint64 or large_string
@@ -38,11 +37,15 @@ class NodeType:
 
     def keys(self) -> Keys:
         """Each node's key in this graph: its id, or for a string its place among the type's."""
-        return to_numpy(self.ids) if self.id_type == "int" else np.arange(len(self.ids), dtype=np.uint64)
+        if self.id_type == "int":
+            return to_numpy(self.ids)
+        return np.arange(len(self.ids), dtype=np.uint64)
 
     def identities(self) -> Keys:
-        """What seeds each node's first values. It depends on the id alone."""
-        return self.keys() if self.id_type == "int" else read_ids(*string_buffers(self.ids), True)[0]
+        """The number that seeds each node's initial vector. Unlike a key, it depends on the id alone."""
+        if self.id_type == "int":
+            return self.keys()
+        return string_hashes(self.ids)
 
     @cached_property
     def index(self) -> IdIndex:
@@ -51,20 +54,24 @@ class NodeType:
 
 def type_codes(node_types: Sequence[NodeType]) -> NDArray[np.int16]:
     """Each node's type, as a place in `node_types`."""
-    return np.repeat(np.arange(len(node_types), dtype=np.int16), [len(each.ids) for each in node_types])
+    sizes = [len(node_type.ids) for node_type in node_types]
+    return np.repeat(np.arange(len(node_types), dtype=np.int16), sizes)
 
 
 def node_hashes(node_types: Sequence[NodeType], seed: int) -> Keys:
     """A hash of each node's type and id. Held-out edges are chosen by it, so it can never change."""
-    return np.concatenate(
-        [mixed(mixed(each.identities(), zlib.crc32(each.name.encode())), seed) for each in node_types]
-    )
+    hashes = []
+    for node_type in node_types:
+        type_hash = zlib.crc32(node_type.name.encode())
+        hashes.append(mixed(mixed(node_type.identities(), type_hash), seed))
+    return np.concatenate(hashes)
 
 
 def all_ids(node_types: Sequence[NodeType]) -> pa.Array:
     """Each node's id. They are all strings if any is."""
-    id_type = pa.large_string() if any(each.id_type == "string" for each in node_types) else pa.uint64()
-    return pa.concat_arrays([each.ids.cast(id_type) for each in node_types])
+    has_strings = any(node_type.id_type == "string" for node_type in node_types)
+    id_type = pa.large_string() if has_strings else pa.uint64()
+    return pa.concat_arrays([node_type.ids.cast(id_type) for node_type in node_types])
 
 
 class NodeLabels:
@@ -73,7 +80,7 @@ class NodeLabels:
     def __init__(self, node_types: Sequence[NodeType]) -> None:
         self._ids = all_ids(node_types)
         self._codes = type_codes(node_types)
-        self._names = [each.name for each in node_types]
+        self._names = [node_type.name for node_type in node_types]
 
     def ids(self, nodes: NDArray[np.integer]) -> pa.ChunkedArray:
         id_type = pa.uint64() if self._ids.type == pa.uint64() else pa.string()
@@ -87,18 +94,20 @@ class NodeLabels:
 
 def find_nodes(node_types: Sequence[NodeType], ids: pa.Array) -> Rows:
     """The node of each id, or -1. An id that several of the types have is an error."""
-    nodes = node_types[0].index.find(ids)
-    if node_types[0].start:
-        nodes[nodes >= 0] += node_types[0].start
+    first_type = node_types[0]
+    nodes = first_type.index.find(ids)
+    if first_type.start:
+        nodes[nodes >= 0] += first_type.start
     for node_type in node_types[1:]:
         places = node_type.index.find(ids)
         found = places >= 0
-        if (twice := found & (nodes >= 0)).any():
-            at = int(twice.argmax())
-            other = next(each for each in node_types if nodes[at] < each.nodes.stop)
+        is_ambiguous = found & (nodes >= 0)
+        if is_ambiguous.any():
+            at = int(is_ambiguous.argmax())
+            node_id = quoted(str(ids[at].as_py()))
+            other = next(earlier for earlier in node_types if nodes[at] < earlier.nodes.stop)
             raise ConfigError(
-                f"the id {quoted(str(ids[at].as_py()))} is both a {quoted(other.name)} and a {quoted(node_type.name)}; "
-                "give its type"
+                f"the id {node_id} is both a {quoted(other.name)} and a {quoted(node_type.name)}; give its type"
             )
         np.add(places, node_type.start, out=nodes, where=found)
     return nodes

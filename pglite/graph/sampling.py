@@ -14,32 +14,39 @@ from pglite._machine import StopFlag, run_parts
 from pglite.graph.adjacency import Adjacency
 
 _MIXING_STEPS = 4
-_MAX_MISMATCH = 4  # between degree and visits. Ordinary graphs stay within it nearly everywhere.
+_MAX_MISMATCH = 4  # Degree and visits may differ by this factor. Ordinary graphs stay within it nearly everywhere.
 
 
 class WalkTables(NamedTuple):
     """What a walker reads, on either device."""
 
-    hops: list[tuple[Offsets, Rows, NDArray[Any] | None, int]]  # offsets, neighbours, aliases, and the next hop
-    running_weights: NDArray[np.float64] | None  # with p or q only
+    hops: list[tuple[Offsets, Rows, NDArray[Any] | None, int]]  # (offsets, neighbours, alias table, next hop)
+    running_weights: NDArray[np.float64] | None  # Only node2vec's walks on a weighted graph need them.
     p: float
     q: float
 
     def walker(self, stop: StopFlag | None = None) -> Walker:
-        return Walker(self.hops, self.running_weights, self.p, self.q, (stop or StopFlag()).array)
+        stop = stop or StopFlag()
+        return Walker(self.hops, self.running_weights, self.p, self.q, stop.array)
 
 
 def walk_tables(hops: Sequence[tuple[Adjacency, int]], p: float, q: float, n_threads: int) -> WalkTables:
-    """`hops` are each step's edges, and the step after it. With p or q there is just one."""
-    distinct = {id(adjacency): adjacency for adjacency, _ in hops}
-    tables = {key: _step_table(adjacency, n_threads) for key, adjacency in distinct.items()}
-    lists = [(each.offsets, each.neighbors, tables[id(each)], following) for each, following in hops]
-    running_weights = hops[0][0].running_weights() if (p, q) != (1, 1) else None
-    return WalkTables(lists, running_weights, p, q)
+    """`hops` are those of Routes. If p or q is not 1, there is just one hop."""
+    alias_tables = {}  # Hops that take the same edges share a table.
+    walker_hops = []
+    for adjacency, next_hop in hops:
+        if id(adjacency) not in alias_tables:
+            alias_tables[id(adjacency)] = _step_table(adjacency, n_threads)
+        walker_hops.append((adjacency.offsets, adjacency.neighbors, alias_tables[id(adjacency)], next_hop))
+    running_weights = None
+    if p != 1 or q != 1:
+        adjacency, _ = hops[0]
+        running_weights = adjacency.running_weights()
+    return WalkTables(walker_hops, running_weights, p, q)
 
 
 def negative_weights(undirected: Adjacency, type_offsets: Offsets, power: float, n_threads: int) -> Floats:
-    """Each node's weighted degree, to the `power`. Each type's largest is 1.
+    """Each node's weighted degree, to the `power`, scaled so that the largest of each node type is 1.
 
     Degrees stand for how often walks meet a node. Where they are far from that they are corrected, or one heavy edge
     or dense corner would take nearly all the negatives, although few walks ever get there.
@@ -48,11 +55,15 @@ def negative_weights(undirected: Adjacency, type_offsets: Offsets, power: float,
     visits = _early_visits(undirected, degrees, n_threads)
     weights = np.ones(undirected.n_nodes, np.float32)  # A type without edges is never drawn from.
     for start, stop in pairwise(type_offsets):
-        own, met = degrees[start:stop], visits[start:stop]
-        if met.any():
-            expected = met * np.median(own[met > 0] / met[met > 0])
-            own = own.clip(expected / _MAX_MISMATCH, expected * _MAX_MISMATCH)
-            weights[start:stop] = np.where(own > 0, (own / own.max()) ** power, 0)
+        type_degrees = degrees[start:stop]
+        type_visits = visits[start:stop]
+        if not type_visits.any():
+            continue
+        is_visited = type_visits > 0
+        degree_per_visit = np.median(type_degrees[is_visited] / type_visits[is_visited])
+        expected = type_visits * degree_per_visit
+        corrected = type_degrees.clip(expected / _MAX_MISMATCH, expected * _MAX_MISMATCH)
+        weights[start:stop] = np.where(corrected > 0, (corrected / corrected.max()) ** power, 0)
     return weights
 
 
@@ -75,13 +86,15 @@ def _early_visits(undirected: Adjacency, degrees: NDArray[np.float64], n_threads
 
 
 def _step_table(adjacency: Adjacency, n_threads: int) -> NDArray[Any] | None:
-    offsets, neighbors, weights = adjacency.offsets, adjacency.neighbors, adjacency.weights
+    """For each node, an alias table that draws a neighbour by weight. An unweighted graph needs none."""
+    weights = adjacency.weights
     if weights is None:
         return None
-    table = np.empty(len(neighbors), alias.ALIAS_DTYPE)
-    run_parts(
-        lambda part: alias.fill_tables(offsets[part.start : part.stop + 1], neighbors, weights, table),
-        adjacency.parts(),
-        n_threads,
-    )
+    table = np.empty(len(weights), alias.ALIAS_DTYPE)
+
+    def fill_part(part: slice) -> None:
+        offsets = adjacency.offsets[part.start : part.stop + 1]
+        alias.fill_tables(offsets, adjacency.neighbors, weights, table)
+
+    run_parts(fill_part, adjacency.parts(), n_threads)
     return table

@@ -1,4 +1,4 @@
-"""The slot store: for each slot, one flat array of values and offsets into it."""
+"""A slot is a named feature of which a node has any number of values, such as an item's tags."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import Keys, Rows, string_buffers, to_arrow
-from pglite._core.text import read_ids
+from pglite._arrays import Keys, Rows, to_arrow
+from pglite.graph.lookup import string_hashes
 from pglite.lod.tensor import LoDTensor, take_spans, unchecked
 
 
@@ -21,14 +21,16 @@ class Slot:
     Values are uint64 keys, or float32 for a float feature. A slot of strings holds places in `dictionary`.
     """
 
-    nodes: slice | Rows  # a run of nodes or, for a slot that few of a run have, those few in ascending order
+    nodes: slice | Rows  # This is a range of nodes or, if few of the range have values, those few in ascending order.
     offsets: NDArray[np.int64]
     values: NDArray[Any]
     dictionary: pa.Array | None = None
 
     @property
     def kind(self) -> str:
-        return "float" if self.values.dtype == np.float32 else "int" if self.dictionary is None else "string"
+        if self.values.dtype == np.float32:
+            return "float"
+        return "int" if self.dictionary is None else "string"
 
     @property
     def nbytes(self) -> int:
@@ -37,30 +39,34 @@ class Slot:
 
     @cached_property
     def n_distinct(self) -> int:
-        return (
-            int(pc.count_distinct(to_arrow(self.values)).as_py()) if self.dictionary is None else len(self.dictionary)
-        )
+        if self.dictionary is not None:
+            return len(self.dictionary)
+        return int(pc.count_distinct(to_arrow(self.values)).as_py())
 
     def identities(self, keys: Keys) -> Keys:
-        """What seeds the keys' first values. For a string it depends on the string alone."""
-        return keys if self.dictionary is None else read_ids(*string_buffers(self.dictionary), True)[0][keys]
+        """The number that seeds each key's initial vector. For a string it depends on the string alone."""
+        if self.dictionary is None:
+            return keys
+        return string_hashes(self.dictionary)[keys]
 
     def pull(self, nodes: Rows) -> LoDTensor:
-        """A span for each node. That of node -1 is empty."""
-        values, offsets = take_spans(self.values, self.offsets, *self._spans_of(nodes))
+        """A span of values for each node. Node -1 gets an empty span."""
+        spans, first = self._spans_of(nodes)
+        values, offsets = take_spans(self.values, self.offsets, spans, first)
         return unchecked(values, [offsets])
 
     def lengths(self, nodes: Rows) -> NDArray[np.int64]:
         """How many values each node has."""
         spans, first = self._spans_of(nodes)
+        # For a node without a span, clipping gives the same offset twice, and so a length of 0.
         return self.offsets.take(spans - first + 1, mode="clip") - self.offsets.take(spans - first, mode="clip")
 
     def n_covered(self) -> int:
-        """Nodes with at least one value."""
+        """How many nodes have at least one value."""
         return int(np.count_nonzero(np.diff(self.offsets)))
 
     def _spans_of(self, nodes: Rows) -> tuple[Rows, int]:
-        """A number for each node, and the number of the first span. A node without a span gets one outside them."""
+        """Return (spans, first), where node i has span spans[i] - first. That is out of range if it has no span."""
         if isinstance(self.nodes, slice):
             return nodes, self.nodes.start
         places = self.nodes.searchsorted(nodes).astype(np.int32)

@@ -9,19 +9,19 @@ from typing import Self
 
 from pglite.graph.batches import Batch
 
-_NAME = "pglite-batches"
+_THREAD_NAME = "pglite-batches"
 
 
 class BatchStream:
     """An iterator of batches, from Graph.batches. Threads may share it: each batch goes to exactly one."""
 
     def __init__(self, source: Iterator[Batch], n_ahead: int) -> None:
-        self._queue = _Queue(source, n_ahead)
+        self._queue = _PrefetchQueue(source, n_ahead)
         self._close = weakref.finalize(self, self._queue.close)
 
     @property
     def epoch_finished(self) -> bool:
-        """Whether the batch delivered last was the last of its epoch. Threads that share it ask each batch."""
+        """Whether the batch delivered last ended its epoch. Threads that share a stream should use Batch.ends_epoch."""
         return self._queue.epoch_finished
 
     def __iter__(self) -> Self:
@@ -41,10 +41,11 @@ class BatchStream:
         self.close()
 
 
-class _Queue:
-    """Its thread never waits: it ends when the queue is full, and a consumer that makes room starts another.
+class _PrefetchQueue:
+    """A queue of batches that a background thread fills.
 
-    So a stream that is simply abandoned leaves no thread behind.
+    The thread never waits: it ends when the queue is full, and a consumer that makes room starts another. So a stream
+    that is simply abandoned leaves no thread behind.
     """
 
     def __init__(self, source: Iterator[Batch], capacity: int) -> None:
@@ -55,7 +56,8 @@ class _Queue:
         self._ready: deque[Batch] = deque()
         self._changed = threading.Condition()
         self._threads: list[threading.Thread] = []
-        self._filling = self._ended = False
+        self._filling = False
+        self._ended = False
         self._error: BaseException | None = None
 
     def take(self) -> Batch:
@@ -63,7 +65,7 @@ class _Queue:
             raise RuntimeError("this stream was made by another process; call graph.batches after the fork")
         with self._changed:
             while not self._ready:
-                if self._error is not None:  # for every consumer, so that none takes a failure for the end
+                if self._error is not None:  # Every consumer gets it, so that none takes a failure for the end.
                     raise self._error
                 if self._ended:
                     raise StopIteration
@@ -78,35 +80,42 @@ class _Queue:
         if os.getpid() != self._process:
             return
         with self._changed:
-            self._ended, self._error, self._source = True, None, iter(())
+            self._ended = True
+            self._error = None
+            self._source = iter(())
             self._ready.clear()
             self._changed.notify_all()
-        if threading.current_thread().name != _NAME:  # the collector may run on one of them
+        # The garbage collector may close the stream from a filling thread, which cannot wait for itself.
+        if threading.current_thread().name != _THREAD_NAME:
             for thread in self._threads:
                 thread.join()
 
     def _resume(self) -> None:
         if not self._filling and not self._ended:
-            thread = threading.Thread(target=self._fill, name=_NAME)
+            thread = threading.Thread(target=self._fill, name=_THREAD_NAME)
             thread.start()
-            self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
+            alive = [earlier for earlier in self._threads if earlier.is_alive()]
+            self._threads = [*alive, thread]
 
     def _fill(self) -> None:
-        with self._changed:  # claimed here, so that no Ctrl-C in a consumer can leave two threads at work, or none
+        # The thread claims the work itself. If its consumer did, a Ctrl-C there could leave two at work, or none.
+        with self._changed:
             if self._filling or self._ended or len(self._ready) >= self._capacity:
                 return
             self._filling = True
         while True:
-            item = error = None
+            batch = None
+            error = None
             try:
-                item = next(self._source, None)
+                batch = next(self._source, None)
             except BaseException as caught:
                 error = caught
             with self._changed:
-                if item is None:
-                    self._ended, self._error = True, error
+                if batch is None:
+                    self._ended = True
+                    self._error = error
                 elif not self._ended:
-                    self._ready.append(item)
+                    self._ready.append(batch)
                 self._changed.notify_all()
                 if self._ended or len(self._ready) >= self._capacity:
                     self._filling = False

@@ -19,7 +19,7 @@ from pglite.graph.slots import Slot
 class TypedGraph:
     """What the loaders make and the rest of pglite works on. Users get it wrapped in a Graph."""
 
-    node_types: list[NodeType]  # in order of name
+    node_types: list[NodeType]  # They are sorted by name.
     edge_types: list[EdgeType]
     slots: dict[str, Slot]
 
@@ -76,7 +76,7 @@ class TypedGraph:
         return degrees
 
     def edge_counts(self) -> dict[str, int]:
-        """By the name of the edge type, which several inputs may share."""
+        """The number of edges for each name of an edge type. Several inputs may share a name."""
         counts = dict.fromkeys((edge_type.name for edge_type in self.edge_types), 0)
         for edge_type in self.edge_types:
             counts[edge_type.name] += edge_type.n_edges
