@@ -1,4 +1,4 @@
-"""Inline SVG. Every text passes through `safe`."""
+"""Charts as inline SVG. Every text in them is escaped by `safe`."""
 
 import html
 from collections.abc import Sequence
@@ -8,8 +8,14 @@ from numpy.typing import NDArray
 
 from pglite.errors import printable
 
-_WIDTH, _HEIGHT, _LEFT, _BOTTOM, _MARGIN = 520, 240, 64, 44, 12
-_PLOT_WIDTH, _PLOT_HEIGHT = _WIDTH - _LEFT - _MARGIN, _HEIGHT - _BOTTOM - _MARGIN
+_WIDTH = 520
+_HEIGHT = 240
+_LEFT = 64
+_BOTTOM = 44
+_MARGIN = 12
+_PLOT_WIDTH = _WIDTH - _LEFT - _MARGIN
+_PLOT_HEIGHT = _HEIGHT - _BOTTOM - _MARGIN
+_MAX_X_TICKS = 11
 
 
 def safe(text: object) -> str:
@@ -17,20 +23,30 @@ def safe(text: object) -> str:
 
 
 def line_chart(values: Sequence[float | None], x_end: float, x_title: str, y_title: str) -> str:
-    """`values` stand for equal stretches from 0 to `x_end`."""
+    """A line through `values`, which stand for equal stretches from 0 to `x_end`. A None is passed over."""
     known = [((place + 0.5) / len(values), value) for place, value in enumerate(values) if value is not None]
-    top = 1.05 * max((value for _, value in known), default=0) or 1
+    highest = max((value for _, value in known), default=0)
+    top = 1.05 * highest if highest else 1
     points = " ".join(f"{_x(share):.1f},{_y(value / top):.1f}" for share, value in known)
     x_ticks = [(share, f"{share * x_end:g}") for share in (0, 0.25, 0.5, 0.75, 1)]
-    step = 10 ** np.floor(np.log10(top / 2))
-    step *= 1 if top / step < 6 else 2 if top / step < 12 else 5
-    y_ticks = [(value / top, f"{value:g}") for value in np.arange(0, top, step)]
+    y_ticks = [(value / top, f"{value:g}") for value in np.arange(0, top, _tick_step(top))]
     return _frame(f'<polyline class="line" points="{points}"/>', x_ticks, y_ticks, x_title, y_title)
 
 
+def _tick_step(top: float) -> float:
+    """A round distance between ticks, of which at most six fit below `top`."""
+    step = float(10 ** np.floor(np.log10(top / 2)))
+    if top / step < 6:
+        return step
+    if top / step < 12:
+        return 2 * step
+    return 5 * step
+
+
 def bar_chart(counts: Sequence[int], names: Sequence[str], ticks: Sequence[str], x_title: str, y_title: str) -> str:
-    """On a logarithmic scale, on which a count of 1 still shows."""
-    n_decades, n_bars = len(str(max(counts))), len(counts)
+    """Bars on a logarithmic scale, on which a count of 1 still shows."""
+    n_decades = len(str(max(counts)))
+    n_bars = len(counts)
 
     def height(count: float) -> float:
         return float(np.log10(2 * count) / (n_decades + np.log10(2))) if count else 0
@@ -41,12 +57,14 @@ def bar_chart(counts: Sequence[int], names: Sequence[str], ticks: Sequence[str],
         f"<title>{safe(name)}: {count:,}</title></rect>"
         for place, (name, count) in enumerate(zip(names, counts, strict=True))
     )
-    x_ticks = [((place + 0.5) / n_bars, tick) for place, tick in enumerate(ticks)][:: 1 + n_bars // 11]
+    x_ticks = [((place + 0.5) / n_bars, tick) for place, tick in enumerate(ticks)]
+    x_ticks = x_ticks[:: 1 + n_bars // _MAX_X_TICKS]
     y_ticks = [(height(10**power), f"{10**power:,}") for power in range(n_decades + 1)]
     return _frame(bars, x_ticks, y_ticks, x_title, y_title)
 
 
 def scatter(points: NDArray[np.floating], colors: Sequence[int], titles: Sequence[str]) -> str:
+    """A dot for each point, scaled to fill a square. `colors` are the numbers of classes in page.css."""
     points = points - (points.min(axis=0) + points.max(axis=0)) / 2
     points = 310 + 300 * points / (np.abs(points).max() or 1)
     dots = "".join(
@@ -59,6 +77,7 @@ def scatter(points: NDArray[np.floating], colors: Sequence[int], titles: Sequenc
 def _frame(
     marks: str, x_ticks: Sequence[tuple[float, str]], y_ticks: Sequence[tuple[float, str]], x_title: str, y_title: str
 ) -> str:
+    """A whole chart: `marks` over a grid with its labels. A tick is a share of its axis, and a text."""
     parts = [
         f'<line x1="{_LEFT}" x2="{_x(1)}" y1="{_y(share):.1f}" y2="{_y(share):.1f}"/>'
         f'<text x="{_LEFT - 6}" y="{_y(share) + 4:.1f}" text-anchor="end">{safe(tick)}</text>'

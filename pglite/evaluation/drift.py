@@ -19,44 +19,63 @@ _OVERLAP_SAMPLE = 1000
 
 
 class Drift(msgspec.Struct, frozen=True):
-    nodes: int  # trained in both. A carried node has not moved, and would hide those that have.
-    drift: float  # 1 - their mean cosine
+    """How far the nodes that both models trained have moved. Carried nodes stand still, and would hide that."""
+
+    nodes: int
+    drift: float  # This is 1 minus their mean cosine.
     lowest_cosine: float
     median_cosine: float
 
 
 def drift(new: NodeVectors, old: Iterable[NodeVectors]) -> Drift | None:
-    """`old` comes in parts. None if no node is trained in both."""
-    cosines = []
-    for other in old:
-        ours, theirs = trained_in_both(new, other)
-        for part in slices(len(ours), _PART_NODES):
-            cosines.append(np.einsum("ij,ij->i", unit(new.vectors[ours[part]]), unit(other.vectors[theirs[part]])))
-    if not cosines:
+    """The drift from the old model, which is given in parts, or None if no node is trained in both."""
+    pieces = []
+    for old_part in old:
+        new_nodes, old_nodes = trained_in_both(new, old_part)
+        for part in slices(len(new_nodes), _PART_NODES):
+            new_rows = unit(new.vectors[new_nodes[part]])
+            old_rows = unit(old_part.vectors[old_nodes[part]])
+            pieces.append(np.einsum("ij,ij->i", new_rows, old_rows))
+    if not pieces:
         return None
-    each = np.concatenate(cosines).astype(np.float64).clip(-1, 1)
-    return Drift(len(each), 1 - float(each.mean()), float(each.min()), float(np.median(each)))
+    cosines = np.concatenate(pieces).astype(np.float64).clip(-1, 1)
+    return Drift(
+        nodes=len(cosines),
+        drift=1 - float(cosines.mean()),
+        lowest_cosine=float(cosines.min()),
+        median_cosine=float(np.median(cosines)),
+    )
 
 
 def neighbor_overlap(new: NodeVectors, old: NodeVectors, k: int, n_threads: int) -> float:
     """The share of a node's k nearest that both models name. Turning the whole space does not change it."""
-    ours, theirs = trained_in_both(new, old)
-    queries, usable = _sample(np.arange(len(ours), dtype=np.int32), _OVERLAP_SAMPLE), np.ones(len(ours), np.bool_)
+    new_nodes, old_nodes = trained_in_both(new, old)
+    queries = _sample(np.arange(len(new_nodes), dtype=np.int32), _OVERLAP_SAMPLE)
+    new_lists = _neighbor_lists(new.vectors[new_nodes], queries, k, n_threads)
+    old_lists = _neighbor_lists(old.vectors[old_nodes], queries, k, n_threads)
+    # A neighbour that both lists name stands twice in a row once they are sorted together.
+    merged = np.sort(np.hstack([new_lists, old_lists]))
+    is_shared = (merged[:, 1:] == merged[:, :-1]) & (merged[:, 1:] >= 0)
+    n_named = (new_lists >= 0).sum()
+    return float(is_shared.sum() / max(1, n_named))
 
-    def lists(vectors: Floats) -> Rows:
-        scales = inverse_lengths(vectors)
-        return np.vstack(
-            [*map_queries(lambda part: nearest(vectors, usable, scales, queries[part], k)[0], len(queries), n_threads)]
-        )
 
-    both = np.sort(np.hstack([first := lists(new.vectors[ours]), lists(old.vectors[theirs])]))
-    return float(((both[:, 1:] == both[:, :-1]) & (both[:, 1:] >= 0)).sum() / max(1, (first >= 0).sum()))
+def _neighbor_lists(vectors: Floats, queries: Rows, k: int, n_threads: int) -> Rows:
+    usable = np.ones(len(vectors), np.bool_)
+    scales = inverse_lengths(vectors)
+
+    def search(part: slice) -> Rows:
+        neighbors, _ = nearest(vectors, usable, scales, queries[part], k)
+        return neighbors
+
+    return np.vstack(list(map_queries(search, len(queries), n_threads)))
 
 
 def trained_in_both(new: NodeVectors, old: NodeVectors) -> tuple[Rows, NDArray[np.intp]]:
-    found = new.matching(old.types)
-    theirs = np.flatnonzero((found >= 0) & (old.statuses == TRAINED) & (new.statuses[found] == TRAINED))
-    return found[theirs], theirs
+    """The nodes that both models trained, as their numbers in `new` and their numbers in `old`."""
+    in_new = new.matching(old.types)
+    old_nodes = np.flatnonzero((in_new >= 0) & (old.statuses == TRAINED) & (new.statuses[in_new] == TRAINED))
+    return in_new[old_nodes], old_nodes
 
 
 def collapse(nodes: NodeVectors) -> float:
@@ -70,9 +89,11 @@ def collapse(nodes: NodeVectors) -> float:
 def _collapse_among(nodes: NodeVectors, among: NDArray[np.bool_]) -> float:
     chosen = _sample(np.flatnonzero(among).astype(np.int32), _COLLAPSE_SAMPLE)
     rows = unit(nodes.vectors[chosen])
-    cosines = np.abs(np.einsum("ik,jk->ij", rows, rows))  # BLAS would take longer to start its threads
-    cosines[~rows.any(axis=1)] = 1
-    return min(1.0, float((cosines.sum() - cosines.trace()) / max(1, len(rows) * (len(rows) - 1))))
+    cosines = np.abs(np.einsum("ik,jk->ij", rows, rows))  # A BLAS product would take longer to start its threads.
+    cosines[~rows.any(axis=1)] = 1  # A vector of zeros counts as collapsed.
+    n_pairs = len(rows) * (len(rows) - 1)
+    mean = (cosines.sum() - cosines.trace()) / max(1, n_pairs)
+    return min(1.0, float(mean))
 
 
 def _sample(nodes: Rows, size: int) -> Rows:

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from pglite._extras import require
@@ -30,13 +31,16 @@ def read_labels(
 ) -> tuple[dict[int, list[str]], int]:
     """The labels of each node that has a vector, in the file's order, and how many other ids have labels."""
     listed = read_list(path, encoding, nodes.has_id, with_labels=True)
-    found, has_vector = nodes.find_listed(listed, node_type).tolist(), nodes.has_vector
+    found = nodes.find_listed(listed, node_type).tolist()
+    has_vector = nodes.has_vector
     labels: dict[int, list[str]] = defaultdict(list)
     skipped = set()
-    for row, (node, own) in enumerate(zip(found, listed.labels, strict=True)):
-        if own and node >= 0 and has_vector[node]:
-            labels[node] = list(dict.fromkeys(labels[node] + own))
-        elif own:
+    for row, (node, row_labels) in enumerate(zip(found, listed.labels, strict=True)):
+        if not row_labels:
+            continue
+        if node >= 0 and has_vector[node]:
+            labels[node] = list(dict.fromkeys(labels[node] + row_labels))
+        else:
             skipped.add((listed.types[row], listed.ids[row]))
     if not labels:
         raise DataError(f"{printable(path)}: expected labels for nodes that have vectors, found none")
@@ -44,27 +48,43 @@ def read_labels(
 
 
 def score_labels(nodes: NodeVectors, labels: dict[int, list[str]]) -> LabelScores:
-    """One-against-rest logistic regression on half the nodes, which then guesses as many labels as each other has."""
+    """How well the vectors predict the labels, as the mean over a few random splits of the nodes into halves."""
     require("sklearn", "eval", "scoring labels")
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.metrics import f1_score
-    from sklearn.multiclass import OneVsRestClassifier
     from sklearn.preprocessing import MultiLabelBinarizer
 
-    chosen = list(labels)[:: 1 + len(labels) // (_MAX_NODES + 1)]
+    stride = 1 + len(labels) // (_MAX_NODES + 1)
+    chosen = list(labels)[::stride]
     n_labels = len({name for node in chosen for name in labels[node]})
     if not 2 <= n_labels <= _MAX_LABELS or len(chosen) < 4:
         raise DataError(
             f"expected 2 to {_MAX_LABELS:,} distinct labels on at least 4 nodes, found {n_labels:,} on {len(chosen):,}"
         )
     truth = MultiLabelBinarizer().fit_transform(labels[node] for node in chosen)
-    features = unit(nodes.vectors[chosen] - nodes.vectors[chosen].mean(axis=0)).astype(np.float64)
-    scores = []
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):  # a rare label can be missing from one half
-        for split in range(_N_SPLITS):
-            taught, asked = np.array_split(np.random.default_rng(split).permutation(len(chosen)), 2)
-            classifier = OneVsRestClassifier(LogisticRegression(C=4, max_iter=300)).fit(features[taught], truth[taught])
-            chances = classifier.predict_proba(features[asked])
-            guesses = np.argsort(np.argsort(-chances)) < truth[asked].sum(axis=1)[:, None]
-            scores.append([f1_score(truth[asked], guesses, average=how, zero_division=0) for how in ("micro", "macro")])
-    return LabelScores(len(chosen), n_labels, *np.mean(scores, axis=0).tolist())
+    vectors = nodes.vectors[chosen]
+    features = unit(vectors - vectors.mean(axis=0)).astype(np.float64)
+    scores = [_score_split(features, truth, seed) for seed in range(_N_SPLITS)]
+    micro_f1, macro_f1 = np.mean(scores, axis=0).tolist()
+    return LabelScores(len(chosen), n_labels, micro_f1, macro_f1)
+
+
+def _score_split(features: NDArray[np.float64], truth: NDArray[np.int64], seed: int) -> tuple[float, float]:
+    """The micro and macro F1 of a one-against-rest logistic regression that is fitted to half the nodes.
+
+    For each of the other nodes, it predicts as many labels as the node really has.
+    """
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import f1_score
+    from sklearn.multiclass import OneVsRestClassifier
+
+    shuffled = np.random.default_rng(seed).permutation(len(features))
+    train, test = np.array_split(shuffled, 2)
+    # scikit-learn would warn of each rare label that is missing from one half.
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        classifier = OneVsRestClassifier(LogisticRegression(C=4, max_iter=300))
+        classifier.fit(features[train], truth[train])
+        probabilities = classifier.predict_proba(features[test])
+        ranks = np.argsort(np.argsort(-probabilities))
+        predicted = ranks < truth[test].sum(axis=1, keepdims=True)
+        micro_f1 = f1_score(truth[test], predicted, average="micro", zero_division=0)
+        macro_f1 = f1_score(truth[test], predicted, average="macro", zero_division=0)
+    return micro_f1, macro_f1

@@ -15,13 +15,15 @@ from pglite.model.neighbors import inverse_lengths
 from pglite.model.node_vectors import NodeVectors
 from pglite.model.scoring import map_queries, score_blocks
 
-_RANKED_PAIRS = 10**9  # of sources and candidates
+_RANKED_PAIRS = 10**9  # A run scores about this many pairs of a source and a candidate.
 _FEWEST_SOURCES = 1000
-_TIE = 1e-6  # of the product of the lengths: about what the order of a sum can change
+# Two scores tie if they differ by less than this share of the product of the vectors' lengths. That is about what
+# the order of a sum can change.
+_TIE = 1e-6
 
 
 class LinkScores(msgspec.Struct, frozen=True):
-    edges: int  # that were ranked
+    edges: int  # This counts only the edges that were ranked.
     sources: int
     auc: float
     mrr: float
@@ -47,18 +49,22 @@ def score_links(
 
     Every node that has a vector is a rival, except a source's `known` neighbours and its other tested targets.
     """
-    ends = tested.pairs()
-    sources, targets = (ends >> 32).astype(np.int32), ends.astype(np.int32)
+    pairs = tested.pairs()
+    sources = (pairs >> 32).astype(np.int32)
+    targets = pairs.astype(np.int32)
     kept = testable[sources] & testable[targets] & (sources != targets)
     if max_sources is not None:
         distinct = np.unique(sources[kept])
-        kept &= np.isin(sources, distinct[:: 1 + len(distinct) // (max_sources + 1)])
-    ranker, sums = _Ranker(nodes, nodes.has_vector, [tested, *known], k), np.zeros(5)
+        stride = 1 + len(distinct) // (max_sources + 1)
+        kept &= np.isin(sources, distinct[::stride])
+    ranker = _Ranker(nodes, [tested, *known], k)
+    sums = np.zeros(5)
     for node_type in nodes.types:
-        own = kept & (targets >= node_type.start) & (targets < node_type.nodes.stop)
-        queries, starts = np.unique(sources[own], return_index=True)
-        rank = partial(ranker.sums, node_type.nodes, queries, np.r_[starts, own.sum()], targets[own])
-        sums += sum(map_queries(rank, len(queries), n_threads))
+        chosen = kept & (targets >= node_type.start) & (targets < node_type.nodes.stop)
+        queries, starts = np.unique(sources[chosen], return_index=True)
+        offsets = np.append(starts, chosen.sum())
+        rank_part = partial(ranker.sums, node_type.nodes, queries, offsets, targets[chosen])
+        sums += sum(map_queries(rank_part, len(queries), n_threads))
     n_edges, n_sources, auc, mrr, recall = sums.tolist()
     if not n_edges:
         return None
@@ -66,32 +72,54 @@ def score_links(
 
 
 class _Ranker:
-    def __init__(self, nodes: NodeVectors, usable: NDArray[np.bool_], barred: Sequence[Adjacency], k: int) -> None:
-        self._vectors, self._usable, self._barred, self._k = nodes.vectors, usable, barred, k
+    """Ranks each source's targets against its rivals: the nodes with vectors that `barred` does not link it to."""
+
+    def __init__(self, nodes: NodeVectors, barred: Sequence[Adjacency], k: int) -> None:
+        self._vectors = nodes.vectors
+        self._usable = nodes.has_vector
         self._lengths = 1 / inverse_lengths(nodes.vectors)
+        self._barred = barred
+        self._k = k
 
     def sums(
         self, among: slice, queries: Rows, offsets: NDArray[np.int64], targets: Rows, part: slice
     ) -> NDArray[np.float64]:
-        """Edges, sources, and the sums of the three scores, for a `part` of the queries."""
-        queries, offsets = queries[part], offsets[part.start : part.stop + 1]
-        targets, offsets = targets[offsets[0] : offsets[-1]], offsets - offsets[0]
-        n_targets, vectors = np.diff(offsets), self._vectors[queries]
-        rows = np.repeat(np.arange(len(queries)), n_targets)
+        """The numbers of edges and of sources, and the sums of AUC, MRR and recall, for a `part` of the queries.
+
+        Query i has the targets targets[offsets[i]:offsets[i + 1]], which all lie in the range `among`.
+        """
+        queries = queries[part]
+        offsets = offsets[part.start : part.stop + 1]
+        targets = targets[offsets[0] : offsets[-1]]
+        offsets = offsets - offsets[0]
+        n_targets = np.diff(offsets)
+        rows = np.repeat(np.arange(len(queries)), n_targets)  # Edge j belongs to the query rows[j].
+        n_edges = len(rows)
+
+        vectors = self._vectors[queries]
         scores = np.einsum("ij,ij->i", vectors[rows], self._vectors[targets])
         slack = _TIE * self._lengths[queries][rows] * self._lengths[targets]
-        bars, counts = np.column_stack([scores - slack, scores + slack]), np.zeros((len(rows), 2), np.int64)
-        barred = self._barred_pairs(queries, among)
-        for _, block in score_blocks(vectors, self._vectors, self._usable, among, barred):
-            count_above(block, offsets, bars, counts)
-        n_rivals = (self._usable[among].sum() - np.bincount(barred[0], minlength=len(queries)))[rows]
-        n_ahead = counts.mean(axis=1)  # a tie counts half, so that equal vectors earn nothing
-        n_own_ahead = np.empty(len(rows))
-        n_own_ahead[np.lexsort((-scores, rows))] = np.arange(len(rows)) - offsets[rows]
-        auc, hits = 1 - n_ahead / np.maximum(n_rivals, 1), n_ahead + n_own_ahead < self._k
-        return np.array([len(rows), len(queries), auc.sum(), (1 / (1 + n_ahead)).sum(), (hits / n_targets[rows]).sum()])
+        thresholds = np.column_stack([scores - slack, scores + slack])
+        n_above = np.zeros((n_edges, 2), np.int64)
+        barred_rows, barred_nodes = self._barred_pairs(queries, among)
+        for _, block in score_blocks(vectors, self._vectors, self._usable, among, (barred_rows, barred_nodes)):
+            count_above(block, offsets, thresholds, n_above)
+        # A rival that ties is above only one threshold. It counts half, so that equal vectors earn nothing.
+        n_rivals_ahead = n_above.mean(axis=1)
+        n_rivals = self._usable[among].sum() - np.bincount(barred_rows, minlength=len(queries))
+
+        # A source's own targets compete for its first k places too.
+        n_targets_ahead = np.empty(n_edges)
+        n_targets_ahead[np.lexsort((-scores, rows))] = np.arange(n_edges) - offsets[rows]
+        is_hit = n_rivals_ahead + n_targets_ahead < self._k
+
+        auc = 1 - n_rivals_ahead / np.maximum(n_rivals[rows], 1)
+        reciprocal_ranks = 1 / (1 + n_rivals_ahead)
+        recall = is_hit / n_targets[rows]
+        return np.array([n_edges, len(queries), auc.sum(), reciprocal_ranks.sum(), recall.sum()])
 
     def _barred_pairs(self, queries: Rows, among: slice) -> tuple[NDArray[np.int64], Rows]:
+        """The candidates that are no rivals of a query, as places in `queries` and nodes. Each query is one itself."""
         rows = np.arange(len(queries))
         pairs = [rows << 32 | queries]
         for lists in self._barred:
@@ -99,5 +127,5 @@ class _Ranker:
             pairs.append(rows.repeat(np.diff(offsets)) << 32 | neighbors)
         distinct = np.unique(np.concatenate(pairs))
         nodes = distinct.astype(np.int32)
-        counts = (nodes >= among.start) & (nodes < among.stop) & self._usable[nodes]
-        return distinct[counts] >> 32, nodes[counts]
+        is_candidate = (nodes >= among.start) & (nodes < among.stop) & self._usable[nodes]
+        return distinct[is_candidate] >> 32, nodes[is_candidate]

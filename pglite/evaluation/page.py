@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pglite._arrays import to_arrow
+from pglite._arrays import Floats, to_arrow
 from pglite._extras import require
 from pglite.config import TrainOptions, default_of, flag
 from pglite.errors import DataError, printable
@@ -19,10 +19,10 @@ from pglite.evaluation.evaluate import Evaluation, score_lines
 from pglite.graph.node_type import all_ids, type_codes
 from pglite.model import store
 from pglite.model.estimates import unit
-from pglite.model.node_vectors import STATUSES
+from pglite.model.node_vectors import STATUSES, NodeVectors
 
 _SAMPLE_NODES = 1500
-_N_COLORS = 10  # in page.css, which has one more for all other groups
+_N_COLORS = 10  # page.css has this many, and one more for all other groups.
 _MAX_TITLE = 200
 
 
@@ -33,6 +33,8 @@ class _ReportedInput(msgspec.Struct):
 
 
 class _RunReport(msgspec.Struct):
+    """The fields of report.json that the page shows."""
+
     options: dict[str, Any]
     run: int
     input: _ReportedInput
@@ -57,25 +59,14 @@ def make_page(evaluation: Evaluation) -> str:
         f"Run {report.run}: {report.input.nodes:,} nodes and {report.input.edges:,} edges read, {report.tokens:,} walk "
         f"positions trained, {nodes.vectors.shape[1]} dimensions, {sum(report.seconds.values()):,.1f} s."
     )
-    coverage = [
-        [each.name, *(f"{n:,}" for n in np.bincount(nodes.statuses[each.nodes], minlength=len(STATUSES)))]
-        for each in nodes.types
-    ]
-    changes = [[name.replace("_", " "), *(f"{n:,}" for n in own.values())] for name, own in report.changes.items()]
     warnings = report.warnings + [f"{each.get('file')}: {each.get('message')}" for each in report.input.problems]
-    options = [
-        (flag(name), value)
-        for name, value in report.options.items()
-        if name not in TrainOptions.__struct_fields__ or value != default_of(name)
-    ]
     sections = {
         "Scores": _table([], score_lines(evaluation.scores())),
-        "Coverage": _table(["type", *STATUSES], coverage)
-        + (_table(["since the last run", *report.changes["nodes"]], changes) if report.run > 1 else ""),
+        "Coverage": _coverage(nodes, report),
         "Loss of a pair and its negatives": charts.line_chart(report.loss_curve, len(report.loss), "epochs", "loss"),
         "Nodes by degree": _degree_chart(report.degrees),
         "A sample of nodes": _picture(evaluation),
-        "Options that are not defaults": _table([], options),
+        "Options that are not defaults": _table([], _changed_options(report)),
         "Seconds": _table([], [(name, f"{seconds:,.2f}") for name, seconds in report.seconds.items()]),
         "Warnings": "".join(f"<p>{safe(each)}</p>" for each in warnings),
     }
@@ -88,51 +79,98 @@ def make_page(evaluation: Evaluation) -> str:
 """
 
 
-def _table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [
-        "".join(f"<{tag}>{safe(cell)}</{tag}>" for cell in row)
-        for tag, own in (("th", [heading]), ("td", rows))
-        for row in own
+def _coverage(nodes: NodeVectors, report: _RunReport) -> str:
+    """A table of each type's nodes by status and, after a warm start, one of the changes since the last run."""
+    rows = []
+    for node_type in nodes.types:
+        counts = np.bincount(nodes.statuses[node_type.nodes], minlength=len(STATUSES))
+        rows.append([node_type.name, *_numbers(counts)])
+    tables = _table(["type", *STATUSES], rows)
+    if report.run > 1:
+        rows = [[name.replace("_", " "), *_numbers(changes.values())] for name, changes in report.changes.items()]
+        tables += _table(["since the last run", *report.changes["nodes"]], rows)
+    return tables
+
+
+def _numbers(counts: Iterable[int]) -> list[str]:
+    return [f"{count:,}" for count in counts]
+
+
+def _changed_options(report: _RunReport) -> list[tuple[str, object]]:
+    return [
+        (flag(name), value)
+        for name, value in report.options.items()
+        if name not in TrainOptions.__struct_fields__ or value != default_of(name)
     ]
-    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines if line)}</table>"
+
+
+def _table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [_row("th", heading)]
+    lines += [_row("td", row) for row in rows]
+    return f"<table>{''.join(lines)}</table>"
+
+
+def _row(tag: str, cells: Sequence[object]) -> str:
+    content = "".join(f"<{tag}>{safe(cell)}</{tag}>" for cell in cells)
+    return f"<tr>{content}</tr>" if content else ""
 
 
 def _degree_chart(counts: list[int]) -> str:
+    """A histogram whose bars stand for the degrees 0, 1, 2 to 3, 4 to 7, and so on."""
     lows = [2**place // 2 for place in range(len(counts))]
-    names = [f"degree {low:,}" + (f" to {2 * low - 1:,}" if low > 1 else "") for low in lows]
-    return charts.bar_chart(counts, names, [f"{low:,}" for low in lows], "degree, from", "nodes")
+    names = [f"degree {low:,} to {2 * low - 1:,}" if low > 1 else f"degree {low}" for low in lows]
+    return charts.bar_chart(counts, names, _numbers(lows), "degree, from", "nodes")
 
 
 def _picture(evaluation: Evaluation) -> str:
-    from sklearn.manifold import TSNE
-
-    nodes, labels = evaluation.nodes, None if evaluation.labels is None else evaluation.node_labels
+    """A map of a sample of nodes, coloured by their first labels or, without labels, by their types."""
+    nodes = evaluation.nodes
+    labels = None if evaluation.labels is None else evaluation.node_labels
     among = np.flatnonzero(nodes.has_vector) if labels is None else np.array(list(labels))
     chosen = np.random.default_rng(0).choice(among, min(len(among), _SAMPLE_NODES), replace=False)
-    rows = unit(nodes.vectors[chosen])
     if len(chosen) < 3:
         return "<p>Too few nodes have vectors.</p>"
-    start = "pca" if rows.shape[1] > 1 and rows.std(axis=0).max() > 1e-6 else "random"  # PCA needs some spread
-    layout = TSNE(perplexity=min(30, (len(chosen) - 1) / 3), init=start, max_iter=500, random_state=0)
-    with threadpool_limits(evaluation.n_threads):  # It binds only loaded libraries, so it comes after the import.
-        points = layout.fit_transform(rows)
+    points = _lay_out(unit(nodes.vectors[chosen]), evaluation.n_threads)
+
     types = [nodes.names[code] for code in type_codes(nodes.types)[chosen]]
+    ids = all_ids(nodes.types).take(to_arrow(chosen)).to_pylist()
+    titles = []
+    for node, node_type, node_id in zip(chosen, types, ids, strict=True):
+        title = f"{node_type} {str(node_id)[:_MAX_TITLE]}"
+        if labels is not None:
+            title += ": " + ", ".join(labels[node])[:_MAX_TITLE]
+        titles.append(title)
+
     groups = types if labels is None else [labels[node][0] for node in chosen]
-    sizes = Counter(groups)
-    colors = {name: color for color, (name, _) in enumerate(sizes.most_common(_N_COLORS))}
-    titles = [
-        f"{node_type} {str(node_id)[:_MAX_TITLE]}"
-        + ("" if labels is None else f": {', '.join(labels[node])[:_MAX_TITLE]}")
-        for node, node_type, node_id in zip(
-            chosen, types, all_ids(nodes.types).take(to_arrow(chosen)).to_pylist(), strict=True
-        )
-    ]
-    legend = [(color, name, sizes[name]) for name, color in colors.items()]
-    legend += [(_N_COLORS, "all others", n)] if (n := len(groups) - sum(sizes[name] for name in colors)) else []
-    items = "".join(f"<li><i class=c{color}></i><bdi>{safe(name)}</bdi> ({n:,})</li>" for color, name, n in legend)
-    return (
-        f"<p>t-SNE of {len(chosen):,} nodes, coloured by {'type' if labels is None else 'first label'}. "
-        "Point at one for its id.</p><div class=picture>"
-        + charts.scatter(points, [colors.get(name, _N_COLORS) for name in groups], titles)
-        + f"<ul>{items}</ul></div>"
-    )
+    colors, legend = _color(groups)
+    colored_by = "type" if labels is None else "first label"
+    caption = f"t-SNE of {len(chosen):,} nodes, coloured by {colored_by}. Point at one for its id."
+    return f"<p>{caption}</p><div class=picture>{charts.scatter(points, colors, titles)}{legend}</div>"
+
+
+def _lay_out(rows: Floats, n_threads: int) -> Floats:
+    """A point in the plane for each row, by t-SNE."""
+    from sklearn.manifold import TSNE
+
+    has_spread = rows.shape[1] > 1 and rows.std(axis=0).max() > 1e-6
+    start = "pca" if has_spread else "random"
+    layout = TSNE(perplexity=min(30, (len(rows) - 1) / 3), init=start, max_iter=500, random_state=0)
+    with threadpool_limits(n_threads):  # It binds only loaded libraries, so it comes after the import.
+        points: Floats = layout.fit_transform(rows)
+    return points
+
+
+def _color(groups: Sequence[str]) -> tuple[list[int], str]:
+    """Given each node's group, return each node's colour and a legend. Only the largest groups get their own."""
+    largest = Counter(groups).most_common(_N_COLORS)
+    color_of = {name: color for color, (name, _) in enumerate(largest)}
+    items = [_legend_item(color_of[name], name, size) for name, size in largest]
+    n_others = len(groups) - sum(size for _, size in largest)
+    if n_others:
+        items.append(_legend_item(_N_COLORS, "all others", n_others))
+    colors = [color_of.get(name, _N_COLORS) for name in groups]
+    return colors, f"<ul>{''.join(items)}</ul>"
+
+
+def _legend_item(color: int, name: str, size: int) -> str:
+    return f"<li><i class=c{color}></i><bdi>{safe(name)}</bdi> ({size:,})</li>"
