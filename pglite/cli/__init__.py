@@ -1,1 +1,1 @@
-"""Arguments in; progress, tables and exit codes out."""
+"""The command line: it reads the arguments, shows progress and results, and chooses the exit code."""

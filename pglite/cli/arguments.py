@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 from pglite import __version__
 from pglite.cli import commands
@@ -19,8 +19,12 @@ from pglite.model.neighbors import METRICS
 _SOURCE_HELP = "An edge file, a folder of parts, a glob, a URI, or a YAML config."
 _MODEL_HELP = "The output folder of a run."
 
+_Subparsers: TypeAlias = "argparse._SubParsersAction[_Parser]"
+
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that raises ConfigError, where argparse's own would print its usage and exit."""
+
     def error(self, message: str) -> NoReturn:
         raise ConfigError(f"{message}; see {self.prog} --help")
 
@@ -28,39 +32,58 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser("pglite", description="Turn graph files into node embeddings.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"pglite {__version__}")
-    choices = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    _add_train(subparsers)
+    _add_validate(subparsers)
+    _add_infer(subparsers)
+    _add_neighbors(subparsers)
+    _add_export(subparsers)
+    _add_eval(subparsers)
+    _add_report(subparsers)
+    _add_info(subparsers)
+    for command in subparsers.choices.values():
+        command.set_defaults(own_flags=set(command._option_string_actions))
+    return parser
 
-    def add(name: str, function: Callable[..., int], usage: str) -> argparse.ArgumentParser:
-        text = function.__doc__
-        # No abbreviations: a later flag would make them ambiguous, and break the scripts that use them.
-        command = choices.add_parser(name, help=text, description=text, usage=f"%(prog)s {usage}", allow_abbrev=False)
-        command.set_defaults(function=function)
-        if usage.startswith("SOURCE"):
-            command.add_argument("source", metavar="SOURCE", help=_SOURCE_HELP)
-        else:
-            command.add_argument(
-                "model", metavar="OUT", type=Path, nargs="?" if name == "info" else None, help=_MODEL_HELP
-            )
-        return command
 
-    command = add("train", commands.train, "SOURCE -o OUT [options]")
+def _add_command(subparsers: _Subparsers, name: str, function: Callable[..., int], usage: str) -> _Parser:
+    text = function.__doc__
+    # Abbreviations are off because a later flag could make one ambiguous, and break the scripts that use it.
+    command = subparsers.add_parser(name, help=text, description=text, usage=f"%(prog)s {usage}", allow_abbrev=False)
+    command.set_defaults(function=function)
+    return command
+
+
+def _add_train(subparsers: _Subparsers) -> None:
+    command = _add_command(subparsers, "train", commands.train, "SOURCE -o OUT [options]")
+    _add_source(command)
     text = "The folder for the results. A PGLBox config's working_root if not given."
     command.add_argument("-o", "--output", metavar="OUT", type=Path, help=text)
     _add_quiet(command)
     add_flags(command, TrainOptions)
 
-    command = add("validate", commands.validate, "SOURCE [options]")
+
+def _add_validate(subparsers: _Subparsers) -> None:
+    command = _add_command(subparsers, "validate", commands.validate, "SOURCE [options]")
+    _add_source(command)
     command.add_argument("--json", dest="as_json", action="store_true", help="Print the report as JSON.")
     add_flags(command, ValidateOptions)
 
-    command = add("infer", commands.infer, "OUT [--nodes FILE] [--edges FILE] -o FILE.parquet [options]")
+
+def _add_infer(subparsers: _Subparsers) -> None:
+    usage = "OUT [--nodes FILE] [--edges FILE] -o FILE.parquet [options]"
+    command = _add_command(subparsers, "infer", commands.infer, usage)
+    _add_model(command)
     command.add_argument("--nodes", metavar="FILE", help="A node file with the new nodes' types and slots.")
     command.add_argument("--edges", metavar="FILE", help="Their edges: a file, or a config that names their types.")
     _add_file(command, "The Parquet file to write.", required=True)
     _add_quiet(command)
     add_flags(command, InputOptions, INFER_OPTIONS)
 
-    command = add("neighbors", commands.neighbors, "OUT (ID | --ids FILE) [options]")
+
+def _add_neighbors(subparsers: _Subparsers) -> None:
+    command = _add_command(subparsers, "neighbors", commands.neighbors, "OUT (ID | --ids FILE) [options]")
+    _add_model(command)
     command.add_argument("node_id", metavar="ID", nargs="?", help="A node's id.")
     command.add_argument("--ids", metavar="FILE", help="A file with an id on each line, or a table with an id column.")
     command.add_argument("--type", dest="node_type", metavar="T", help="The type of the ids.")
@@ -70,24 +93,42 @@ def _parser() -> argparse.ArgumentParser:
     _add_file(command, "Write a Parquet file instead of printing.")
     add_flags(command, InputOptions, ("encoding", "threads"))
 
-    command = add("export", commands.export, "OUT --format F -o PATH [--type T]")
+
+def _add_export(subparsers: _Subparsers) -> None:
+    command = _add_command(subparsers, "export", commands.export, "OUT --format F -o PATH [--type T]")
+    _add_model(command)
     command.add_argument("--format", dest="kind", choices=FORMATS, required=True, help="npy also writes NAME.ids.txt.")
     command.add_argument("--type", dest="node_type", metavar="T", help="Only the nodes of this type.")
     _add_file(command, "The file to write.", required=True)
     _add_quiet(command)
 
-    command = add("eval", commands.evaluate, "OUT [--labels FILE] [--edges FILE] [--against OUT] [options]")
+
+def _add_eval(subparsers: _Subparsers) -> None:
+    usage = "OUT [--labels FILE] [--edges FILE] [--against OUT] [options]"
+    command = _add_command(subparsers, "eval", commands.evaluate, usage)
+    _add_model(command)
     command.add_argument("--json", dest="as_json", action="store_true", help="Print the scores as JSON.")
     _add_scores(command)
 
-    command = add("report", commands.report, "OUT [-o FILE.html] [options]")
+
+def _add_report(subparsers: _Subparsers) -> None:
+    command = _add_command(subparsers, "report", commands.report, "OUT [-o FILE.html] [options]")
+    _add_model(command)
     _add_file(command, "The page to write. OUT/report.html if not given.")
     _add_scores(command)
 
-    add("info", commands.info, "[OUT]")
-    for command in choices.choices.values():
-        command.set_defaults(own_flags=set(command._option_string_actions))
-    return parser
+
+def _add_info(subparsers: _Subparsers) -> None:
+    command = _add_command(subparsers, "info", commands.info, "[OUT]")
+    command.add_argument("model", metavar="OUT", type=Path, nargs="?", help=_MODEL_HELP)
+
+
+def _add_source(command: argparse.ArgumentParser) -> None:
+    command.add_argument("source", metavar="SOURCE", help=_SOURCE_HELP)
+
+
+def _add_model(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", metavar="OUT", type=Path, help=_MODEL_HELP)
 
 
 def _add_quiet(command: argparse.ArgumentParser) -> None:
@@ -111,11 +152,18 @@ def _add_scores(command: argparse.ArgumentParser) -> None:
 
 
 def parse_arguments(words: list[str]) -> dict[str, Any]:
+    """The command's arguments by name, with the `function` that takes them and the set of its `own_flags`."""
     arguments, rest = _parser().parse_known_args(words)
     # argparse gives up an optional positional at the first flag, so an ID after one is left over.
-    is_id = (len(rest) == 1 and not rest[0].startswith("-")) or (len(rest) == 2 and rest[0] == "--")
-    if is_id and getattr(arguments, "node_id", "") is None:
-        arguments.node_id, rest = rest[-1], []
-    if rest:
+    lacks_id = hasattr(arguments, "node_id") and arguments.node_id is None
+    if lacks_id and _is_one_positional(rest):
+        arguments.node_id = rest[-1]
+    elif rest:
         raise ConfigError(f"unrecognized arguments: {' '.join(rest)}; see --help")
     return vars(arguments)
+
+
+def _is_one_positional(words: list[str]) -> bool:
+    if len(words) == 1:
+        return not words[0].startswith("-")
+    return len(words) == 2 and words[0] == "--"

@@ -9,13 +9,14 @@ from pglite.config import TrainOptions, flag
 from pglite.errors import printable
 from pglite.pipeline.progress import Progress, log
 
-# A clause after a semicolon, or an aside in brackets. One with quotes is left alone, since it may be a user's text.
+# Advice is a clause after a semicolon, or an aside in brackets. One with quotes may be a user's text, so it is not.
 _ADVICE = re.compile(r"""; [^;'"\n]*?(?=;|$| \[[a-z-]+\]$)| \([^()'"\n]*\)""", re.MULTILINE)
 
-_foreign_flags: set[str] = set()
+_foreign_flags: set[str] = set()  # These are the flags of train that the running command lacks.
 
 
 def start_display(quiet: bool) -> Progress:
+    """Send the log to stderr, and return what a run should report its progress to."""
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     log.handlers = [_Lines()]
     return _Bar() if sys.stderr.isatty() and not quiet else Progress()
@@ -25,7 +26,8 @@ def use_flags(flags: Collection[str] | None) -> None:
     """Name the flags of the running command, or None before it is known."""
     _foreign_flags.clear()
     if flags is not None:
-        _foreign_flags.update(set(map(flag, TrainOptions.__struct_fields__)) - set(flags))
+        train_flags = {flag(name) for name in TrainOptions.__struct_fields__}
+        _foreign_flags.update(train_flags - set(flags))
 
 
 def fit_advice(message: str) -> str:
@@ -41,12 +43,13 @@ def fit_advice(message: str) -> str:
 class _Lines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + printable(fit_advice(record.getMessage())), file=sys.stderr)  # The bar redirects stderr.
+        # sys.stderr is looked up for each line, because the progress bar replaces it while it shows.
+        print(prefix + printable(fit_advice(record.getMessage())), file=sys.stderr)
 
 
 class _Bar(Progress):
     def __init__(self) -> None:
-        from rich import console, progress  # only a terminal pays for the import
+        from rich import console, progress  # The import is slow, and only a terminal needs it.
 
         super().__init__()
         self._bar = progress.Progress(

@@ -10,12 +10,16 @@ from pglite.config import InputOptions, flag, value_type
 
 
 def add_flags(command: argparse.ArgumentParser, kind: type[InputOptions], among: Collection[str] = ()) -> None:
-    """A flag that is not given stays out of the result, so that a config file's value holds."""
+    """Add a flag for each option of `kind`, or only for those `among` them.
+
+    A flag that is not given stays out of the result, so that a config file's value holds.
+    """
     inputs = command.add_argument_group("input options")
     for field in msgspec.structs.fields(kind):
         if among and field.name not in among:
             continue
-        text = get_args(field.type)[1].description
+        _, meta = get_args(field.type)
+        text = meta.description
         if field.default is not None and not isinstance(field.default, bool):
             text += f" Default: {field.default}."
         group = inputs if field.name in InputOptions.__struct_fields__ else command

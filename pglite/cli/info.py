@@ -37,14 +37,15 @@ def about_model(output: Path) -> dict[str, object]:
     stored = store.open_model(output)
     stored.files.verify()
     manifest = stored.manifest
+    facts: dict[str, object] = {"model format": manifest.version, "nodes": f"{sum(manifest.statuses.values()):,}"}
+    for status, count in manifest.statuses.items():
+        if count:
+            facts[f"  {status}"] = f"{count:,}"
+    facts["dim"] = manifest.recipe.dim
+    facts["run"] = manifest.origin.run
+    facts["smoothing steps"] = manifest.recipe.smooth
+    for space in manifest.spaces:
+        facts[f"{space.kind} {quoted(space.name)}"] = f"{space.n_keys:,} {space.id_type} keys"
     n_bytes = sum(stamp.size for stamp in manifest.files.values())
-    return {
-        "model format": manifest.version,
-        "nodes": f"{sum(manifest.statuses.values()):,}",
-        **{f"  {status}": f"{count:,}" for status, count in manifest.statuses.items() if count},
-        "dim": manifest.recipe.dim,
-        "run": manifest.origin.run,
-        "smoothing steps": manifest.recipe.smooth,
-        **{f"{space.kind} {quoted(space.name)}": f"{space.n_keys:,} {space.id_type} keys" for space in manifest.spaces},
-        "files": f"{len(manifest.files)}, {n_bytes:,} bytes, checksums verified",
-    }
+    facts["files"] = f"{len(manifest.files)}, {n_bytes:,} bytes, checksums verified"
+    return facts

@@ -27,6 +27,7 @@ def main() -> int:
 
 
 def run_command(words: list[str]) -> int:
+    """Run the command that `words` spell, show any error, and return the exit code."""
     from pglite._files import naming
     from pglite.cli.arguments import parse_arguments
     from pglite.cli.display import fit_advice, use_flags
@@ -35,8 +36,9 @@ def run_command(words: list[str]) -> int:
     try:
         arguments = parse_arguments(words)
         use_flags(arguments.pop("own_flags"))
-        with naming("standard output"):  # Every other file names itself.
-            status = int(arguments.pop("function")(**arguments))
+        command = arguments.pop("function")
+        with naming("standard output"):  # An error on any other file has that file's name already.
+            status = int(command(**arguments))
             sys.stdout.flush()
         return status
     except BrokenPipeError:  # The reader, such as head, has had enough.
@@ -63,11 +65,12 @@ def _stopped_by(number: int) -> int:
 
 
 def _show_error(message: str) -> None:
-    print("error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    lines = [printable(line) for line in message.split("\n")]
+    print("error:", "\n".join(lines), file=sys.stderr)
 
 
 def _drop_output() -> None:
-    """Python would try to write what is left in the buffers when it exits, and fail again."""
+    """Discard what is left in the output buffers. Python would try to write it when it exits, and fail again."""
     nowhere = os.open(os.devnull, os.O_WRONLY)
     os.dup2(nowhere, sys.stdout.fileno())
     os.dup2(nowhere, sys.stderr.fileno())

@@ -16,20 +16,29 @@ _STYLES = {"error": "bold red", "warning": "yellow"}
 
 
 def show_report(report: Report) -> None:
-    """Everything goes through Text, so nothing from a file is taken for markup."""
+    """Print the report. Every string is wrapped in Text, so that nothing from a file is taken for markup."""
     console = Console(highlight=False)
     if console.is_terminal and report.problems:
         console.print(_problem_table(report))
-    else:  # one whole line each, for grep
+    else:  # Each problem gets one whole line, which grep can find.
         for severity in _STYLES:
             for line in problem_lines(report, severity):
                 console.print(Text(f"{severity}: {line}"), soft_wrap=True)
-    for title, rows in (("Files", how_read(report)), ("Graph", _graph(report)), ("Slots", _slots(report))):
-        _section(console, title, list(rows))
+    _section(console, "Files", list(how_read(report)))
+    _section(console, "Graph", list(_graph(report)))
+    _section(console, "Slots", list(_slots(report)))
+    console.print(_verdict(report))
+
+
+def _verdict(report: Report) -> Text:
     severities = {problem.code: problem.severity for problem in report.problems}
-    totals = [sum(n for code, n in report.counts.items() if severities[code] == severity) for severity in _STYLES]
-    verdict = f"{'OK' if report.ok else 'FAILED'} (errors: {totals[0]:,}, warnings: {totals[1]:,})"
-    console.print(Text(verdict, "bold green" if report.ok else "bold red"))
+    totals: Counter[str] = Counter()
+    for code, count in report.counts.items():
+        totals[severities[code]] += count
+    counts = f"(errors: {totals['error']:,}, warnings: {totals['warning']:,})"
+    if report.ok:
+        return Text(f"OK {counts}", "bold green")
+    return Text(f"FAILED {counts}", "bold red")
 
 
 def _problem_table(report: Report) -> Table:
@@ -56,13 +65,15 @@ def _section(console: Console, title: str, rows: Sequence[tuple[str, str]]) -> N
 
 def _graph(report: Report) -> Iterator[tuple[str, str]]:
     facts: dict[str, Any] = report.summary
-    degree, memory = facts["degree"], facts["training_memory"]
+    degree = facts["degree"]
+    memory = facts["training_memory"]
     yield "nodes", f"{report.nodes:,}"
     for name, node_type in facts["node_types"].items():
         yield f"  {name}", f"{node_type['nodes']:,} ({node_type['ids']} ids)"
     yield "edges", f"{report.edges:,}"
     if list(facts["edge_types"]) != ["edge"]:
-        yield from ((f"  {name}", f"{count:,}") for name, count in facts["edge_types"].items())
+        for name, count in facts["edge_types"].items():
+            yield f"  {name}", f"{count:,}"
     yield (
         "degree",
         f"min {degree['min']:,}, median {degree['median']:g}, mean {degree['mean']:g}, max {degree['max']:,}",
@@ -80,7 +91,5 @@ def _graph(report: Report) -> Iterator[tuple[str, str]]:
 
 def _slots(report: Report) -> Iterator[tuple[str, str]]:
     for name, slot in report.summary["slots"].items():
-        yield (
-            name,
-            f"{slot['values']:,} {slot['kind']} values on {slot['nodes']:,} nodes ({slot['nodes'] / report.nodes:.0%})",
-        )
+        share = slot["nodes"] / report.nodes
+        yield name, f"{slot['values']:,} {slot['kind']} values on {slot['nodes']:,} nodes ({share:.0%})"
