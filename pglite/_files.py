@@ -21,10 +21,11 @@ from pglite.errors import ConfigError, DataError, printable
 
 M = TypeVar("M", bound="Versioned")
 
-CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}  # by the ending of a file's name
+# The ending of a file's name chooses its codec.
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-_SYNC_BYTES = 64 << 20  # Ctrl-C cannot interrupt an fsync, so keep each one short
+_SYNC_BYTES = 64 << 20  # A file is synced after this many bytes, because Ctrl-C cannot interrupt a long fsync.
 _DRAFT_PREFIX = ".pglite-"
 _OTHER_PACKINGS = (".xz", ".lzma", ".zip", ".7z", ".tar", ".tgz", ".br", ".snappy", ".z", ".gzip", ".zstd")
 
@@ -47,7 +48,7 @@ class StampedFile(io.BufferedWriter):
     """A new file that checksums what passes through it, and is on the disk once closed."""
 
     def __init__(self, path: Path, known_as: Path | None = None) -> None:
-        """Errors name `known_as`, if the path means nothing to the user."""
+        """Errors give `known_as` as the file's name, which is for a draft whose path means nothing to the user."""
         path.parent.mkdir(parents=True, exist_ok=True)
         super().__init__(io.FileIO(path, "x"))
         self.stamp = Stamp(0, 0)
@@ -57,7 +58,8 @@ class StampedFile(io.BufferedWriter):
         with naming(self._known_as):
             n_bytes = super().write(data)
             self.stamp = Stamp(self.stamp.size + n_bytes, zlib.crc32(data, self.stamp.crc32))
-            if self.stamp.size % _SYNC_BYTES < n_bytes:
+            has_passed_sync_point = self.stamp.size % _SYNC_BYTES < n_bytes
+            if has_passed_sync_point:
                 os.fsync(self.fileno())
         return n_bytes
 
@@ -88,7 +90,7 @@ def naming(path: object) -> Iterator[None]:
 
 
 def check_packing(option: str, path: Path, *, can_compress: bool = True) -> None:
-    """Refuse a name that promises a packing that the file would not have."""
+    """Refuse a file name whose ending promises a compression or an archive that the file would not have."""
     suffix = path.suffix.lower()
     if suffix in CODECS and not can_compress:
         raise ConfigError(f"{option}: this format cannot be compressed as a whole; leave out {suffix}")
@@ -109,6 +111,8 @@ def compressing(file: BinaryIO, path: Path) -> Iterator[BinaryIO]:
 
 
 class _LeftOpen(io.RawIOBase):
+    """Passes writes on to a file, but not the close that Arrow's stream ends with."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
 
@@ -126,7 +130,7 @@ def real(path: Path) -> Path:
 
 def write_json(path: Path, content: object) -> Stamp:
     with StampedFile(path) as file:
-        # The standard encoder, because it can escape a file name that is not UTF-8.
+        # Unlike msgspec's encoder, the standard one can escape a file name that is not UTF-8.
         file.write(json.dumps(msgspec.to_builtins(content), indent=2).encode() + b"\n")
     return file.stamp
 
@@ -191,7 +195,10 @@ def replacing(target: Path) -> Iterator[StampedFile]:
 
 @contextmanager
 def _locked_draft(target: Path) -> Iterator[tuple[Path, StampedFile]]:
-    """The lock tells other writers that the draft is in use. It ends with the process, however that ends."""
+    """Yield the path and the file of a new draft beside `target`.
+
+    Its lock tells other writers that the draft is in use. The lock ends with the process, however that ends.
+    """
     while True:
         draft = target.with_name(_DRAFT_PREFIX + uuid.uuid4().hex)
         try:

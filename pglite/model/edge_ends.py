@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from pglite.graph.node_type import NodeType, all_ids
 from pglite.loaders.inputs import EdgeInput
 
-EdgeEnds: TypeAlias = tuple[str | None, str | None]  # the types of sources and of targets, where a config named them
+# These are the node types of an edge type's sources and of its targets. Each is None unless a config named it.
+EdgeEnds: TypeAlias = tuple[str | None, str | None]
 
 
 def declared_ends(edges: Iterable[EdgeInput]) -> list[EdgeEnds]:
@@ -18,7 +19,7 @@ def declared_ends(edges: Iterable[EdgeInput]) -> list[EdgeEnds]:
 
 
 def ends_in_names(edge_types: Iterable[str], node_types: Collection[str]) -> list[EdgeEnds]:
-    """For a model that does not record them: names such as user-item, user2item and user2buys2item tell the ends."""
+    """Guess the ends from names such as user-item, user2item and user2buys2item, for a model that lacks them."""
     found: list[EdgeEnds] = []
     for name in edge_types:
         words = re.split(r"[-2]", name)
@@ -28,6 +29,7 @@ def ends_in_names(edge_types: Iterable[str], node_types: Collection[str]) -> lis
 
 
 def share_ids(node_types: Sequence[NodeType]) -> bool:
+    """Whether any id belongs to more than one of the types."""
     if len(node_types) == 1:
         return False
     ids = all_ids(node_types)
@@ -36,9 +38,11 @@ def share_ids(node_types: Sequence[NodeType]) -> bool:
 
 def typed_by_column(edges: EdgeInput, edge_ends: Sequence[EdgeEnds]) -> EdgeInput:
     """Give each untyped end the type that it has in all the model's edge types, if they agree."""
-    types = list(edges.types)
-    for side, other in ((0, 1), (1, 0)):
-        candidates = {ends[side] for ends in edge_ends if edges.types[other] in (None, ends[other])}
-        if types[side] is None and len(candidates) == 1:
-            types[side] = candidates.pop()
-    return replace(edges, types=(types[0], types[1]))
+    source, target = edges.types
+    sources = {known_source for known_source, known_target in edge_ends if target in (None, known_target)}
+    targets = {known_target for known_source, known_target in edge_ends if source in (None, known_source)}
+    if source is None and len(sources) == 1:
+        source = sources.pop()
+    if target is None and len(targets) == 1:
+        target = targets.pop()
+    return replace(edges, types=(source, target))

@@ -3,24 +3,25 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats
+from pglite._arrays import Floats, Rows
 from pglite._core.smoothing import average_known
 from pglite._machine import slices
 from pglite.graph.adjacency import Adjacency
 from pglite.model.node_vectors import TRAINED, NodeVectors
 
-_MAX_HOPS = 8  # from further away, a neighbour's mean says nothing about a node
-_SLOT_EDGES = 2  # the neighbours that a node's slots count as
+_MAX_HOPS = 8  # Vectors from further away say nothing about a node.
+_SLOT_EDGES = 2  # A node's slots weigh as much as this many neighbours.
 _PART_NODES = 1 << 13
 
 
 def unit(rows: Floats) -> Floats:
+    """The rows scaled to length 1. A row of zeros stays as it is."""
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     return np.asarray(rows / np.where(lengths > 0, lengths, 1), np.float32)
 
 
 def length_limits(nodes: NodeVectors) -> Floats:
-    """For each type, the greatest length of an inferred raw vector, and last that for a node of no known type.
+    """The greatest length of an inferred raw vector, for each type and lastly for a node of no known type.
 
     A dot product rewards length, which a trained vector has earned by its popularity. The mean of a few neighbours has
     earned none, and the neighbours may be of a type whose vectors are several times as long.
@@ -40,11 +41,12 @@ def shorten(vectors: Floats, nodes: NDArray[np.intp], limits: Floats) -> None:
     for part in slices(len(nodes), _PART_NODES):
         lengths = np.linalg.norm(vectors[nodes[part]], axis=1)
         is_long = lengths > limits[part]
-        vectors[nodes[part][is_long]] *= (limits[part][is_long] / lengths[is_long])[:, None]
+        factors = limits[part][is_long] / lengths[is_long]
+        vectors[nodes[part][is_long]] *= factors[:, None]
 
 
 def from_slots(parts: Floats, slot_map: Floats) -> Floats:
-    """Slot parts, taken into the smoothed space."""
+    """Estimate smoothed vectors from pooled slot vectors. `slot_map` is a matrix with a bias as its last row."""
     return unit(parts @ slot_map[:-1] + slot_map[-1])
 
 
@@ -56,18 +58,30 @@ def spread(
     A `guessed` node holds an estimate from its slots, and the others zeros. Each hop reads only what the last one left,
     so the order of nodes does not matter.
     """
-    known, linked = fixed | guessed, adjacency.degrees() > 0
-    pending = np.flatnonzero(linked & ~fixed).astype(np.int32)
+    known = fixed | guessed
+    has_edges = adjacency.degrees() > 0
+    pending = np.flatnonzero(has_edges & ~fixed).astype(np.int32)
     blended = np.zeros_like(known)
-    lists = (adjacency.offsets, adjacency.neighbors, adjacency.weights)
     for _ in range(_MAX_HOPS):
-        changes = []
-        for part in slices(len(pending), _PART_NODES):
-            means, counts = average_known(*lists, vectors, known.view(np.uint8), pending[part])
-            nodes, means, counts = pending[part][counts > 0], means[counts > 0], counts[counts > 0]
-            own_share: Floats = (guessed[nodes] * _SLOT_EDGES / (_SLOT_EDGES + counts)).astype(np.float32)[:, None]
-            changes.append((nodes, means + own_share * (vectors[nodes] - means)))
+        parts = slices(len(pending), _PART_NODES)
+        changes = [_blend(vectors, known, guessed, adjacency, pending[part]) for part in parts]
         for nodes, values in changes:
-            vectors[nodes], known[nodes], blended[nodes] = values, True, True
+            vectors[nodes] = values
+            known[nodes] = True
+            blended[nodes] = True
         pending = pending[~blended[pending]]
     return known
+
+
+def _blend(
+    vectors: Floats, known: NDArray[np.bool_], guessed: NDArray[np.bool_], adjacency: Adjacency, nodes: Rows
+) -> tuple[Rows, Floats]:
+    """Those of `nodes` that have a `known` neighbour, and their new vectors."""
+    means, counts = average_known(
+        adjacency.offsets, adjacency.neighbors, adjacency.weights, vectors, known.view(np.uint8), nodes
+    )
+    is_reached = counts > 0
+    nodes = nodes[is_reached]
+    means = means[is_reached]
+    slot_shares = guessed[nodes] * _SLOT_EDGES / (_SLOT_EDGES + counts[is_reached])
+    return nodes, means + slot_shares.astype(np.float32)[:, None] * (vectors[nodes] - means)

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,27 +17,36 @@ from pglite.errors import DataError, quoted, require_among
 from pglite.model import store
 from pglite.paddle import pglbox_text
 
-# What each format cannot hold in an id: as a pattern, and in words. Readers split on what Python does.
+
+class _Forbidden(NamedTuple):
+    """The characters that a format cannot hold in an id."""
+
+    pattern: str
+    description: str
+
+
+# The formats' readers are written in Python, so these are the characters at which Python splits lines and words.
 _BREAKS = r"\n\r\x0b\x0c\x1c-\x1e\x{85}\x{2028}\x{2029}"
-_SPACE = (rf"[{_BREAKS}\t\x00\x1f\pZ]", "white space")
-_UNFIT = {
+_SPACE = _Forbidden(rf"[{_BREAKS}\t\x00\x1f\pZ]", "white space")
+_FORBIDDEN = {
     "parquet": None,
-    "npy": (rf"[{_BREAKS}]", "a line break"),
+    "npy": _Forbidden(rf"[{_BREAKS}]", "a line break"),
     "word2vec": _SPACE,
     "word2vec-binary": _SPACE,
-    "pglbox": (pglbox_text.UNFIT, "a tab or a line break"),
+    "pglbox": _Forbidden(pglbox_text.UNFIT, "a tab or a line break"),
 }
-FORMATS = tuple(_UNFIT)
+FORMATS = tuple(_FORBIDDEN)
 
 _BATCH_FLOATS = 1 << 18
 
 
 def paths_of(kind: str, path: Path) -> list[Path]:
+    """The files that an export to `path` writes."""
     return [path, path.with_suffix(".ids.txt")] if kind == "npy" else [path]
 
 
 def export(output: Path, kind: str, path: Path, node_type: str | None) -> int:
-    """Returns the number of nodes. Every id is checked before anything is written."""
+    """Write the model in `output` to `path`, and return the number of nodes. Every id is checked first."""
     check_packing("-o", path, can_compress=kind != "parquet")
     stored = store.open_model(output)
     if node_type is not None:
@@ -49,7 +58,9 @@ def export(output: Path, kind: str, path: Path, node_type: str | None) -> int:
             yield table if node_type is None else table.filter(pc.equal(table["type"], node_type))
 
     labels = pa.concat_tables(tables(store.LABELS))
-    n_nodes, dim = _check(labels, kind), stored.manifest.recipe.dim
+    _check(labels, kind)
+    n_nodes = len(labels)
+    dim = stored.manifest.recipe.dim
     if is_sheet(path):
         FormulaWatch().check(labels.select(["id"]))
     del labels
@@ -57,13 +68,13 @@ def export(output: Path, kind: str, path: Path, node_type: str | None) -> int:
         if kind == "parquet":
             store.write_embeddings(file, source.schema_arrow, tables())
         elif kind == "npy":
-            np.lib.format.write_array_header_1_0(
-                file, {"descr": "<f4", "fortran_order": False, "shape": (n_nodes, dim)}
-            )
+            header = {"descr": "<f4", "fortran_order": False, "shape": (n_nodes, dim)}
+            np.lib.format.write_array_header_1_0(file, header)
             _write(file, tables(), lambda batch: to_numpy(batch["embedding"]).data)
             raw.sync()  # A full disk must show before either file is replaced.
-            with replacing(paths_of(kind, path)[1]) as ids:
-                _write(ids, tables(["id", "type"]), lambda batch: _joined(batch["id"], "\n"))
+            _, ids_path = paths_of(kind, path)
+            with replacing(ids_path) as ids_file:
+                _write(ids_file, tables(["id", "type"]), lambda batch: _joined(batch["id"], "\n"))
         elif kind == "pglbox":
             _write(file, tables(), pglbox_text.lines)
         else:
@@ -72,37 +83,54 @@ def export(output: Path, kind: str, path: Path, node_type: str | None) -> int:
     return n_nodes
 
 
-def _check(nodes: pa.Table, kind: str) -> int:
-    if not len(nodes):
+def _check(labels: pa.Table, kind: str) -> None:
+    """Refuse nodes that the format cannot hold, and warn of those that have no vector."""
+    if not len(labels):
         raise DataError("no node of that type is among the exported ones")
-    if (unfit := _UNFIT[kind]) is not None:
-        ids = nodes["id"]
-        for found in ids.filter(pc.match_substring_regex(ids, unfit[0]))[:1] if ids.type != pa.uint64() else ():
-            raise DataError(f"{kind} cannot hold the id {quoted(found.as_py())}, which has {unfit[1]}; parquet can")
-        if pc.count_distinct(nodes["type"]).as_py() > 1:
-            counts = pc.value_counts(widened(ids))
-            for found in counts.field("values").filter(pc.greater(counts.field("counts"), 1))[:1]:
-                raise DataError(
-                    f"{kind} has no types, and several have the id {quoted(str(found.as_py()))}; choose one with --type"
-                )
-    if n_untrained := pc.sum(pc.equal(nodes["status"], "untrained")).as_py():
+    forbidden = _FORBIDDEN[kind]
+    if forbidden is not None:
+        _check_characters(labels["id"], kind, forbidden)
+        _check_distinct(labels, kind)
+    n_untrained = pc.sum(pc.equal(labels["status"], "untrained")).as_py()
+    if n_untrained:
         logging.getLogger("pglite").warning("untrained nodes, whose vectors are zeros: %d", n_untrained)
-    return len(nodes)
+
+
+def _check_characters(ids: pa.ChunkedArray, kind: str, forbidden: _Forbidden) -> None:
+    if ids.type == pa.uint64():
+        return
+    bad_ids = ids.filter(pc.match_substring_regex(ids, forbidden.pattern))
+    if len(bad_ids):
+        found = quoted(bad_ids[0].as_py())
+        raise DataError(f"{kind} cannot hold the id {found}, which has {forbidden.description}; parquet can")
+
+
+def _check_distinct(labels: pa.Table, kind: str) -> None:
+    if pc.count_distinct(labels["type"]).as_py() <= 1:
+        return
+    counts = pc.value_counts(widened(labels["id"]))
+    repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    if len(repeated):
+        found = quoted(str(repeated[0].as_py()))
+        raise DataError(f"{kind} has no types, and several have the id {found}; choose one with --type")
 
 
 def _write(file: BinaryIO, tables: Iterable[pa.Table], encode: Callable[[pa.RecordBatch], memoryview]) -> None:
-    batches = (
-        batch
-        for table in tables
-        for batch in table.to_batches(1 + _BATCH_FLOATS * 4 * len(table) // (table.nbytes + 1))
-        if len(batch)
-    )
-    for data in ordered_map(encode, batches, thread_count(None)):
+    for data in ordered_map(encode, _batches(tables), thread_count(None)):
         file.write(data)
 
 
+def _batches(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
+    """The tables' rows, in batches that take about as much memory as _BATCH_FLOATS floats."""
+    for table in tables:
+        n_rows = 1 + _BATCH_FLOATS * 4 * len(table) // (table.nbytes + 1)
+        for batch in table.to_batches(n_rows):
+            if len(batch):
+                yield batch
+
+
 def _word2vec_text(batch: pa.RecordBatch) -> memoryview:
-    """Arrow spells a float with the fewest digits that read back to the same one."""
+    """A line for each node. Arrow spells a float with the fewest digits that read back to the same one."""
     vectors = batch["embedding"]
     offsets = to_arrow(np.arange(len(batch) + 1) * vectors.type.list_size)
     words = pa.LargeListArray.from_arrays(offsets, vectors.flatten().cast(pa.large_string()))
@@ -111,10 +139,12 @@ def _word2vec_text(batch: pa.RecordBatch) -> memoryview:
 
 def _word2vec_binary(batch: pa.RecordBatch) -> memoryview:
     vectors = to_numpy(batch["embedding"])
-    return _joined(batch["id"], " ", strings(np.arange(len(batch) + 1) * vectors[0].nbytes, vectors.tobytes()), "\n")
+    offsets = np.arange(len(batch) + 1) * vectors[0].nbytes
+    return _joined(batch["id"], " ", strings(offsets, vectors.tobytes()), "\n")
 
 
 def _joined(*pieces: pa.Array | str) -> memoryview:
+    """The bytes of all rows, where a row is one value of each piece. A str is the same in every row."""
     columns = [_text(piece) if isinstance(piece, str) else piece.cast(pa.large_string()) for piece in pieces]
     offsets, text = string_buffers(pc.binary_join_element_wise(*columns, _text("")))
     return text[offsets[0] : offsets[-1]].data

@@ -28,54 +28,84 @@ def checked_k(k: object) -> int:
 def neighbor_tables(
     nodes: NodeVectors, queries: Rows, k: int, among: str | None, metric: str, n_threads: int
 ) -> Iterator[pa.Table]:
-    """At least one table. Candidates are the exported nodes that have vectors, less the query itself."""
-    k, is_cosine = checked_k(k), require_among("metrics", metric, METRICS) == "cosine"
-    labels, codes = NodeLabels(nodes.types), type_codes(nodes.types)
-    chosen = [each.name for each in nodes.of_type(among, "--among: ")]
-    usable = nodes.has_vector & nodes.exported & np.isin(nodes.names, chosen)[codes]
-    if not usable.any():
-        raise DataError(f"no exported node of the type {', '.join(map(quoted, chosen))} has a vector")
-    if len(blank := queries[~nodes.has_vector[queries]]):
-        words = f"{quoted(str(labels.ids(blank[:1])[0].as_py()))} is untrained, so it has no neighbours"
-        if len(blank) == len(queries):
-            raise DataError(words)
-        logging.getLogger("pglite").warning("%s (ids like it: %d)", words, len(blank))
-    queries = queries[nodes.has_vector[queries]]
+    """Yield the k nearest neighbours of each query, in at least one table.
 
-    def table(own: Rows, found: Rows, scores: Floats) -> pa.Table:
-        rows, ranks = np.nonzero(found >= 0)
-        columns = {}
-        for prefix, which in (("", own[rows]), ("neighbor_", found[rows, ranks])):
-            columns[f"{prefix}id"] = labels.ids(which)
-            columns[f"{prefix}type"] = labels.types(which)
-        columns |= {"rank": to_arrow((ranks + 1).astype(np.int32)), "score": to_arrow(scores[rows, ranks])}
-        return pa.Table.from_arrays(list(columns.values()), list(columns))
-
+    The candidates are the exported nodes that have vectors, except the query itself.
+    """
+    k = checked_k(k)
+    require_among("metrics", metric, METRICS)
+    labels = NodeLabels(nodes.types)
+    usable = _candidates(nodes, among)
+    queries = _with_vectors(nodes, queries, labels)
     if not len(queries):
-        yield table(queries, np.empty((0, 1), np.int32), np.empty((0, 1), np.float32))
-    scales = inverse_lengths(nodes.vectors) if is_cosine else None
-    yield from map_queries(
-        lambda part: table(queries[part], *nearest(nodes.vectors, usable, scales, queries[part], k)),
-        len(queries),
-        n_threads,
-    )
+        yield _table(labels, queries, np.empty((0, 1), np.int32), np.empty((0, 1), np.float32))
+    scales = inverse_lengths(nodes.vectors) if metric == "cosine" else None
+
+    def search(part: slice) -> pa.Table:
+        neighbors, scores = nearest(nodes.vectors, usable, scales, queries[part], k)
+        return _table(labels, queries[part], neighbors, scores)
+
+    yield from map_queries(search, len(queries), n_threads)
+
+
+def _candidates(nodes: NodeVectors, among: str | None) -> NDArray[np.bool_]:
+    names = [node_type.name for node_type in nodes.of_type(among, "--among: ")]
+    is_of_type = np.isin(nodes.names, names)[type_codes(nodes.types)]
+    usable: NDArray[np.bool_] = nodes.has_vector & nodes.exported & is_of_type
+    if not usable.any():
+        raise DataError(f"no exported node of the type {', '.join(map(quoted, names))} has a vector")
+    return usable
+
+
+def _with_vectors(nodes: NodeVectors, queries: Rows, labels: NodeLabels) -> Rows:
+    """The queries that have vectors. Any others cause a warning, or an error if no query is left."""
+    has_vector = nodes.has_vector[queries]
+    untrained = queries[~has_vector]
+    if len(untrained):
+        first_id = labels.ids(untrained[:1])[0].as_py()
+        message = f"{quoted(str(first_id))} is untrained, so it has no neighbours"
+        if len(untrained) == len(queries):
+            raise DataError(message)
+        logging.getLogger("pglite").warning("%s (ids like it: %d)", message, len(untrained))
+    return queries[has_vector]
+
+
+def _table(labels: NodeLabels, queries: Rows, neighbors: Rows, scores: Floats) -> pa.Table:
+    rows, ranks = np.nonzero(neighbors >= 0)
+    row_queries = queries[rows]
+    row_neighbors = neighbors[rows, ranks]
+    columns = {
+        "id": labels.ids(row_queries),
+        "type": labels.types(row_queries),
+        "neighbor_id": labels.ids(row_neighbors),
+        "neighbor_type": labels.types(row_neighbors),
+        "rank": to_arrow((ranks + 1).astype(np.int32)),
+        "score": to_arrow(scores[rows, ranks]),
+    }
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
 def nearest(
     vectors: Floats, usable: NDArray[np.bool_], scales: Floats | None, queries: Rows, k: int
 ) -> tuple[Rows, Floats]:
-    """(nodes, scores), best first, with -1 past the last candidate. `scales` turn dot products into cosines."""
+    """Each query's k nearest nodes and their scores, best first. Places past the last candidate hold the node -1.
+
+    The scores are dot products, or cosines if `scales` holds the inverse length of each vector.
+    """
     shape = (len(queries), min(k, len(vectors)))
-    best, found = np.full(shape, -np.inf, np.float32), np.full(shape, -1, np.int32)
-    own = vectors[queries] if scales is None else unit(vectors[queries])
-    for first, scores in score_blocks(own, vectors, usable, slice(0, len(vectors)), (np.arange(len(own)), queries)):
+    best_scores = np.full(shape, -np.inf, np.float32)
+    best_nodes = np.full(shape, -1, np.int32)
+    query_vectors = vectors[queries] if scales is None else unit(vectors[queries])
+    themselves = (np.arange(len(queries)), queries)
+    for first, scores in score_blocks(query_vectors, vectors, usable, slice(0, len(vectors)), barred=themselves):
         if scales is not None:
             scores *= scales[first : first + scores.shape[1]]
-        keep_best(scores, first, best, found)
-    order = np.lexsort((found, -best))
-    return np.take_along_axis(found, order, 1), np.take_along_axis(best, order, 1)
+        keep_best(scores, first, best_scores, best_nodes)
+    order = np.lexsort((best_nodes, -best_scores))
+    return np.take_along_axis(best_nodes, order, 1), np.take_along_axis(best_scores, order, 1)
 
 
 def inverse_lengths(vectors: Floats) -> Floats:
+    """One over the length of each vector, or 1 for a vector of zeros."""
     squares = np.einsum("ij,ij->i", vectors, vectors)
     return np.asarray(np.where(squares > 0, squares, 1) ** -0.5, np.float32)

@@ -22,26 +22,28 @@ TRAINED, CARRIED, INFERRED, UNTRAINED = range(4)
 
 @dataclass(frozen=True)
 class NodeVectors:
-    """Numbered type by type, as a graph's are."""
+    """A model's nodes with their vectors and statuses. They are numbered type by type, as a graph's nodes are."""
 
     types: list[NodeType]
     vectors: Floats
     statuses: NDArray[np.uint8]
-    exported: NDArray[np.bool_]  # whether each is in embeddings.parquet
+    exported: NDArray[np.bool_]  # This tells whether each node is in embeddings.parquet.
 
     @classmethod
     def from_labels(cls, labels: pa.Table, vectors: Floats, order: NDArray[np.uint64] | None = None) -> Self:
-        """From the columns id, type and status. Its rows are in order of type and id, or `order` sorts them so."""
+        """Build from a table of id, type and status. Its rows are sorted by type and id, or `order` sorts them so."""
         counts = pc.value_counts(labels["type"])
         ids = widened(labels["id"]).combine_chunks()
-        codes = pc.index_in(labels["status"], named(np.arange(len(STATUSES)), STATUSES)).combine_chunks()
+        status_names = named(np.arange(len(STATUSES)), STATUSES)
+        codes = pc.index_in(labels["status"], status_names).combine_chunks()
         statuses = to_numpy(codes).astype(np.uint8)
         if order is not None:
             ids = ids.take(to_arrow(order))
             statuses = statuses[order]
         types = []
         start = 0
-        for name, count in sorted(zip(counts.field(0).to_pylist(), counts.field(1).to_pylist(), strict=True)):
+        sizes = zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist(), strict=True)
+        for name, count in sorted(sizes):
             types.append(NodeType(name, ids[start : start + count], start))
             start += count
         return cls(types, vectors, statuses, np.ones(len(labels), np.bool_))
@@ -59,35 +61,34 @@ class NodeVectors:
         return np.asarray(self.statuses != UNTRAINED)
 
     def of_type(self, name: str | None, prefix: str = "--type: ") -> list[NodeType]:
-        """That type, or all."""
-        return (
-            self.types
-            if name is None
-            else [self.types[self.names.index(require_among("node types", name, self.names, prefix))]]
-        )
+        """A list of the one type of that name, or all types for None. `prefix` starts the error for an unknown name."""
+        if name is None:
+            return self.types
+        require_among("node types", name, self.names, prefix)
+        return [self.types[self.names.index(name)]]
 
     def matching(self, others: Sequence[NodeType]) -> Rows:
         """For each node of `others`, the node here of the same type and id, or -1."""
-        by_name = {each.name: each for each in self.types}
-        return np.concatenate(
-            [
-                find_nodes([by_name[each.name]], each.ids)
-                if each.name in by_name
-                else np.full(len(each.ids), -1, np.int32)
-                for each in others
-            ]
-        )
+        by_name = {node_type.name: node_type for node_type in self.types}
+        found = []
+        for other in others:
+            if other.name in by_name:
+                found.append(find_nodes([by_name[other.name]], other.ids))
+            else:
+                found.append(np.full(len(other.ids), -1, np.int32))
+        return np.concatenate(found)
 
     def has_id(self, text: str) -> bool:
         return any(each.index.find(as_ids([text]))[0] >= 0 for each in self.types)
 
     def find_listed(self, listed: Listed, node_type: str | None) -> Rows:
         """Each row's node, or -1. `node_type` is for the rows that give none."""
-        found, ids = np.full(len(listed.ids), -1, np.int32), as_ids(listed.ids)
+        found = np.full(len(listed.ids), -1, np.int32)
+        ids = as_ids(listed.ids)
         for name in set(listed.types):
             if not name or name in self.names:
-                own = np.array([each == name for each in listed.types])
-                found[own] = find_nodes(self.of_type(name or node_type), ids.filter(to_arrow(own)))
+                has_type = np.array([row_type == name for row_type in listed.types])
+                found[has_type] = find_nodes(self.of_type(name or node_type), ids.filter(to_arrow(has_type)))
         return found
 
     def tables(self) -> tuple[pa.Table, pa.Table | None]:
@@ -101,8 +102,8 @@ class NodeVectors:
 def embeddings_table(
     ids: pa.Array, codes: NDArray[np.int16], names: list[str], vectors: Floats, statuses: NDArray[np.uint8]
 ) -> pa.Table:
-    """`codes` are the nodes' types, as places in `names`."""
-    # Parquet's name for a list's values, so that this table equals the one read back.
+    """The table that embeddings.parquet holds. `codes` are the nodes' types, as places in `names`."""
+    # Parquet calls a list's values "element". With that name, this table equals the one that is read back.
     vector_type = pa.list_(pa.field("element", pa.float32()), vectors.shape[1])
     id_type = pa.uint64() if ids.type == pa.uint64() else pa.string()
     schema = pa.schema([("id", id_type), ("type", pa.string()), ("embedding", vector_type), ("status", pa.string())])

@@ -44,19 +44,22 @@ def check_output(output: Path, overwrite: bool, extras: Collection[str]) -> list
     """
     output = _files.real(output)
     shown = printable(output)
-    unfinished = [FAILED_REPORT] + [CHECKPOINT] * _holds(output / CHECKPOINT, "manifest.json", CHECKPOINT_FORMAT)
+    unfinished = [FAILED_REPORT]  # A run that did not finish leaves these behind.
+    if _holds(output / CHECKPOINT, "manifest.json", CHECKPOINT_FORMAT):
+        unfinished.append(CHECKPOINT)
     if holds_model(output):
         if not overwrite:
             raise ConfigError(f"the output {shown} already holds a model; pass --overwrite to replace it")
     elif output.exists() and any(entry.name not in unfinished for entry in output.iterdir()):
         raise ConfigError(f"the output {shown} holds other files and no pglite model; name a new or empty folder")
-    ours = unfinished
+    from_runs = list(unfinished)
     with suppress(DataError):
-        ours += _files.read_manifest(output / store.MANIFEST, store.ModelManifest, store.FORMAT, store.VERSION).extras
+        manifest = _files.read_manifest(output / store.MANIFEST, store.ModelManifest, store.FORMAT, store.VERSION)
+        from_runs += manifest.extras
     for name in (*extras, CHECKPOINT):
-        if os.path.lexists(output / name) and name not in ours:
+        if os.path.lexists(output / name) and name not in from_runs:
             raise ConfigError(f"this run would replace {printable(output / name)}, which no run wrote; move it first")
-    return [store.EMBEDDINGS, store.REPORT, MODEL, BAD_ROWS, PAGE, CHECKPOINT, *ours]
+    return [store.EMBEDDINGS, store.REPORT, MODEL, BAD_ROWS, PAGE, CHECKPOINT, *from_runs]
 
 
 def holds_model(output: Path) -> bool:
@@ -64,9 +67,12 @@ def holds_model(output: Path) -> bool:
 
 
 def is_part_of_model(path: Path, output: Path | None = None) -> bool:
-    """Of any model, or of the one that a run is about to write in `output`."""
-    path, names = _files.real(path), (store.EMBEDDINGS, MODEL, store.REPORT, CHECKPOINT, HELD_OUT, WALKS)
-    folders = [*filter(holds_model, path.parents), *([] if output is None else [_files.real(output)])]
+    """Whether the path belongs to any stored model, or to the one that a run is about to write in `output`."""
+    path = _files.real(path)
+    folders = [parent for parent in path.parents if holds_model(parent)]
+    if output is not None:
+        folders.append(_files.real(output))
+    names = (store.EMBEDDINGS, MODEL, store.REPORT, CHECKPOINT, HELD_OUT, WALKS)
     return any(path.is_relative_to(_files.real(folder / name)) for folder in folders for name in names)
 
 
@@ -80,9 +86,10 @@ def require_disk(output: Path, n_bytes: int) -> None:
 
 
 def _holds(folder: Path, manifest: str, name: str) -> bool:
+    """Whether the folder's `manifest` declares the format `name`."""
     found = _files.format_of(folder / manifest)
-    if found is None:
-        return (folder / MODEL / "space-0/center").is_dir()  # Its manifest is damaged.
+    if found is None:  # The manifest is missing or damaged, so the first table has to tell.
+        return (folder / MODEL / "space-0/center").is_dir()
     return found == name
 
 

@@ -12,10 +12,13 @@ from pglite._machine import ordered_map, slices
 
 R = TypeVar("R")
 
-_QUERIES, _CANDIDATES = 256, 2048  # a block's scores fit the cache
+# A block has this many queries and candidates, so that its scores fit the cache.
+_QUERIES = 256
+_CANDIDATES = 2048
 
 
 def map_queries(function: Callable[[slice], R], n_queries: int, n_threads: int) -> Iterator[R]:
+    """Yield the result of `function` for each block of queries, in order. BLAS adds no threads of its own."""
     with threadpool_limits(1, "blas"):
         yield from ordered_map(function, slices(n_queries, _QUERIES), n_threads)
 
@@ -23,12 +26,21 @@ def map_queries(function: Callable[[slice], R], n_queries: int, n_threads: int) 
 def score_blocks(
     queries: Floats, vectors: Floats, usable: NDArray[np.bool_], among: slice, barred: tuple[NDArray[np.int64], Rows]
 ) -> Iterator[tuple[int, Floats]]:
-    """(first candidate, scores). A node that is not `usable`, or a `barred` (query, node), scores minus infinity."""
-    order = np.argsort(barred[1])
-    rows, nodes = barred[0][order], barred[1][order]
+    """For each block of the candidates `among`, yield its first node and its [n_queries, n_candidates] scores.
+
+    `barred` holds places in `queries` and the nodes that they are paired with. Such a pair scores minus infinity, and
+    so does every node that is not `usable`.
+    """
+    barred_rows, barred_nodes = barred
+    order = np.argsort(barred_nodes)
+    barred_rows = barred_rows[order]
+    barred_nodes = barred_nodes[order]
     for start in range(among.start, among.stop, _CANDIDATES):
         stop = min(start + _CANDIDATES, among.stop)
-        if usable[start:stop].any():
-            scores, own = queries @ vectors[start:stop].T, slice(*nodes.searchsorted([start, stop]))
-            scores[:, ~usable[start:stop]] = scores[rows[own], nodes[own] - start] = -np.inf
-            yield start, scores
+        if not usable[start:stop].any():
+            continue
+        scores = queries @ vectors[start:stop].T
+        scores[:, ~usable[start:stop]] = -np.inf
+        first, last = barred_nodes.searchsorted([start, stop])
+        scores[barred_rows[first:last], barred_nodes[first:last] - start] = -np.inf
+        yield start, scores
