@@ -21,7 +21,8 @@ def unzip(x: ArrayLike, lod: ArrayLike, length: int | None = None) -> NDArray[An
     With `length`, each span is cut or padded with zeros to that width (Paddle's version 2). Without it, `x` is a
     matrix, and each span is empty or one row of it (version 1).
     """
-    values, offsets = as_values("x", x), _as_offsets(lod)
+    values = as_values("x", x)
+    offsets = _as_offsets(lod)
     if length is None and values.ndim != 2:
         raise ValueError(f"without a length, x must be a matrix, found the shape {values.shape}")
     if length is None and offsets[0]:
@@ -38,7 +39,9 @@ def unzip(x: ArrayLike, lod: ArrayLike, length: int | None = None) -> NDArray[An
 
 def unzip_grad(grad: ArrayLike, lod: ArrayLike, shape: int | Sequence[int]) -> NDArray[Any]:
     """The gradient for an `x` of `shape`, given that of unzip's result. Elements that unzip cut off get zeros."""
-    dense, offsets, sizes = as_values("grad", grad), _as_offsets(lod), as_shape(shape)
+    dense = as_values("grad", grad)
+    offsets = _as_offsets(lod)
+    sizes = as_shape(shape)
     if dense.ndim != 2 or len(dense) != len(offsets) - 1:
         raise ValueError(f"grad must be a matrix of {len(offsets) - 1} rows, found the shape {dense.shape}")
     flat: NDArray[Any] = namespace(dense).zeros(math.prod(sizes), dense.dtype)
@@ -58,6 +61,7 @@ def _as_offsets(lod: ArrayLike) -> Offsets:
 
 
 def _refuse(span: int, offsets: Offsets, n_elements: int, width: int) -> None:
+    """Raise an error for the span that a kernel stopped at. A kernel that met no bad span returns -1."""
     if span < 0:
         return
     start, stop = offsets[span : span + 2]

@@ -12,7 +12,7 @@ from pglite.lod.tensor import LoDTensor, as_levels, as_tensor, take_spans, unche
 
 
 class RankTable:
-    """(index, length) for each sequence, the longest first. Get one from rank_table."""
+    """Holds (index, length) for each sequence, the longest first. Get one from rank_table."""
 
     def __init__(self, lengths: NDArray[np.int64]) -> None:
         self._indices = np.argsort(-lengths, kind="stable")
@@ -33,7 +33,8 @@ def rank_table(lod: LoDTensor | Iterable[ArrayLike], level: int = 0) -> RankTabl
     levels = as_levels(lod.lod if isinstance(lod, LoDTensor) else lod)
     if not levels:
         raise ValueError("lod must have a level to rank, found none")
-    return RankTable(np.diff(levels[in_range("level", level, 0, len(levels) - 1)]))
+    level = in_range("level", level, 0, len(levels) - 1)
+    return RankTable(np.diff(levels[level]))
 
 
 def reorder_by_rank(x: LoDTensor | ArrayLike, rank_table: RankTable, *, inverse: bool = False) -> LoDTensor:
@@ -41,16 +42,20 @@ def reorder_by_rank(x: LoDTensor | ArrayLike, rank_table: RankTable, *, inverse:
 
     `inverse` puts them back, and so gives the gradient too.
     """
-    tensor, order = _with_rows(x), _as_table(rank_table)._indices
+    tensor = _with_rows(x)
+    order = _as_table(rank_table)._indices
     if len(tensor) != len(order):
         raise ValueError(f"x must hold the table's {len(order)} sequences, found {len(tensor)}")
     if inverse:
         order = np.argsort(order)
-    lod, bounds = [], np.arange(len(order) + 1)  # where each outermost sequence starts in the level at hand
+    lod = []
+    bounds = np.arange(len(order) + 1)  # This says where each outermost sequence starts in the level at hand.
     for level in tensor.lod:
-        lod.append(np.r_[0, take_spans(np.diff(level), bounds, order)[0].cumsum()])
+        lengths, _ = take_spans(np.diff(level), bounds, order)
+        lod.append(np.r_[0, lengths.cumsum()])
         bounds = level[bounds]
-    return unchecked(take_spans(tensor.values, bounds, order)[0], lod)
+    values, _ = take_spans(tensor.values, bounds, order)
+    return unchecked(values, lod)
 
 
 def shrink_memory(x: LoDTensor | ArrayLike, rank_table: RankTable, step: int) -> LoDTensor:
@@ -58,8 +63,10 @@ def shrink_memory(x: LoDTensor | ArrayLike, rank_table: RankTable, step: int) ->
 
     `x` must be in rank order already.
     """
-    tensor, lengths = _with_rows(x), _as_table(rank_table)._lengths
-    n_kept = int(np.count_nonzero(lengths > in_range("step", step, 0)))
+    tensor = _with_rows(x)
+    lengths = _as_table(rank_table)._lengths
+    step = in_range("step", step, 0)
+    n_kept = int(np.count_nonzero(lengths > step))
     levels = tensor.lod
     if levels and len(tensor) < n_kept <= len(tensor.values):
         message = "shrink_memory: x has %d sequences where %d go on, so, as in Paddle, its rows are taken without a LoD"

@@ -45,7 +45,7 @@ class LoDTensor:
         return [level.view() for level in self._lod]
 
     def __len__(self) -> int:
-        """The outermost sequences, or without a LoD the rows."""
+        """The number of outermost sequences or, without a LoD, of rows."""
         return len(self._lod[0]) - 1 if self._lod else len(self._values)
 
     def __repr__(self) -> str:
@@ -53,12 +53,16 @@ class LoDTensor:
         return f"<LoDTensor: {sequences}{self._values.dtype} {list(self._values.shape)}>"
 
     def to_arrow(self) -> pa.Array:
-        """A large list for each level, round a fixed-size list for each axis of a row. It shares host memory."""
+        """An Arrow array with a large list for each level, and a fixed-size list for each axis of a row.
+
+        It shares the memory of values that lie on the host.
+        """
         tensor = checked(self)
         values = on_host(tensor._values)
         if not values.ndim or 0 in values.shape[1:] or values.dtype.kind == "c" or values.itemsize > 8:
             raise ValueError(f"Arrow cannot hold {values.dtype} values of the shape {values.shape}")
-        array = to_arrow(packed(values, values.dtype.newbyteorder("=")).reshape(-1))
+        native = packed(values, values.dtype.newbyteorder("="))
+        array = to_arrow(native.reshape(-1))
         for size in reversed(values.shape[1:]):
             array = pa.FixedSizeListArray.from_arrays(array, size)
         for level in reversed(tensor._lod):
@@ -69,39 +73,56 @@ class LoDTensor:
     def from_arrow(cls, array: pa.Array | pa.ChunkedArray) -> Self:
         """The inverse of to_arrow, for any nest of lists of numbers. Shared values are read-only. Nulls are refused."""
         if isinstance(array, pa.ChunkedArray) and array.num_chunks > 1:
-            # Arrow cannot join lists whose 32-bit offsets would overflow.
+            # The chunks are joined here, since Arrow cannot join lists whose 32-bit offsets would overflow.
             parts = [cls.from_arrow(chunk) for chunk in array.chunks]
             levels = zip(*(part.lod for part in parts), strict=True)
-            joined = [np.concatenate([[0], *map(np.diff, level)]).cumsum() for level in levels]
-            return cls(np.concatenate([part.values for part in parts]), joined)
+            lod = [_joined_offsets(level) for level in levels]
+            return cls(np.concatenate([part.values for part in parts]), lod)
         if isinstance(array, pa.ChunkedArray):
             array = array.chunk(0) if array.num_chunks else array.combine_chunks()
         if not isinstance(array, pa.Array):
             raise TypeError(f"array must be a pyarrow Array or ChunkedArray, found {type(array).__name__}")
-        lod: list[Offsets] = []
-        shape = [len(array)]  # of the fixed-size lists met since the last level
-        while True:
-            if array.null_count:
-                raise ValueError(f"array must hold no nulls, found {array.null_count}; use fill_null to replace them")
-            if isinstance(array, pa.FixedSizeListArray):
-                shape.append(array.type.list_size)
-            elif pa.types.is_list(array.type) or pa.types.is_large_list(array.type):
-                lod += [np.arange(math.prod(shape[:axis]) + 1) * shape[axis] for axis in range(1, len(shape))]
-                offsets = to_numpy(array.offsets) if len(array) else np.zeros(1, np.int64)
-                lod.append(offsets - offsets[0] if offsets[0] else offsets)
-                shape = [int(lod[-1][-1])]
-            else:
-                break
-            array = array.flatten()
-        if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type) or array.type == pa.bool_()):
-            raise TypeError(f"array must hold numbers or lists of them, found {array.type}")
-        return cls(to_numpy(array).reshape(shape), lod)
+        values, lod = _unnest(array)
+        return cls(values, lod)
+
+
+def _joined_offsets(pieces: Iterable[Offsets]) -> Offsets:
+    lengths = [np.diff(offsets) for offsets in pieces]
+    return np.concatenate([[0], *lengths]).cumsum()
+
+
+def _unnest(array: pa.Array) -> tuple[NDArray[Any], list[Offsets]]:
+    """Take nested lists apart, from the outside in, into their numbers and a level for each list of varying size."""
+    lod: list[Offsets] = []
+    shape = [len(array)]  # After the number of rows come the sizes of the fixed-size lists since the last level.
+    while True:
+        if array.null_count:
+            raise ValueError(f"array must hold no nulls, found {array.null_count}; use fill_null to replace them")
+        if isinstance(array, pa.FixedSizeListArray):
+            shape.append(array.type.list_size)
+        elif pa.types.is_list(array.type) or pa.types.is_large_list(array.type):
+            # A fixed-size list outside this one is no axis of a row, so it becomes a level too.
+            for axis in range(1, len(shape)):
+                n_lists = math.prod(shape[:axis])
+                lod.append(np.arange(n_lists + 1) * shape[axis])
+            offsets = to_numpy(array.offsets) if len(array) else np.zeros(1, np.int64)
+            if offsets[0]:  # The offsets of a sliced array do not start at 0.
+                offsets = offsets - offsets[0]
+            lod.append(offsets)
+            shape = [int(offsets[-1])]
+        else:
+            break
+        array = array.flatten()
+    if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type) or array.type == pa.bool_()):
+        raise TypeError(f"array must hold numbers or lists of them, found {array.type}")
+    return to_numpy(array).reshape(shape), lod
 
 
 def unchecked(values: NDArray[Any], lod: list[Offsets]) -> LoDTensor:
-    """For arrays that a kernel has just made."""
+    """A tensor made without any check, for arrays that a kernel has just produced."""
     tensor = LoDTensor.__new__(LoDTensor)
-    tensor._values, tensor._lod = values, list(map(_read_only, lod))
+    tensor._values = values
+    tensor._lod = [_read_only(level) for level in lod]
     return tensor
 
 
@@ -113,29 +134,34 @@ def checked(tensor: object, name: str = "x") -> LoDTensor:
 
 
 def as_tensor(x: LoDTensor | ArrayLike, name: str = "x") -> LoDTensor:
-    """A plain array counts as a tensor without a LoD."""
+    """`x` as a checked tensor. A plain array counts as a tensor without a LoD."""
     return checked(x) if isinstance(x, LoDTensor) else LoDTensor(as_values(name, x))
 
 
 def as_values(name: str, values: ArrayLike) -> NDArray[Any]:
-    """NumPy's array, or cupy's for one on a GPU."""
+    """The values as a NumPy array, or as a cupy array if they lie on a GPU."""
     array: NDArray[Any] = as_array(values) if is_on_device(values) else as_numbers(name, values)
     return array
 
 
 def as_levels(lod: Iterable[ArrayLike]) -> list[Offsets]:
+    """The levels of a LoD as read-only int64 offsets, checked on their own and against each other."""
     if not isinstance(lod, Iterable):
         raise TypeError(f"lod must be a list of offset arrays, found {type(lod).__name__}")
     levels: list[Offsets] = []
     for depth, given in enumerate(lod):
         if np.isscalar(given):
             raise ValueError("lod must be a list of offset arrays, such as [[0, 2, 5]], found a flat list")
-        name, level = f"level {depth} of lod", as_integers(f"offsets of level {depth}", on_host(given), np.int64)
-        if level.flags.writeable:  # its owner may reuse it, and Arrow trusts the offsets that it is given
+        name = f"level {depth} of lod"
+        level = as_integers(f"offsets of level {depth}", on_host(given), np.int64)
+        if level.flags.writeable:  # Its owner may reuse it, and Arrow trusts the offsets that it is given.
             level = level.copy()
-        if not len(level) or level[0]:
-            raise ValueError(f"{name} must start at 0, found {level[0] if len(level) else 'no offsets'}")
-        if (falls := level[1:] < level[:-1]).any():
+        if not len(level):
+            raise ValueError(f"{name} must start at 0, found no offsets")
+        if level[0] != 0:
+            raise ValueError(f"{name} must start at 0, found {level[0]}")
+        falls = level[1:] < level[:-1]
+        if falls.any():
             at = int(falls.argmax())
             raise ValueError(f"{name} must not fall, found {level[at]} and then {level[at + 1]} at place {at + 1}")
         if levels and levels[-1][-1] != len(level) - 1:
@@ -148,7 +174,7 @@ def as_levels(lod: Iterable[ArrayLike]) -> list[Offsets]:
 
 
 def row_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
-    """[n_rows, bytes in a row], a view if the array is contiguous."""
+    """The array as a matrix of bytes with the same rows. It is a view if the array is contiguous."""
     size = array.itemsize * math.prod(array.shape[1:])
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).reshape(len(array), size)
 
