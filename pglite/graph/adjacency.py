@@ -129,7 +129,8 @@ class Adjacency:
 
     def count_repeats(self, directed: bool) -> tuple[int, int]:
         """Return the number of edges that repeat an earlier one, and the number of self-loops."""
-        n_repeats = n_loops = 0
+        n_repeats = 0
+        n_loops = 0
         for part in self.parts():
             repeats, loops = csr.count_repeats(self.offsets, self.neighbors, directed, part.start, part.stop)
             n_repeats += repeats

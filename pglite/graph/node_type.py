@@ -24,7 +24,7 @@ class NodeType:
     """A range of the graph's nodes, in order of id, so that nothing depends on the order of lines or files."""
 
     name: str
-    ids: pa.Array  # uint64 or large_string
+    ids: pa.Array  # Their type is uint64 or large_string.
     start: int
 
     @property

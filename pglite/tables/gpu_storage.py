@@ -1,4 +1,4 @@
-"""The twin of Storage, on the card. Its arrays are cupy's."""
+"""What a table holds on the GPU, in cupy arrays."""
 
 from typing import Any
 
@@ -16,34 +16,40 @@ _PART_FLOATS = 1 << 24
 
 
 class GpuStorage:
+    """The GPU's version of Storage, whose methods of the same names say what these do."""
+
     def __init__(self, settings: Settings, n_shards: int, n_threads: int) -> None:
         require_gpu()
         self.xp = cupy()
-        self.settings, self.n_threads, self.clock = settings, n_threads, 0
-        self.index, self.waiting = GpuKeyIndex(n_shards), GpuKeyIndex()
+        self.settings = settings
+        self.n_threads = n_threads
+        self.clock = 0
+        self.index = GpuKeyIndex(n_shards)
+        self.waiting = GpuKeyIndex()
         self._first_state = upload(optimizers.first_state(settings.optimizer, settings.dim))
         self.values = GpuRowStore(settings.dim)
         self.state = GpuRowStore(len(self._first_state)) if len(self._first_state) else None
         self.stores = [self.values] if self.state is None else [self.values, self.state]
 
     def settle(self) -> None:
-        """The next call may come on another stream, and the caller may reuse its arrays."""
+        """Wait for the GPU, since the next call may come on another stream, and the caller may reuse its arrays."""
         self.xp.cuda.get_current_stream().synchronize()
 
     def as_keys(self, keys: Any) -> Array:
         if not is_on_device(keys):
             return upload(as_keys(keys))
         array = as_array(keys)
-        if array.ndim != 1 or array.dtype.kind not in "iu" or (array.dtype.kind == "i" and (array < 0).any()):
-            as_keys(array.get())  # which says what is wrong
+        if not _are_keys(array):
+            as_keys(array.get())  # The host's check raises an error that says what is wrong.
         return self.xp.ascontiguousarray(array, np.uint64)
 
     def as_floats(self, name: str, values: Any) -> Array:
         if not is_on_device(values):
             with np.errstate(over="ignore"):
-                return self.xp.asarray(as_numbers(name, values, "fiu").astype(np.float32, order="C"))
+                floats = as_numbers(name, values, "fiu").astype(np.float32, order="C")
+            return self.xp.asarray(floats)
         array = as_array(values)
-        as_numbers(name, np.empty(0, array.dtype), "fiu")
+        as_numbers(name, np.empty(0, array.dtype), "fiu")  # This checks the dtype without copying to the host.
         return array.astype(np.float32, order="C", copy=False)
 
     def is_finite(self, values: Array) -> bool:
@@ -80,46 +86,51 @@ class GpuStorage:
         if groups is not None:
             if stamp:
                 self.index.stamp(groups.rows, self.clock)
-            how = self.settings
-            groups.update(self.values, self.state, mean=mean, optimizer=how.optimizer, lr=how.lr, clip=how.clip or 0)
+            settings = self.settings
+            clip = settings.clip or 0
+            groups.update(self.values, self.state, mean=mean, optimizer=settings.optimizer, lr=settings.lr, clip=clip)
 
     def to_host(self) -> Storage:
         host = Storage(self.settings, self.index.n_shards, self.n_threads)
         host.clock = self.clock
-        host.waiting.add(
-            self.waiting.keys().get(), np.empty(len(self.waiting), np.int32), self.waiting.counters().get()
-        )
+        places = np.empty(len(self.waiting), np.int32)
+        host.waiting.add(self.waiting.keys().get(), places, self.waiting.counters().get())
         host.append(self.index.keys().get(), self.index.counters().get())
         for part, rows in self._parts(len(self.index)):
-            for store, twin in zip(self.stores, host.stores, strict=True):
-                twin.scatter(rows, store.matrix[part].get())
+            for store, host_store in zip(self.stores, host.stores, strict=True):
+                host_store.scatter(rows, store.matrix[part].get())
         return host
 
     def fill_from(self, host: Storage) -> None:
         self.clock = host.clock
-        for index, twin in ((self.waiting, host.waiting), (self.index, host.index)):
-            index.append(upload(twin.keys()), upload(twin.counters()))
+        self.waiting.append(upload(host.waiting.keys()), upload(host.waiting.counters()))
+        self.index.append(upload(host.index.keys()), upload(host.index.counters()))
         for store, source in zip(self.stores, host.stores, strict=True):
             store.reserve(len(self.index))
             for part, rows in self._parts(len(self.index)):
                 store.matrix[part].set(host.gather(source, rows))
 
     def _parts(self, n_rows: int) -> list[tuple[slice, Any]]:
+        """Ranges of rows to copy at a time, each as a slice and as an array."""
         parts = slices(n_rows, max(1, _PART_FLOATS // self.settings.dim))
         return [(part, np.arange(part.start, part.stop, dtype=np.int32)) for part in parts]
 
     def _admit(self, keys: Array, rows: Array, *, count: bool) -> Array:
-        """`rows`, after the keys that have none have got one. With `count`, those short of min_count stay at -1."""
-        if not (lacking := rows < 0).any():
+        """Make rows for keys that have none, and return all rows. With `count`, one short of min_count stays at -1."""
+        is_missing = rows < 0
+        if not is_missing.any():
             return rows
-        xp, waiting, missing = self.xp, self.waiting, keys[lacking]
-        distinct = missing[xp.sort(xp.unique(missing, return_index=True)[1])]  # in order of arrival
+        waiting = self.waiting
+        missing = keys[is_missing]
+        _, first_places = self.xp.unique(missing, return_index=True)
+        distinct = missing[self.xp.sort(first_places)]  # They stay in order of arrival, as on the host.
         waiting.append(distinct[waiting.find(distinct) < 0])
         places = waiting.find(distinct)
         if count:
             waiting.find(missing, self.clock)
             places = places[waiting.counters()[places, 0] >= self.settings.min_count]
-        new, first = waiting.keys()[places], len(self.index)
+        new = waiting.keys()[places]
+        first = len(self.index)
         require_room(first + len(new))
         for store in self.stores:
             store.reserve(first + len(new))
@@ -132,3 +143,9 @@ class GpuStorage:
         else:
             waiting.remove(places, [])
         return self.index.find(keys)
+
+
+def _are_keys(array: Array) -> bool:
+    if array.ndim != 1 or array.dtype.kind not in "iu":
+        return False
+    return array.dtype.kind == "u" or not (array < 0).any()

@@ -8,7 +8,10 @@ from contextlib import contextmanager
 
 
 class TableLock:
-    """It refuses its own holder, such as a signal handler in the middle of a call, instead of hanging."""
+    """A lock that raises, instead of hanging, if its holder asks again, as a signal handler inside a call would.
+
+    It calls `settle` at the end of each turn, to wait for any work that the GPU has left.
+    """
 
     def __init__(self, settle: Callable[[], None]) -> None:
         self.lock = threading.RLock()

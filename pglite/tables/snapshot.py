@@ -13,7 +13,7 @@ from pglite import _files, _staging
 from pglite._arrays import Rows, to_arrow, to_numpy
 from pglite._core.index import KeyIndex, shards_of
 from pglite._core.row_store import RowStore
-from pglite._machine import slices
+from pglite._machine import ceil_div, slices
 from pglite._pinned import PinnedFiles, open_one_version
 from pglite.errors import DataError, printable
 from pglite.tables.storage import Settings, Storage
@@ -21,7 +21,7 @@ from pglite.tables.storage import Settings, Storage
 FORMAT = "pglite table"
 VERSION = 1
 MANIFEST = "manifest.json"
-KEY_MIX = "splitmix64"  # shard = (mix(key) >> 32) * count >> 32
+KEY_MIX = "splitmix64"  # A key lies in the shard (mix(key) >> 32) * n_shards >> 32.
 
 _KEY_COLUMNS = [("key", pa.uint64()), ("order", pa.int32()), ("count", pa.uint32()), ("last_seen", pa.uint32())]
 _BATCH_KEYS = 1 << 16
@@ -34,7 +34,9 @@ class TableManifest(_files.Versioned, frozen=True):
     clock: int
     key_mix: str
     shards: list[_files.Stamp]
-    waiting: list[_files.Stamp]  # as many again, or none
+    waiting: list[
+        _files.Stamp
+    ]  # The keys without rows have one file for each shard, or none if there are no such keys.
 
 
 class Snapshot(NamedTuple):
@@ -49,13 +51,14 @@ def publishing(target: Path) -> AbstractContextManager[Path]:
 
 
 def write(folder: Path, storage: Storage) -> Stamps:
+    """Write a whole table into `folder`, and return the checksum of each file."""
     shards = _write_shards(folder, "shard", storage, storage.index, storage.stores)
     waiting = _write_shards(folder, "waiting", storage, storage.waiting, []) if len(storage.waiting) else {}
     return finish(folder, storage, shards, waiting)
 
 
 def write_shard(folder: Path, storage: Storage, shard: int, first: int) -> Stamps:
-    """All of `storage` as one shard of a larger table, in which `first` rows come before it."""
+    """Write all of `storage` as one shard of a larger table, in which `first` rows come before it."""
     rows = np.arange(len(storage.index), dtype=np.int32)
     return _write_file(folder / _file_name("shard", shard), storage, storage.index, storage.stores, rows, first)
 
@@ -65,7 +68,8 @@ def finish(folder: Path, storage: Storage, shards: Stamps, waiting: Stamps) -> S
     manifest = TableManifest(
         FORMAT, VERSION, storage.settings, storage.clock, KEY_MIX, list(shards.values()), list(waiting.values())
     )
-    return shards | waiting | {folder / MANIFEST: _files.write_manifest(folder / MANIFEST, manifest)}
+    manifest_stamp = _files.write_manifest(folder / MANIFEST, manifest)
+    return shards | waiting | {folder / MANIFEST: manifest_stamp}
 
 
 def read_manifest(folder: Path) -> TableManifest:
@@ -73,7 +77,7 @@ def read_manifest(folder: Path) -> TableManifest:
 
 
 def open_folder(folder: Path, index: int = 0, count: int = 1) -> Snapshot:
-    """A snapshot of its own, with the files that part `index` of `count` needs."""
+    """Open a snapshot that has a folder of its own, with the files that part `index` of `count` needs."""
 
     def pin(source: Path) -> Snapshot:
         manifest = read_manifest(source)
@@ -85,34 +89,39 @@ def open_folder(folder: Path, index: int = 0, count: int = 1) -> Snapshot:
 
 
 def open_pinned(files: PinnedFiles) -> Snapshot:
-    """A snapshot inside a model or a checkpoint."""
+    """Open a snapshot that lies inside a model or a checkpoint."""
     text = files.read_bytes(MANIFEST)
-    return Snapshot(_files.parse_manifest(text, files.folder / MANIFEST, TableManifest, FORMAT, VERSION), files)
+    manifest = _files.parse_manifest(text, files.folder / MANIFEST, TableManifest, FORMAT, VERSION)
+    return Snapshot(manifest, files)
 
 
 def read(snapshot: Snapshot, storage: Storage, index: int, count: int) -> None:
     """Fill an empty `storage` with part `index` of `count`."""
     manifest, files = snapshot
     storage.clock = manifest.clock
-    waiting = _Part(files, "waiting", manifest.waiting, [], index, count)
+    waiting = _PartReader(files, "waiting", manifest.waiting, [], index, count)
     for keys, counters in waiting.keys_in_order():
         storage.waiting.add(keys, np.empty(len(keys), np.int32), counters)
-    shards = _Part(files, "shard", manifest.shards, storage.stores, index, count)
+    shards = _PartReader(files, "shard", manifest.shards, storage.stores, index, count)
     for keys, counters in shards.keys_in_order():
         storage.append(keys, counters)
-    for keys, _, _, _, *columns in shards.batches(len(_KEY_COLUMNS) + len(storage.stores)):
-        rows = storage.find(keys)
-        for store, column in zip(storage.stores, columns, strict=True):
+    n_key_columns = len(_KEY_COLUMNS)
+    for columns in shards.batches(n_key_columns + len(storage.stores)):
+        rows = storage.find(columns[0])
+        for store, column in zip(storage.stores, columns[n_key_columns:], strict=True):
             store.scatter(rows, column)
 
 
 def _part_stamps(kind: str, stamps: list[_files.Stamp], index: int, count: int) -> dict[str, _files.Stamp]:
-    """Shards and parts are ranges of one mix, so a part needs only the shards that it overlaps."""
-    shards = range(index * len(stamps) // count, -(-(index + 1) * len(stamps) // count))
-    return {_file_name(kind, shard): stamps[shard] for shard in shards}
+    """The files that part `index` of `count` needs. Shards and parts both cut one range of hashes, so few overlap."""
+    first = index * len(stamps) // count
+    stop = ceil_div((index + 1) * len(stamps), count)
+    return {_file_name(kind, shard): stamps[shard] for shard in range(first, stop)}
 
 
-class _Part:
+class _PartReader:
+    """Reads the rows of part `index` of `count` from one kind of a snapshot's files."""
+
     def __init__(
         self,
         files: PinnedFiles,
@@ -124,19 +133,24 @@ class _Part:
     ) -> None:
         self._files = files
         self._names = list(_part_stamps(kind, stamps, index, count))
-        self._schema, self._index, self._count = _schema(stores), index, count
+        self._schema = _schema(stores)
+        self._index = index
+        self._count = count
 
     def keys_in_order(self) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.uint32]]]:
-        """(keys, counters) as the saved table had them, so that no result shows how it was sharded."""
-        columns = zip(*self.batches(len(_KEY_COLUMNS)), strict=True)
-        if whole := list(map(np.concatenate, columns)):
-            keys, order, counts, stamps = whole
-            places = np.argsort(order, kind="stable")
-            for part in slices(len(places), _BATCH_KEYS):
-                yield keys[places[part]], np.column_stack([counts[places[part]], stamps[places[part]]])
+        """Yield keys and their counters in the saved table's order, so that no result shows how it was sharded."""
+        batches = list(self.batches(len(_KEY_COLUMNS)))
+        if not batches:
+            return
+        keys, order, counts, stamps = (np.concatenate(pieces) for pieces in zip(*batches, strict=True))
+        del batches
+        places = np.argsort(order, kind="stable")
+        for part in slices(len(places), _BATCH_KEYS):
+            chosen = places[part]
+            yield keys[chosen], np.column_stack([counts[chosen], stamps[chosen]])
 
     def batches(self, n_columns: int) -> Iterator[list[NDArray[Any]]]:
-        """The leading columns of the part's rows."""
+        """Yield the first `n_columns` columns of the part's rows, a batch at a time."""
         options = pa.ipc.IpcReadOptions(included_fields=list(range(n_columns)))
         for name in self._names:
             file = self._files.open(name)
@@ -146,38 +160,49 @@ class _Part:
             reader = pa.ipc.open_file(file, options=options)
             for number in range(reader.num_record_batches):
                 columns = list(map(to_numpy, reader.get_batch(number).columns))
-                wanted = shards_of(columns[0], self._count) == self._index
-                # A copy of the keys' columns, or they would keep the whole batch alive.
-                keep_all = n_columns > len(_KEY_COLUMNS) and self._count == 1
-                yield columns if keep_all else [column[wanted] for column in columns]
+                if self._count == 1 and n_columns > len(_KEY_COLUMNS):
+                    yield columns
+                else:
+                    # The key columns are copied even if all rows are wanted, or they would keep the whole batch alive.
+                    wanted = shards_of(columns[0], self._count) == self._index
+                    yield [column[wanted] for column in columns]
 
 
 def _write_shards(folder: Path, kind: str, storage: Storage, index: KeyIndex, stores: Sequence[RowStore]) -> Stamps:
-    n_shards, keys, stamps = storage.index.n_shards, index.keys(), Stamps()
-    shards = np.empty(len(keys), np.uint16)  # which NumPy sorts in linear time
+    n_shards = storage.index.n_shards
+    keys = index.keys()
+    shards = np.empty(len(keys), np.uint16)  # NumPy sorts 16-bit integers in linear time.
     for part in slices(len(keys), _BATCH_KEYS):
         shards[part] = shards_of(keys[part].copy(), n_shards)
-    order = np.argsort(shards, kind="stable").astype(np.int32)
-    for shard, own in enumerate(np.split(order, np.bincount(shards, minlength=n_shards).cumsum()[:-1])):
-        stamps |= _write_file(folder / _file_name(kind, shard), storage, index, stores, own, 0)
+    by_shard = np.argsort(shards, kind="stable").astype(np.int32)
+    shard_ends = np.bincount(shards, minlength=n_shards).cumsum()
+    stamps: Stamps = {}
+    for shard, rows in enumerate(np.split(by_shard, shard_ends[:-1])):
+        stamps |= _write_file(folder / _file_name(kind, shard), storage, index, stores, rows, 0)
     return stamps
 
 
 def _write_file(
-    path: Path, storage: Storage, index: KeyIndex, stores: Sequence[RowStore], own: Rows, first: int
+    path: Path, storage: Storage, index: KeyIndex, stores: Sequence[RowStore], rows: Rows, first: int
 ) -> Stamps:
-    schema, keys, counters = _schema(stores), index.keys(), index.counters()
+    schema = _schema(stores)
+    keys = index.keys()
+    counters = index.counters()
     with _files.StampedFile(path) as file, pa.ipc.new_file(file, schema) as writer:
-        for rows in (own[part] for part in storage.parts(len(own))):
-            columns: list[NDArray[Any]] = [keys[rows], first + rows, *counters[rows].T]
-            columns += [storage.gather(store, rows) for store in stores]
+        for part in storage.parts(len(rows)):
+            batch_rows = rows[part]
+            counts, last_seen = counters[batch_rows].T
+            columns: list[NDArray[Any]] = [keys[batch_rows], first + batch_rows, counts, last_seen]
+            columns += [storage.gather(store, batch_rows) for store in stores]
             writer.write_batch(pa.RecordBatch.from_arrays(list(map(to_arrow, columns)), schema=schema))
     return {path: file.stamp}
 
 
 def _schema(stores: Sequence[RowStore]) -> pa.Schema:
-    lists = [(name, pa.list_(pa.float32(), s.width)) for name, s in zip(("value", "state"), stores, strict=False)]
-    return pa.schema([*_KEY_COLUMNS, *lists])
+    columns = list(_KEY_COLUMNS)
+    for name, store in zip(("value", "state"), stores, strict=False):
+        columns.append((name, pa.list_(pa.float32(), store.width)))
+    return pa.schema(columns)
 
 
 def _file_name(kind: str, shard: int) -> str:
@@ -185,6 +210,7 @@ def _file_name(kind: str, shard: int) -> str:
 
 
 def _replaceable(target: Path) -> list[str]:
+    """The files in `target` that a new snapshot replaces. It raises if `target` holds something else."""
     if not target.exists() or (target.is_dir() and not any(target.iterdir())):
         return []
     try:

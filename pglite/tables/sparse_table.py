@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from pglite._arrays import Floats, Keys, Offsets, Rows
 from pglite._checks import as_keys, as_part, in_range, one_of, real_in_range
 from pglite._core import optimizers
-from pglite._core.index import shards_of
+from pglite._core.index import KeyIndex, shards_of
 from pglite._files import real
 from pglite._machine import thread_count
 from pglite.cuda.runtime import on_host
@@ -24,10 +24,11 @@ from pglite.tables.gpu_storage import GpuStorage
 from pglite.tables.lock import TableLock
 from pglite.tables.storage import MAX_COUNTER, MAX_LR, Settings, Storage
 
-_FIRST_LENGTH = 0.1  # from shorter rows, much of a short run goes into breaking their symmetry
+# A new row is about this long. With shorter rows, much of a short run goes into breaking their symmetry.
+_FIRST_LENGTH = 0.1
 _REMEMBERED_KEYS = 1 << 20
 _STORAGES: dict[str, Any] = {"cpu": Storage, "cuda": GpuStorage}
-_POOL_POWERS = {"sum": 0.0, "mean": 1.0, "sqrt": 0.5}  # a span's sum is divided by its length to this power
+_POOL_POWERS = {"sum": 0.0, "mean": 1.0, "sqrt": 0.5}  # A span's sum is divided by its length to this power.
 
 
 class SparseTable:
@@ -55,27 +56,28 @@ class SparseTable:
     ) -> None:
         dim = in_range("dim", dim, 1, 65536)
         settings = Settings(
-            dim,
-            one_of("optimizer", optimizer, optimizers.OPTIMIZERS),
-            _as_rate(lr),
-            in_range("seed", seed, 0, 2**64 - 1),
-            _FIRST_LENGTH * math.sqrt(3 / dim)
-            if init_range is None
-            else real_in_range("init_range", init_range, 0, 1e30),
-            None if clip is None else real_in_range("clip", clip, 1e-30, 1e30),
-            in_range("min_count", min_count, 1, MAX_COUNTER),
+            dim=dim,
+            optimizer=one_of("optimizer", optimizer, optimizers.OPTIMIZERS),
+            lr=_as_rate(lr),
+            seed=in_range("seed", seed, 0, 2**64 - 1),
+            init_range=_as_init_range(init_range, dim),
+            clip=None if clip is None else real_in_range("clip", clip, 1e-30, 1e30),
+            min_count=in_range("min_count", min_count, 1, MAX_COUNTER),
         )
-        n_threads = thread_count(None if threads is None else in_range("threads", threads, 1, 1024))
-        kind = _STORAGES[one_of("device", device, _STORAGES)]
-        self._storage: Storage = kind(settings, in_range("shards", shards, 1, 4096), n_threads)
+        if threads is not None:
+            threads = in_range("threads", threads, 1, 1024)
+        storage_class = _STORAGES[one_of("device", device, _STORAGES)]
+        n_shards = in_range("shards", shards, 1, 4096)
+        self._storage: Storage = storage_class(settings, n_shards, thread_count(threads))
         self._xp = self._storage.xp
         self._turn = TableLock(self._storage.settle)
-        self._part_of: Path | None = None
-        self._last_pull: tuple[Keys, Rows] | None = None  # a push mostly follows, and need not look them up again
+        self._part_of: Path | None = None  # The table holds only some of the keys of the snapshot at this path.
+        # A push of the same keys usually follows a pull, and need not look their rows up again.
+        self._last_pull: tuple[Keys, Rows] | None = None
 
     @property
     def dim(self) -> int:
-        """Values in a row."""
+        """The number of values in a row."""
         return self._storage.settings.dim
 
     @property
@@ -104,7 +106,10 @@ class SparseTable:
             return len(self._storage.index)
 
     def __contains__(self, key: object) -> bool:
-        return isinstance(key, SupportsIndex) and 0 <= (key := operator.index(key)) < 2**64 and bool(self.has([key])[0])
+        if not isinstance(key, SupportsIndex):
+            return False
+        number = operator.index(key)
+        return 0 <= number < 2**64 and bool(self.has([number])[0])
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a SparseTable cannot be copied or pickled; use save and load")
@@ -124,11 +129,12 @@ class SparseTable:
             return self._storage.find(keys) >= 0
 
     def get(self, keys: ArrayLike) -> tuple[Floats, NDArray[np.bool_]]:
-        """(values, found). Rows that were not found are zeros."""
+        """Each key's row, and whether it has one. A key without a row gets zeros."""
         keys = self._storage.as_keys(keys)
         values: Floats = self._xp.empty((len(keys), self.dim), np.float32)
         with self._turn():
-            return values, self._storage.find(keys, values=values) >= 0
+            rows = self._storage.find(keys, values=values)
+            return values, rows >= 0
 
     def set(self, keys: ArrayLike, values: ArrayLike) -> None:
         """Add or overwrite rows, leaving counts and optimizer state as they are. The last of a repeated key wins."""
@@ -138,7 +144,8 @@ class SparseTable:
             row = np.argmin(np.isfinite(on_host(values)).all(1))
             raise ValueError(f"values must be finite as float32, and row {row} is not")
         with self._turn():
-            self._storage.values.scatter(self._storage.ensure(keys), values)
+            rows = self._storage.ensure(keys)
+            self._storage.values.scatter(rows, values)
 
     def pull(self, keys: ArrayLike, grow: bool = True, *, strict: bool = False) -> Floats:
         """A copy of each key's row. With `grow`, keys are counted and stamped, and an unknown one gets a new row.
@@ -157,37 +164,46 @@ class SparseTable:
         The gradients of a key that has been pulled fewer than min_count times are dropped.
         """
         keys = self._storage.as_keys(keys)
-        self._push(keys, self._as_rows("grads", grads, len(keys)), None, merge)
+        grads = self._as_rows("grads", grads, len(keys))
+        self._push(keys, grads, None, merge)
 
     def pull_pooled(self, keys: LoDTensor, pool: str = "sum", *, grow: bool = True, strict: bool = False) -> Floats:
         """For each innermost span of `keys`, the sum of its rows, their mean, or their sum over sqrt(length)."""
         flat, offsets, scales = self._as_spans(keys, pool)
         with self._turn():
-            return self._storage.pool(self._pull(flat, grow, strict, None), offsets, scales)
+            rows = self._pull(flat, grow, strict, None)
+            return self._storage.pool(rows, offsets, scales)
 
     def push_pooled(self, keys: LoDTensor, grads: ArrayLike, pool: str = "sum", *, merge: str = "sum") -> None:
-        """push, given the gradient of pull_pooled's result."""
+        """Like push, but `grads` is the gradient of pull_pooled's result."""
         flat, offsets, scales = self._as_spans(keys, pool)
         grads = self._as_rows("grads", grads, len(scales))
-        self._push(flat, grads if pool == "sum" else grads * self._xp.asarray(scales)[:, None], offsets, merge)
+        if pool != "sum":
+            grads = grads * self._xp.asarray(scales)[:, None]
+        self._push(flat, grads, offsets, merge)
 
     def counters(self, keys: ArrayLike) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
-        """(counts, last_seen): how often each key was pulled with growth, and its stamp. Zeros for an unknown key."""
+        """How often each key was pulled with growth, and the clock when it was last seen. An unknown key gets zeros."""
         keys = self._storage.as_keys(keys)
         result = self._xp.zeros((len(keys), 2), np.uint32)
         with self._turn():
             storage = self._storage
-            for index, rows in ((storage.waiting, storage.find_waiting(keys)), (storage.index, storage.find(keys))):
-                result[rows >= 0] = index.counters()[rows[rows >= 0]]
+            places = storage.find_waiting(keys)
+            result[places >= 0] = storage.waiting.counters()[places[places >= 0]]
+            rows = storage.find(keys)
+            result[rows >= 0] = storage.index.counters()[rows[rows >= 0]]
         return result[:, 0].copy(), result[:, 1].copy()
 
     def remove(self, keys: ArrayLike) -> int:
-        """Forget keys, with their optimizer state and counters. Returns how many rows went; unknown keys have none."""
+        """Forget keys, with their optimizer state and counters. Returns the number of rows removed."""
         keys = self._storage.as_keys(keys)
         with self._turn():
-            storage, self._last_pull = self._storage, None
-            found = (storage.find(keys), storage.find_waiting(keys))
-            rows, places = (self._xp.unique(each[each >= 0]) for each in found)
+            self._last_pull = None
+            storage = self._storage
+            rows = storage.find(keys)
+            rows = self._xp.unique(rows[rows >= 0])
+            places = storage.find_waiting(keys)
+            places = self._xp.unique(places[places >= 0])
             storage.waiting.remove(places, [])
             storage.index.remove(rows, storage.stores)
         return len(rows)
@@ -195,19 +211,26 @@ class SparseTable:
     def evict(self, *, min_count: int | None = None, max_age: int | None = None) -> Keys:
         """Remove the keys counted fewer than `min_count` times, and those last seen over `max_age` before the clock.
 
-        Returns the keys whose rows went.
+        Returns the keys whose rows were removed.
         """
         if min_count is None and max_age is None:
             raise ValueError("evict needs min_count, max_age or both")
         fewest = 0 if min_count is None else in_range("min_count", min_count, 0, MAX_COUNTER)
         oldest = MAX_COUNTER if max_age is None else in_range("max_age", max_age, 0, MAX_COUNTER)
+
+        def stale_rows(index: KeyIndex) -> Rows:
+            counts, stamps = index.counters().T
+            is_stale = (counts < fewest) | (stamps < max(0, self.clock - oldest))
+            rows: Rows = self._xp.flatnonzero(is_stale).astype(np.int32)
+            return rows
+
         with self._turn():
-            storage, self._last_pull = self._storage, None
-            for index, stores in ((storage.waiting, []), (storage.index, storage.stores)):
-                counts, stamps = index.counters().T
-                rows = self._xp.flatnonzero((counts < fewest) | (stamps < max(0, self.clock - oldest))).astype(np.int32)
-                evicted: Keys = index.keys()[rows]
-                index.remove(rows, stores)
+            self._last_pull = None
+            storage = self._storage
+            storage.waiting.remove(stale_rows(storage.waiting), [])
+            rows = stale_rows(storage.index)
+            evicted: Keys = storage.index.keys()[rows]
+            storage.index.remove(rows, storage.stores)
         return evicted
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -229,9 +252,8 @@ class SparseTable:
     ) -> Self:
         """Read a snapshot into `shards` shards (as saved, by default), or only `part` = (index, count) of its keys."""
         index, count = as_part((0, 1) if part is None else part)
-        table = cls._from_snapshot(
-            snapshot.open_folder(Path(path), index, count), shards, (index, count), threads, device
-        )
+        saved = snapshot.open_folder(Path(path), index, count)
+        table = cls._from_snapshot(saved, shards, (index, count), threads, device)
         table._part_of = real(Path(path)) if count > 1 else None
         return table
 
@@ -247,7 +269,8 @@ class SparseTable:
         shards = len(saved.manifest.shards) if shards is None else shards
         table = cls(**msgspec.structs.asdict(saved.manifest.settings), shards=shards, threads=threads, device=device)
         host = table._storage.to_host()
-        snapshot.read(saved, host, *part)
+        index, count = part
+        snapshot.read(saved, host, index, count)
         if isinstance(table._storage, GpuStorage):
             table._storage.fill_from(host)
         return table
@@ -255,16 +278,21 @@ class SparseTable:
     @staticmethod
     def part_of(keys: ArrayLike, count: int) -> NDArray[np.uint32]:
         """The index of the part, out of `count`, that load puts each key in."""
-        return shards_of(as_keys(on_host(keys)), as_part((0, count))[1])
+        host_keys = as_keys(on_host(keys))
+        _, count = as_part((0, count))
+        return shards_of(host_keys, count)
 
     def _pull(self, keys: Keys, grow: bool, strict: bool, values: Floats | None) -> Rows:
         if grow and strict:
             raise ValueError("strict needs grow=False, since a pull that grows meets no unknown key")
-        if grow and self._xp is not np:  # where comparing the keys would cost as much as finding them
+        if grow and self._xp is not np:
+            # A pull on the GPU is not remembered, since comparing keys there costs as much as finding them.
             return self._storage.visit(keys, values)
         if grow:
-            rows = self._storage.visit(keys := keys.copy(), values)
-            self._last_pull = (keys, rows) if len(keys) <= _REMEMBERED_KEYS and rows.min(initial=0) >= 0 else None
+            keys = keys.copy()  # The caller may change its array before the push.
+            rows = self._storage.visit(keys, values)
+            can_remember = len(keys) <= _REMEMBERED_KEYS and rows.min(initial=0) >= 0
+            self._last_pull = (keys, rows) if can_remember else None
             return rows
         rows = self._storage.find(keys, values=values)
         if strict:
@@ -274,11 +302,14 @@ class SparseTable:
     def _push(self, keys: Keys, grads: Floats, spans: Offsets | None, merge: str) -> None:
         mean = one_of("merge", merge, ("sum", "mean")) == "mean"
         with self._turn():
-            if self._last_pull is not None and np.array_equal(keys, self._last_pull[0]):
-                self._storage.update(self._last_pull[1], grads, spans, mean=mean, stamp=False)
-                return
+            if self._last_pull is not None:
+                pulled_keys, pulled_rows = self._last_pull
+                if np.array_equal(keys, pulled_keys):
+                    self._storage.update(pulled_rows, grads, spans, mean=mean, stamp=False)
+                    return
             rows = self._storage.find(keys)
-            if len(rowless := keys[rows < 0]):
+            rowless = keys[rows < 0]
+            if len(rowless):
                 _refuse_unknown(rowless[self._storage.find_waiting(rowless) < 0])
             self._storage.update(rows, grads, spans, mean=mean, stamp=True)
 
@@ -291,21 +322,35 @@ class SparseTable:
         return array
 
     def _as_spans(self, keys: object, pool: str) -> tuple[Keys, Offsets, Floats]:
+        """The flat keys, the offsets of their innermost spans, and the factor that scales each span's sum."""
         power = _POOL_POWERS[one_of("pool", pool, _POOL_POWERS)]
         if not isinstance(keys, LoDTensor) or not keys.lod:
             raise TypeError(f"keys must be a LoDTensor with at least one level, found {keys!r:.60}")
         values = keys.values
-        offsets = LoDTensor(values, [keys.lod[-1].copy()]).lod[0]  # a copy, since the kernels trust it
-        flat = self._storage.as_keys([] if not len(values) else values[:, 0] if values.shape[1:] == (1,) else values)
-        return flat, offsets, (np.maximum(np.diff(offsets), 1) ** -power).astype(np.float32)
+        # The kernels trust the offsets, so they get a checked copy that the caller cannot change.
+        offsets = LoDTensor(values, [keys.lod[-1].copy()]).lod[0]
+        if not len(values):
+            values = np.empty(0, np.uint64)
+        elif values.shape[1:] == (1,):
+            values = values[:, 0]
+        lengths = np.maximum(np.diff(offsets), 1)
+        scales = (lengths**-power).astype(np.float32)
+        return self._storage.as_keys(values), offsets, scales
 
 
 def _as_rate(lr: object) -> float:
     return real_in_range("lr", lr, 0, MAX_LR)
 
 
+def _as_init_range(init_range: object, dim: int) -> float:
+    if init_range is None:
+        return _FIRST_LENGTH * math.sqrt(3 / dim)
+    return real_in_range("init_range", init_range, 0, 1e30)
+
+
 def _refuse_unknown(keys: Keys) -> None:
-    if len(keys := on_host(keys)):
+    keys = on_host(keys)
+    if len(keys):
         raise KeyError(
             f"key {keys[0]} is not in the table (unknown keys: {len(np.unique(keys)):,}); pull or set it first"
         )

@@ -20,7 +20,7 @@ MAX_GRADIENT = 1e15
 
 MAX_COUNTER = 2**32 - 1
 
-_PART_FLOATS = 1 << 19  # a thread's share of a call, and a batch in a snapshot
+_PART_FLOATS = 1 << 19  # A thread takes this many floats at a time, and a batch in a snapshot holds as many.
 _PART_KEYS = 1 << 14
 
 
@@ -35,14 +35,16 @@ class Settings(msgspec.Struct, frozen=True):
 
 
 class Storage:
-    xp: Any = np  # the library of its arrays
+    """A table's keys, rows and optimizer state in host memory."""
+
+    xp: Any = np  # This is the library of its arrays. On the GPU it is cupy.
 
     def __init__(self, settings: Settings, n_shards: int, n_threads: int) -> None:
         self.settings = settings
         self.n_threads = n_threads
         self.clock = 0
         self.index = KeyIndex(n_shards, counted=True)
-        self.waiting = KeyIndex(counted=True)  # keys pulled fewer than min_count times, which have no row
+        self.waiting = KeyIndex(counted=True)  # These keys have no row until they have been pulled min_count times.
         self._first_state = optimizers.first_state(settings.optimizer, settings.dim)
         n_state = len(self._first_state)
         self.values = RowStore(settings.dim, settings.dim)
@@ -51,10 +53,11 @@ class Storage:
 
     def pad_rows(self, stride: int) -> None:
         """Put zeros after each row of an empty table, for a kernel that takes whole vectors."""
-        self.stores[0] = self.values = RowStore(self.settings.dim, stride)
+        self.values = RowStore(self.settings.dim, stride)
+        self.stores[0] = self.values
 
     def settle(self) -> None:
-        """A call's work is done when it returns."""
+        """Wait until a call's work is done. On the host it already is."""
 
     def as_keys(self, keys: ArrayLike) -> Keys:
         return as_keys(keys)
@@ -71,14 +74,16 @@ class Storage:
 
     def find(self, keys: Keys, *, count: bool = False, values: Floats | None = None) -> Rows:
         """Each key's row, or -1. With `values`, the rows are copied there in the same round of threads."""
-        rows, seen_at = np.empty(len(keys), np.int32), self.clock if count else -1
+        rows = np.empty(len(keys), np.int32)
+        seen_at = self.clock if count else -1
 
         def find_part(part: slice) -> None:
             self.index.find(keys[part], rows[part], seen_at)
             if values is not None:
                 self.values.gather(rows[part], values[part])
 
-        run_parts(find_part, slices(len(keys), _PART_KEYS) if values is None else self.parts(len(keys)), self.n_threads)
+        parts = slices(len(keys), _PART_KEYS) if values is None else self.parts(len(keys))
+        run_parts(find_part, parts, self.n_threads)
         return rows
 
     def find_waiting(self, keys: Keys) -> Rows:
@@ -87,7 +92,7 @@ class Storage:
         return places
 
     def visit(self, keys: Keys, values: Floats | None) -> Rows:
-        """find, after counting the keys and giving a row to each that has reached min_count."""
+        """Like find, but it first counts the keys, and gives a row to each that has reached min_count."""
         rows = self.find(keys, count=True, values=values)
         missing = np.flatnonzero(rows < 0)
         if len(missing):
@@ -102,12 +107,12 @@ class Storage:
 
     def ensure(self, keys: Keys, identities: Keys | None = None) -> Rows:
         """A row for every key, whatever its count. A key that stands for a string is seeded by its identity."""
+        if identities is None:
+            identities = keys
         rows = self.find(keys)
         missing = np.flatnonzero(rows < 0)
         if len(missing):
-            rows[missing] = self._admit(
-                keys[missing], (keys if identities is None else identities)[missing], count=False
-            )
+            rows[missing] = self._admit(keys[missing], identities[missing], count=False)
         self.index.stamp(rows, self.clock)
         return rows
 
@@ -118,7 +123,8 @@ class Storage:
 
     def rekey(self, keys: Keys) -> None:
         """Give row i the key keys[i]."""
-        counters, self.index = self.index.counters().copy(), KeyIndex(self.index.n_shards, counted=True)
+        counters = self.index.counters().copy()
+        self.index = KeyIndex(self.index.n_shards, counted=True)
         self.append(keys, counters)
 
     def gather(self, store: RowStore, rows: Rows) -> Floats:
@@ -127,29 +133,24 @@ class Storage:
         return values
 
     def pool(self, rows: Rows, offsets: Offsets, scales: Floats) -> Floats:
+        """For each span of `rows`, the sum of their values times the span's scale."""
         sums = np.empty((len(scales), self.settings.dim), np.float32)
 
         def pool_part(part: slice) -> None:
-            own = offsets[part.start : part.stop + 1]
-            optimizers.pool(self.values.addresses(rows[own[0] : own[-1]]), own - own[0], scales[part], sums[part])
+            part_offsets = offsets[part.start : part.stop + 1]
+            first = part_offsets[0]
+            addresses = self.values.addresses(rows[first : part_offsets[-1]])
+            optimizers.pool(addresses, part_offsets - first, scales[part], sums[part])
 
-        run_parts(pool_part, self.parts(len(sums), max(1, len(rows) // max(1, len(sums)))), self.n_threads)
+        mean_length = len(rows) // max(1, len(sums))
+        run_parts(pool_part, self.parts(len(sums), max(1, mean_length)), self.n_threads)
         return sums
 
     def update(self, rows: Rows, grads: Floats, spans: Offsets | None, *, mean: bool, stamp: bool) -> None:
         """One step for each distinct row but -1. Raises ValueError, before any change, for a gradient out of range."""
-        numbers, grouped, tops = Renumberer(len(rows)), [], [0.0]
-
-        def prepare(part: slice | None) -> None:
-            if part is None:  # serial work, so the other threads check the gradients meanwhile
-                numbers.renumber(own := rows.copy())
-                grouped.append(optimizers.Groups(own, len(numbers), grads, spans))
-            else:
-                tops.append(optimizers.largest(grads[part]))
-
-        run_parts(prepare, [None, *self.parts(len(grads))], self.n_threads if grads.size > _PART_FLOATS else 1)
-        distinct, (groups,) = numbers.originals(), grouped
-        if not np.max(tops) * (1 if mean else max(1, groups.longest)) <= MAX_GRADIENT:
+        distinct, groups, largest = self._group(rows, grads, spans)
+        n_summed = 1 if mean else max(1, groups.longest)
+        if not largest * n_summed <= MAX_GRADIENT:  # The test is negated so that it refuses NaN.
             raise bad_gradient(grads)
         settings = self.settings
 
@@ -170,18 +171,43 @@ class Storage:
         run_parts(update_part, self.parts(len(distinct)), self.n_threads)
 
     def parts(self, n_items: int, rows_each: int = 1) -> list[slice]:
-        return list(slices(n_items, max(1, _PART_FLOATS // (self.settings.dim * rows_each))))
+        """Cut items of `rows_each` rows into ranges of about _PART_FLOATS floats."""
+        items_each = max(1, _PART_FLOATS // (self.settings.dim * rows_each))
+        return list(slices(n_items, items_each))
+
+    def _group(self, rows: Rows, grads: Floats, spans: Offsets | None) -> tuple[Rows, optimizers.Groups, float]:
+        """Return the distinct rows, the gradients grouped by row, and the largest magnitude in the gradients."""
+        renumberer = Renumberer(len(rows))
+        results = []
+        maxima = [0.0]
+
+        def work(part: slice | None) -> None:
+            # None stands for the grouping. It takes one thread, so the others check the gradients meanwhile.
+            if part is None:
+                numbers = rows.copy()
+                renumberer.renumber(numbers)
+                results.append(optimizers.Groups(numbers, len(renumberer), grads, spans))
+            else:
+                maxima.append(optimizers.largest(grads[part]))
+
+        n_threads = self.n_threads if grads.size > _PART_FLOATS else 1
+        run_parts(work, [None, *self.parts(len(grads))], n_threads)
+        return renumberer.originals(), results[0], np.max(maxima)
 
     def _admit(self, keys: Keys, identities: Keys, *, count: bool) -> Rows:
-        """Rows for keys that have none. With `count`, those still short of min_count get -1."""
-        places, numbers = np.empty(len(keys), np.int32), Renumberer(len(keys))
-        self.waiting.add(keys, places)  # every new key passes through, which drops repeats and holds its count
+        """Make rows for keys that have none, and return them. With `count`, a key still short of min_count gets -1."""
+        # Every new key passes through the waiting index, which drops repeats and holds its count.
+        places = np.empty(len(keys), np.int32)
+        self.waiting.add(keys, places)
         if count:
             self.waiting.find(keys, places, self.clock)
-            places[self.waiting.counters()[places, 0] < self.settings.min_count] = -1
-        numbers.renumber(places)
-        admitted, first = numbers.originals(), len(self.index)
-        seeds = np.empty(len(admitted) + 1, np.uint64)  # the spare one takes the -1s
+            counts = self.waiting.counters()[places, 0]
+            places[counts < self.settings.min_count] = -1
+        renumberer = Renumberer(len(keys))
+        renumberer.renumber(places)  # From here on, `places` counts the admitted keys from 0.
+        admitted = renumberer.originals()
+        first = len(self.index)
+        seeds = np.empty(len(admitted) + 1, np.uint64)  # The keys at place -1 write to the spare last one.
         seeds[places] = identities
 
         def initialize(part: slice) -> None:
@@ -189,8 +215,9 @@ class Storage:
             if self.state is not None:
                 self.state.fill(first + part.start, first + part.stop, self._first_state)
 
+        # The rows are filled before their keys are added, so that an interruption leaves no key without values.
         self._reserve(len(admitted))
-        run_parts(initialize, self.parts(len(admitted)), self.n_threads)  # first, so that no key ever lacks values
+        run_parts(initialize, self.parts(len(admitted)), self.n_threads)
         self.append(self.waiting.keys()[admitted], self.waiting.counters()[admitted])
         if len(admitted) == len(self.waiting):
             self.waiting = KeyIndex(counted=True)
@@ -199,9 +226,10 @@ class Storage:
         return np.where(places < 0, places, first + places)
 
     def _reserve(self, n_new: int) -> None:
-        require_room(len(self.index) + n_new)
+        n_rows = len(self.index) + n_new
+        require_room(n_rows)
         for store in self.stores:
-            store.reserve(len(self.index) + n_new)
+            store.reserve(n_rows)
 
 
 def require_room(n_rows: int) -> None:
@@ -210,7 +238,7 @@ def require_room(n_rows: int) -> None:
 
 
 def bad_gradient(grads: Floats) -> ValueError:
-    at, column = np.unravel_index(np.argmax(np.abs(grads)), grads.shape)
+    row, column = np.unravel_index(np.argmax(np.abs(grads)), grads.shape)
     return ValueError(
-        f"grads must be finite and, summed for a key, at most {MAX_GRADIENT:g}; row {at} holds {grads[at, column]:g}"
+        f"grads must be finite and, summed for a key, at most {MAX_GRADIENT:g}; row {row} holds {grads[row, column]:g}"
     )
