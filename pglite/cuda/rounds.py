@@ -1,4 +1,7 @@
-"""The items that a round of walks touches, and its slots. Counts stay on the card, so the host never waits for one."""
+"""Numbers the nodes and slot values that a round of walks touches, and pools and trains their slots.
+
+A round is the walks of one launch of the trainer. Its counts stay on the GPU, so the host never waits for one.
+"""
 
 from typing import NamedTuple
 
@@ -9,14 +12,17 @@ from pglite._arrays import Offsets, Rows
 from pglite._core.optimizers import OPTIMIZERS
 from pglite.cuda.runtime import Array, Kernel, cupy, upload
 
-_NUMBER, _NUMBER_VALUES, _FORGET, _CATCH_UP, _PULL, _SPREAD, _STEP = (
-    Kernel("rounds.cu", name)
-    for name in ("number", "number_values", "forget", "catch_up", "pull_slots", "spread_grads", "step_slots")
-)
+_NUMBER = Kernel("rounds.cu", "number")
+_NUMBER_VALUES = Kernel("rounds.cu", "number_values")
+_FORGET = Kernel("rounds.cu", "forget")
+_CATCH_UP = Kernel("rounds.cu", "catch_up")
+_PULL = Kernel("rounds.cu", "pull_slots")
+_SPREAD = Kernel("rounds.cu", "spread_grads")
+_STEP = Kernel("rounds.cu", "step_slots")
 
 
 class Held(NamedTuple):
-    """Rows on the card. Item i has row places[i], or without `places` row i."""
+    """Rows and their optimizer states on the GPU. Item i has row places[i], or row i if there are no `places`."""
 
     rows: Array
     states: Array | None = None
@@ -45,10 +51,20 @@ class Numbering:
 
     def catch_up(self, held: Held, earlier: Held) -> None:
         """Replace those rows of `held` that `earlier` has too."""
-        for rows, old in zip(held[:2], earlier[:2], strict=True):
-            if rows is not None:
-                arrays = {"items": self.items, "count": self.count, "earlier_places": earlier.places}
-                _CATCH_UP(rows.size, **arrays, earlier=old, rows=rows, width=rows.shape[1])
+        self._copy_rows(earlier.rows, earlier.places, held.rows)
+        if held.states is not None:
+            self._copy_rows(earlier.states, earlier.places, held.states)
+
+    def _copy_rows(self, earlier: Array, earlier_places: Array, rows: Array) -> None:
+        _CATCH_UP(
+            rows.size,
+            items=self.items,
+            count=self.count,
+            earlier_places=earlier_places,
+            earlier=earlier,
+            rows=rows,
+            width=rows.shape[1],
+        )
 
 
 class GpuSlots:
@@ -58,8 +74,10 @@ class GpuSlots:
         self, offsets: Offsets, values: Rows, opens_bag: NDArray[np.bool_] | None, n_nodes: int, n_values: int, dim: int
     ) -> None:
         self._lists = {"offsets": upload(offsets), "values": upload(values)}
-        self._opens_bag, self._dim = upload(opens_bag), dim
-        self.parts, self.grads = (cupy().empty((n_nodes, dim), np.float32) for _ in range(2))
+        self._opens_bag = upload(opens_bag)
+        self._dim = dim
+        self.parts = cupy().empty((n_nodes, dim), np.float32)
+        self.grads = cupy().empty((n_nodes, dim), np.float32)
         self.has_slots = cupy().empty(n_nodes, np.uint8)
         self._sums = {
             "value_grads": cupy().zeros((n_values, dim), np.float32),
@@ -67,13 +85,23 @@ class GpuSlots:
         }
 
     def number(self, nodes: Numbering, values: Numbering) -> None:
-        into = {"places": values.places, "items": values.items, "count": values.count}
-        _NUMBER_VALUES(nodes.capacity, nodes=nodes.items, n_nodes=nodes.count, **self._lists, **into)
+        """Add the slot values of `nodes` to `values`."""
+        _NUMBER_VALUES(
+            nodes.capacity,
+            nodes=nodes.items,
+            n_nodes=nodes.count,
+            **self._lists,
+            places=values.places,
+            items=values.items,
+            count=values.count,
+        )
 
     def pull(self, nodes: Numbering, held: Held) -> None:
+        """Pool the rows of each node's slot values into its row of `parts`."""
         _PULL(self.parts.size, **self._bags(nodes, held), parts=self.parts, has_slots=self.has_slots)
 
     def step(self, nodes: Numbering, values: Numbering, held: Held, optimizer: str, lr: float, clip: float) -> None:
+        """Share each node's row of `grads` among its slot values, and take one optimizer step for each value."""
         _SPREAD(self.parts.size, **self._bags(nodes, held), value_places=values.places, **self._sums)
         _STEP(
             values.capacity,

@@ -1,4 +1,4 @@
-"""cupy, and launches whose arguments go by name and are checked against the kernel's own declaration."""
+"""Access to cupy and the GPU's memory, and kernel launches whose arguments are checked against the kernel's source."""
 
 import re
 from collections.abc import Iterator
@@ -13,20 +13,20 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite._extras import require
-from pglite._machine import size
+from pglite._machine import ceil_div, size
 from pglite.errors import ConfigError, PgliteError, printable
 
-Array: TypeAlias = Any  # cupy's
+Array: TypeAlias = Any  # This stands for cupy.ndarray, since cupy may not be installed.
 
 OPTIONS = ("--std=c++17",)
 LEAST_CAPABILITY = 60  # The trainer adds doubles atomically, which older cards cannot.
 
 _DTYPES = {"u8": "u1", "short": "i2", "int": "i4", "u32": "u4", "i64": "i8", "u64": "u8", "float": "f4", "double": "f8"}
-_DLPACK_DEVICES = (2, 13)  # CUDA, and its managed memory
+_DLPACK_DEVICES = (2, 13)  # These are DLPack's codes for CUDA memory and for CUDA's managed memory.
 _WARP_THREADS = 32
 _BLOCK_THREADS = 256
 _BLOCKS_PER_PROCESSOR = 32
-_SPARE = 0.9  # of the free memory: kernels need some too
+_POOL_SHARE = 0.9  # The pool may take this share of the free memory. Kernels need some too.
 _ADVICE = "Any checkpoint is intact, for --resume with another --gpu-memory, a larger GPU, or --device cpu"
 
 _pool: ContextVar[Any] = ContextVar("pool")
@@ -41,8 +41,8 @@ def require_gpu() -> None:
     try:
         capability = int(module.cuda.Device().compute_capability)
         if capability >= LEAST_CAPABILITY:
-            module.ones(1, np.int32).get()  # which takes a card, its driver and the compiler
-    except Exception as error:  # each of the three fails in its own way
+            module.ones(1, np.int32).get()  # This needs a GPU, its driver and the compiler.
+    except Exception as error:  # Each of the three fails in its own way.
         reason = _reason(error)
         raise ConfigError(
             f"the device cuda needs an NVIDIA GPU, its driver and the cuda extra ({reason}); or use the device cpu"
@@ -76,11 +76,12 @@ def _compile_error(error: Exception) -> PgliteError:
 def is_on_device(array: object) -> bool:
     if isinstance(array, np.ndarray | pa.Array) or not hasattr(array, "__dlpack_device__"):
         return False
-    return array.__dlpack_device__()[0] in _DLPACK_DEVICES
+    device_type, _ = array.__dlpack_device__()
+    return device_type in _DLPACK_DEVICES
 
 
 def as_array(array: object) -> Array:
-    """Another library's array on the card, without a copy."""
+    """Any library's GPU array as cupy's, without a copy."""
     # LoD's functions have no set-up, so their first array is the first chance to refuse a card or its compiler.
     _require_gpu_once(cupy(), cupy().cuda.runtime.getDevice())
     return array if isinstance(array, cupy().ndarray) else cupy().from_dlpack(array)
@@ -91,21 +92,24 @@ def on_host(array: Any) -> Any:
 
 
 def upload(array: NDArray[Any] | None) -> Array:
-    """Flags become bytes, and an alias table's entries words."""
+    """A copy of the array on the GPU. Booleans and an alias table's entries become unsigned integers of their size."""
     if array is None:
         return None
     dtype = array.dtype if array.dtype.kind in "iuf" else f"u{array.itemsize}"
     words = np.ascontiguousarray(array).view(dtype)
-    (on_card := cupy().empty(words.shape, words.dtype)).set(words)  # asarray would pin a copy, and keep it
+    on_card = cupy().empty(words.shape, words.dtype)
+    on_card.set(words)  # cupy.asarray would make a pinned copy on the host, and keep it.
     return on_card
 
 
 def pinned(shape: tuple[int, int]) -> NDArray[np.float32]:
     """Host memory that the card can copy while it works."""
-    return np.asarray(require("cupyx", "cuda", "the device cuda").empty_pinned(shape, np.float32))
+    cupyx = require("cupyx", "cuda", "the device cuda")
+    return np.asarray(cupyx.empty_pinned(shape, np.float32))
 
 
 def namespace(array: object) -> Any:
+    """The library that works on this array: cupy or NumPy."""
     return cupy() if is_on_device(array) else np
 
 
@@ -120,14 +124,17 @@ def _processors(module: Any, device: int) -> int:
 
 @cache
 def source(name: str) -> str:
-    """With its headers in place, since cupy's cache would not notice a change in one."""
+    """The text of a CUDA file with its headers pasted in, since cupy's cache would not notice a change in one."""
     text = resources.files(__package__).joinpath(name).read_text()
     return re.sub(r'#include "(.*)"', lambda found: source(found[1]), text)
 
 
 class Kernel:
+    """A kernel in one of the package's CUDA files. It is compiled, with `macros` defined, when it is first needed."""
+
     def __init__(self, file: str, name: str, **macros: object) -> None:
-        self._name, self._file = name, file
+        self._file = file
+        self._name = name
         self._macros = "".join(f"#define {macro} {value}\n" for macro, value in macros.items())
 
     def __call__(self, n_workers: int, shared_bytes: int = 0, /, **arguments: Any) -> None:
@@ -137,17 +144,26 @@ class Kernel:
         values = []
         for name, (dtype, is_pointer) in declared.items():
             value = arguments[name]
-            if is_pointer and value is not None:
-                assert (value.dtype, value.flags.c_contiguous) == (dtype, True), (self._name, name, value.dtype)
+            if not is_pointer:
+                values.append(dtype.type(value))
+            elif value is None:
+                values.append(np.uint64(0))  # The kernel gets a null pointer.
+            else:
+                assert value.dtype == dtype, (self._name, name, value.dtype)
+                assert value.flags.c_contiguous, (self._name, name)
                 _require_current(value)
                 values.append(value)
-            else:
-                values.append(np.uint64(0) if is_pointer else dtype.type(value))
-        if n_workers:
-            n_blocks = min(n_workers if by_warps else -(-n_workers // _BLOCK_THREADS), max_blocks())
-            function = self._compiled()
-            n_threads = _WARP_THREADS if by_warps else _BLOCK_THREADS
-            function((n_blocks,), (n_threads,), tuple(values), shared_mem=shared_bytes)
+        if not n_workers:
+            return
+        if by_warps:
+            n_threads = _WARP_THREADS
+            n_blocks = n_workers
+        else:
+            n_threads = _BLOCK_THREADS
+            n_blocks = ceil_div(n_workers, _BLOCK_THREADS)
+        n_blocks = min(n_blocks, max_blocks())
+        function = self._compiled()
+        function((n_blocks,), (n_threads,), tuple(values), shared_mem=shared_bytes)
 
     def resident_warps(self, shared_bytes: int) -> int:
         """How many warps of a WARP_KERNEL the card runs at once, given their registers and shared memory."""
@@ -162,8 +178,10 @@ class Kernel:
 
 
 def _require_current(array: Array) -> None:
-    """A kernel is given bare addresses, and one on another card would wreck the process's context."""
-    if (found := array.device.id) != (current := cupy().cuda.runtime.getDevice()):
+    """Refuse an array on another GPU. A kernel gets bare addresses, and that one would wreck the process's context."""
+    found = array.device.id
+    current = cupy().cuda.runtime.getDevice()
+    if found != current:
         raise ValueError(
             f"expected arrays on the current GPU, {current}, found {found}; use `with cupy.cuda.Device({found})`"
         )
@@ -171,14 +189,17 @@ def _require_current(array: Array) -> None:
 
 @cache
 def _declaration(file: str, name: str) -> tuple[bool, dict[str, tuple[np.dtype[Any], bool]]]:
-    ((kind, parameters),) = re.findall(rf"(THREAD|WARP)_KERNEL {name}\(([^)]*)\)", source(file))
-    found = re.findall(r"(\w+) (\*?)(\w+)(?:,|$)", parameters)
-    return kind == "WARP", {name: (np.dtype(_DTYPES[dtype]), bool(star)) for dtype, star, name in found}
+    """Whether a kernel works by warps and, for each of its parameters, the dtype and whether it is a pointer."""
+    [(kind, parameter_list)] = re.findall(rf"(THREAD|WARP)_KERNEL {name}\(([^)]*)\)", source(file))
+    parameters = {}
+    for c_type, star, parameter in re.findall(r"(\w+) (\*?)(\w+)(?:,|$)", parameter_list):
+        parameters[parameter] = (np.dtype(_DTYPES[c_type]), star == "*")
+    return kind == "WARP", parameters
 
 
 @cache
 def _function(module: Any, device: int, macros: str, file: str, name: str) -> Any:
-    """cupy compiles for each device, and would otherwise wait with that until the first launch."""
+    """A kernel compiled for one device. Left to itself, cupy would compile it only at its first launch."""
     function = module.RawKernel(macros + source(file), name, options=OPTIONS)
     try:
         function.compile()
@@ -192,7 +213,11 @@ def memory(cap_gb: float | None) -> Iterator[None]:
     """On this thread, take memory from a pool with a limit, which goes back to the card afterwards."""
     cuda = cupy().cuda
     pool = cuda.MemoryPool()
-    pool.set_limit(size=max(1, int(min(_SPARE * cuda.runtime.memGetInfo()[0], 1e9 * (cap_gb or np.inf)))))
+    free_bytes, _ = cuda.runtime.memGetInfo()
+    limit = _POOL_SHARE * free_bytes
+    if cap_gb:
+        limit = min(limit, 1e9 * cap_gb)
+    pool.set_limit(size=max(1, int(limit)))
     token = _pool.set(pool)
     try:
         with cuda.using_allocator(pool.malloc):
@@ -201,7 +226,8 @@ def memory(cap_gb: float | None) -> Iterator[None]:
         raise out_of_memory() from None
     except cuda.compiler.CompileException as error:  # cupy compiles its own operations on first use too.
         raise _compile_error(error) from None
-    except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:  # such as no memory left to pin
+    except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:
+        # One cause is that the host has no memory left to pin.
         raise PgliteError(f"CUDA failed: {printable(str(error))}. {_ADVICE}") from None
     finally:
         _pool.reset(token)

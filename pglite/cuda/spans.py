@@ -1,11 +1,12 @@
-"""The twins of pglite._core.spans, for values on the card and offsets on the host."""
+"""The GPU's versions of pglite._core.spans, for values on the GPU and offsets on the host."""
 
 import numpy as np
 
 from pglite._arrays import Offsets
+from pglite._machine import ceil_div
 from pglite.cuda.runtime import Array, Kernel, cupy, upload
 
-UNITS = {1: "u8", 2: "short", 4: "u32", 8: "u64"}
+UNITS = {1: "u8", 2: "short", 4: "u32", 8: "u64"}  # The kernels copy items as C integers of one of these sizes.
 
 
 def pad(items: Array, offsets: Offsets, dense: Array, exact: bool) -> int:
@@ -17,16 +18,20 @@ def unpad(dense: Array, offsets: Offsets, items: Array) -> int:
 
 
 def _copy(name: str, items: Array, offsets: Offsets, dense: Array, exact: bool) -> int:
-    """`items` are flat. Returns the first span that is out of order, out of range or not exact, or -1."""
-    starts, stops, (n_spans, width) = offsets[:-1], offsets[1:], dense.shape
+    """Copy between flat `items` and `dense`. Returns the first span that is out of order, range or length, or -1."""
+    starts = offsets[:-1]
+    stops = offsets[1:]
+    n_spans, width = dense.shape
     bad = (starts < 0) | (starts > stops) | (stops > len(items))
     if exact:
         bad |= (stops != starts) & (stops - starts != width)
     if bad.any():
         return int(bad.argmax())
-    n_units = -(-items.itemsize // 8)
-    items, dense = (cupy().ascontiguousarray(each).reshape(each.size) for each in (items, dense))
-    Kernel("spans.cu", name, UNIT=UNITS[items.itemsize // n_units])(
+    n_units = ceil_div(items.itemsize, 8)
+    items = cupy().ascontiguousarray(items).reshape(items.size)
+    dense = cupy().ascontiguousarray(dense).reshape(dense.size)
+    kernel = Kernel("spans.cu", name, UNIT=UNITS[items.itemsize // n_units])
+    kernel(
         dense.size * n_units,
         items=items.view(np.uint8) if items.size else None,
         offsets=upload(offsets),

@@ -1,4 +1,4 @@
-"""A hash index and a store of rows on the card: the twins of pglite._core's GpuKeyIndex and GpuRowStore."""
+"""A hash index and a store of rows on the GPU. They mirror KeyIndex and RowStore in pglite._core."""
 
 from collections.abc import Iterable
 
@@ -7,13 +7,17 @@ import numpy as np
 from pglite._core.optimizers import OPTIMIZERS
 from pglite.cuda.runtime import Array, Kernel, cupy, max_blocks
 
-_FIND, _INSERT, _RANDOMIZE, _GATHER, _SCATTER, _POOL, _PUSH = (
-    Kernel("tables.cu", name) for name in ("find", "insert", "randomize", "gather", "scatter", "pool", "push")
-)
+_FIND = Kernel("tables.cu", "find")
+_INSERT = Kernel("tables.cu", "insert")
+_RANDOMIZE = Kernel("tables.cu", "randomize")
+_GATHER = Kernel("tables.cu", "gather")
+_SCATTER = Kernel("tables.cu", "scatter")
+_POOL = Kernel("tables.cu", "pool")
+_PUSH = Kernel("tables.cu", "push")
 
 
 class GpuRowStore:
-    """One matrix, which is copied when it grows. No kernel holds an address between calls."""
+    """Rows in one matrix, which is copied when it grows. That is safe, as no kernel holds an address between calls."""
 
     def __init__(self, width: int) -> None:
         self.width = width
@@ -23,8 +27,10 @@ class GpuRowStore:
         self.matrix = _with_room(self.matrix, n_rows)
 
     def randomize(self, first: int, identities: Array, seed: int, scale: float) -> None:
-        n = len(identities)
-        _RANDOMIZE(n * self.width, **self._own(), first=first, identities=identities, n=n, seed=seed, scale=scale)
+        n_rows = len(identities)
+        _RANDOMIZE(
+            n_rows * self.width, **self._own(), first=first, identities=identities, n=n_rows, seed=seed, scale=scale
+        )
 
     def gather(self, rows: Array, values: Array) -> None:
         _GATHER(16 * len(rows), **self._own(), rows=rows, n=len(rows), out=values)
@@ -47,12 +53,17 @@ class GpuGroups:
     def __init__(self, rows: Array, grads: Array, spans: Array | None) -> None:
         cp = cupy()
         order = cp.argsort(rows)
-        ranked, edge = rows[order], cp.ones(1, np.bool_)
-        self._offsets = cp.flatnonzero(cp.concatenate([edge, ranked[1:] != ranked[:-1], edge]))
+        sorted_rows = rows[order]
+        true = cp.ones(1, np.bool_)
+        is_boundary = cp.concatenate([true, sorted_rows[1:] != sorted_rows[:-1], true])
+        self._offsets = cp.flatnonzero(is_boundary)
+        # With spans, all the rows of a span share one gradient.
         self._sources = order if spans is None else cp.searchsorted(spans, order, side="right") - 1
         self._grads = grads
-        self.rows = ranked[self._offsets[:-1]]
-        self.longest = int((cp.diff(self._offsets) * (self.rows >= 0)).max())
+        self.rows = sorted_rows[self._offsets[:-1]]
+        sizes = cp.diff(self._offsets)
+        has_row = self.rows >= 0  # The group of the row -1 is never applied, so its size does not count.
+        self.longest = int((sizes * has_row).max())
 
     def update(
         self, values: GpuRowStore, state: GpuRowStore | None, *, mean: bool, optimizer: str, lr: float, clip: float
@@ -78,12 +89,13 @@ class GpuGroups:
 
 
 class GpuKeyIndex:
-    """Open addressing, at most half full. `n_shards` only says how a snapshot is cut."""
+    """A hash table with open addressing, which is at most half full. `n_shards` only says how a snapshot is cut."""
 
     def __init__(self, n_shards: int = 1) -> None:
         self.n_shards = n_shards
         self._n_keys = 0
-        self._keys, self._counters = cupy().empty(0, np.uint64), cupy().empty((0, 2), np.uint32)
+        self._keys = cupy().empty(0, np.uint64)
+        self._counters = cupy().empty((0, 2), np.uint32)
         self._slots = cupy().full(16, -1, np.int32)
 
     def __len__(self) -> int:
@@ -104,13 +116,16 @@ class GpuKeyIndex:
         self._counters[rows[rows >= 0], 1] = seen_at
 
     def append(self, keys: Array, counters: Array | int = 0) -> None:
-        """The keys must be new and distinct."""
-        first, n_keys = self._n_keys, self._n_keys + len(keys)
+        """Add keys, which must be new and distinct."""
+        first = self._n_keys
+        n_keys = first + len(keys)
         self._keys = _with_room(self._keys, n_keys)
         self._counters = _with_room(self._counters, n_keys)
-        self._keys[first:n_keys], self._counters[first:n_keys] = keys, counters
+        self._keys[first:n_keys] = keys
+        self._counters[first:n_keys] = counters
         if 2 * n_keys > len(self._slots):
-            self._slots, first = cupy().full(1 << (2 * n_keys).bit_length(), -1, np.int32), 0
+            self._slots = cupy().full(1 << (2 * n_keys).bit_length(), -1, np.int32)
+            first = 0  # The larger table is empty, so all keys are inserted again.
         self._n_keys = n_keys
         _INSERT(n_keys - first, **self._own(), first=first, n=n_keys - first)
 
@@ -118,11 +133,15 @@ class GpuKeyIndex:
         """Move the last rows into the gaps of the distinct `rows`, and index all keys anew."""
         if not len(rows):
             return
-        n_keys, stays = self._n_keys - len(rows), cupy().ones(len(rows), np.bool_)
+        n_keys = self._n_keys - len(rows)
+        stays = cupy().ones(len(rows), np.bool_)  # This marks which of the rows past the new end are kept.
         stays[rows[rows >= n_keys] - n_keys] = False
-        gaps, movers = rows[rows < n_keys], n_keys + cupy().flatnonzero(stays)
+        gaps = rows[rows < n_keys]
+        movers = n_keys + cupy().flatnonzero(stays)
         arrays = [self._keys, self._counters, *(store.matrix for store in stores)]
-        for array, moved in [(array, array[movers]) for array in arrays]:  # all memory is had before any change
+        # All copies are made before any change, so that running out of memory leaves the table whole.
+        copies = [array[movers] for array in arrays]
+        for array, moved in zip(arrays, copies, strict=True):
             array[gaps] = moved
         self._n_keys = n_keys
         self._slots.fill(-1)
@@ -133,6 +152,7 @@ class GpuKeyIndex:
 
 
 def _with_room(array: Array, n_rows: int) -> Array:
+    """The array itself if it has `n_rows` rows, or else a copy that is at least half as long again."""
     if n_rows <= len(array):
         return array
     larger = cupy().empty((max(n_rows, len(array) * 3 // 2), *array.shape[1:]), array.dtype)

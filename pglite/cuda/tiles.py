@@ -7,12 +7,13 @@ from numpy.typing import NDArray
 
 from pglite._core.optimizers import OPTIMIZERS
 from pglite._core.skipgram import LOSSES, TILE_SIZE
+from pglite._machine import ceil_div
 from pglite.cuda.rounds import Held
 from pglite.cuda.runtime import Array, Kernel, cupy, upload
 from pglite.cuda.walks import Tiles
 
-_NODES_PER_WARP = 256  # a warp has some 60 rows in hand, so at most a quarter of all rows are being changed
-_MAX_OVERLAP = 4  # steps on one row, all from the same old value, that may add up in full
+_NODES_PER_WARP = 256  # A warp works on some 60 rows, so at most a quarter of all rows are being changed at once.
+_MAX_OVERLAP = 4  # This many simultaneous steps on one row add up in full. More are scaled down.
 
 
 def warps_for(n_nodes: int) -> int:
@@ -28,7 +29,11 @@ class SlotArrays(NamedTuple):
 
 
 class TileTrainer:
-    """`method` is a pglite.training.skipgram.kernel.Method. `visits` are each node's share of the walks."""
+    """Trains on tiles of walks, with one warp for each walk.
+
+    `method` is the skip-gram kernel's Method, and `visits` holds each node's share of the walks. A tile has up to
+    `n_contexts` contexts. `has_extras` is for slots and SimGCL, which make the kernel work on copies of the rows.
+    """
 
     def __init__(
         self,
@@ -41,26 +46,37 @@ class TileTrainer:
         *,
         has_extras: bool,
     ) -> None:
-        """A tile has up to `n_contexts`. `has_extras` is for slots and simgcl, which need rows copied out."""
         n_targets = max(n_contexts, 2 * TILE_SIZE) + n_negatives
         is_plain = method.optimizer == "sgd" and not (method.softsign or method.clip or method.weight_decay)
-        staged, n_columns = has_extras or not is_plain, -(-method.dim // 32)
+        staged = has_extras or not is_plain
+        n_columns = ceil_div(method.dim, 32)  # Each of a warp's 32 threads holds this many values of a row.
         self._kernel = Kernel("tiles.cu", "train", COLUMNS=n_columns, STAGED=int(staged))
         self._shared_bytes = 4 * (2 * TILE_SIZE * n_targets + TILE_SIZE + n_targets)
         # A warp that waits for room overlaps with none, so counting it would damp the hubs for nothing.
         self._n_warps = min(most_warps, self._kernel.resident_warps(self._shared_bytes))
         overlap = (self._n_warps - 1) * n_targets * visits
+        damping = _MAX_OVERLAP / np.maximum(overlap, _MAX_OVERLAP)
+        scratch_per_warp = 2 * (TILE_SIZE + n_targets) * 32 * n_columns if staged else 0
         self.types = upload(types)
-        self.sums = cupy().zeros(4, np.float64)  # the loss, measured pairs, all pairs, positions
-        as_given = ("dim", "margin", "temperature", "softsign", "clip", "weight_decay", "max_shift", "n_types")
-        self._fixed = {name: getattr(method, name) for name in (*as_given, "loss_every")} | {
+        # The kernel adds up the loss, the pairs whose loss it measured, all pairs, and the walk positions.
+        self.sums = cupy().zeros(4, np.float64)
+        self._fixed = {
+            "dim": method.dim,
+            "margin": method.margin,
+            "temperature": method.temperature,
+            "softsign": method.softsign,
+            "clip": method.clip,
+            "weight_decay": method.weight_decay,
+            "max_shift": method.max_shift,
+            "n_types": method.n_types,
+            "loss_every": method.loss_every,
             "objective": LOSSES.index(method.loss),
             "optimizer": OPTIMIZERS.index(method.optimizer),
             "per_pair": method.negatives,
             "types": self.types,
             "allowed": upload(method.allowed),
-            "damping": upload((_MAX_OVERLAP / np.maximum(overlap, _MAX_OVERLAP)).astype(np.float32)),
-            "scratch": cupy().empty(staged * self._n_warps * 2 * (TILE_SIZE + n_targets) * 32 * n_columns, np.float32),
+            "damping": upload(damping.astype(np.float32)),
+            "scratch": cupy().empty(self._n_warps * scratch_per_warp, np.float32),
             "n_negatives": n_negatives,
             "max_targets": n_targets,
             "sums": self.sums,
@@ -76,21 +92,26 @@ class TileTrainer:
         noise: Array | None,
         covered: tuple[Array | None, Array | None] = (None, None),
     ) -> None:
-        """`covered` get a 1 for each node that was in a pair, and for each that was its centre."""
+        """Launch the kernel. It marks the nodes that were in a pair in covered[0], and the centres in covered[1]."""
         n_walks, walk_length = tiles.walks.shape
-        sides = {"center": centers, "target": targets}
+        was_paired, was_center = covered
         self._kernel(
             min(self._n_warps, n_walks),
             self._shared_bytes,
             **self._fixed,
             **tiles._asdict(),
             **slots._asdict(),
-            **{f"{side}_{name}": array for side, held in sides.items() for name, array in held._asdict().items()},
+            center_rows=centers.rows,
+            center_states=centers.states,
+            center_places=centers.places,
+            target_rows=targets.rows,
+            target_states=targets.states,
+            target_places=targets.places,
             n_walks=n_walks,
             walk_length=walk_length,
             n_state=centers.n_state,
             lr=lr,
             noise=noise,
-            was_paired=covered[0],
-            was_center=covered[1],
+            was_paired=was_paired,
+            was_center=was_center,
         )

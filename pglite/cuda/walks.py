@@ -7,9 +7,11 @@ from numpy.typing import NDArray
 
 from pglite._arrays import Offsets, Rows
 from pglite._core.skipgram import TILE_SIZE
+from pglite._machine import ceil_div
 from pglite.cuda.runtime import Array, Kernel, cupy, upload
 
-_WALK, _DRAW = Kernel("walks.cu", "walk"), Kernel("walks.cu", "draw")
+_WALK = Kernel("walks.cu", "walk")
+_DRAW = Kernel("walks.cu", "draw")
 
 
 class Tiles(NamedTuple):
@@ -23,16 +25,22 @@ class Tiles(NamedTuple):
 
     @classmethod
     def empty(cls, n_walks: int, walk_length: int, n_negatives: int) -> Self:
-        tiles = (n_walks, -(-walk_length // TILE_SIZE))
-        shapes = (n_walks, walk_length), n_walks, tiles, tiles, (*tiles, n_negatives)
-        return cls(*map(cupy().empty, shapes, (np.int32, np.int32, np.int32, np.uint8, np.int32)))
+        n_tiles = ceil_div(walk_length, TILE_SIZE)
+        return cls(
+            walks=cupy().empty((n_walks, walk_length), np.int32),
+            lengths=cupy().empty(n_walks, np.int32),
+            radii=cupy().empty((n_walks, n_tiles), np.int32),
+            hidden=cupy().empty((n_walks, n_tiles), np.uint8),
+            negatives=cupy().empty((n_walks, n_tiles, n_negatives), np.int32),
+        )
 
     def first(self, n_walks: int) -> Self:
-        return type(self)(*(each[:n_walks] for each in self))
+        arrays = [array[:n_walks] for array in self]
+        return type(self)(*arrays)
 
 
 class GpuWalker:
-    """Makes the walks that pglite._core.walks.GpuWalker does, from the same arguments."""
+    """Makes the same walks as pglite._core.walks.Walker, from the same arguments."""
 
     def __init__(
         self,
@@ -43,12 +51,28 @@ class GpuWalker:
         starts: Rows,
         first_hops: NDArray[np.int16] | None,
     ) -> None:
-        distinct = {id(each): each for hop in hops for each in hop[:3] if each is not None}
-        self._lists = {key: upload(each) for key, each in distinct.items()}  # the table below points into these
-        table = [[*(0 if each is None else self._lists[id(each)].data.ptr for each in hop[:3]), hop[3]] for hop in hops]
-        arrays = {"running_weights": running_weights, "starts": starts, "first_hops": first_hops}
-        self._fixed = {name: upload(each) for name, each in (arrays | {"hops": np.array(table, np.uint64)}).items()}
-        self._fixed |= {"p": p, "q": q, "n_starts": len(starts)}
+        self._lists: dict[int, Array] = {}  # The table of hops holds bare addresses, so this keeps the arrays alive.
+        table = [
+            [self._address_of(offsets), self._address_of(neighbors), self._address_of(aliases), next_hop]
+            for offsets, neighbors, aliases, next_hop in hops
+        ]
+        self._fixed = {
+            "running_weights": upload(running_weights),
+            "starts": upload(starts),
+            "first_hops": upload(first_hops),
+            "hops": upload(np.array(table, np.uint64)),
+            "p": p,
+            "q": q,
+            "n_starts": len(starts),
+        }
+
+    def _address_of(self, array: NDArray[Any] | None) -> int:
+        """The address of the array's copy on the GPU, or 0 for None. Hops that share an array share the copy."""
+        if array is None:
+            return 0
+        if id(array) not in self._lists:
+            self._lists[id(array)] = upload(array)
+        return int(self._lists[id(array)].data.ptr)
 
     def walk(self, seed: int, first: int, walks: Array, lengths: Array) -> None:
         n_walks, walk_length = walks.shape
@@ -65,14 +89,29 @@ class GpuWalker:
 
 
 class Drawer:
+    """Draws the random choices of each tile: its window radius, its negatives, and which ids are hidden."""
+
     def __init__(
         self, aliases: NDArray[Any], types: Array | None, type_offsets: Offsets, window: int, id_dropout: float
     ) -> None:
-        self._fixed = {"aliases": upload(aliases), "types": types, "type_offsets": upload(type_offsets)}
-        self._fixed |= {"window": window, "id_dropout": id_dropout}
+        self._fixed = {
+            "aliases": upload(aliases),
+            "types": types,
+            "type_offsets": upload(type_offsets),
+            "window": window,
+            "id_dropout": id_dropout,
+        }
 
     def draw(self, seed: int, first: int, tiles: Tiles) -> None:
         """Fill in the rest of `tiles`, whose walks are made."""
         n_walks, walk_length = tiles.walks.shape
-        sizes = {"n_walks": n_walks, "walk_length": walk_length, "n_negatives": tiles.negatives.shape[2]}
-        _DRAW(tiles.radii.size, **self._fixed, **tiles._asdict(), **sizes, seed=seed, first=first)
+        _DRAW(
+            tiles.radii.size,
+            **self._fixed,
+            **tiles._asdict(),
+            n_walks=n_walks,
+            walk_length=walk_length,
+            n_negatives=tiles.negatives.shape[2],
+            seed=seed,
+            first=first,
+        )
