@@ -1,115 +1,128 @@
 """The CUDA path beside the CPU and plain PyTorch. It needs a GPU, the cuda extra, and a CUDA build of torch.
 
-python scripts/bench_cuda.py --graphs FOLDER --scorer score.py [quality] [train] [pull]
+python scripts/bench_cuda.py --graphs FOLDER [quality] [train] [pull]
 """
 
-import argparse
 import statistics
-import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import cupy
+import internals
 import numpy as np
 import torch
-from measure import compare_quality, pglite_train, power_law_edges, print_table, report_of, timed, write_edges
+from measure import pglite_train, power_law_edges, print_table, report_of, run_parts, timed, write_edges
+from quality import compare_backend
 
 import pglite
-from pglite._core.skipgram import TILE_SIZE
-from pglite.config import TrainOptions
-from pglite.training.skipgram.passes import shared_negatives
 
 DEVICE = "cuda"
-N_NODES, N_KEYS, BATCH_KEYS, COPY_BYTES = 5_000_000, 1 << 24, 1 << 20, 1 << 31
-OPTIONS = TrainOptions(dim=128, walk_length=40, window=5, walks=10)
-TORCH_WALKS = 4096  # in a batch
+N_NODES = 5_000_000
+N_KEYS = 1 << 24
+BATCH_KEYS = 1 << 20
+COPY_BYTES = 1 << 31
+DIM = 128
+WALK_LENGTH = 40
+WINDOW = 5
+NEGATIVES = 5
+TORCH_RATE = 0.025
+TORCH_BATCH_WALKS = 4096
 
 
-def median_seconds(function, n_calls: int = 21) -> float:
+def median_seconds(function: Callable[[], object], n_calls: int = 21) -> float:
     def finish() -> None:
         function()
         cupy.cuda.runtime.deviceSynchronize()
 
-    finish()  # which compiles and allocates
+    # The first call compiles and allocates, so it is not timed.
+    finish()
     return statistics.median(timed(finish) for _ in range(n_calls))
 
 
 def torch_rate(edges: np.ndarray) -> float:
-    """Positions a second: walks on the card, two sparse embeddings, word2vec's shrinking window, and SGD."""
-    sources, targets = torch.from_numpy(np.r_[edges, edges[:, ::-1]].astype(np.int64)).to(DEVICE).T
-    neighbors, degrees = targets[sources.argsort()], sources.bincount()
-    firsts, odds = degrees.cumsum(0) - degrees, (degrees.double() ** 0.75).cumsum(0)
-    centers, contexts = (torch.nn.Embedding(N_NODES, OPTIONS.dim, sparse=True, device=DEVICE) for _ in range(2))
-    optimizer = torch.optim.SGD([centers.weight, contexts.weight], OPTIONS.lr)
-    places = torch.arange(OPTIONS.walk_length, device=DEVICE)
+    """Positions a second, with walks on the card, two sparse embeddings, word2vec's shrinking window, and SGD."""
+    both_ways = np.r_[edges, edges[:, ::-1]].astype(np.int64)
+    sources, targets = torch.from_numpy(both_ways).to(DEVICE).T
+    neighbors = targets[sources.argsort()]
+    degrees = sources.bincount()
+    firsts = degrees.cumsum(0) - degrees
+    odds = (degrees.double() ** 0.75).cumsum(0)
+    centers = torch.nn.Embedding(N_NODES, DIM, sparse=True, device=DEVICE)
+    contexts = torch.nn.Embedding(N_NODES, DIM, sparse=True, device=DEVICE)
+    optimizer = torch.optim.SGD([centers.weight, contexts.weight], TORCH_RATE)
+    places = torch.arange(WALK_LENGTH, device=DEVICE)
     gaps = (places[:, None] - places).abs()
-    signs = torch.tensor([1.0] + [-1.0] * OPTIONS.negatives, device=DEVICE)
+    signs = torch.tensor([1.0] + [-1.0] * NEGATIVES, device=DEVICE)
 
     def step() -> None:
-        nodes = [torch.randint(N_NODES, (TORCH_WALKS,), device=DEVICE)]
-        for _ in range(OPTIONS.walk_length - 1):
-            nodes.append(neighbors[firsts[nodes[-1]] + torch.randint_like(nodes[-1], 1 << 62) % degrees[nodes[-1]]])
-        walks, radii = torch.stack(nodes, 1), torch.randint(1, OPTIONS.window + 1, (len(gaps), 1), device=DEVICE)
-        center, context = (walks[:, each].flatten() for each in ((gaps > 0) & (gaps <= radii)).nonzero().T)
-        drawn = odds[-1] * torch.rand(len(center), OPTIONS.negatives, dtype=odds.dtype, device=DEVICE)
+        nodes = [torch.randint(N_NODES, (TORCH_BATCH_WALKS,), device=DEVICE)]
+        for _ in range(WALK_LENGTH - 1):
+            here = nodes[-1]
+            picks = torch.randint_like(here, 1 << 62) % degrees[here]
+            nodes.append(neighbors[firsts[here] + picks])
+        walks = torch.stack(nodes, 1)
+        radii = torch.randint(1, WINDOW + 1, (WALK_LENGTH, 1), device=DEVICE)
+        center_places, context_places = ((gaps > 0) & (gaps <= radii)).nonzero().T
+        center = walks[:, center_places].flatten()
+        context = walks[:, context_places].flatten()
+        drawn = odds[-1] * torch.rand(len(center), NEGATIVES, dtype=odds.dtype, device=DEVICE)
         others = contexts(torch.cat([context[:, None], torch.searchsorted(odds, drawn)], 1))
         scores = torch.bmm(others, centers(center)[:, :, None]).squeeze(2)
+        loss = -torch.nn.functional.logsigmoid(scores * signs).sum()
         optimizer.zero_grad()
-        (-torch.nn.functional.logsigmoid(scores * signs).sum()).backward()
+        loss.backward()
         optimizer.step()
 
-    return TORCH_WALKS * OPTIONS.walk_length / median_seconds(step)
+    return TORCH_BATCH_WALKS * WALK_LENGTH / median_seconds(step)
 
 
-def train(scratch: Path) -> None:
+def bench_train(work: Path) -> None:
     edges = power_law_edges(N_NODES, 10 * N_NODES)
-    flags = " ".join(
-        f"--{name} {getattr(OPTIONS, name.replace('-', '_'))}" for name in ("dim", "walk-length", "window")
-    )
-    pglite_train(write_edges(scratch / "large.tsv", edges), scratch / "out", f"{flags} --smooth 0 --device cuda")
-    report = report_of(scratch / "out")
-    rate, peer = report["tokens"] / report["seconds"]["train"], torch_rate(edges)
+    source = write_edges(work / "large.tsv", edges)
+    flags = f"--dim {DIM} --walk-length {WALK_LENGTH} --window {WINDOW} --negatives {NEGATIVES}"
+    pglite_train(source, work / "out", f"{flags} --smooth 0 --device cuda")
+    report = report_of(work / "out")
+    rate = report["tokens"] / report["seconds"]["train"]
+    peer = torch_rate(edges)
     bandwidth = 2 * COPY_BYTES / median_seconds(cupy.zeros(COPY_BYTES, np.uint8).copy)
-    # A tile reads and writes its centres, the contexts within its mean radius, and its negatives.
-    n_bytes = 2 * 4 * OPTIONS.dim * (2 * TILE_SIZE + OPTIONS.window + 1 + shared_negatives(OPTIONS)) / TILE_SIZE
-    row = [f"{rate / 1e6:.1f}", f"{peer / 1e6:.2f}", f"{rate / peer:.1f}", f"{bandwidth / 1e9:.0f}"]
+    share = rate * internals.bytes_a_position(dim=DIM, window=WINDOW, negatives=NEGATIVES) / bandwidth
+    row = [f"{rate / 1e6:.1f}", f"{peer / 1e6:.2f}", f"{rate / peer:.1f}", f"{bandwidth / 1e9:.0f}", f"{share:.0%}"]
     heading = ["M positions/s", "PyTorch's", "Ratio", "Copy GB/s", "Share of it"]
-    print_table(f"{N_NODES:,} nodes: the whole train stage", heading, [[*row, f"{rate * n_bytes / bandwidth:.0%}"]])
+    print_table(f"{N_NODES:,} nodes: the whole train stage", heading, [row])
 
 
-def large_loss(scratch: Path) -> None:
-    """The graphs with labels are too small to fill a card with warps."""
-    source, rows = write_edges(scratch / "large.tsv", power_law_edges(N_NODES // 5, 2 * N_NODES)), []
+def bench_quality(work: Path, graphs: Path) -> None:
+    compare_backend(work, graphs, "--device cuda", n_seeds=3)
+
+    # The graphs with labels are too small to fill a card with warps, so the loss is compared on a large one too.
+    n_nodes = N_NODES // 5
+    source = write_edges(work / "large.tsv", power_law_edges(n_nodes, 10 * n_nodes))
+    rows = []
     for device in ("cpu", "cuda"):
-        pglite_train(source, scratch / "out", f"--walks 2 --walk-length 40 --window 5 --smooth 0 --device {device}")
-        rows.append([device, f"{report_of(scratch / 'out')['loss'][0]:.3f}"])
-    print_table(f"{N_NODES // 5:,} nodes", ["Device", "Loss"], rows)
+        pglite_train(source, work / "out", f"--walks 2 --walk-length 40 --window 5 --smooth 0 --device {device}")
+        loss = report_of(work / "out")["loss"][0]
+        rows.append([device, f"{loss:.3f}"])
+    print_table(f"{n_nodes:,} nodes", ["Device", "Loss"], rows)
 
 
-def pull() -> None:
-    rng, table = np.random.default_rng(0), pglite.SparseTable(64, device="cuda")
+def bench_pull(work: Path) -> None:
+    rng = np.random.default_rng(0)
     keys = rng.integers(1 << 64, size=N_KEYS, dtype=np.uint64)
+    table = pglite.SparseTable(64, device="cuda")
     table.pull(keys)
-    batch, rows = cupy.asarray(rng.choice(keys, BATCH_KEYS)), []
+    batch = cupy.asarray(rng.choice(keys, BATCH_KEYS))
+    rows = []
     for grow in (True, False):
-        seconds = median_seconds(lambda grow=grow: table.pull(batch, grow))
+        seconds = median_seconds(partial(table.pull, batch, grow))
         rows.append([grow, f"{BATCH_KEYS / seconds / 1e9:.2f}"])
     print_table(f"pull of {BATCH_KEYS:,} out of {N_KEYS:,} keys, dim 64", ["grow", "Billion keys/s"], rows)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["quality", "train", "pull"])
-    parser.add_argument("--graphs", type=Path)
-    parser.add_argument("--scorer", type=Path)
-    arguments = parser.parse_args()
-    if "quality" in arguments.parts and not (arguments.graphs and arguments.scorer):
-        parser.error("the part quality needs --graphs and --scorer")
+def main() -> None:
     print(torch.cuda.get_device_name())
-    with tempfile.TemporaryDirectory() as folder:
-        if "quality" in arguments.parts:
-            compare_quality(arguments.graphs, arguments.scorer, Path(folder, "out"), "--device cuda", n_seeds=3)
-            large_loss(Path(folder))
-        if "train" in arguments.parts:
-            train(Path(folder))
-        if "pull" in arguments.parts:
-            pull()
+    run_parts(__doc__, {"quality": bench_quality}, {"train": bench_train, "pull": bench_pull})
+
+
+if __name__ == "__main__":
+    main()

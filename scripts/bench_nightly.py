@@ -1,64 +1,63 @@
 """Warm starts on cora, and what checkpoints cost on a million nodes. docs/benchmarks.md has the results.
 
-python scripts/bench_nightly.py --graphs FOLDER --scorer score.py [warm] [checkpoints]
+python scripts/bench_nightly.py --graphs FOLDER [warm] [checkpoints]
 """
 
-import argparse
-import tempfile
 from pathlib import Path
 
 import numpy as np
-from measure import pglite_train, power_law_edges, print_machine, print_table, report_of, score, write_edges
+from measure import pglite_train, power_law_edges, print_table, report_of, run_parts, write_edges
+from scoring import micro_f1
 
 N_NIGHTS = 20
+N_NODES = 1_000_000
 
 
-def warm(graphs: Path, scorer: Path, scratch: Path) -> None:
-    edges = np.loadtxt(graphs / "cora/edges.tsv", np.uint64)
-    lines = {name: (graphs / f"cora/{name}.tsv").read_text().splitlines(keepends=True) for name in ("nodes", "labels")}
-    twentieths = np.array_split(np.random.default_rng(0).permutation(len(lines["nodes"])), 20)
+def write_night(work: Path, cora: Path, night: int) -> None:
+    """Write cora without a twentieth of its nodes, which is another twentieth each night. Line i describes node i."""
+    nodes = (cora / "nodes.tsv").read_text().splitlines(keepends=True)
+    labels = (cora / "labels.tsv").read_text().splitlines(keepends=True)
+    edges = np.loadtxt(cora / "edges.tsv", np.uint64)
+    shuffled = np.random.default_rng(0).permutation(len(nodes))
+    absent = np.array_split(shuffled, 20)[night % 20]
+    present = np.setdiff1d(shuffled, absent)
+    kept_edges = edges[~np.isin(edges, absent).any(axis=1)]
+    write_edges(work / "edges.tsv", kept_edges)
+    (work / "nodes.tsv").write_text("".join(nodes[node] for node in present))
+    (work / "labels.tsv").write_text("".join(labels[node] for node in np.unique(kept_edges)))
 
-    def train(night: int, output: str, flags: str) -> dict:
-        """Each night lacks another twentieth of the nodes."""
-        absent = twentieths[night % 20]
-        own = edges[~np.isin(edges, absent).any(axis=1)]
-        for name, kept in (("nodes", np.setdiff1d(np.arange(len(lines["nodes"])), absent)), ("labels", np.unique(own))):
-            (scratch / f"{name}.tsv").write_text("".join(lines[name][node] for node in kept))
-        pglite_train(write_edges(scratch / "edges.tsv", own), scratch / output, flags)
-        return report_of(scratch / output)
 
+def bench_warm(work: Path, graphs: Path) -> None:
+    edges = work / "edges.tsv"
+    warm = work / "warm"
+    fresh = work / "fresh"
     rows = []
-    for name, flags in (("edges", ""), ("edges and slots", f"--nodes {scratch / 'nodes.tsv'}")):
-        train(0, "warm", flags)
+    for name, flags in (("edges", ""), ("edges and slots", f"--nodes {work / 'nodes.tsv'}")):
+        write_night(work, graphs / "cora", 0)
+        pglite_train(edges, warm, flags)
         for night in range(1, N_NIGHTS):
-            drift = train(night, "warm", f"{flags} --warm-start {scratch / 'warm'}")["scores"]["warm_start"]["drift"]
+            write_night(work, graphs / "cora", night)
+            pglite_train(edges, warm, f"{flags} --warm-start {warm}")
             if night in (1, N_NIGHTS - 1):
-                train(night, "fresh", flags)
-                f1 = [
-                    score(scorer, "labels", scratch / each / "embeddings.parquet", scratch / "labels.tsv")
-                    for each in ("warm", "fresh")
-                ]
-                rows.append([name, night + 1, f"{1 - drift:.3f}", *(f"{each:.3f}" for each in f1)])
+                pglite_train(edges, fresh, flags)
+                drift = report_of(warm)["scores"]["warm_start"]["drift"]
+                warm_f1 = micro_f1(warm / "embeddings.parquet", work / "labels.tsv")
+                fresh_f1 = micro_f1(fresh / "embeddings.parquet", work / "labels.tsv")
+                rows.append([name, night + 1, f"{1 - drift:.3f}", f"{warm_f1:.3f}", f"{fresh_f1:.3f}"])
     print_table("cora", ["Input", "Night", "Mean cosine to the night before", "micro-F1", "A fresh run's"], rows)
 
 
-def checkpoints(scratch: Path) -> None:
-    source = write_edges(scratch / "large.tsv", power_law_edges(1_000_000, 10_000_000))
-    usage = pglite_train(source, scratch / "large")
-    spent = report_of(scratch / "large")["seconds"]["checkpoints"]
+def bench_checkpoints(work: Path) -> None:
+    source = write_edges(work / "large.tsv", power_law_edges(N_NODES, 10 * N_NODES))
+    usage = pglite_train(source, work / "out")
+    spent = report_of(work / "out")["seconds"]["checkpoints"]
     row = [f"{usage.seconds:.0f}", f"{spent:.1f}", f"{spent / usage.seconds:.1%}"]
-    print_table("A default run on 1M nodes", ["Seconds", "In checkpoints", "Share"], [row])
+    print_table(f"A default run on {N_NODES:,} nodes", ["Seconds", "In checkpoints", "Share"], [row])
+
+
+def main() -> None:
+    run_parts(__doc__, {"warm": bench_warm}, {"checkpoints": bench_checkpoints})
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["warm", "checkpoints"])
-    parser.add_argument("--graphs", type=Path, required=True)
-    parser.add_argument("--scorer", type=Path, required=True)
-    arguments = parser.parse_args()
-    print_machine()
-    with tempfile.TemporaryDirectory() as folder:
-        if "warm" in arguments.parts:
-            warm(arguments.graphs, arguments.scorer, Path(folder))
-        if "checkpoints" in arguments.parts:
-            checkpoints(Path(folder))
+    main()

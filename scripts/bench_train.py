@@ -1,187 +1,156 @@
 """Training speed, quality and memory, with the peers in the same run. Needs the bench extra and an idle machine.
 
-python scripts/bench_train.py --graphs FOLDER --scorer SCORE.py [graphs] [kernel] [scale] [hub]
+python scripts/bench_train.py --graphs FOLDER [graphs] [kernel] [scale] [hub]
 
-FOLDER has a folder for each graph, with edges.tsv and labels.tsv. `SCORE.py labels VECTORS.parquet LABELS.tsv` must
-print "micro-F1 N". Only the part `graphs` needs the two.
+Only the part `graphs` needs FOLDER, and it skips a graph that is not there. docs/benchmarks.md gives the layout.
+`scale-alone` is `scale` without gensim, which takes minutes there. It runs only when it is named.
 """
 
-import argparse
 import ctypes
-import statistics
 import subprocess
 import sys
-import tempfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-import measure
+import internals
 import numpy as np
-import pyarrow as pa
-from measure import THREADS, measured, pglite_train, power_law_edges, print_machine, print_table, timed, write_edges
+from measure import (
+    SCRIPTS,
+    THREADS,
+    column_medians,
+    edge_table,
+    mean_and_range,
+    pglite_train,
+    power_law_edges,
+    print_table,
+    report_of,
+    run_parts,
+    run_peer,
+    timed,
+    write_edges,
+)
+from quality import scored_runs
+from scoring import micro_f1
 
 import pglite
-from pglite._core.skipgram import TILE_SIZE
-from pglite.backends.threads import ThreadRunner
-from pglite.config import TrainOptions
-from pglite.graph.sampling import walk_tables
-from pglite.graph.walks import WalkPlan
-from pglite.training.skipgram.kernel import chosen_kernel
-from pglite.training.skipgram.passes import Pass, PassPlan, shared_negatives
-from pglite.training.skipgram.task import Task
-from pglite.training.table_group import Spaces
 
-HERE = Path(__file__).parent
+GRAPHS = ("blogcatalog", "cora", "facebook_pages", "ppi")
 DEEPWALK = "--dim 128 --walks 10 --walk-length 80 --window 10 --negatives 5 --epochs 1 --smooth 0"
-N_SEEDS = 3
+N_RUNS = 5
+KERNEL_NODES = 10_000
+FMA_ROUNDS = 10**8
+FLOPS_A_ROUND = 192  # See fma_peak.c.
+SCALE_NODES = 1_000_000
+RIM_NODES = 100_000
 
 
-def run_peer(name: str, edges: Path, vectors: Path, *numbers: int) -> float:
-    return float(measured(sys.executable, HERE / "peers.py", name, edges, vectors, *numbers).output)
+def bench_graphs(work: Path, graphs: Path) -> None:
+    names = [name for name in GRAPHS if (graphs / name).is_dir()]
+    if not names:
+        sys.exit(f"expected one of {', '.join(GRAPHS)} in {graphs}, found none")
+    peer = work / "peer"
+    deepwalk_rows = []
+    default_rows = []
+    for name in names:
+        edges = graphs / name / "edges.tsv"
+        labels = graphs / name / "labels.tsv"
 
+        gensim_seconds = run_peer("gensim", edges, peer, 10, 80, 10)
+        word_f1 = micro_f1(peer / "vectors.parquet", labels)
+        summed_f1 = micro_f1(peer / "summed.parquet", labels)
 
-def bench_graphs(work: Path, graphs: Path, scorer: Path) -> None:
-    speed, quality = [], []
-    for folder in sorted(path.parent for path in graphs.glob("*/edges.tsv") if path.with_name("labels.tsv").exists()):
-        edges, vectors = folder / "edges.tsv", work / "peer.parquet"
+        scores, seconds = scored_runs(work, edges, labels, DEEPWALK)
+        times = [f"{seconds:.2f}", f"{gensim_seconds:.1f}", f"{gensim_seconds / seconds:.1f}"]
+        deepwalk_rows.append([name, *times, mean_and_range(scores), f"{word_f1:.3f}", f"{summed_f1:.3f}"])
 
-        def f1(path: Path, labels: Path = folder / "labels.tsv") -> float:
-            return measure.score(scorer, "labels", path, labels)
-
-        def ours(flags: str, edges: Path = edges) -> tuple[float, str]:
-            runs = [
-                (
-                    pglite_train(edges, work / "out", f"{flags} --seed {seed}").seconds,
-                    f1(work / "out/embeddings.parquet"),
-                )
-                for seed in range(N_SEEDS)
-            ]
-            seconds, scores = zip(*runs, strict=True)
-            return statistics.median(seconds), f"{statistics.mean(scores):.3f} ({min(scores):.3f} to {max(scores):.3f})"
-
-        seconds, score = ours(DEEPWALK)
-        gensim = run_peer("gensim", edges, vectors, 10, 80, 10)
-        gensim_f1 = f"{f1(vectors):.3f}"
-        speed.append([folder.name, f"{seconds:.2f}", f"{gensim:.1f}", f"{gensim / seconds:.1f}", score, gensim_f1])
-        seconds, score = ours("")
-        cleora = []
+        scores, seconds = scored_runs(work, edges, labels)
+        row = [name, mean_and_range(scores), f"{seconds:.2f}", f"{gensim_seconds / seconds:.1f}"]
         for dim in (128, 256):
-            cleora_seconds = run_peer("pycleora", edges, vectors, dim)
-            cleora.append(f"{f1(vectors):.3f} in {cleora_seconds:.1f} s")
-        quality.append([folder.name, score, f"{seconds:.2f}", f"{gensim / seconds:.1f}", gensim_f1, *cleora])
-    print_table("DeepWalk setting", ["Graph", "pglite s", "gensim s", "Ratio", "pglite F1", "gensim F1"], speed)
-    heading = [
-        "Graph",
-        "pglite F1",
-        "pglite s",
-        "Ratio to gensim",
-        "gensim F1",
-        "pycleora, dim 128",
-        "pycleora, dim 256",
-    ]
-    print_table("Defaults", heading, quality)
+            cleora_seconds = run_peer("pycleora", edges, peer, dim)
+            cleora_f1 = micro_f1(peer / "vectors.parquet", labels)
+            row.append(f"{cleora_f1:.3f} in {cleora_seconds:.1f} s")
+        default_rows.append(row)
+
+    heading = ["Graph", "pglite s", "gensim s", "Ratio", "pglite F1", "gensim F1, word", "gensim F1, word plus context"]
+    print_table("DeepWalk setting", heading, deepwalk_rows)
+    heading = ["Graph", "pglite F1", "pglite s", "Ratio to gensim", "pycleora, dim 128", "pycleora, dim 256"]
+    print_table("Defaults", heading, default_rows)
+
+
+def gflops(function: Callable, items: list, n_flops: int, n_threads: int) -> float:
+    with ThreadPoolExecutor(n_threads) as pool:
+        seconds = timed(lambda: list(pool.map(function, items)))
+    return n_flops / seconds / 1e9
 
 
 def bench_kernel(work: Path) -> None:
-    if chosen_kernel() != "avx2":
+    if internals.kernel_name() != "avx2":
         sys.exit("the FMA peak is measured with AVX2, which is not in use")
-    subprocess.run(["cc", "-O3", "-shared", "-fPIC", HERE / "fma_peak.c", "-o", work / "peak.so"], check=True)
-    fma_rounds, n_rounds = ctypes.CDLL(str(work / "peak.so")).fma_rounds, 10**8
-    options = TrainOptions(walks=4)
-    edges = power_law_edges(10_000, 330_000)
-    graph = pglite.load_graph(pa.table({"source": edges[:, 0], "target": edges[:, 1]}))
-    plan = PassPlan(graph._graph, WalkPlan(graph._graph.routes(options), options, THREADS), options)
-    passes = [plan.make(0, number) for number in range(plan.n_passes)]
-
-    def n_flops(each: Pass) -> int:
-        """Three products over each tile's real targets, at two operations a multiply-add."""
-        starts = np.tile(np.arange(0, options.walk_length, TILE_SIZE), len(each.walks))
-        n_contexts = np.minimum(starts + TILE_SIZE + each.radii, options.walk_length) - np.maximum(
-            starts - each.radii, 0
-        )
-        return int((n_contexts + shared_negatives(options)).sum()) * TILE_SIZE * options.dim * 6
-
-    def gflops(function, items: list, n_operations: int, n_threads: int) -> float:
-        with ThreadPoolExecutor(n_threads) as pool:
-            return n_operations / timed(lambda: list(pool.map(function, items))) / 1e9
-
-    def new_trainer() -> ThreadRunner:
-        (spaces := Spaces(options)).admit(graph, {})
-        return ThreadRunner(Task(graph, graph._graph.routes(options), spaces, options))
+    subprocess.run(["cc", "-O3", "-shared", "-fPIC", SCRIPTS / "fma_peak.c", "-o", work / "peak.so"], check=True)
+    library = ctypes.CDLL(str(work / "peak.so"))
 
     def spin(factor: float) -> None:
-        fma_rounds(ctypes.c_long(n_rounds), ctypes.c_float(factor))
+        library.fma_rounds(ctypes.c_long(FMA_ROUNDS), ctypes.c_float(factor))
 
+    edges = power_law_edges(KERNEL_NODES, 33 * KERNEL_NODES)
+    graph = pglite.load_graph(edge_table(edges))
+    epoch = internals.KernelWork(graph, walks=4)
     rows = []
     for n_threads in (1, THREADS):
-        runs = [
-            (
-                gflops(new_trainer().train_pass, passes, sum(map(n_flops, passes)), n_threads),
-                gflops(spin, [0.5] * n_threads, 192 * n_rounds * n_threads, n_threads),
-            )
-            for _ in range(5)
-        ]
-        kernel, peak = map(statistics.median, zip(*runs, strict=True))
+        runs = []
+        for _ in range(N_RUNS):
+            kernel = gflops(epoch.new_trainer(), epoch.passes, epoch.n_flops, n_threads)
+            peak = gflops(spin, [0.5] * n_threads, FLOPS_A_ROUND * FMA_ROUNDS * n_threads, n_threads)
+            runs.append((kernel, peak))
+        kernel, peak = column_medians(runs)
         rows.append([n_threads, f"{kernel:.0f}", f"{peak:.0f}", f"{kernel / peak:.0%}"])
     print_table("Kernel", ["Threads", "Kernel GFLOP/s", "FMA peak GFLOP/s", "Share"], rows)
 
 
 def bench_scale(work: Path, with_gensim: bool) -> None:
-    edges = write_edges(work / "large.tsv", power_law_edges(1_000_000, 10_000_000))
-    gensim = run_peer("gensim", edges, work / "peer.parquet", 1, 40, 5) if with_gensim else float("nan")
+    edges = write_edges(work / "large.tsv", power_law_edges(SCALE_NODES, 10 * SCALE_NODES))
     rows = []
     for n_walks, n_epochs in ((1, 1), (2, 2)):
         flags = f"--dim 128 --walk-length 40 --window 5 --walks {n_walks} --epochs {n_epochs}"
         usage = pglite_train(edges, work / "out", flags)
-        stages = measure.report_of(work / "out")["seconds"]
-        others = ", ".join(f"{name} {seconds:.1f}" for name, seconds in stages.items() if name != "train")
-        peer = f"{gensim:.0f} ({gensim / stages['train']:.1f} times)" if n_walks == 1 else ""
+        stages = report_of(work / "out")["seconds"]
+        training = stages.pop("train")
+        others = ", ".join(f"{name} {seconds:.1f}" for name, seconds in stages.items())
+        peer = ""
+        if with_gensim and n_walks == 1:
+            gensim = run_peer("gensim", edges, work / "peer", 1, 40, 5)
+            peer = f"{gensim:.0f} ({gensim / training:.1f} times)"
         rows.append(
-            [n_walks, n_epochs, f"{stages['train']:.1f}", peer, others, f"{usage.seconds:.1f}", f"{usage.peak_gb:.2f}"]
+            [n_walks, n_epochs, f"{training:.1f}", peer, others, f"{usage.seconds:.1f}", f"{usage.peak_gb:.2f}"]
         )
     heading = ["Walks", "Epochs", "Walk and train s", "gensim s", "Other stages s", "Command s", "Peak GB"]
-    print_table("1M nodes, 10M edges", heading, rows)
+    print_table(f"{SCALE_NODES:,} nodes with ten edges a node", heading, rows)
 
 
-def bench_hub() -> None:
-    """Wheels, 100,000 rim nodes in all. A rim node has three neighbours, so a fixed share of steps leaves a hub."""
+def bench_hub(work: Path) -> None:
+    """Walk on wheels. A rim node has three neighbours, so the share of steps at a hub is the same for every size."""
+    rim = np.arange(RIM_NODES)
+    starts = rim.astype(np.int32)
     rows = []
-    for degree in (10, 1000, 100_000):
-        rim = np.arange(100_000)
+    for degree in (10, 1000, RIM_NODES):
         wheel = rim // degree
-        targets = np.r_[wheel * degree + (rim + 1) % degree, len(rim) + wheel]
-        adjacency = pglite.load_graph(pa.table({"source": np.r_[rim, rim], "target": targets}))._graph.walkable
-        walker, starts = walk_tables([(adjacency, 0)], 0.25, 4, THREADS).walker(), rim.astype(np.int32)
-        walks, _ = walker.walk(starts, 0, 0, 50_000, 80)
-        seconds = min(
-            timed(lambda walker=walker, starts=starts: walker.walk(starts, 0, 0, 50_000, 80)) for _ in range(5)
-        )
-        rows.append([f"{degree:,}", f"{(walks >= len(rim)).mean():.0%}", f"{seconds / walks.size * 1e9:.0f}"])
+        next_on_rim = wheel * degree + (rim + 1) % degree
+        hubs = RIM_NODES + wheel
+        graph = pglite.load_graph({"source": np.r_[rim, rim], "target": np.r_[next_on_rim, hubs]})
+        walk = internals.make_walker(graph, p=0.25, q=4)
+        walks = walk(starts, RIM_NODES // 2, 80)
+        seconds = min(timed(walk, starts, RIM_NODES // 2, 80) for _ in range(N_RUNS))
+        at_hub = (walks >= RIM_NODES).mean()
+        rows.append([f"{degree:,}", f"{at_hub:.0%}", f"{seconds / walks.size * 1e9:.0f}"])
     print_table("Walks at p=0.25, q=4, one thread", ["Hub's neighbours", "Steps at a hub", "ns a step"], rows)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", help="all of them if none is named")
-    parser.add_argument("--graphs", type=Path)
-    parser.add_argument("--scorer", type=Path)
-    parser.add_argument("--no-gensim", action="store_true", help="leave gensim out of `scale`, where it takes minutes")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        parts = {
-            "graphs": lambda: bench_graphs(Path(folder), arguments.graphs, arguments.scorer),
-            "kernel": lambda: bench_kernel(Path(folder)),
-            "scale": lambda: bench_scale(Path(folder), not arguments.no_gensim),
-            "hub": bench_hub,
-        }
-        chosen = arguments.parts or list(parts)
-        if not set(chosen) <= set(parts):
-            parser.error(f"the parts are {', '.join(parts)}")
-        if "graphs" in chosen and not (arguments.graphs and arguments.scorer):
-            parser.error("the part graphs needs --graphs and --scorer")
-        print_machine()
-        for name in chosen:
-            parts[name]()
+    parts = {"kernel": bench_kernel, "scale": partial(bench_scale, with_gensim=True), "hub": bench_hub}
+    on_request = {"scale-alone": partial(bench_scale, with_gensim=False)}
+    run_parts(__doc__, {"graphs": bench_graphs}, parts | on_request, only_if_named=on_request)
 
 
 if __name__ == "__main__":

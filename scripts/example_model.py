@@ -13,7 +13,8 @@ import numpy as np
 import pglite
 
 DATA = Path(__file__).parents[1] / "data"
-DIM, NEGATIVES = 32, 3
+DIM = 32
+NEGATIVES = 3
 
 
 class Model:
@@ -49,7 +50,8 @@ class Model:
 
 def main() -> None:
     graph = pglite.load_graph(DATA / "config.yaml")
-    model, losses = Model(graph), []
+    model = Model(graph)
+    losses = []
     with graph.batches(batch_size=1024, walks=4, walk_length=10, window=2, epochs=4) as stream:
         for batch in stream:
             losses.append(model.step(batch))
@@ -62,7 +64,8 @@ def main() -> None:
     vectors = model.encode(ids, slots, pglite.lod.unzip(slots["price"].values, slots["price"].lod[0], 1))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     nearest = np.argsort(vectors @ vectors.T)[:, -2]
-    groups = ids.to_numpy() % 6  # planted by make_sample.py
+    # make_sample.py plants these groups.
+    groups = ids.to_numpy() % 6
     print(f"items whose nearest item is in their own group: {np.mean(groups[nearest] == groups):.2f}")
 
 

@@ -7,9 +7,11 @@ import random
 import sys
 from pathlib import Path
 
-N_GROUPS, N_USERS, N_ITEMS = 6, 360, 240
-FIRST_ITEM = 1001  # users and items have different ids, so edges.tsv makes sense without types
-LOYALTY = 0.85  # the chance that a choice stays within the group
+N_GROUPS = 6
+N_USERS = 360
+N_ITEMS = 240
+FIRST_ITEM = 1001  # Users and items have different ids, so edges.tsv makes sense without types.
+LOYALTY = 0.85  # This is the chance that a choice stays within the group.
 
 CONFIG = """\
 edges:
@@ -21,12 +23,13 @@ float_features: price:1
 
 
 def sample_files(seed: int = 0) -> dict[str, str]:
-    rng = random.Random(seed)  # only random() is used, which is the same in every Python version
-    users, items = range(1, N_USERS + 1), range(FIRST_ITEM, FIRST_ITEM + N_ITEMS)
+    rng = random.Random(seed)  # Only random() is used, which is the same in every Python version.
+    users = range(1, N_USERS + 1)
+    items = range(FIRST_ITEM, FIRST_ITEM + N_ITEMS)
 
     def pick(choices: range, near: int) -> int:
         pool = [each for each in choices if each % N_GROUPS == near % N_GROUPS] if rng.random() < LOYALTY else choices
-        return pool[int(len(pool) * rng.random() ** 1.5)]  # early choices are popular
+        return pool[int(len(pool) * rng.random() ** 1.5)]  # Early choices are popular.
 
     def links(targets: range, n_each: int) -> str:
         pairs = {(user, pick(targets, user)) for user in users for _ in range(n_each)}
@@ -35,7 +38,8 @@ def sample_files(seed: int = 0) -> dict[str, str]:
     def tags(item: int) -> str:
         return ",".join(map(str, sorted({pick(range(60), item) for _ in range(3)})))
 
-    buys, follows = links(items, 8), links(users, 2)
+    buys = links(items, 8)
+    follows = links(users, 2)
     nodes = [f"user\t{user}\tregion:{pick(range(12), user)}\n" for user in users]
     nodes += [f"item\t{item}\ttags:{tags(item)}\tprice:{5 + 95 * rng.random():.2f}\n" for item in items]
     return {

@@ -1,13 +1,15 @@
-"""What the benchmarks share: measured commands, generated graphs and result tables."""
+"""What the benchmarks share: their command line, measured commands, generated graphs and result tables."""
 
-import itertools
+import argparse
 import json
 import os
 import platform
+import statistics
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,11 +18,12 @@ import pyarrow as pa
 import pyarrow.csv
 
 THREADS = 2
+SCRIPTS = Path(__file__).parent
 
 
 class Usage(NamedTuple):
     seconds: float
-    peak_gb: float  # resident, in units of 10^9 bytes
+    peak_gb: float  # This is resident memory, in units of 10^9 bytes.
     output: str
 
 
@@ -33,53 +36,73 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 
 
+def run_parts(
+    description: str,
+    on_public_graphs: dict[str, Callable[[Path, Path], None]],
+    on_generated_data: dict[str, Callable[[Path], None]],
+    only_if_named: Collection[str] = (),
+) -> None:
+    """Run the parts that the command line names. Each gets a scratch folder, and the first kind the graphs too."""
+    names = [*on_public_graphs, *on_generated_data]
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", help="all of them if none is named")
+    if on_public_graphs:
+        parser.add_argument("--graphs", type=Path, help="the folder of public graphs; see docs/benchmarks.md")
+    arguments = parser.parse_args()
+    chosen = arguments.parts or [name for name in names if name not in only_if_named]
+    for name in chosen:
+        if name not in names:
+            parser.error(f"the parts are {', '.join(names)}")
+        if name in on_public_graphs and arguments.graphs is None:
+            parser.error(f"the part {name} needs --graphs")
+    print_machine()
+    for name in chosen:
+        with tempfile.TemporaryDirectory() as folder:
+            if name in on_public_graphs:
+                on_public_graphs[name](Path(folder), arguments.graphs.absolute())
+            else:
+                on_generated_data[name](Path(folder))
+
+
 def measured(*command: object) -> Usage:
     """Run a command to its end, start-up included."""
     limits = dict.fromkeys(("OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS"), str(THREADS))
     arguments = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
-    lines = subprocess.run(arguments, stdout=subprocess.PIPE, text=True, check=True, env=os.environ | limits).stdout
-    *output, last = lines.splitlines()
+    process = subprocess.run(arguments, stdout=subprocess.PIPE, text=True, check=True, env=os.environ | limits)
+    *output, last = process.stdout.splitlines()
     seconds, peak = last.split()
-    return Usage(float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e9, "\n".join(output))
+    unit = 1 if sys.platform == "darwin" else 1024
+    return Usage(float(seconds), int(peak) * unit / 1e9, "\n".join(output))
 
 
 def pglite_train(source: Path, output: Path, flags: str = "") -> Usage:
     command = Path(sys.executable).with_name("pglite")
-    return measured(
-        command, "train", source, "-o", output, "--overwrite", "--quiet", "--threads", THREADS, *flags.split()
-    )
+    fixed = ["--overwrite", "--quiet", "--threads", THREADS]
+    return measured(command, "train", source, "-o", output, *fixed, *flags.split())
 
 
-def score(scorer: Path, *arguments: object) -> float:
-    """The first figure that the scorer prints."""
-    return float(measured(sys.executable, scorer, *arguments).output.split()[1])
-
-
-def mean_f1(scorer: Path, folder: Path, output: Path, flags: str, n_seeds: int) -> float:
-    scores = []
-    for seed in range(n_seeds):
-        pglite_train(folder / "edges.tsv", output, f"{flags} --seed {seed}")
-        scores.append(score(scorer, "labels", output / "embeddings.parquet", folder / "labels.tsv"))
-    return sum(scores) / n_seeds
-
-
-def compare_quality(graphs: Path, scorer: Path, output: Path, flags: str, n_seeds: int) -> None:
-    """Runs with `flags` beside plain ones."""
-    rows = []
-    for name, own in itertools.product(("blogcatalog", "cora"), ("--smooth 0", "")):
-        scores = [mean_f1(scorer, graphs / name, output, f"{own} {more}", n_seeds) for more in ("", flags)]
-        rows.append([name, own or "defaults", *(f"{each:.3f}" for each in scores)])
-    print_table(f"micro-F1, mean of {n_seeds} seeds", ["Graph", "Options", "One process on the CPU", flags], rows)
+def run_peer(name: str, source: Path, output: Path, *numbers: int) -> float:
+    """Run peers.py in a process of its own, and return the seconds that it reports."""
+    usage = measured(sys.executable, SCRIPTS / "peers.py", name, source, output, *numbers)
+    return float(usage.output)
 
 
 def report_of(output: Path) -> dict:
     return json.loads((output / "report.json").read_text())
 
 
-def timed(function) -> float:
+def timed(function: Callable[..., object], *arguments: object) -> float:
     start = time.perf_counter()
-    function()
+    function(*arguments)
     return time.perf_counter() - start
+
+
+def column_medians(runs: Sequence[Sequence[float]]) -> list[float]:
+    return [statistics.median(column) for column in zip(*runs, strict=True)]
+
+
+def mean_and_range(scores: Sequence[float]) -> str:
+    return f"{statistics.mean(scores):.3f} ({min(scores):.3f} to {max(scores):.3f})"
 
 
 def power_law_edges(n_nodes: int, n_edges: int) -> np.ndarray:
@@ -91,16 +114,27 @@ def power_law_edges(n_nodes: int, n_edges: int) -> np.ndarray:
     return rng.permutation(n_nodes).astype(np.uint64)[ranks]
 
 
+def edge_table(edges: np.ndarray) -> pa.Table:
+    return pa.table({"source": edges[:, 0], "target": edges[:, 1]})
+
+
 def write_edges(path: Path, edges: np.ndarray) -> Path:
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
-    pyarrow.csv.write_csv(pa.table({"source": edges[:, 0], "target": edges[:, 1]}), path, options)
+    pyarrow.csv.write_csv(edge_table(edges), path, options)
     return path
 
 
-def print_machine() -> None:
+def processor_name() -> str:
     cpuinfo = Path("/proc/cpuinfo")
-    models = [line for line in cpuinfo.read_text().splitlines() if "model name" in line] if cpuinfo.exists() else []
-    print(f"{models[0].partition(': ')[2] if models else platform.machine()}, {THREADS} threads")
+    if cpuinfo.exists():
+        for line in cpuinfo.read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(": ")[2]
+    return platform.machine()
+
+
+def print_machine() -> None:
+    print(f"{processor_name()}, {THREADS} threads")
 
 
 def print_table(title: str, heading: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -1,0 +1,116 @@
+"""The benchmarks' only way into pglite's private modules, so that a change to those breaks this file alone."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from measure import THREADS
+
+import pglite
+from pglite._core.skipgram import TILE_SIZE
+from pglite.backends.threads import ThreadRunner
+from pglite.config import InputOptions, TrainOptions
+from pglite.graph.sampling import walk_tables
+from pglite.graph.walks import WalkPlan
+from pglite.loaders.edge_files import EdgeReader
+from pglite.loaders.ids import Ids, IdSpace
+from pglite.loaders.inputs import EdgeInput, Inputs
+from pglite.loaders.report import Findings
+from pglite.pipeline.epochs import run_epochs
+from pglite.pipeline.progress import Progress
+from pglite.pipeline.selection import choose
+from pglite.training.skipgram.kernel import chosen_kernel
+from pglite.training.skipgram.passes import Pass, PassPlan, shared_negatives
+from pglite.training.skipgram.task import Task
+from pglite.training.table_group import Spaces
+
+
+def graph_bytes(graph: pglite.Graph) -> int:
+    return graph._graph.nbytes
+
+
+def parse_edges(path: Path) -> list[tuple[Ids, Ids]]:
+    """Guess the layout, check every line, and keep the sources and targets of every chunk."""
+    findings = Findings(0)
+    space = IdSpace("auto")
+    reader = EdgeReader(EdgeInput(str(path), InputOptions()), (space, space), findings)
+    chunks = [batch.ends for batch in reader.read(THREADS)]
+    assert not findings.counts
+    return chunks
+
+
+def make_walker(graph: pglite.Graph, p: float = 1, q: float = 1) -> Callable[[np.ndarray, int, int], np.ndarray]:
+    """A function from start rows, a number of walks and their length to the walks. A row is a place in graph.ids()."""
+    walker = walk_tables([(graph._graph.walkable, 0)], p, q, THREADS).walker()
+
+    def walk(starts: np.ndarray, n_walks: int, length: int) -> np.ndarray:
+        walks, _ = walker.walk(starts, 0, 0, n_walks, length)
+        return walks
+
+    return walk
+
+
+def kernel_name() -> str:
+    return chosen_kernel()
+
+
+def bytes_a_position(**settings: object) -> float:
+    """A tile reads and writes its centres, the contexts within its mean radius, and its negatives."""
+    options = TrainOptions(**settings)
+    n_rows = 2 * TILE_SIZE + options.window + 1 + shared_negatives(options)
+    row_bytes = 4 * options.dim
+    return 2 * n_rows * row_bytes / TILE_SIZE
+
+
+class KernelWork:
+    """One epoch's passes, made in advance so that the kernel can be timed without the walks."""
+
+    def __init__(self, graph: pglite.Graph, **settings: object) -> None:
+        self._graph = graph._graph
+        self._options = TrainOptions(**settings)
+        self._routes = self._graph.routes(self._options)
+        walks = WalkPlan(self._routes, self._options, THREADS)
+        plan = PassPlan(self._graph, walks, self._options)
+        self.passes = [plan.make(0, number) for number in range(plan.n_passes)]
+        self.n_flops = sum(self._count_flops(work) for work in self.passes)
+
+    def new_trainer(self) -> Callable[[Pass], object]:
+        """A function that trains one pass, on fresh tables."""
+        spaces = Spaces(self._options)
+        spaces.admit(self._graph, {})
+        task = Task(self._graph, self._routes, spaces, self._options)
+        return ThreadRunner(task).train_pass
+
+    def _count_flops(self, work: Pass) -> int:
+        """A tile does three products over its real targets, and a multiply-add counts as two operations."""
+        length = self._options.walk_length
+        starts = np.tile(np.arange(0, length, TILE_SIZE), len(work.walks))
+        first_contexts = np.maximum(starts - work.radii, 0)
+        context_ends = np.minimum(starts + TILE_SIZE + work.radii, length)
+        n_targets = context_ends - first_contexts + shared_negatives(self._options)
+        return int(n_targets.sum()) * TILE_SIZE * self._options.dim * 3 * 2
+
+
+class _Stopwatch(Progress):
+    """Notes when each pass ends, and how many tokens it trained."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.times: list[float] = []
+        self.tokens: list[int] = []
+
+    def advance(self, share: float, n_tokens: int = 0) -> None:
+        self.times.append(time.perf_counter())
+        self.tokens.append(n_tokens)
+
+
+def seconds_a_token(graph: pglite.Graph, **settings: object) -> float:
+    """Time walking and training from the end of the first pass, which leaves out making the tables."""
+    options = TrainOptions(threads=THREADS, **settings)
+    selection = choose(graph._graph, Inputs([], []), options)
+    spaces = Spaces(options)
+    spaces.admit(graph._graph, selection.slots)
+    watch = _Stopwatch()
+    run_epochs(graph._graph, selection, spaces, options, watch, None, ThreadRunner)
+    return (watch.times[-1] - watch.times[0]) / sum(watch.tokens[1:])
