@@ -229,9 +229,11 @@ def test_a_model_and_a_checkpoint_go_on_on_the_other_device(card, monkeypatch, f
     before = rows_of(pglite.train(TYPED, "out", resume=True, device=second, **options))
     assert report_of()["tokens"] == 200 * QUICK["walk_length"]
     still = options | {"lr": 1e-12, "slot_lr": 1e-12}
-    for node, (vector, status) in rows_of(pglite.train(TYPED, warm_start="out", device=first, **still)).items():
-        if status == "trained":
-            np.testing.assert_allclose(vector, before[node][0], atol=1e-6)
+    after = rows_of(pglite.train(TYPED, warm_start="out", device=first, **still))
+    # The second run has walks of its own, so it also trains nodes that the first one missed.
+    trained = [node for node, (_, status) in before.items() if status == "trained"]
+    assert len(trained) > 300
+    np.testing.assert_allclose([after[node][0] for node in trained], [before[node][0] for node in trained], atol=1e-6)
 
 
 @pytest.mark.parametrize("card", ["emulated"], indirect=True)

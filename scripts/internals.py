@@ -1,0 +1,111 @@
+"""The benchmarks' only way into pglite's private modules, so that a change to those breaks this file alone."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from measure import THREADS
+
+from pglite.pipeline.selection import select
+from pglite.training.encoder import encoder_for, recipe_of
+from pglite.training.skipgram.kernel import chosen_kernel
+from pglite.training.skipgram.passes import Pass, PassPlan, shared_negatives
+from pglite.training.skipgram.task import Runner, SkipGramTask
+from pglite.training.skipgram.trainer import SkipGramTrainer
+from pglite.training.table_group import TableGroup
+from pglite.training.trainer import TrainState
+
+
+def graph_bytes(graph: pglite.Graph) -> int:
+    return graph._graph.nbytes
+
+
+def parse_edges(path: Path) -> list[tuple[Ids, Ids]]:
+    """Guess the layout, check every line, and keep the sources and targets of every chunk."""
+    findings = Findings(0)
+    space = IdSpace("auto")
+    reader = EdgeReader(EdgeInput(str(path), InputOptions()), (space, space), findings)
+    chunks = [batch.ends for batch in reader.read(THREADS)]
+    assert not findings.counts
+    return chunks
+
+
+def make_walker(graph: pglite.Graph, p: float = 1, q: float = 1) -> Callable[[np.ndarray, int, int], np.ndarray]:
+    """A function from start rows, a number of walks and their length to the walks. A row is a place in graph.ids()."""
+    walker = walk_tables([(graph._graph.walkable, 0)], p, q, THREADS).walker()
+
+    def walk(starts: np.ndarray, n_walks: int, length: int) -> np.ndarray:
+        walks, _ = walker.walk(starts, 0, 0, n_walks, length)
+        return walks
+
+    return walk
+
+
+def kernel_name() -> str:
+    return chosen_kernel()
+
+
+def bytes_a_position(**settings: object) -> float:
+    """A tile reads and writes its centres, the contexts within its mean radius, and its negatives."""
+    options = TrainOptions(**settings)
+    n_rows = 2 * TILE_SIZE + options.window + 1 + shared_negatives(options)
+    row_bytes = 4 * options.dim
+    return 2 * n_rows * row_bytes / TILE_SIZE
+
+
+class KernelWork:
+    """One epoch's passes, made in advance so that the kernel can be timed without the walks."""
+
+    def __init__(self, graph: pglite.Graph, **settings: object) -> None:
+        self._graph = graph._graph
+        self._options = TrainOptions(**settings)
+        self._routes = self._graph.routes(self._options)
+        walks = WalkPlan(self._routes, self._options, THREADS)
+        plan = PassPlan(self._graph, walks, self._options)
+        self.passes = [plan.make(0, number) for number in range(plan.n_passes)]
+        self.n_flops = sum(self._count_flops(work) for work in self.passes)
+
+    def new_trainer(self) -> Callable[[Pass], object]:
+        """A function that trains one pass, on fresh tables."""
+        runners = []
+
+        def make_runner(task: SkipGramTask) -> ThreadRunner:
+            runners.append(ThreadRunner(task))
+            return runners[0]
+
+        _start_trainer(self._graph, self._options, make_runner)
+        return runners[0].train_pass
+
+    def _count_flops(self, work: Pass) -> int:
+        """A tile does three products over its real targets, and a multiply-add counts as two operations."""
+        length = self._options.walk_length
+        starts = np.tile(np.arange(0, length, TILE_SIZE), len(work.walks))
+        first_contexts = np.maximum(starts - work.radii, 0)
+        context_ends = np.minimum(starts + TILE_SIZE + work.radii, length)
+        n_targets = context_ends - first_contexts + shared_negatives(self._options)
+        return int(n_targets.sum()) * TILE_SIZE * self._options.dim * 3 * 2
+
+
+def seconds_a_token(graph: pglite.Graph, **settings: object) -> float:
+    """Time walking and training from the end of the first pass, which leaves out making the tables."""
+    trainer = _start_trainer(graph._graph, TrainOptions(threads=THREADS, **settings), ThreadRunner)
+    times = []
+    tokens = []
+    while not trainer.is_done():
+        for advance in trainer.train(lambda: False):
+            times.append(time.perf_counter())
+            tokens.append(advance.n_tokens)
+    return (times[-1] - times[0]) / sum(tokens[1:])
+
+
+def _start_trainer(
+    graph: TypedGraph, options: TrainOptions, make_runner: Callable[[SkipGramTask], Runner]
+) -> SkipGramTrainer:
+    selection = select(graph, Inputs([], []), options)
+    tables = TableGroup(options, 1, ThreadBackend(options).make_table)
+    tables.admit(graph, selection.slots)
+    encoder = encoder_for(recipe_of(options, selection.slots))
+    trainer = SkipGramTrainer(graph, selection.routes, options, encoder, make_runner)
+    trainer.start(tables, TrainState(), None)
+    return trainer
