@@ -7,6 +7,17 @@ from pathlib import Path
 import numpy as np
 from measure import THREADS
 
+import pglite
+from pglite._core.skipgram import TILE_SIZE
+from pglite.backends.threads import ThreadBackend, ThreadRunner
+from pglite.config import InputOptions, TrainOptions
+from pglite.graph.sampling import walk_tables
+from pglite.graph.typed_graph import TypedGraph
+from pglite.graph.walks import WalkPlan
+from pglite.loaders.edge_files import EdgeReader
+from pglite.loaders.ids import Ids, IdSpace
+from pglite.loaders.inputs import EdgeInput, Inputs
+from pglite.loaders.report import Findings
 from pglite.pipeline.selection import select
 from pglite.training.encoder import encoder_for, recipe_of
 from pglite.training.skipgram.kernel import chosen_kernel
@@ -60,8 +71,7 @@ class KernelWork:
     def __init__(self, graph: pglite.Graph, **settings: object) -> None:
         self._graph = graph._graph
         self._options = TrainOptions(**settings)
-        self._routes = self._graph.routes(self._options)
-        walks = WalkPlan(self._routes, self._options, THREADS)
+        walks = WalkPlan(self._graph.routes(self._options), self._options, THREADS)
         plan = PassPlan(self._graph, walks, self._options)
         self.passes = [plan.make(0, number) for number in range(plan.n_passes)]
         self.n_flops = sum(self._count_flops(work) for work in self.passes)

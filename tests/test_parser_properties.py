@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import entries_of, slots_of
 
+from pglite import Graph
 from pglite.config import InputOptions
 from pglite.loaders import chunks
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput
@@ -81,7 +82,7 @@ def test_edge_parser(write, monkeypatch, seed):
     )  # fmt: skip
     inputs = Inputs([EdgeInput(write(join_lines(rng, lines)), options)], [])
     for graph, found_bad in loads(monkeypatch, seed, inputs, options):
-        assert (entries_of(graph), found_bad) == (sorted(edges), bad)
+        assert (entries_of(Graph(graph, 1)), found_bad) == (sorted(edges), bad)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -110,4 +111,4 @@ def test_node_parser(write, monkeypatch, seed, as_table):
     edges = EdgeInput(write("1 2"), options, types=("u", "v"))
     inputs = Inputs([edges], [NodeInput(write(join_lines(rng, lines), "nodes"), options)])
     for graph, found_bad in loads(monkeypatch, seed, inputs, options):
-        assert (slots_of(graph), found_bad) == (nodes, bad)
+        assert (slots_of(Graph(graph, 1)), found_bad) == (nodes, bad)
