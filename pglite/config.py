@@ -17,7 +17,7 @@ from pglite.errors import ConfigError, printable, quoted
 # When the delimiter is guessed, these are tried in this order.
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
 # A config or a call may give these options as lists, instead of as text with commas.
-LISTS = ("metapaths", "exclude_pairs", "slots", "output_types")
+LISTS = ("metapaths", "exclude_pairs", "slots", "output_types", "types")
 # In a config, these options are paths relative to the config's folder.
 PATHS = ("bad_rows", "start_nodes", "output_nodes", "warm_start")
 
@@ -30,9 +30,20 @@ _NEEDS = {
     "expire_after": "warm_start",
     "max_drift": "warm_start",
     "min_auc": "holdout",
+    "min_lift": "holdout",
+    "holdout_by": "holdout",
     "holdout_seed": "holdout",
     "ray_address": "workers",
 }
+
+# These options describe walks and skip-gram. The trainer of --task recommend has neither, and runs on threads only.
+_NOT_FOR_RECOMMEND = (
+    "walks walk_length window p q metapaths start_nodes exclude_pairs epochs max_walks loss margin temperature simgcl "
+    "negatives negative_power softsign optimizer lr weight_decay init_range clip id_dropout slot_weight dump_walks "
+    "workers"
+)
+# That trainer implies these values, and takes no others.
+_SET_BY_RECOMMEND = {"smooth": 0, "shared_table": True, "device": "cpu"}
 
 _Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 Optimizer: TypeAlias = Literal["sgd", "adagrad", "adagrad_v2", "std_adagrad", "adam", "shared_adam"]
@@ -54,6 +65,9 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
     ] = None
     columns: Annotated[
         str | None, Meta(description="SOURCE,TARGET or SOURCE,TARGET,WEIGHT, by name or by position from 1.")
+    ] = None
+    types: Annotated[
+        str | None, Meta(description="SOURCE_TYPE,TARGET_TYPE, as in user,item. Then user 1 and item 1 are two nodes.")
     ] = None
     encoding: Annotated[str, Meta(description="The text encoding of the files.")] = "utf-8"
     nodes: Annotated[
@@ -96,7 +110,17 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
             raise _refusal("columns", expected, self.columns)
         if self.bad_rows is not None and not self.max_bad_rows:
             raise ConfigError("--bad-rows needs --max-bad-rows, since no row is skipped without it")
-        self.feature_widths()  # It raises if --float-features is malformed.
+        self.feature_widths()  # This and the next raise if their option is malformed.
+        self.end_types()
+
+    def end_types(self) -> tuple[str, str] | None:
+        """The node types of sources and of targets, if --types names them."""
+        if self.types is None:
+            return None
+        names = [name.strip() for name in self.types.split(",")]
+        if len(names) != 2 or not all(names):
+            raise _refusal("types", "two node types, as in user,item", self.types)
+        return names[0], names[1]
 
     def for_nodes(self) -> Self:
         """The options for reading node files, without those that describe edge files only."""
@@ -138,6 +162,10 @@ class ValidateOptions(InputOptions, frozen=True, kw_only=True):
 class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     """How a graph becomes a model."""
 
+    task: Annotated[
+        Literal["similarity", "recommend"],
+        Meta(description="similarity places like nodes close together; recommend ranks each node's likely edges."),
+    ] = "similarity"
     walks: Annotated[int, Meta(ge=1, le=1_000_000, description="Walks from each node in each epoch.")] = 10
     walk_length: Annotated[int, Meta(ge=2, le=10_000, description="Nodes in a walk, its start included.")] = 80
     window: Annotated[int, Meta(ge=1, le=256, description="Greatest distance from a node to its contexts.")] = 10
@@ -235,8 +263,15 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     holdout: Annotated[
         float, Meta(ge=0, le=0.5, description="The share of edges to keep from training, and score the model on.")
     ] = 0.0
+    holdout_by: Annotated[
+        str | None, Meta(description="A column of times, by name or position. Hold out each source's latest edges.")
+    ] = None
     holdout_seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="Seed of the choice of held-out edges.")] = 0
     min_auc: Annotated[_Share | None, Meta(description="Gate: the lowest AUC on the held-out edges.")] = None
+    min_lift: Annotated[
+        Annotated[float, Meta(gt=0, le=1e6)] | None,
+        Meta(description="Gate: the lowest recall on the held-out edges, as a multiple of popularity's."),
+    ] = None
     max_drift: Annotated[
         Annotated[float, Meta(ge=0, le=2)] | None,
         Meta(description="Gate: the most that 1 - the mean cosine of a node's old and new vector may be."),
@@ -274,6 +309,23 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
             raise ConfigError("--margin needs --loss hinge")
         if self.temperature != _TEMPERATURE and self.loss != "nce" and not self.simgcl:
             raise ConfigError("--temperature needs --loss nce or --simgcl")
+
+
+def options_from(given: Mapping[str, Any]) -> TrainOptions:
+    """The full options for those that a user gave. One that the task has no use for is refused, even at its default."""
+    if given.get("task") != "recommend":
+        return TrainOptions(**given)
+    for name in _NOT_FOR_RECOMMEND.split():
+        if given.get(name) is not None and given[name] is not False:
+            reason = (
+                "runs on one machine's threads" if name == "workers" else "has no walks and chooses its own settings"
+            )
+            raise ConfigError(f"{flag(name)} cannot be used with --task recommend, which {reason}")
+    for name, value in _SET_BY_RECOMMEND.items():
+        if given.get(name, value) != value:
+            raise ConfigError(f"{flag(name)} {shown(given[name])} cannot be used with --task recommend; leave it out")
+    merged: dict[str, Any] = {**given, **_SET_BY_RECOMMEND}
+    return TrainOptions(**merged)
 
 
 def default_of(name: str) -> object:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import msgspec
 import pyarrow as pa
 
-from pglite.config import PATHS, InputOptions, TrainOptions, check_options, flag
+from pglite.config import PATHS, InputOptions, TrainOptions, check_options, flag, options_from
 from pglite.errors import ConfigError, printable
 from pglite.graph import metapaths
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput, is_uri
@@ -69,8 +69,9 @@ def resolve(source: Source, kind: type[InputOptions], given: Mapping[str, object
         except (ConfigError, msgspec.ValidationError) as error:
             raise ConfigError(f"{printable(data)}: {error}") from None
     else:
-        options = TrainOptions(**flags)
+        options = options_from(flags)
         inputs = Inputs([EdgeInput(data, options)], [])
+    inputs = _with_end_types(inputs, options)
     if nodes is not None:
         node_input = NodeInput(as_data("--nodes", nodes), options.for_nodes())
         inputs = replace(inputs, nodes=[node_input])
@@ -80,7 +81,25 @@ def resolve(source: Source, kind: type[InputOptions], given: Mapping[str, object
             raise ConfigError(f"{flag(name)} needs a node file (--nodes)")
     if kind is not InputOptions:
         _check_training(inputs, options)
+        timed = [replace(edges, time_column=options.holdout_by) for edges in inputs.edges]
+        inputs = replace(inputs, edges=timed)
     return inputs, options
+
+
+def _with_end_types(inputs: Inputs, options: InputOptions) -> Inputs:
+    """Apply --types to each edge input that names no types of its own."""
+    types = options.end_types()
+    if types is None:
+        return inputs
+    if not any(edges.types in ((None, None), types) for edges in inputs.edges):
+        raise ConfigError("--types has no effect, since the config names other types for its edges")
+    typed = []
+    for edges in inputs.edges:
+        if edges.types == (None, None):
+            name = "-".join(types) if edges.edge_type == "edge" else edges.edge_type
+            edges = replace(edges, types=types, edge_type=name)
+        typed.append(edges)
+    return replace(inputs, edges=typed)
 
 
 def _check_training(inputs: Inputs, options: TrainOptions) -> None:
@@ -150,7 +169,7 @@ def _merge_options(settings: dict[str, Any], flags: dict[str, Any], folder: Path
     """The options from a config's settings, whose paths start at its folder, and from the flags, which win."""
     paths = {name: _locate(folder, settings[name]) for name in PATHS if settings.get(name)}
     merged: dict[str, Any] = settings | paths | flags
-    return TrainOptions(**merged)
+    return options_from(merged)
 
 
 def _as_list(entries: Any) -> list[Any]:

@@ -20,7 +20,7 @@ from pglite.loaders.inputs import EdgeInput, Inputs
 from pglite.loaders.report import Findings
 from pglite.pipeline.selection import select
 from pglite.training.encoder import encoder_for, recipe_of
-from pglite.training.skipgram.kernel import chosen_kernel
+from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.passes import Pass, PassPlan, shared_negatives
 from pglite.training.skipgram.task import Runner, SkipGramTask
 from pglite.training.skipgram.trainer import SkipGramTrainer
@@ -116,6 +116,6 @@ def _start_trainer(
     tables = TableGroup(options, 1, ThreadBackend(options).make_table)
     tables.admit(graph, selection.slots)
     encoder = encoder_for(recipe_of(options, selection.slots))
-    trainer = SkipGramTrainer(graph, selection.routes, options, encoder, make_runner)
+    trainer = SkipGramTrainer(graph, selection.routes, options, encoder, make_runner, print)
     trainer.start(tables, TrainState(), None)
     return trainer

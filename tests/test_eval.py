@@ -70,8 +70,8 @@ def test_several_labels_a_node_and_labels_that_mean_nothing(model, write):
 
 
 def test_link_scores_match_a_plain_ranking(model, write, monkeypatch):
-    monkeypatch.setattr("pglite.model.scoring._CANDIDATES", 50)
-    monkeypatch.setattr("pglite.model.scoring._QUERIES", 7)
+    monkeypatch.setattr("pglite.graph.ranking._CANDIDATES", 50)
+    monkeypatch.setattr("pglite.graph.ranking._QUERIES", 7)
     edges = np.loadtxt(DATA / "buys.tsv", int)
     tested, known = edges[:400:3].tolist(), np.delete(edges, np.s_[:400:3], 0).tolist()
     vectors = {node: np.array(row[0]) for (_, node), row in rows_of(pglite.load(model)).items()}

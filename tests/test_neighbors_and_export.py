@@ -32,7 +32,7 @@ def rows_in(done):
 @pytest.mark.parametrize("metric", ["cosine", "dot"])
 @pytest.mark.parametrize("k", [1, 7, 1000])
 def test_neighbours_are_exact(monkeypatch, metric, k):
-    monkeypatch.setattr("pglite.model.scoring._CANDIDATES", 100)
+    monkeypatch.setattr("pglite.graph.ranking._CANDIDATES", 100)
     model = pglite.train(DATA / "config.yaml", smooth=0, **QUICK)
     ids, vectors = np.array(model.embeddings()["id"].to_pylist()), vectors_of(model).astype(np.float64)
     if metric == "cosine":

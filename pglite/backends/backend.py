@@ -24,7 +24,7 @@ class MemoryParts:
     slot_tables: int
     vectors: int
     merged_edges: int  # This is twice as much while the edge types are being merged.
-    step_tables: int  # Weighted walks draw their steps from these.
+    trainer_scratch: int  # The trainer frees this before the export.
     walked_edges: int  # This is a copy of the edges with their step tables.
     export_scratch: int
     each_thread: int
@@ -41,7 +41,7 @@ class Averager(Protocol):
 
 
 class Backend(Protocol):
-    holds_tables_here: bool  # If so, freeing the tables makes room for the exported vectors.
+    has_local_tables: bool  # If so, freeing the tables makes room for the exported vectors.
 
     @property
     def kernel(self) -> str:
@@ -53,8 +53,8 @@ class Backend(Protocol):
     def open(self) -> AbstractContextManager[None]:
         """Take hold of the hardware for the length of a run. It fails at once if that is not there."""
 
-    def run(self, work: Callable[[], Result], on_loss: Callable[[str], None]) -> Result:
-        """Call `work`, which makes its own tables. If those are lost, tell `on_loss` why and call it again."""
+    def run(self, work: Callable[[], Result], on_lost_tables: Callable[[str], None]) -> Result:
+        """Call `work`, which makes its own tables. If those are lost, tell `on_lost_tables` why and call it again."""
 
     def make_table(self, options: TrainOptions, space: str, role: str, run: int) -> Table: ...
 

@@ -58,7 +58,7 @@ class LocalTable:
     def ensure(self, keys: Keys, identities: Keys) -> None:
         self._storage.ensure(keys, identities)
 
-    def count(self, keys: Keys) -> None:
+    def increment_counts(self, keys: Keys) -> None:
         self._storage.find(keys, count=True)
 
     def counts(self, keys: Keys) -> NDArray[np.uint32]:

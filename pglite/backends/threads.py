@@ -15,7 +15,8 @@ from pglite.backends.backend import Averager, MemoryParts, Result
 from pglite.backends.local_table import LocalTable
 from pglite.config import TrainOptions
 from pglite.graph.adjacency import Adjacency
-from pglite.training.skipgram.kernel import Outcome, chosen_kernel, rows_of, train_pass
+from pglite.training.simd import chosen_kernel
+from pglite.training.skipgram.kernel import Outcome, rows_of, train_pass
 from pglite.training.skipgram.passes import Pass
 from pglite.training.skipgram.task import Runner, SkipGramTask
 from pglite.training.tables import Table, node_roles
@@ -26,18 +27,18 @@ _PART_EDGES = 1 << 17
 class ThreadBackend:
     """The other backends start from this one, and replace what they do elsewhere."""
 
-    holds_tables_here = True
+    has_local_tables = True
 
     def __init__(self, options: TrainOptions) -> None:
         self._options = options
 
     @property
     def kernel(self) -> str:
-        return "cuda" if self._options.device == "cuda" else chosen_kernel()
+        return chosen_kernel()
 
     def memory_needed(self, parts: MemoryParts) -> int:
         merging = 2 * parts.merged_edges
-        training = parts.node_tables + parts.step_tables
+        training = parts.node_tables + parts.trainer_scratch
         composing = parts.node_tables // len(node_roles(self._options)) + parts.vectors
         exporting = parts.vectors + parts.export_scratch
         if parts.keeps_tables:
@@ -49,7 +50,7 @@ class ThreadBackend:
     def open(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def run(self, work: Callable[[], Result], on_loss: Callable[[str], None]) -> Result:
+    def run(self, work: Callable[[], Result], on_lost_tables: Callable[[str], None]) -> Result:
         return work()
 
     def make_table(self, options: TrainOptions, space: str, role: str, run: int) -> Table:
@@ -75,11 +76,12 @@ class ThreadRunner:
         self._sides = {role: task.tables.addresses(role) for role in task.tables.roles}
 
     def train(self, epoch: int, passes: range, is_due: Callable[[], bool]) -> Generator[Outcome, None, None]:
-        # A thread takes a number only when it will train that pass, so the passes that are done have no gaps.
+        # A turn may be queued before a checkpoint is due and start after that, so it is checked at both times.
+        # It takes a pass's number only once it is sure to train, so the passes that are done have no gaps.
         numbers = iter(passes)
 
         def goes_on(turn: int) -> bool:
-            return turn == passes.start or not is_due()
+            return turn == 0 or not is_due()
 
         def train_next(turn: int) -> Outcome | None:
             if not goes_on(turn):
@@ -87,7 +89,7 @@ class ThreadRunner:
             return self.train_pass(self._task.passes.make(epoch, next(numbers)))
 
         n_threads = thread_count(self._task.options.threads)
-        turns = takewhile(goes_on, passes)
+        turns = takewhile(goes_on, range(len(passes)))
         with closing(ordered_map(train_next, turns, n_threads, self._task.stop.set)) as outcomes:
             yield from filter(None, outcomes)
 

@@ -13,10 +13,12 @@ from pglite.errors import ConfigError
 from pglite.evaluation.evaluate import DEFAULT_K
 from pglite.evaluation.evaluate import OPTIONS as EVAL_OPTIONS
 from pglite.model.formats import FORMATS
-from pglite.model.infer import OPTIONS as INFER_OPTIONS
 from pglite.model.neighbors import METRICS
+from pglite.model.new_nodes import OPTIONS as INFER_OPTIONS
+from pglite.model.pair_files import OPTIONS as SCORE_OPTIONS
 
 _SOURCE_HELP = "An edge file, a folder of parts, a glob, a URI, or a YAML config."
+_TABLE_HELP = "Write a Parquet, CSV or TSV file, by its ending, instead of printing."
 _MODEL_HELP = "The output folder of a run."
 
 _Subparsers: TypeAlias = "argparse._SubParsersAction[_Parser]"
@@ -37,6 +39,8 @@ def _parser() -> argparse.ArgumentParser:
     _add_validate(subparsers)
     _add_infer(subparsers)
     _add_neighbors(subparsers)
+    _add_recommend(subparsers)
+    _add_score(subparsers)
     _add_export(subparsers)
     _add_eval(subparsers)
     _add_report(subparsers)
@@ -90,8 +94,32 @@ def _add_neighbors(subparsers: _Subparsers) -> None:
     command.add_argument("--among", metavar="T", help="The type of the neighbours. All if not given.")
     command.add_argument("-k", type=int, default=10, metavar="N", help="Neighbours for each id. Default: 10.")
     command.add_argument("--metric", choices=METRICS, default=METRICS[0], help="Default: cosine.")
-    _add_file(command, "Write a Parquet file instead of printing.")
+    _add_file(command, _TABLE_HELP)
     add_flags(command, InputOptions, ("encoding", "threads"))
+
+
+def _add_recommend(subparsers: _Subparsers) -> None:
+    command = _add_command(
+        subparsers, "recommend", commands.recommend, "OUT [ID | --ids FILE | --edges FILE] [options]"
+    )
+    _add_model(command)
+    command.add_argument("node_id", metavar="ID", nargs="?", help="A source's id. All sources if none is given.")
+    command.add_argument("--ids", metavar="FILE", help="A file with an id on each line, or a table with an id column.")
+    command.add_argument("--edges", metavar="FILE", help="New edges, whose sources get lists without any training.")
+    text = "The type of the sources. That of the model's first edges if not given."
+    command.add_argument("--type", dest="node_type", metavar="T", help=text)
+    command.add_argument("--among", metavar="T", help="The type to list. That of the sources' targets if not given.")
+    command.add_argument("-k", type=int, default=10, metavar="N", help="Targets for each source. Default: 10.")
+    _add_file(command, _TABLE_HELP)
+    add_flags(command, InputOptions, ("weighted", *SCORE_OPTIONS))
+
+
+def _add_score(subparsers: _Subparsers) -> None:
+    command = _add_command(subparsers, "score", commands.score, "OUT --pairs FILE [options]")
+    _add_model(command)
+    command.add_argument("--pairs", metavar="FILE", required=True, help="Rows of a source and a target, like edges.")
+    _add_file(command, _TABLE_HELP)
+    add_flags(command, InputOptions, SCORE_OPTIONS)
 
 
 def _add_export(subparsers: _Subparsers) -> None:

@@ -12,7 +12,7 @@ from pglite._core.index import MAX_ROWS
 from pglite._core.text import Limit
 from pglite.errors import quoted
 from pglite.model import store
-from pglite.training.skipgram.kernel import chosen_kernel
+from pglite.training.simd import chosen_kernel
 
 _KERNELS = {"avx2": "avx2 (AVX2 and FMA, chosen at run time)", "portable": "portable (128-bit vectors, any CPU)"}
 
@@ -41,6 +41,7 @@ def about_model(output: Path) -> dict[str, object]:
     for status, count in manifest.statuses.items():
         if count:
             facts[f"  {status}"] = f"{count:,}"
+    facts["task"] = manifest.recipe.task
     facts["dim"] = manifest.recipe.dim
     facts["run"] = manifest.fingerprint.run
     facts["smoothing steps"] = manifest.recipe.smooth

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from pglite._arrays import Floats, Rows
 from pglite._machine import slices
+from pglite.graph.ranking import map_queries
 from pglite.model.estimates import unit
 from pglite.model.neighbors import inverse_lengths, nearest
 from pglite.model.node_vectors import TRAINED, NodeVectors
-from pglite.model.scoring import map_queries
 
 _PART_NODES = 1 << 13
 _COLLAPSE_SAMPLE = 256

@@ -17,7 +17,7 @@ from pglite.model.edge_ends import share_ids, typed_by_column
 from pglite.model.node_vectors import NodeVectors
 from pglite.sources import resolve
 
-LAYOUT_OPTIONS = ("delimiter", "header", "columns")
+LAYOUT_OPTIONS = ("delimiter", "header", "columns", "types")
 
 _SOURCE_FLAG = "--type: "
 _TARGET_FLAG = "--among: "

@@ -112,8 +112,13 @@ class Evaluation:
         testable = nodes.has_vector
         max_sources = None
         split = self.stored.read_edges()
+        seen = self.stored.read_seen()
+        trained = known[0] if known else seen
+        if seen is not None:
+            known.append(seen)
         # A node that was not trained may have got its vector from the very edges that were held out.
         if split is not None:
+            trained = split.trained
             is_held_out = _is_among(tested, split.held_out)
             is_trained = nodes.statuses == TRAINED
             has_trained_ends = is_trained[tested.sources()] & is_trained[tested.neighbors]
@@ -126,7 +131,7 @@ class Evaluation:
             testable = nodes.statuses == TRAINED
             if self.known_edges is None:
                 log.warning("this model does not hold its edges; for its run's own figures, give them as --known-edges")
-        scores = score_links(nodes, testable, tested, known, k, n_threads, max_sources)
+        scores = score_links(nodes, testable, tested, known, k, n_threads, max_sources, trained=trained)
         if scores is None:
             raise DataError(f"{printable(source)}: expected an edge between two nodes that have vectors, found none")
         n_skipped = n_read - scores.edges
@@ -165,15 +170,3 @@ def _warn_of_skipped(n_skipped: int, n_sources: int, max_sources: int | None) ->
     if max_sources is not None and n_sources > max_sources // 2:
         reasons += f", or beyond the run's sample of at most {max_sources:,} sources"
     log.warning("edges left out, as %s: %d", reasons, n_skipped)
-
-
-def score_lines(scores: dict[str, Any]) -> list[tuple[str, str]]:
-    """The scores as a flat list of names and values, both written for people to read."""
-    lines = {}
-    for group, content in scores.items():
-        members = content if isinstance(content, dict) else {"": content}
-        for name, value in members.items():
-            if value is not None:
-                title = f"{group} {name}".strip().replace("_", " ")
-                lines[title] = f"{value:.4f}" if isinstance(value, float) else f"{value:,}"
-    return list(lines.items())

@@ -1,34 +1,55 @@
-"""Link prediction: where an edge's target ranks, by dot product, among all the nodes of its type."""
+"""Link prediction: how well dot products rank tested edges, in all and by edge type, beside a ranking by popularity."""
 
 from collections.abc import Sequence
-from functools import partial
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Rows
-from pglite._core.ranking import count_above
+from pglite._arrays import Floats, Rows
+from pglite.evaluation.ranks import Metrics, Ranker, Ranks, metrics_of
 from pglite.graph.adjacency import Adjacency
-from pglite.lod.tensor import take_spans
-from pglite.model.neighbors import inverse_lengths
+from pglite.graph.node_type import NodeType, type_codes
 from pglite.model.node_vectors import NodeVectors
-from pglite.model.scoring import map_queries, score_blocks
 
 _RANKED_PAIRS = 10**9  # A run scores about this many pairs of a source and a candidate.
 _FEWEST_SOURCES = 1000
-# Two scores tie if they differ by less than this share of the product of the vectors' lengths. That is about what
-# the order of a sum can change.
-_TIE = 1e-6
 
 
-class LinkScores(msgspec.Struct, frozen=True):
+class EdgeGroup(NamedTuple):
+    """Tested edges that get scores of their own."""
+
+    edge_type: str
+    direction: str  # It is "forward" as the edges were read, "backward", or "both" where the two cannot be told apart.
+    pairs: NDArray[np.int64]  # Each is source << 32 | target.
+
+
+class GroupScores(Metrics, frozen=True):
+    edge_type: str | None  # A file of edges to predict has no names for its types.
+    direction: str
+    source_type: str
+    target_type: str
+    edges: int
+    sources: int
+    popularity: Metrics | None
+
+
+class LinkScores(Metrics, frozen=True):
+    """The scores of all tested edges together. The first of `by_edge_type` is that of the edges to recommend."""
+
     edges: int  # This counts only the edges that were ranked.
     sources: int
-    auc: float
-    mrr: float
-    recall: float
     k: int
+    popularity: Metrics | None  # It is None if the training edges are not known.
+    by_edge_type: list[GroupScores]
+
+
+class _TypePair(NamedTuple):
+    source_type: str
+    target_type: str
+    ranks: Ranks
+    popularity: Ranks | None
 
 
 def held_out_sources(nodes: NodeVectors) -> int:
@@ -44,11 +65,48 @@ def score_links(
     k: int,
     n_threads: int,
     max_sources: int | None = None,
+    *,
+    trained: Adjacency | None = None,
+    groups: Sequence[EdgeGroup] | None = None,
 ) -> LinkScores | None:
     """The scores of the edges between `testable` nodes, or None if there are none.
 
     Every node that has a vector is a rival, except a source's `known` neighbours and its other tested targets.
+    Popularity is counted in the `trained` edges. Without `groups`, edges are grouped by the types of their ends.
     """
+    sources, targets = _edges_to_rank(tested, testable, max_sources)
+    if not len(sources):
+        return None
+    barred = [tested, *known]
+    ranker = Ranker(nodes.vectors, nodes.vectors, nodes.has_vector, barred, k)
+    codes = type_codes(nodes.types).astype(np.int32)
+    pair_codes = codes[sources] * len(nodes.types) + codes[targets]
+    type_pairs = []
+    for pair_code in np.unique(pair_codes).tolist():
+        source_code, target_code = divmod(pair_code, len(nodes.types))
+        source_type = nodes.types[source_code]
+        target_type = nodes.types[target_code]
+        chosen = pair_codes == pair_code
+        ranks = ranker.rank(sources[chosen], targets[chosen], target_type.nodes, n_threads)
+        popularity = None
+        if trained is not None:
+            counts = _popularity(trained, source_type)
+            by_counts = Ranker(np.ones_like(counts), counts, nodes.has_vector, barred, k)
+            popularity = by_counts.rank(sources[chosen], targets[chosen], target_type.nodes, n_threads)
+        type_pairs.append(_TypePair(source_type.name, target_type.name, ranks, popularity))
+
+    baselines = [pair.popularity for pair in type_pairs if pair.popularity is not None]
+    return LinkScores(
+        **msgspec.structs.asdict(metrics_of([pair.ranks for pair in type_pairs], k)),
+        edges=len(sources),
+        sources=sum(len(pair.ranks.best_rivals) for pair in type_pairs),
+        k=k,
+        popularity=metrics_of(baselines, k) if baselines else None,
+        by_edge_type=_by_edge_type(type_pairs, groups, k),
+    )
+
+
+def _edges_to_rank(tested: Adjacency, testable: NDArray[np.bool_], max_sources: int | None) -> tuple[Rows, Rows]:
     pairs = tested.pairs()
     sources = (pairs >> 32).astype(np.int32)
     targets = pairs.astype(np.int32)
@@ -57,75 +115,39 @@ def score_links(
         distinct = np.unique(sources[kept])
         stride = 1 + len(distinct) // (max_sources + 1)
         kept &= np.isin(sources, distinct[::stride])
-    ranker = _Ranker(nodes, [tested, *known], k)
-    sums = np.zeros(5)
-    for node_type in nodes.types:
-        chosen = kept & (targets >= node_type.start) & (targets < node_type.nodes.stop)
-        queries, starts = np.unique(sources[chosen], return_index=True)
-        offsets = np.append(starts, chosen.sum())
-        rank_part = partial(ranker.sums, node_type.nodes, queries, offsets, targets[chosen])
-        sums += sum(map_queries(rank_part, len(queries), n_threads))
-    n_edges, n_sources, auc, mrr, recall = sums.tolist()
-    if not n_edges:
-        return None
-    return LinkScores(int(n_edges), int(n_sources), auc / n_edges, mrr / n_edges, recall / n_sources, k)
+    return sources[kept], targets[kept]
 
 
-class _Ranker:
-    """Ranks each source's targets against its rivals: the nodes with vectors that `barred` does not link it to."""
+def _popularity(trained: Adjacency, source_type: NodeType) -> Floats:
+    """Each node's number of edges to nodes of that type, as a vector of one number."""
+    entries = slice(trained.offsets[source_type.nodes.start], trained.offsets[source_type.nodes.stop])
+    counts = np.bincount(trained.neighbors[entries], minlength=trained.n_nodes)
+    return counts.astype(np.float32)[:, None]
 
-    def __init__(self, nodes: NodeVectors, barred: Sequence[Adjacency], k: int) -> None:
-        self._vectors = nodes.vectors
-        self._usable = nodes.has_vector
-        self._lengths = 1 / inverse_lengths(nodes.vectors)
-        self._barred = barred
-        self._k = k
 
-    def sums(
-        self, among: slice, queries: Rows, offsets: NDArray[np.int64], targets: Rows, part: slice
-    ) -> NDArray[np.float64]:
-        """The numbers of edges and of sources, and the sums of AUC, MRR and recall, for a `part` of the queries.
+def _by_edge_type(type_pairs: list[_TypePair], groups: Sequence[EdgeGroup] | None, k: int) -> list[GroupScores]:
+    largest_first = sorted(type_pairs, key=lambda pair: -len(pair.ranks.sources))
+    if groups is None:
+        return [_group_scores(None, "forward", pair, k) for pair in largest_first]
+    scores = []
+    for group in groups:
+        for pair in largest_first:
+            chosen = np.isin(pair.ranks.sources.astype(np.int64) << 32 | pair.ranks.targets, group.pairs)
+            if chosen.any():
+                popularity = None if pair.popularity is None else pair.popularity.take(chosen)
+                part = pair._replace(ranks=pair.ranks.take(chosen), popularity=popularity)
+                scores.append(_group_scores(group.edge_type, group.direction, part, k))
+    return scores
 
-        Query i has the targets targets[offsets[i]:offsets[i + 1]], which all lie in the range `among`.
-        """
-        queries = queries[part]
-        offsets = offsets[part.start : part.stop + 1]
-        targets = targets[offsets[0] : offsets[-1]]
-        offsets = offsets - offsets[0]
-        n_targets = np.diff(offsets)
-        rows = np.repeat(np.arange(len(queries)), n_targets)  # Edge j belongs to the query rows[j].
-        n_edges = len(rows)
 
-        vectors = self._vectors[queries]
-        scores = np.einsum("ij,ij->i", vectors[rows], self._vectors[targets])
-        slack = _TIE * self._lengths[queries][rows] * self._lengths[targets]
-        thresholds = np.column_stack([scores - slack, scores + slack])
-        n_above = np.zeros((n_edges, 2), np.int64)
-        barred_rows, barred_nodes = self._barred_pairs(queries, among)
-        for _, block in score_blocks(vectors, self._vectors, self._usable, among, (barred_rows, barred_nodes)):
-            count_above(block, offsets, thresholds, n_above)
-        # A rival that ties is above only one threshold. It counts half, so that equal vectors earn nothing.
-        n_rivals_ahead = n_above.mean(axis=1)
-        n_rivals = self._usable[among].sum() - np.bincount(barred_rows, minlength=len(queries))
-
-        # A source's own targets compete for its first k places too.
-        n_targets_ahead = np.empty(n_edges)
-        n_targets_ahead[np.lexsort((-scores, rows))] = np.arange(n_edges) - offsets[rows]
-        is_hit = n_rivals_ahead + n_targets_ahead < self._k
-
-        auc = 1 - n_rivals_ahead / np.maximum(n_rivals[rows], 1)
-        reciprocal_ranks = 1 / (1 + n_rivals_ahead)
-        recall = is_hit / n_targets[rows]
-        return np.array([n_edges, len(queries), auc.sum(), reciprocal_ranks.sum(), recall.sum()])
-
-    def _barred_pairs(self, queries: Rows, among: slice) -> tuple[NDArray[np.int64], Rows]:
-        """The candidates that are no rivals of a query, as places in `queries` and nodes. Each query is one itself."""
-        rows = np.arange(len(queries))
-        pairs = [rows << 32 | queries]
-        for lists in self._barred:
-            neighbors, offsets = take_spans(lists.neighbors, lists.offsets, queries)
-            pairs.append(rows.repeat(np.diff(offsets)) << 32 | neighbors)
-        distinct = np.unique(np.concatenate(pairs))
-        nodes = distinct.astype(np.int32)
-        is_candidate = (nodes >= among.start) & (nodes < among.stop) & self._usable[nodes]
-        return distinct[is_candidate] >> 32, nodes[is_candidate]
+def _group_scores(edge_type: str | None, direction: str, pair: _TypePair, k: int) -> GroupScores:
+    return GroupScores(
+        **msgspec.structs.asdict(metrics_of([pair.ranks], k)),
+        edge_type=edge_type,
+        direction=direction,
+        source_type=pair.source_type,
+        target_type=pair.target_type,
+        edges=len(pair.ranks.sources),
+        sources=len(pair.ranks.best_rivals),
+        popularity=None if pair.popularity is None else metrics_of([pair.popularity], k),
+    )

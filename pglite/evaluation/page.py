@@ -15,11 +15,14 @@ from pglite.config import TrainOptions, default_of, flag
 from pglite.errors import DataError, printable
 from pglite.evaluation import charts
 from pglite.evaluation.charts import safe
-from pglite.evaluation.evaluate import Evaluation, score_lines
+from pglite.evaluation.evaluate import Evaluation
+from pglite.evaluation.html_tables import table
+from pglite.evaluation.verdicts import gate_section, sample_lists, score_sections
 from pglite.graph.node_type import all_ids, type_codes
 from pglite.model import store
 from pglite.model.estimates import unit
 from pglite.model.node_vectors import STATUSES, NodeVectors
+from pglite.training.propagation.settings import ChosenSettings
 
 _SAMPLE_NODES = 1500
 _N_COLORS = 10  # page.css has this many, and one more for all other groups.
@@ -45,6 +48,7 @@ class _RunReport(msgspec.Struct):
     tokens: int
     loss: list[float]
     loss_curve: list[float | None]
+    settings: ChosenSettings | None = None
 
 
 def make_page(evaluation: Evaluation) -> str:
@@ -55,22 +59,30 @@ def make_page(evaluation: Evaluation) -> str:
     except msgspec.ValidationError as error:
         raise DataError(f"{printable(evaluation.output / store.REPORT)}: expected a run's report: {error}") from None
     title = safe(evaluation.output.absolute().name)
+    recommends = report.settings is not None
+    work = f"{len(report.loss):,} steps" if recommends else f"{report.tokens:,} walk positions"
     summary = (
-        f"Run {report.run}: {report.input.nodes:,} nodes and {report.input.edges:,} edges read, {report.tokens:,} walk "
-        f"positions trained, {nodes.vectors.shape[1]} dimensions, {sum(report.seconds.values()):,.1f} s."
+        f"Run {report.run}: {report.input.nodes:,} nodes and {report.input.edges:,} edges read, {work} trained, "
+        f"{nodes.vectors.shape[1]} dimensions, {sum(report.seconds.values()):,.1f} s."
     )
+    loss_chart = charts.line_chart(report.loss_curve, len(report.loss), "steps" if recommends else "epochs", "loss")
     warnings = report.warnings + [f"{each.get('file')}: {each.get('message')}" for each in report.input.problems]
     sections = {
-        "Scores": _table([], score_lines(evaluation.scores())),
-        "Coverage": _coverage(nodes, report),
-        "Loss of a pair and its negatives": charts.line_chart(report.loss_curve, len(report.loss), "epochs", "loss"),
+        "Gate": gate_section(evaluation),
+        **score_sections(evaluation.scores()),
+        "Sample lists": sample_lists(evaluation),
+        "Chosen settings": _chosen_settings(report),
+        "Nodes by status": _coverage(nodes, report),
+        "Loss of an edge" if recommends else "Loss of a pair and its negatives": loss_chart,
         "Nodes by degree": _degree_chart(report.degrees),
         "A sample of nodes": _picture(evaluation),
-        "Options that are not defaults": _table([], _changed_options(report)),
-        "Seconds": _table([], [(name, f"{seconds:,.2f}") for name, seconds in report.seconds.items()]),
+        "Options that are not defaults": table([], _changed_options(report)),
+        "Seconds": table([], [(name, f"{seconds:,.2f}") for name, seconds in report.seconds.items()]),
         "Warnings": "".join(f"<p>{safe(each)}</p>" for each in warnings),
     }
-    body = "\n".join(f"<section><h2>{name}</h2>{content}</section>" for name, content in sections.items() if content)
+    body = "\n".join(
+        f"<section><h2>{safe(name)}</h2>{content}</section>" for name, content in sections.items() if content
+    )
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
@@ -85,11 +97,20 @@ def _coverage(nodes: NodeVectors, report: _RunReport) -> str:
     for node_type in nodes.types:
         counts = np.bincount(nodes.statuses[node_type.nodes], minlength=len(STATUSES))
         rows.append([node_type.name, *_numbers(counts)])
-    tables = _table(["type", *STATUSES], rows)
+    tables = table(["type", *STATUSES], rows)
     if report.run > 1:
         rows = [[name.replace("_", " "), *_numbers(changes.values())] for name, changes in report.changes.items()]
-        tables += _table(["since the last run", *report.changes["nodes"]], rows)
+        tables += table(["since the last run", *report.changes["nodes"]], rows)
     return tables
+
+
+def _chosen_settings(report: _RunReport) -> str:
+    chosen = report.settings
+    if chosen is None:
+        return ""
+    values = {"steps": chosen.steps} | msgspec.structs.asdict(chosen.step) | msgspec.structs.asdict(chosen.lengths)
+    rows = [(name.replace("_", " "), f"{value:g}") for name, value in values.items()]
+    return table([], [*rows, ("validation edges", f"{chosen.n_validation_edges:,}")])
 
 
 def _numbers(counts: Iterable[int]) -> list[str]:
@@ -102,17 +123,6 @@ def _changed_options(report: _RunReport) -> list[tuple[str, object]]:
         for name, value in report.options.items()
         if name not in TrainOptions.__struct_fields__ or value != default_of(name)
     ]
-
-
-def _table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [_row("th", heading)]
-    lines += [_row("td", row) for row in rows]
-    return f"<table>{''.join(lines)}</table>"
-
-
-def _row(tag: str, cells: Sequence[object]) -> str:
-    content = "".join(f"<{tag}>{safe(cell)}</{tag}>" for cell in cells)
-    return f"<tr>{content}</tr>" if content else ""
 
 
 def _degree_chart(counts: list[int]) -> str:

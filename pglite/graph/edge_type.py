@@ -2,12 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pglite._arrays import Rows
 from pglite.graph.adjacency import Adjacency, EdgeBlock, build_adjacency, merge
+
+
+class TimedEdges(NamedTuple):
+    """Edges as they were read, between the graph's nodes, each with its time."""
+
+    sources: Rows
+    targets: Rows
+    times: NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -19,6 +28,7 @@ class EdgeType:
     n_edges: int  # This counts the edges as read, before reverse edges are added.
     lists: Adjacency
     nodes: Rows | slice  # Node i of `lists` is the graph's node nodes[i]. They ascend.
+    timed: TimedEdges | None = None  # Only --holdout-by reads times, and it drops them once it has chosen.
 
     @property
     def nbytes(self) -> int:
@@ -42,6 +52,12 @@ class EdgeType:
                 yield block
             else:
                 yield EdgeBlock(self.nodes[block.ends], block.weights)
+
+    def ends(self) -> tuple[Rows, Rows]:
+        """The graph's node at the start and at the end of each entry."""
+        if isinstance(self.nodes, slice):
+            return self.lists.sources(), self.lists.neighbors
+        return self.nodes[self.lists.sources()], self.nodes[self.lists.neighbors]
 
     def _local_range(self, nodes: slice) -> slice:
         """A range of the graph's nodes, in the numbering of `lists`."""

@@ -1,30 +1,73 @@
-"""Sets edges aside before training. The choice depends on an edge's two ids alone, so it is the same every day."""
+"""Sets edges aside before training, by a hash of their ids or by their times. A pair's edges go together."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pglite._core.edge_hashes import pairs_below
+from pglite._arrays import Keys, Rows
+from pglite._core.edge_hashes import mixed, pairs_below
 from pglite.errors import ConfigError
 from pglite.graph.adjacency import Adjacency
-from pglite.graph.edge_type import merge_types
+from pglite.graph.edge_type import EdgeType, TimedEdges, merge_types
 from pglite.graph.node_type import node_hashes
 from pglite.graph.typed_graph import TypedGraph
 
 
-def hold_out(graph: TypedGraph, share: float, seed: int) -> tuple[TypedGraph, Adjacency]:
-    """Hold out about `share` of the linked pairs. Return the rest of the graph, and the held-out edges both ways."""
+class HeldOut(NamedTuple):
+    edges: Adjacency  # These are of all types, and each leads both ways.
+    by_type: list[EdgeType]
+
+
+def hold_out(graph: TypedGraph, share: float, seed: int) -> tuple[TypedGraph, HeldOut]:
+    """Hold out about `share` of the linked pairs. Returns the rest of the graph too.
+
+    If edges have times, those are each source's latest. Otherwise the choice depends on a pair's two ids alone, so it
+    is the same every day.
+    """
     hashes = node_hashes(graph.node_types, seed)
-    threshold = int(share * 2**64)
+    timed = [edge_type.timed for edge_type in graph.edge_types if edge_type.timed is not None]
+    latest_pairs = [_latest_pairs(edges, share, hashes) for edges in timed]
     kept_types = []
     held_types = []
     for edge_type in graph.edge_types:
         lists = edge_type.lists
-        is_held = pairs_below(lists.offsets, lists.neighbors, hashes[edge_type.nodes], threshold)
+        if timed:
+            is_held = np.isin(_unordered_pairs(*edge_type.ends()), np.concatenate(latest_pairs))
+        else:
+            is_held = pairs_below(lists.offsets, lists.neighbors, hashes[edge_type.nodes], int(share * 2**64))
         entries_per_edge = 1 if edge_type.directed else 2
         n_held = int(np.count_nonzero(is_held)) // entries_per_edge
-        kept_types.append(replace(edge_type, n_edges=edge_type.n_edges - n_held, lists=lists.filter(~is_held)))
-        held_types.append(replace(edge_type, lists=lists.filter(is_held)).both_ways())
+        n_kept = edge_type.n_edges - n_held
+        kept_types.append(replace(edge_type, n_edges=n_kept, lists=lists.filter(~is_held), timed=None))
+        held_types.append(replace(edge_type, n_edges=n_held, lists=lists.filter(is_held), timed=None))
     if not any(edge_type.n_edges for edge_type in kept_types):
         raise ConfigError(f"--holdout {share:g} leaves no edge to train on")
-    return TypedGraph(graph.node_types, kept_types, graph.slots), merge_types(held_types, graph.n_nodes)
+    held_edges = merge_types([edge_type.both_ways() for edge_type in held_types], graph.n_nodes)
+    return TypedGraph(graph.node_types, kept_types, graph.slots), HeldOut(held_edges, held_types)
+
+
+def _latest_pairs(edges: TimedEdges, share: float, hashes: Keys) -> NDArray[np.int64]:
+    """The latest `share` of each source's targets, as unordered pairs. A repeated one counts at its first time."""
+    is_link = edges.sources != edges.targets
+    sources = edges.sources[is_link]
+    targets = edges.targets[is_link]
+    # Equal times are put in order by a hash, so that neither the ids nor the order of the lines decide.
+    order = np.lexsort((mixed(hashes[sources] ^ hashes[targets], 0), edges.times[is_link], sources))
+    _, first_places = np.unique((sources.astype(np.int64) << 32 | targets)[order], return_index=True)
+    order = order[np.sort(first_places)]
+    sources = sources[order]
+    targets = targets[order]
+
+    # A source's share is rounded up by the chance of its fraction, so that the total is right. It keeps at least one.
+    n_targets = np.bincount(sources, minlength=len(hashes))
+    chances = (hashes >> np.uint64(40)) / 2**24
+    n_held = np.minimum(np.floor(share * n_targets + chances), n_targets - 1)
+    n_later = n_targets.cumsum()[sources] - 1 - np.arange(len(sources))
+    is_held = n_later < n_held[sources]
+    return _unordered_pairs(sources[is_held], targets[is_held])
+
+
+def _unordered_pairs(sources: Rows, targets: Rows) -> NDArray[np.int64]:
+    return np.asarray(np.minimum(sources, targets).astype(np.int64) << 32 | np.maximum(sources, targets))

@@ -88,7 +88,7 @@ def choose_columns(names: Sequence[str] | None, width: int, chosen: str | None, 
     `chosen` is the value of --columns, if the user gave one.
     """
     if chosen is not None:
-        found = [_find_column(word.strip(), names, width) for word in chosen.split(",")]
+        found = [_find_column(word.strip(), names, width, "--columns") for word in chosen.split(",")]
         if len(set(found)) < len(found):
             raise Refusal("columns", f"expected --columns to name different columns, found {quoted(chosen)}")
         weight = found[2] if weighted else -1
@@ -98,6 +98,15 @@ def choose_columns(names: Sequence[str] | None, width: int, chosen: str | None, 
     if weight >= width or weight in (ends.source, ends.target):
         raise Refusal("columns", f"expected a column of weights after the ids (--weighted), found {width} columns")
     return ends.source, ends.target, weight
+
+
+def time_column(word: str, names: Sequence[str] | None, width: int, chosen: Sequence[int]) -> int:
+    """The column that --holdout-by gives. `chosen` are those of the source, the target and the weight."""
+    column = _find_column(word.strip(), names, width, "--holdout-by")
+    if column in chosen:
+        message = f"expected --holdout-by to give a column that is no id or weight, found {quoted(word)}; see --columns"
+        raise Refusal("columns", message)
+    return column
 
 
 def weight_column(names: Sequence[str] | None, source: int, target: int) -> int:
@@ -121,8 +130,8 @@ def _count_row_number_columns(names: Sequence[str]) -> int:
     return count
 
 
-def _find_column(word: str, names: Sequence[str] | None, width: int) -> int:
-    """The column that a word of --columns gives: by position, by exact name, or by name in any case."""
+def _find_column(word: str, names: Sequence[str] | None, width: int, flag: str) -> int:
+    """The column that a word of the `flag` gives: by position, by exact name, or by name in any case."""
     if re.fullmatch(r"[0-9]{1,9}", word) and 1 <= int(word) <= width:
         return int(word) - 1
     if names:
@@ -134,4 +143,4 @@ def _find_column(word: str, names: Sequence[str] | None, width: int) -> int:
         known = f", or one of {listed_names(names)}"
     else:
         known = " (the file has no header)"
-    raise Refusal("columns", f"expected --columns to give a position from 1 to {width}{known}, found {quoted(word)}")
+    raise Refusal("columns", f"expected {flag} to give a position from 1 to {width}{known}, found {quoted(word)}")

@@ -17,7 +17,7 @@ from pglite.config import InputOptions
 from pglite.loaders import arrow_files, guess_warnings
 from pglite.loaders.batches import RowBatch, arrow_batch, parse_files, text_batch
 from pglite.loaders.chunks import SAMPLE_ROWS, TextFile
-from pglite.loaders.columns import choose_columns, is_index
+from pglite.loaders.columns import choose_columns, is_index, time_column
 from pglite.loaders.delimiters import delimiter_name
 from pglite.loaders.guess_warnings import EdgeColumns, GuessWarning
 from pglite.loaders.header import is_lone_header_candidate
@@ -26,6 +26,7 @@ from pglite.loaders.ids import Ids, IdSpace, ids_from_text
 from pglite.loaders.inputs import EdgeInput, InputFile, each_file
 from pglite.loaders.layout import Layout, guess_layout
 from pglite.loaders.report import Findings, Reading, Refusal
+from pglite.loaders.times import TimeChecker, Times, read_times, require_times, text_cells
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class EdgeBatch:
     batch: RowBatch
     ends: tuple[Ids, Ids]
     weights: Floats | None
+    times: NDArray[np.float64] | None = None
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,12 @@ _Check = tuple[NDArray[np.uint8], pa.Array]
 class EdgeReader:
     """The reader of one edge input. It decides whether the two id spaces hold strings, but adds no ids to them."""
 
-    def __init__(self, source: EdgeInput, spaces: tuple[IdSpace, IdSpace], findings: Findings) -> None:
+    def __init__(
+        self, source: EdgeInput, spaces: tuple[IdSpace, IdSpace], findings: Findings, *, may_lack_times: bool = False
+    ) -> None:
+        self._may_lack_times = may_lack_times
+        self._has_times: bool | None = None
+        self._time_checker = TimeChecker()
         self.first_rows: list[FirstRow] = []
         self.id_column_names: set[tuple[bytes, bytes]] = set()
         self._source = source
@@ -102,10 +109,12 @@ class EdgeReader:
         source, target, _ = layout.columns
         first_ids = [(row.fields[source], row.fields[target]) for row in layout.rows]
         as_string = self._settle_id_types(first_ids)
+        time = -1
         if text.sample:
+            time = self._time_column(layout.names, layout.width, layout.columns)
             reading.how["delimiter"] = delimiter_name(layout.delimiter)
             reading.how["header"] = header_line.number if header_line else None
-            self._record_columns(reading, guess_warnings.text_columns(layout), as_string)
+            self._record_columns(reading, guess_warnings.text_columns(layout, time), as_string)
             self._warn(reading, guess_warnings.about_text(text, layout, self._source, any(as_string)))
         if header_line:
             text.skip_through(header_line, reading)
@@ -115,10 +124,12 @@ class EdgeReader:
             if not any(map(is_number, first_row.fields)):
                 self.first_rows.append(FirstRow(reading.file, first_row.line, first_ids[0]))
         for chunk in text.chunks():
-            yield partial(self._parse_text, chunk, layout, as_string)
+            yield partial(self._parse_text, chunk, layout, as_string, time)
 
-    def _parse_text(self, text: bytearray, layout: Layout, as_string: tuple[bool, bool]) -> _Finish:
+    def _parse_text(self, text: bytearray, layout: Layout, as_string: tuple[bool, bool], time: int) -> _Finish:
+        untouched = text.copy() if time >= 0 else None  # The parser removes doubled quotes in place.
         chunk = EdgeChunk(text, layout.delimiter[0], layout.columns, layout.min_fields, layout.max_fields, as_string)
+        times = None if untouched is None else read_times(text_cells(untouched, layout, time, chunk.lines))
 
         def ids_of(side: int) -> Ids:
             if as_string[side]:
@@ -132,7 +143,7 @@ class EdgeReader:
 
         def finish(reading: Reading) -> EdgeBatch:
             batch = text_batch(chunk, shape, reading, self._findings)
-            return EdgeBatch(batch, ends, weights)
+            return EdgeBatch(batch, ends, weights, self._checked(times, batch))
 
         return finish
 
@@ -149,6 +160,10 @@ class EdgeReader:
             used = [column for column in chosen if column >= 0]
             for column in used:
                 arrow_files.require_scalar(table.schema.field(column))
+            time = self._time_column(names, len(names), chosen)
+            if time >= 0:
+                require_times(table.schema.field(time))
+                used.append(time)
             for number, rows in enumerate(table.batches(used)):
                 sources = _first_ids(rows.column(0))
                 targets = _first_ids(rows.column(1))
@@ -156,7 +171,7 @@ class EdgeReader:
                 if number == 0:
                     has_values = [not is_index(name) for name in names]
                     is_numeric = list(map(arrow_files.is_numeric, table.schema.types))
-                    columns = EdgeColumns(names, chosen, has_values, is_numeric, None)
+                    columns = EdgeColumns(names, chosen, has_values, is_numeric, None, time)
                     self._record_columns(reading, columns, as_string)
                 yield partial(self._parse_arrow, rows, as_string)
 
@@ -168,15 +183,38 @@ class EdgeReader:
         if self._options.weighted:
             weights, weight_check = _arrow_weights(rows.column(2))
             checks.append(weight_check)
+        times = read_times(rows.columns[-1]) if self._has_times else None
 
         def finish(reading: Reading) -> EdgeBatch:
             batch = arrow_batch(rows, reading, self._findings)
             for check in checks:
                 if check is not None:
                     batch.reject_faults(*check)
-            return EdgeBatch(batch, (sources, targets), weights)
+            return EdgeBatch(batch, (sources, targets), weights, self._checked(times, batch))
 
         return finish
+
+    def _time_column(self, names: Sequence[str] | None, width: int, chosen: Sequence[int]) -> int:
+        """A file's column of times, or -1. Either all files of an input have one, or none has."""
+        if self._source.time_column is None:
+            return -1
+        try:
+            column = time_column(self._source.time_column, names, width, chosen)
+        except Refusal:
+            if self._has_times or not self._may_lack_times:
+                raise
+            self._has_times = False
+            return -1
+        if self._has_times is False:
+            raise Refusal("columns", "expected the column of --holdout-by in all parts, found it only in some")
+        self._has_times = True
+        return column
+
+    def _checked(self, times: Times | None, batch: RowBatch) -> NDArray[np.float64] | None:
+        if times is None:
+            return None
+        self._time_checker.check(times, batch)
+        return times.values
 
     def _settle_id_types(self, rows: Sequence[Sequence[bytes]]) -> tuple[bool, bool]:
         """Whether each end's ids are strings. The first data row decides for a space that has no type yet."""

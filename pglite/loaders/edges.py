@@ -10,7 +10,7 @@ from pglite._arrays import Rows
 from pglite._machine import require_memory
 from pglite.errors import quoted
 from pglite.graph.adjacency import EdgeBlock, build_adjacency
-from pglite.graph.edge_type import EdgeType
+from pglite.graph.edge_type import EdgeType, TimedEdges
 from pglite.loaders import sharding
 from pglite.loaders.edge_files import EdgeBatch, EdgeReader
 from pglite.loaders.inputs import EdgeInput
@@ -31,20 +31,24 @@ _PartReasons = list[tuple[Reading, NDArray[np.uint8]]]
 class EdgeList:
     """The edges of one input. `read` collects them, and `build` makes their adjacency once the nodes are numbered."""
 
-    def __init__(self, source: EdgeInput, types: NodeTypes, findings: Findings, *, has_node_file: bool) -> None:
+    def __init__(
+        self, source: EdgeInput, types: NodeTypes, findings: Findings, *, has_node_file: bool, is_only_input: bool
+    ) -> None:
         self._source = source
         self._options = source.options
         self._types = types
         self._findings = findings
         self._has_node_file = has_node_file
         self._spaces = (types.for_end(source.types[0]), types.for_end(source.types[1]))
+        self._is_only_input = is_only_input
         self._blocks: list[EdgeBlock] = []
+        self._timed: list[tuple[Rows, NDArray[np.float64]]] = []  # Each batch adds its edges' ends and times.
         self.n_edges = 0
         # This becomes None as soon as a line shows that the input is not a sharded folder.
         self._part_reasons: _PartReasons | None = []
 
     def read(self, n_threads: int) -> None:
-        reader = EdgeReader(self._source, self._spaces, self._findings)
+        reader = EdgeReader(self._source, self._spaces, self._findings, may_lack_times=not self._is_only_input)
         for edges in reader.read(n_threads):
             self._add(edges)
         if self._blocks:
@@ -61,6 +65,7 @@ class EdgeList:
         directed = self._options.directed
         weighted = self._options.weighted
         labels = (self._types.labels(self._spaces[0]), self._types.labels(self._spaces[1]))
+        timed = self._timed_edges(labels)
         nodes: Rows | slice = slice(None)
         if 0 < self.n_edges < n_nodes // _SPARSE_RATIO:
             nodes = self._renumber(labels)
@@ -71,7 +76,26 @@ class EdgeList:
         lists = build_adjacency(
             self._blocks, labels, n_nodes, directed=directed, weighted=weighted, n_threads=n_threads
         )
-        return EdgeType(self._source.edge_type, directed, self.n_edges, lists, nodes)
+        return EdgeType(self._source.edge_type, directed, self.n_edges, lists, nodes, timed)
+
+    def has_two_sides(self) -> bool:
+        """Whether both ends are of one type, although no id is both a source and a target. Call it before `build`."""
+        space = self._spaces[0]
+        if space is not self._spaces[1]:
+            return False
+        is_source = np.zeros(len(space), np.bool_)
+        for block in self._blocks:
+            is_source[block.ends[:, 0]] = True
+        return not any(is_source[block.ends[:, 1]].any() for block in self._blocks)
+
+    def _timed_edges(self, labels: tuple[Rows, Rows]) -> TimedEdges | None:
+        if not self._timed:
+            return None
+        sources = np.concatenate([labels[0][ends[:, 0]] for ends, _ in self._timed])
+        targets = np.concatenate([labels[1][ends[:, 1]] for ends, _ in self._timed])
+        times = np.concatenate([times for _, times in self._timed])
+        self._timed.clear()
+        return TimedEdges(sources, targets, times)
 
     def _bytes_to_build(self, n_nodes: int) -> int:
         """An estimate of the further memory that building the adjacency takes."""
@@ -107,6 +131,8 @@ class EdgeList:
         kept = slice(None) if batch.good.all() else batch.good
         self._track_sharding(edges, kept)
         self._append(EdgeBlock(ends, edges.weights).take(kept))
+        if edges.times is not None:
+            self._timed.append((ends[kept], edges.times[kept]))
 
     def _track_sharding(self, edges: EdgeBatch, kept: slice | NDArray[np.bool_]) -> None:
         """Note why PGLBox's sharding would put each kept line in this file, or find that it would not."""

@@ -30,10 +30,12 @@ class EdgeColumns:
     has_values: Sequence[bool]
     is_numeric: Sequence[bool]
     first_data_line: int | None
+    time: int = -1
 
     @property
     def unused(self) -> list[int]:
-        return [column for column, has_values in enumerate(self.has_values) if has_values and column not in self.chosen]
+        used = (*self.chosen, self.time)
+        return [column for column, has_values in enumerate(self.has_values) if has_values and column not in used]
 
     def name(self, column: int) -> str:
         """The column's name, which is empty if the file gives none."""
@@ -44,11 +46,11 @@ class EdgeColumns:
         return self.name(column)[:60] or column + 1
 
     def labels_by_role(self) -> dict[str, str | int]:
-        roles = zip(("source", "target", "weight"), self.chosen, strict=True)
+        roles = zip(("source", "target", "weight", "time"), (*self.chosen, self.time), strict=True)
         return {role: self.label(column) for role, column in roles if column >= 0}
 
 
-def text_columns(layout: Layout) -> EdgeColumns:
+def text_columns(layout: Layout, time: int) -> EdgeColumns:
     """The columns of a text file, as far as its sample shows them."""
     has_values = []
     is_numeric = []
@@ -58,7 +60,7 @@ def text_columns(layout: Layout) -> EdgeColumns:
         has_values.append(bool(values))
         is_numeric.append(bool(values) and all(map(is_number, values)))
     first_data_line = layout.rows[0].line if layout.rows else None
-    return EdgeColumns(layout.names, layout.columns, has_values, is_numeric, first_data_line)
+    return EdgeColumns(layout.names, layout.columns, has_values, is_numeric, first_data_line, time)
 
 
 def about_columns(columns: EdgeColumns, edges: EdgeInput) -> Iterator[GuessWarning]:
@@ -98,7 +100,7 @@ def about_text(text: TextFile, layout: Layout, edges: EdgeInput, has_strings: bo
             message = f"{choice}, but {delimiter_name(rival)} fits too; pass --delimiter"
             yield GuessWarning("delimiter-guess", None, message)
     if text.starts_with(b"% bip") and edges.types[0] == edges.types[1]:
-        message = "KONECT numbers each side of a bipartite graph from 1; name a source and a target type in a config"
+        message = "KONECT numbers each side of a bipartite graph from 1; name their types, as with --types user,item"
         yield GuessWarning("shared-ids", 1, message)
 
 
@@ -117,7 +119,9 @@ def _is_weight_uncertain(columns: EdgeColumns) -> bool:
     weight = columns.chosen[2]
     if weight < 0 or names_a_weight(columns.name(weight)):
         return False
-    return any(columns.is_numeric[weight + 1 :])
+    return any(
+        columns.is_numeric[column] for column in range(weight + 1, len(columns.is_numeric)) if column != columns.time
+    )
 
 
 def _swaps_types(names: Sequence[str], types: tuple[str | None, str | None]) -> bool:

@@ -36,6 +36,15 @@ class Ids(NamedTuple):
             return self.values
         return read_integer_spans(self.text, self.spans)
 
+    def to_array(self) -> pa.Array:
+        """The ids as uint64 or large_string."""
+        if self.text is None or self.spans is None:
+            return to_arrow(self.values)
+        starts, lengths = self.spans.T
+        offsets = np.r_[0, lengths.cumsum(dtype=np.int64)]
+        places = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+        return strings(offsets, np.frombuffer(self.text, np.uint8)[places])
+
     def spelled(self, row: int) -> bytes:
         """One id as text."""
         if self.text is None or self.spans is None:

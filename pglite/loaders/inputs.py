@@ -46,6 +46,7 @@ class EdgeInput(Input):
 
     edge_type: str = "edge"
     types: tuple[str | None, str | None] = (None, None)
+    time_column: str | None = None  # If it is set, each edge's time is read too.
 
 
 @dataclass(frozen=True)

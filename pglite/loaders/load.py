@@ -9,8 +9,9 @@ import numpy as np
 from pglite._arrays import string_buffers
 from pglite._core.text import read_ids
 from pglite._machine import thread_count
-from pglite.config import InputOptions
+from pglite.config import InputOptions, TrainOptions
 from pglite.errors import quoted
+from pglite.graph.edge_type import EdgeType
 from pglite.graph.node_type import NodeType
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.edges import EdgeList
@@ -50,10 +51,17 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
     types.declare()
     has_node_file = _check_node_files(inputs.nodes, types, findings, is_part)
 
-    edge_lists = [EdgeList(source, types, findings, has_node_file=has_node_file) for source in inputs.edges]
+    is_only_input = len(inputs.edges) == 1
+    edge_lists = [
+        EdgeList(source, types, findings, has_node_file=has_node_file, is_only_input=is_only_input)
+        for source in inputs.edges
+    ]
     for source, edge_list in zip(inputs.edges, edge_lists, strict=True):
         _read_edges(source, edge_list, findings, n_threads, is_part)
     _check_repeats(findings)
+    ranks_edges = isinstance(options, TrainOptions) and options.task == "recommend"
+    if ranks_edges and is_only_input and len(types.spaces) == 1 and not is_part:
+        _check_sides(inputs.edges[0], edge_lists[0], findings)
 
     creates_nodes = options.missing_nodes == "create"
     n_missing = types.n_undeclared() if has_node_file else 0
@@ -67,6 +75,7 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
     n_nodes = sum(len(node_type.ids) for node_type in node_types)
     slots = nodes.build(inputs.nodes[0].name, needs_features=not is_part) if has_node_file else {}
     edge_types = [edge_list.build(n_nodes, n_threads) for edge_list in edge_lists]
+    _check_times(inputs.edges, edge_types, findings)
     graph = TypedGraph(node_types, edge_types, slots)
     return Loaded(graph, findings, n_missing, n_created, nodes.n_capped)
 
@@ -90,6 +99,21 @@ def _read_edges(source: EdgeInput, edges: EdgeList, findings: Findings, n_thread
     edges.read(n_threads)
     if not edges.n_edges and findings.n_errors == n_errors_before and not is_part:
         findings.add("error", "no-edges", source.name, None, "expected at least one edge, found none")
+
+
+def _check_sides(source: EdgeInput, edges: EdgeList, findings: Findings) -> None:
+    """Without types, users would be recommended to users."""
+    if source.types == (None, None) and edges.n_edges and edges.has_two_sides():
+        message = "no source is ever a target, but both are of one type, so lists will mix them; pass --types user,item"
+        findings.add("warning", "two-sides", source.name, None, message)
+
+
+def _check_times(sources: list[EdgeInput], edge_types: list[EdgeType], findings: Findings) -> None:
+    """Of several edge inputs, some may lack the column of times, but not all."""
+    column = sources[0].time_column if sources else None
+    if column is not None and not findings.failed and all(edge_type.timed is None for edge_type in edge_types):
+        message = f"expected the column {quoted(column)} (--holdout-by) in an edge file, found it in none"
+        findings.add("error", "columns", sources[0].name, None, message)
 
 
 def _check_strings(node_type: NodeType, file: str, findings: Findings) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from pglite._arrays import Floats
+from pglite.graph.adjacency import Adjacency
 from pglite.model.edge_ends import EdgeEnds
 from pglite.model.node_vectors import NodeVectors
 from pglite.tables.sparse_table import SparseTable
@@ -24,3 +25,4 @@ class Contents:
     slot_map: Callable[[str], Floats | None]  # It takes a node type.
     nodes: Callable[[], NodeVectors]  # These include the nodes that were not exported.
     edge_ends: list[EdgeEnds]
+    seen: Callable[[], Adjacency | None]  # It gives the pairs that must not be recommended, if the model keeps them.

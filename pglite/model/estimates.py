@@ -11,6 +11,7 @@ from pglite.model.node_vectors import TRAINED, NodeVectors
 
 _MAX_HOPS = 8  # Vectors from further away say nothing about a node.
 _SLOT_EDGES = 2  # A node's slots weigh as much as this many neighbours.
+_RECOMMEND_LENGTH_SHARE = 0.7
 _PART_NODES = 1 << 13
 
 
@@ -20,7 +21,7 @@ def unit(rows: Floats) -> Floats:
     return np.asarray(rows / np.where(lengths > 0, lengths, 1), np.float32)
 
 
-def length_limits(nodes: NodeVectors) -> Floats:
+def length_limits(nodes: NodeVectors, task: str) -> Floats:
     """The greatest length of an inferred raw vector, for each type and lastly for a node of no known type.
 
     A dot product rewards length, which a trained vector has earned by its popularity. The mean of a few neighbours has
@@ -31,7 +32,12 @@ def length_limits(nodes: NodeVectors) -> Floats:
         trained = node_type.start + np.flatnonzero(nodes.statuses[node_type.nodes] == TRAINED)
         sample = trained[:: 1 + len(trained) // _PART_NODES]
         if len(sample):
-            limits[code] = np.median(np.linalg.norm(nodes.vectors[sample], axis=1))
+            lengths = np.linalg.norm(nodes.vectors[sample], axis=1)
+            if task == "recommend":
+                # An item's estimate lies closer to its few users than any trained item does, so it must be shorter.
+                limits[code] = _RECOMMEND_LENGTH_SHARE * np.quantile(lengths, 0.1)
+            else:
+                limits[code] = np.median(lengths)
     limits[np.isinf(limits)] = limits.min()
     return limits
 

@@ -63,7 +63,7 @@ def compose(
             if not np.abs(encoded).max() < _LARGEST_VALUE:
                 raise FloatingPointError
             if free_tables:
-                # The matrix takes no memory until it is written to, so the results wait in the centres' table.
+                # The results replace the centres' rows, and move to the matrix only once the contexts are freed.
                 space.tables["center"].set(space.keys[part], encoded)
             else:
                 vectors[node_type.nodes][part] = encoded

@@ -78,8 +78,9 @@ def export(output: Path, kind: str, path: Path, node_type: str | None) -> int:
         elif kind == "pglbox":
             _write(file, tables(), pglbox_text.lines)
         else:
+            encode = {"word2vec": _word2vec_text, "word2vec-binary": _word2vec_binary}[kind]
             file.write(f"{n_nodes} {dim}\n".encode())
-            _write(file, tables(), _word2vec_text if kind == "word2vec" else _word2vec_binary)
+            _write(file, tables(), encode)
     return n_nodes
 
 

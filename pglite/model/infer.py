@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,7 +16,6 @@ from pglite.graph.node_type import NODE_TYPE
 from pglite.graph.typed_graph import TypedGraph
 from pglite.model import estimates
 from pglite.model.contents import Contents
-from pglite.model.new_nodes import OPTIONS as OPTIONS
 from pglite.model.new_nodes import GivenGraph, read_given
 from pglite.model.node_vectors import INFERRED, UNTRAINED, NodeVectors, embeddings_table
 from pglite.sources import Source
@@ -27,19 +27,36 @@ _PART_NODES = 1 << 13
 log = logging.getLogger("pglite")
 
 
+class Estimates(NamedTuple):
+    vectors: Floats
+    statuses: NDArray[np.uint8]
+    is_fixed: NDArray[np.bool_]  # It marks the nodes that keep the model's vector.
+    n_unknown_values: dict[str, int]
+
+
 def infer(
     contents: Contents, known: NodeVectors, nodes: Source, edges: Source, options: Mapping[str, object]
 ) -> pa.Table:
     given = read_given(contents, known, nodes, edges, options)
     codes = given.nodes.codes
     type_names = [*known.names, NODE_TYPE]
-    vectors, statuses = _known_vectors(known, given.nodes.in_model)
+    vectors, statuses, is_fixed, n_unknown = estimate(contents, known, given)
     if not len(codes):
         return embeddings_table(given.nodes.ids, codes, type_names, vectors, statuses)
-    is_fixed = statuses != UNTRAINED
+    is_shown = ~is_fixed
+    is_shown[: given.listed.n_nodes] = True
+    _report(n_unknown, statuses[is_shown], is_fixed[is_shown], codes[is_shown] == len(known.types))
+    ids = given.nodes.ids.filter(to_arrow(is_shown))
+    table = embeddings_table(ids, codes[is_shown], type_names, vectors[is_shown], statuses[is_shown])
+    return table.replace_schema_metadata({"unknown_slot_values": msgspec.json.encode(n_unknown)})
 
+
+def estimate(contents: Contents, known: NodeVectors, given: GivenGraph) -> Estimates:
+    """A vector for each given node: the model's if it has one, or else one from its features and its neighbours."""
+    vectors, statuses = _known_vectors(known, given.nodes.in_model)
+    is_fixed = statuses != UNTRAINED
     features = _features(contents, given.listed)
-    from_features = _encode_features(contents, given, features, type_names, is_fixed, vectors)
+    from_features = _encode_features(contents, given, features, [*known.names, NODE_TYPE], is_fixed, vectors)
     has_vector = is_fixed | from_features
     if given.edges is not None:
         has_vector = estimates.spread(vectors, is_fixed, from_features, given.edges)
@@ -47,14 +64,9 @@ def infer(
     if contents.recipe.smooth:
         vectors[~is_fixed] = estimates.unit(vectors[~is_fixed])
     else:
-        estimates.shorten(vectors, np.flatnonzero(~is_fixed), estimates.length_limits(known)[codes[~is_fixed]])
-
-    is_shown = ~is_fixed
-    is_shown[: given.listed.n_nodes] = True
-    _report(features.n_unknown, statuses[is_shown], is_fixed[is_shown], codes[is_shown] == len(known.types))
-    ids = given.nodes.ids.filter(to_arrow(is_shown))
-    table = embeddings_table(ids, codes[is_shown], type_names, vectors[is_shown], statuses[is_shown])
-    return table.replace_schema_metadata({"unknown_slot_values": msgspec.json.encode(features.n_unknown)})
+        limits = estimates.length_limits(known, contents.recipe.task)
+        estimates.shorten(vectors, np.flatnonzero(~is_fixed), limits[given.nodes.codes[~is_fixed]])
+    return Estimates(vectors, statuses, is_fixed, features.n_unknown)
 
 
 def _known_vectors(known: NodeVectors, in_model: Rows) -> tuple[Floats, NDArray[np.uint8]]:
@@ -122,7 +134,7 @@ def _report(
     is_untyped: NDArray[np.bool_],
 ) -> None:
     n_inferred = (statuses[~is_fixed] == INFERRED).sum()
-    log.info("inferred %s nodes; %s keep the model's vectors", f"{n_inferred:,}", f"{is_fixed.sum():,}")
+    log.info("nodes inferred: %s; nodes that keep the model's vectors: %s", f"{n_inferred:,}", f"{is_fixed.sum():,}")
     if is_fixed.all():
         log.warning("the input has no node that is new to the model")
     for name, count in n_unknown.items():

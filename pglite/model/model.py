@@ -1,22 +1,25 @@
 """A trained model, as train and load return it."""
 
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from pglite._arrays import to_arrow
+from pglite._arrays import Floats, Rows
 from pglite._machine import thread_count
-from pglite.errors import DataError, quoted, require_among
+from pglite.config import InputOptions, check_options
+from pglite.errors import ConfigError, DataError, require_among
 from pglite.graph.lookup import GivenIds, as_ids
-from pglite.graph.node_type import find_nodes
+from pglite.graph.node_type import NodeType, find_nodes
 from pglite.model import store
 from pglite.model.contents import Contents
 from pglite.model.infer import infer
 from pglite.model.neighbors import neighbor_tables
-from pglite.model.node_vectors import NodeVectors
+from pglite.model.node_vectors import NodeVectors, unknown_id
+from pglite.model.recommend import Recommender, warn_of_untrained
 from pglite.sources import Source
 from pglite.tables.sparse_table import SparseTable
 
@@ -57,13 +60,48 @@ class Model:
 
         `node_type` is that of the ids, and `among` that of the neighbours. `metric` is "cosine" or "dot".
         """
-        candidates = self._nodes.of_type(node_type)
-        wanted = as_ids(ids)
-        queries = find_nodes(candidates, wanted)
-        if (queries < 0).any():
-            unknown = wanted.filter(to_arrow(queries < 0))[0].as_py()
-            raise DataError(f"expected the id of a node in the model, found {quoted(str(unknown))}")
+        queries = _find(self._nodes.of_type(node_type), ids)
         return pa.concat_tables(neighbor_tables(self._nodes, queries, k, among, metric, thread_count(None)))
+
+    def recommend(
+        self,
+        ids: GivenIds | None = None,
+        *,
+        k: int = 10,
+        node_type: str | None = None,
+        among: str | None = None,
+        edges: Source | None = None,
+    ) -> pa.Table:
+        """The exact k best targets that each source has no edge to, with the columns of neighbors().
+
+        The sources are `ids`, or those of the new `edges`, or else every node of their type. `node_type` is that type
+        and `among` the targets'; both default to those of the model's first edges. See docs/recommend.md.
+        """
+        recommender = self._recommender
+        n_threads = thread_count(None)
+        if edges is not None:
+            if ids is not None:
+                raise ConfigError("expected ids or edges, found both")
+            return pa.concat_tables(recommender.lists_for_edges(edges, {}, node_type, among, k, n_threads))
+        source_type = recommender.source_type(node_type)
+        queries = None if ids is None else _find([source_type], ids)
+        return pa.concat_tables(recommender.lists(queries, source_type, among, k, n_threads))
+
+    def score(self, sources: GivenIds, targets: GivenIds, *, types: str | Sequence[str] | None = None) -> Floats:
+        """The score of each pair of a source and a target, in their order. An unknown id is a DataError.
+
+        `types` names the node types of the two, as in "user,item", where they are not those of the model's first edges.
+        """
+        options = InputOptions(**check_options(InputOptions, {"types": types}))
+        source_type, target_type = self._recommender.pair_types(options.end_types())
+        source_nodes = _find(self._nodes.of_type(source_type), sources)
+        target_nodes = _find(self._nodes.of_type(target_type), targets)
+        if len(source_nodes) != len(target_nodes):
+            raise ValueError(
+                f"expected a target for each of {len(source_nodes):,} sources, found {len(target_nodes):,}"
+            )
+        warn_of_untrained(self._recommender.count_untrained(source_nodes, target_nodes))
+        return self._recommender.score(source_nodes, target_nodes)
 
     def table(self, space: str) -> SparseTable:
         """The raw centre rows of a node type ("node" in an untyped graph), or the rows of a slot. Read on first use.
@@ -82,6 +120,19 @@ class Model:
     @cached_property
     def _nodes(self) -> NodeVectors:
         return self._contents.nodes()
+
+    @cached_property
+    def _recommender(self) -> Recommender:
+        return Recommender(self._contents, self._nodes)
+
+
+def _find(node_types: list[NodeType], ids: GivenIds) -> Rows:
+    wanted = as_ids(ids)
+    nodes = find_nodes(node_types, wanted)
+    if (nodes < 0).any():
+        first = wanted[int(nodes.argmin())].as_py()
+        raise DataError(unknown_id(str(first), node_types[0].name if len(node_types) == 1 else None))
+    return nodes
 
 
 def load(output: str | os.PathLike[str]) -> Model:

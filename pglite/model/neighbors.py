@@ -8,12 +8,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite._arrays import Floats, Rows, to_arrow
-from pglite._core.ranking import keep_best
 from pglite.errors import ConfigError, DataError, quoted, require_among
 from pglite.graph.node_type import NodeLabels, type_codes
+from pglite.graph.ranking import BestLists, barred_pairs, map_queries, score_blocks
 from pglite.model.estimates import unit
 from pglite.model.node_vectors import NodeVectors
-from pglite.model.scoring import map_queries, score_blocks
 
 METRICS = ("cosine", "dot")
 _MAX_K = 100_000
@@ -35,20 +34,21 @@ def neighbor_tables(
     k = checked_k(k)
     require_among("metrics", metric, METRICS)
     labels = NodeLabels(nodes.types)
-    usable = _candidates(nodes, among)
+    usable = candidates(nodes, among)
     queries = _with_vectors(nodes, queries, labels)
     if not len(queries):
-        yield _table(labels, queries, np.empty((0, 1), np.int32), np.empty((0, 1), np.float32))
+        yield list_table(labels, queries, labels, np.empty((0, 1), np.int32), np.empty((0, 1), np.float32))
     scales = inverse_lengths(nodes.vectors) if metric == "cosine" else None
 
     def search(part: slice) -> pa.Table:
         neighbors, scores = nearest(nodes.vectors, usable, scales, queries[part], k)
-        return _table(labels, queries[part], neighbors, scores)
+        return list_table(labels, queries[part], labels, neighbors, scores)
 
     yield from map_queries(search, len(queries), n_threads)
 
 
-def _candidates(nodes: NodeVectors, among: str | None) -> NDArray[np.bool_]:
+def candidates(nodes: NodeVectors, among: str | None) -> NDArray[np.bool_]:
+    """Marks the nodes that may be in a list."""
     names = [node_type.name for node_type in nodes.of_type(among, "--among: ")]
     is_of_type = np.isin(nodes.names, names)[type_codes(nodes.types)]
     usable: NDArray[np.bool_] = nodes.has_vector & nodes.exported & is_of_type
@@ -70,13 +70,16 @@ def _with_vectors(nodes: NodeVectors, queries: Rows, labels: NodeLabels) -> Rows
     return queries[has_vector]
 
 
-def _table(labels: NodeLabels, queries: Rows, neighbors: Rows, scores: Floats) -> pa.Table:
+def list_table(
+    query_labels: NodeLabels, queries: Rows, labels: NodeLabels, neighbors: Rows, scores: Floats
+) -> pa.Table:
+    """A row for each place of each query's list."""
     rows, ranks = np.nonzero(neighbors >= 0)
     row_queries = queries[rows]
     row_neighbors = neighbors[rows, ranks]
     columns = {
-        "id": labels.ids(row_queries),
-        "type": labels.types(row_queries),
+        "id": query_labels.ids(row_queries),
+        "type": query_labels.types(row_queries),
         "neighbor_id": labels.ids(row_neighbors),
         "neighbor_type": labels.types(row_neighbors),
         "rank": to_arrow((ranks + 1).astype(np.int32)),
@@ -92,17 +95,13 @@ def nearest(
 
     The scores are dot products, or cosines if `scales` holds the inverse length of each vector.
     """
-    shape = (len(queries), min(k, len(vectors)))
-    best_scores = np.full(shape, -np.inf, np.float32)
-    best_nodes = np.full(shape, -1, np.int32)
+    best = BestLists(len(queries), min(k, len(vectors)))
     query_vectors = vectors[queries] if scales is None else unit(vectors[queries])
-    themselves = (np.arange(len(queries)), queries)
-    for first, scores in score_blocks(query_vectors, vectors, usable, slice(0, len(vectors)), barred=themselves):
+    for first, scores in score_blocks(query_vectors, vectors, usable, slice(0, len(vectors)), barred_pairs(queries)):
         if scales is not None:
             scores *= scales[first : first + scores.shape[1]]
-        keep_best(scores, first, best_scores, best_nodes)
-    order = np.lexsort((best_nodes, -best_scores))
-    return np.take_along_axis(best_nodes, order, 1), np.take_along_axis(best_scores, order, 1)
+        best.offer(first, scores)
+    return best.in_order()
 
 
 def inverse_lengths(vectors: Floats) -> Floats:

@@ -22,9 +22,9 @@ from pglite.model.edge_ends import EdgeEnds, share_ids, typed_by_column
 from pglite.model.node_vectors import NodeVectors
 from pglite.sources import Source, as_data, resolve
 
-OPTIONS = ("weighted", "delimiter", "header", "columns", "encoding", "node_id_column", "threads")
+OPTIONS = ("weighted", "delimiter", "header", "columns", "types", "encoding", "node_id_column", "threads")
 
-_EDGE_OPTIONS = {"weighted", "delimiter", "header", "columns"}
+_EDGE_OPTIONS = {"weighted", "delimiter", "header", "columns", "types"}
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,20 @@ class GivenGraph:
 
     listed: TypedGraph
     nodes: GivenNodes
-    edges: Adjacency | None
+    edges: Adjacency | None  # Each leads both ways.
+    is_source: NDArray[np.bool_]
 
 
 def read_given(
-    contents: Contents, known: NodeVectors, nodes: Source, edges: Source, given: Mapping[str, object]
+    contents: Contents,
+    known: NodeVectors,
+    nodes: Source,
+    edges: Source,
+    given: Mapping[str, object],
+    end_types: EdgeEnds | None = None,
 ) -> GivenGraph:
-    listed, linked = _load(contents, known, nodes, edges, given)
+    """`end_types` are for the edges whose types nothing else gives."""
+    listed, linked = _load(contents, known, nodes, edges, given, end_types)
     groups = [_identify(node_type, known, is_edge_end=False) for node_type in listed.node_types]
     places = _add_edge_ends(linked, listed, known, groups)
     if not groups:
@@ -58,23 +65,31 @@ def read_given(
         np.concatenate([group.codes for group in groups]),
         np.concatenate([group.in_model for group in groups]),
     )
+    is_source = np.zeros(len(joined.ids), np.bool_)
     if not linked.n_edges:
-        return GivenGraph(listed, joined, None)
+        return GivenGraph(listed, joined, None, is_source)
+    is_source[places[linked.walkable.degrees() > 0]] = True
     known_codes = np.where(joined.in_model >= 0, joined.codes, -1)[places]
     _check_known_pairs(linked, known_codes, known, contents.edge_ends, has_nodes=listed.n_nodes > 0)
     weighted = linked.undirected.weights is not None
     blocks = list(linked.undirected.blocks(weighted))
     adjacency = build_adjacency(blocks, (places, places), len(joined.ids), directed=True, weighted=weighted)
-    return GivenGraph(listed, joined, adjacency)
+    return GivenGraph(listed, joined, adjacency, is_source)
 
 
 def _load(
-    contents: Contents, known: NodeVectors, nodes: Source, edges: Source, given: Mapping[str, object]
+    contents: Contents,
+    known: NodeVectors,
+    nodes: Source,
+    edges: Source,
+    given: Mapping[str, object],
+    end_types: EdgeEnds | None,
 ) -> tuple[TypedGraph, TypedGraph]:
     """The nodes and the edges, each alone, since the model too has a say in an edge end's type."""
     recipe = contents.recipe
     flags = check_options(InputOptions, given, among=OPTIONS)
     flags["id_type"] = known.id_type
+    flags["directed"] = True  # This keeps sources apart from targets.
     if nodes is not None:
         flags.setdefault("node_id_column", recipe.node_id_column)
     inputs, options = _resolve(nodes, edges, flags)
@@ -83,7 +98,9 @@ def _load(
     options = msgspec.structs.replace(options, **as_trained)
     node_inputs = [replace(each, options=msgspec.structs.replace(each.options, **as_trained)) for each in inputs.nodes]
     edge_inputs = inputs.edges
-    if any(None in each.types for each in edge_inputs) and share_ids(known.types):
+    if end_types is not None:
+        edge_inputs = [typed_by_column(each, [end_types]) for each in edge_inputs]
+    elif any(None in each.types for each in edge_inputs) and share_ids(known.types):
         edge_inputs = [typed_by_column(each, contents.edge_ends) for each in edge_inputs]
     try:
         return load_part(Inputs([], node_inputs), options), load_part(Inputs(edge_inputs, []), options)

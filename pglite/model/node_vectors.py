@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from pglite._arrays import Floats, Rows, named, to_arrow, to_numpy, widened
 from pglite._machine import slices
-from pglite.errors import require_among
+from pglite.errors import quoted, require_among
 from pglite.graph.lookup import as_ids
-from pglite.graph.node_type import CHUNK_NODES, NodeType, all_ids, find_nodes, type_codes
+from pglite.graph.node_type import CHUNK_NODES, NODE_TYPE, NodeType, all_ids, find_nodes, type_codes
 from pglite.loaders.lists import Listed
 
 STATUSES = ("trained", "carried", "inferred", "untrained")
@@ -97,6 +97,11 @@ class NodeVectors:
         if self.exported.all():
             return table, None
         return table.filter(to_arrow(self.exported)), table.filter(to_arrow(~self.exported))
+
+
+def unknown_id(node_id: str, node_type: str | None) -> str:
+    of_type = "" if node_type in (None, NODE_TYPE) else f" of the type {quoted(str(node_type))}"
+    return f"expected the id of a node{of_type} in the model, found {quoted(node_id)}"
 
 
 def embeddings_table(

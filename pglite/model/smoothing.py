@@ -15,8 +15,8 @@ from pglite.backends.backend import Averager
 _PART_FLOATS = 1 << 20
 # This share of the mean variance is added to each, so that whitening does not blow up directions that hold only noise.
 _VARIANCE_FLOOR = 0.01
-_DRIFT_SAMPLE = 4096
-_DRIFT_ROUNDS = 6
+_MEDIAN_SAMPLE = 4096
+_MEDIAN_ROUNDS = 6
 # This much of the unsmoothed vector is added back, since smoothing can cancel a vector, as it does on a single edge.
 _UNSMOOTHED_SHARE = 1e-5
 
@@ -38,8 +38,8 @@ def whiten_and_smooth(
     def put_back(columns: slice, smoothed: Floats, part: slice) -> None:
         vectors[part, columns] = smoothed[part] + _UNSMOOTHED_SHARE * vectors[part, columns]
 
-    def remove_drift(part: slice) -> None:
-        _replace(vectors[part], vectors[part] - drift, linked[part])
+    def remove_common_part(part: slice) -> None:
+        _replace(vectors[part], vectors[part] - common_part, linked[part])
 
     # Our own threads take the parts, so that --threads holds and sums are always taken in one order.
     with threadpool_limits(1, "blas"):
@@ -50,8 +50,8 @@ def whiten_and_smooth(
     for columns in blocks:
         smoothed = averager.run(vectors[:, columns], n_steps, after_step)
         run_parts(partial(put_back, columns, smoothed), parts, n_threads)
-    drift = _fit_drift(vectors, linked)
-    run_parts(remove_drift, parts, n_threads)
+    common_part = _common_part(vectors, linked)
+    run_parts(remove_common_part, parts, n_threads)
 
 
 def smoothing_bytes(n_nodes: int) -> int:
@@ -75,16 +75,16 @@ def _fit_whitening(
     return mean, ((axes / np.sqrt(relative + _VARIANCE_FLOOR)) @ axes.T).astype(np.float32)
 
 
-def _fit_drift(vectors: Floats, linked: NDArray[np.bool_]) -> Floats:
+def _common_part(vectors: Floats, linked: NDArray[np.bool_]) -> Floats:
     """The point that smoothing has pulled the nodes towards. Left in, it would make all vectors point one way.
 
     It is the geometric median, since a few nodes that have not mixed in (a heavy edge, an island) outweigh the rest
     in a mean.
     """
     nodes = np.flatnonzero(linked)
-    sample = vectors[nodes[:: 1 + len(nodes) // _DRIFT_SAMPLE]].astype(np.float64)
+    sample = vectors[nodes[:: 1 + len(nodes) // _MEDIAN_SAMPLE]].astype(np.float64)
     point = sample.mean(axis=0)
-    for _ in range(_DRIFT_ROUNDS):
+    for _ in range(_MEDIAN_ROUNDS):
         gaps = sample - point
         pull = 1 / np.sqrt(np.einsum("ij,ij->i", gaps, gaps) + 1e-18)
         point += np.einsum("i,ij->j", pull, gaps) / pull.sum()

@@ -26,6 +26,7 @@ from pglite.model.stored_tables import MODEL, StoredSpace, read_arrow, space_fol
 from pglite.tables import snapshot
 from pglite.tables.sparse_table import SparseTable
 from pglite.training.encoder import Recipe
+from pglite.training.propagation.settings import ChosenSettings
 
 FORMAT = "pglite model"
 VERSION = 1
@@ -34,6 +35,7 @@ REPORT = "report.json"
 MANIFEST = f"{MODEL}/manifest.json"
 OTHERS = f"{MODEL}/other_embeddings.parquet"
 EDGES = f"{MODEL}/edges.arrow"
+SEEN = f"{MODEL}/seen.arrow"
 LABELS = ["id", "type", "status"]
 
 # A Parquet row group holds about this many floats.
@@ -60,11 +62,12 @@ class ModelManifest(_files.Versioned, frozen=True, rename={"fingerprint": "origi
     fingerprint: Fingerprint
     statuses: dict[str, int]
     spaces: list[StoredSpace]
-    transform: str | None  # Some models name a file here, which nothing reads. The format needs the key.
+    transform: str | None  # It is unused, and stays because format version 1 requires the key.
     slot_maps: dict[str, str]  # It maps a node type to its file.
     files: dict[str, _files.Stamp]
     extras: list[str]  # The run wrote these entries of the output folder, but they are no part of the model.
     edge_ends: list[EdgeEnds] | None = None
+    settings: ChosenSettings | None = None  # The trainer of --task recommend chose these, and a warm start keeps them.
 
     def space(self, name: str, role: str) -> StoredSpace:
         return next(space for space in self.spaces if space.name == name and role in space.tables)
@@ -78,11 +81,13 @@ class SplitEdges(NamedTuple):
 
 
 def write_edges(folder: Path, edges: SplitEdges, files: dict[str, _files.Stamp]) -> None:
-    """This and the next two functions add the stamps of what they write to `files`."""
-    columns = {}
-    for name, lists in edges._asdict().items():
-        columns[name] = pa.LargeListArray.from_arrays(to_arrow(lists.offsets), to_arrow(lists.neighbors))
+    """This and the next three functions add the stamps of what they write to `files`."""
+    columns = {name: _as_column(lists) for name, lists in edges._asdict().items()}
     files[EDGES] = write_arrow(folder / EDGES, columns)
+
+
+def write_seen(folder: Path, seen: Adjacency, files: dict[str, _files.Stamp]) -> None:
+    files[SEEN] = write_arrow(folder / SEEN, {"seen": _as_column(seen)})
 
 
 def write_vectors(folder: Path, name: str, table: pa.Table, files: dict[str, _files.Stamp]) -> None:
@@ -156,13 +161,20 @@ class StoredModel:
         nodes = NodeVectors.from_labels(labels, vectors, order)
         return nodes if order is None else replace(nodes, exported=order < files[0].metadata.num_rows)
 
+    def read_labels(self, names: Sequence[str]) -> NodeVectors:
+        """As read_nodes, but with vectors of no numbers."""
+        labels = pa.concat_tables(group for name in names for group in row_groups(self.parquet(name), LABELS))
+        order = None if len(names) == 1 else self._run_order(labels)
+        return NodeVectors.from_labels(labels, np.empty((len(labels), 0), np.float32), order)
+
     def read_edges(self) -> SplitEdges | None:
         if EDGES not in self.files:
             return None
-        lists = {}
-        for name, column in read_arrow(self.files, EDGES).items():
-            lists[name] = Adjacency(to_numpy(column.offsets), to_numpy(column.values), None)
-        return SplitEdges(**lists)
+        return SplitEdges(**{name: _as_lists(column) for name, column in read_arrow(self.files, EDGES).items()})
+
+    def read_seen(self) -> Adjacency | None:
+        """The nodes that each node has an edge to, if the model was trained to recommend."""
+        return _as_lists(read_arrow(self.files, SEEN)["seen"]) if SEEN in self.files else None
 
     def read_table(self, space: str, role: str) -> SparseTable:
         folder = self.manifest.space(space, role).tables[role]
@@ -194,6 +206,7 @@ class StoredModel:
             slot_map=cache(slot_map),
             nodes=nodes,
             edge_ends=self.edge_ends,
+            seen=self.read_seen,
         )
 
     def _run_order(self, labels: pa.Table) -> NDArray[np.uint64]:
@@ -213,6 +226,8 @@ class StoredModel:
 
 def open_model(output: Path) -> StoredModel:
     """A model whose files are all there, at their full size."""
+    if output.is_file():
+        raise DataError(f"expected the output folder of a run, found the file {printable(output)}")
     return open_one_version(output, MANIFEST, _pin)
 
 
@@ -223,6 +238,14 @@ def row_groups(file: pq.ParquetFile, columns: list[str] | None = None) -> Iterat
 def vectors_of(group: pa.Table) -> NDArray[np.float32]:
     column = group["embedding"]
     return to_numpy(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
+
+
+def _as_column(lists: Adjacency) -> pa.Array:
+    return pa.LargeListArray.from_arrays(to_arrow(lists.offsets), to_arrow(lists.neighbors))
+
+
+def _as_lists(column: pa.Array) -> Adjacency:
+    return Adjacency(to_numpy(column.offsets), to_numpy(column.values), None)
 
 
 def _pin(output: Path) -> StoredModel:

@@ -14,7 +14,9 @@ from pglite._arrays import MakeMatrix, to_numpy
 from pglite._staging import published
 from pglite.config import TrainOptions, default_of, flag, shown
 from pglite.errors import ConfigError, DataError, printable
+from pglite.graph.adjacency import Adjacency, build_adjacency
 from pglite.graph.node_type import NodeType
+from pglite.graph.typed_graph import TypedGraph
 from pglite.model import store
 from pglite.model.node_vectors import CARRIED, UNTRAINED, NodeVectors
 from pglite.model.output import holds_model
@@ -22,7 +24,7 @@ from pglite.model.stored_tables import read_tables
 from pglite.training.table_group import TableGroup
 
 # These options decide what a stored row means, so a warm start must keep them.
-_ROW_OPTIONS = ("dim", "shared_table", "optimizer", "softsign")
+_ROW_OPTIONS = ("task", "dim", "shared_table", "optimizer", "softsign")
 _SLOT_ROW_OPTIONS = ("slot_optimizer", "slot_pool")
 
 
@@ -40,6 +42,13 @@ class WarmStart:
         read_tables(self.stored.files, self.manifest.spaces, tables)
         for space in self.manifest.spaces:
             tables.n_inherited[space.kind][space.name] = space.n_keys
+
+    def shares_a_node_with(self, graph: TypedGraph) -> bool:
+        ids_by_type = {node_type.name: node_type.ids for node_type in graph.node_types}
+        for node_type in self.stored.read_labels(self.stored.embedding_files).types:
+            if node_type.name in ids_by_type and (node_type.index.find(ids_by_type[node_type.name]) >= 0).any():
+                return True
+        return False
 
     def parts(self) -> Iterator[NodeVectors]:
         """Its nodes, a few at a time."""
@@ -62,6 +71,19 @@ class WarmStart:
             nodes.vectors[new_places[rows]] = old.vectors[rows]
             nodes.statuses[new_places[rows]] = np.where(old.has_vector[rows], CARRIED, UNTRAINED)
         return nodes
+
+    def seen_by_carried(self, nodes: NodeVectors) -> Adjacency | None:
+        """Its edges that have a carried end, between `nodes`. Today's input cannot tell what such a node has seen."""
+        is_carried = nodes.statuses == CARRIED
+        seen = self.stored.read_seen() if is_carried.any() else None
+        if seen is None:
+            return None
+        places = nodes.matching(self.stored.read_labels(self.stored.embedding_files).types)
+        blocks = []
+        for block in seen.blocks(weighted=False):
+            ends = places[block.ends]
+            blocks.append(block.take((ends >= 0).all(axis=1) & is_carried[ends].any(axis=1)))
+        return build_adjacency(blocks, (places, places), len(nodes.statuses), directed=True, weighted=False)
 
 
 def open_warm_start(folder: Path, options: TrainOptions) -> WarmStart:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pglite._core.optimizers import first_state
+from pglite._machine import ceil_div
 from pglite.backends.backend import Backend, MemoryParts
 from pglite.config import TrainOptions, names_in
 from pglite.graph.typed_graph import TypedGraph
@@ -16,6 +17,7 @@ _INDEX_BYTES = 40  # A key, its counters and its places in the hash table take t
 _NODE_BYTES = 48  # This covers a node's addresses, its start, its entry for negatives, and NumPy's temporaries.
 _VALUE_BYTES = 6  # This covers a slot value's row number and flags.
 _SLOT_ROW_BYTES = 16  # This covers a slot row's key and address.
+_RANKING_NODE_BYTES = 100  # This covers a node's scales, masses and drawn negatives in --task recommend.
 _HUGE_PAGE = 1 << 21
 _EMPTY_TABLE_BYTES = 20_000
 _FIXED_BYTES = 100_000_000  # Most of this is the Parquet writer's buffers.
@@ -58,6 +60,14 @@ def memory_parts(
         export_scratch = max(export_scratch, vector_bytes)  # Choosing or carrying nodes copies the vectors.
     pooled_bytes = 3 * min(n_nodes, MAX_POSITIONS // 2) * 4 * padded(options.dim) if n_slot_values else 0
 
+    trainer_scratch = n_entries * step_bytes
+    if options.task == "recommend":
+        packed_bytes = _packed_bytes(n_nodes, options)
+        # Training has four packed matrices and one of floats. It keeps its links with and without the validation edges.
+        link_bytes = 8 * n_entries * (2 if graph.has_directed_edges else 1)
+        trainer_scratch = 6 * packed_bytes + 2 * link_bytes + n_nodes * _RANKING_NODE_BYTES
+        export_scratch += 3 * packed_bytes + link_bytes
+
     return MemoryParts(
         n_nodes=n_nodes,
         keeps_tables=keeps_tables,
@@ -65,7 +75,7 @@ def memory_parts(
         slot_tables=n_slot_values * _VALUE_BYTES + n_slot_rows * slot_row_bytes,
         vectors=vector_bytes,
         merged_edges=n_edge_copies * (n_entries * entry_bytes + 8 * n_nodes),
-        step_tables=n_entries * step_bytes,
+        trainer_scratch=trainer_scratch,
         walked_edges=n_entries * (12 if is_weighted else 4),
         export_scratch=export_scratch,
         each_thread=_THREAD_BYTES + pooled_bytes,
@@ -83,10 +93,13 @@ def disk_needed(
     edges = 0
     if options.holdout:
         edges = 16 * n_nodes + int(8 * graph.n_edges / (1 - options.holdout))
+    if options.task == "recommend":
+        edges += 8 * n_nodes + int(8 * graph.n_edges / (1 - options.holdout))
+        tables += _packed_bytes(n_nodes, options)  # A checkpoint holds the optimizer's moments too.
     bytes_per_number = 4
     if with_text:
         bytes_per_number += 13
-    if not backend.holds_tables_here:
+    if not backend.has_local_tables:
         bytes_per_number += 8  # The vectors are then made in up to two more files.
     vectors = n_nodes * options.dim * bytes_per_number
     ids = sum(int(node_type.ids.nbytes) for node_type in graph.node_types)
@@ -107,6 +120,11 @@ def _count_rows(graph: TypedGraph, options: TrainOptions, inherited: Sequence[St
     slots = [slot for name, slot in graph.slots.items() if name in names and slot.kind != "float"]
     n_slot_rows = max(sum(slot.n_distinct for slot in slots), n_inherited_slot_rows)
     return _RowCounts(sum(n_nodes.values()), n_slot_rows, sum(len(slot.values) for slot in slots))
+
+
+def _packed_bytes(n_nodes: int, options: TrainOptions) -> int:
+    """The size of one of the propagation trainer's matrices."""
+    return n_nodes * 2 * ceil_div(options.dim, 16) * 16
 
 
 def _row_bytes(options: TrainOptions, optimizer: str) -> int:

@@ -42,7 +42,7 @@ class CheckpointManifest(_files.Versioned, frozen=True, rename={"fingerprint": "
 class Checkpoints:
     """The checkpoints of a run without an output folder: there are none. DiskCheckpoints fills in each method."""
 
-    holds_tables = False  # If the final tables are on disk, export may free those in memory.
+    are_on_disk = False  # If the final tables are on disk, export may free those in memory.
     last: CheckpointManifest | None = None
     resumed_at: dict[str, int] | None = None
 
@@ -77,7 +77,7 @@ class Checkpoints:
 
 
 class DiskCheckpoints(Checkpoints):
-    holds_tables = True
+    are_on_disk = True
 
     def __init__(
         self, output_dir: OutputDir, fingerprint: Fingerprint, options: TrainOptions, progress: Progress

@@ -1,12 +1,13 @@
 """The step export: from trained tables to the vectors that are published."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pglite._arrays import Floats
 from pglite.backends.backend import Backend
-from pglite.graph.adjacency import Adjacency
+from pglite.graph.adjacency import Adjacency, merge
+from pglite.graph.edge_type import merge_types
 from pglite.graph.node_type import type_codes
 from pglite.model import estimates
 from pglite.model.export import compose, smooth, trained_features
@@ -15,7 +16,7 @@ from pglite.model.store import SplitEdges
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress
 from pglite.training.table_group import TableGroup
-from pglite.training.trainer import Diverged
+from pglite.training.trainer import Diverged, Trainer, TrainState
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Export:
     nodes: NodeVectors  # These are the graph's nodes, and those that a warm start carries.
     slot_maps: dict[str, Floats]
     edges: SplitEdges | None  # Only a run with --holdout keeps its edges.
+    seen: Adjacency | None  # A model that recommends keeps the pairs to leave out of its lists.
 
     @property
     def status_counts(self) -> dict[str, int]:
@@ -30,7 +32,16 @@ class Export:
         return dict(zip(STATUSES, counts.tolist(), strict=True))
 
 
-def export(plan: Plan, tables: TableGroup, backend: Backend, progress: Progress, *, free_tables: bool) -> Export:
+def export(
+    plan: Plan,
+    trainer: Trainer,
+    tables: TableGroup,
+    state: TrainState,
+    backend: Backend,
+    progress: Progress,
+    *,
+    free_tables: bool,
+) -> Export:
     """With `free_tables`, the node types' tables may be used up to make room."""
     graph = plan.graph
     was_trained = tables.ever_trained()
@@ -39,27 +50,29 @@ def export(plan: Plan, tables: TableGroup, backend: Backend, progress: Progress,
 
     with progress.stage("compose"):
         features = trained_features(tables, plan.encoder)
-        free_tables = free_tables and backend.holds_tables_here
+        free_tables = free_tables and backend.has_local_tables
         try:
             nodes = compose(
                 graph, tables, plan.encoder, features, was_trained & has_edges, backend, free_tables=free_tables
             )
         except FloatingPointError:
             raise Diverged(plan.options, "some vectors are NaN or huge") from None
+        trainer.refine(nodes.vectors, state)
     slot_maps = {}
     if plan.options.smooth:
         with progress.stage("smooth"):
             slot_maps = smooth(nodes, graph, features, plan.options.smooth, backend, plan.n_threads, progress.advance)
     if plan.held_out is not None:
-        _infer_from_held_out(plan, nodes, plan.held_out)
+        _infer_from_held_out(plan, nodes, plan.held_out.edges)
     if not plan.options.smooth:
-        _shorten_inferred(nodes)
+        _shorten_inferred(nodes, plan.options.task)
     if plan.warm_start is not None:
         with progress.stage("carry"):
             is_idle = (was_trained & ~has_edges) | ~nodes.has_vector
             nodes = plan.warm_start.carry(nodes, is_idle, absent_ids, backend.make_matrix)
     nodes.exported[:] = plan.selection.exported.among(nodes.types)
-    return Export(nodes, slot_maps, _split_edges(plan, nodes))
+    seen = _seen_pairs(plan, nodes) if plan.options.task == "recommend" else None
+    return Export(nodes, slot_maps, _split_edges(plan, nodes), seen)
 
 
 def _infer_from_held_out(plan: Plan, nodes: NodeVectors, held_out: Adjacency) -> None:
@@ -75,9 +88,9 @@ def _infer_from_held_out(plan: Plan, nodes: NodeVectors, held_out: Adjacency) ->
         plan.warn(f"{n_left:,} nodes have no edges but held-out ones among themselves, and are not trained")
 
 
-def _shorten_inferred(nodes: NodeVectors) -> None:
+def _shorten_inferred(nodes: NodeVectors, task: str) -> None:
     inferred = np.flatnonzero(nodes.statuses == INFERRED)
-    limits = estimates.length_limits(nodes)[type_codes(nodes.types)[inferred]]
+    limits = estimates.length_limits(nodes, task)[type_codes(nodes.types)[inferred]]
     estimates.shorten(nodes.vectors, inferred, limits)
 
 
@@ -88,6 +101,28 @@ def _split_edges(plan: Plan, nodes: NodeVectors) -> SplitEdges | None:
     trained = plan.graph.undirected
     n_nodes = len(nodes.statuses)
     if n_nodes == plan.graph.n_nodes:
-        return SplitEdges(trained, plan.held_out)
+        return SplitEdges(trained, plan.held_out.edges)
     places = nodes.matching(plan.graph.node_types)
-    return SplitEdges(trained.renumbered(places, n_nodes), plan.held_out.renumbered(places, n_nodes))
+    return SplitEdges(trained.renumbered(places, n_nodes), plan.held_out.edges.renumbered(places, n_nodes))
+
+
+def _seen_pairs(plan: Plan, nodes: NodeVectors) -> Adjacency:
+    """The edges that were read, held out or not, in the numbering of `nodes`."""
+    graph = plan.graph
+    edge_types = graph.edge_types if plan.held_out is None else graph.edge_types + plan.held_out.by_type
+    codes = type_codes(graph.node_types)
+    unweighted = []
+    for edge_type in edge_types:
+        edge_type = replace(edge_type, lists=replace(edge_type.lists, weights=None))
+        if edge_type.directed:
+            # A user who follows me is still worth recommending to me, but an item has no edges of its own to a user.
+            sources, targets = edge_type.ends()
+            between_types = replace(edge_type, lists=edge_type.lists.filter(codes[sources] != codes[targets]))
+            unweighted.append(between_types.both_ways())
+        unweighted.append(edge_type)
+    seen = merge_types(unweighted, graph.n_nodes)
+    if plan.warm_start is None:
+        return seen
+    seen = seen.renumbered(nodes.matching(graph.node_types), len(nodes.statuses))
+    carried = plan.warm_start.seen_by_carried(nodes)
+    return seen if carried is None else merge([seen, carried])

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._arrays import string_buffers
-from pglite._core.edge_hashes import digest
+from pglite._core.edge_hashes import digest, mixed
 from pglite.config import PATHS, TrainOptions, default_of, flag, shown
 from pglite.errors import printable
 from pglite.graph.node_type import node_hashes
@@ -60,7 +60,9 @@ def fingerprint_of(
     digests[WARM_START] = InputDigest(f"the model in {printable(warm_start.folder)}", zlib.crc32(files))
     last = warm_start.manifest.fingerprint
     # With the same seed, a smaller share of held-out edges lies within a larger one.
-    unseen = min(last.unseen, options.holdout) if last.options["holdout_seed"] == options.holdout_seed else 0
+    unseen = min(last.unseen, options.holdout)
+    if last.options["holdout_seed"] != options.holdout_seed or last.options.get("holdout_by") != options.holdout_by:
+        unseen = 0
     return Fingerprint(last.run + 1, given, digests, counts, unseen)
 
 
@@ -91,6 +93,9 @@ def _input_digests(
         weight_bits = None if lists.weights is None else lists.weights.view(np.uint32)
         total = digest(lists.offsets, lists.neighbors, weight_bits, hashes[edge_type.nodes])
         total ^= zlib.crc32(edge_type.name.encode())
+        if edge_type.timed is not None:
+            sources, targets, times = edge_type.timed
+            total ^= int(mixed(mixed(hashes[sources], 0) + hashes[targets] + times.view(np.uint64), 0).sum())
         digests[f"edges {number}"] = InputDigest(printable(source.name), total)
     if inputs.nodes:
         names = ", ".join(printable(source.name) for source in inputs.nodes)

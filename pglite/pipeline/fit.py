@@ -3,17 +3,25 @@
 from contextlib import closing
 
 from pglite.backends.backend import Backend
-from pglite.errors import printable, quoted
+from pglite.errors import quoted
+from pglite.model.edge_ends import declared_ends
 from pglite.pipeline.checkpoints import Checkpoints
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress, log
+from pglite.training.propagation.trainer import PropagationTrainer
 from pglite.training.skipgram.trainer import SkipGramTrainer
 from pglite.training.table_group import TableGroup, total_changes
 from pglite.training.trainer import Trainer, TrainState
 
 
 def trainer_for(plan: Plan, backend: Backend) -> Trainer:
-    return SkipGramTrainer(plan.graph, plan.selection.routes, plan.options, plan.encoder, backend.make_runner)
+    if plan.options.task == "recommend":
+        inherited = None if plan.warm_start is None else plan.warm_start.manifest.settings
+        edge_ends = declared_ends(plan.inputs.edges)
+        return PropagationTrainer(plan.graph, edge_ends, plan.options, plan.encoder, inherited, plan.warn)
+    return SkipGramTrainer(
+        plan.graph, plan.selection.routes, plan.options, plan.encoder, backend.make_runner, plan.warn
+    )
 
 
 def restore(plan: Plan, backend: Backend, checkpoints: Checkpoints, progress: Progress) -> TableGroup:
@@ -26,18 +34,19 @@ def restore(plan: Plan, backend: Backend, checkpoints: Checkpoints, progress: Pr
     return tables
 
 
-def fit(plan: Plan, tables: TableGroup, backend: Backend, checkpoints: Checkpoints, progress: Progress) -> TrainState:
+def fit(plan: Plan, trainer: Trainer, tables: TableGroup, checkpoints: Checkpoints, progress: Progress) -> TrainState:
     state = TrainState() if checkpoints.last is None else checkpoints.last.state
     with progress.stage("train"):
         tables.admit(plan.graph, plan.selection.slots)
         if state.changes is None:
-            _train(trainer_for(plan, backend), tables, state, checkpoints, progress)
+            _train(trainer, tables, state, checkpoints, progress)
+    for space in tables.spaces_of("slot"):
+        if not len(space.table):
+            plan.warn(f"no node with the slot {quoted(space.name)} was a centre, so it is not trained")
     if plan.warm_start is not None:
         assert state.changes is not None
         counts = total_changes(state.changes["type"])
         log.info("nodes since the last run: %s", ", ".join(f"{count:,} {name}" for name, count in counts.items()))
-        if not counts["kept"]:
-            plan.warn(f"no node of the input is in {printable(plan.warm_start.folder)}, so the two are unrelated")
     return state
 
 
@@ -55,6 +64,3 @@ def _train(
                 trainer.finish()
                 state.changes = tables.expire()
             checkpoints.save(tables, state, trainer)
-    for space in tables.spaces_of("slot"):
-        if not len(space.table):
-            log.warning("no node with the slot %s was a centre, so it is not trained", quoted(space.name))

@@ -59,9 +59,7 @@ def open_output(request: Request) -> Iterator[OutputDir | None]:
     extras = _extras(request)
     output.check_place(request.output)
     with _staging.staging(request.output) as staging:
-        # Taking the checkpoint's own lock puts back one that a killed run had set aside to replace it.
-        with _staging.staging(path / output.CHECKPOINT, checkpoint_drafts(path)):
-            pass
+        _recover_checkpoint(path)
         # Whether --resume may replace a model shows only once the input is read, so `finished_model` decides that.
         may_replace = options.overwrite or options.resume or _continues_in_place(path, options)
         replaced = output.check_output(path, may_replace, extras)
@@ -71,6 +69,12 @@ def open_output(request: Request) -> Iterator[OutputDir | None]:
 def checkpoint_drafts(path: Path) -> Path:
     """The folder in which checkpoints are drafted. It lies outside the output, so that a kill leaves no draft there."""
     return _staging.work_folder(path) / output.CHECKPOINT
+
+
+def _recover_checkpoint(path: Path) -> None:
+    """Put back a checkpoint that a killed run had set aside to replace it. Opening its staging folder does that."""
+    with _staging.staging(path / output.CHECKPOINT, checkpoint_drafts(path)):
+        pass
 
 
 def _continues_in_place(path: Path, options: TrainOptions) -> bool:

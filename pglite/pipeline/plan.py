@@ -10,9 +10,8 @@ import numpy as np
 from pglite._machine import require_memory, thread_count
 from pglite.backends.backend import Backend
 from pglite.config import TrainOptions
-from pglite.errors import ConfigError
-from pglite.graph.adjacency import Adjacency
-from pglite.graph.holdout import hold_out
+from pglite.errors import ConfigError, printable
+from pglite.graph.holdout import HeldOut, hold_out
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.load import Loaded
@@ -48,7 +47,7 @@ class Plan:
     inputs: Inputs
     options: TrainOptions  # Here `threads` is always set.
     graph: TypedGraph  # It lacks the held-out edges.
-    held_out: Adjacency | None
+    held_out: HeldOut | None
     selection: Selection
     encoder: Encoder
     fingerprint: store.Fingerprint
@@ -107,6 +106,8 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
     warnings = unused_features(graph, options) + selection.warnings
     if fingerprint.unseen < options.holdout:
         warnings.append("an earlier run trained on edges that this one holds out, so the scores are too high")
+    if previous.warm_start is not None and not previous.warm_start.shares_a_node_with(graph):
+        warnings.append(f"no node of the input is in {printable(previous.warm_start.folder)}, so the two are unrelated")
     warn_or_fail(warnings, strict=options.strict)
     _, degree_bits = np.frexp(whole_graph.degrees())
     return Plan(

@@ -24,9 +24,10 @@ from pglite.pipeline.report import RunReport
 from pglite.pipeline.validation import bad_rows_path, save_bad_rows
 from pglite.pipeline.walk_dump import dump_walks
 from pglite.training.table_group import TableGroup
+from pglite.training.trainer import TrainState
 
 
-def keep(plan: Plan, tables: TableGroup, exported: Export) -> Model:
+def model_in_memory(plan: Plan, tables: TableGroup, exported: Export) -> Model:
     """The model of a run that has no output folder. It stays in memory."""
     save_bad_rows(plan.findings, bad_rows_path(plan.options, Path()))
     sparse_tables = {}
@@ -35,6 +36,7 @@ def keep(plan: Plan, tables: TableGroup, exported: Export) -> Model:
         sparse_tables[space.name, role] = space.table.to_sparse_table()
     dictionaries = {name: space.dictionary for name, space in tables.slots.items()}
     nodes = exported.nodes
+    seen = exported.seen
     contents = Contents(
         recipe=plan.encoder.recipe,
         node_types=list(tables.types),
@@ -44,18 +46,25 @@ def keep(plan: Plan, tables: TableGroup, exported: Export) -> Model:
         slot_map=exported.slot_maps.get,
         nodes=lambda: nodes,
         edge_ends=declared_ends(plan.inputs.edges),
+        seen=lambda: seen,
     )
     embeddings, _ = nodes.tables()
     return Model(embeddings, contents)
 
 
 def publish(
-    plan: Plan, exported: Export, checkpoints: Checkpoints, report: RunReport, output_dir: OutputDir, progress: Progress
+    plan: Plan,
+    state: TrainState,
+    exported: Export,
+    checkpoints: Checkpoints,
+    report: RunReport,
+    output_dir: OutputDir,
+    progress: Progress,
 ) -> Model:
     draft = output_dir.staging
     with progress.stage("write"):
         embeddings, others = exported.nodes.tables()
-        _write_model(plan, exported, embeddings, others, checkpoints, output_dir)
+        _write_model(plan, state, exported, embeddings, others, checkpoints, output_dir)
         _write_extras(plan, embeddings, output_dir)
     _files.write_json(draft / store.REPORT, report)
     bad_rows = _files.real(bad_rows_path(plan.options, output_dir.path))
@@ -69,6 +78,7 @@ def publish(
 
 def _write_model(
     plan: Plan,
+    state: TrainState,
     exported: Export,
     embeddings: pa.Table,
     others: pa.Table | None,
@@ -79,6 +89,8 @@ def _write_model(
     spaces, files = checkpoints.link_tables(draft)
     if exported.edges is not None:
         store.write_edges(draft, exported.edges, files)
+    if exported.seen is not None:
+        store.write_seen(draft, exported.seen, files)
     store.write_vectors(draft, store.EMBEDDINGS, embeddings, files)
     if others is not None:
         store.write_vectors(draft, store.OTHERS, others, files)
@@ -95,6 +107,7 @@ def _write_model(
         files=files,
         extras=output_dir.extras,
         edge_ends=declared_ends(plan.inputs.edges),
+        settings=None if state.search is None else state.search.chosen,
     )
     _files.write_manifest(draft / store.MANIFEST, manifest)
 
@@ -115,7 +128,7 @@ def _write_extras(plan: Plan, embeddings: pa.Table, output_dir: OutputDir) -> No
 def _held_out_table(plan: Plan) -> pa.Table:
     assert plan.held_out is not None
     labels = NodeLabels(plan.graph.node_types)
-    pairs = plan.held_out.pairs()
+    pairs = plan.held_out.edges.pairs()
     columns: dict[str, pa.ChunkedArray] = {}
     for name, nodes in (("source", pairs >> 32), ("target", pairs & 0xFFFFFFFF)):
         columns[name] = widened(labels.ids(nodes))

@@ -42,6 +42,8 @@ def report_on_training(
         "bytes_moved": state.n_bytes,
         "loss": state.losses,
         "loss_curve": [loss / n_pairs if n_pairs else None for loss, n_pairs in state.curve],
+        "settings": None if state.search is None else state.search.chosen,
+        "trials": [] if state.search is None else state.search.trials,
         "scores": scores,
         "resumed_at": checkpoints.resumed_at,
     }

@@ -10,7 +10,7 @@ from pglite.errors import ConfigError, printable
 from pglite.loaders.inputs import Inputs
 from pglite.pipeline.validation import warn_or_fail
 from pglite.sources import Source, resolve
-from pglite.training.skipgram.kernel import chosen_kernel
+from pglite.training.simd import chosen_kernel
 
 _NEED_OUTPUT = ("overwrite", "dump_walks", "resume", "checkpoint_seconds")
 

@@ -11,11 +11,11 @@ from pglite.model.model import Model
 from pglite.pipeline import gate
 from pglite.pipeline.checkpoints import checkpoints_for
 from pglite.pipeline.export import Export, export
-from pglite.pipeline.fit import fit, restore
+from pglite.pipeline.fit import fit, restore, trainer_for
 from pglite.pipeline.output_dir import open_output
 from pglite.pipeline.plan import load, make_plan, open_previous, require_resources
 from pglite.pipeline.progress import Progress, log
-from pglite.pipeline.publish import keep, publish
+from pglite.pipeline.publish import model_in_memory, publish
 from pglite.pipeline.report import report_on_input, report_on_training
 from pglite.pipeline.request import read_request
 from pglite.pipeline.score import score
@@ -29,7 +29,8 @@ def train(source: Source, output: str | os.PathLike[str] | None = None, **option
 
     The options are the flags of `pglite train`, with underscores: see docs/options.md. A wrong one raises ConfigError,
     bad input DataError, a failed gate GateError and a failed run PgliteError; nothing is published then.
-    Threads update rows without locks, so a run repeats exactly with threads=1 only.
+    With task="recommend" a seed gives the same result on any number of threads. Otherwise threads update rows without
+    locks, so a run repeats exactly with threads=1 only.
     """
     return run(source, None if output is None else Path(output), options, Progress())
 
@@ -58,8 +59,10 @@ def run(
             def learn() -> tuple[TableGroup, TrainState, Export]:
                 """These steps need the tables, so a backend that loses some takes them again."""
                 tables = restore(plan, backend, checkpoints, progress)
-                state = fit(plan, tables, backend, checkpoints, progress)
-                return tables, state, export(plan, tables, backend, progress, free_tables=checkpoints.holds_tables)
+                trainer = trainer_for(plan, backend)
+                state = fit(plan, trainer, tables, checkpoints, progress)
+                exported = export(plan, trainer, tables, state, backend, progress, free_tables=checkpoints.are_on_disk)
+                return tables, state, exported
 
             with checkpoints.discarding_on(Diverged, GateError):
                 tables, state, exported = backend.run(learn, lambda reason: plan.warn(checkpoints.go_back(reason)))
@@ -67,8 +70,8 @@ def run(
                 report |= report_on_training(tables, state, exported, scores, checkpoints)
                 gate.check_scores(plan, scores, report, output_dir)
             if output_dir is None:
-                return keep(plan, tables, exported)
-            model = publish(plan, exported, checkpoints, report, output_dir, progress)
+                return model_in_memory(plan, tables, exported)
+            model = publish(plan, state, exported, checkpoints, report, output_dir, progress)
     n_nodes = len(model.embeddings())
     log.info("wrote %s embeddings to %s in %.1f s", f"{n_nodes:,}", request.output, time.perf_counter() - started)
     return model

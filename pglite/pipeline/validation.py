@@ -1,4 +1,4 @@
-"""Loading as a product of its own: validate, load_graph, and the gate in front of training."""
+"""Loading as a product of its own: validate, load_graph, and the check of a run's input."""
 
 import codecs
 import csv

@@ -34,6 +34,7 @@ class Recipe(msgspec.Struct, frozen=True):
     float_features: str | None
     max_slot_values: int | None
     node_id_column: str | None
+    task: str = "similarity"
 
 
 class SlotSource(NamedTuple):
@@ -127,4 +128,5 @@ def recipe_of(options: TrainOptions, slots: Iterable[str]) -> Recipe:
         float_features=options.float_features,
         max_slot_values=options.max_slot_values,
         node_id_column=options.node_id_column,
+        task=options.task,
     )

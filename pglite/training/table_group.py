@@ -166,7 +166,7 @@ class TableGroup:
     def mark_trained(self, role: str, is_trained: NDArray[np.bool_]) -> None:
         first = 0
         for space in self.spaces_of(role):
-            space.tables[role].count(space.keys[is_trained[first : first + len(space.keys)]])
+            space.tables[role].increment_counts(space.keys[is_trained[first : first + len(space.keys)]])
             first += len(space.keys)
 
     def ever_trained(self) -> NDArray[np.bool_]:

@@ -51,7 +51,7 @@ class Table(Protocol):
     def ensure(self, keys: Keys, identities: Keys) -> None:
         """Stamp the keys, and give new ones rows, whose first values follow from their identities."""
 
-    def count(self, keys: Keys) -> None:
+    def increment_counts(self, keys: Keys) -> None:
         """Add one to the count of each key."""
 
     def counts(self, keys: Keys) -> NDArray[np.uint32]: ...

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import msgspec
 from numpy.typing import NDArray
 
+from pglite._arrays import Floats
 from pglite.config import TrainOptions
 from pglite.errors import PgliteError
+from pglite.training.propagation.settings import SearchState
 from pglite.training.table_group import Changes, Kind, TableGroup
 
 CURVE_POINTS = 50
@@ -29,6 +31,7 @@ class TrainState(msgspec.Struct):
     n_measured: float = 0
     n_pairs: float = 0
     changes: dict[Kind, dict[str, Changes]] | None = None  # It is set once the tables are final.
+    search: SearchState | None = None  # The propagation trainer keeps its place here, and has a loss for each step.
 
 
 class Advance(NamedTuple):
@@ -58,13 +61,19 @@ class Trainer(Protocol):
     def snapshot(self) -> Arrays:
         """Bring the tables up to date for a checkpoint. Returns what else it must hold."""
 
+    def refine(self, vectors: Floats, state: TrainState) -> None:
+        """Turn the graph's encoded nodes into the vectors that it has trained, in place. It needs no `start`."""
+
 
 class Diverged(PgliteError):
     def __init__(self, options: TrainOptions, symptom: str) -> None:
         rates = f"--lr than {options.lr:g}"
-        if options.slot_lr != TrainOptions().slot_lr:
+        if options.task == "recommend":
+            rates = f"--slot-lr than {options.slot_lr:g}"
+        elif options.slot_lr != TrainOptions().slot_lr:
             rates += f", or --slot-lr than {options.slot_lr:g}"
         super().__init__(f"training diverged: {symptom}. Nothing was written; try a lower {rates}")
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Unpickling would call __init__ with the message alone, so it crosses processes as its base class."""
         return PgliteError, self.args

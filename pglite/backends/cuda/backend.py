@@ -14,6 +14,10 @@ from pglite.training.skipgram.task import Runner, SkipGramTask
 
 
 class CudaBackend(ThreadBackend):
+    @property
+    def kernel(self) -> str:
+        return "cuda"
+
     def memory_needed(self, parts: MemoryParts) -> int:
         return super().memory_needed(parts) + pinned_bytes(self._options, parts.n_nodes)
 

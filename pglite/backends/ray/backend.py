@@ -37,7 +37,7 @@ log = logging.getLogger("pglite")
 class RayBackend(ThreadBackend):
     """Smoothing stays on the driver's threads."""
 
-    holds_tables_here = False
+    has_local_tables = False
 
     def __init__(self, options: TrainOptions, staging: Path | None) -> None:
         super().__init__(options)
@@ -46,6 +46,11 @@ class RayBackend(ThreadBackend):
         self._n_shards = max(options.shards, self._n_workers)
         self._shards: list[Any] = []
         self._pool: WorkerPool | None = None
+
+    @property
+    def kernel(self) -> str:
+        """Workers train either on their threads or on a GPU each."""
+        return "cuda" if self._options.device == "cuda" else super().kernel
 
     def memory_needed(self, parts: MemoryParts) -> int:
         options = self._options
@@ -68,12 +73,12 @@ class RayBackend(ThreadBackend):
             finally:
                 self._stop_actors()
 
-    def run(self, work: Callable[[], Result], on_loss: Callable[[str], None]) -> Result:
+    def run(self, work: Callable[[], Result], on_lost_tables: Callable[[str], None]) -> Result:
         for _ in range(_MAX_LOST_SHARDS):
             try:
                 return work()
             except ShardLost as error:
-                on_loss(str(error))
+                on_lost_tables(str(error))
             self._start_actors()
         return work()
 

@@ -61,8 +61,8 @@ class ShardedTable:
     def ensure(self, keys: Keys, identities: Keys) -> None:
         self._by_key("ensure", keys, identities)
 
-    def count(self, keys: Keys) -> None:
-        self._by_key("count", keys)
+    def increment_counts(self, keys: Keys) -> None:
+        self._by_key("increment_counts", keys)
 
     def counts(self, keys: Keys) -> NDArray[np.uint32]:
         return self._ask("counts", keys)

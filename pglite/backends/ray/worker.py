@@ -15,8 +15,9 @@ from pglite.backends.ray.row_transfer import RowTransfer, ScratchArrays, ShardLa
 from pglite.backends.ray.session import from_shards, ray
 from pglite.config import TrainOptions
 from pglite.cuda.runtime import require_gpu
+from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.coverage import Coverage
-from pglite.training.skipgram.kernel import Kernel, Method, Outcome, chosen_kernel, rows_of, train_pass
+from pglite.training.skipgram.kernel import Kernel, Method, Outcome, rows_of, train_pass
 from pglite.training.skipgram.passes import Pass, PassPlan
 from pglite.training.slot_index import SlotIndex
 from pglite.training.tables import Side

@@ -1,7 +1,6 @@
 """Trains one pass, on rows given by address."""
 
 import math
-import os
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
@@ -9,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._arrays import Rows
-from pglite._core import skipgram
 from pglite._machine import StopFlag
 from pglite.config import TrainOptions
-from pglite.errors import ConfigError, quoted
+from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.passes import N_USES, Pass
 from pglite.training.slot_index import Bags, SlotIndex
 from pglite.training.slot_pooling import TrainableSlots
@@ -56,14 +54,6 @@ class Method(NamedTuple):
 
 
 Kernel: TypeAlias = Callable[[Pass, Side, Side, Method, NDArray[np.uint8]], tuple[float, ...]]
-
-
-def chosen_kernel() -> str:
-    """The fastest kernel that this CPU runs, unless PGLITE_KERNEL names another."""
-    name = os.environ.get("PGLITE_KERNEL") or skipgram.KERNELS[0]
-    if name not in skipgram.KERNELS:
-        raise ConfigError(f"PGLITE_KERNEL: expected {' or '.join(skipgram.KERNELS)} on this CPU, found {quoted(name)}")
-    return name
 
 
 def untrained_loss(options: TrainOptions) -> float:

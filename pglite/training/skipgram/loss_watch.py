@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Callable
 
 from pglite.config import TrainOptions
 from pglite.graph.routes import no_pairs
@@ -20,7 +21,8 @@ log = logging.getLogger("pglite")
 class LossWatch:
     """Only plain SGD on the sigmoid loss is known to stay near its first loss. Other runs fail on NaN alone."""
 
-    def __init__(self, options: TrainOptions, state: TrainState, n_passes: int) -> None:
+    def __init__(self, options: TrainOptions, state: TrainState, n_passes: int, warn: Callable[[str], None]) -> None:
+        self._warn = warn
         self._options = options
         self._state = state
         self._n_passes = n_passes
@@ -61,8 +63,8 @@ class LossWatch:
         log.info("epoch %d of %d: loss %.4f", state.epoch, self._options.epochs, loss)
         start = untrained_loss(self._options)
         if state.epoch == self._options.epochs and loss > limit * start:
-            log.warning(
-                "the last epoch's loss, %.3g, is above an untrained model's %.3g; try a lower --lr", loss, start
+            self._warn(
+                f"the last epoch's loss, {loss:.3g}, is above an untrained model's {start:.3g}; try a lower --lr"
             )
 
     def _add_to_curve(self, outcome: Outcome) -> None:

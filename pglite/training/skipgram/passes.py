@@ -21,6 +21,11 @@ _FINAL_RATE_SHARE = 1e-3
 
 # A drawn negative serves in this many tiles, about a walk apart, while its row is still in the cache.
 N_USES = 2
+# In long walks those tiles are at most this far apart, or the row would have left the cache.
+_MAX_LAG = 16
+# A tile draws between these numbers of fresh negatives.
+_MIN_FRESH = 8
+_MAX_FRESH = 64
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,7 @@ class PassPlan:
         random = np.random.default_rng([options.seed, *name])
         n_tiles = int(((lengths + TILE_SIZE - 1) // TILE_SIZE).sum())
         radii = random.integers(1, options.window, n_tiles, np.int32, endpoint=True)
-        lag = min(options.walk_length // TILE_SIZE + 1, 16)
+        lag = min(options.walk_length // TILE_SIZE + 1, _MAX_LAG)
         pool = self._draw_negatives(walks, lengths, radii, lag, random.bit_generator.random_raw())
         hidden_ids = None
         if self._hides_ids:
@@ -110,4 +115,4 @@ def decay(done: float) -> float:
 def shared_negatives(options: TrainOptions) -> int:
     """How many negatives a tile's centres share. Each stands for about 2.5 of those a centre would draw on its own."""
     n_fresh = 1 + options.negatives * (options.window + 1) // 5
-    return N_USES * min(max(8, n_fresh), 64)
+    return N_USES * min(max(_MIN_FRESH, n_fresh), _MAX_FRESH)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator
 from contextlib import closing
 
+from pglite._arrays import Floats
 from pglite._machine import StopFlag, thread_count
 from pglite.config import TrainOptions
 from pglite.graph.routes import Routes
@@ -29,7 +30,9 @@ class SkipGramTrainer:
         options: TrainOptions,
         encoder: Encoder,
         make_runner: Callable[[SkipGramTask], Runner],
+        warn: Callable[[str], None],
     ) -> None:
+        self._warn = warn
         self._graph = graph
         self._routes = routes
         self._options = options
@@ -39,15 +42,16 @@ class SkipGramTrainer:
     def start(self, tables: TableGroup, state: TrainState, saved: Arrays | None) -> float:
         self._state = state
         self._task = self._make_task(tables)
+        self._coverage = self._task.coverage
         if saved is not None:
-            self._task.coverage.paired[:] = saved["paired"]
-            self._task.coverage.centers[:] = saved["centers"]
+            self._coverage.paired[:] = saved["paired"]
+            self._coverage.centers[:] = saved["centers"]
         elif self._options.warm_start is not None:
             start_from_neighbors(tables, self._graph.undirected)
         self._runner = self._make_runner(self._task)
         state.worker_tokens += [0] * (self._runner.n_workers - len(state.worker_tokens))
         self._n_passes = self._task.walks.n_passes
-        self._watch = LossWatch(self._options, state, self._n_passes)
+        self._watch = LossWatch(self._options, state, self._n_passes, self._warn)
         return (state.epoch + state.n_passes / self._n_passes) / self._options.epochs
 
     def train(self, is_due: Callable[[], bool]) -> Generator[Advance, None, None]:
@@ -64,6 +68,7 @@ class SkipGramTrainer:
 
     def finish(self) -> None:
         self._runner.sync()
+        del self._runner  # Export needs its memory, also on a GPU.
         tables = self._task.tables
         coverage = self._task.coverage
         for role in tables.node_roles:
@@ -72,12 +77,15 @@ class SkipGramTrainer:
             # Slots are added to centres only, unless one table serves both roles.
             pooled_nodes = coverage.paired if self._options.shared_table else coverage.centers
             tables.mark_trained("slot", self._task.slots.used_by(pooled_nodes))
+        del self._task
 
     def snapshot(self) -> Arrays:
-        # Rows may have been removed since `finish`, so the runner must not write to their old addresses.
         if not self.is_done():
             self._runner.sync()
-        return {"paired": self._task.coverage.paired, "centers": self._task.coverage.centers}
+        return {"paired": self._coverage.paired, "centers": self._coverage.centers}
+
+    def refine(self, vectors: Floats, state: TrainState) -> None:
+        """There is nothing to do, since skip-gram trains the encoded vectors themselves."""
 
     def _make_task(self, tables: TableGroup) -> SkipGramTask:
         graph = self._graph

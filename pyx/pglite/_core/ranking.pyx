@@ -2,33 +2,56 @@
 
 from libc.stdint cimport int32_t, int64_t
 
+cdef enum:
+    RUN = 32  # Once a heap is full, most runs of this many scores hold nothing for it.
+
+
+cdef extern from * nogil:
+    """
+    static inline int any_above(const float *scores, int n, float bar) {
+        int found = 0;
+    #pragma omp simd reduction(| : found)
+        for (int i = 0; i < n; i++) found |= -(scores[i] > bar);
+        return found;
+    }
+    """
+    bint any_above(const float *scores, int n, float bar)
+
 
 cdef inline bint is_worse(float score, int32_t node, float other_score, int32_t other_node) noexcept nogil:
     return score < other_score or (score == other_score and node > other_node)
 
 
+cdef inline void replace_root(float *heap, int32_t *nodes, Py_ssize_t k, float score, int32_t node) noexcept nogil:
+    cdef Py_ssize_t at = 0, child
+    while 2 * at + 1 < k:
+        child = 2 * at + 1
+        child += child + 1 < k and is_worse(heap[child + 1], nodes[child + 1], heap[child], nodes[child])
+        if heap[child] >= score:
+            break
+        heap[at] = heap[child]
+        nodes[at] = nodes[child]
+        at = child
+    heap[at] = score
+    nodes[at] = node
+
+
 def keep_best(const float[:, ::1] scores, int32_t first, float[:, ::1] best, int32_t[:, ::1] nodes):
     """Offer the candidates first, first + 1... to each query's heap, whose root is its worst. Earlier ones win ties."""
-    cdef Py_ssize_t query, column, at, child, k = best.shape[1]
-    cdef float score
+    cdef Py_ssize_t query, run, start, column, n_columns = scores.shape[1]
+    cdef const float *row
     cdef float *heap
-    cdef int32_t *held
     with nogil:
         for query in range(scores.shape[0]):
-            heap, held = &best[query, 0], &nodes[query, 0]
-            for column in range(scores.shape[1]):
-                score = scores[query, column]
-                if not score > heap[0]:
+            row = &scores[query, 0]
+            heap = &best[query, 0]
+            for run in range((n_columns + RUN - 1) // RUN):
+                start = run * RUN
+                if start + RUN <= n_columns and not any_above(row + start, RUN, heap[0]):
                     continue
-                at = 0
-                while 2 * at + 1 < k:
-                    child = 2 * at + 1
-                    child += child + 1 < k and is_worse(heap[child + 1], held[child + 1], heap[child], held[child])
-                    if heap[child] >= score:
-                        break
-                    heap[at], held[at] = heap[child], held[child]
-                    at = child
-                heap[at], held[at] = score, first + column
+                for column in range(start, min(start + RUN, n_columns)):
+                    if row[column] > heap[0]:
+                        replace_root(heap, &nodes[query, 0], best.shape[1], row[column], first + column)
 
 
 def count_above(const float[:, ::1] scores, const int64_t[::1] offsets, const float[:, ::1] bars,

@@ -1,0 +1,90 @@
+"""Where a command's results go: a file that it may write, in the format of its name, or standard output."""
+
+import codecs
+import csv
+import io
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pglite._files import replacing
+from pglite._spreadsheets import FormulaWatch
+from pglite.errors import ConfigError, printable
+from pglite.model.output import is_part_of_model
+
+PARQUET = (".parquet", ".pq")
+
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+
+
+def check_file(path: Path, model: Path, overwrite: bool, suffixes: tuple[str, ...]) -> None:
+    """Refuse a path that a command must not write. If there are `suffixes`, its name must end in one."""
+    if is_part_of_model(path, model):
+        raise ConfigError(f"-o: {printable(path)} is part of a model; name another file")
+    if path.is_dir() or (suffixes and path.suffix.lower() not in suffixes):
+        expected = f"a file named {' or '.join(suffixes)}" if suffixes else "a file"
+        found = f"the folder {printable(path)}" if path.is_dir() else printable(path)
+        raise ConfigError(f"-o: expected {expected}, found {found}")
+    if path.exists() and not overwrite:
+        raise ConfigError(f"{printable(path)} exists; pass --overwrite to replace it")
+
+
+def check_table_output(path: Path | None, model: Path, overwrite: bool) -> None:
+    if path is not None:
+        check_file(path, model, overwrite, (*PARQUET, *_DELIMITERS))
+    elif overwrite:
+        raise ConfigError("--overwrite needs -o")
+
+
+def write_tables(tables: Iterator[pa.Table], path: Path | None) -> None:
+    """Stream tables whose last column is a score. A file appears only once it is whole."""
+    first = next(tables)  # Most errors come with the first table, and so before anything is printed.
+    all_tables = chain([first], tables)
+    if path is None:
+        # A terminal gets control codes spelled out. A pipe gets every id exactly, in quotes where it needs them.
+        spell = printable if sys.stdout.isatty() else None
+        _write_rows(sys.stdout, "\t", first.column_names, all_tables, ".6g", spell)
+        return
+    with replacing(path) as file:
+        if path.suffix.lower() in PARQUET:
+            with pq.ParquetWriter(file, first.schema) as writer:
+                for table in all_tables:
+                    writer.write_table(table)
+        else:
+            # Nine digits are enough for a float32 to be read back exactly.
+            text = codecs.getwriter("utf-8")(file)
+            _write_rows(text, _DELIMITERS[path.suffix.lower()], first.column_names, all_tables, ".9g", None)
+
+
+def print_facts(facts: list[tuple[str, Any]]) -> None:
+    width = max(len(name) for name, _ in facts) + 1
+    for name, fact in facts:
+        print(f"{name + ':':{width}} {fact}")
+
+
+def _write_rows(
+    file: Any,
+    delimiter: str,
+    names: list[str],
+    tables: Iterable[pa.Table],
+    digits: str,
+    spell: Callable[[Any], str] | None,
+) -> None:
+    csv.writer(file, delimiter=delimiter, lineterminator="\n").writerow(names)
+    formulas = FormulaWatch()
+    for table in tables:
+        *columns, scores = [column.to_pylist() for column in table.columns]
+        if spell is None:
+            formulas.check(table)
+        else:
+            columns = [list(map(spell, column)) for column in columns]
+        # Each table is written at once, since a write to a file that is being checksummed costs as much as a row.
+        lines = io.StringIO()
+        rows = zip(*columns, [format(score, digits) for score in scores], strict=True)
+        csv.writer(lines, delimiter=delimiter, lineterminator="\n").writerows(rows)
+        file.write(lines.getvalue())

@@ -1,0 +1,81 @@
+"""Scores as tables for people, which the terminal and the HTML page both show."""
+
+from typing import Any, NamedTuple
+
+# These are the groups of scores that rank edges, by their key in the report.
+_LINK_TITLES = {"held_out": "Held-out edges", "edges": "Given edges"}
+
+
+class Metric(NamedTuple):
+    key: str
+    title: str  # {k} stands for the length of a list, here and in the meaning.
+    meaning: str
+
+
+METRICS = (
+    Metric("recall", "Recall@{k}", "The share of a source's tested targets that are in its top {k}."),
+    Metric("ndcg", "NDCG@{k}", "Like recall, but a target counts more the higher it stands. 1 is a perfect list."),
+    Metric("hit_rate", "Hit rate", "The share of sources with at least one tested target in their top {k}."),
+    Metric("mrr", "MRR", "The mean of one over a target's rank."),
+    Metric("auc", "AUC", "How often a target outranks a random rival. Popularity alone often scores high here."),
+    Metric("coverage", "Coverage", "The share of all candidates that are in some ranked source's top {k}."),
+)
+
+
+class LinkTable(NamedTuple):
+    """The scores of one edge type and direction. A row is a metric, its value, popularity's value and its meaning."""
+
+    title: str
+    rows: list[tuple[str, str, str, str]]
+
+
+def link_tables(scores: dict[str, Any]) -> list[LinkTable]:
+    tables = []
+    for key, title in _LINK_TITLES.items():
+        links = scores.get(key)
+        if not links:
+            continue
+        # The report of an older release has only the pooled scores.
+        for group in links.get("by_edge_type") or [links]:
+            rows = []
+            for metric in METRICS:
+                if metric.key in group:
+                    baseline = (group.get("popularity") or {}).get(metric.key)
+                    name = metric.title.format(k=links["k"])
+                    rows.append(
+                        (name, number(group[metric.key]), number(baseline), metric.meaning.format(k=links["k"]))
+                    )
+            tables.append(LinkTable(f"{title}{_about(group)} ({group['edges']:,} edges)", rows))
+    return tables
+
+
+def score_lines(scores: dict[str, Any]) -> list[tuple[str, str]]:
+    """Every single number of the scores, with a name. Nested groups are left to `link_tables`."""
+    lines = {}
+    for group, content in scores.items():
+        members = content if isinstance(content, dict) else {"": content}
+        for name, value in members.items():
+            if isinstance(value, int | float):
+                lines[f"{group} {name}".strip().replace("_", " ")] = number(value)
+    return list(lines.items())
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "unknown"
+    return f"{value:.4f}" if isinstance(value, float) else f"{value:,}"
+
+
+def group_name(group: dict[str, Any]) -> str:
+    """Such as "user to item", with the name of the edge type if that says more."""
+    words = f"{group['source_type']} to {group['target_type']}"
+    ends = (group["source_type"], group["target_type"])
+    if group["edge_type"] not in (None, "edge", "-".join(ends), "-".join(reversed(ends))):
+        words = f"{group['edge_type']}, {words}"
+    if group["direction"] == "backward" and ends[0] == ends[1]:
+        words += ", backward"
+    return words
+
+
+def _about(group: dict[str, Any]) -> str:
+    return f": {group_name(group)}" if "source_type" in group else ""

@@ -1,0 +1,143 @@
+"""The sections of the HTML page that say how good a model is: the gate, the scores and a few lists."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from pglite._arrays import Rows
+from pglite.config import flag
+from pglite.errors import PgliteError
+from pglite.evaluation.evaluate import Evaluation
+from pglite.evaluation.html_tables import table
+from pglite.evaluation.score_tables import link_tables, number, score_lines
+from pglite.graph.node_type import NodeLabels
+from pglite.model.neighbors import neighbor_tables
+from pglite.model.node_vectors import TRAINED, NodeVectors
+from pglite.model.output import FAILED_REPORT
+from pglite.model.recommend import Recommender
+
+_N_LISTS = 5
+_LIST_LENGTH = 8
+_MAX_ID_LENGTH = 40
+
+_LIMITS = {
+    "min_auc": "The AUC on held-out edges must reach the limit.",
+    "min_lift": "Held-out recall over popularity's must reach the limit.",
+    "max_drift": "The vectors may move this far since the last run.",
+    "max_shrink": "No type of nodes or edges may lose a larger share.",
+    "max_collapse": "The mean absolute cosine between nodes may be this high.",
+}
+_MEANINGS = {
+    "collapse": "The mean absolute cosine between nodes. At 1, all vectors lie on one line.",
+    "drift": "One minus the mean cosine of a node's old and new vector. At 0, nothing has moved.",
+    "lowest cosine": "That of the node that has moved most.",
+    "median cosine": "That of a typical node's old and new vector.",
+    "micro f1": "How well a linear classifier finds the labels, over all nodes.",
+    "macro f1": "The same, with each label counting alike.",
+    "neighbor overlap": "The share of a node's nearest neighbours that both models name.",
+}
+
+
+class _ReportedCheck(msgspec.Struct):
+    option: str
+    limit: float
+    value: float | None
+    passed: bool
+
+
+class _ReportedGate(msgspec.Struct):
+    gate: list[_ReportedCheck] | None = None  # The report of an older release lacks it.
+
+
+def gate_section(evaluation: Evaluation) -> str:
+    """The limits that this model kept, and those of a later run that was not published."""
+    checks = msgspec.convert(evaluation.report, _ReportedGate).gate
+    content = ""
+    if checks:
+        content = f"<p class=passed>This model passed the gate.</p>{_checks_table(checks)}"
+    elif checks is not None:
+        content = "<p>This run set no limits. With --holdout and --min-lift, a bad model would not be published.</p>"
+    with suppress(OSError, msgspec.DecodeError):
+        failed = msgspec.json.decode((evaluation.output / FAILED_REPORT).read_bytes(), type=_ReportedGate)
+        content += f"<p class=failed>A later run failed the gate, and was not published. See {FAILED_REPORT}.</p>"
+        content += _checks_table(failed.gate or [])
+    return content
+
+
+def score_sections(scores: dict[str, Any]) -> dict[str, str]:
+    """The content of each section, by its title."""
+    sections = {}
+    for links in link_tables(scores):
+        sections[links.title] = table(["", "model", "popularity", ""], links.rows, ends_in_words=True)
+    rows = []
+    for name, value in score_lines({key: scores[key] for key in scores if key not in ("held_out", "edges")}):
+        meaning = next((words for ending, words in _MEANINGS.items() if name.endswith(ending)), "")
+        rows.append((name, value, meaning))
+    sections["Other scores" if sections else "Scores"] = table([], rows, ends_in_words=True)
+    return sections
+
+
+def sample_lists(evaluation: Evaluation) -> str:
+    """Recommendations for a few sources, or nearest neighbours if the model was not trained to recommend."""
+    nodes = evaluation.nodes
+    with suppress(PgliteError):  # The options may have left no node to list.
+        if evaluation.stored.manifest.recipe.task == "recommend":
+            return _recommendations(evaluation)
+        queries = _sample(nodes, slice(0, len(nodes.statuses)))
+        lists = _lists(
+            pa.concat_tables(neighbor_tables(nodes, queries, _LIST_LENGTH, None, "cosine", evaluation.n_threads))
+        )
+        return table(["node", "nearest, by cosine"], lists.items(), ends_in_words=True)
+    return ""
+
+
+def _recommendations(evaluation: Evaluation) -> str:
+    nodes = evaluation.nodes
+    recommender = Recommender(evaluation.stored.contents(nodes), nodes)
+    source_type = recommender.source_type(None if recommender.has_source_type else nodes.names[0])
+    queries = _sample(nodes, source_type.nodes)
+    lists = _lists(pa.concat_tables(recommender.lists(queries, source_type, None, _LIST_LENGTH, evaluation.n_threads)))
+    labels = NodeLabels(nodes.types)
+    rows = []
+    for query in queries:
+        name = f"{source_type.name} {_shortened(labels.ids(query[None])[0].as_py())}"
+        seen = recommender.seen_by(query)
+        examples = ", ".join(map(_shortened, labels.ids(seen[:3]).to_pylist()))
+        rows.append((name, examples + (f" and {len(seen) - 3:,} more" if len(seen) > 3 else ""), lists.get(name, "")))
+    return table(["source", "has edges to", "is recommended"], rows, ends_in_words=True)
+
+
+def _sample(nodes: NodeVectors, among: slice) -> Rows:
+    trained = among.start + np.flatnonzero(nodes.statuses[among] == TRAINED)
+    return np.sort(np.random.default_rng(0).choice(trained, min(_N_LISTS, len(trained)), replace=False)).astype(
+        np.int32
+    )
+
+
+def _lists(rows: pa.Table) -> dict[str, str]:
+    """Each query's list as text, by the query's type and id."""
+    has_one_type = len(rows["neighbor_type"].unique()) == 1
+    lists: dict[str, list[str]] = {}
+    for row in rows.to_pylist():
+        entry = _shortened(row["neighbor_id"])
+        name = f"{row['type']} {_shortened(row['id'])}"
+        lists.setdefault(name, []).append(entry if has_one_type else f"{row['neighbor_type']} {entry}")
+    return {name: ", ".join(entries) for name, entries in lists.items()}
+
+
+def _shortened(node_id: object) -> str:
+    text = str(node_id)
+    return text if len(text) <= _MAX_ID_LENGTH else f"{text[:_MAX_ID_LENGTH]}..."
+
+
+def _checks_table(checks: list[_ReportedCheck]) -> str:
+    rows = []
+    for check in checks:
+        verdict = "passed" if check.passed else "FAILED"
+        rows.append(
+            (flag(check.option), f"{check.limit:g}", number(check.value), verdict, _LIMITS.get(check.option, ""))
+        )
+    return table(["", "limit", "found", "verdict", ""], rows, ends_in_words=True) if rows else ""

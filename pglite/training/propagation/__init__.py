@@ -1,0 +1,1 @@
+"""The trainer of --task recommend. docs/recommend.md explains its method."""

@@ -1,0 +1,149 @@
+"""One step of gradient descent for the whole graph, on the rows of a run's tables."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pglite._arrays import Floats, mapped_words
+from pglite._core.optimizers import first_state
+from pglite._core.row_store import read_rows, write_rows
+from pglite._machine import ordered_map, slices
+from pglite.config import TrainOptions
+from pglite.training.propagation.graph import LinkGraph
+from pglite.training.propagation.negatives import push_apart
+from pglite.training.propagation.propagator import Packed, Propagator
+from pglite.training.propagation.settings import StepSettings
+from pglite.training.slot_index import SlotIndex
+from pglite.training.slot_pooling import TrainableSlots
+from pglite.training.table_group import TableGroup
+
+# Only directions count, so only the ratios of these three lengths of a row matter.
+_FIRST_LENGTH = 0.3
+_STEP_LENGTH = 0.225
+# Rows grow as they are trained. A warm start shrinks them to this, or each night would learn less than the last.
+_WARM_LENGTH = 0.7
+# With only tens of steps, a long memory of gradients overshoots.
+_BETA1 = 0.5
+_BETA2 = 0.99
+_PART_ROWS = 1 << 13
+_SLOT_PART_NODES = 1 << 16
+
+
+class Learner:
+    """The loss of an edge is a softmax of its target among all nodes of that type, over the cosines with its source."""
+
+    def __init__(self, tables: TableGroup, slots: SlotIndex | None, options: TrainOptions, n_threads: int) -> None:
+        self._options = options
+        self._seed = [options.seed, tables.run]
+        self._rows = tables.addresses("center").rows
+        self._slots = slots
+        self._slot_rows = None if slots is None else tables.addresses("slot")
+        n_nodes = len(self._rows)
+        self.propagator = Propagator(n_nodes, options.dim, n_threads)
+        self.means = self.propagator.new_matrix(n_nodes)
+        self.variances = np.zeros(n_nodes, np.float32)
+        # Steps collect the negatives' gradient here. Others may use it between steps, and must leave zeros.
+        self.scratch: Floats = mapped_words(n_nodes, self.propagator.kernels.width // 2).view(np.float32)
+
+    def reset(self) -> None:
+        """Start again from random rows, which are the same each time."""
+        dim = self._options.dim
+        reach = np.float32(_FIRST_LENGTH * math.sqrt(12 / dim))
+
+        def reset_part(part: slice) -> None:
+            random = np.random.default_rng([*self._seed, 0, part.start])
+            write_rows(self._rows[part], (random.random((part.stop - part.start, dim), np.float32) - 0.5) * reach)
+
+        list(ordered_map(reset_part, slices(len(self._rows), _PART_ROWS), self.propagator.n_threads))
+        self._restart_slots(0)
+        self.means[:] = 0
+        self.variances[:] = 0
+
+    def shrink(self, graph: LinkGraph) -> None:
+        """Start from an earlier run's rows, all scaled by one factor."""
+        linked = np.flatnonzero(graph.links.degrees())
+        sample = np.empty((min(len(linked), _PART_ROWS), self._options.dim), np.float32)
+        read_rows(self._rows[linked[:: len(linked) // len(sample)][: len(sample)]], sample)
+        factor = min(1.0, _WARM_LENGTH / float(np.median(np.linalg.norm(sample, axis=1))))
+        _scale_rows(self._rows[linked], self._options.dim, factor)
+        self._restart_slots(factor)
+
+    def units(self, graph: LinkGraph, n_hops: int) -> Packed:
+        """Every node's vector at length 1, from its row and its slots."""
+        propagator = self.propagator
+
+        def pack_part(part: slice) -> None:
+            slots = self._slots_of(part)
+            slot_parts = None if slots is None else slots.parts
+            propagator.kernels.pack_rows(self._rows[part], slot_parts, propagator.inputs[part])
+
+        propagator.on_parts(graph, pack_part)
+        return propagator.units(graph, n_hops)
+
+    def step(self, graph: LinkGraph, settings: StepSettings, number: int) -> float:
+        """Take the step of that number, counted from 1. Returns the mean loss of an edge before it."""
+        propagator = self.propagator
+        kernels = propagator.kernels
+        units = self.units(graph, settings.hops)
+        random = np.random.default_rng([*self._seed, number])
+        loss = push_apart(graph, propagator, units, settings, random, self.scratch)
+        edges = graph.edges(graph.source_scales)
+
+        def attract(part: slice) -> float:
+            return kernels.attract(
+                edges, units, propagator.lengths, self.scratch, propagator.inputs, part.start, part.stop
+            )
+
+        loss -= sum(ordered_map(attract, graph.parts, propagator.n_threads)) / settings.temperature
+        grads = propagator.sums(graph, settings.hops)
+        self._update_rows(graph, grads, number)
+        self._update_slots(grads)
+        return loss / sum(float(ranking.masses.sum(dtype=np.float64)) for ranking in graph.rankings)
+
+    def _update_rows(self, graph: LinkGraph, grads: Packed, number: int) -> None:
+        kernels = self.propagator.kernels
+        rate = _STEP_LENGTH / math.sqrt(self._options.dim) / (1 - _BETA1**number)
+        variance_scale = 1 / (1 - _BETA2**number)
+
+        def update_part(part: slice) -> None:
+            means = self.means[part]
+            variances = self.variances[part]
+            kernels.adam(grads[part], self._rows[part], means, variances, rate, variance_scale, _BETA1, _BETA2)
+
+        self.propagator.on_parts(graph, update_part)
+
+    def _update_slots(self, grads: Packed) -> None:
+        """Nodes share slot rows, so their parts take turns."""
+        kernels = self.propagator.kernels
+        for part in slices(len(self._rows), _SLOT_PART_NODES):
+            slots = self._slots_of(part)
+            if slots is None:
+                return
+            unpacked = np.empty((part.stop - part.start, kernels.width), np.float32)
+            kernels.gather(grads, np.arange(part.start, part.stop, dtype=np.int32), unpacked)
+            slots.grads[:] = unpacked[:, : slots.grads.shape[1]]
+            slots.step(self._options.slot_lr)
+
+    def _slots_of(self, part: slice) -> TrainableSlots | None:
+        if self._slots is None or self._slot_rows is None:
+            return None
+        bags = self._slots.bags(np.arange(part.start, part.stop, dtype=np.int32))
+        return TrainableSlots(bags, self._slot_rows.take(bags.items), self._options)
+
+    def _restart_slots(self, factor: float) -> None:
+        """Scale the slots' rows, and forget their optimizer's state."""
+        if self._slot_rows is None:
+            return
+        _scale_rows(self._slot_rows.rows, self._options.dim, factor)
+        if self._slot_rows.states is not None:
+            state = first_state(self._options.slot_optimizer, self._options.dim)
+            for part in slices(len(self._slot_rows.states), _PART_ROWS):
+                write_rows(self._slot_rows.states[part], np.tile(state, (part.stop - part.start, 1)))
+
+
+def _scale_rows(addresses: NDArray[np.uintp], dim: int, factor: float) -> None:
+    for part in slices(len(addresses), _PART_ROWS):
+        rows = np.empty((part.stop - part.start, dim), np.float32)
+        read_rows(addresses[part], rows)
+        write_rows(addresses[part], rows * np.float32(factor))

@@ -1,0 +1,99 @@
+"""Which settings to try next. It climbs one setting at a time, as far as a budget of work allows."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from pglite.training.propagation.graph import LinkGraph
+from pglite.training.propagation.negatives import negatives_per_source
+from pglite.training.propagation.settings import StepSettings, Trial
+
+STEPS_PER_SCORE = 10
+DEFAULT_STEPS = 30
+MAX_STEPS = 150
+
+# The search tries these in this order. For each it goes up first, and down only if that was no better.
+_VALUES = {
+    "temperature": (0.05, 0.075, 0.11, 0.16, 0.23, 0.33),
+    "hops": (1, 2, 3, 4),
+    "discount": (-0.6, -0.3, 0.0, 0.3, 0.6),
+}
+# A setting must beat the best so far by this share, and so must further steps, or the difference may be noise.
+_LEAST_GAIN = 0.004
+# The trials may do about this many multiply-adds. It is a count, and no time, so that every machine chooses alike.
+_BUDGET = 400e9
+# Adding a neighbour's number waits on memory, and takes as long as this many multiply-adds of a dense product.
+_NEIGHBOR_COST = 8
+_NODE_COST = 250
+_FEWEST_TRIALS = 4
+_MOST_TRIALS = 10
+
+
+@dataclass(frozen=True)
+class Search:
+    n_trials: int
+    trial_steps: int
+    can_restart: bool  # If not, the fit on all edges goes on from the last trial's rows.
+
+    @property
+    def expected_steps(self) -> int:
+        return self.n_trials * self.trial_steps + 2 * DEFAULT_STEPS
+
+    def next_trial(self, trials: list[Trial]) -> Trial | None:
+        """The trial that follows the finished `trials`, or None if the choice is made."""
+        if not trials:
+            return Trial(StepSettings(), self.trial_steps)
+        if trials[-1].max_steps == MAX_STEPS:
+            return None
+        best = best_trial(trials)
+        settings = _next_settings(trials) if len(trials) < self.n_trials else None
+        if settings is not None:
+            return Trial(settings, self.trial_steps, lengths=best.lengths)
+        # If the best trial was still gaining when it was cut off, a last one finds where it levels off.
+        return Trial(best.settings, MAX_STEPS, lengths=best.lengths) if best.best_steps == best.max_steps else None
+
+
+def plan_search(graph: LinkGraph, dim: int) -> Search:
+    n_passes = 2 * StepSettings().hops + 1
+    n_pairs = sum(len(ranking.sources) for ranking in graph.rankings) * negatives_per_source(graph)
+    step_cost = dim * (
+        n_passes * len(graph.links.neighbors) * _NEIGHBOR_COST + graph.links.n_nodes * _NODE_COST + 3 * n_pairs
+    )
+    n_steps = int(_BUDGET / step_cost)
+    n_scores = min(max(1, n_steps // (_MOST_TRIALS * STEPS_PER_SCORE)), DEFAULT_STEPS // STEPS_PER_SCORE)
+    trial_steps = n_scores * STEPS_PER_SCORE
+    n_trials = min(max(_FEWEST_TRIALS, n_steps // trial_steps), _MOST_TRIALS)
+    return Search(n_trials, trial_steps, can_restart=n_steps >= 2 * DEFAULT_STEPS)
+
+
+def is_gain(score: float, best_score: float) -> bool:
+    return score > best_score + _LEAST_GAIN * abs(best_score)
+
+
+def best_trial(trials: list[Trial]) -> Trial:
+    best = trials[0]
+    for trial in trials[1:]:
+        if is_gain(trial.score, best.score) or trial.max_steps == MAX_STEPS:
+            best = trial
+    return best
+
+
+def _next_settings(trials: list[Trial]) -> StepSettings | None:
+    """Replay the climb over the finished trials, up to the first settings that have none."""
+    scores = {trial.settings: trial.score for trial in trials}
+    best = trials[0].settings
+    for name, values in _VALUES.items():
+        for direction in (1, -1):
+            start = best
+            place = values.index(getattr(best, name)) + direction
+            while 0 <= place < len(values):
+                settings = msgspec.structs.replace(best, **{name: values[place]})
+                if settings not in scores:
+                    return settings
+                if not is_gain(scores[settings], scores[best]):
+                    break
+                best = settings
+                place += direction
+            if best != start:
+                break
+    return None

@@ -1,0 +1,46 @@
+"""What the propagation trainer chooses, and the record of how it chose."""
+
+import msgspec
+
+
+class StepSettings(msgspec.Struct, frozen=True):
+    """The settings of the loss and the encoder. Comparing two of these takes a trial of each."""
+
+    hops: int = 2
+    temperature: float = 0.11
+    # A negative weighs its degree to this power. A higher value leaves popularity more to the vectors' lengths.
+    discount: float = 0
+
+
+class LengthSettings(msgspec.Struct, frozen=True):
+    """An exported vector's length is its propagated length to one power, times its degree to another."""
+
+    length_power: float = 0.5
+    degree_power: float = 0.05
+
+
+class Trial(msgspec.Struct):
+    """A fit without the validation edges. All but `n_steps` and `max_steps` describe its best point."""
+
+    settings: StepSettings
+    max_steps: int
+    n_steps: int = 0
+    best_steps: int = 0
+    lengths: LengthSettings = LengthSettings()
+    score: float = -1
+
+
+class ChosenSettings(msgspec.Struct, frozen=True):
+    steps: int
+    step: StepSettings
+    lengths: LengthSettings
+    n_edges: int  # The settings were chosen on a graph of this many linked pairs.
+    n_validation_edges: int  # It is 0 if there were too few to choose by, and then these are the defaults.
+
+
+class SearchState(msgspec.Struct):
+    """How far the trainer has come. The trials end when `chosen` is set, and then it fits on all edges."""
+
+    trials: list[Trial] = []
+    chosen: ChosenSettings | None = None
+    n_steps: int = 0  # This counts the steps since the rows were last reset.

@@ -1,0 +1,219 @@
+"""The trainer that learns to rank by propagation. Its unit of work is one step for the whole graph."""
+
+import logging
+from collections.abc import Callable, Generator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from pglite._arrays import Floats, addresses_of
+from pglite._machine import thread_count
+from pglite.config import TrainOptions
+from pglite.errors import DataError
+from pglite.graph.typed_graph import TypedGraph
+from pglite.training.encoder import Encoder
+from pglite.training.newcomers import start_from_neighbors
+from pglite.training.propagation import search
+from pglite.training.propagation.graph import LinkGraph, Ranking, distinct_links
+from pglite.training.propagation.learner import Learner
+from pglite.training.propagation.propagator import Propagator
+from pglite.training.propagation.settings import ChosenSettings, LengthSettings, SearchState, StepSettings, Trial
+from pglite.training.propagation.validation import split_off_validation
+from pglite.training.table_group import TableGroup
+from pglite.training.trainer import CURVE_POINTS, Advance, Arrays, Diverged, TrainState
+
+# A fit that goes on from a trial's rows takes this many more steps, to learn the validation edges too.
+_CLOSING_STEPS = 5
+# Settings may no longer suit a graph that has grown or shrunk by this factor since they were chosen.
+_STALE_FACTOR = 4
+
+log = logging.getLogger("pglite")
+
+
+class PropagationTrainer:
+    """It tries settings without its validation edges, and then fits on all edges.
+
+    A warm start keeps the `inherited` settings. Its rows have seen the validation edges, and other settings would move
+    every vector.
+    """
+
+    def __init__(
+        self,
+        graph: TypedGraph,
+        edge_ends: Sequence[tuple[str | None, str | None]],
+        options: TrainOptions,
+        encoder: Encoder,
+        inherited: ChosenSettings | None,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._typed_graph = graph
+        self._edge_ends = edge_ends
+        self._options = options
+        self._encoder = encoder
+        self._inherited = inherited
+        self._warn = warn
+        self._n_threads = thread_count(options.threads)
+
+    def start(self, tables: TableGroup, state: TrainState, saved: Arrays | None) -> float:
+        if not self._graph.rankings:
+            raise DataError("expected an edge between two different nodes to learn from, found none")
+        if state.search is None:
+            state.search = SearchState()
+        self._state = state
+        self._progress = state.search
+        self._tables = tables
+        self._slots = self._encoder.prepare(self._typed_graph, tables)
+        self._search = search.plan_search(self._graph, self._options.dim)
+        self._validation = None
+        if self._progress.chosen is None and self._inherited is None:
+            self._validation = split_off_validation(self._graph, self._main_ranking())
+        self._learner = Learner(tables, self._slots, self._options, self._n_threads)
+        if saved is not None:
+            self._learner.means[:] = saved["means"]
+            self._learner.variances[:] = saved["variances"]
+        elif self._inherited is not None:
+            self._start_warm(self._inherited)
+        elif self._validation is None:
+            self._choose(ChosenSettings(search.DEFAULT_STEPS, StepSettings(), LengthSettings(), self._n_edges, 0))
+            self._reset()
+        else:
+            self._start_next_trial()
+        return self._share_done()
+
+    def train(self, is_due: Callable[[], bool]) -> Generator[Advance, None, None]:
+        while True:
+            before = self._share_done()
+            chosen = self._progress.chosen
+            if chosen is None:
+                self._step_trial(self._progress.trials[-1])
+            else:
+                self._step(self._graph, chosen.step)
+            yield Advance(max(0.0, self._share_done() - before))
+            if self.is_done() or is_due():
+                return
+
+    def is_done(self) -> bool:
+        return self._progress.chosen is not None and self._progress.n_steps >= self._progress.chosen.steps
+
+    def finish(self) -> None:
+        del self._learner  # The final checkpoint needs none of its memory.
+        has_edges = self._graph.links.degrees() > 0
+        self._tables.mark_trained("center", has_edges)
+        if self._slots is not None:
+            self._tables.mark_trained("slot", self._slots.used_by(has_edges))
+        losses = self._state.losses
+        self._state.curve = [(losses[point * len(losses) // CURVE_POINTS], 1) for point in range(CURVE_POINTS)]
+
+    def snapshot(self) -> Arrays:
+        if self.is_done():
+            return {}
+        return {"means": self._learner.means, "variances": self._learner.variances}
+
+    def refine(self, vectors: Floats, state: TrainState) -> None:
+        assert state.search is not None
+        chosen = state.search.chosen
+        assert chosen is not None
+        graph = self._graph
+        propagator = Propagator(len(vectors), self._options.dim, self._n_threads)
+        rows = addresses_of(vectors)
+        propagator.on_parts(graph, lambda part: propagator.kernels.pack_rows(rows[part], None, propagator.inputs[part]))
+        units = propagator.units(graph, chosen.step.hops)
+        propagator.unpack(graph, units, propagator.exported_lengths(graph, chosen.lengths), vectors)
+
+    @cached_property
+    def _graph(self) -> LinkGraph:
+        source_types = {source for source, _ in self._edge_ends if source is not None}
+        if any(source is None for source, _ in self._edge_ends):
+            source_types = set(self._typed_graph.type_names)
+        return LinkGraph(distinct_links(self._typed_graph.undirected), self._typed_graph.node_types, source_types)
+
+    @property
+    def _n_edges(self) -> int:
+        return len(self._graph.links.neighbors) // 2
+
+    def _main_ranking(self) -> Ranking:
+        """That of the first edges, which are the ones to recommend, or else the one with the most weight."""
+        for ranking in self._graph.rankings:
+            if (ranking.source_type.name, ranking.target_type.name) == self._edge_ends[0]:
+                return ranking
+        return max(self._graph.rankings, key=lambda ranking: ranking.masses.sum())
+
+    def _start_warm(self, inherited: ChosenSettings) -> None:
+        if not inherited.n_edges / _STALE_FACTOR <= self._n_edges <= inherited.n_edges * _STALE_FACTOR:
+            self._warn(
+                f"the settings were chosen on {inherited.n_edges:,} edges, and there are now {self._n_edges:,}; "
+                "a run without --warm-start would choose them again"
+            )
+        self._choose(inherited)
+        start_from_neighbors(self._tables, self._graph.links)
+        self._learner.shrink(self._graph)
+
+    def _step(self, graph: LinkGraph, settings: StepSettings) -> None:
+        self._progress.n_steps += 1
+        loss = self._learner.step(graph, settings, self._progress.n_steps)
+        if not np.isfinite(loss):
+            raise Diverged(self._options, f"in step {self._progress.n_steps} the loss became {loss}")
+        self._state.losses.append(loss)
+
+    def _step_trial(self, trial: Trial) -> None:
+        assert self._validation is not None
+        self._step(self._validation.graph, trial.settings)
+        trial.n_steps += 1
+        if trial.n_steps % search.STEPS_PER_SCORE:
+            return
+        score, lengths = self._validation.score(self._learner, trial.settings.hops, trial.lengths)
+        has_gained = search.is_gain(score, trial.score)
+        if score > trial.score:
+            trial.score = score
+            trial.lengths = lengths
+            trial.best_steps = trial.n_steps
+        if not has_gained or trial.n_steps == trial.max_steps:
+            self._start_next_trial()
+
+    def _start_next_trial(self) -> None:
+        """If no trial is left, it starts the fit on all edges."""
+        assert self._validation is not None
+        trials = self._progress.trials
+        trial = self._search.next_trial(trials)
+        if trial is not None:
+            trials.append(trial)
+            self._reset()
+            return
+        best = search.best_trial(trials)
+        n_steps = best.best_steps
+        if best is trials[-1] and not self._search.can_restart:
+            n_steps = best.n_steps + _CLOSING_STEPS
+        else:
+            self._reset()
+        self._choose(ChosenSettings(n_steps, best.settings, best.lengths, self._n_edges, len(self._validation.pairs)))
+        self._validation = None
+
+    def _reset(self) -> None:
+        self._learner.reset()
+        self._progress.n_steps = 0
+        self._state.losses.clear()
+
+    def _choose(self, chosen: ChosenSettings) -> None:
+        self._progress.chosen = chosen
+        reason = f"chosen on {chosen.n_validation_edges:,} validation edges"
+        if self._inherited is not None:
+            reason = "as in the last run"
+        elif not chosen.n_validation_edges:
+            reason = "the defaults, since there are too few edges to choose by"
+        log.info(
+            "settings (%s): %d steps, %d hops, temperature %g, length power %g, degree power %g",
+            reason,
+            chosen.steps,
+            chosen.step.hops,
+            chosen.step.temperature,
+            chosen.lengths.length_power,
+            chosen.lengths.degree_power,
+        )
+
+    def _share_done(self) -> float:
+        """While trials are under way, the number of all steps is a guess."""
+        progress = self._progress
+        searched = min(0.9, sum(trial.n_steps for trial in progress.trials) / self._search.expected_steps)
+        if progress.chosen is None:
+            return searched
+        return searched + (1 - searched) * progress.n_steps / progress.chosen.steps

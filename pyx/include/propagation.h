@@ -1,0 +1,67 @@
+/* The row loops of the propagation trainer. propagation_body.h holds the code, compiled here for each instruction set.
+ *
+ * The trainer's time goes into reading neighbours' rows from memory, so its work matrices are packed: each float keeps
+ * its upper 16 bits. A block of 16 columns is 8 words. Word i has column i in its lower half and column i + 8 in its
+ * upper half, so a shift and a mask unpack a block without moving any value to another lane. */
+#ifndef PGLITE_PROPAGATION_H
+#define PGLITE_PROPAGATION_H
+
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define BLOCK_COLUMNS 16 /* Work rows are padded with zeros to a multiple of this. */
+#define NEIGHBORS_AHEAD 12
+
+typedef float floats __attribute__((vector_size(32), aligned(4), may_alias));
+typedef uint32_t words __attribute__((vector_size(32), aligned(4), may_alias));
+
+/* One node's edges. Edge e counts weights[e] * (constant + factor * scales[neighbors[e]]) times. */
+typedef struct {
+    const int32_t *neighbors;
+    const float *weights; /* NULL stands for ones. */
+    const float *scales;
+    ptrdiff_t n_edges;
+    ptrdiff_t n_listed; /* The neighbours go on this far, into later nodes' lists, which are prefetched. */
+    float constant;
+    float factor;
+} EdgeSpan;
+
+/* Adam, with one second moment for a whole row. The rates hold the corrections for the moments' bias. */
+typedef struct {
+    float rate;
+    float variance_scale;
+    float beta1;
+    float beta2;
+} AdamRule;
+
+typedef struct {
+    void (*pack)(uint32_t *packed, const float *row, ptrdiff_t width, float scale);
+    void (*unpack)(float *row, const uint32_t *packed, ptrdiff_t width, float scale);
+    void (*add_neighbors)(float *sum, const uint32_t *matrix, ptrdiff_t width, const EdgeSpan *edges);
+    void (*add_scaled)(float *sum, const float *row, ptrdiff_t n, float scale);
+    float (*dot)(const float *a, const float *b, ptrdiff_t n);
+    float (*softmax)(float *scores, const float *weights, ptrdiff_t n, float sharpness, float mass);
+    void (*adam)(const AdamRule *rule, float *row, float *mean, float *variance, const float *grad, ptrdiff_t dim);
+} RowLoops;
+
+#define NAME(name) name##_portable
+#define TARGET
+#include "propagation_body.h"
+
+#if defined(__x86_64__)
+#define NAME(name) name##_avx2
+#define TARGET __attribute__((target("avx2,fma")))
+#include "propagation_body.h"
+
+static const RowLoops *avx2_loops(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &loops_avx2 : NULL;
+}
+#else
+static const RowLoops *avx2_loops(void) { return NULL; }
+#endif
+
+static const RowLoops *portable_loops(void) { return &loops_portable; }
+
+#endif

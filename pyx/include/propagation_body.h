@@ -1,0 +1,110 @@
+/* Included by propagation.h once for each instruction set, with NAME and TARGET defined. */
+
+TARGET static void NAME(pack)(uint32_t *packed, const float *row, ptrdiff_t width, float scale) {
+    for (ptrdiff_t column = 0; column < width; column += BLOCK_COLUMNS) {
+        /* Adding half of the last kept bit rounds to the nearest value. */
+        const words low = (words)(*(const floats *)(row + column) * scale) + 0x8000;
+        const words high = (words)(*(const floats *)(row + column + 8) * scale) + 0x8000;
+        *(words *)(packed + column / 2) = (low >> 16) | (high & 0xFFFF0000);
+    }
+}
+
+TARGET static void NAME(unpack)(float *row, const uint32_t *packed, ptrdiff_t width, float scale) {
+    for (ptrdiff_t column = 0; column < width; column += BLOCK_COLUMNS) {
+        const words block = *(const words *)(packed + column / 2);
+        *(floats *)(row + column) = (floats)(block << 16) * scale;
+        *(floats *)(row + column + 8) = (floats)(block & 0xFFFF0000) * scale;
+    }
+}
+
+/* Adds n_blocks blocks of columns, from `column` on. The sums stay in registers. */
+TARGET static inline __attribute__((always_inline)) void NAME(add_blocks)(
+    float *sum, const uint32_t *matrix, ptrdiff_t width, const EdgeSpan *edges, ptrdiff_t column, const int n_blocks) {
+    const uint32_t *first = matrix + column / 2;
+    const ptrdiff_t stride = width / 2;
+    floats sums[8];
+    _Pragma("GCC unroll 8") for (int v = 0; v < 2 * n_blocks; v++) sums[v] = ((floats *)(sum + column))[v];
+    for (ptrdiff_t e = 0; e < edges->n_edges; e++) {
+        if (e + NEIGHBORS_AHEAD < edges->n_listed) {
+            const int32_t upcoming = edges->neighbors[e + NEIGHBORS_AHEAD];
+            __builtin_prefetch(first + upcoming * stride);
+            if (n_blocks > 2) __builtin_prefetch(first + upcoming * stride + 16);
+            if (column == 0) __builtin_prefetch(edges->scales + upcoming);
+        }
+        const int32_t neighbor = edges->neighbors[e];
+        const words *row = (const words *)(first + neighbor * stride);
+        float share = edges->constant + edges->factor * edges->scales[neighbor];
+        if (edges->weights) share *= edges->weights[e];
+        _Pragma("GCC unroll 4") for (int block = 0; block < n_blocks; block++) {
+            sums[2 * block] += (floats)(row[block] << 16) * share;
+            sums[2 * block + 1] += (floats)(row[block] & 0xFFFF0000) * share;
+        }
+    }
+    _Pragma("GCC unroll 8") for (int v = 0; v < 2 * n_blocks; v++) ((floats *)(sum + column))[v] = sums[v];
+}
+
+TARGET static void NAME(add_neighbors)(float *sum, const uint32_t *matrix, ptrdiff_t width, const EdgeSpan *edges) {
+    ptrdiff_t column = 0;
+    for (; column + 4 * BLOCK_COLUMNS <= width; column += 4 * BLOCK_COLUMNS)
+        NAME(add_blocks)(sum, matrix, width, edges, column, 4);
+    for (; column + 2 * BLOCK_COLUMNS <= width; column += 2 * BLOCK_COLUMNS)
+        NAME(add_blocks)(sum, matrix, width, edges, column, 2);
+    for (; column < width; column += BLOCK_COLUMNS) NAME(add_blocks)(sum, matrix, width, edges, column, 1);
+}
+
+TARGET static void NAME(add_scaled)(float *sum, const float *row, ptrdiff_t n, float scale) {
+#pragma omp simd
+    for (ptrdiff_t i = 0; i < n; i++) sum[i] += scale * row[i];
+}
+
+TARGET static float NAME(dot)(const float *a, const float *b, ptrdiff_t n) {
+    float sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (ptrdiff_t i = 0; i < n; i++) sum += a[i] * b[i];
+    return sum;
+}
+
+/* Turns cosines into shares that add up to `mass`, each in proportion to weight * exp(sharpness * (cosine - 1)).
+ * Returns the sum of those terms. The sharpness is at most 40, so no term leaves the range of a float. */
+TARGET static float NAME(softmax)(float *scores, const float *weights, ptrdiff_t n, float sharpness, float mass) {
+    const float to_log2 = sharpness * 1.44269504f;
+    float total = 0;
+#pragma omp simd reduction(+ : total)
+    for (ptrdiff_t i = 0; i < n; i++) {
+        /* The power of two is split into a whole part, for the exponent's bits, and a fraction, for a polynomial. */
+        const float power = (scores[i] - 1) * to_log2 + 127;
+        const int32_t whole = (int32_t)power;
+        const float fraction = power - whole;
+        const union {
+            int32_t bits;
+            float value;
+        } scale = {whole << 23};
+        const float term = 1 + fraction * (0.6951786f + fraction * (0.2261587f + fraction * 0.0786627f));
+        scores[i] = weights[i] * scale.value * term;
+        total += scores[i];
+    }
+    const float share = mass / total;
+#pragma omp simd
+    for (ptrdiff_t i = 0; i < n; i++) scores[i] *= share;
+    return total;
+}
+
+TARGET static void NAME(adam)(
+    const AdamRule *rule, float *row, float *mean, float *variance, const float *grad, ptrdiff_t dim) {
+    const float beta1 = rule->beta1;
+    *variance += (1 - rule->beta2) * (NAME(dot)(grad, grad, dim) / dim - *variance);
+    if (!(*variance > 0)) return; /* A node without edges gets no gradient, and keeps its row. */
+    const float rate = rule->rate / sqrtf(*variance * rule->variance_scale);
+#pragma omp simd
+    for (ptrdiff_t d = 0; d < dim; d++) {
+        mean[d] = beta1 * mean[d] + (1 - beta1) * grad[d];
+        row[d] -= rate * mean[d];
+    }
+}
+
+static const RowLoops NAME(loops) = {
+    NAME(pack), NAME(unpack), NAME(add_neighbors), NAME(add_scaled), NAME(dot), NAME(softmax), NAME(adam),
+};
+
+#undef NAME
+#undef TARGET
