@@ -11,7 +11,7 @@ from pglite._core.row_store import read_rows, write_rows
 from pglite._machine import ordered_map, slices
 from pglite.config import TrainOptions
 from pglite.training.propagation.graph import LinkGraph
-from pglite.training.propagation.negatives import push_apart
+from pglite.training.propagation.negatives import Denominators
 from pglite.training.propagation.propagator import Packed, Propagator
 from pglite.training.propagation.settings import StepSettings
 from pglite.training.slot_index import SlotIndex
@@ -22,7 +22,7 @@ from pglite.training.table_group import TableGroup
 _FIRST_LENGTH = 0.3
 _STEP_LENGTH = 0.225
 # Rows grow as they are trained. A warm start shrinks them to this, or each night would learn less than the last.
-_WARM_LENGTH = 0.7
+_WARM_LENGTH = 1.2
 # With only tens of steps, a long memory of gradients overshoots.
 _BETA1 = 0.5
 _BETA2 = 0.99
@@ -33,7 +33,7 @@ _SLOT_PART_NODES = 1 << 16
 class Learner:
     """The loss of an edge is a softmax of its target among all nodes of that type, over the cosines with its source."""
 
-    def __init__(self, tables: TableGroup, slots: SlotIndex | None, options: TrainOptions, n_threads: int) -> None:
+    def __init__(self, tables: TableGroup, slots: SlotIndex | None, options: TrainOptions, n_negatives: int, n_threads: int) -> None:
         self._options = options
         self._seed = [options.seed, tables.run]
         self._rows = tables.addresses("center").rows
@@ -41,6 +41,7 @@ class Learner:
         self._slot_rows = None if slots is None else tables.addresses("slot")
         n_nodes = len(self._rows)
         self.propagator = Propagator(n_nodes, options.dim, n_threads)
+        self._denominators = Denominators(self.propagator.kernels, n_negatives, n_threads)
         self.means = self.propagator.new_matrix(n_nodes)
         self.variances = np.zeros(n_nodes, np.float32)
         # Steps collect the negatives' gradient here. Others may use it between steps, and must leave zeros.
@@ -87,7 +88,7 @@ class Learner:
         kernels = propagator.kernels
         units = self.units(graph, settings.hops)
         random = np.random.default_rng([*self._seed, number])
-        loss = push_apart(graph, propagator, units, settings, random, self.scratch)
+        loss = self._denominators.push_apart(graph, units, settings, random, self.scratch)
         edges = graph.edges(graph.source_scales)
 
         def attract(part: slice) -> float:

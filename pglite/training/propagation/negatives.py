@@ -1,25 +1,27 @@
 """The softmax's denominator: each source against negatives that a block of sources shares."""
 
 from collections.abc import Iterator
+from functools import partial
+from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from pglite._arrays import Floats, Rows
 from pglite._core.propagation import Kernels
 from pglite._machine import ceil_div, ordered_map, slices
 from pglite.training.propagation.graph import LinkGraph, Ranking
-from pglite.training.propagation.propagator import Packed, Propagator
+from pglite.training.propagation.propagator import Packed
 from pglite.training.propagation.settings import StepSettings
 
 # Small blocks cost little more than large ones, and let many more targets be a negative in each step.
 _BLOCK_SOURCES = 128
-_BLOCKS_IN_A_TASK = 8
+_NEGATIVES_IN_A_TASK = 2048
 # A step scores about this many pairs, so a small graph gets more negatives, and a steadier gradient.
 _PAIRS_IN_A_STEP = 4_000_000
 _MIN_NEGATIVES = 256
-_MAX_NEGATIVES = 1024
+_MAX_NEGATIVES = 768
 # Negatives are drawn by degree to this power. Their weights undo that, so it changes only the noise.
 _DRAW_POWER = 0.3
 
@@ -31,45 +33,71 @@ class _Block(NamedTuple):
     weights: Floats  # With these, the negatives' terms add up to an estimate of the sum over all targets.
 
 
-class _Gradients(NamedTuple):
-    block: _Block
-    of_sources: Floats
-    of_negatives: Floats
-    loss: float
+class _Workspace:
+    """The arrays of one task. They serve every step, since new memory takes as long to clear as to use."""
+
+    def __init__(self, n_blocks: int, n_negatives: int, width: int) -> None:
+        self.sources = np.empty((_BLOCK_SOURCES, width), np.float32)
+        self.negatives = np.empty((n_negatives, width), np.float32)
+        self.shares = np.empty(_BLOCK_SOURCES * n_negatives, np.float32)
+        self.source_grads = np.empty((n_blocks, _BLOCK_SOURCES, width), np.float32)
+        self.negative_grads = np.empty((n_blocks, n_negatives, width), np.float32)
+
+
+class Denominators:
+    def __init__(self, kernels: Kernels, n_negatives: int, n_threads: int) -> None:
+        self._kernels = kernels
+        self._n_negatives = n_negatives
+        self._n_threads = n_threads
+        self._blocks_per_task = _NEGATIVES_IN_A_TASK // n_negatives
+        self._idle_workspaces: SimpleQueue[_Workspace] = SimpleQueue()
+        self._libraries = ThreadpoolController()
+
+    def push_apart(
+        self, graph: LinkGraph, units: Packed, settings: StepSettings, random: np.random.Generator, pushes: Floats
+    ) -> float:
+        """Add their gradient, times the temperature, to `pushes`. Returns their part of the loss."""
+        blocks: list[_Block] = []
+        for ranking in graph.rankings:
+            blocks += _blocks(graph, ranking, self._n_negatives, settings.discount, random)
+        tasks = [blocks[part] for part in slices(len(blocks), self._blocks_per_task)]
+        work = partial(self._gradients, units, 1 / settings.temperature)
+        loss = 0.0
+        # Each product runs on one thread, and the results are added in order. So no byte depends on the thread count.
+        with self._libraries.limit(limits=1, user_api="blas"):
+            for task, (space, task_loss) in zip(tasks, ordered_map(work, tasks, self._n_threads), strict=True):
+                for number, block in enumerate(task):
+                    self._kernels.add_rows(space.source_grads[number, : len(block.sources)], block.sources, pushes)
+                    self._kernels.add_rows(space.negative_grads[number, : len(block.negatives)], block.negatives, pushes)
+                self._idle_workspaces.put(space)
+                loss += task_loss
+        return loss
+
+    def _gradients(self, units: Packed, sharpness: float, task: list[_Block]) -> tuple[_Workspace, float]:
+        kernels = self._kernels
+        try:
+            space = self._idle_workspaces.get_nowait()
+        except Empty:
+            space = _Workspace(self._blocks_per_task, self._n_negatives, kernels.width)
+        loss = 0.0
+        for number, block in enumerate(task):
+            n_sources = len(block.sources)
+            n_negatives = len(block.negatives)
+            sources = space.sources[:n_sources]
+            negatives = space.negatives[:n_negatives]
+            shares = space.shares[: n_sources * n_negatives].reshape(n_sources, n_negatives)
+            kernels.gather(units, block.sources, sources)
+            kernels.gather(units, block.negatives, negatives)
+            np.matmul(sources, negatives.T, out=shares)
+            loss += kernels.softmax(shares, block.sources, block.negatives, block.weights, sharpness, block.masses)
+            np.matmul(shares, negatives, out=space.source_grads[number, :n_sources])
+            np.matmul(shares.T, sources, out=space.negative_grads[number, :n_negatives])
+        return space, loss
 
 
 def negatives_per_source(graph: LinkGraph) -> int:
     n_sources = sum(len(ranking.sources) for ranking in graph.rankings)
     return min(max(_MIN_NEGATIVES, _PAIRS_IN_A_STEP // n_sources), _MAX_NEGATIVES)
-
-
-def push_apart(
-    graph: LinkGraph,
-    propagator: Propagator,
-    units: Packed,
-    settings: StepSettings,
-    random: np.random.Generator,
-    pushes: Floats,
-) -> float:
-    """Add the gradient of the denominators to `pushes`, times the temperature. Returns their part of the loss."""
-    kernels = propagator.kernels
-    n_negatives = negatives_per_source(graph)
-    blocks: list[_Block] = []
-    for ranking in graph.rankings:
-        blocks += _blocks(graph, ranking, n_negatives, settings.discount, random)
-
-    def gradients_of(part: slice) -> list[_Gradients]:
-        return [_gradients(kernels, units, block, 1 / settings.temperature) for block in blocks[part]]
-
-    loss = 0.0
-    # Each product runs on one thread, and the results are added in order. So no byte depends on the thread count.
-    with threadpool_limits(1, "blas"):
-        for results in ordered_map(gradients_of, slices(len(blocks), _BLOCKS_IN_A_TASK), propagator.n_threads):
-            for result in results:
-                kernels.add_rows(result.of_sources, result.block.sources, pushes)
-                kernels.add_rows(result.of_negatives, result.block.negatives, pushes)
-                loss += result.loss
-    return loss
 
 
 def _blocks(
@@ -96,13 +124,3 @@ def _blocks(
     negative_weights = weights.astype(np.float32)[drawn]
     for number, part in enumerate(slices(len(ranking.sources), _BLOCK_SOURCES)):
         yield _Block(ranking.sources[part], ranking.masses[part], negatives[number], negative_weights[number])
-
-
-def _gradients(kernels: Kernels, units: Packed, block: _Block, sharpness: float) -> _Gradients:
-    sources = np.empty((len(block.sources), kernels.width), np.float32)
-    negatives = np.empty((len(block.negatives), kernels.width), np.float32)
-    kernels.gather(units, block.sources, sources)
-    kernels.gather(units, block.negatives, negatives)
-    shares = sources @ negatives.T
-    loss = kernels.softmax(shares, block.sources, block.negatives, block.weights, sharpness, block.masses)
-    return _Gradients(block, shares @ negatives, shares.T @ sources, loss)

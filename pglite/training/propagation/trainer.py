@@ -16,6 +16,7 @@ from pglite.training.newcomers import start_from_neighbors
 from pglite.training.propagation import search
 from pglite.training.propagation.graph import LinkGraph, Ranking, distinct_links
 from pglite.training.propagation.learner import Learner
+from pglite.training.propagation.negatives import negatives_per_source
 from pglite.training.propagation.propagator import Propagator
 from pglite.training.propagation.settings import ChosenSettings, LengthSettings, SearchState, StepSettings, Trial
 from pglite.training.propagation.validation import split_off_validation
@@ -67,7 +68,7 @@ class PropagationTrainer:
         self._validation = None
         if self._progress.chosen is None and self._inherited is None:
             self._validation = split_off_validation(self._graph, self._main_ranking())
-        self._learner = Learner(tables, self._slots, self._options, self._n_threads)
+        self._learner = Learner(tables, self._slots, self._options, negatives_per_source(self._graph), self._n_threads)
         if saved is not None:
             self._learner.means[:] = saved["means"]
             self._learner.variances[:] = saved["variances"]
@@ -175,6 +176,9 @@ class PropagationTrainer:
         assert self._validation is not None
         trials = self._progress.trials
         trial = self._search.next_trial(trials)
+        if trial is not None and trials and trial.settings == trials[-1].settings:
+            trials[-1].max_steps = trial.max_steps  # The rows are still that trial's, so it just goes on.
+            return
         if trial is not None:
             trials.append(trial)
             self._reset()

@@ -1,6 +1,7 @@
 """The share of the training edges on which the trainer compares its settings."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -19,12 +20,14 @@ _SHARE = 0.1
 _SEED = 2**63 + 1
 # With fewer edges than this, a choice would follow the noise.
 _FEWEST_EDGES = 200
-# A score ranks about this many pairs of a source and a target, but takes no fewer sources than the second number.
+# A score ranks about this many pairs of a source and a target, within these limits on the sources.
 _RANKED_PAIRS = 120_000_000
 _FEWEST_SOURCES = 2000
+_MOST_SOURCES = 6000
 # A target at this rank counts half. Unlike a recall, that rewards every gain in rank, so it is less noisy.
 _HALF_RANK = 20
 _LIST_LENGTH = 96
+_LENGTH_MOVES = 2
 _LENGTH_POWER_STEP = 0.25
 _DEGREE_POWER_STEP = 0.05
 
@@ -37,7 +40,7 @@ class Validation:
     pairs: NDArray[np.int64]  # Each validation edge is a place in `sources` << 32 | its target, and they ascend.
 
     def score(self, learner: Learner, n_hops: int, lengths: LengthSettings) -> tuple[float, LengthSettings]:
-        """The best score among `lengths` and the settings next to it, and the one that has it.
+        """The best score among `lengths` and the settings near it, and the one that has it.
 
         The lists are searched once, with `lengths`. The other settings change little enough to only reorder those.
         """
@@ -48,18 +51,23 @@ class Validation:
         targets, scores = self._lists(learner.scratch, propagator.n_threads)
         learner.scratch[:] = 0
 
-        rows, columns = np.nonzero(np.isin(np.arange(len(targets))[:, None] << 32 | targets, self.pairs))
+        listed_pairs = np.arange(len(targets))[:, None] << 32 | targets
+        is_hit = self.pairs.take(self.pairs.searchsorted(listed_pairs), mode="clip") == listed_pairs
+        rows, columns = np.nonzero(is_hit)
         shares = 1 / np.bincount(self.pairs >> 32)[rows] / len(self.sources)
-        targets = targets[rows]
-        cosines = scores[rows] / np.where(targets >= 0, searched_lengths[targets], 1)
-        log_lengths = np.log(np.maximum(propagator.lengths, 1e-30))[targets]
-        log_degrees = np.log(self.graph.degrees)[targets]
-        results = []
-        for candidate in _neighborhood(lengths):
-            rescored = cosines * np.exp(candidate.length_power * log_lengths + candidate.degree_power * log_degrees)
-            ranks = (rescored > rescored[np.arange(len(rows)), columns, None]).sum(axis=1)
-            results.append((float((shares / (1 + (ranks / _HALF_RANK) ** 2)).sum()), candidate))
-        return max(results, key=lambda result: result[0])
+        cosines = scores / np.where(targets >= 0, searched_lengths[targets], 1)
+        log_lengths = np.log(np.maximum(propagator.lengths[targets], 1e-30))
+        log_degrees = np.log(self.graph.degrees[targets])
+
+        @cache
+        def score_of(settings: LengthSettings) -> float:
+            rescored = cosines * np.exp(settings.length_power * log_lengths + settings.degree_power * log_degrees)
+            ranks = (rescored[rows] > rescored[rows, columns, None]).sum(axis=1)
+            return float((shares / (1 + (ranks / _HALF_RANK) ** 2)).sum())
+
+        for _ in range(_LENGTH_MOVES):
+            lengths = max(_neighborhood(lengths), key=score_of)
+        return score_of(lengths), lengths
 
     def _lists(self, vectors: Floats, n_threads: int) -> tuple[Rows, Floats]:
         usable = self.graph.links.degrees() > 0
@@ -91,7 +99,7 @@ def split_off_validation(graph: LinkGraph, ranking: Ranking) -> Validation | Non
     is_usable &= _lie_in(sources, ranking.source_type.nodes) & _lie_in(targets, ranking.target_type.nodes)
 
     candidates = np.unique(sources[is_usable])
-    n_sources = max(_FEWEST_SOURCES, _RANKED_PAIRS // len(ranking.target_type.ids))
+    n_sources = min(max(_FEWEST_SOURCES, _RANKED_PAIRS // len(ranking.target_type.ids)), _MOST_SOURCES)
     sampled = np.sort(candidates[np.argsort(hashes[candidates])[:n_sources]])
     is_usable &= np.isin(sources, sampled)
     if is_usable.sum() < _FEWEST_EDGES:
