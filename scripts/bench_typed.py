@@ -1,8 +1,8 @@
-"""Typed graphs, slots, new nodes and recommendation. Needs the bench extra and an idle machine.
+"""Typed graphs, slots and new nodes. Needs the bench extra and an idle machine.
 
-python scripts/bench_typed.py --graphs FOLDER [slots] [peer] [recommend] [speed]
+python scripts/bench_typed.py --graphs FOLDER [slots] [peer] [speed]
 
-FOLDER holds cora, acm and gowalla, laid out as docs/benchmarks.md says. The part `speed` does not need it.
+FOLDER holds cora and acm, laid out as docs/benchmarks.md says. The part `speed` does not need it.
 """
 
 import json
@@ -13,14 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import scoring
-import yaml
 from measure import (
-    SCRIPTS,
     THREADS,
     column_medians,
     edge_table,
     mean_and_range,
-    pglite_train,
     power_law_edges,
     print_table,
     run_parts,
@@ -114,18 +111,6 @@ def bench_peer(work: Path, graphs: Path) -> None:
     print_table(f"acm without slots, along {ACM_PATH}", ["Trainer", "micro-F1", "Seconds"], rows)
 
 
-def bench_recommend(work: Path, graphs: Path) -> None:
-    train = graphs / "gowalla/train.tsv.gz"
-    test = graphs / "gowalla/test.tsv.gz"
-    config = yaml.safe_load((SCRIPTS / "recommend.yaml").read_text())
-    config["edges"][0]["path"] = str(train)
-    usage = pglite_train(write_config(work / "gowalla.yaml", config), work / "out")
-    embeddings = Embeddings.read(work / "out/embeddings.parquet")
-    result = scoring.ranking(embeddings, scoring.read_items(train), scoring.read_items(test))
-    row = [f"{result.recall:.4f}", f"{result.ndcg:.4f}", f"{usage.seconds:.0f}"]
-    print_table("gowalla", ["Recall@20", "NDCG@20", "Seconds"], [row])
-
-
 def bench_speed(work: Path) -> None:
     """Train one bipartite graph in three ways: untyped, along metapaths, and untyped with slots."""
     rng = np.random.default_rng(0)
@@ -154,7 +139,7 @@ def bench_speed(work: Path) -> None:
 
 
 def main() -> None:
-    run_parts(__doc__, {"slots": bench_slots, "peer": bench_peer, "recommend": bench_recommend}, {"speed": bench_speed})
+    run_parts(__doc__, {"slots": bench_slots, "peer": bench_peer}, {"speed": bench_speed})
 
 
 if __name__ == "__main__":

@@ -146,14 +146,24 @@ def ranking(embeddings: Embeddings, train: dict[str, set[str]], test: dict[str, 
 
     Both scores are means over the test users. A test item that is in no training edge counts as a miss.
     """
-    items = sorted(set().union(*train.values()))
+    items = items_of(train)
+    return ranking_by_scores(dot_products(embeddings.of(test), embeddings.of(items)), train, test, k)
+
+
+def items_of(train: dict[str, set[str]]) -> list[str]:
+    return sorted(set().union(*train.values()))
+
+
+def ranking_by_scores(
+    rows: Iterable[np.ndarray], train: dict[str, set[str]], test: dict[str, set[str]], k: int = TOP_K
+) -> Ranking:
+    """The same for any method. `rows` has each test user's scores, in the order of items_of(train), and is changed."""
+    items = items_of(train)
     columns = {item: column for column, item in enumerate(items)}
-    item_vectors = embeddings.of(items)
     gains = 1 / np.log2(np.arange(k) + 2)
-    users = list(test)
     recalls = []
     ndcgs = []
-    for user, scores in zip(users, dot_products(embeddings.of(users), item_vectors), strict=True):
+    for user, scores in zip(test, rows, strict=True):
         known = [columns[item] for item in train.get(user, ())]
         scores[known] = -np.inf
         wanted = test[user]
@@ -161,6 +171,30 @@ def ranking(embeddings: Embeddings, train: dict[str, set[str]], test: dict[str, 
         recalls.append(len(hits) / len(wanted))
         ndcgs.append(gains[hits].sum() / gains[: len(wanted)].sum())
     return Ranking(statistics.fmean(recalls), statistics.fmean(ndcgs))
+
+
+def split_links(edges: Path) -> tuple[list[list[str]], list[list[str]]]:
+    """The training and the test edges of a graph. A tenth is drawn to test, but no node loses all its edges."""
+    pairs = list(read_lines(edges))
+    is_drawn = np.random.default_rng(0).random(len(pairs)) < 0.1
+    trained_nodes = {node for pair, drawn in zip(pairs, is_drawn, strict=True) if not drawn for node in pair}
+    train = []
+    test = []
+    for pair, drawn in zip(pairs, is_drawn, strict=True):
+        if drawn and trained_nodes.issuperset(pair):
+            test.append(pair)
+        else:
+            train.append(pair)
+    return train, test
+
+
+def neighbors_of(pairs: Iterable[list[str]]) -> dict[str, set[str]]:
+    """Links are ranked from both of their ends."""
+    neighbors = defaultdict(set)
+    for first, second in pairs:
+        neighbors[first].add(second)
+        neighbors[second].add(first)
+    return dict(neighbors)
 
 
 def dot_products(queries: np.ndarray, candidates: np.ndarray) -> Iterator[np.ndarray]:
