@@ -1,16 +1,21 @@
 """Writes the sample graph in data/: users who buy items and follow each other, in six planted groups.
 
+ratings.csv is a second graph with the same groups, in which the users like films.
+
 python scripts/make_sample.py [FOLDER]
 """
 
 import random
 import sys
+from datetime import date, timedelta
 from pathlib import Path
 
 N_GROUPS = 6
 N_USERS = 360
 N_ITEMS = 240
 FIRST_ITEM = 1001  # Users and items have different ids, so edges.tsv makes sense without types.
+N_LIKES = 6400
+FIRST_DAY = date(2024, 1, 1)
 LOYALTY = 0.85  # This is the chance that a choice stays within the group.
 
 CONFIG = """\
@@ -42,12 +47,19 @@ def sample_files(seed: int = 0) -> dict[str, str]:
     follows = links(users, 2)
     nodes = [f"user\t{user}\tregion:{pick(range(12), user)}\n" for user in users]
     nodes += [f"item\t{item}\ttags:{tags(item)}\tprice:{5 + 95 * rng.random():.2f}\n" for item in items]
+    # A film's row is the first time that a user drew it, so no pair repeats.
+    first_days: dict[tuple[int, int], date] = {}
+    for draw in range(N_LIKES):
+        user = users[int(N_USERS * rng.random())]
+        first_days.setdefault((user, pick(range(1, N_ITEMS + 1), user)), FIRST_DAY + timedelta(draw // 100))
+    ratings = [f"{user},{film},{day}\n" for (user, film), day in first_days.items()]
     return {
         "edges.tsv": buys + follows,
         "buys.tsv": buys,
         "follows.tsv": follows,
         "nodes.tsv": "".join(nodes),
         "labels.tsv": "".join(f"{node}\t{node % N_GROUPS}\n" for node in (*users, *items)),
+        "ratings.csv": "user_id,film_id,date\n" + "".join(ratings),
         "config.yaml": CONFIG,
     }
 

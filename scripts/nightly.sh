@@ -3,6 +3,7 @@
 #
 #   scripts/nightly.sh SOURCE MODEL PUBLISHED.parquet [options of train]
 #
+# A recommender needs --task recommend, here or in SOURCE. For other uses, --min-lift may need a lower limit.
 # Input options belong in SOURCE, a config. MODEL and PUBLISHED are each replaced in one step, and only by a model that
 # has passed the gate. After a failure, run the same command again.
 set -euo pipefail
@@ -18,7 +19,7 @@ step() {
 
 step pglite validate "$source"
 
-train=(pglite train "$source" -o "$model" --holdout 0.02 --min-auc 0.7)
+train=(pglite train "$source" -o "$model" --holdout 0.02 --min-lift 1.2)
 if [[ -e $model/model ]]; then
     train+=(--warm-start "$model" --expire-after 30 --max-drift 0.3 --max-shrink 0.2)
 fi

@@ -1,3 +1,4 @@
+# Ranking by walks, for a GPU or for workers. On one machine, --task recommend is faster and better.
 edges:
   - {source: user, target: item, path: ../data/buys.tsv}
 metapaths: user-item-user

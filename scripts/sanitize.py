@@ -27,7 +27,7 @@ SUITES = [
     *("kernel", "losses", "optimizers", "walks", "smoothing", "adjacency", "graph_library"),
     *("sparse_table", "row_buffer", "transit", "lod"),
     *("edge_files", "node_files", "input_cases", "parser_properties", "pglbox"),
-    *("eval", "neighbors_and_export", "train", "typed"),
+    *("eval", "neighbors_and_export", "train", "typed", "propagation", "recommend"),
 ]
 
 

@@ -114,3 +114,17 @@ def assert_frequencies(counts, weights):
 
 def snapshot_of(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def shop_edges(n_users=240, n_items=180, n_each=14, seed=0):
+    """Rows of a user and an item, in order of time. They share ids, and mostly stay in their group: the id modulo 6."""
+    random = np.random.default_rng(seed)
+    users = np.tile(np.arange(n_users), n_each)
+    groups = np.where(random.random(len(users)) < 0.9, users % 6, random.integers(0, 6, len(users)))
+    items = groups + 6 * (random.random(len(users)) ** 1.5 * (n_items // 6)).astype(int)
+    _, firsts = np.unique(users * n_items + items, return_index=True)
+    return np.column_stack([users, items])[np.sort(firsts)]
+
+
+def frame(edges, **columns):
+    return {"user": edges[:, 0], "item": edges[:, 1], **columns}

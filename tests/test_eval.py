@@ -89,7 +89,7 @@ def test_link_scores_match_a_plain_ranking(model, write, monkeypatch):
     )
     expected = {"auc": np.mean(aucs), "mrr": np.mean(1 / np.array(ranks)), "recall": np.mean(recalls)}
     expected |= {"edges": len(tested), "sources": len(recalls), "k": 5, "skipped": 1}
-    assert found["edges"] == pytest.approx(expected, abs=1e-4)
+    assert {name: found["edges"][name] for name in expected} == pytest.approx(expected, abs=1e-4)
 
 
 def test_equal_vectors_score_as_chance(write):
@@ -200,7 +200,10 @@ def test_held_out_edges_give_the_runs_own_figures(write, monkeypatch, kind):
     for known in ([], ["--known-edges", "edges.txt"]):
         scores = scores_of("out", "--edges", "out/held_out.parquet", *known)
         assert scores["edges"].pop("skipped") > 0
-        assert scores["edges"] == pytest.approx(scores["held_out"])
+        # A file of edges does not name their types, so only the groups' figures can agree.
+        for own in scores["edges"], scores["held_out"]:
+            own["by_edge_type"] = sorted((group["edges"], group["recall"]) for group in own["by_edge_type"])
+        assert scores["edges"] == scores["held_out"]
 
 
 def test_an_inferred_node_is_a_rival_and_counts_towards_collapse():

@@ -72,7 +72,7 @@ def make_page(evaluation: Evaluation) -> str:
         **score_sections(evaluation.scores()),
         "Sample lists": sample_lists(evaluation),
         "Chosen settings": _chosen_settings(report),
-        "Nodes by status": _coverage(nodes, report),
+        "Coverage of the nodes": _coverage(nodes, report),
         "Loss of an edge" if recommends else "Loss of a pair and its negatives": loss_chart,
         "Nodes by degree": _degree_chart(report.degrees),
         "A sample of nodes": _picture(evaluation),

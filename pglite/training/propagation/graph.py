@@ -14,8 +14,6 @@ from pglite._machine import slices
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.node_type import NodeType, type_codes
 
-# A source weighs its degree to this power in the loss, so that heavy users count more, but not by their every edge.
-_SOURCE_POWER = 0.6
 _PART_EDGES = 1 << 16
 _PART_NODES = 1 << 13
 _MEDIAN_SAMPLE = 1 << 16
@@ -49,8 +47,8 @@ class LinkGraph:
 
     @cached_property
     def source_scales(self) -> Floats:
-        """In the loss, an edge counts by its weight and by this scale of its source."""
-        scales = np.asarray(self.degrees ** (_SOURCE_POWER - 1), np.float32)
+        """In the loss, an edge counts by its weight and by this scale of its source: 1 if that ranks, or else 0."""
+        scales = np.ones(self.links.n_nodes, np.float32)
         for node_type in self.node_types:
             if node_type.name not in self.source_types:
                 scales[node_type.nodes] = 0

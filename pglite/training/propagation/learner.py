@@ -33,7 +33,9 @@ _SLOT_PART_NODES = 1 << 16
 class Learner:
     """The loss of an edge is a softmax of its target among all nodes of that type, over the cosines with its source."""
 
-    def __init__(self, tables: TableGroup, slots: SlotIndex | None, options: TrainOptions, n_negatives: int, n_threads: int) -> None:
+    def __init__(
+        self, tables: TableGroup, slots: SlotIndex | None, options: TrainOptions, n_negatives: int, n_threads: int
+    ) -> None:
         self._options = options
         self._seed = [options.seed, tables.run]
         self._rows = tables.addresses("center").rows
@@ -82,8 +84,8 @@ class Learner:
         propagator.on_parts(graph, pack_part)
         return propagator.units(graph, n_hops)
 
-    def step(self, graph: LinkGraph, settings: StepSettings, number: int) -> float:
-        """Take the step of that number, counted from 1. Returns the mean loss of an edge before it."""
+    def step(self, graph: LinkGraph, settings: StepSettings, number: int, size: float = 1) -> float:
+        """Take the step of that number, counted from 1, at that share of its size. Returns the mean loss before it."""
         propagator = self.propagator
         kernels = propagator.kernels
         units = self.units(graph, settings.hops)
@@ -98,13 +100,13 @@ class Learner:
 
         loss -= sum(ordered_map(attract, graph.parts, propagator.n_threads)) / settings.temperature
         grads = propagator.sums(graph, settings.hops)
-        self._update_rows(graph, grads, number)
-        self._update_slots(grads)
+        self._update_rows(graph, grads, number, size)
+        self._update_slots(grads, size)
         return loss / sum(float(ranking.masses.sum(dtype=np.float64)) for ranking in graph.rankings)
 
-    def _update_rows(self, graph: LinkGraph, grads: Packed, number: int) -> None:
+    def _update_rows(self, graph: LinkGraph, grads: Packed, number: int, size: float) -> None:
         kernels = self.propagator.kernels
-        rate = _STEP_LENGTH / math.sqrt(self._options.dim) / (1 - _BETA1**number)
+        rate = size * _STEP_LENGTH / math.sqrt(self._options.dim) / (1 - _BETA1**number)
         variance_scale = 1 / (1 - _BETA2**number)
 
         def update_part(part: slice) -> None:
@@ -114,7 +116,7 @@ class Learner:
 
         self.propagator.on_parts(graph, update_part)
 
-    def _update_slots(self, grads: Packed) -> None:
+    def _update_slots(self, grads: Packed, size: float) -> None:
         """Nodes share slot rows, so their parts take turns."""
         kernels = self.propagator.kernels
         for part in slices(len(self._rows), _SLOT_PART_NODES):
@@ -124,7 +126,7 @@ class Learner:
             unpacked = np.empty((part.stop - part.start, kernels.width), np.float32)
             kernels.gather(grads, np.arange(part.start, part.stop, dtype=np.int32), unpacked)
             slots.grads[:] = unpacked[:, : slots.grads.shape[1]]
-            slots.step(self._options.slot_lr)
+            slots.step(size * self._options.slot_lr)
 
     def _slots_of(self, part: slice) -> TrainableSlots | None:
         if self._slots is None or self._slot_rows is None:

@@ -26,7 +26,7 @@ _MAX_NEGATIVES = 768
 _DRAW_POWER = 0.3
 
 
-class _Block(NamedTuple):
+class _SourceBlock(NamedTuple):
     sources: Rows
     masses: Floats
     negatives: Rows
@@ -57,7 +57,7 @@ class Denominators:
         self, graph: LinkGraph, units: Packed, settings: StepSettings, random: np.random.Generator, pushes: Floats
     ) -> float:
         """Add their gradient, times the temperature, to `pushes`. Returns their part of the loss."""
-        blocks: list[_Block] = []
+        blocks: list[_SourceBlock] = []
         for ranking in graph.rankings:
             blocks += _blocks(graph, ranking, self._n_negatives, settings.discount, random)
         tasks = [blocks[part] for part in slices(len(blocks), self._blocks_per_task)]
@@ -68,12 +68,14 @@ class Denominators:
             for task, (space, task_loss) in zip(tasks, ordered_map(work, tasks, self._n_threads), strict=True):
                 for number, block in enumerate(task):
                     self._kernels.add_rows(space.source_grads[number, : len(block.sources)], block.sources, pushes)
-                    self._kernels.add_rows(space.negative_grads[number, : len(block.negatives)], block.negatives, pushes)
+                    self._kernels.add_rows(
+                        space.negative_grads[number, : len(block.negatives)], block.negatives, pushes
+                    )
                 self._idle_workspaces.put(space)
                 loss += task_loss
         return loss
 
-    def _gradients(self, units: Packed, sharpness: float, task: list[_Block]) -> tuple[_Workspace, float]:
+    def _gradients(self, units: Packed, sharpness: float, task: list[_SourceBlock]) -> tuple[_Workspace, float]:
         kernels = self._kernels
         try:
             space = self._idle_workspaces.get_nowait()
@@ -102,7 +104,7 @@ def negatives_per_source(graph: LinkGraph) -> int:
 
 def _blocks(
     graph: LinkGraph, ranking: Ranking, n_negatives: int, discount: float, random: np.random.Generator
-) -> Iterator[_Block]:
+) -> Iterator[_SourceBlock]:
     nodes = ranking.target_type.nodes
     offsets = graph.links.offsets[nodes.start : nodes.stop + 1]
     targets = (nodes.start + np.flatnonzero(np.diff(offsets))).astype(np.int32)
@@ -123,4 +125,4 @@ def _blocks(
     negatives = targets[drawn]
     negative_weights = weights.astype(np.float32)[drawn]
     for number, part in enumerate(slices(len(ranking.sources), _BLOCK_SOURCES)):
-        yield _Block(ranking.sources[part], ranking.masses[part], negatives[number], negative_weights[number])
+        yield _SourceBlock(ranking.sources[part], ranking.masses[part], negatives[number], negative_weights[number])

@@ -14,7 +14,7 @@ MAX_STEPS = 150
 
 # The search tries these in this order. For each it goes up first, and down only if that was no better.
 _VALUES = {
-    "temperature": (0.05, 0.075, 0.11, 0.16, 0.23, 0.33),
+    "temperature": (0.05, 0.075, 0.11, 0.16, 0.23, 0.33, 0.5),
     "hops": (1, 2, 3, 4),
     "discount": (-0.6, -0.3, 0.0, 0.3, 0.6),
 }
@@ -24,8 +24,13 @@ _LEAST_GAIN = 0.004
 _BUDGET = 400e9
 # Adding a neighbour's number waits on memory, and takes as long as this many multiply-adds of a dense product.
 _NEIGHBOR_COST = 8
+# It is quicker if all the vectors have so few numbers that they stay in the cache.
+_CACHED_NEIGHBOR_COST = 3
+_CACHED_NUMBERS = 2_000_000
 _NODE_COST = 250
 _FEWEST_TRIALS = 4
+_USUAL_TRIALS = 5
+_TRIALS_FOR_TWO_STARTS = 6
 _MOST_TRIALS = 10
 
 
@@ -39,6 +44,19 @@ class Search:
     def expected_steps(self) -> int:
         return self.n_trials * self.trial_steps + 2 * DEFAULT_STEPS
 
+    @property
+    def _starts(self) -> list[StepSettings]:
+        """Dense, noisy graphs can have a second peak at a high temperature, which a climb would not get to."""
+        starts = [StepSettings()]
+        if self.n_trials >= _TRIALS_FOR_TWO_STARTS:
+            starts.append(StepSettings(temperature=0.33))
+        return starts
+
+    def is_over(self, trial: Trial) -> bool:
+        """A small graph's scores are noisy and its steps are cheap, so its last trial gets a second chance to gain."""
+        n_chances = 2 if self.can_restart and trial.max_steps == MAX_STEPS else 1
+        return trial.n_steps == trial.max_steps or trial.n_steps - trial.best_steps >= n_chances * STEPS_PER_SCORE
+
     def next_trial(self, trials: list[Trial]) -> Trial | None:
         """The trial that follows the finished `trials`, or None if the choice is made."""
         if not trials:
@@ -46,7 +64,7 @@ class Search:
         if trials[-1].max_steps == MAX_STEPS:
             return None
         best = best_trial(trials)
-        settings = _next_settings(trials) if len(trials) < self.n_trials else None
+        settings = _next_settings(trials, self._starts) if len(trials) < self.n_trials else None
         if settings is not None:
             return Trial(settings, self.trial_steps, lengths=best.lengths)
         # If the best trial was still gaining when it was cut off, a last one finds where it levels off.
@@ -56,11 +74,12 @@ class Search:
 def plan_search(graph: LinkGraph, dim: int) -> Search:
     n_passes = 2 * StepSettings().hops + 1
     n_pairs = sum(len(ranking.sources) for ranking in graph.rankings) * negatives_per_source(graph)
-    step_cost = dim * (
-        n_passes * len(graph.links.neighbors) * _NEIGHBOR_COST + graph.links.n_nodes * _NODE_COST + 3 * n_pairs
-    )
+    n_nodes = graph.links.n_nodes
+    neighbor_cost = _CACHED_NEIGHBOR_COST if n_nodes * dim <= _CACHED_NUMBERS else _NEIGHBOR_COST
+    step_cost = dim * (n_passes * len(graph.links.neighbors) * neighbor_cost + n_nodes * _NODE_COST + 3 * n_pairs)
     n_steps = int(_BUDGET / step_cost)
-    n_scores = min(max(1, n_steps // (_MOST_TRIALS * STEPS_PER_SCORE)), DEFAULT_STEPS // STEPS_PER_SCORE)
+    # Short trials favour the settings that learn fastest, so longer ones come before more of them.
+    n_scores = min(max(1, n_steps // (_USUAL_TRIALS * STEPS_PER_SCORE)), DEFAULT_STEPS // STEPS_PER_SCORE)
     trial_steps = n_scores * STEPS_PER_SCORE
     n_trials = min(max(_FEWEST_TRIALS, n_steps // trial_steps), _MOST_TRIALS)
     return Search(n_trials, trial_steps, can_restart=n_steps >= 2 * DEFAULT_STEPS)
@@ -78,10 +97,12 @@ def best_trial(trials: list[Trial]) -> Trial:
     return best
 
 
-def _next_settings(trials: list[Trial]) -> StepSettings | None:
+def _next_settings(trials: list[Trial], starts: list[StepSettings]) -> StepSettings | None:
     """Replay the climb over the finished trials, up to the first settings that have none."""
+    if len(trials) < len(starts):
+        return starts[len(trials)]
     scores = {trial.settings: trial.score for trial in trials}
-    best = trials[0].settings
+    best = best_trial(trials[: len(starts)]).settings
     for name, values in _VALUES.items():
         for direction in (1, -1):
             start = best

@@ -9,7 +9,7 @@ class StepSettings(msgspec.Struct, frozen=True):
     hops: int = 2
     temperature: float = 0.11
     # A negative weighs its degree to this power. A higher value leaves popularity more to the vectors' lengths.
-    discount: float = 0
+    discount: float = 0.0
 
 
 class LengthSettings(msgspec.Struct, frozen=True):
@@ -27,7 +27,7 @@ class Trial(msgspec.Struct):
     n_steps: int = 0
     best_steps: int = 0
     lengths: LengthSettings = LengthSettings()
-    score: float = -1
+    score: float = -1.0
 
 
 class ChosenSettings(msgspec.Struct, frozen=True):

@@ -23,8 +23,9 @@ from pglite.training.propagation.validation import split_off_validation
 from pglite.training.table_group import TableGroup
 from pglite.training.trainer import CURVE_POINTS, Advance, Arrays, Diverged, TrainState
 
-# A fit that goes on from a trial's rows takes this many more steps, to learn the validation edges too.
-_CLOSING_STEPS = 5
+# The last steps shrink towards zero, which settles the noise of the negatives. A fit that goes on from a trial's rows
+# takes only these, and learns the validation edges in them.
+_CLOSING_STEPS = 6
 # Settings may no longer suit a graph that has grown or shrunk by this factor since they were chosen.
 _STALE_FACTOR = 4
 
@@ -88,7 +89,8 @@ class PropagationTrainer:
             if chosen is None:
                 self._step_trial(self._progress.trials[-1])
             else:
-                self._step(self._graph, chosen.step)
+                n_left = chosen.steps - self._progress.n_steps
+                self._step(self._graph, chosen.step, min(1, n_left / _CLOSING_STEPS))
             yield Advance(max(0.0, self._share_done() - before))
             if self.is_done() or is_due():
                 return
@@ -149,9 +151,9 @@ class PropagationTrainer:
         start_from_neighbors(self._tables, self._graph.links)
         self._learner.shrink(self._graph)
 
-    def _step(self, graph: LinkGraph, settings: StepSettings) -> None:
+    def _step(self, graph: LinkGraph, settings: StepSettings, size: float = 1) -> None:
         self._progress.n_steps += 1
-        loss = self._learner.step(graph, settings, self._progress.n_steps)
+        loss = self._learner.step(graph, settings, self._progress.n_steps, size)
         if not np.isfinite(loss):
             raise Diverged(self._options, f"in step {self._progress.n_steps} the loss became {loss}")
         self._state.losses.append(loss)
@@ -163,12 +165,11 @@ class PropagationTrainer:
         if trial.n_steps % search.STEPS_PER_SCORE:
             return
         score, lengths = self._validation.score(self._learner, trial.settings.hops, trial.lengths)
-        has_gained = search.is_gain(score, trial.score)
-        if score > trial.score:
+        if search.is_gain(score, trial.score):
             trial.score = score
             trial.lengths = lengths
             trial.best_steps = trial.n_steps
-        if not has_gained or trial.n_steps == trial.max_steps:
+        if self._search.is_over(trial):
             self._start_next_trial()
 
     def _start_next_trial(self) -> None:
@@ -184,7 +185,7 @@ class PropagationTrainer:
             self._reset()
             return
         best = search.best_trial(trials)
-        n_steps = best.best_steps
+        n_steps = best.best_steps + _CLOSING_STEPS // 2
         if best is trials[-1] and not self._search.can_restart:
             n_steps = best.n_steps + _CLOSING_STEPS
         else:
