@@ -7,7 +7,19 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from support import COMMAND, DATA, QUICK, QUICK_FLAGS, ROOT, command, rows_of, sample_edges, snapshot_of, vectors_of
+from support import (
+    COMMAND,
+    DATA,
+    QUICK,
+    QUICK_FLAGS,
+    ROOT,
+    command,
+    report_of,
+    rows_of,
+    sample_edges,
+    snapshot_of,
+    vectors_of,
+)
 
 import pglite
 
@@ -161,3 +173,11 @@ def test_the_nightly_script_over_three_days(write):
     assert night(sample_edges(without=range(20, 40))).returncode == 0
     statuses = dict(zip(*pq.read_table("served.parquet", columns=["id", "status"]).to_pydict().values(), strict=True))
     assert (statuses[1], statuses[20], len(statuses)) == ("trained", "carried", 600)
+
+
+def test_strict_refuses_an_unrelated_warm_start_and_late_warnings_reach_the_report():
+    pglite.train({"source": [1], "target": [2]}, "out", **QUICK)
+    with pytest.raises(pglite.DataError, match="unrelated"):
+        pglite.train({"source": [3], "target": [4]}, warm_start="out", strict=True, **QUICK)
+    pglite.train(sample_edges(), "out", overwrite=True, optimizer="adam", lr=5, loss="hinge", **QUICK)
+    assert "above an untrained model's" in report_of()["warnings"][0]

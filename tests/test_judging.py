@@ -207,3 +207,15 @@ def test_the_page_shows_baselines_the_gate_and_lists_as_text():
     for words in ("passed the gate", "<td>99</td>", "FAILED", f"<td>{baseline:.4f}</td>", "is recommended", "&lt;i"):
         assert words in page
     assert "<u" not in page.replace("<ul>", "")
+
+
+def test_a_warm_start_never_holds_out_what_the_last_run_trained_on():
+    when = np.arange(len(EDGES))
+    pglite.train(frame(EDGES, when=when), "out", **BY_TIME)
+    first = held_out()
+    for other_times in (np.zeros_like(when), when[::-1].copy()):
+        pglite.train(frame(EDGES, when=other_times), "next", warm_start="out", **BY_TIME | {"holdout_by": "3"})
+        assert held_out("next") < first
+        assert not any("too high" in warning for warning in report_of("next")["warnings"])
+    pglite.train(frame(EDGES, when=when), "next", warm_start="out", **BY_TIME)
+    assert held_out("next") == first

@@ -201,3 +201,21 @@ def test_types_keep_user_1_and_item_1_apart_in_every_command(shop, write):
             pglite.validate(edges, types=wrong)
     with pytest.raises(pglite.ConfigError, match="--types has no effect"):
         pglite.validate(DATA / "config.yaml", types="a,b")
+
+
+def test_a_new_users_list_depends_on_its_own_edges_alone(shop):
+    model = pglite.load(shop)
+    assert list(lists_of(model.recommend(edges={"user": [900, 901, 7], "item": [2, 7777, 7777]}))) == [7, 900]
+    expected = model.recommend(edges={"user": [900, 900], "item": [2, 3]})
+    assert model.recommend(edges={"item": [2, 3], "user": [900, 900]}, types="item,user") == expected
+    weighted = model.recommend(edges={"user": [900, 900], "item": [2, 3], "weight": [1, 99]}, weighted=True)
+    assert np.mean(np.array(weighted["neighbor_id"]) % 6 == 3) > 0.7
+    with pytest.raises(pglite.ConfigError, match="weighted is for edges"):
+        model.recommend([1], weighted=True)
+
+
+def test_column_names_that_agree_with_the_types_pass_and_swapped_ones_are_named(write):
+    for header in ("reader,book", "reader_id,book_id"):
+        assert pglite.validate(write(f"{header}\n1,2\n3,4\n"), types="reader,book", strict=True).ok
+    (problem,) = pglite.validate(write("bookId,readerId,stars\n1,2,5\n3,4,5\n"), types="reader,book").problems
+    assert "looks swapped" in problem.message

@@ -16,6 +16,7 @@ from pglite.model.formats import FORMATS
 from pglite.model.neighbors import METRICS
 from pglite.model.new_nodes import OPTIONS as INFER_OPTIONS
 from pglite.model.pair_files import OPTIONS as SCORE_OPTIONS
+from pglite.model.recommend import EDGE_OPTIONS
 
 _SOURCE_HELP = "An edge file, a folder of parts, a glob, a URI, or a YAML config."
 _TABLE_HELP = "Write a Parquet, CSV or TSV file, by its ending, instead of printing."
@@ -111,7 +112,7 @@ def _add_recommend(subparsers: _Subparsers) -> None:
     command.add_argument("--among", metavar="T", help="The type to list. That of the sources' targets if not given.")
     command.add_argument("-k", type=int, default=10, metavar="N", help="Targets for each source. Default: 10.")
     _add_file(command, _TABLE_HELP)
-    add_flags(command, InputOptions, ("weighted", *SCORE_OPTIONS))
+    add_flags(command, InputOptions, EDGE_OPTIONS)
 
 
 def _add_score(subparsers: _Subparsers) -> None:

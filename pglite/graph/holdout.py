@@ -20,21 +20,26 @@ class HeldOut(NamedTuple):
     by_type: list[EdgeType]
 
 
-def hold_out(graph: TypedGraph, share: float, seed: int) -> tuple[TypedGraph, HeldOut]:
+def hold_out(
+    graph: TypedGraph, share: float, seed: int, trained_before: Adjacency | None = None
+) -> tuple[TypedGraph, HeldOut]:
     """Hold out about `share` of the linked pairs. Returns the rest of the graph too.
 
     If edges have times, those are each source's latest. Otherwise the choice depends on a pair's two ids alone, so it
-    is the same every day.
+    is the same every day. A source's latest edges can change with the rest of the input, so those that an earlier
+    run has `trained_before` stay in training.
     """
     hashes = node_hashes(graph.node_types, seed)
     timed = [edge_type.timed for edge_type in graph.edge_types if edge_type.timed is not None]
-    latest_pairs = [_latest_pairs(edges, share, hashes) for edges in timed]
+    latest_pairs = np.concatenate([np.empty(0, np.int64), *(_latest_pairs(edges, share, hashes) for edges in timed)])
+    if trained_before is not None:
+        latest_pairs = latest_pairs[~np.isin(latest_pairs, trained_before.pairs())]
     kept_types = []
     held_types = []
     for edge_type in graph.edge_types:
         lists = edge_type.lists
         if timed:
-            is_held = np.isin(_unordered_pairs(*edge_type.ends()), np.concatenate(latest_pairs))
+            is_held = np.isin(_unordered_pairs(*edge_type.ends()), latest_pairs)
         else:
             is_held = pairs_below(lists.offsets, lists.neighbors, hashes[edge_type.nodes], int(share * 2**64))
         entries_per_edge = 1 if edge_type.directed else 2

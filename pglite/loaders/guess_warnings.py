@@ -69,13 +69,20 @@ def about_columns(columns: EdgeColumns, edges: EdgeInput) -> Iterator[GuessWarni
         return
     source, target, _ = columns.chosen
     likely_weight = weight_column(columns.names, source, target)
-    if likely_weight in columns.unused and columns.is_numeric[likely_weight]:
+    if _swaps_types([columns.name(source), columns.name(target)], edges.types):
+        message = (
+            f"took column {columns.label(source)!r} for the type {quoted(str(edges.types[0]))} and column "
+            f"{columns.label(target)!r} for {quoted(str(edges.types[1]))}, which looks swapped; "
+            "confirm or change that with --columns"
+        )
+        yield GuessWarning("column-guess", columns.first_data_line, message)
+    elif likely_weight in columns.unused and columns.is_numeric[likely_weight]:
         message = (
             f"column {columns.label(likely_weight)!r} holds numbers and is not used; "
             "pass --weighted if they are weights, or --columns to choose the ids"
         )
         yield GuessWarning("unused-weights", columns.first_data_line, message)
-    elif _are_ends_uncertain(columns, edges) or _is_weight_uncertain(columns):
+    elif _are_ends_uncertain(columns) or _is_weight_uncertain(columns):
         choice = ", ".join(f"column {label!r} for the {role}" for role, label in columns.labels_by_role().items())
         message = f"took {choice}; confirm or change that with --columns"
         yield GuessWarning("column-guess", columns.first_data_line, message)
@@ -104,14 +111,14 @@ def about_text(text: TextFile, layout: Layout, edges: EdgeInput, has_strings: bo
         yield GuessWarning("shared-ids", 1, message)
 
 
-def _are_ends_uncertain(columns: EdgeColumns, edges: EdgeInput) -> bool:
+def _are_ends_uncertain(columns: EdgeColumns) -> bool:
     """Whether other columns could be the ends, or the names of the chosen ones speak against them."""
     source, target, _ = columns.chosen
     are_named = columns.names and end_columns(columns.names).are_named
     if not are_named and any(column > source for column in columns.unused):
         return True
     names = [columns.name(source), columns.name(target)]
-    return any(map(names_a_weight, names)) or _swaps_types(names, edges.types)
+    return any(map(names_a_weight, names))
 
 
 def _is_weight_uncertain(columns: EdgeColumns) -> bool:
@@ -125,7 +132,7 @@ def _is_weight_uncertain(columns: EdgeColumns) -> bool:
 
 
 def _swaps_types(names: Sequence[str], types: tuple[str | None, str | None]) -> bool:
-    """Whether the id columns are named after the node types of the config, but in the other order."""
+    """Whether the id columns are named after the ends' node types, but in the other order."""
     named_types = [plain(name).removesuffix("id") for name in names]
     declared_types = [plain(name or "") for name in types]
     return named_types != declared_types and named_types[::-1] == declared_types

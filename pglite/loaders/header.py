@@ -142,7 +142,7 @@ def _edge_header_index(rows: list[Row], width: int, options: InputOptions) -> tu
             if is_above_numbers and len(row) == width and not seen_full_row:
                 # Words above numbers could also be an edge between two named nodes, but single letters hardly are.
                 are_letters = all(len(name) < 2 for name in row[:2])
-                return index, options.header is None and not are_letters
+                return index, options.header is None and not are_letters and not _names_two_kinds(row, options)
         if _looks_like_data(row, rows[-1]):
             break
         if len(row) == width and filled_width(row) > 1:
@@ -152,6 +152,13 @@ def _edge_header_index(rows: list[Row], width: int, options: InputOptions) -> tu
     if options.header:
         return 0, False
     return None, False
+
+
+def _names_two_kinds(row: Row, options: InputOptions) -> bool:
+    """Whether the row starts with two names such as film_id, or with the two that --types gives."""
+    names = _decoded(row[:2])
+    types = options.end_types() or ()
+    return all(map(columns.ends_in_id, names)) or set(map(columns.plain, names)) == set(map(columns.plain, types))
 
 
 def _names_in_columns_option(options: InputOptions) -> set[bytes]:

@@ -19,7 +19,7 @@ from pglite.model.contents import Contents
 from pglite.model.infer import infer
 from pglite.model.neighbors import neighbor_tables
 from pglite.model.node_vectors import NodeVectors, unknown_id
-from pglite.model.recommend import Recommender, warn_of_untrained
+from pglite.model.recommend import EDGE_OPTIONS, Recommender, warn_of_untrained
 from pglite.sources import Source
 from pglite.tables.sparse_table import SparseTable
 
@@ -71,18 +71,23 @@ class Model:
         node_type: str | None = None,
         among: str | None = None,
         edges: Source | None = None,
+        **options: object,
     ) -> pa.Table:
         """The exact k best targets that each source has no edge to, with the columns of neighbors().
 
         The sources are `ids`, or those of the new `edges`, or else every node of their type. `node_type` is that type
-        and `among` the targets'; both default to those of the model's first edges. See docs/recommend.md.
+        and `among` the targets'; both default to those of the model's first edges. The options say how `edges` are
+        read: see docs/recommend.md.
         """
         recommender = self._recommender
-        n_threads = thread_count(None)
+        flags = check_options(InputOptions, options, among=EDGE_OPTIONS)
+        n_threads = thread_count(flags.get("threads"))
+        if edges is None and flags.keys() - {"threads"}:
+            raise ConfigError(f"{min(flags.keys() - {'threads'})} is for edges, and none are given")
         if edges is not None:
             if ids is not None:
                 raise ConfigError("expected ids or edges, found both")
-            return pa.concat_tables(recommender.lists_for_edges(edges, {}, node_type, among, k, n_threads))
+            return pa.concat_tables(recommender.lists_for_edges(edges, flags, node_type, among, k, n_threads))
         source_type = recommender.source_type(node_type)
         queries = None if ids is None else _find([source_type], ids)
         return pa.concat_tables(recommender.lists(queries, source_type, among, k, n_threads))

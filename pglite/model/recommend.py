@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,8 @@ from pglite.model.new_nodes import GivenGraph, read_given
 from pglite.model.node_vectors import UNTRAINED, NodeVectors
 from pglite.sources import Source
 
+EDGE_OPTIONS = ("weighted", "delimiter", "header", "columns", "types", "encoding", "threads")
+
 _PART_PAIRS = 1 << 13
 
 log = logging.getLogger("pglite")
@@ -38,7 +40,7 @@ class _Sources:
     in_model: Rows  # It is -1 for a new node.
     vectors: Floats
     rows: Rows  # Source i has the vector vectors[rows[i]].
-    new_edges: Adjacency | None = None  # Its node rows[i] leads to the model's nodes, or to -1.
+    new_edges: Adjacency | None = None  # Its node rows[i] leads to the model's nodes.
 
 
 class Recommender:
@@ -159,15 +161,19 @@ class Recommender:
     def _sources_of(self, given: GivenGraph, source_type: NodeType) -> _Sources:
         nodes = given.nodes
         has_type = nodes.codes == self._nodes.names.index(source_type.name)
-        rows = np.flatnonzero(given.is_source & has_type).astype(np.int32)
+        # With --types the sources may stand in the second column.
+        is_source = given.is_source & has_type if (given.is_source & has_type).any() else has_type
+        rows = np.flatnonzero(is_source).astype(np.int32)
         if given.edges is None or not len(rows):
             raise DataError(f"--edges: expected an edge from a {quoted(source_type.name)}, found none")
-        vectors, statuses, _, _ = estimate(self._contents, self._nodes, given)
+        # Only known targets count, so that no list depends on who else is in the file.
+        known_edges = given.edges.filter(nodes.in_model[given.edges.neighbors] >= 0)
+        vectors, statuses, _, _ = estimate(self._contents, self._nodes, replace(given, edges=known_edges))
         rows = rows[_served(statuses[rows] != UNTRAINED, nodes.ids, rows)]
-        n_unknown = int(((nodes.in_model < 0) & ~given.is_source).sum())
+        n_unknown = int(((nodes.in_model < 0) & ~is_source).sum())
         if n_unknown:
             log.warning("targets of the new edges that the model does not know: %d", n_unknown)
-        new_edges = Adjacency(given.edges.offsets, nodes.in_model[given.edges.neighbors], None)
+        new_edges = Adjacency(known_edges.offsets, nodes.in_model[known_edges.neighbors], None)
         return _Sources(
             source_type.name, nodes.ids.take(to_arrow(rows)), nodes.in_model[rows], vectors, rows, new_edges
         )

@@ -72,6 +72,21 @@ class WarmStart:
             nodes.statuses[new_places[rows]] = np.where(old.has_vector[rows], CARRIED, UNTRAINED)
         return nodes
 
+    def trained_edges(self, graph: TypedGraph) -> Adjacency | None:
+        """The edges that it trained on, between the nodes of `graph`. Only a run with --holdout has kept them."""
+        edges = self.stored.read_edges()
+        if edges is None:
+            return None
+        old_nodes = self.stored.read_labels(self.stored.embedding_files)
+        old_places = old_nodes.matching(graph.node_types)
+        places = np.full(len(old_nodes.statuses), -1, np.int32)
+        places[old_places[old_places >= 0]] = np.flatnonzero(old_places >= 0)
+        blocks = []
+        for block in edges.trained.blocks(weighted=False):
+            ends = places[block.ends]
+            blocks.append(block.take((ends[:, 0] >= 0) & (ends[:, 1] >= 0)))
+        return build_adjacency(blocks, (places, places), graph.n_nodes, directed=True, weighted=False)
+
     def seen_by_carried(self, nodes: NodeVectors) -> Adjacency | None:
         """Its edges that have a carried end, between `nodes`. Today's input cannot tell what such a node has seen."""
         is_carried = nodes.statuses == CARRIED

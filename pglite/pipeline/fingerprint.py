@@ -17,7 +17,7 @@ from pglite.graph.node_type import node_hashes
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.load import Loaded
-from pglite.model.store import Fingerprint, InputDigest
+from pglite.model.store import EDGES, Fingerprint, InputDigest
 from pglite.model.warm_start import WarmStart
 from pglite.pipeline.selection import Selection
 
@@ -59,9 +59,13 @@ def fingerprint_of(
     files = json.dumps(msgspec.to_builtins(warm_start.manifest.files)).encode()
     digests[WARM_START] = InputDigest(f"the model in {printable(warm_start.folder)}", zlib.crc32(files))
     last = warm_start.manifest.fingerprint
-    # With the same seed, a smaller share of held-out edges lies within a larger one.
-    unseen = min(last.unseen, options.holdout)
-    if last.options["holdout_seed"] != options.holdout_seed or last.options.get("holdout_by") != options.holdout_by:
+    if options.holdout_by is not None:
+        # Times hold out no edge that the last run trained on, if that run kept its edges.
+        unseen = options.holdout if EDGES in warm_start.manifest.files else 0
+    elif last.options["holdout_seed"] == options.holdout_seed and last.options.get("holdout_by") is None:
+        # With the same seed, a smaller share of held-out edges lies within a larger one.
+        unseen = min(last.unseen, options.holdout)
+    else:
         unseen = 0
     return Fingerprint(last.run + 1, given, digests, counts, unseen)
 

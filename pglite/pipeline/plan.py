@@ -96,7 +96,10 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
         graph = whole_graph
         held_out = None
         if options.holdout:
-            graph, held_out = hold_out(whole_graph, options.holdout, options.holdout_seed)
+            trained_before = None
+            if options.holdout_by is not None and previous.warm_start is not None:
+                trained_before = previous.warm_start.trained_edges(whole_graph)
+            graph, held_out = hold_out(whole_graph, options.holdout, options.holdout_seed, trained_before)
         selection = select(graph, request.inputs, options)
         fingerprint = fingerprint_of(data.loaded, request.inputs, options, selection, previous.warm_start)
     for files, how in how_read(data.report):
