@@ -38,6 +38,7 @@ class Learner:
     ) -> None:
         self._options = options
         self._seed = [options.seed, tables.run]
+        self._tables = tables  # The addresses below are good only while the tables live.
         self._rows = tables.addresses("center").rows
         self._slots = slots
         self._slot_rows = None if slots is None else tables.addresses("slot")
