@@ -36,7 +36,7 @@ def reference_loss(rows, dense, is_item, settings):
     scores = units @ units.T / settings.temperature
     # A user is no rival of its own targets, which the kernel says with a cosine of -1.
     np.fill_diagonal(scores, -1 / settings.temperature)
-    weights = dense * ~is_item[:, None]
+    weights = dense * np.where(is_item, 0, degrees ** (settings.source_power - 1))[:, None]
     total = 0
     for among in (is_item, ~is_item):
         log_sums = np.log(np.exp(scores[:, among]) @ degrees[among] ** settings.discount)
@@ -54,7 +54,7 @@ def learner_on(graph, dim, n_negatives=256):
     return learner, lambda: tables.get("center", np.arange(graph.n_nodes, dtype=np.int32)).astype(float)
 
 
-@pytest.mark.parametrize(("dim", "settings"), [(5, StepSettings(1, 0.3, 0)), (112, StepSettings(3, 0.2, 0.3))])
+@pytest.mark.parametrize(("dim", "settings"), [(5, StepSettings(1, 0.3, 0)), (112, StepSettings(3, 0.2, 0.3, 1))])
 def test_a_step_follows_the_gradient_of_the_loss(kernel, write, dim, settings):
     write("1 1 1\n1 2 4\n2 2 1\n2 3 2\n3 1 9\n4 3 1\n4 4 1\n", "buys.txt")
     write("1 2 1\n3 4 2\n2 3 1\n", "follows.txt")
@@ -100,14 +100,14 @@ def test_repeats_and_weights_are_merged_and_damped_and_loops_dropped():
 
 
 def test_the_search_climbs_to_the_best_settings_and_then_finds_the_steps():
-    plan = search.Search(n_trials=10, trial_steps=10, can_restart=True)
+    plan = search.Search(n_trials=12, trial_steps=10, can_restart=True)
     trials = []
     while (trial := plan.next_trial(trials)) is not None:
         own = trial.settings
         trial.score = 1 - abs(own.temperature - 0.23) - 0.1 * abs(own.hops - 1) - 0.1 * abs(own.discount)
         trial.best_steps = min(trial.max_steps, 40)
         trials.append(trial)
-    assert search.best_trial(trials) == Trial(StepSettings(1, 0.23, 0), search.MAX_STEPS, best_steps=40, score=1)
+    assert search.best_trial(trials) == Trial(StepSettings(1, 0.23, 0, 1), search.MAX_STEPS, best_steps=40, score=1)
     assert len({trial.settings for trial in trials}) == len(trials) - 1
 
 

@@ -25,7 +25,7 @@ class Ranking(NamedTuple):
     source_type: NodeType
     target_type: NodeType
     sources: Rows
-    masses: Floats  # Each source's edges to that type have this total weight in the loss.
+    strengths: Floats  # Each source's edges to that type have this total weight.
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,9 @@ class LinkGraph:
         """In a hop, an edge counts by its weight and by this scale of each of its ends."""
         return np.asarray(self.degrees**-0.5, np.float32)
 
-    @cached_property
-    def source_scales(self) -> Floats:
-        """In the loss, an edge counts by its weight and by this scale of its source: 1 if that ranks, or else 0."""
-        scales = np.ones(self.links.n_nodes, np.float32)
+    def source_scales(self, source_power: float) -> Floats:
+        """In the loss, an edge counts by its weight and by this scale of its source."""
+        scales = np.asarray(self.degrees ** (source_power - 1), np.float32)
         for node_type in self.node_types:
             if node_type.name not in self.source_types:
                 scales[node_type.nodes] = 0
@@ -68,16 +67,15 @@ class LinkGraph:
     @cached_property
     def rankings(self) -> list[Ranking]:
         sources, target_codes, strengths = self._strengths_by_type()
-        masses = strengths * self.source_scales[sources]
         pair_codes = type_codes(self.node_types)[sources].astype(np.int32) * len(self.node_types) + target_codes
-        order = np.flatnonzero(masses > 0)
+        order = np.flatnonzero(self.source_scales(1)[sources])
         order = order[np.argsort(pair_codes[order], kind="stable")]
         distinct, starts = np.unique(pair_codes[order], return_index=True)
         rankings = []
         for pair_code, chosen in zip(distinct.tolist(), np.split(order, starts[1:]), strict=False):
             source_code, target_code = divmod(pair_code, len(self.node_types))
             rankings.append(
-                Ranking(self.node_types[source_code], self.node_types[target_code], sources[chosen], masses[chosen])
+                Ranking(self.node_types[source_code], self.node_types[target_code], sources[chosen], strengths[chosen])
             )
         return rankings
 

@@ -92,7 +92,8 @@ class Learner:
         units = self.units(graph, settings.hops)
         random = np.random.default_rng([*self._seed, number])
         loss = self._denominators.push_apart(graph, units, settings, random, self.scratch)
-        edges = graph.edges(graph.source_scales)
+        source_scales = graph.source_scales(settings.source_power)
+        edges = graph.edges(source_scales)
 
         def attract(part: slice) -> float:
             return kernels.attract(
@@ -103,7 +104,8 @@ class Learner:
         grads = propagator.sums(graph, settings.hops)
         self._update_rows(graph, grads, number, size)
         self._update_slots(grads, size)
-        return loss / sum(float(ranking.masses.sum(dtype=np.float64)) for ranking in graph.rankings)
+        masses = (ranking.strengths * source_scales[ranking.sources] for ranking in graph.rankings)
+        return loss / sum(float(own.sum(dtype=np.float64)) for own in masses)
 
     def _update_rows(self, graph: LinkGraph, grads: Packed, number: int, size: float) -> None:
         kernels = self.propagator.kernels

@@ -28,7 +28,7 @@ _DRAW_POWER = 0.3
 
 class _SourceBlock(NamedTuple):
     sources: Rows
-    masses: Floats
+    masses: Floats  # Each source's edges have this total weight in the loss.
     negatives: Rows
     weights: Floats  # With these, the negatives' terms add up to an estimate of the sum over all targets.
 
@@ -58,8 +58,10 @@ class Denominators:
     ) -> float:
         """Add their gradient, times the temperature, to `pushes`. Returns their part of the loss."""
         blocks: list[_SourceBlock] = []
+        source_scales = graph.source_scales(settings.source_power)
         for ranking in graph.rankings:
-            blocks += _blocks(graph, ranking, self._n_negatives, settings.discount, random)
+            masses = ranking.strengths * source_scales[ranking.sources]
+            blocks += _blocks(graph, ranking, masses, self._n_negatives, settings.discount, random)
         tasks = [blocks[part] for part in slices(len(blocks), self._blocks_per_task)]
         work = partial(self._gradients, units, 1 / settings.temperature)
         loss = 0.0
@@ -103,7 +105,7 @@ def negatives_per_source(graph: LinkGraph) -> int:
 
 
 def _blocks(
-    graph: LinkGraph, ranking: Ranking, n_negatives: int, discount: float, random: np.random.Generator
+    graph: LinkGraph, ranking: Ranking, masses: Floats, n_negatives: int, discount: float, random: np.random.Generator
 ) -> Iterator[_SourceBlock]:
     nodes = ranking.target_type.nodes
     offsets = graph.links.offsets[nodes.start : nodes.stop + 1]
@@ -125,4 +127,4 @@ def _blocks(
     negatives = targets[drawn]
     negative_weights = weights.astype(np.float32)[drawn]
     for number, part in enumerate(slices(len(ranking.sources), _BLOCK_SOURCES)):
-        yield _SourceBlock(ranking.sources[part], ranking.masses[part], negatives[number], negative_weights[number])
+        yield _SourceBlock(ranking.sources[part], masses[part], negatives[number], negative_weights[number])

@@ -16,6 +16,7 @@ MAX_STEPS = 150
 _VALUES = {
     "temperature": (0.05, 0.075, 0.11, 0.16, 0.23, 0.33, 0.5),
     "hops": (1, 2, 3, 4),
+    "source_power": (0.6, 1.0),
     "discount": (-0.6, -0.3, 0.0, 0.3, 0.6),
 }
 # A setting must beat the best so far by this share, and so must further steps, or the difference may be noise.
@@ -49,7 +50,7 @@ class Search:
         """Dense, noisy graphs can have a second peak at a high temperature, which a climb would not get to."""
         starts = [StepSettings()]
         if self.n_trials >= _TRIALS_FOR_TWO_STARTS:
-            starts.append(StepSettings(temperature=0.33))
+            starts.append(StepSettings(temperature=0.33, source_power=1.0))
         return starts
 
     def is_over(self, trial: Trial) -> bool:

@@ -10,6 +10,8 @@ class StepSettings(msgspec.Struct, frozen=True):
     temperature: float = 0.11
     # A negative weighs its degree to this power. A higher value leaves popularity more to the vectors' lengths.
     discount: float = 0.0
+    # A source weighs its degree to this power. At 1 all edges count alike, and below that light users count more.
+    source_power: float = 0.6
 
 
 class LengthSettings(msgspec.Struct, frozen=True):

@@ -139,7 +139,7 @@ class PropagationTrainer:
         for ranking in self._graph.rankings:
             if (ranking.source_type.name, ranking.target_type.name) == self._edge_ends[0]:
                 return ranking
-        return max(self._graph.rankings, key=lambda ranking: ranking.masses.sum())
+        return max(self._graph.rankings, key=lambda ranking: ranking.strengths.sum())
 
     def _start_warm(self, inherited: ChosenSettings) -> None:
         if not inherited.n_edges / _STALE_FACTOR <= self._n_edges <= inherited.n_edges * _STALE_FACTOR:
