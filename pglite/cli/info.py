@@ -41,10 +41,11 @@ def about_model(output: Path) -> dict[str, object]:
     for status, count in manifest.statuses.items():
         if count:
             facts[f"  {status}"] = f"{count:,}"
-    facts["task"] = manifest.recipe.task
     facts["dim"] = manifest.recipe.dim
     facts["run"] = manifest.fingerprint.run
     facts["smoothing steps"] = manifest.recipe.smooth
+    if manifest.recipe.task != "similarity":
+        facts["task"] = manifest.recipe.task
     for space in manifest.spaces:
         facts[f"{space.kind} {quoted(space.name)}"] = f"{space.n_keys:,} {space.id_type} keys"
     n_bytes = sum(stamp.size for stamp in manifest.files.values())
