@@ -336,7 +336,9 @@ def test_a_warm_start_keeps_adds_and_expires_as_in_one_process(cluster):
 
 
 def test_workers_train_on_a_card(cluster, monkeypatch):
-    options = FEW | {"workers": 2, "smooth": 0, "walk_length": 40, "max_walks": 48, "lr": 0.2}
+    # Passes that overlap arrive in an order that depends on timing, and so would the vectors that are compared.
+    monkeypatch.setattr(worker_pool, "CALLS_AT_ONCE", 1)
+    options = FEW | {"workers": 1, "threads": 1, "smooth": 0, "walk_length": 40, "max_walks": 48, "lr": 0.2}
     use("emulated" if why_no_gpu() else "gpu", monkeypatch)
     first, cpu = (pglite.train(TYPED, **options | more) for more in ({"workers": None, "lr": 1e-9}, {}))
     moved = [vectors_of(each) - vectors_of(first) for each in (cpu, pglite.train(TYPED, device="cuda", **options))]
