@@ -1,7 +1,6 @@
 """Graph files in, node embeddings out. The names in __all__ are the public interface; other submodules are private."""
 
 import importlib.util
-import logging
 from typing import TYPE_CHECKING
 
 if importlib.util.find_spec("pglite._core.index") is None:
@@ -34,9 +33,6 @@ __all__ = [  # noqa: F405
     "train",
     "validate",
 ]
-
-logging.getLogger("pglite").addHandler(logging.NullHandler())
-
 
 if not TYPE_CHECKING:
 

@@ -5,7 +5,7 @@ import difflib
 import os
 import re
 import reprlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import msgspec
@@ -17,7 +17,7 @@ from pglite.errors import ConfigError, printable, quoted
 # When the delimiter is guessed, these are tried in this order.
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
 # A config or a call may give these options as lists, instead of as text with commas.
-LISTS = ("metapaths", "exclude_pairs", "slots", "output_types", "types")
+LISTS = ("columns", "types", "float_features", "metapaths", "exclude_pairs", "slots", "output_types")
 # In a config, these options are paths relative to the config's folder.
 PATHS = ("bad_rows", "start_nodes", "output_nodes", "warm_start")
 
@@ -43,7 +43,7 @@ _NOT_FOR_RECOMMEND = (
     "workers"
 )
 # That trainer implies these values, and takes no others.
-_SET_BY_RECOMMEND = {"smooth": 0, "shared_table": True, "device": "cpu"}
+SET_BY_RECOMMEND = {"smooth": 0, "shared_table": True, "device": "cpu"}
 
 _Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 Optimizer: TypeAlias = Literal["sgd", "adagrad", "adagrad_v2", "std_adagrad", "adam", "shared_adam"]
@@ -234,6 +234,9 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     output_nodes: Annotated[str | None, Meta(description="A node file. Export only its nodes.")] = None
     dump_walks: Annotated[bool, Meta(description="Write the walks to walks.parquet in the output folder.")] = False
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="Seed of walks, negatives and first values.")] = 0
+    precision: Annotated[
+        Literal[32, 16], Meta(description="Bits in which each value of a row is stored. Exports stay float32.")
+    ] = 32
     shards: Annotated[int, Meta(ge=1, le=4096, description="Shards of each table.")] = 1
     device: Annotated[Literal["cpu", "cuda"], Meta(description="Where walks, training and smoothing run.")] = "cpu"
     gpu_memory: Annotated[
@@ -321,10 +324,10 @@ def options_from(given: Mapping[str, Any]) -> TrainOptions:
                 "runs on one machine's threads" if name == "workers" else "has no walks and chooses its own settings"
             )
             raise ConfigError(f"{flag(name)} cannot be used with --task recommend, which {reason}")
-    for name, value in _SET_BY_RECOMMEND.items():
+    for name, value in SET_BY_RECOMMEND.items():
         if given.get(name, value) != value:
             raise ConfigError(f"{flag(name)} {shown(given[name])} cannot be used with --task recommend; leave it out")
-    merged: dict[str, Any] = {**given, **_SET_BY_RECOMMEND}
+    merged: dict[str, Any] = {**given, **SET_BY_RECOMMEND}
     return TrainOptions(**merged)
 
 
@@ -369,12 +372,29 @@ def _as_builtin(name: str, value: object) -> object:
         return os.fspath(value)
     if name not in LISTS or value is None:
         return value
-    items = value if isinstance(value, list | tuple) else [value]
-    if not all(type(item) in (str, int) for item in items):  # YAML reads a name such as 1 as a number.
+    if isinstance(value, Mapping) and name == "float_features":
+        value = [f"{feature}:{width}" for feature, width in value.items()]
+    items = _as_names(value)
+    if items is None:
         return value
     if not items and name != "slots":  # An empty list of slots means no slots. Any other means "not given".
         return None
-    return ",".join(map(str, items))
+    return ",".join(items)
+
+
+def _as_names(value: object) -> list[str] | None:
+    """The items of a list option as text, or None if one is no name. An inner list is a metapath or a pair of types."""
+    if isinstance(value, str | int | np.integer):  # YAML reads a name such as 1 as a number.
+        return None if isinstance(value, bool) else [str(value)]
+    if isinstance(value, Mapping | bytes) or not isinstance(value, Iterable):
+        return None
+    names = []
+    for item in value:
+        parts = _as_names(item)
+        if parts is None:
+            return None
+        names.append("-".join(parts))
+    return names
 
 
 def value_type(annotation: object) -> msgspec.inspect.Type:

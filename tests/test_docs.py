@@ -18,11 +18,13 @@ N_GROUPS = 6  # In the sample graph, a node's planted group is its id modulo thi
 
 
 def tutorial_steps():
-    """Each `sh` block with the `text` block that follows it. A block without one must print nothing."""
+    """Each `sh` or `python` block with the `text` block that follows it. A block without one must print nothing."""
     steps = []
     for language, text in FENCED_BLOCK.findall((ROOT / "docs/tutorial.md").read_text()):
         if language == "sh":
             steps.append((text, ""))
+        elif language == "python":
+            steps.append((f"python - <<'END'\n{text}END\n", ""))
         elif language == "text":
             steps[-1] = (steps[-1][0], text)
     return steps

@@ -72,7 +72,7 @@ def test_ids_come_as_strings_or_integers(mixed, kind):
         (lambda g: g.pull_slots([1], slots=["age"]), ConfigError, "'size', 'tag'"),
         (lambda g: g.pull_slots([1.0]), TypeError, "integer"),
         (lambda g: g.pull_slots([-1]), ValueError, "negative"),
-        (lambda g: g.pull_slots("ann"), TypeError, "list"),
+        (lambda g: g.pull_slots(b"ann"), TypeError, "integers or strings"),
         (lambda g: g.pull_slots(["ann", None]), ValueError, "nulls"),
         (lambda g: g.pull_slots(["ann", 1]), TypeError, "all integers or all strings"),
         (lambda g: g.ids(), ConfigError, "node types"),

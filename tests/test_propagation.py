@@ -186,7 +186,7 @@ def test_nights_keep_the_space_the_settings_and_what_an_absent_user_has_seen(few
 def test_a_warm_start_refuses_the_other_task_and_warns_of_stale_settings(few_trials):
     pglite.train(frame(EDGES[:300]), "out", **SHOP)
     with pytest.raises(pglite.ConfigError, match="expected --task recommend"):
-        pglite.train(frame(EDGES), warm_start="out", types="user,item", dim=16)
+        pglite.train(frame(EDGES), warm_start="out", task="similarity")
     pglite.train(frame(EDGES), "out", warm_start="out", **SHOP)
     assert "without --warm-start would choose them again" in report_of()["warnings"][0]
 

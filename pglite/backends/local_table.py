@@ -1,18 +1,22 @@
 """A run's table in this process: a SparseTable, with the operations that only a run needs."""
 
 import zlib
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pglite._arrays import Floats, Keys
+from pglite._machine import slices
 from pglite.config import TrainOptions
 from pglite.lod.tensor import LoDTensor
 from pglite.tables import snapshot
 from pglite.tables.sparse_table import SparseTable
 from pglite.training.tables import Side, optimizer_of, padded
+
+_COPY_ROWS = 1 << 16
 
 
 class LocalTable:
@@ -35,6 +39,7 @@ class LocalTable:
         self._storage = self._table._storage
         self._storage.pad_rows(padded(options.dim))
         self._table.clock = run
+        self._make_twin = partial(LocalTable, options, space, role, run)
 
     def __len__(self) -> int:
         return len(self._table)
@@ -91,8 +96,14 @@ class LocalTable:
         snapshot.read(saved, self._storage, index, count)
         self._table.clock = run
 
+    def gathered(self) -> Self:
+        return self
+
     def to_sparse_table(self) -> SparseTable:
-        return self._table
+        copy = self._make_twin()
+        for part in slices(len(self), _COPY_ROWS):
+            copy.append(*self.take(part))
+        return copy._table
 
     def write_shard(self, folder: Path, shard: int, first_row: int) -> snapshot.Stamps:
         """Write all rows as one shard of a larger table."""

@@ -34,7 +34,7 @@ def train(source: str, output: Path | None, quiet: bool, **flags: object) -> int
     return 0
 
 
-def validate(source: str, as_json: bool, **flags: object) -> int:
+def validate(source: str, as_json: bool, **flags: Any) -> int:
     """Check the input as train would, and report every problem and what the graph holds."""
     report = validation.validate(source, **flags)
     if as_json:

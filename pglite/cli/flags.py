@@ -35,5 +35,5 @@ def _how_to_read(annotation: object) -> dict[str, Any]:
         case msgspec.inspect.FloatType():
             return {"type": float, "metavar": "X"}
         case msgspec.inspect.LiteralType(values=values):
-            return {"choices": values}
+            return {"choices": values, "type": type(values[0])}
     return {"metavar": "TEXT"}

@@ -1,5 +1,6 @@
 """From the ids that a caller gives to the graph's nodes."""
 
+from collections.abc import Iterator, Set
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -61,12 +62,20 @@ def string_hashes(strings: pa.Array) -> Keys:
     return hashes
 
 
+def is_one_id(ids: GivenIds) -> bool:
+    return isinstance(ids, str | int | np.integer | pa.Scalar)
+
+
 def as_ids(ids: GivenIds) -> pa.Array:
-    """A caller's ids as uint64 or large_string."""
+    """A caller's ids, or a single one, as uint64 or large_string."""
+    if is_one_id(ids):
+        return as_ids([ids.as_py() if isinstance(ids, pa.Scalar) else ids])
     if isinstance(ids, pa.Array | pa.ChunkedArray):
         return _from_arrow(ids)
-    if isinstance(ids, str | bytes):
-        raise TypeError(f"ids must be a list or an array, found {ids!r:.60}")
+    if isinstance(ids, bytes):
+        raise TypeError(f"ids must be integers or strings, found {ids!r:.60}")
+    if isinstance(ids, Iterator | Set):  # The keys of a dict and the nodes of a networkx graph are sets too.
+        ids = list(ids)
     items = ids if isinstance(ids, list | tuple) else np.asanyarray(ids)
     if isinstance(items, np.ndarray) and items.ndim != 1:
         raise ValueError(f"ids must be one-dimensional, found the shape {items.shape}")

@@ -51,6 +51,9 @@ class EdgeList:
         reader = EdgeReader(self._source, self._spaces, self._findings, may_lack_times=not self._is_only_input)
         for edges in reader.read(n_threads):
             self._add(edges)
+        for space, ids in zip(self._spaces, self._source.lone_nodes, strict=True):
+            if ids is not None:
+                space.add_array(ids)
         if self._blocks:
             n_filled = (self.n_edges - 1) % _BLOCK_EDGES + 1
             last = self._blocks[-1].take(slice(n_filled))

@@ -14,6 +14,7 @@ import pyarrow.fs
 
 from pglite._files import CODECS, format_of
 from pglite.config import InputOptions
+from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.report import BAD_ROWS_HEADER, Findings, Reading, Refusal
 
 _TABLE_FORMATS = {
@@ -47,6 +48,8 @@ class EdgeInput(Input):
     edge_type: str = "edge"
     types: tuple[str | None, str | None] = (None, None)
     time_column: str | None = None  # If it is set, each edge's time is read too.
+    # A graph object can have nodes without edges. These are the ids of all its sources and targets.
+    lone_nodes: tuple[pa.Array | None, pa.Array | None] = (None, None)
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,9 @@ class Inputs:
 
     edges: list[EdgeInput]
     nodes: list[NodeInput]
+    name: str = "<input>"  # This is what the user gave as SOURCE.
     pglbox: PglboxRun | None = None
+    graph: TypedGraph | None = None  # If it is set, the inputs have been read already, and gave this.
 
 
 @dataclass(frozen=True)

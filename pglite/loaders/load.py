@@ -26,6 +26,7 @@ class Loaded:
     """A graph and what loading it found. The graph holds the good rows, even if `findings` has errors."""
 
     graph: TypedGraph
+    inputs: Inputs  # It has an edge input for each of the graph's edge types.
     findings: Findings
     n_missing_nodes: int  # This many distinct edge ends are not in the node files.
     n_created_nodes: int  # This many of the missing nodes were added to the graph.
@@ -43,6 +44,8 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
     """Read the nodes and then the edges, and build the graph. With `is_part`, either may be empty."""
     n_threads = thread_count(options.threads)
     findings = Findings(options.max_bad_rows)
+    if inputs.graph is not None:
+        return _already_loaded(inputs.graph, inputs, findings)
     types = NodeTypes(options.id_type)
 
     nodes = NodeList(options, types, findings)
@@ -77,7 +80,15 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
     edge_types = [edge_list.build(n_nodes, n_threads) for edge_list in edge_lists]
     _check_times(inputs.edges, edge_types, findings)
     graph = TypedGraph(node_types, edge_types, slots)
-    return Loaded(graph, findings, n_missing, n_created, nodes.n_capped)
+    return Loaded(graph, inputs, findings, n_missing, n_created, nodes.n_capped)
+
+
+def _already_loaded(graph: TypedGraph, inputs: Inputs, findings: Findings) -> Loaded:
+    reading = findings.start(inputs.name)
+    reading.how = {"format": "graph"}
+    reading.n_lines = graph.n_edges
+    reading.n_rows = graph.n_edges
+    return Loaded(graph, inputs, findings, 0, 0, 0)
 
 
 def _check_node_files(sources: list[NodeInput], types: NodeTypes, findings: Findings, is_part: bool) -> bool:

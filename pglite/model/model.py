@@ -1,42 +1,84 @@
 """A trained model, as train and load return it."""
 
+import logging
 import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from threadpoolctl import threadpool_limits
 
 from pglite._arrays import Floats, Rows
 from pglite._machine import thread_count
 from pglite.config import InputOptions, check_options
-from pglite.errors import ConfigError, DataError, require_among
-from pglite.graph.lookup import GivenIds, as_ids
-from pglite.graph.node_type import NodeType, find_nodes
-from pglite.model import store
+from pglite.errors import ConfigError, DataError, printable, require_among
+from pglite.graph.lookup import GivenIds, as_ids, is_one_id
+from pglite.graph.node_type import NODE_TYPE, NodeType, find_nodes
+from pglite.model import copies, store
 from pglite.model.contents import Contents
 from pglite.model.infer import infer
 from pglite.model.neighbors import neighbor_tables
-from pglite.model.node_vectors import NodeVectors, unknown_id
+from pglite.model.node_vectors import UNTRAINED, NodeVectors, unknown_id
 from pglite.model.recommend import EDGE_OPTIONS, Recommender, warn_of_untrained
 from pglite.sources import Source
 from pglite.tables.sparse_table import SparseTable
+
+_SHOWN_TYPES = 5
+
+log = logging.getLogger("pglite")
 
 
 class Model:
     """Node embeddings and the tables behind them. Get one from pglite.train or pglite.load."""
 
-    def __init__(self, embeddings: pa.Table, contents: Contents) -> None:
+    def __init__(self, embeddings: pa.Table, contents: Contents, original: copies.Original) -> None:
         self._embeddings = embeddings
         self._contents = contents
+        self._original = original
+
+    def __len__(self) -> int:
+        """The number of rows of embeddings()."""
+        return len(self._embeddings)
 
     def __repr__(self) -> str:
-        return f"<Model of {len(self._embeddings):,} nodes, dim {self._contents.recipe.dim}>"
+        recipe = self._contents.recipe
+        nodes = f"{len(self):,} nodes"
+        if self._contents.node_types != [NODE_TYPE]:
+            counts = pc.value_counts(self._embeddings["type"]).to_pylist()
+            by_type = [f"{each['counts']:,} {printable(each['values'])}" for each in counts[:_SHOWN_TYPES]]
+            if len(counts) > _SHOWN_TYPES:
+                by_type.append("...")
+            nodes += f" ({', '.join(by_type)})"
+        return f"<Model of {nodes}, dim {recipe.dim}, task {recipe.task}, from {printable(self._original.name)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the model's files, so it opens on other machines and in later releases."""
+        return _unpickle, (copies.packed(self._original),)
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """The content of report.json: the run's options, how its input was read, its warnings and its scores."""
+        return self._original.report()
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write an output folder like that of a run, in one atomic step. Every command works on it."""
+        copies.save(self._original, Path(path), overwrite)
 
     def embeddings(self) -> pa.Table:
         """One row a node, with the columns id, type, embedding and status, as in embeddings.parquet."""
         return self._embeddings
+
+    def vectors(self, ids: GivenIds, *, node_type: str | None = None) -> Floats:
+        """A float32 matrix with a row for each id, in their order. An unknown id is a DataError."""
+        nodes = _find(self._nodes.of_type(node_type), ids)
+        n_untrained = np.count_nonzero(self._nodes.statuses[nodes] == UNTRAINED)
+        if n_untrained:
+            log.warning("ids that are untrained, whose vectors are zeros: %d", n_untrained)
+        return self._nodes.vectors[nodes]
 
     def infer(self, nodes: Source | None = None, edges: Source | None = None, **options: object) -> pa.Table:
         """Vectors for new nodes, from their slots in `nodes`, their `edges`, or both, with the columns of embeddings().
@@ -95,12 +137,15 @@ class Model:
     def score(self, sources: GivenIds, targets: GivenIds, *, types: str | Sequence[str] | None = None) -> Floats:
         """The score of each pair of a source and a target, in their order. An unknown id is a DataError.
 
+        A single id on one side is paired with every id on the other.
         `types` names the node types of the two, as in "user,item", where they are not those of the model's first edges.
         """
         options = InputOptions(**check_options(InputOptions, {"types": types}))
         source_type, target_type = self._recommender.pair_types(options.end_types())
         source_nodes = _find(self._nodes.of_type(source_type), sources)
         target_nodes = _find(self._nodes.of_type(target_type), targets)
+        if is_one_id(sources) or is_one_id(targets):
+            source_nodes, target_nodes = map(np.array, np.broadcast_arrays(source_nodes, target_nodes))
         if len(source_nodes) != len(target_nodes):
             raise ValueError(
                 f"expected a target for each of {len(source_nodes):,} sources, found {len(target_nodes):,}"
@@ -145,7 +190,15 @@ def load(output: str | os.PathLike[str]) -> Model:
 
     The model keeps the version that it opened, even when a later run replaces the folder.
     """
-    stored = store.open_model(Path(output).absolute())
+    return _model_of(store.open_model(Path(output).absolute()), os.fspath(output))
+
+
+def _model_of(stored: store.StoredModel, name: str) -> Model:
     exported = stored.read_nodes([store.EMBEDDINGS])
     embeddings, _ = exported.tables()
-    return Model(embeddings, stored.contents(exported))
+    return Model(embeddings, stored.contents(exported), copies.StoredOriginal(stored, name))
+
+
+def _unpickle(files: dict[str, bytes]) -> Model:
+    """Pickles name this function, so it must keep its name and its module."""
+    return _model_of(copies.unpacked(files), "a pickle")

@@ -111,7 +111,7 @@ def _load(
 
 def _resolve(nodes: Source, edges: Source, flags: dict[str, Any]) -> tuple[Inputs, TrainOptions]:
     if edges is not None:
-        return resolve(as_data("--edges", edges), InputOptions, flags | {"nodes": nodes})
+        return resolve(edges, InputOptions, flags | {"nodes": nodes})
     if nodes is None:
         raise ConfigError("infer needs nodes, edges or both")
     needless = sorted(flags.keys() & _EDGE_OPTIONS)

@@ -1,6 +1,6 @@
 """A run's tables and dictionaries on disk. A model and a checkpoint hold them alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -9,7 +9,7 @@ import pyarrow as pa
 from pglite import _files
 from pglite._pinned import PinnedFiles
 from pglite.tables import snapshot
-from pglite.training.table_group import Kind, TableGroup
+from pglite.training.table_group import KeySpace, Kind, TableGroup
 
 MODEL = "model"
 
@@ -32,7 +32,7 @@ def space_folder(number: int) -> str:
     return f"{MODEL}/space-{number}"
 
 
-def write_tables(folder: Path, tables: TableGroup, files: dict[str, _files.Stamp]) -> list[StoredSpace]:
+def write_tables(folder: Path, tables: Iterable[KeySpace], files: dict[str, _files.Stamp]) -> list[StoredSpace]:
     """Write every space, and add the stamps of its files to `files`."""
     stored = []
     for number, space in enumerate(tables):

@@ -1,8 +1,9 @@
 """The model that a warm start goes on from. It is only ever read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from pglite._arrays import MakeMatrix, to_numpy
 from pglite._staging import published
-from pglite.config import TrainOptions, default_of, flag, shown
+from pglite.config import SET_BY_RECOMMEND, TrainOptions, default_of, flag, shown
 from pglite.errors import ConfigError, DataError, printable
 from pglite.graph.adjacency import Adjacency, build_adjacency
 from pglite.graph.node_type import NodeType
@@ -26,11 +27,12 @@ from pglite.training.table_group import TableGroup
 # These options decide what a stored row means, so a warm start must keep them.
 _ROW_OPTIONS = ("task", "dim", "shared_table", "optimizer", "softsign")
 _SLOT_ROW_OPTIONS = ("slot_optimizer", "slot_pool")
+_RATES = {"optimizer": "lr", "slot_optimizer": "slot_lr"}
 
 
 @dataclass(frozen=True)
 class WarmStart:
-    folder: Path
+    name: str  # Messages call the model this.
     stored: store.StoredModel
     embedding_files: list[pq.ParquetFile]
 
@@ -101,35 +103,59 @@ class WarmStart:
         return build_adjacency(blocks, (places, places), len(nodes.statuses), directed=True, weighted=False)
 
 
-def open_warm_start(folder: Path, options: TrainOptions) -> WarmStart:
-    """The model in `folder`, if a run with these options can go on from it."""
+def open_last_model(folder: Path) -> store.StoredModel:
     if not holds_model(published(folder)):
         advice = "; for PGLBox's own model, see read_pglbox_table" if (folder / "000").is_dir() else ""
         raise DataError(
             f"--warm-start: expected the output folder of a run, found no model in {printable(folder)}{advice}"
         )
-    stored = store.open_model(folder)
-    _check_options(stored, folder, options)
-    return WarmStart(folder, stored, [stored.parquet(name) for name in stored.embedding_files])
+    return store.open_model(folder)
 
 
-def _check_options(stored: store.StoredModel, folder: Path, options: TrainOptions) -> None:
+def inherited_options(manifest: store.ModelManifest, given: Mapping[str, object]) -> dict[str, Any]:
+    """The options of a model's run that a warm start from it needs, and that are not `given`."""
+    old_options = manifest.fingerprint.options
+    if "task" in given and given["task"] != manifest.recipe.task:
+        return {}  # The run will be refused for its task, which is a clearer reason than any other option.
+    names = _row_options(manifest)
+    # A rate suits only the optimizer that it was chosen for.
+    for optimizer, rate in _RATES.items():
+        if optimizer in names and optimizer not in given and _differs(old_options, optimizer):
+            names.append(rate)
+    if not old_options["smooth"]:
+        names.append("smooth")
+    names.append("id_type")
+    if manifest.recipe.task == "recommend":
+        names = [name for name in names if name not in SET_BY_RECOMMEND]
+    return {name: old_options[name] for name in names if name not in given and _differs(old_options, name)}
+
+
+def make_warm_start(stored: store.StoredModel, name: str, options: TrainOptions) -> WarmStart:
+    """A warm start from `stored`, if a run with these options can go on from it."""
     old_options = stored.manifest.fingerprint.options
-    names = list(_ROW_OPTIONS)
-    if stored.names("slot"):
-        names += _SLOT_ROW_OPTIONS
-    for name in names:
-        old = old_options.get(name, default_of(name))
-        new = getattr(options, name)
+    for option in _row_options(stored.manifest):
+        old = old_options.get(option, default_of(option))
+        new = getattr(options, option)
         if old != new:
             raise ConfigError(
-                f"--warm-start: expected {flag(name)} {shown(old)}, as in {printable(folder)}, found {shown(new)}"
+                f"--warm-start: expected {flag(option)} {shown(old)}, as in {printable(name)}, found {shown(new)}"
             )
     if bool(old_options["smooth"]) != bool(options.smooth):
         raise ConfigError(
-            f"--warm-start: {printable(folder)} has --smooth {old_options['smooth']}, and raw and smoothed vectors lie "
+            f"--warm-start: {printable(name)} has --smooth {old_options['smooth']}, and raw and smoothed vectors lie "
             f"in different spaces; found --smooth {options.smooth}"
         )
+    return WarmStart(name, stored, [stored.parquet(file) for file in stored.embedding_files])
+
+
+def _row_options(manifest: store.ModelManifest) -> list[str]:
+    has_slots = any(space.kind == "slot" for space in manifest.spaces)
+    return [*_ROW_OPTIONS, *_SLOT_ROW_OPTIONS] if has_slots else list(_ROW_OPTIONS)
+
+
+def _differs(old_options: Mapping[str, Any], name: str) -> bool:
+    """Whether a run had another value than the default. A run of an older release lacks the newer options."""
+    return name in old_options and old_options[name] != default_of(name)
 
 
 def _with_room_for(

@@ -144,7 +144,7 @@ def inputs_of(config: Mapping[str, Any], options: TrainOptions, locate: Callable
     nodes = [NodeInput(path, options.for_nodes(), max_parts) for path in paths]
     output = locate(keys.working_root) if keys.working_root else None
     run = PglboxRun(output, keys.need_inference, _without_effect(config, options), _refusals(config))
-    return Inputs(edges, nodes, run)
+    return Inputs(edges, nodes, pglbox=run)
 
 
 def _renamed_options(given: Mapping[str, Any]) -> dict[str, Any]:

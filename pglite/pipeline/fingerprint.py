@@ -57,7 +57,7 @@ def fingerprint_of(
         return Fingerprint(1, given, digests, counts, options.holdout)
 
     files = json.dumps(msgspec.to_builtins(warm_start.manifest.files)).encode()
-    digests[WARM_START] = InputDigest(f"the model in {printable(warm_start.folder)}", zlib.crc32(files))
+    digests[WARM_START] = InputDigest(f"the model in {printable(warm_start.name)}", zlib.crc32(files))
     last = warm_start.manifest.fingerprint
     if options.holdout_by is not None:
         # Times hold out no edge that the last run trained on, if that run kept its edges.

@@ -18,7 +18,7 @@ from pglite.loaders.load import Loaded
 from pglite.loaders.report import Findings, Report, how_read, require_ok
 from pglite.model import store
 from pglite.model.output import PGLBOX_TEXT, holds_model, require_disk
-from pglite.model.warm_start import WarmStart, open_warm_start
+from pglite.model.warm_start import WarmStart, make_warm_start, open_last_model
 from pglite.paddle import pglbox_text
 from pglite.pipeline import budget
 from pglite.pipeline.fingerprint import fingerprint_of
@@ -71,7 +71,8 @@ class Plan:
 def open_previous(request: Request) -> Previous:
     options = request.options
     if options.warm_start is not None:
-        warm_start = open_warm_start(Path(options.warm_start), options)
+        stored = request.last_model or open_last_model(Path(options.warm_start))
+        warm_start = make_warm_start(stored, options.warm_start, options)
         return Previous(warm_start, warm_start.manifest.fingerprint)
     if options.max_shrink is None:
         return Previous(None, None)
@@ -91,6 +92,7 @@ def load(request: Request, progress: Progress) -> InputData:
 def make_plan(request: Request, data: InputData, previous: Previous, progress: Progress) -> Plan:
     """Set the held-out edges aside, and resolve the options that name things in the data."""
     options = msgspec.structs.replace(request.options, threads=thread_count(request.options.threads))
+    inputs = data.loaded.inputs
     whole_graph = data.loaded.graph
     with progress.stage("load"):
         graph = whole_graph
@@ -100,8 +102,8 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
             if options.holdout_by is not None and previous.warm_start is not None:
                 trained_before = previous.warm_start.trained_edges(whole_graph)
             graph, held_out = hold_out(whole_graph, options.holdout, options.holdout_seed, trained_before)
-        selection = select(graph, request.inputs, options)
-        fingerprint = fingerprint_of(data.loaded, request.inputs, options, selection, previous.warm_start)
+        selection = select(graph, inputs, options)
+        fingerprint = fingerprint_of(data.loaded, inputs, options, selection, previous.warm_start)
     for files, how in how_read(data.report):
         log.info("read %s: %s", files, how)
     log.info("graph: %s nodes, %s edges", f"{whole_graph.n_nodes:,}", f"{whole_graph.n_edges:,}")
@@ -110,11 +112,11 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
     if fingerprint.unseen < options.holdout:
         warnings.append("an earlier run trained on edges that this one holds out, so the scores are too high")
     if previous.warm_start is not None and not previous.warm_start.shares_a_node_with(graph):
-        warnings.append(f"no node of the input is in {printable(previous.warm_start.folder)}, so the two are unrelated")
+        warnings.append(f"no node of the input is in {printable(previous.warm_start.name)}, so the two are unrelated")
     warn_or_fail(warnings, strict=options.strict)
     _, degree_bits = np.frexp(whole_graph.degrees())
     return Plan(
-        inputs=request.inputs,
+        inputs=inputs,
         options=options,
         graph=graph,
         held_out=held_out,

@@ -1,13 +1,14 @@
 """How a run says where it is, and the record of what each stage took."""
 
 import logging
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 log = logging.getLogger("pglite")
 
-_LOG_SECONDS = 10
+_LOG_SECONDS = 5
 
 
 class Progress:
@@ -54,7 +55,11 @@ class Progress:
     def show(self, name: str, share: float | None, detail: str) -> None:
         if share is not None and time.perf_counter() - self._logged >= _LOG_SECONDS:
             self._logged = time.perf_counter()
-            log.info("%s: %.0f%%, %s", name, 100 * share, detail)
+            line = f"{name}: {share:.0%}, {detail}"
+            if log.hasHandlers() or log.level > logging.INFO:
+                log.info("%s", line)
+            else:  # Where logging is not set up, Python shows warnings alone, and a long run would seem to hang.
+                print(line, file=sys.stderr)
 
     def hide(self) -> None:
         """The stage has ended."""

@@ -1,7 +1,12 @@
 """The step publish: draft the output folder, and put it in place with one rename."""
 
+import json
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
+from typing import Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -9,11 +14,12 @@ from pglite import _files, _signals, _staging
 from pglite._arrays import widened
 from pglite.graph.node_type import NodeLabels
 from pglite.graph.walks import WalkPlan, seeded_for_run
-from pglite.model import store
+from pglite.model import copies, store
 from pglite.model.contents import Contents
 from pglite.model.edge_ends import declared_ends
 from pglite.model.model import Model
 from pglite.model.output import HELD_OUT, PGLBOX_TEXT, WALKS
+from pglite.model.stored_tables import StoredSpace, write_tables
 from pglite.paddle import pglbox_text
 from pglite.pipeline.checkpoints import Checkpoints
 from pglite.pipeline.export import Export
@@ -23,33 +29,68 @@ from pglite.pipeline.progress import Progress
 from pglite.pipeline.report import RunReport
 from pglite.pipeline.validation import bad_rows_path, save_bad_rows
 from pglite.pipeline.walk_dump import dump_walks
-from pglite.training.table_group import TableGroup
+from pglite.tables.sparse_table import SparseTable
+from pglite.training.table_group import KeySpace, TableGroup
 from pglite.training.trainer import TrainState
 
 
-def model_in_memory(plan: Plan, tables: TableGroup, exported: Export) -> Model:
+@dataclass(frozen=True)
+class Unpublished:
+    """The result of a run without an output folder, which can still write one. It does not hold the graph."""
+
+    manifest: store.ModelManifest  # It lists no files yet.
+    spaces: list[KeySpace]
+    exported: Export
+    held_out: pa.Table | None
+    run_report: RunReport
+    name: str = "memory"
+
+    def report(self) -> dict[str, Any]:
+        return dict(json.loads(json.dumps(msgspec.to_builtins(self.run_report))))
+
+    def extras(self) -> list[str]:
+        return self.manifest.extras
+
+    def write(self, folder: Path) -> None:
+        files: dict[str, _files.Stamp] = {}
+        spaces = write_tables(folder, self.spaces, files)
+        _write_model(folder, self.manifest, self.exported, spaces, files)
+        if self.held_out is not None:
+            _write_held_out(folder, self.held_out)
+        _files.write_json(folder / store.REPORT, self.run_report)
+
+    def stored(self) -> store.StoredModel:
+        with copies.temporary_copy(self) as folder:
+            return store.open_model(folder)
+
+
+def model_in_memory(plan: Plan, tables: TableGroup, state: TrainState, exported: Export, report: RunReport) -> Model:
     """The model of a run that has no output folder. It stays in memory."""
     save_bad_rows(plan.findings, bad_rows_path(plan.options, Path()))
-    sparse_tables = {}
+    spaces = []
     for space in tables:
-        role = "slot" if space.kind == "slot" else "center"
-        sparse_tables[space.name, role] = space.table.to_sparse_table()
+        spaces.append(replace(space, tables={role: table.gathered() for role, table in space.tables.items()}))
+    by_role = {(space.name, role): table for space in spaces for role, table in space.tables.items()}
+
+    def sparse_table(name: str, role: str) -> SparseTable:
+        return by_role[name, role].to_sparse_table()
+
     dictionaries = {name: space.dictionary for name, space in tables.slots.items()}
-    nodes = exported.nodes
-    seen = exported.seen
     contents = Contents(
         recipe=plan.encoder.recipe,
         node_types=list(tables.types),
         slots=list(tables.slots),
-        table=lambda name, role: sparse_tables[name, role],
+        table=cache(sparse_table),
         dictionary=dictionaries.get,
         slot_map=exported.slot_maps.get,
-        nodes=lambda: nodes,
+        nodes=lambda: exported.nodes,
         edge_ends=declared_ends(plan.inputs.edges),
-        seen=lambda: seen,
+        seen=lambda: exported.seen,
     )
-    embeddings, _ = nodes.tables()
-    return Model(embeddings, contents)
+    held_out = None if plan.held_out is None else _held_out_table(plan)
+    manifest = _manifest(plan, state, exported, [] if held_out is None else [HELD_OUT])
+    embeddings, _ = exported.nodes.tables()
+    return Model(embeddings, contents, Unpublished(manifest, spaces, exported, held_out, report))
 
 
 def publish(
@@ -63,8 +104,9 @@ def publish(
 ) -> Model:
     draft = output_dir.staging
     with progress.stage("write"):
-        embeddings, others = exported.nodes.tables()
-        _write_model(plan, state, exported, embeddings, others, checkpoints, output_dir)
+        spaces, files = checkpoints.link_tables(draft)
+        manifest = _manifest(plan, state, exported, output_dir.extras)
+        embeddings = _write_model(draft, manifest, exported, spaces, files)
         _write_extras(plan, embeddings, output_dir)
     _files.write_json(draft / store.REPORT, report)
     bad_rows = _files.real(bad_rows_path(plan.options, output_dir.path))
@@ -73,43 +115,48 @@ def publish(
     save_bad_rows(plan.findings, bad_rows)
     _staging.publish(draft, output_dir.path, output_dir.replaced, _signals.commit)
     stored = store.open_model(output_dir.path)
-    return Model(embeddings, stored.contents(exported.nodes if others is None else None))
+    contents = stored.contents(exported.nodes if exported.nodes.exported.all() else None)
+    return Model(embeddings, contents, copies.StoredOriginal(stored, str(output_dir.path)))
 
 
-def _write_model(
-    plan: Plan,
-    state: TrainState,
-    exported: Export,
-    embeddings: pa.Table,
-    others: pa.Table | None,
-    checkpoints: Checkpoints,
-    output_dir: OutputDir,
-) -> None:
-    draft = output_dir.staging
-    spaces, files = checkpoints.link_tables(draft)
-    if exported.edges is not None:
-        store.write_edges(draft, exported.edges, files)
-    if exported.seen is not None:
-        store.write_seen(draft, exported.seen, files)
-    store.write_vectors(draft, store.EMBEDDINGS, embeddings, files)
-    if others is not None:
-        store.write_vectors(draft, store.OTHERS, others, files)
-    slot_maps = store.write_slot_maps(draft, spaces, exported.slot_maps, files)
-    manifest = store.ModelManifest(
+def _manifest(plan: Plan, state: TrainState, exported: Export, extras: list[str]) -> store.ModelManifest:
+    """The part of the manifest that is known before any file is written."""
+    return store.ModelManifest(
         format=store.FORMAT,
         version=store.VERSION,
         recipe=plan.encoder.recipe,
         fingerprint=plan.fingerprint,
         statuses=exported.status_counts,
-        spaces=spaces,
+        spaces=[],
         transform=None,
-        slot_maps=slot_maps,
-        files=files,
-        extras=output_dir.extras,
+        slot_maps={},
+        files={},
+        extras=extras,
         edge_ends=declared_ends(plan.inputs.edges),
         settings=None if state.search is None else state.search.chosen,
     )
-    _files.write_manifest(draft / store.MANIFEST, manifest)
+
+
+def _write_model(
+    folder: Path,
+    manifest: store.ModelManifest,
+    exported: Export,
+    spaces: list[StoredSpace],
+    files: dict[str, _files.Stamp],
+) -> pa.Table:
+    """Complete a folder that holds the tables, which `spaces` and `files` list. Returns the embeddings."""
+    embeddings, others = exported.nodes.tables()
+    if exported.edges is not None:
+        store.write_edges(folder, exported.edges, files)
+    if exported.seen is not None:
+        store.write_seen(folder, exported.seen, files)
+    store.write_vectors(folder, store.EMBEDDINGS, embeddings, files)
+    if others is not None:
+        store.write_vectors(folder, store.OTHERS, others, files)
+    slot_maps = store.write_slot_maps(folder, spaces, exported.slot_maps, files)
+    manifest = msgspec.structs.replace(manifest, spaces=spaces, slot_maps=slot_maps, files=files)
+    _files.write_manifest(folder / store.MANIFEST, manifest)
+    return embeddings
 
 
 def _write_extras(plan: Plan, embeddings: pa.Table, output_dir: OutputDir) -> None:
@@ -121,8 +168,12 @@ def _write_extras(plan: Plan, embeddings: pa.Table, output_dir: OutputDir) -> No
         walks = WalkPlan(plan.selection.routes, options, plan.n_threads)
         dump_walks(draft / WALKS, plan.graph, walks, options.epochs, plan.n_threads)
     if HELD_OUT in output_dir.extras:
-        with _files.StampedFile(draft / HELD_OUT) as file:
-            pq.write_table(_held_out_table(plan), file)
+        _write_held_out(draft, _held_out_table(plan))
+
+
+def _write_held_out(folder: Path, table: pa.Table) -> None:
+    with _files.StampedFile(folder / HELD_OUT) as file:
+        pq.write_table(table, file)
 
 
 def _held_out_table(plan: Plan) -> pa.Table:

@@ -4,15 +4,22 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from pglite.config import TrainOptions
+from pglite.config import TrainOptions, flag, shown
 from pglite.errors import ConfigError, printable
 from pglite.loaders.inputs import Inputs
+from pglite.model.model import Model
+from pglite.model.store import StoredModel
+from pglite.model.warm_start import inherited_options, open_last_model
+from pglite.pipeline.progress import log
 from pglite.pipeline.validation import warn_or_fail
-from pglite.sources import Source, resolve
+from pglite.sources import Source, inputs_and_options, read_source
 from pglite.training.simd import chosen_kernel
 
 _NEED_OUTPUT = ("overwrite", "dump_walks", "resume", "checkpoint_seconds")
+# This stands for the path of a warm start that is given as a Model.
+_GIVEN_MODEL = "<model>"
 
 
 @dataclass(frozen=True)
@@ -20,11 +27,22 @@ class Request:
     inputs: Inputs
     options: TrainOptions
     output: Path | None
+    given: frozenset[str]  # These options were set by the caller, a config or the last run, and not by default.
+    last_model: StoredModel | None  # A warm start that is given as a folder is opened later, under the output's lock.
 
 
 def read_request(source: Source, output: Path | None, given: Mapping[str, object], *, must_publish: bool) -> Request:
     """With `must_publish`, a PGLBox config's working_root stands in for a missing `output`."""
-    inputs, options = resolve(source, TrainOptions, given)
+    last_model = None
+    warm_start = given.get("warm_start")
+    if isinstance(warm_start, Model):
+        last_model = warm_start._original.stored()
+        given = {**given, "warm_start": _GIVEN_MODEL}
+    described = read_source(source, TrainOptions, given)
+    settings = described.settings
+    if settings.get("warm_start"):
+        settings = _from_last_run(last_model, settings, has_config=described.is_config) | settings
+    inputs, options = inputs_and_options(described, settings, for_training=True)
     chosen_kernel()  # This refuses a wrong PGLITE_KERNEL.
     if output is None and must_publish:
         if inputs.pglbox is None or inputs.pglbox.output is None:
@@ -34,7 +52,20 @@ def read_request(source: Source, output: Path | None, given: Mapping[str, object
         if output is None and given.get(name):
             raise ConfigError(f"{name} needs an output folder")
     warn_or_fail(_idle_pglbox_keys(inputs, output), strict=options.strict)
-    return Request(inputs, options, output)
+    return Request(inputs, options, output, frozenset(settings), last_model)
+
+
+def _from_last_run(last_model: StoredModel | None, settings: dict[str, Any], *, has_config: bool) -> dict[str, Any]:
+    """The options that a warm start takes over, because it needs them and they are not given."""
+    manifest = (last_model or open_last_model(Path(settings["warm_start"]))).manifest
+    inherited = inherited_options(manifest, settings)
+    old_types = manifest.fingerprint.options.get("types")
+    if old_types is not None and "types" not in settings and not has_config:
+        inherited["types"] = old_types
+    if inherited:
+        listed = ", ".join(f"{flag(name)} {shown(value)}" for name, value in inherited.items())
+        log.info("as in the last run: %s", listed)
+    return inherited
 
 
 def _idle_pglbox_keys(inputs: Inputs, output: Path | None) -> list[str]:

@@ -4,14 +4,17 @@ import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Unpack
 
 from pglite.backends.choice import backend_for
+from pglite.config import TrainOptions
 from pglite.errors import GateError
 from pglite.model.model import Model
 from pglite.pipeline import gate
 from pglite.pipeline.checkpoints import checkpoints_for
 from pglite.pipeline.export import Export, export
 from pglite.pipeline.fit import fit, restore, trainer_for
+from pglite.pipeline.keywords import TrainKeywords
 from pglite.pipeline.output_dir import open_output
 from pglite.pipeline.plan import load, make_plan, open_previous, require_resources
 from pglite.pipeline.progress import Progress, log
@@ -19,16 +22,19 @@ from pglite.pipeline.publish import model_in_memory, publish
 from pglite.pipeline.report import report_on_input, report_on_training
 from pglite.pipeline.request import read_request
 from pglite.pipeline.score import score
+from pglite.pipeline.signatures import showing_options
 from pglite.sources import Source
 from pglite.training.table_group import TableGroup
 from pglite.training.trainer import Diverged, TrainState
 
 
-def train(source: Source, output: str | os.PathLike[str] | None = None, **options: object) -> Model:
+@showing_options(TrainOptions)
+def train(source: Source, output: str | os.PathLike[str] | None = None, **options: Unpack[TrainKeywords]) -> Model:
     """Train embeddings on the graph in `source`, and publish them in the folder `output` if one is given.
 
-    The options are the flags of `pglite train`, with underscores: see docs/options.md. A wrong one raises ConfigError,
-    bad input DataError, a failed gate GateError and a failed run PgliteError; nothing is published then.
+    `source` is a path, a frame, a list or an array of pairs, a networkx graph, a scipy sparse matrix, a pglite.Graph,
+    or a config as a dict. A wrong option raises ConfigError, bad input DataError, a failed gate GateError and a failed
+    run PgliteError; nothing is published then.
     With task="recommend" a seed gives the same result on any number of threads. Otherwise threads update rows without
     locks, so a run repeats exactly with threads=1 only.
     """
@@ -48,7 +54,7 @@ def run(
             data = load(request, progress)
             plan = make_plan(request, data, previous, progress)
             del data  # With --holdout, the plan has a copy of the graph.
-            if output_dir is not None and (model := output_dir.finished_model(plan.fingerprint)):
+            if output_dir is not None and (model := output_dir.finished_model(plan.fingerprint)) is not None:
                 log.info("%s already holds this run", request.output)
                 return model
             checkpoints = checkpoints_for(output_dir, plan.fingerprint, plan.options, progress)
@@ -70,8 +76,7 @@ def run(
                 report |= report_on_training(tables, state, exported, scores, checkpoints)
                 gate.check_scores(plan, scores, report, output_dir)
             if output_dir is None:
-                return model_in_memory(plan, tables, exported)
+                return model_in_memory(plan, tables, state, exported, report)
             model = publish(plan, state, exported, checkpoints, report, output_dir, progress)
-    n_nodes = len(model.embeddings())
-    log.info("wrote %s embeddings to %s in %.1f s", f"{n_nodes:,}", request.output, time.perf_counter() - started)
+    log.info("wrote %s embeddings to %s in %.1f s", f"{len(model):,}", request.output, time.perf_counter() - started)
     return model

@@ -2,9 +2,8 @@
 
 import codecs
 import csv
-import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -17,19 +16,20 @@ from pglite.graph.graph import Graph
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import InputFile, Inputs, holds_bad_rows
 from pglite.loaders.load import Loaded, load
+from pglite.loaders.loaded_graph import LoadedGraph
 from pglite.loaders.report import BAD_ROWS_HEADER, Findings, Report, require_ok
 from pglite.model.output import BAD_ROWS, is_part_of_model
 from pglite.pipeline import budget
+from pglite.pipeline.keywords import InputKeywords, ValidateKeywords
 from pglite.pipeline.progress import log
 from pglite.pipeline.selection import select
+from pglite.pipeline.signatures import showing_options
 from pglite.sources import Source, resolve
 
 
-def validate(source: Source, **options: object) -> Report:
-    """Check `source` as train would, and report every problem. Only a wrong option or config raises.
-
-    Takes the input options of train, `strict`, and `dim` for the estimate of memory: see docs/options.md.
-    """
+@showing_options(ValidateOptions)
+def validate(source: Source, **options: Unpack[ValidateKeywords]) -> Report:
+    """Check `source` as train would, and report every problem. Only a wrong option or config raises."""
     inputs, settings = resolve(source, ValidateOptions, options)
     loaded, report = examine(inputs, settings, Path())
     report.summary.update(_describe(loaded.graph, settings))
@@ -37,7 +37,7 @@ def validate(source: Source, **options: object) -> Report:
         # A config may name types, slots or nodes that the data lacks.
         warnings = [*_unknown_keys(inputs), *select(loaded.graph, inputs, settings).warnings]
         for warning in warnings:
-            loaded.findings.add("warning", "option", os.fsdecode(source), None, warning)
+            loaded.findings.add("warning", "option", inputs.name, None, warning)
         report = loaded.findings.report(report.nodes, report.edges, report.summary, strict=settings.strict)
         save_bad_rows(loaded.findings, bad_rows_path(settings, Path()))
     return report
@@ -56,13 +56,14 @@ def _unknown_keys(inputs: Inputs) -> list[str]:
     return [f"{quoted(key)}: {reason}" for key, reason in reasons.items() if reason.startswith("unknown key")]
 
 
-def load_graph(source: Source, **options: object) -> Graph:
-    """The checked graph in `source`. Takes the input options of train. Errors raise DataError; warnings are logged."""
+@showing_options(InputOptions)
+def load_graph(source: Source, **options: Unpack[InputKeywords]) -> Graph:
+    """The checked graph in `source`. Errors raise DataError, and warnings are logged."""
     inputs, settings = resolve(source, InputOptions, options)
     loaded, report = examine(inputs, settings, Path())
     require_ok(report)
     save_bad_rows(loaded.findings, bad_rows_path(settings, Path()))
-    return Graph(loaded.graph, settings.threads)
+    return LoadedGraph(loaded.graph, loaded.inputs, settings)
 
 
 def examine(inputs: Inputs, options: TrainOptions, folder: Path) -> tuple[Loaded, Report]:

@@ -71,8 +71,11 @@ class Table(Protocol):
 
     def read(self, saved: snapshot.Snapshot) -> None: ...
 
+    def gathered(self) -> "Table":
+        """A table in this process with the same rows, which outlives the backend."""
+
     def to_sparse_table(self) -> SparseTable:
-        """The table that a user of the library gets."""
+        """A copy that a user of the library may change."""
 
 
 def join_sides(sides: list[Side]) -> Side:

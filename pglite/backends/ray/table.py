@@ -98,11 +98,14 @@ class ShardedTable:
         n_shards = len(self._shards)
         self._on_each("read", [(saved, index, n_shards) for index in range(n_shards)])
 
-    def to_sparse_table(self) -> SparseTable:
+    def gathered(self) -> LocalTable:
         table = self._empty()
         for columns in self._parts(self.number, self._lengths):
             table.append(*columns)
-        return table.to_sparse_table()
+        return table
+
+    def to_sparse_table(self) -> SparseTable:
+        return self.gathered().to_sparse_table()
 
     def _create(self) -> None:
         self.number = next(_table_numbers)

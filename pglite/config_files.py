@@ -1,0 +1,175 @@
+"""Reads a config, from a YAML file or a dict: the inputs that it lists, and the options that it sets."""
+
+import glob
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from numbers import Number
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pglite.config import PATHS, InputOptions, TrainOptions, check_options
+from pglite.errors import ConfigError, printable
+from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput, is_uri
+from pglite.loaders.objects import EdgeTable, as_edge_table, as_table
+from pglite.paddle import pglbox_config
+
+
+class _Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """An item of a config's edges or nodes, with the options that apply to it alone."""
+
+    path: Any  # In a dict, it may be a frame or another object.
+    delimiter: str | None = None
+    encoding: str | None = None
+
+
+class _NodeEntry(_Entry, frozen=True):
+    type: str | None = None
+    node_id_column: str | None = None
+
+
+class _EdgeEntry(_Entry, frozen=True):
+    name: str | None = None
+    source: str | None = None
+    target: str | None = None
+    directed: bool | None = None
+    weighted: bool | None = None
+    header: bool | None = None
+    columns: str | list[str | int] | None = None
+
+
+class _Data(msgspec.Struct, frozen=True):
+    """The keys of a config that name its files. All its other keys are options."""
+
+    edges: list[_EdgeEntry]
+    nodes: list[_NodeEntry] = []
+
+
+def is_config(source: object) -> bool:
+    """Whether a source is the path of a config, or a dict that is one rather than a table of columns."""
+    if isinstance(source, str):
+        return source.lower().endswith((".yaml", ".yml"))
+    if not isinstance(source, dict):
+        return False
+    edges = source.get("edges")
+    is_column = isinstance(edges, list) and bool(edges) and isinstance(edges[0], Number)
+    return ("edges" in source and not is_column) or pglbox_config.is_pglbox(source)
+
+
+@contextmanager
+def naming_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (ConfigError, msgspec.ValidationError) as error:
+        raise ConfigError(f"{printable(name)}: {error}") from None
+
+
+def read(source: Any, flags: dict[str, Any]) -> tuple[dict[str, Any], Callable[[TrainOptions], Inputs]]:
+    """The options that a config and the `flags` set, and the function that gives its inputs for the full options.
+
+    `source` is a Path or a dict.
+    """
+    if isinstance(source, Path):
+        from pglite.loaders.yaml_files import read_config  # Only a run with a config pays for importing PyYAML.
+
+        config = read_config(source)
+        folder = source.parent
+    else:
+        config = source
+        folder = Path()
+    is_pglbox = pglbox_config.is_pglbox(config)
+    if is_pglbox:
+        settings = pglbox_config.options_of(config, flags)
+    else:
+        option_keys = {key: value for key, value in config.items() if key not in _Data.__struct_fields__}
+        settings = check_options(TrainOptions, option_keys, from_text=True)
+    paths = {name: _locate(folder, settings[name]) for name in PATHS if settings.get(name)}
+
+    def make_inputs(options: TrainOptions) -> Inputs:
+        if is_pglbox:
+            inputs = pglbox_config.inputs_of(config, options, partial(_locate, folder))
+        else:
+            data = msgspec.convert({key: _entries(config[key]) for key in ("edges", "nodes") if key in config}, _Data)
+            edges = [_edge_input(entry, options, flags, folder) for entry in data.edges]
+            inputs = Inputs(edges, [_node_input(entry, options, folder) for entry in data.nodes])
+        if not inputs.edges:
+            raise ConfigError("expected at least one edge file, found none")
+        return inputs
+
+    return settings | paths | flags, make_inputs
+
+
+def _entries(value: object) -> list[object]:
+    """The items of `edges` or `nodes` as mappings. A single item needs no list, and a bare path no mapping."""
+    if value is None:
+        return []
+    is_pairs = isinstance(value, list) and bool(value) and isinstance(value[0], tuple)
+    items = value if isinstance(value, list) and not is_pairs else [value]
+    return [item if _is_entry(item) else {"path": item} for item in items]
+
+
+def _is_entry(item: object) -> bool:
+    """A dict is an entry, unless it is a table of columns."""
+    if not isinstance(item, dict):
+        return False
+    has_single_values = any(isinstance(value, str | bool) for value in item.values())
+    return "path" in item or has_single_values or not item
+
+
+def _locate(folder: Path, *steps: str) -> str:
+    """The path, pattern or URI that `steps` give in a config in `folder`. A URI discards the steps before it."""
+    uris = [index for index, step in enumerate(steps) if is_uri(step)]
+    if uris:
+        return "/".join(steps[uris[-1] :])
+    exact = folder.joinpath(*steps)
+    if os.path.lexists(exact):
+        return str(exact)
+    # The steps may be a pattern, but the name of the config's folder must not be read as one.
+    return str(Path(glob.escape(str(folder)), *steps))
+
+
+def _edge_input(entry: _EdgeEntry, options: InputOptions, flags: Mapping[str, Any], folder: Path) -> EdgeInput:
+    own = _own_options(entry) | dict(flags)
+    types = (entry.source, entry.target)
+    if isinstance(entry.path, str | os.PathLike):
+        path = _locate(folder, os.fspath(entry.path))
+        return EdgeInput(path, _replaced(options, own), edge_type=_edge_name(entry), types=types)
+    settings = msgspec.structs.asdict(options) | own
+    if entry.source != entry.target:
+        settings["types"] = types
+    edges: EdgeTable = as_edge_table("edges", entry.path, settings)
+    if "directed" in edges.settings:
+        own.setdefault("directed", edges.settings["directed"])
+    if types == (None, None) and options.types is None and "types" in edges.settings:
+        raise ConfigError("expected source and target, the types of a matrix's rows and columns, found neither")
+    own_options = _replaced(options, own)
+    return EdgeInput(edges.table, own_options, edge_type=_edge_name(entry), types=types, lone_nodes=edges.lone_nodes)
+
+
+def _node_input(entry: _NodeEntry, options: InputOptions, folder: Path) -> NodeInput:
+    is_path = isinstance(entry.path, str | os.PathLike)
+    data = _locate(folder, os.fspath(entry.path)) if is_path else as_table("nodes", entry.path)
+    return NodeInput(data, _replaced(options.for_nodes(), _own_options(entry)), type=entry.type)
+
+
+def _edge_name(entry: _EdgeEntry) -> str:
+    if entry.name:
+        return entry.name
+    if entry.source and entry.target:
+        return f"{entry.source}-{entry.target}"
+    return "edge"
+
+
+def _own_options(entry: _Entry) -> dict[str, Any]:
+    """The options that an entry sets. They override the config's, and the flags override both."""
+    fields = msgspec.structs.asdict(entry)
+    own = {name: value for name, value in fields.items() if name in InputOptions.__struct_fields__}
+    return check_options(InputOptions, {name: value for name, value in own.items() if value is not None})
+
+
+def _replaced(options: InputOptions, changes: Mapping[str, Any]) -> InputOptions:
+    """Unlike msgspec's replace, this checks the result."""
+    return type(options)(**(msgspec.structs.asdict(options) | dict(changes)))

@@ -1,0 +1,23 @@
+"""The Graph that load_graph returns. It remembers how it was read, so that it can be the source of a run."""
+
+from dataclasses import replace
+from typing import Any
+
+from pglite.config import InputOptions
+from pglite.graph.graph import Graph
+from pglite.graph.typed_graph import TypedGraph
+from pglite.loaders.inputs import Inputs
+
+# These options say how a run treats its input, and not what was read.
+_NOT_ABOUT_THE_GRAPH = ("threads", "nodes", "max_bad_rows", "bad_rows")
+
+
+class LoadedGraph(Graph):
+    def __init__(self, graph: TypedGraph, inputs: Inputs, options: InputOptions) -> None:
+        super().__init__(graph, options.threads)
+        # Only the names of the inputs are kept, so that a frame that was read can be freed.
+        edges = [replace(each, data=each.name, lone_nodes=(None, None)) for each in inputs.edges]
+        nodes = [replace(each, data=each.name) for each in inputs.nodes]
+        self._inputs = Inputs(edges, nodes, "<graph>", graph=graph)
+        names = [name for name in InputOptions.__struct_fields__ if name not in _NOT_ABOUT_THE_GRAPH]
+        self._settings: dict[str, Any] = {name: getattr(options, name) for name in names}
