@@ -25,7 +25,7 @@ def write():
     return write
 
 
-@pytest.fixture(params=["avx2", "portable"])
+@pytest.fixture(params=["avx512", "avx2", "portable"])
 def kernel(request, monkeypatch):
     if request.param not in KERNELS:
         pytest.skip(f"this CPU does not run the {request.param} kernel")
@@ -33,7 +33,7 @@ def kernel(request, monkeypatch):
     return request.param
 
 
-@pytest.fixture(params=["avx2", "portable", *CARDS])
+@pytest.fixture(params=["avx512", "avx2", "portable", *CARDS])
 def train(request, monkeypatch):
     """The function that trains a pass, with each kernel."""
     if request.param in CARDS:

@@ -14,7 +14,11 @@ from pglite.errors import quoted
 from pglite.model import store
 from pglite.training.simd import chosen_kernel
 
-_KERNELS = {"avx2": "avx2 (AVX2 and FMA, chosen at run time)", "portable": "portable (128-bit vectors, any CPU)"}
+_KERNELS = {
+    "avx512": "avx512 (AVX-512, chosen at run time)",
+    "avx2": "avx2 (AVX2 and FMA, chosen at run time)",
+    "portable": "portable (128-bit vectors, any CPU)",
+}
 
 
 def about_installation() -> dict[str, object]:
