@@ -11,6 +11,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "cpu.h"
+
 #define BLOCK_COLUMNS 16 /* Work rows are padded with zeros to a multiple of this. */
 #define NEIGHBORS_AHEAD 12
 
@@ -27,6 +29,11 @@ typedef struct {
     float constant;
     float factor;
 } EdgeSpan;
+
+static inline __attribute__((always_inline)) float share_of(const EdgeSpan *edges, ptrdiff_t e) {
+    const float share = edges->constant + edges->factor * edges->scales[edges->neighbors[e]];
+    return edges->weights ? share * edges->weights[e] : share;
+}
 
 /* Adam, with one second moment for a whole row. The rates hold the corrections for the moments' bias. */
 typedef struct {
@@ -52,16 +59,16 @@ typedef struct {
 
 #if defined(__x86_64__)
 #define NAME(name) name##_avx2
-#define TARGET __attribute__((target("avx2,fma")))
+#define TARGET TARGET_AVX2
 #include "propagation_body.h"
 
-static const RowLoops *avx2_loops(void) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &loops_avx2 : NULL;
-}
-#else
-static const RowLoops *avx2_loops(void) { return NULL; }
+#include <immintrin.h>
+#define NAME(name) name##_avx512
+#define TARGET TARGET_AVX512
+#define HAS_WIDE_VECTORS
+#include "propagation_body.h"
 #endif
 
-static const RowLoops *portable_loops(void) { return &loops_portable; }
+static const RowLoops *row_loops(int instruction_set) { return FOR_INSTRUCTION_SET(instruction_set, &loops); }
 
 #endif

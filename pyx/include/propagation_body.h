@@ -31,10 +31,8 @@ TARGET static inline __attribute__((always_inline)) void NAME(add_blocks)(
             if (n_blocks > 2) __builtin_prefetch(first + upcoming * stride + 16);
             if (column == 0) __builtin_prefetch(edges->scales + upcoming);
         }
-        const int32_t neighbor = edges->neighbors[e];
-        const words *row = (const words *)(first + neighbor * stride);
-        float share = edges->constant + edges->factor * edges->scales[neighbor];
-        if (edges->weights) share *= edges->weights[e];
+        const words *row = (const words *)(first + edges->neighbors[e] * stride);
+        const float share = share_of(edges, e);
         _Pragma("GCC unroll 4") for (int block = 0; block < n_blocks; block++) {
             sums[2 * block] += (floats)(row[block] << 16) * share;
             sums[2 * block + 1] += (floats)(row[block] & 0xFFFF0000) * share;
@@ -43,8 +41,42 @@ TARGET static inline __attribute__((always_inline)) void NAME(add_blocks)(
     _Pragma("GCC unroll 8") for (int v = 0; v < 2 * n_blocks; v++) ((floats *)(sum + column))[v] = sums[v];
 }
 
+#ifdef HAS_WIDE_VECTORS
+/* The same for eight blocks, two to a vector. So a row of 128 columns takes one sweep through the edges, not two. */
+TARGET static void NAME(add_eight_blocks)(
+    float *sum, const uint32_t *matrix, ptrdiff_t width, const EdgeSpan *edges, ptrdiff_t column) {
+    const uint32_t *first = matrix + column / 2;
+    const ptrdiff_t stride = width / 2;
+    const __m512i upper_half = _mm512_set1_epi32((int32_t)0xFFFF0000);
+    __m512 lows[4] = {{0}}, highs[4] = {{0}};
+    for (ptrdiff_t e = 0; e < edges->n_edges; e++) {
+        if (e + NEIGHBORS_AHEAD < edges->n_listed) {
+            const int32_t upcoming = edges->neighbors[e + NEIGHBORS_AHEAD];
+            _Pragma("GCC unroll 4") for (int v = 0; v < 4; v++) __builtin_prefetch(first + upcoming * stride + 16 * v);
+            if (column == 0) __builtin_prefetch(edges->scales + upcoming);
+        }
+        const uint32_t *row = first + edges->neighbors[e] * stride;
+        const __m512 share = _mm512_set1_ps(share_of(edges, e));
+        _Pragma("GCC unroll 4") for (int v = 0; v < 4; v++) {
+            const __m512i pair = _mm512_loadu_si512(row + 16 * v);
+            lows[v] = _mm512_fmadd_ps((__m512)_mm512_slli_epi32(pair, 16), share, lows[v]);
+            highs[v] = _mm512_fmadd_ps((__m512)_mm512_and_si512(pair, upper_half), share, highs[v]);
+        }
+    }
+    _Pragma("GCC unroll 4") for (int v = 0; v < 4; v++) {
+        float *out = sum + column + 2 * v * BLOCK_COLUMNS, *next = out + BLOCK_COLUMNS;
+        _mm512_storeu_ps(out, _mm512_loadu_ps(out) + _mm512_shuffle_f32x4(lows[v], highs[v], 0x44));
+        _mm512_storeu_ps(next, _mm512_loadu_ps(next) + _mm512_shuffle_f32x4(lows[v], highs[v], 0xEE));
+    }
+}
+#endif
+
 TARGET static void NAME(add_neighbors)(float *sum, const uint32_t *matrix, ptrdiff_t width, const EdgeSpan *edges) {
     ptrdiff_t column = 0;
+#ifdef HAS_WIDE_VECTORS
+    for (; column + 8 * BLOCK_COLUMNS <= width; column += 8 * BLOCK_COLUMNS)
+        NAME(add_eight_blocks)(sum, matrix, width, edges, column);
+#endif
     for (; column + 4 * BLOCK_COLUMNS <= width; column += 4 * BLOCK_COLUMNS)
         NAME(add_blocks)(sum, matrix, width, edges, column, 4);
     for (; column + 2 * BLOCK_COLUMNS <= width; column += 2 * BLOCK_COLUMNS)
@@ -108,3 +140,4 @@ static const RowLoops NAME(loops) = {
 
 #undef NAME
 #undef TARGET
+#undef HAS_WIDE_VECTORS

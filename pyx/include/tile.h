@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "cpu.h"
 #include "optimizers.h"
 
 #define TILE 8      /* centres in a tile */
@@ -70,33 +71,42 @@ typedef struct {
 
     float *filler;
     float **upcoming; /* rows of the next tile, to prefetch */
-    ptrdiff_t n_upcoming;
+    ptrdiff_t n_upcoming, fetched_bytes;
     float *weights, *scores; /* scratch, [n_targets][TILE]; each pair's weight is overwritten with its step */
     float *spare;            /* scratch, three times that */
-    float *panel, *saved;    /* scratch, TILE * width each */
+    float *panel, *saved;    /* scratch, TILE * width each; the panel has room for ROW_ALIGN more columns */
     double loss, n_measured; /* running sums over the measured tiles, from before their step */
     double n_pairs;          /* over all tiles */
 } Tile;
 
 typedef void (*TileKernel)(Tile *tile, int measure);
 
+#ifndef FETCH
+#define FETCH(address) __builtin_prefetch(address, 0, 2)
+#endif
+
 #define LANES 4
 #define NAME(name) name##_portable
 #define TARGET
+#define PRODUCTS "tile_products.h"
 #include "tile_body.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
 #define LANES 8
 #define NAME(name) name##_avx2
-#define TARGET __attribute__((target("avx2,fma")))
+#define TARGET TARGET_AVX2
+#define PRODUCTS "tile_products.h"
 #include "tile_body.h"
 
-static TileKernel avx2_kernel(void) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? step_avx2 : NULL;
-}
-#else
-static TileKernel avx2_kernel(void) { return NULL; }
+/* The losses hold one target's scores with all centres in a vector, so only the products take sixteen lanes. */
+#define LANES 8
+#define NAME(name) name##_avx512
+#define TARGET TARGET_AVX512
+#define PRODUCTS "tile_products_avx512.h"
+#include "tile_body.h"
 #endif
+
+static TileKernel tile_kernel(int instruction_set) { return FOR_INSTRUCTION_SET(instruction_set, step); }
 
 #endif

@@ -9,6 +9,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from pglite._core.bits cimport prefetch
+from pglite._core.cpu cimport instruction_set
 
 import numpy as np
 
@@ -40,8 +41,7 @@ cdef extern from "propagation.h" nogil:
         float (*softmax)(float *, const float *, Py_ssize_t, float, float) noexcept nogil
         void (*adam)(const AdamRule *, float *, float *, float *, const float *, Py_ssize_t) noexcept nogil
 
-    const RowLoops *avx2_loops()
-    const RowLoops *portable_loops()
+    const RowLoops *row_loops(int instruction_set)
 
 
 cdef enum:
@@ -88,9 +88,7 @@ cdef class Kernels:
     cdef readonly Py_ssize_t width
 
     def __init__(self, str kernel, Py_ssize_t dim):
-        self.loops = avx2_loops() if kernel == "avx2" else portable_loops()
-        if self.loops == NULL:
-            raise ValueError(f"this CPU does not run the {kernel} kernel")
+        self.loops = row_loops(instruction_set(kernel))
         self.dim = dim
         self.width = (dim + BLOCK_COLUMNS - 1) // BLOCK_COLUMNS * BLOCK_COLUMNS
 

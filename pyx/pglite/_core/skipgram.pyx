@@ -7,6 +7,7 @@ from libc.string cimport memset
 from posix.stdlib cimport posix_memalign
 
 from pglite._core.bits cimport flag_is_set
+from pglite._core.cpu cimport instruction_set, runnable_kernels
 from pglite._core.optimizers cimport Rule
 
 import numpy as np
@@ -33,7 +34,7 @@ cdef extern from "tile.h" nogil:
         float *moves
 
     ctypedef struct Tile:
-        Py_ssize_t width, n_contexts, n_negatives, n_targets, n_kinds, n_upcoming, number
+        Py_ssize_t width, n_contexts, n_negatives, n_targets, n_kinds, n_upcoming, fetched_bytes, number
         int n_centers, n_before, radius, objective, softsign
         unsigned hidden_ids
         float *centers[8]
@@ -61,15 +62,17 @@ cdef extern from "tile.h" nogil:
         double loss, n_measured, n_pairs
 
     ctypedef void (*TileKernel)(Tile *tile, int want_loss) noexcept nogil
-    void step_portable(Tile *tile, int want_loss) noexcept
-    TileKernel avx2_kernel()
+    TileKernel tile_kernel(int instruction_set)
 
 
 TILE_SIZE = TILE
 ROW_ALIGNMENT = ROW_ALIGN
 NOISE_STARTS = NOISE
 LOSSES = ("sigmoid", "nce", "hinge")  # in the order of tile.h
-KERNELS = ("avx2", "portable") if avx2_kernel() != NULL else ("portable",)  # those this CPU runs, fastest first
+KERNELS = runnable_kernels()
+
+cdef enum:
+    MOST_FETCHED_BYTES = 1024  # Further into a row, the hardware's own prefetching takes over.
 
 
 cdef struct Pass:
@@ -260,9 +263,7 @@ def train(given, centers, targets, method, const uint8_t[::1] stop):
     The arguments are a Pass, two Sides and a Method of pglite.training. Tile t takes the contexts within radii[t], and
     as negatives the rows t, t + lag... of `pool`, `n_uses` of them. The loss is summed over every `loss_every`-th tile.
     """
-    if method.kernel not in KERNELS:
-        raise ValueError(f"this CPU runs the kernels {KERNELS}, not {method.kernel!r}")
-    cdef TileKernel step = avx2_kernel() if method.kernel == "avx2" else step_portable
+    cdef TileKernel step = tile_kernel(instruction_set(method.kernel))
     cdef const int32_t[:, ::1] walks = given.walks, pool = given.pool
     cdef const int32_t[::1] lengths = given.lengths, radii = given.radii
     cdef const uint8_t[::1] hidden = given.hidden_ids, has_slots = centers.has_slots
@@ -296,7 +297,8 @@ def train(given, centers, targets, method, const uint8_t[::1] stop):
     tile.center_outs = scratch.pointers(TILE) if tile.center_side.staged else tile.centers
     tile.target_nodes = scratch.integers(most)
     tile.kinds = scratch.integers(most)
-    tile.panel = scratch.floats(TILE * width)
+    tile.fetched_bytes = min(width * sizeof(float), MOST_FETCHED_BYTES)
+    tile.panel = scratch.floats(TILE * (width + ROW_ALIGN))
     tile.saved = scratch.floats(TILE * width)
     tile.weights = scratch.floats(TILE * most)
     tile.scores = scratch.floats(TILE * most)
