@@ -16,6 +16,7 @@ from pglite.errors import ConfigError, printable, quoted
 
 # When the delimiter is guessed, these are tried in this order.
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
+DOUBLE_COLON = b"\xff"  # The parsers take a delimiter as one byte, and this one stands for "::".
 # A config or a call may give these options as lists, instead of as text with commas.
 LISTS = ("columns", "types", "float_features", "metapaths", "exclude_pairs", "slots", "output_types")
 # In a config, these options are paths relative to the config's folder.
@@ -58,7 +59,7 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
         Literal["auto", "int", "string"], Meta(description="Ids are uint64 or text; auto goes by the first data row.")
     ] = "auto"
     delimiter: Annotated[
-        str | None, Meta(description="tab, semicolon, comma, pipe, space, or one character. Guessed if not given.")
+        str | None, Meta(description="tab, semicolon, comma, pipe, space, :: or one character. Guessed if not given.")
     ] = None
     header: Annotated[
         bool | None, Meta(description="Whether each file starts with column names. Guessed if not given.")
@@ -99,7 +100,7 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         delimiter = self.delimiter_byte
         if delimiter is not None and not _is_valid_delimiter(delimiter):
-            raise _refusal("delimiter", f"{', '.join(DELIMITERS)} or one punctuation character", self.delimiter)
+            raise _refusal("delimiter", f"{', '.join(DELIMITERS)}, :: or one punctuation character", self.delimiter)
         try:
             b"\0".decode(self.encoding, "ignore")  # Unlike codecs.lookup, this refuses codecs such as base64 too.
         except (LookupError, ValueError):
@@ -144,6 +145,8 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
             return None
         if self.delimiter == "\\t":  # A shell passes \t on as two characters.
             return b"\t"
+        if self.delimiter == "::":
+            return DOUBLE_COLON
         character = DELIMITERS.get(self.delimiter, self.delimiter)
         return character.encode(errors="replace")
 
@@ -435,6 +438,8 @@ def shown(value: object) -> str:
 
 
 def _is_valid_delimiter(delimiter: bytes) -> bool:
+    if delimiter == DOUBLE_COLON:
+        return True
     if len(delimiter) != 1 or not delimiter.isascii():
         return False
     return not delimiter.isalnum() and delimiter not in b'"\r\n\0'

@@ -36,8 +36,8 @@ def parse_edges(path: Path) -> list[tuple[Ids, Ids]]:
     """Guess the layout, check every line, and keep the sources and targets of every chunk."""
     findings = Findings(0)
     space = IdSpace("auto")
-    reader = EdgeReader(EdgeInput(str(path), InputOptions()), (space, space), findings)
-    chunks = [batch.ends for batch in reader.read(THREADS)]
+    reader = EdgeReader(EdgeInput(str(path), InputOptions()), lambda _: (space, space), findings)
+    chunks = [batch.ends for (batch,) in reader.read(THREADS)]
     assert not findings.counts
     return chunks
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+import pglite
 from pglite._arrays import to_numpy
 from pglite.cli.main import run_command
 
@@ -88,6 +89,14 @@ def slots_of(graph):
 
 def problems_of(report, severity=None):
     return [(each.code, each.line) for each in report.problems if severity in (None, each.severity)]
+
+
+def read(source, **options):
+    """(edges, problems). Also checks that every line is accounted for."""
+    options = {"directed": True} | options
+    report = pglite.validate(source, **options)
+    assert all(file["lines"] == file["rows"] + sum(file["skipped"].values()) for file in report.files)
+    return entries_of(pglite.load_graph(source, **options)) if report.ok else None, problems_of(report)
 
 
 def vectors_of(model):

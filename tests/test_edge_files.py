@@ -7,20 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import entries_of, problems_of
+from support import entries_of, read
 
 import pglite
 
 CLEAN = "1\t2\n2\t3\n3\t1\n"
 EDGES = [(1, 2), (2, 3), (3, 1)]
 NAMED = [("ann", "bob"), ("bob", "cy"), ("cy", "ann")]
-
-
-def read(source, **options):
-    """(edges, problems). Also checks that every line is accounted for."""
-    report = pglite.validate(source, directed=True, **options)
-    assert all(file["lines"] == file["rows"] + sum(file["skipped"].values()) for file in report.files)
-    return entries_of(pglite.load_graph(source, directed=True, **options)) if report.ok else None, problems_of(report)
 
 
 @pytest.mark.parametrize(
@@ -39,10 +32,10 @@ def read(source, **options):
         "id,source,target,label\n7,1,2,x\n8,2,3,\n9,3,1,z\n",
         '"","from","to"\n"1",1,2\n"2",2,3\n"3",3,1\n',
         ",0,1\n0,1,2\n1,2,3\n2,3,1\n",
-        "user_id,item_id,from,to\n1,2,May,June\n2,3,May,June\n3,1,May,June\n",
+        "user_id,friend_id,from,to\n1,2,May,June\n2,3,May,June\n3,1,May,June\n",
         "#id,source,target\n7,1,2\n8,2,3\n9,3,1\n",
         ":START_ID(A),role,:END_ID(B)\n1,x,2\n2,x,3\n3,x,1\n",
-        ",Unnamed: 0,user,item\n0,0,1,2\n1,1,2,3\n2,2,3,1\n",
+        ",Unnamed: 0,user,friend\n0,0,1,2\n1,1,2,3\n2,2,3,1\n",
         "u\tv\n1.0\t2.00\n2\t3\n3\t1\n",
     ],
 )
@@ -69,18 +62,18 @@ def test_reads_like_the_clean_file(write, text):
         ('ann\tbob\n"#tag"\t"b""ob"\n', {"header": False}, [("#tag", 'b"ob'), ("ann", "bob")], []),
         ("1 2 5\n2 3 6\n3 1 7\n", {}, EDGES, [("unused-weights", 1)]),
         ("1 2 5\n2 3 6\n3 1 7\n", {"columns": "1,2"}, EDGES, []),
-        ("ann likes bob\nbob likes cy\n", {}, [("ann", "likes"), ("bob", "likes")], [("column-guess", 1)]),
+        ("ann likes bob\nbob likes cy\n", {}, NAMED[:2], [("column-guess", 1)]),
         ("ann likes bob\nbob likes cy\ncy sees ann often\n", {"columns": "1,3"}, NAMED, []),
         ("1:2\n2:3\n3:1\n", {"delimiter": ":"}, EDGES, []),
         ("x,1\n2,3\n4,1\n", {}, [("2", "3"), ("4", "1"), ("x", "1")], [("ids-as-strings", None)]),
         ("# FromNodeId\tToNodeId\n" + CLEAN, {"header": True}, EDGES, []),
         ("u,1\nuser,item\nv,2\n", {}, [("u", "1"), ("user", "item"), ("v", "2")], [("header-guess", 2)]),
         ("color,src,dst\n#ff0000,1,2\nred,2,3\n", {}, [(2, 3)], [("comment-like-row", 2)]),
-        ("ann bob {'a': 1, 'b': 2}\nbob cy {'a': 1, 'b': 2}\ncy ann {}\n", {}, NAMED, [("column-guess", 1)]),
+        ("ann bob {'a': 1, 'b': 2}\nbob cy {'a': 1, 'b': 2}\ncy ann {}\n", {}, NAMED, []),
         ("a b 0,5\na b 0,x\n", {}, [("a b 0", "5"), ("a b 0", "x")], [("delimiter-guess", None)]),
         ('"","V1","V2"\n"1","ann","bob"\n"2","bob","cy"\n"3","cy","ann"\n', {}, NAMED, []),
         ("user_a,item_a\nuser_c,item_a\n", {}, [("user_a", "item_a"), ("user_c", "item_a")], []),
-        ("src,dst,time,rating\n1,2,99,5\n", {"weighted": True}, [(1, 2, 99)], [("column-guess", 2)]),
+        ("src,dst,time,rating\n1,2,99,5\n", {"weighted": True}, [(1, 2, 5)], []),
         ("% bip unweighted\n" + CLEAN, {}, EDGES, [("shared-ids", 1)]),
         ("007\t7\n7\t-7\n", {}, [("007", "7"), ("7", "-7")], []),
         ("1\t2\n2\tx\n", {"id_type": "string"}, [("1", "2"), ("2", "x")], []),
@@ -109,16 +102,14 @@ def test_guesses_are_right_or_warn_and_options_override_them(write, text, option
         ("1,2\n9007199254740992.0,1\n", {}, ("bad-id", 2), "lost digits"),
         ("1,2\n02,1\n", {}, ("bad-id", 2), "leading zero"),
         ("a,b\n", {"id_type": "int"}, ("bad-id", 1), "'a'"),
-        ('a,b\nb,"c\nc,a\n', {}, ("bad-quote", 2), "same line"),
-        ("1;2;0,5\n", {"weighted": True}, ("bad-weight", 1), "decimal point"),
+        ('a,b\nb,"c\nc,a\n', {}, ("bad-quote", 2), "end in a quote"),
+        ("1\t2\t0,5\n", {"weighted": True}, ("bad-weight", 1), "decimal point"),
         ("1,2,1e-60\n", {"weighted": True}, ("bad-weight", 1), "float32"),
         ("1,2\n", {"weighted": True}, ("columns", 1), "weights"),
         ("a,b\n1,2\n", {"columns": "a,c"}, ("columns", 1), "'c'"),
         ("a,b\nb,é\n".encode("cp1252"), {}, ("encoding", 2), "--encoding"),
-        (CLEAN.encode("utf-16"), {}, ("encoding", 1), "--encoding"),
-        (CLEAN.encode("utf-16-le"), {}, ("bad-id", 1), "--encoding"),
+        (CLEAN.encode("utf-16")[:-1], {}, ("encoding", None), "utf-16"),
         (b"a,b\n\x81,c\n", {"encoding": "cp1252"}, ("encoding", None), "cp1252"),
-        ("%%MatrixMarket matrix\n2 2 1\n1 2 1\n", {}, ("format", 1), "Matrix Market"),
         ("# nothing\n\nsrc,dst\n", {}, ("no-edges", None), "none"),
         pytest.param("a,b\nb," + "c" * 4097, {}, ("id-too-long", 2), "4,096", id="long id"),
         pytest.param("1,2\n" + "3" * 30_000_000, {}, ("line-too-long", 2), "4,194,304", id="endless line"),
@@ -180,7 +171,7 @@ def test_parquet_arrow_and_tables_in_memory(kind):
         ([1, None, -3], [("empty-id", 2), ("bad-id", 3)]),
         ([1.5, 2.0**53, float("nan")], [("bad-id", 1), ("bad-id", 2), ("bad-id", 3)]),
         (np.array([1, 2**24, 3], np.float32), [("bad-id", 2)]),
-        ([[1], [2], [3]], [("columns", None)]),
+        ([{"a": 1}] * 3, [("columns", None)]),
     ],
 )
 def test_arrow_ids_never_pass_through_a_float_or_a_null(targets, problems):
@@ -195,7 +186,7 @@ def test_arrow_weights_are_checked():
 
 def test_an_empty_parts_header_is_known_from_the_other_parts(write):
     for name, rows in (("a", ""), ("b", CLEAN), ("c", "")):
-        write("buyer\tseller\n" + rows, f"parts/{name}")
+        write("giver\ttaker\n" + rows, f"parts/{name}")
     assert read("parts") == (EDGES, [("header-guess", 1)])
 
 

@@ -1,22 +1,29 @@
-"""Reads Parquet files, Arrow files and tables in memory as record batches."""
+"""Reads Parquet, Arrow and JSON lines files and tables in memory as record batches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from typing import IO
+from functools import cached_property, partial
+from itertools import chain
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pglite._arrays import decoded, to_arrow, to_numpy
+from pglite._arrays import decoded, named, to_arrow, to_numpy
+from pglite.config import InputOptions
 from pglite.errors import quoted
-from pglite.loaders.inputs import InputFile, unreadable
+from pglite.loaders.foreign_formats import not_read
+from pglite.loaders.input_file import READ_ERRORS, InputFile, unreadable
 from pglite.loaders.report import Refusal
 
 BATCH_ROWS = 1 << 17
+# Two columns of a large graph have values in common only after several hundred rows.
+HEAD_ROWS = 1000
+_JSON_BLOCK_BYTES = 1 << 23  # A line must fit in a block.
 
 # Arrow's file format and its stream format are both saved as .arrow. Only the file format starts with these bytes.
 _IPC_FILE_MAGIC = b"ARROW1"
@@ -30,15 +37,23 @@ class ArrowFile:
 
     format: str
     schema: pa.Schema
-    _read: Callable[[Sequence[int]], Iterator[pa.RecordBatch]]
+    _read: Callable[[Sequence[int], int], Iterator[pa.RecordBatch]]
+    _first_rows: Callable[[], pa.RecordBatch]
 
-    def batches(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
-        """The given columns, in batches of at most BATCH_ROWS rows."""
-        for batch in self._read(columns):
+    @cached_property
+    def head(self) -> pa.RecordBatch:
+        """The first rows, with all columns. They are still among the `batches`."""
+        first = self._first_rows()
+        first.validate(full=True)
+        return first
+
+    def batches(self, columns: Sequence[int], n_rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
+        """The given columns, in batches of at most `n_rows` rows."""
+        for batch in self._read(columns, n_rows):
             # The kernels trust an array's offsets, and a damaged file can hold any.
             batch.validate(full=True)
-            for start in range(0, len(batch), BATCH_ROWS):
-                yield batch.slice(start, BATCH_ROWS)
+            for start in range(0, len(batch), n_rows):
+                yield batch.slice(start, n_rows)
 
 
 def is_arrow(file: InputFile | pa.Table) -> bool:
@@ -46,27 +61,92 @@ def is_arrow(file: InputFile | pa.Table) -> bool:
 
 
 @contextmanager
-def open_arrow(file: InputFile | pa.Table) -> Iterator[ArrowFile]:
+def open_arrow(file: InputFile | pa.Table, options: InputOptions | None = None) -> Iterator[ArrowFile]:
     """Open a table. An error in reading it, then or later inside the block, becomes a Refusal."""
     try:
-        if isinstance(file, InputFile):
-            with file.open() as raw:
-                yield _open_file(raw, file.format)
+        if not isinstance(file, InputFile):
+            yield _in_memory("table", file)
+        elif file.format == "json lines":
+            table = _read_json(file, options or InputOptions())
+            yield _with_partition(_in_memory(file.format, table), file.partition)
         else:
-            yield ArrowFile("table", file.schema, partial(_read_table, file))
-    except (OSError, UnicodeError, pa.ArrowException) as error:
+            with file.open() as raw:
+                yield _with_partition(_open_file(raw, file.format), file.partition)
+    except (*READ_ERRORS, UnicodeError) as error:
         raise unreadable(error) from None
+
+
+def constant_column(value: str, n_rows: int) -> pa.Array:
+    return named(np.zeros(n_rows, np.int32), [value])
+
+
+def _with_partition(table: ArrowFile, partition: dict[str, str]) -> ArrowFile:
+    """The table, followed by the columns that its folder's name holds."""
+    added = [(name, value) for name, value in partition.items() if name not in table.schema.names]
+    if not added:
+        return table
+    n_own = len(table.schema)
+    schema = pa.schema([*table.schema, *((name, pa.string()) for name, _ in added)], table.schema.metadata)
+
+    def widened(batch: pa.RecordBatch, own: Sequence[int], columns: Sequence[int]) -> pa.RecordBatch:
+        arrays = dict(zip(own, batch.columns, strict=True))
+        arrays |= {n_own + place: constant_column(value, len(batch)) for place, (_, value) in enumerate(added)}
+        return pa.record_batch([arrays[column] for column in columns], [schema.names[column] for column in columns])
+
+    def read(columns: Sequence[int], n_rows: int) -> Iterator[pa.RecordBatch]:
+        own = [column for column in columns if column < n_own] or [0]
+        return (widened(batch, own, columns) for batch in table._read(own, n_rows))
+
+    return ArrowFile(table.format, schema, read, lambda: widened(table.head, range(n_own), range(len(schema))))
+
+
+def _in_memory(file_format: str, table: pa.Table) -> ArrowFile:
+    first_rows = partial(_first_of, table.slice(0, HEAD_ROWS).to_batches(), table.schema)
+    return ArrowFile(file_format, table.schema, partial(_read_table, table), first_rows)
+
+
+def _first_of(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> pa.RecordBatch:
+    """The start of the first batch that has rows."""
+    for batch in batches:
+        if len(batch):
+            return batch.slice(0, HEAD_ROWS)
+    return pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
+def _read_json(file: InputFile, options: InputOptions) -> pa.Table:
+    import pyarrow.json  # Only a run that reads JSON pays for the import.
+
+    with file.as_utf8(options) as (stream, _):
+        blocks = iter(partial(stream.read, _JSON_BLOCK_BYTES), b"")
+        text = b"".join(blocks).removeprefix(BOM_UTF8)
+    if not text.strip():
+        return pa.table({})  # Spark writes an empty file for an empty part.
+    try:
+        table = pyarrow.json.read_json(pa.BufferReader(text), pyarrow.json.ReadOptions(block_size=_JSON_BLOCK_BYTES))
+    except pa.ArrowInvalid as error:
+        message = f"expected a JSON object on each line, with one type for each key, found otherwise: {error}"
+        raise Refusal("format", f"{message}; for one large list, pass pglite.train what json.load returns") from None
+    if len(table) == 1 and {"links", "edges", "elements"} & set(table.column_names):
+        raise not_read("a whole graph in JSON", "pass pglite.train what networkx.node_link_graph returns")
+    return table
 
 
 def _open_file(raw: IO[bytes] | pa.NativeFile, file_format: str) -> ArrowFile:
     if file_format == "parquet":
-        parquet = pq.ParquetFile(raw, page_checksum_verification=True)
-        return ArrowFile("parquet", parquet.schema_arrow, partial(_read_parquet, parquet))
+        parquet = pq.ParquetFile(raw, page_checksum_verification=True, buffer_size=1 << 20, pre_buffer=False)
+        schema = parquet.schema_arrow
+        first_rows = partial(_first_of, parquet.iter_batches(HEAD_ROWS, use_threads=False), schema)
+        return ArrowFile("parquet", schema, partial(_read_parquet, parquet), first_rows)
     if _starts_with(raw, _IPC_FILE_MAGIC):
         reader = pa.ipc.open_file(raw)
-        return ArrowFile("arrow", reader.schema, partial(_read_ipc_file, reader))
-    stream = pa.ipc.open_stream(raw)
-    return ArrowFile("arrow", stream.schema, partial(_read_ipc_stream, stream))
+        schema = reader.schema
+        batches: Any = map(reader.get_batch, range(reader.num_record_batches))
+    else:
+        batches = pa.ipc.open_stream(raw)
+        schema = batches.schema
+    first = next((batch for batch in batches if len(batch)), None)
+    taken = [] if first is None else [first]
+    return ArrowFile("arrow", schema, partial(_select, chain(taken, batches)), partial(_first_of, taken, schema))
 
 
 def _starts_with(raw: IO[bytes] | pa.NativeFile, prefix: bytes) -> bool:
@@ -75,27 +155,21 @@ def _starts_with(raw: IO[bytes] | pa.NativeFile, prefix: bytes) -> bool:
     return bool(start == prefix)
 
 
-def _read_table(table: pa.Table, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
-    yield from table.select(columns).to_batches()
+def _read_table(table: pa.Table, columns: Sequence[int], n_rows: int) -> Iterator[pa.RecordBatch]:
+    yield from table.select(columns).to_batches(n_rows)
 
 
-def _read_ipc_file(reader: pa.RecordBatchFileReader, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
-    for number in range(reader.num_record_batches):
-        yield reader.get_batch(number).select(columns)
+def _select(batches: Iterable[pa.RecordBatch], columns: Sequence[int], n_rows: int) -> Iterator[pa.RecordBatch]:
+    return (batch.select(columns) for batch in batches)
 
 
-def _read_ipc_stream(stream: pa.RecordBatchStreamReader, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
-    for batch in stream:
-        yield batch.select(columns)
-
-
-def _read_parquet(parquet: pq.ParquetFile, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
+def _read_parquet(parquet: pq.ParquetFile, columns: Sequence[int], n_rows: int) -> Iterator[pa.RecordBatch]:
     all_names = parquet.schema_arrow.names
     names = [all_names[column] for column in columns]
     for name in names:
         if all_names.count(name) > 1:
             raise Refusal("columns", f"expected distinct column names, found {quoted(name)} twice")
-    for batch in parquet.iter_batches(BATCH_ROWS, columns=names, use_threads=False):
+    for batch in parquet.iter_batches(n_rows, columns=names, use_threads=False):
         yield batch.select(names)
 
 
@@ -123,6 +197,10 @@ def is_numeric(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
 
+def is_list(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
+
+
 def require_scalar(field: pa.Field) -> None:
     if not (is_text(field.type) or is_numeric(field.type) or pa.types.is_null(field.type)):
         raise Refusal("columns", f"expected numbers or strings in the column {quoted(field.name)}, found {field.type}")
@@ -147,6 +225,6 @@ def _respell_floats(column: pa.Array, texts: pa.Array) -> pa.Array:
     integers = np.where(is_exact_integer, values, 0).astype(np.int64)
     condition = to_arrow(is_exact_integer)
     texts = pc.if_else(condition, to_arrow(integers).cast(pa.large_string()), texts)
-    # A larger float may have lost digits. An exponent keeps it from passing as an integer id.
-    with_exponent = pc.replace_substring_regex(texts, r"^(\d+)$", r"\1e+0")
+    # A larger float may have lost digits. An exponent of one or three digits keeps it from passing as an integer id.
+    with_exponent = pc.replace_substring_regex(texts, r"^(\d+)$|^(.*)e\+(\d\d)$", r"\1\2e+0\3")
     return pc.if_else(condition, texts, with_exponent)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TypeVar
 
@@ -112,6 +112,10 @@ class RowBatch:
         problems = ((self.line(row), message(int(row))) for row in rows)
         self.findings.add_lines("error" if error else "warning", code, self.reading.file, len(rows), problems)
 
+    def take(self, rows: NDArray[np.intp], reading: Reading | None = None) -> "RowBatch":
+        """A batch of some good rows. With `reading`, what becomes of them is counted there instead."""
+        return replace(self, reading=reading or self.reading, lines=self.lines[rows], good=self.good[rows])
+
     def _drop(self, rows: NDArray[np.intp]) -> None:
         self.good[rows] = False
         self.reading.n_rows -= len(rows)
@@ -126,7 +130,10 @@ def text_batch(chunk: Chunk, shape: str, reading: Reading, findings: Findings) -
     all_lines = cache(chunk.text.splitlines)
 
     def line_text(line: int) -> str:
-        return all_lines()[line].decode(errors="replace")
+        stop = line + 1
+        if chunk.row_lines is not None:
+            stop = chunk.row_lines[chunk.row_lines.searchsorted(line, "right")]
+        return b"\n".join(all_lines()[line:stop]).decode(errors="replace")
 
     def describe(faults: NDArray[np.int32], index: int) -> tuple[int, str, str]:
         line, fault, start, length = faults[index].tolist()
@@ -147,7 +154,7 @@ def text_batch(chunk: Chunk, shape: str, reading: Reading, findings: Findings) -
         message = "skipped as a comment, but it has the shape of a data row; quote an id that starts with # or %"
         line = first_line + chunk.first_row_like_comment
         findings.add("warning", "comment-like-row", reading.file, line, message, chunk.n_row_like_comments)
-    reading.skipped.update(blank=chunk.n_blank, comment=chunk.n_comments)
+    reading.skipped.update(blank=chunk.n_blank, comment=chunk.n_comments, continued=chunk.n_continued)
     return _new_batch(reading, findings, chunk.n_lines, chunk.lines, line_text)
 
 

@@ -1,23 +1,23 @@
-"""Reads a text file as chunks of whole UTF-8 lines, and keeps a sample of its first rows to guess from."""
+"""Reads a text file as chunks of whole UTF-8 rows, and keeps a sample of its first rows to guess from."""
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from pglite._core.text import Limit, starts_comment
+from pglite._core.text import Limit, row_at, starts_comment, whole_rows
 from pglite.config import InputOptions
-from pglite.loaders.inputs import InputFile, unreadable
+from pglite.loaders.foreign_formats import refuse_by_content, refuse_by_name
+from pglite.loaders.input_file import InputFile
 from pglite.loaders.report import Reading, Refusal
 
 CHUNK_BYTES = 1 << 20
 SAMPLE_ROWS = 50
 
 _MAX_HEAD_BYTES = 16 * Limit.MAX_LINE_BYTES
-_LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|\Z)")
 _EMPTY_ROW = re.compile(rb'(?:\xef\xbb\xbf)?[ \t,;|"]*')
 
 
@@ -40,40 +40,60 @@ class TextFile:
     """
 
     def __init__(self, file: InputFile, options: InputOptions) -> None:
+        refuse_by_name(file)
+        self.file = file
+        self.encoding = options.encoding
         self.sample: list[SampleLine] = []
         self._head = bytearray()
-        self._rest = _chunks(file, options)
+        self._rest: Iterator[bytearray] = self._read(options)
         self._failure: Refusal | None = None
-        self._n_sampled = 0
+        n_lines = 0
         try:
             for chunk in self._rest:
                 start = len(self._head)
                 self._head += chunk
-                n_wanted = SAMPLE_ROWS - len(self.sample)
-                self.sample += islice(self._rows_from(start), n_wanted)
+                self.sample += islice(_rows(self._head, start, n_lines), SAMPLE_ROWS - len(self.sample))
                 if len(self.sample) == SAMPLE_ROWS or len(self._head) > _MAX_HEAD_BYTES:
                     break
+                n_lines += len(chunk.splitlines())
         except Refusal as refusal:
             # It is raised after the last good chunk, so that the lines before it are still checked.
             self._failure = refusal
+        refuse_by_content(self.sample[0].text if self.sample else b"", self._head)
+
+    def first_rows(self, n_rows: int) -> list[SampleLine]:
+        """A longer sample, as far as the chunks that were read for `sample` reach."""
+        return list(islice(_rows(self._head, 0, 0), n_rows))
+
+    def rewrite(self, change: Callable[[bytearray], bytearray]) -> None:
+        """Pass all text through `change` from here on. It must keep each line in its place."""
+        self._head = change(self._head)
+        self._rest = map(change, self._rest)
+        self.sample = self.first_rows(SAMPLE_ROWS)
 
     def starts_with(self, prefix: bytes) -> bool:
-        return self._head.startswith(prefix)
+        return self._head.startswith((prefix, BOM_UTF8 + prefix))
+
+    def first_line(self) -> bytes:
+        end, _, _ = row_at(self._head, 0)
+        return bytes(self._head[:end])
 
     def last_comment(self) -> bytes:
         """The text of the comment just above the first row, which may name the columns."""
-        lines = self._lines_through(self.sample[0])
+        lines = self._lines_through(self.sample[0])[: self.sample[0].number]
         if len(lines) < 2 or not starts_comment(lines[-2]):
             return b""
         return lines[-2].removeprefix(BOM_UTF8).lstrip(b"#% \t")
 
     def skip_through(self, header: SampleLine, reading: Reading) -> None:
         """Drop the header and all lines above it, and count them as skipped."""
+        lines = self._lines_through(header)
         n_titles = self.sample.index(header)
-        n_comments = sum(map(starts_comment, self._lines_through(header)))
-        n_blank = header.number - 1 - n_titles - n_comments
-        reading.skipped.update(title=n_titles, header=1, comment=n_comments, blank=n_blank)
-        reading.n_lines = header.number
+        n_comments = sum(map(starts_comment, lines[: header.number]))
+        n_continued = sum(len(row.text.splitlines()) - 1 for row in self.sample[: n_titles + 1])
+        n_blank = len(lines) - 1 - n_titles - n_comments - n_continued
+        reading.skipped.update(title=n_titles, header=1, comment=n_comments, blank=n_blank, continued=n_continued)
+        reading.n_lines = len(lines)
         del self._head[: header.end]
 
     def chunks(self) -> Iterator[bytearray]:
@@ -89,33 +109,30 @@ class TextFile:
     def _lines_through(self, last: SampleLine) -> list[bytes]:
         return bytes(self._head[: last.end]).splitlines()
 
-    def _rows_from(self, start: int) -> Iterator[SampleLine]:
-        for match in _LINE.finditer(bytes(self._head[start:])):
-            # The pattern also matches the empty string at the end of the chunk, which is no line.
-            if match[0]:
-                self._n_sampled += 1
-            line = match[1]
-            if not _EMPTY_ROW.fullmatch(line) and not starts_comment(line):
-                yield SampleLine(self._n_sampled, line, start + match.end())
-
-
-def _chunks(file: InputFile, options: InputOptions) -> Iterator[bytearray]:
-    try:
-        with file.open() as raw:
-            stream = pa.input_stream(raw, compression=file.compression)
-            if not options.is_utf8:
-                stream = pa.transcoding_input_stream(stream, options.encoding, "utf-8")
-            for chunk in _whole_lines(stream):
+    def _read(self, options: InputOptions) -> Iterator[bytearray]:
+        with self.file.as_utf8(options) as (stream, self.encoding):
+            for chunk in _whole_rows(stream):
                 yield from _checked(chunk)
-    except UnicodeError as error:
-        message = f"expected {options.encoding} text (--encoding), found other bytes: {error}"
-        raise Refusal("encoding", message) from None
-    except (OSError, pa.ArrowException) as error:
-        raise unreadable(error) from None
 
 
-def _whole_lines(stream: pa.NativeFile) -> Iterator[bytearray]:
-    """The stream in chunks that end at a line break. A line that a read cuts in two moves to the next chunk."""
+def all_rows(text: bytearray, start: int, n_lines: int) -> Iterator[SampleLine]:
+    """The rows of `text` from the offset `start`, before which there are `n_lines` lines."""
+    while start < len(text):
+        end, next_start, n_taken = row_at(text, start)
+        yield SampleLine(n_lines + 1, bytes(text[start:end]), next_start)
+        n_lines += n_taken
+        start = next_start
+
+
+def _rows(text: bytearray, start: int, n_lines: int) -> Iterator[SampleLine]:
+    """As all_rows, but without blank rows and comments."""
+    for row in all_rows(text, start, n_lines):
+        if not _EMPTY_ROW.fullmatch(row.text) and not starts_comment(row.text):
+            yield row
+
+
+def _whole_rows(stream: pa.NativeFile) -> Iterator[bytearray]:
+    """The stream in chunks that end where a row does. A row that a read cuts in two moves to the next chunk."""
     tail = bytearray()
     while True:
         chunk = bytearray(len(tail) + CHUNK_BYTES)
@@ -128,6 +145,8 @@ def _whole_lines(stream: pa.NativeFile) -> Iterator[bytearray]:
         cut = chunk.rfind(b"\n", 0, size) + 1
         # A carriage return ends a line too, but one at the very end may be the first half of a line break.
         cut = max(cut, chunk.rfind(b"\r", cut, size - 1) + 1)
+        if chunk.find(b'"', 0, cut) >= 0:
+            cut = whole_rows(memoryview(chunk)[:cut])
         tail = chunk[cut:size]
         del chunk[cut:]
         yield chunk
@@ -150,7 +169,7 @@ def _checked(chunk: bytearray) -> Iterator[bytearray]:
         raise BadLine(
             "encoding",
             f"expected UTF-8 text, found the byte 0x{chunk[error.start]:02x}; "
-            "name the file's encoding with --encoding, such as cp1252 or utf-16 "
-            "(a compressed or Parquet file must be named .gz, .bz2, .zst, .lz4 or .parquet; unpack others)",
+            "name the file's encoding with --encoding, such as cp1252 "
+            "(a compressed file must be named .gz, .bz2, .xz, .zst, .lz4 or .zip)",
         ) from None
     yield chunk

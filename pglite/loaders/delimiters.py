@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from pglite._core.text import as_integer, split_line
-from pglite.config import DELIMITERS
+from pglite.config import DELIMITERS, DOUBLE_COLON
 from pglite.loaders.chunks import SampleLine
 
 Row = list[bytes]
 
-_DELIMITER_NAMES = {character: name for name, character in DELIMITERS.items()}
+_DELIMITER_NAMES = {character.encode(): name for name, character in DELIMITERS.items()}
+# Hive separates its fields with the byte 1, and MovieLens with two colons.
+_DELIMITER_NAMES |= {b"\x01": "\\x01", DOUBLE_COLON: "::"}
 
 
 def split_fields(line: bytes, delimiter: bytes) -> Row:
@@ -28,24 +30,33 @@ def guess_delimiter(sample: Sequence[SampleLine]) -> bytes:
     """The likeliest delimiter of the lines.
 
     One that splits at least half of the lines beats one that does not. After that, the one that gives the most lines
-    two leading integers wins, and a tie goes to the earliest in DELIMITERS.
+    two leading integers wins, and a tie goes to the earliest in DELIMITERS. The first line may be a header, whose
+    integers mean nothing.
     """
 
     def score(delimiter: bytes) -> tuple[bool, int]:
         rows = [split_fields(line.text, delimiter) for line in sample]
-        split_rows = [row for row in rows if len(row) > 1]
-        splits_half = 2 * len(split_rows) >= len(sample)
-        return splits_half, sum(map(_starts_with_two_integers, split_rows))
+        n_split = sum(len(row) > 1 for row in rows)
+        return 2 * n_split >= len(sample), sum(map(_starts_with_two_integers, rows[1:] or rows))
 
-    candidates = [delimiter.encode() for delimiter in DELIMITERS.values()]
-    return max(candidates, key=score)
+    return max(_DELIMITER_NAMES, key=score)
+
+
+def rival_delimiter(sample: Sequence[SampleLine], chosen: bytes) -> bytes | None:
+    """Another delimiter that gives each line three or more fields, with no `chosen` inside the first two."""
+    if chosen == b"\t":
+        return None  # Tabs hardly stand inside a value.
+    for rival in _DELIMITER_NAMES:
+        rows = (split_fields(line.text, rival) for line in sample)
+        if rival != chosen and all(len(row) > 2 and chosen not in row[0] + row[1] for row in rows):
+            return rival
+    return None
 
 
 def delimiter_name(delimiter: bytes) -> str:
     """The delimiter as --delimiter spells it, such as "tab"."""
-    character = delimiter.decode()
-    return _DELIMITER_NAMES.get(character, character)
+    return _DELIMITER_NAMES.get(delimiter) or delimiter.decode()
 
 
 def _starts_with_two_integers(row: Row) -> bool:
-    return as_integer(row[0]) is not None and as_integer(row[1]) is not None
+    return len(row) > 1 and as_integer(row[0]) is not None and as_integer(row[1]) is not None

@@ -1,7 +1,6 @@
 """Collects one input's edges as dense rows, and applies the rules that need more than the line itself."""
 
-from collections import Counter
-from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +11,9 @@ from pglite.errors import quoted
 from pglite.graph.adjacency import EdgeBlock, build_adjacency
 from pglite.graph.edge_type import EdgeType, TimedEdges
 from pglite.loaders import sharding
-from pglite.loaders.edge_files import EdgeBatch, EdgeReader
+from pglite.loaders.edge_cells import EdgeBatch, EndTypes
 from pglite.loaders.inputs import EdgeInput
+from pglite.loaders.missing_nodes import MissingNodes
 from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.report import Findings, Reading
 
@@ -21,37 +21,57 @@ from pglite.loaders.report import Findings, Reading
 _BLOCK_EDGES = 5 << 20
 # With this many nodes for each edge, offsets for all nodes would take more memory than the edges.
 _SPARSE_RATIO = 4
-# Looking up a string id scans all ids, so only this many possible headers are checked.
-_MAX_HEADER_CHECKS = 100
 
 # Each entry holds a batch's file, and for each of its lines the reason why PGLBox's sharding would put it there.
 _PartReasons = list[tuple[Reading, NDArray[np.uint8]]]
 
 
 class EdgeList:
-    """The edges of one input. `read` collects them, and `build` makes their adjacency once the nodes are numbered."""
+    """The edges of one input between two node types. `build` makes their adjacency once the nodes are numbered."""
 
     def __init__(
-        self, source: EdgeInput, types: NodeTypes, findings: Findings, *, has_node_file: bool, is_only_input: bool
+        self, source: EdgeInput, end_types: EndTypes, types: NodeTypes, findings: Findings, *, has_node_file: bool
     ) -> None:
-        self._source = source
+        if end_types != source.types:  # The file's own columns gave them.
+            name = "-".join(map(str, end_types)) if source.edge_type == "edge" else source.edge_type
+            source = replace(source, types=end_types, edge_type=name)
+        self.source = source
+        self.spaces = types.for_ends(end_types)
+        self.n_edges = 0
         self._options = source.options
         self._types = types
         self._findings = findings
-        self._has_node_file = has_node_file
-        self._spaces = (types.for_end(source.types[0]), types.for_end(source.types[1]))
-        self._is_only_input = is_only_input
+        self._missing = MissingNodes(source, self.spaces, findings) if has_node_file else None
         self._blocks: list[EdgeBlock] = []
         self._timed: list[tuple[Rows, NDArray[np.float64]]] = []  # Each batch adds its edges' ends and times.
-        self.n_edges = 0
         # This becomes None as soon as a line shows that the input is not a sharded folder.
         self._part_reasons: _PartReasons | None = []
 
-    def read(self, n_threads: int) -> None:
-        reader = EdgeReader(self._source, self._spaces, self._findings, may_lack_times=not self._is_only_input)
-        for edges in reader.read(n_threads):
-            self._add(edges)
-        for space, ids in zip(self._spaces, self._source.lone_nodes, strict=True):
+    def add(self, edges: EdgeBatch) -> None:
+        batch = edges.batch
+        valid = slice(None) if batch.good.all() else np.flatnonzero(batch.good)
+        ends = np.zeros((len(batch.good), 2), np.int32)
+        for side in range(2):
+            ends[valid, side] = self.spaces[side].add(edges.ends[side].take(valid))
+        if edges.lone is not None:
+            side, ids = edges.lone
+            self.spaces[side].add(ids)
+        if self._missing is not None:
+            self._reject_ambiguous_ids(edges, ends)
+            self._missing.check(edges, ends)
+        if edges.weights is not None:
+            is_zero = edges.weights == 0
+            batch.note("zero-weight", is_zero, lambda _: "a weight of 0 is no edge; its nodes are kept")
+            batch.skip("zero weight", is_zero)
+        kept = slice(None) if batch.good.all() else batch.good
+        self._track_sharding(edges, kept)
+        self._append(EdgeBlock(ends, edges.weights).take(kept))
+        if edges.times is not None:
+            self._timed.append((ends[kept], edges.times[kept]))
+
+    def finish(self) -> None:
+        """Call this after the last `add`."""
+        for space, ids in zip(self.spaces, self.source.lone_nodes, strict=True):
             if ids is not None:
                 space.add_array(ids)
         if self._blocks:
@@ -61,13 +81,24 @@ class EdgeList:
             self._blocks[-1] = last.copy() if n_filled < _BLOCK_EDGES // 2 else last
         if self._part_reasons and self.n_edges:
             self._drop_copies(self._part_reasons)
-        if all(space.is_string for space in self._spaces):
-            self._check_headers(reader)
+        if self._missing is not None:
+            self._missing.report()
+
+    def count_uses(self, side: int, row: int) -> int:
+        """The number of edge ends that are the node on a row of one side's space. Call it before `build`."""
+        sides = [0, 1] if self.spaces[0] is self.spaces[1] else [side]
+        return sum(int(np.count_nonzero(block.ends[:, each] == row)) for block in self._blocks for each in sides)
+
+    def ends_in_order(self) -> Rows:
+        """The graph's node at each end of each edge, in the order read. Call it just before `build`."""
+        labels = [self._types.labels(space) for space in self.spaces]
+        ends = [np.column_stack([labels[side][block.ends[:, side]] for side in range(2)]) for block in self._blocks]
+        return np.concatenate([np.empty((0, 2), np.int32), *ends]).ravel()
 
     def build(self, n_nodes: int, n_threads: int) -> EdgeType:
         directed = self._options.directed
         weighted = self._options.weighted
-        labels = (self._types.labels(self._spaces[0]), self._types.labels(self._spaces[1]))
+        labels = (self._types.labels(self.spaces[0]), self._types.labels(self.spaces[1]))
         timed = self._timed_edges(labels)
         nodes: Rows | slice = slice(None)
         if 0 < self.n_edges < n_nodes // _SPARSE_RATIO:
@@ -79,12 +110,12 @@ class EdgeList:
         lists = build_adjacency(
             self._blocks, labels, n_nodes, directed=directed, weighted=weighted, n_threads=n_threads
         )
-        return EdgeType(self._source.edge_type, directed, self.n_edges, lists, nodes, timed)
+        return EdgeType(self.source.edge_type, directed, self.n_edges, lists, nodes, timed)
 
     def has_two_sides(self) -> bool:
         """Whether both ends are of one type, although no id is both a source and a target. Call it before `build`."""
-        space = self._spaces[0]
-        if space is not self._spaces[1]:
+        space = self.spaces[0]
+        if space is not self.spaces[1]:
             return False
         is_source = np.zeros(len(space), np.bool_)
         for block in self._blocks:
@@ -118,25 +149,6 @@ class EdgeList:
             block.ends[:] = nodes.searchsorted(block.ends)
         return nodes
 
-    def _add(self, edges: EdgeBatch) -> None:
-        batch = edges.batch
-        valid = slice(None) if batch.good.all() else np.flatnonzero(batch.good)
-        ends = np.zeros((len(batch.good), 2), np.int32)
-        for side in range(2):
-            ends[valid, side] = self._spaces[side].add(edges.ends[side].take(valid))
-        if self._has_node_file:
-            self._reject_ambiguous_ids(edges, ends)
-            self._check_missing_nodes(edges, ends)
-        if edges.weights is not None:
-            is_zero = edges.weights == 0
-            batch.note("zero-weight", is_zero, lambda _: "a weight of 0 is no edge; its nodes are kept")
-            batch.skip("zero weight", is_zero)
-        kept = slice(None) if batch.good.all() else batch.good
-        self._track_sharding(edges, kept)
-        self._append(EdgeBlock(ends, edges.weights).take(kept))
-        if edges.times is not None:
-            self._timed.append((ends[kept], edges.times[kept]))
-
     def _track_sharding(self, edges: EdgeBatch, kept: slice | NDArray[np.bool_]) -> None:
         """Note why PGLBox's sharding would put each kept line in this file, or find that it would not."""
         if self._part_reasons is None or not edges.batch.good.any():
@@ -159,7 +171,7 @@ class EdgeList:
         """Reject the edges that have an end of unknown type, whose id the node files give to several types."""
         ambiguous = np.zeros(ends.shape, np.bool_)
         for side in range(2):
-            ambiguous[:, side] = self._types.is_ambiguous(self._spaces[side], ends[:, side])
+            ambiguous[:, side] = self._types.is_ambiguous(self.spaces[side], ends[:, side])
 
         def reason(row: int) -> str:
             side = 0 if ambiguous[row, 0] else 1
@@ -168,22 +180,6 @@ class EdgeList:
             return f"expected an id of one type, found {shown} in {names}; name the edge's types in a config"
 
         edges.batch.reject("ambiguous-id", ambiguous[:, 0] | ambiguous[:, 1], reason)
-
-    def _check_missing_nodes(self, edges: EdgeBatch, ends: Rows) -> None:
-        """Apply --missing-nodes to the edges that have an end which the node files lack."""
-        policy = self._options.missing_nodes
-        outcomes = {"create": "it is created", "drop": "the edge is dropped", "fail": "see --missing-nodes"}
-        missing = ends >= np.array([space.n_declared for space in self._spaces], np.int32)
-
-        def message(row: int) -> str:
-            side = 0 if missing[row, 0] else 1
-            shown = quoted(edges.ends[side].spelled(row))
-            return f"expected an id from the node file, found {shown}; {outcomes[policy]}"
-
-        has_missing_end = missing[:, 0] | missing[:, 1]
-        edges.batch.note("missing-node", has_missing_end, message, error=policy == "fail")
-        if policy != "create":
-            edges.batch.skip("missing node", has_missing_end)
 
     def _append(self, edges: EdgeBlock) -> None:
         """Copy the edges to the end of the last block, and start a new block whenever that is full."""
@@ -228,50 +224,13 @@ class EdgeList:
         self.n_edges = len(self._blocks[0].ends)
         if copies.is_doubtful:
             message = "took lines that stand twice for PGLBox's sharding copies; rename the parts if they are repeats"
-            self._findings.add("warning", "sharding-guess", self._source.name, None, message)
+            self._findings.add("warning", "sharding-guess", self.source.name, None, message)
         if copies.n_unmatched:
             message = (
                 f"expected each edge of this sharded folder twice, found {copies.n_unmatched:,} only once; "
                 "they are kept, but a part may be missing or cut"
             )
-            self._findings.add("warning", "unmatched-copies", self._source.name, None, message)
-
-    def _check_headers(self, reader: EdgeReader) -> None:
-        """Warn of an edge that may be a header, and the reverse. With string ids, only the whole graph shows this."""
-        n_files = Counter(first.ids for first in reader.first_rows)
-        suspects = list(n_files)[:_MAX_HEADER_CHECKS]
-        n_uses = dict(zip(suspects, self._count_uses(suspects), strict=True))
-        # A header that was taken for an edge gives two edge ends in each file that it heads, and no more.
-        isolated = {ids for ids in suspects if n_uses[ids] <= 2 * n_files[ids]}
-        for first in reader.first_rows:
-            if first.ids in isolated:
-                message = (
-                    f"took {quoted(first.ids[0])} and {quoted(first.ids[1])} for an edge, but they are in no other; "
-                    "pass --header if they name the columns, or --no-header to confirm"
-                )
-                self._findings.add("warning", "header-guess", first.file, first.line, message)
-        for names in sorted(reader.id_column_names)[:_MAX_HEADER_CHECKS]:
-            if next(self._count_uses([names])):
-                message = (
-                    f"took {quoted(names[0])} and {quoted(names[1])} for column names, but they occur as ids too; "
-                    "remove a repeated header, or pass --no-header if there is none"
-                )
-                self._findings.add("warning", "header-guess", self._source.name, None, message)
-
-    def _count_uses(self, pairs: list[tuple[bytes, bytes]]) -> Iterator[int]:
-        """For each pair of ids, the number of edge ends that are one of the two."""
-        if not pairs:
-            return
-        # The extra entry stays 0. An id that is not found has the row -1, and so reads it.
-        counts = {space: np.zeros(len(space) + 1, np.int64) for space in self._spaces}
-        for block in self._blocks:
-            for side, space in enumerate(self._spaces):
-                counts[space] += np.bincount(block.ends[:, side], minlength=len(space) + 1)
-        source_space, target_space = self._spaces
-        for source, target in pairs:
-            n_source_uses = counts[source_space][source_space.find(source)]
-            n_target_uses = counts[target_space][target_space.find(target)]
-            yield int(n_source_uses + n_target_uses)
+            self._findings.add("warning", "unmatched-copies", self.source.name, None, message)
 
 
 def _require_memory(n_bytes: int, n_edges: int) -> None:

@@ -31,7 +31,7 @@ def explain(fault: Fault, found: bytes, shape: str = "") -> str:
     shown = quoted(found)
     match fault:
         case Fault.BAD_QUOTE:
-            return f"expected a quoted field to end in a quote and a delimiter on the same line, found {shown}"
+            return f"expected a quoted field to end in a quote and a delimiter, found {shown}"
         case Fault.TOO_FEW_FIELDS:
             return f"expected {shape}, found fewer in {shown}"
         case Fault.TOO_MANY_FIELDS:

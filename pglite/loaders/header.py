@@ -24,7 +24,8 @@ from pglite.loaders.report import Refusal
 _MAX_TITLE_ROWS = 12
 
 # pandas and R start a header like this when the columns have no names.
-_DEFAULT_HEADERS = ([b"", b"0", b"1"], [b"", b"V1", b"V2"])
+_DEFAULT_HEADERS = ([b"", b"0", b"1"], [b"", b"V1", b"V2"], [b"V1", b"V2"], [b"V1", b"V2", b"V3"])
+_ISO_DATE = re.compile(rb"\d{4}-\d\d-\d\d")
 # This matches the counter in a name such as node_1 or node_a.
 _COUNTER = re.compile(rb"\d+|(?<=[\W_])[a-z]$")
 # A line of a PGLBox node file holds a type, an id after tabs or spaces, and any number of slots as NAME:VALUES.
@@ -49,7 +50,13 @@ def find_edge_header(text: TextFile, delimiter: bytes, width: int, options: Inpu
     if options.header is False:
         return None
     rows = [split_fields(line.text, delimiter) for line in text.sample]
-    index, might_be_data = _edge_header_index(rows, width, options)
+    if width == 1 and rows[0]:  # The name of the file's folder holds the other end.
+        is_name = columns.names_an_end(rows[0][0].decode()) or _is_above_numbers(rows[0], rows[1:])
+        if is_name and not is_number(rows[0][0]):
+            return _header_on(text.sample[0], delimiter)
+    index, might_be_data = _edge_header_index(text.sample, rows, width, options)
+    if index is not None and any(map(columns.names_an_end, text.file.partition)):
+        might_be_data = False
 
     # Some files name their columns in a comment. A row that could be a header takes precedence over it.
     comment = split_fields(text.last_comment(), delimiter)
@@ -125,20 +132,25 @@ def _header_on(line: SampleLine, delimiter: bytes, might_be_data: bool = False) 
     return Header(names, line, might_be_data)
 
 
-def _edge_header_index(rows: list[Row], width: int, options: InputOptions) -> tuple[int | None, bool]:
+def _edge_header_index(
+    text_rows: Sequence[SampleLine], rows: list[Row], width: int, options: InputOptions
+) -> tuple[int | None, bool]:
     """The index of the header among the rows, or None, and whether that row might be an edge instead."""
     wanted_names = _names_in_columns_option(options)
     seen_full_row = False
     for index, row in enumerate(rows[: _MAX_TITLE_ROWS + 1]):
         if wanted_names and wanted_names <= {field.lower() for field in row}:
             return index, False
-        if row[:3] in _DEFAULT_HEADERS:
+        if _is_default_header(row, rows[index + 1 :]):
             return index, False
         if _could_name_columns(row):
             below = rows[index + 1 :]
             is_above_numbers = _is_above_numbers(row, below)
             if (is_above_numbers or not seen_full_row) and _has_edge_names_unlike(row, below):
                 return index, False
+            is_quoted = text_rows[index].text.startswith(b'"')
+            if is_above_numbers and len(row) == width - 1 and is_quoted and not seen_full_row:
+                return index, False  # R gives its row names no column name.
             if is_above_numbers and len(row) == width and not seen_full_row:
                 # Words above numbers could also be an edge between two named nodes, but single letters hardly are.
                 are_letters = all(len(name) < 2 for name in row[:2])
@@ -152,6 +164,15 @@ def _edge_header_index(rows: list[Row], width: int, options: InputOptions) -> tu
     if options.header:
         return 0, False
     return None, False
+
+
+def _is_default_header(row: Row, below: list[Row]) -> bool:
+    """Whether the row is what pandas or R writes above columns that have no names."""
+    if row[:3] in _DEFAULT_HEADERS:
+        return not row[0] or not _recurs_as_ids(row, below)
+    # pandas' 0,1 is certain only above ids that are not numbers.
+    is_numbering = len(row) > 1 and row == [b"%d" % column for column in range(len(row))]
+    return is_numbering and len(below) > 1 and not any(all(map(is_number, other[:2])) for other in below)
 
 
 def _names_two_kinds(row: Row, options: InputOptions) -> bool:
@@ -187,7 +208,14 @@ def _has_edge_names(row: Row) -> bool:
     if len(row) < 2:
         return False
     names = _decoded(row)
-    return columns.end_columns(names).are_named or sum(map(columns.names_an_end, names)) > 2
+    if any(len(names[pair.source]) > 1 and _is_usual(names, pair) for pair in columns.named_pairs(names)):
+        return True
+    return sum(columns.names_an_end(name) or columns.ends_in_id(name) for name in names) > 1
+
+
+def _is_usual(names: Sequence[str], pair: columns.NamedPair) -> bool:
+    """Ids such as d1 and d2 make a pair too, but no header."""
+    return not pair.is_vague or columns.names_an_end(names[pair.source])
 
 
 def _has_edge_names_unlike(row: Row, below: list[Row]) -> bool:
@@ -253,7 +281,8 @@ def _has_integer(row: Row) -> bool:
 
 
 def _has_number_at(row: Row, column: int) -> bool:
-    return column < len(row) and is_number(row[column])
+    """A date counts as a number."""
+    return column < len(row) and (is_number(row[column]) or bool(_ISO_DATE.match(row[column])))
 
 
 def _without_empty_fields(row: Row) -> Row:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pglite._arrays import Keys, Rows, string_buffers, string_spans, strings, to_arrow, to_numpy
 from pglite._core.index import MAX_ROWS, KeyIndex
 from pglite._core.string_index import StringIndex
-from pglite._core.text import Limit, read_ids, read_integer_spans
+from pglite._core.text import Limit, as_integer, read_ids, read_integer_spans
 from pglite._machine import slices
 from pglite.errors import DataError
 from pglite.loaders.report import Refusal
@@ -107,9 +107,14 @@ class IdSpace:
         return np.concatenate(rows)
 
     def find(self, name: bytes) -> int:
-        """The row of a string id, or -1 if there is none. This scans all ids, so it is slow."""
-        wanted = strings(np.array([0, len(name)], np.int64), name)[0]
-        return int(pc.index(self.ids(), wanted).as_py())
+        """The row of an id, or -1 if there is none."""
+        row = np.full(1, -1, np.int32)
+        number = as_integer(name)
+        if self.is_string:
+            self._strings.find(np.array([0, len(name)], np.int64), np.frombuffer(name, np.uint8), row)
+        elif number is not None:
+            self._integers.find(np.array([number], np.uint64), row)
+        return int(row[0])
 
     def ids(self) -> pa.Array:
         """All ids, in the order of their rows."""

@@ -4,27 +4,23 @@ import fnmatch
 import glob
 import os
 import re
+import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import IO
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.fs
 
-from pglite._files import CODECS, format_of
+from pglite._files import format_of
 from pglite.config import InputOptions
 from pglite.graph.typed_graph import TypedGraph
-from pglite.loaders.report import BAD_ROWS_HEADER, Findings, Reading, Refusal
+from pglite.loaders.input_file import READ_ERRORS, unreadable
+from pglite.loaders.input_file import InputFile as InputFile
+from pglite.loaders.report import BAD_ROWS_HEADER, Findings, Reading
 
-_TABLE_FORMATS = {
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".arrow": "arrow",
-    ".arrows": "arrow",
-    ".feather": "arrow",
-    ".ipc": "arrow",
-}
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _OWN_MANIFESTS = ("manifest.json", "model/manifest.json", "checkpoint/manifest.json")
 
 
@@ -47,6 +43,7 @@ class EdgeInput(Input):
 
     edge_type: str = "edge"
     types: tuple[str | None, str | None] = (None, None)
+    types_are_defaults: bool = False  # A model implied them, so a file's own columns of types come first.
     time_column: str | None = None  # If it is set, each edge's time is read too.
     # A graph object can have nodes without edges. These are the ids of all its sources and targets.
     lone_nodes: tuple[pa.Array | None, pa.Array | None] = (None, None)
@@ -80,30 +77,6 @@ class Inputs:
     graph: TypedGraph | None = None  # If it is set, the inputs have been read already, and gave this.
 
 
-@dataclass(frozen=True)
-class InputFile:
-    """One file of an input. `name` is how the user would write it, and `path` is where its file system has it."""
-
-    name: str
-    path: str
-    filesystem: pyarrow.fs.FileSystem | None = None  # It is None for a local path, which may be a pipe.
-
-    @property
-    def format(self) -> str:
-        return _TABLE_FORMATS.get(self._suffix, "text")
-
-    @property
-    def compression(self) -> str | None:
-        return CODECS.get(self._suffix)
-
-    @property
-    def _suffix(self) -> str:
-        return PurePosixPath(self.path).suffix.lower()
-
-    def open(self) -> IO[bytes] | pa.NativeFile:
-        return Path(self.path).open("rb") if self.filesystem is None else self.filesystem.open_input_file(self.path)
-
-
 def is_uri(path: str) -> bool:
     return bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", path))
 
@@ -114,8 +87,8 @@ def each_file(source: Input, findings: Findings) -> Iterator[tuple[Reading, Inpu
         yield findings.start(source.name), source.data
         return
     try:
-        listed = _list(source.data)
-    except (OSError, ValueError, pa.ArrowException) as error:
+        listed = [member for file in _list(source.data) for member in _unzipped(file)]
+    except (*READ_ERRORS, ValueError) as error:
         findings.refuse(findings.start(source.data), unreadable(error))
         return
     files = []
@@ -132,32 +105,54 @@ def each_file(source: Input, findings: Findings) -> Iterator[tuple[Reading, Inpu
         message = f"num_part is {source.max_parts}, which leaves out {n_left_out} of {len(files)} files"
         findings.add("warning", "parts-left-out", source.data, None, message)
     for file in files[: source.max_parts]:
-        yield findings.start(file.name), file
-
-
-def unreadable(error: Exception) -> Refusal:
-    return Refusal("unreadable", f"cannot be read in full: {getattr(error, 'strerror', None) or error}")
+        yield findings.start(file.name), replace(file, partition=_partition(file, source.data))
 
 
 def holds_bad_rows(file: InputFile) -> bool:
     """Whether the file is a list of bad rows that pglite wrote."""
     try:
-        with file.open() as raw:
-            start = pa.input_stream(raw, compression=file.compression).read(len(BAD_ROWS_HEADER))
-    except (OSError, pa.ArrowException):
+        with file.unpacked() as stream:
+            start = stream.read(len(BAD_ROWS_HEADER))
+    except READ_ERRORS:
         return False  # Whoever reads the file will say what is wrong with it.
     return bool(start == BAD_ROWS_HEADER.encode())
 
 
 def _is_own_output(file: InputFile) -> bool:
     """Whether an earlier run left this among the parts, as its output folder or its list of bad rows."""
-    if file.filesystem is not None:
-        may_be_list = PurePosixPath(file.path).name == "bad_rows.tsv"  # Opening every remote part would be slow.
+    if file.filesystem is not None or file.member is not None:
+        may_be_list = PurePosixPath(file.name).name == "bad_rows.tsv"  # Opening every remote part would be slow.
     elif Path(file.path).is_dir():
         return True
     else:
         may_be_list = Path(file.path).is_file()  # A pipe can be read only once.
     return may_be_list and holds_bad_rows(file)
+
+
+def _unzipped(file: InputFile) -> list[InputFile]:
+    """A zip archive stands for its files, as a folder does."""
+    if not file.name.lower().endswith(".zip"):
+        return [file]
+    with file.open() as raw, zipfile.ZipFile(raw) as archive:
+        names = [info.filename for info in archive.infolist() if not info.is_dir()]
+    parts = [name for name in sorted(names) if all(map(_is_part, PurePosixPath(name).parts))]
+    if len(set(parts)) < len(parts):
+        raise ValueError("the archive holds two files of the same name")
+    return [replace(file, name=f"{file.name}/{name}", member=name) for name in parts]
+
+
+def _partition(file: InputFile, given: str) -> dict[str, str]:
+    """The columns that Hive and Spark move into folder names such as day=7, below the path that was `given`.
+
+    The values stay text, since pyarrow's dataset reader would make the ids 007 and 7 one.
+    """
+    given_steps = PurePosixPath(given).parts
+    columns = {}
+    for step in PurePosixPath(file.name).parts[:-1]:
+        name, has_value, value = step.partition("=")
+        if name and has_value and step not in given_steps:
+            columns[unquote(name)] = "" if value == _HIVE_NULL else unquote(value)
+    return columns
 
 
 def _is_output_folder(folder: Path) -> bool:

@@ -12,7 +12,7 @@ from pglite._core.text import as_integer, split_line, starts_comment
 from pglite.config import InputOptions
 from pglite.errors import DataError, printable, quoted
 from pglite.loaders import arrow_files
-from pglite.loaders.chunks import TextFile
+from pglite.loaders.chunks import TextFile, all_rows
 from pglite.loaders.columns import TYPE_NAMES, is_index, listed_names, names_a_label, names_an_id, plain
 from pglite.loaders.delimiters import delimiter_name, filled_width, guess_delimiter
 from pglite.loaders.header import is_list_header
@@ -204,8 +204,7 @@ def _named_columns(header: list[str], line: int | None, with_labels: bool) -> _L
 
 def _text_rows(text: TextFile, delimiter: bytes, is_id: _IsId) -> Iterator[_Row]:
     """The rows of a text file, without its comments and empty rows."""
-    lines = chain.from_iterable(bytes(chunk).splitlines() for chunk in text.chunks())
-    for number, line in enumerate(lines, 1):
+    for number, line in _numbered_lines(text, joins_quoted=delimiter != _WHOLE_LINES):
         if delimiter == _WHOLE_LINES and split_line(line, delimiter[0]) != [line] and is_id(line.decode()):
             # Splitting would remove quotes or spaces that belong to this id.
             yield number, [line.decode()]
@@ -215,6 +214,18 @@ def _text_rows(text: TextFile, delimiter: bytes, is_id: _IsId) -> Iterator[_Row]
         row = _fields(line, delimiter, number)
         if any(row):
             yield number, row
+
+
+def _numbered_lines(text: TextFile, *, joins_quoted: bool) -> Iterator[tuple[int, bytes]]:
+    """With `joins_quoted`, a quoted field may continue a line."""
+    n_lines = 0
+    for chunk in text.chunks():
+        lines = bytes(chunk).splitlines()
+        if joins_quoted and b'"' in chunk:
+            yield from ((row.number, row.text) for row in all_rows(chunk, 0, n_lines))
+        else:
+            yield from enumerate(lines, n_lines + 1)
+        n_lines += len(lines)
 
 
 def _fields(line: bytes, delimiter: bytes, number: int) -> list[str]:

@@ -2,22 +2,26 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
 import numpy as np
 
-from pglite._arrays import string_buffers
-from pglite._core.text import read_ids
+from pglite._arrays import Rows
 from pglite._machine import thread_count
 from pglite.config import InputOptions, TrainOptions
 from pglite.errors import quoted
 from pglite.graph.edge_type import EdgeType
-from pglite.graph.node_type import NodeType
+from pglite.graph.node_type import NODE_TYPE
 from pglite.graph.typed_graph import TypedGraph
+from pglite.loaders import columns, edge_checks
+from pglite.loaders.edge_cells import EndTypes
+from pglite.loaders.edge_files import EdgeReader
 from pglite.loaders.edges import EdgeList
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput
 from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.nodes import NodeList
+from pglite.loaders.odd_ids import odd_ids
 from pglite.loaders.report import Findings, require_ok
 
 
@@ -31,13 +35,21 @@ class Loaded:
     n_missing_nodes: int  # This many distinct edge ends are not in the node files.
     n_created_nodes: int  # This many of the missing nodes were added to the graph.
     n_capped_values: int
+    order: Rows | None = None  # For a part, these are its nodes in the order in which it first names them.
 
 
 def load_part(inputs: Inputs, options: InputOptions) -> TypedGraph:
     """Some nodes or edges of a larger graph, or none. Errors raise DataError, and warnings are logged."""
+    graph, _ = load_part_in_order(inputs, options)
+    return graph
+
+
+def load_part_in_order(inputs: Inputs, options: InputOptions) -> tuple[TypedGraph, Rows]:
+    """As load_part, and the nodes in the order in which the input first names them."""
     loaded = load(inputs, options, is_part=True)
     require_ok(loaded.findings.report(loaded.graph.n_nodes, loaded.graph.n_edges, {}, strict=False))
-    return loaded.graph
+    assert loaded.order is not None
+    return loaded.graph, loaded.order
 
 
 def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loaded:
@@ -53,34 +65,42 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
         nodes.read(node_input, n_threads)
     types.declare()
     has_node_file = _check_node_files(inputs.nodes, types, findings, is_part)
+    if has_node_file:
+        _type_nodes_by_edges(inputs, types, findings)
 
-    is_only_input = len(inputs.edges) == 1
-    edge_lists = [
-        EdgeList(source, types, findings, has_node_file=has_node_file, is_only_input=is_only_input)
-        for source in inputs.edges
-    ]
-    for source, edge_list in zip(inputs.edges, edge_lists, strict=True):
-        _read_edges(source, edge_list, findings, n_threads, is_part)
+    edge_lists = []
+    for source in inputs.edges:
+        n_errors_before = findings.n_errors
+        own_lists = _read_edges(source, types, findings, has_node_file, may_lack_times=len(inputs.edges) > 1)
+        if not any(edges.n_edges for edges in own_lists) and findings.n_errors == n_errors_before and not is_part:
+            findings.add("error", "no-edges", source.name, None, "expected at least one edge, found none")
+        edge_lists += own_lists
+    inputs = replace(inputs, edges=[edges.source for edges in edge_lists])
     _check_repeats(findings)
     ranks_edges = isinstance(options, TrainOptions) and options.task == "recommend"
-    if ranks_edges and is_only_input and len(types.spaces) == 1 and not is_part:
+    if ranks_edges and len(edge_lists) == 1 and len(types.spaces) == 1 and not is_part:
         _check_sides(inputs.edges[0], edge_lists[0], findings)
 
     creates_nodes = options.missing_nodes == "create"
     n_missing = types.n_undeclared() if has_node_file else 0
-    n_created = n_missing if creates_nodes else 0
     node_types = types.number(declared_only=has_node_file and not creates_nodes)
-    if options.id_type == "auto":
-        for node_type in node_types:
-            first_input = inputs.nodes[0] if inputs.nodes else inputs.edges[0]
-            _check_strings(node_type, first_input.name, findings)
-
     n_nodes = sum(len(node_type.ids) for node_type in node_types)
+    n_created = n_nodes - sum(space.n_declared for space in types.spaces.values()) if has_node_file else 0
+    order = _first_mentions([edges.ends_in_order() for edges in edge_lists], n_nodes) if is_part else None
     slots = nodes.build(inputs.nodes[0].name, needs_features=not is_part) if has_node_file else {}
     edge_types = [edge_list.build(n_nodes, n_threads) for edge_list in edge_lists]
     _check_times(inputs.edges, edge_types, findings)
     graph = TypedGraph(node_types, edge_types, slots)
-    return Loaded(graph, inputs, findings, n_missing, n_created, nodes.n_capped)
+    if options.id_type == "auto":
+        _check_strings(graph, inputs, findings)
+    return Loaded(graph, inputs, findings, n_missing, n_created, nodes.n_capped, order)
+
+
+def _first_mentions(mentions: list[Rows], n_nodes: int) -> Rows:
+    """All nodes in the order in which `mentions` first has them, and then those that it lacks."""
+    nodes = np.concatenate([*mentions, np.arange(n_nodes, dtype=np.int32)])
+    _, first_places = np.unique(nodes, return_index=True)
+    return nodes[np.sort(first_places)]
 
 
 def _already_loaded(graph: TypedGraph, inputs: Inputs, findings: Findings) -> Loaded:
@@ -104,12 +124,50 @@ def _check_node_files(sources: list[NodeInput], types: NodeTypes, findings: Find
     return is_usable
 
 
-def _read_edges(source: EdgeInput, edges: EdgeList, findings: Findings, n_threads: int, is_part: bool) -> None:
-    """Read one edge input. Having no edges is an error, unless another error already explains it."""
-    n_errors_before = findings.n_errors
-    edges.read(n_threads)
-    if not edges.n_edges and findings.n_errors == n_errors_before and not is_part:
-        findings.add("error", "no-edges", source.name, None, "expected at least one edge, found none")
+def _type_nodes_by_edges(inputs: Inputs, types: NodeTypes, findings: Findings) -> None:
+    """Give a node table that names no type one of the edges' types. Otherwise its nodes would be in no edge."""
+    end_types = {name for edges in inputs.edges for name in edges.types}
+    if list(types.spaces) != [NODE_TYPE] or not end_types or end_types & {None, NODE_TYPE}:
+        return
+    reading = findings.readings[0]
+    id_column = str(reading.how.get("columns", {}).get("id", ""))
+    kind = columns.kind_named(id_column) or ""
+    hints = [columns.plain(id_column), columns.plain(PurePosixPath(reading.file).name.partition(".")[0])]
+    names = sorted(map(str, end_types))
+    matches = [name for hint in hints for name in names if columns.plain(name) in hint and len(name) > 1]
+    if len(names) == 1 or matches:
+        types.rename(NODE_TYPE, (matches or names)[0])
+        return
+    source_type, target_type = inputs.edges[0].types
+    name = str(source_type if columns.is_kind_of_person(kind) else target_type)
+    types.rename(NODE_TYPE, name)
+    if len(names) > 2 or not columns.is_known_kind(kind):
+        message = f"took these nodes for the type {quoted(name)}; add a column named type, or name the ids {name}_id"
+        findings.add("warning", "type-guess", reading.file, None, message)
+
+
+def _read_edges(
+    source: EdgeInput, types: NodeTypes, findings: Findings, has_node_file: bool, *, may_lack_times: bool
+) -> list[EdgeList]:
+    """Read one edge input. It gives a list for each pair of node types that its rows name, and at least one."""
+    by_types: dict[EndTypes, EdgeList] = {}
+
+    def list_for(end_types: EndTypes) -> EdgeList:
+        if end_types not in by_types:
+            by_types[end_types] = EdgeList(source, end_types, types, findings, has_node_file=has_node_file)
+        return by_types[end_types]
+
+    reader = EdgeReader(source, types.for_ends, findings, may_lack_times=may_lack_times)
+    for batches in reader.read(thread_count(source.options.threads)):
+        for edges in batches:
+            list_for(edges.types).add(edges)
+    edge_lists = list(by_types.values()) or [list_for(source.types)]
+    for edge_list in edge_lists:
+        edge_list.finish()
+    edge_checks.check_files(reader.files, findings)
+    if len(edge_lists) == 1:
+        edge_checks.check_edges(reader.files, edge_lists[0], findings)
+    return edge_lists
 
 
 def _check_sides(source: EdgeInput, edges: EdgeList, findings: Findings) -> None:
@@ -127,19 +185,12 @@ def _check_times(sources: list[EdgeInput], edge_types: list[EdgeType], findings:
         findings.add("error", "columns", sources[0].name, None, message)
 
 
-def _check_strings(node_type: NodeType, file: str, findings: Findings) -> None:
-    """Warn if string ids are nearly all integers, since one dirty cell in the first row makes every id a string."""
-    if node_type.id_type != "string":
-        return
-    _, faults = read_ids(*string_buffers(node_type.ids), False)
-    not_integers = np.flatnonzero(faults)
-    if 0 < 5 * len(not_integers) <= len(node_type.ids):
-        example = node_type.ids[not_integers[0]].as_py()
-        message = (
-            f"ids of the type {quoted(node_type.name)} are taken as strings, but all except {len(not_integers):,} "
-            f"are integers; check {quoted(example)}, or pass --id-type string"
-        )
-        findings.add("warning", "ids-as-strings", file, None, message)
+def _check_strings(graph: TypedGraph, inputs: Inputs, findings: Findings) -> None:
+    for node_type in graph.node_types:
+        if node_type.id_type == "string":
+            file = inputs.edges[0].name if inputs.edges else inputs.nodes[0].name
+            for doubt in odd_ids(graph, node_type):
+                findings.add("warning", doubt.code, file, None, doubt.message)
 
 
 def _check_repeats(findings: Findings) -> None:

@@ -40,7 +40,14 @@ class NodeTypes:
         for space in self.spaces.values():
             space.n_declared = len(space)
 
-    def for_end(self, name: str | None) -> IdSpace:
+    def rename(self, old: str, new: str) -> None:
+        """Give a type another name. It keeps its place in `spaces`."""
+        self.spaces = {new if name == old else name: space for name, space in self.spaces.items()}
+
+    def for_ends(self, names: tuple[str | None, str | None]) -> tuple[IdSpace, IdSpace]:
+        return self._for_end(names[0]), self._for_end(names[1])
+
+    def _for_end(self, name: str | None) -> IdSpace:
         """The space for an edge end. One whose type is not named takes the type that the node files give its id."""
         if name is not None:
             return self.named(name)
@@ -68,10 +75,11 @@ class NodeTypes:
         return [name for name, rows in self._untyped_rows.items() if row in rows]
 
     def n_undeclared(self) -> int:
+        """The number of ids that the node files lack, in the types that they list."""
         spaces = list(self.spaces.values())
         if self._untyped is not None:
             spaces.append(self._untyped)
-        return sum(len(space) - space.n_declared for space in spaces)
+        return sum(len(space) - space.n_declared for space in spaces if space.n_declared)
 
     def number(self, *, declared_only: bool) -> list[NodeType]:
         """The graph's node types, with all nodes numbered by type name and id. `labels` can be called after this."""
@@ -81,7 +89,7 @@ class NodeTypes:
         types = []
         start = 0
         for name, space in sorted(self.spaces.items()):
-            ids, places = space.sorted(space.n_declared if declared_only else len(space))
+            ids, places = space.sorted(space.n_declared if declared_only and space.n_declared else len(space))
             if start + len(ids) > MAX_ROWS:
                 raise too_many_nodes()
             self._labels[space] = places + np.int32(start)

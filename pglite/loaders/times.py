@@ -8,14 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import decoded, string_buffers, strings, to_arrow, to_numpy
-from pglite._core.edge_parser import EdgeChunk
+from pglite._arrays import decoded, string_buffers, to_arrow, to_numpy
 from pglite._core.text import read_reals
 from pglite.errors import quoted
 from pglite.loaders import arrow_files
 from pglite.loaders.batches import RowBatch
-from pglite.loaders.ids import Ids
-from pglite.loaders.layout import Layout
 from pglite.loaders.report import Refusal
 
 
@@ -25,18 +22,6 @@ class Times(NamedTuple):
     values: NDArray[np.float64]  # A date counts as its seconds since 1970. A cell that holds no time is NaN.
     is_date: NDArray[np.bool_]
     texts: pa.Array | None  # These are the cells, for messages.
-
-
-def text_cells(text: bytearray, layout: Layout, column: int, lines: NDArray[np.int32]) -> pa.Array:
-    """One column's cell on each of those lines of a chunk, or an empty string. It may change `text`."""
-    # The edge parser reads any two columns as string ids, so the time takes the target's place.
-    columns = (layout.columns[0], column, -1)
-    chunk = EdgeChunk(text, layout.delimiter[0], columns, max(columns) + 1, layout.max_fields, (True, True))
-    cells = Ids(chunk.ends[1], text, chunk.spans[1]).to_array()
-    cell_of_line = np.full(chunk.n_lines, len(cells))
-    cell_of_line[chunk.lines] = np.arange(len(cells))
-    empty_cell = strings(np.zeros(2, np.int64), b"")
-    return pa.concat_arrays([cells, empty_cell]).take(to_arrow(cell_of_line[lines]))
 
 
 def require_times(field: pa.Field) -> None:

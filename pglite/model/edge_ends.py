@@ -45,4 +45,4 @@ def typed_by_column(edges: EdgeInput, edge_ends: Sequence[EdgeEnds]) -> EdgeInpu
         source = sources.pop()
     if target is None and len(targets) == 1:
         target = targets.pop()
-    return replace(edges, types=(source, target))
+    return replace(edges, types=(source, target), types_are_defaults=edges.types == (None, None))

@@ -10,7 +10,9 @@ from pglite._machine import thread_count
 from pglite.config import InputOptions, check_options
 from pglite.errors import DataError, printable
 from pglite.graph.node_type import NodeLabels, find_nodes
-from pglite.loaders.edge_files import EdgeBatch, EdgeReader
+from pglite.loaders.edge_cells import EdgeBatch
+from pglite.loaders.edge_checks import check_files
+from pglite.loaders.edge_files import EdgeReader
 from pglite.loaders.ids import IdSpace
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.report import Findings, require_ok
@@ -29,7 +31,8 @@ def score_tables(
     labels = NodeLabels(nodes.types)
     findings = Findings(max_bad_rows=0)
     spaces = (IdSpace(nodes.id_type), IdSpace(nodes.id_type))
-    reader = EdgeReader(EdgeInput(path, options, types=(source_type, target_type)), spaces, findings)
+    source = EdgeInput(path, options, types=(source_type, target_type), types_are_defaults=options.types is None)
+    reader = EdgeReader(source, lambda _: spaces, findings)
 
     def table_of(sources: Rows, targets: Rows) -> pa.Table:
         columns = [labels.ids(sources), labels.ids(targets), to_arrow(recommender.score(sources, targets))]
@@ -37,21 +40,27 @@ def score_tables(
 
     n_pairs = 0
     n_untrained = 0
-    for pairs in reader.read(thread_count(options.threads)):
+    for batches in reader.read(thread_count(options.threads)):
         if findings.failed:
             break
-        sources = _find(nodes, pairs, 0, source_type)
-        targets = _find(nodes, pairs, 1, target_type)
+        if not batches:
+            continue
+        # A file that names each pair's types comes as a batch for each two types.
+        order = np.argsort(np.concatenate([pairs.batch.lines for pairs in batches]), kind="stable")
+        sources = np.concatenate([_find(nodes, pairs, 0) for pairs in batches])[order]
+        targets = np.concatenate([_find(nodes, pairs, 1) for pairs in batches])[order]
         n_pairs += len(sources)
         n_untrained += recommender.count_untrained(sources, targets)
         yield table_of(sources, targets)
+    check_files(reader.files if not findings.failed else [], findings)
     require_ok(findings.report(0, n_pairs, {}, strict=False))
     warn_of_untrained(n_untrained)
     if not n_pairs:
         yield table_of(np.empty(0, np.int32), np.empty(0, np.int32))
 
 
-def _find(nodes: NodeVectors, pairs: EdgeBatch, side: int, type_name: str | None) -> Rows:
+def _find(nodes: NodeVectors, pairs: EdgeBatch, side: int) -> Rows:
+    type_name = pairs.types[side]
     ids = pairs.ends[side].to_array()
     found = find_nodes(nodes.of_type(type_name), ids)
     if (found < 0).any():

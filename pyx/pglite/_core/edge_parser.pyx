@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 from pglite._core.index cimport hash_bytes
 from pglite._core.text cimport (
     BAD_QUOTE, BAD_WEIGHT, FINE, LINE_TOO_LONG, MAX_ID_BYTES, MAX_LINE_BYTES, TOO_FEW_FIELDS, TOO_MANY_FIELDS,
-    Chunk, Fault, Field, check_id, is_comment, is_weight, line_end, next_field, next_line, read_real,
+    Chunk, Fault, Field, check_id, is_comment, line_end, next_field, next_line, read_weight,
     skip_bom, unescape,
 )
 
@@ -128,7 +128,7 @@ cdef class EdgeChunk(Chunk):
                     if side >= 0:
                         self.set_string(side, text, start - text, length)
                     elif column == self.columns[2]:
-                        if not read_real(start, length, &weight) or not is_weight(weight):
+                        if not read_weight(start, length, delimiter, &weight):
                             return at
                         self.weight_view[n] = weight
                 column += 1
@@ -170,7 +170,7 @@ cdef class EdgeChunk(Chunk):
                 return fault
         if self.columns[2] >= 0:
             culprit[0] = fields[2]
-            if not read_real(text + culprit.start, culprit.length, &weight) or not is_weight(weight):
+            if not read_weight(text + culprit.start, culprit.length, self.delimiter, &weight):
                 return BAD_WEIGHT
             self.weight_view[self.n_rows] = weight
         for side in range(2):

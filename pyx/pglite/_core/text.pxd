@@ -1,4 +1,3 @@
-from libc.float cimport FLT_MAX
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 
@@ -6,6 +5,10 @@ cpdef enum Limit:
     MAX_LINE_BYTES = 4194304
     MAX_ID_BYTES = 4096
     MAX_SLOT_VALUES = 100000
+
+
+cdef enum:
+    DOUBLE_COLON = 0xFF  # As a delimiter, this byte stands for "::". UTF-8 text never holds it.
 
 
 cpdef enum Fault:
@@ -33,8 +36,8 @@ cdef struct Field:
 
 
 cdef class Chunk:
-    cdef readonly object text, lines, faults
-    cdef readonly Py_ssize_t n_lines, n_blank, n_comments, n_row_like_comments, first_row_like_comment
+    cdef readonly object text, lines, faults, row_lines
+    cdef readonly Py_ssize_t n_lines, n_blank, n_comments, n_continued, n_row_like_comments, first_row_like_comment
     cdef int32_t[::1] line_view
     cdef int32_t[:, ::1] fault_view
     cdef Py_ssize_t n_rows, n_faults
@@ -52,15 +55,12 @@ cdef Py_ssize_t next_field(const uint8_t *text, Py_ssize_t at, Py_ssize_t end, u
 cdef void unescape(uint8_t *text, Field *field) noexcept nogil
 cdef bint read_integer(const uint8_t *text, Py_ssize_t length, uint64_t *result) noexcept nogil
 cdef bint read_real(const uint8_t *text, Py_ssize_t length, double *result) noexcept nogil
+cdef bint read_weight(const uint8_t *text, Py_ssize_t length, uint8_t delimiter, double *result) noexcept nogil
 cdef Fault check_id(const uint8_t *text, Field field, bint as_string, uint64_t *result) noexcept nogil
 
 
 cdef inline Py_ssize_t next_line(const uint8_t *text, Py_ssize_t end, Py_ssize_t size) noexcept nogil:
     return end + 1 + (end + 1 < size and text[end] == c"\r" and text[end + 1] == c"\n")
-
-
-cdef inline bint is_weight(double weight) noexcept nogil:
-    return weight == 0 or 0 < <float>weight <= FLT_MAX
 
 
 cdef inline bint is_digit(uint8_t byte) noexcept nogil:

@@ -1,5 +1,6 @@
 """Lines, fields and numbers: the grammar that the parsers and the layout guesser share."""
 
+from libc.float cimport FLT_MAX
 from libc.math cimport NAN, pow
 from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr
@@ -15,6 +16,8 @@ cdef class Chunk:
     """A parser's account of `text`, which holds whole lines. Each is a row, a fault, blank or a comment.
 
     `lines` has each row's line, from 0. `faults` has each bad line, its Fault, and the start and length of the cause.
+    A quoted field can continue a row over several lines. A parser counts such a row as one line, and `end` corrects
+    that from `row_lines`, which then holds the true line of each counted one.
     """
 
     cdef Py_ssize_t begin(self, text) except -1:
@@ -24,6 +27,8 @@ cdef class Chunk:
         with nogil:
             room = count_bytes(&view[0], view.shape[0], c"\n", c"\r") + 1
         self.text = text
+        if memchr(&view[0], c'"', view.shape[0]) != NULL:
+            self.row_lines = true_lines(view, room)
         self.line_view = self.lines = np.empty(room, np.int32)
         self.fault_view = self.faults = np.empty((room, 4), np.int32)
         return room
@@ -31,6 +36,12 @@ cdef class Chunk:
     cdef int end(self) except -1:
         self.lines = self.lines[:self.n_rows]
         self.faults = self.faults[:self.n_faults]
+        if self.row_lines is not None:
+            self.lines = self.row_lines[self.lines]
+            self.faults[:, 0] = self.row_lines[self.faults[:, 0]]
+            self.first_row_like_comment = self.row_lines[self.first_row_like_comment]
+            self.n_continued = self.row_lines[len(self.row_lines) - 1] - self.n_lines
+            self.n_lines += self.n_continued
         return 0
 
     cdef void add_fault(self, Fault fault, Field culprit) noexcept nogil:
@@ -59,10 +70,110 @@ cdef Py_ssize_t count_bytes(const uint8_t *text, Py_ssize_t size, uint8_t one, u
     return total
 
 
-cdef Py_ssize_t line_end(const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil:
-    while at < size and (text[at] > c"\r" or (text[at] != c"\n" and text[at] != c"\r")):
+cdef inline bint is_break(uint8_t byte) noexcept nogil:
+    return byte == c"\n" or byte == c"\r"
+
+
+cdef inline bint separates(uint8_t byte) noexcept nogil:
+    return byte == c"," or byte == c";" or byte == c"\t" or byte == c"|"
+
+
+cdef Py_ssize_t closing_quote(const uint8_t *text, Py_ssize_t at, Py_ssize_t stop) noexcept nogil:
+    """The quote that ends the field whose content starts at `at`, or `stop` if there is none before it."""
+    while at < stop:
+        if text[at] == c'"':
+            if at + 1 == stop or text[at + 1] != c'"':
+                return at
+            at += 1
         at += 1
+    return stop
+
+
+cdef Py_ssize_t row_end(const uint8_t *text, Py_ssize_t start, Py_ssize_t size, bint *is_open) noexcept nogil:
+    """The line break that ends the row at `start`. `is_open` is set if more text could continue a quoted field of it.
+
+    Rows are found before the delimiter is known, so a quote opens a field after any of the usual delimiters.
+    """
+    cdef Py_ssize_t first = skip_bom(text, start, size), at = first, stop = min(size, start + MAX_LINE_BYTES)
+    cdef Py_ssize_t closing, after, inner
+    cdef bint may_continue = not is_comment(text, first, size)
+    while True:
+        while at < size and (text[at] > c'"' or not (is_break(text[at]) or text[at] == c'"')):
+            at += 1
+        if at == size or text[at] != c'"':
+            return at
+        at += 1
+        if not may_continue or (at - 1 > first and not separates(text[at - 2])):
+            continue
+        closing = closing_quote(text, at, stop)
+        after = skip_blanks(text, closing + 1, size, c"\t")
+        inner = at
+        while inner < closing and not is_break(text[inner]):
+            inner += 1
+        if closing >= stop:
+            is_open[0] = stop == size
+            may_continue = False
+        elif inner == closing:
+            at = closing + 1
+        elif after < size and not separates(text[after]) and not is_break(text[after]):
+            may_continue = False
+        elif memchr(text + inner, c"\t", closing - inner) != NULL and memchr(text + first, c"\t", inner - first) != NULL:
+            # Programs write tab-separated text without quoting it, so two stray quotes would swallow the rows between.
+            may_continue = False
+        else:
+            at = closing + 1
+
+
+cdef Py_ssize_t line_end(const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil:
+    cdef bint is_open
+    return row_end(text, at, size, &is_open)
+
+
+cdef Py_ssize_t count_lines(const uint8_t *text, Py_ssize_t at, Py_ssize_t end) noexcept nogil:
+    """The number of lines that the row from `at` to `end` takes."""
+    cdef Py_ssize_t i, n_lines = 1
+    for i in range(at, end):
+        n_lines += (text[i] == c"\r") | ((text[i] == c"\n") & (text[i - (i > at)] != c"\r"))
+    return n_lines
+
+
+cdef object true_lines(const uint8_t[::1] text, Py_ssize_t room):
+    """The line on which each row starts, and then the number of lines. None if each row takes one line."""
+    result = np.zeros(room + 1, np.int32)
+    cdef int32_t[::1] lines = result
+    cdef Py_ssize_t at = 0, end, n_rows = 0
+    with nogil:
+        while at < text.shape[0]:
+            end = line_end(&text[0], at, text.shape[0])
+            lines[n_rows + 1] = lines[n_rows] + count_lines(&text[0], at, end)
+            n_rows += 1
+            at = next_line(&text[0], end, text.shape[0])
+    return None if lines[n_rows] == n_rows else result[:n_rows + 1]
+
+
+def whole_rows(const uint8_t[::1] text):
+    """How many bytes of some whole lines are whole rows. The rest may be continued by the text that follows."""
+    cdef Py_ssize_t at = 0, end
+    cdef bint is_open = False
+    with nogil:
+        while at < text.shape[0]:
+            end = row_end(&text[0], at, text.shape[0], &is_open)
+            if is_open:
+                break
+            at = next_line(&text[0], end, text.shape[0])
     return at
+
+
+def row_at(const uint8_t[::1] text, Py_ssize_t at):
+    """For the row that starts at `at`: where it ends, where the next one starts, and how many lines it takes."""
+    cdef Py_ssize_t end = line_end(&text[0], at, text.shape[0])
+    return end, min(next_line(&text[0], end, text.shape[0]), text.shape[0]), count_lines(&text[0], at, end)
+
+
+cdef inline bint is_delimiter(const uint8_t *text, Py_ssize_t at, Py_ssize_t end, uint8_t delimiter) noexcept nogil:
+    if delimiter == DOUBLE_COLON:
+        return text[at] == c":" and at + 1 < end and text[at + 1] == c":"
+    return text[at] == delimiter or (delimiter == c" " and text[at] == c"\t")
 
 
 cdef Py_ssize_t next_field(const uint8_t *text, Py_ssize_t at, Py_ssize_t end, uint8_t delimiter,
@@ -71,31 +182,25 @@ cdef Py_ssize_t next_field(const uint8_t *text, Py_ssize_t at, Py_ssize_t end, u
 
     Returns where the next field starts, which is past `end` after the last, or -1 for a bad quote.
     """
-    cdef uint8_t also = c"\t" if delimiter == c" " else delimiter
     cdef Py_ssize_t stop
     at = skip_blanks(text, at, end, delimiter)
     field.escaped = False
     if at < end and text[at] == c'"':
         at += 1
         field.start = at
-        while True:
-            if at >= end:
-                return -1
-            if text[at] == c'"':
-                if at + 1 == end or text[at + 1] != c'"':
-                    break
-                field.escaped = True
-                at += 1
-            at += 1
+        at = closing_quote(text, at, end)
+        if at == end:
+            return -1
+        field.escaped = memchr(text + field.start, c'"', at - field.start) != NULL
         field.length = at - field.start
         at += 1
         if delimiter != c" ":
             at = skip_blanks(text, at, end, delimiter)
-        if at < end and text[at] != delimiter and text[at] != also:
+        if at < end and not is_delimiter(text, at, end, delimiter):
             return -1
     else:
         field.start = at
-        while at < end and text[at] != delimiter and text[at] != also:
+        while at < end and not is_delimiter(text, at, end, delimiter):
             at += 1
         stop = at
         while stop > field.start and (text[stop - 1] == c" " or text[stop - 1] == c"\t"):
@@ -103,7 +208,7 @@ cdef Py_ssize_t next_field(const uint8_t *text, Py_ssize_t at, Py_ssize_t end, u
         field.length = stop - field.start
     if delimiter == c" " and skip_blanks(text, at, end, delimiter) == end:
         return end + 1
-    return at + 1
+    return at + 1 + (delimiter == DOUBLE_COLON and at < end)
 
 
 cdef void unescape(uint8_t *text, Field *field) noexcept nogil:
@@ -115,8 +220,42 @@ cdef void unescape(uint8_t *text, Field *field) noexcept nogil:
     field.length = write - field.start
 
 
+cdef bint read_scientific(const uint8_t *text, Py_ssize_t length, uint64_t *result) noexcept nogil:
+    """A whole number such as 1.20e+02, in a form that shows that no digit was rounded away.
+
+    NumPy writes every digit. Java writes 1.2E7, without a sign, and R writes 1e+05, both only if that is exact.
+    A spreadsheet's 1.2E+11 and C's 1.23457e+06 are rounded, and 1e5 may be a hash.
+    """
+    cdef bint has_point = text[1] == c".", has_sign
+    cdef Py_ssize_t first = 1 + has_point, mark = first, n_decimals, i, exponent = 0
+    cdef uint64_t value = text[0] - c"0"
+    while mark < length and is_digit(text[mark]):
+        mark += 1
+    n_decimals = mark - first
+    if mark + 1 >= length or (text[mark] != c"e" and text[mark] != c"E"):
+        return False
+    has_sign = text[mark + 1] == c"+"
+    if has_sign and length - mark != 4:
+        return False
+    if not has_sign and (text[mark] == c"e" or not n_decimals or length - mark > 3):
+        return False
+    for i in range(mark + 1 + has_sign, length):
+        if not is_digit(text[i]):
+            return False
+        exponent = exponent * 10 + (text[i] - c"0")
+    if exponent > 15 or (has_sign and n_decimals < exponent and (n_decimals > 2 or exponent > 10)):
+        return False
+    for i in range(exponent):
+        value = value * 10 + (text[first + i] - c"0" if i < n_decimals else 0)
+    for i in range(exponent, n_decimals):
+        if text[first + i] != c"0":
+            return False
+    result[0] = value
+    return value < 1ULL << 53
+
+
 cdef bint read_integer(const uint8_t *text, Py_ssize_t length, uint64_t *result) noexcept nogil:
-    """Plain decimal. It may end in .0 below 2^53, where the float that was printed still held every digit."""
+    """Plain decimal. Below 2^53, where a float holds every digit, it may end in .0 or have an exponent."""
     cdef Py_ssize_t i = 0
     cdef uint64_t value = 0, digit
     while i < length and is_digit(text[i]):
@@ -130,6 +269,8 @@ cdef bint read_integer(const uint8_t *text, Py_ssize_t length, uint64_t *result)
         return False
     if i == length:
         return True
+    if i == 1 and read_scientific(text, length, result):
+        return True
     if text[i] != c"." or i + 1 == length or value >= 1ULL << 53:
         return False
     for i in range(i + 1, length):
@@ -139,6 +280,17 @@ cdef bint read_integer(const uint8_t *text, Py_ssize_t length, uint64_t *result)
 
 
 cdef bint read_real(const uint8_t *text, Py_ssize_t length, double *result) noexcept nogil:
+    return read_decimal(text, length, c".", result)
+
+
+cdef bint read_weight(const uint8_t *text, Py_ssize_t length, uint8_t delimiter, double *result) noexcept nogil:
+    """0 or a positive float32. Between semicolons, a comma is a decimal mark."""
+    if not read_decimal(text, length, c"," if delimiter == c";" else c".", result):
+        return False
+    return result[0] == 0 or 0 < <float>result[0] <= FLT_MAX
+
+
+cdef inline bint read_decimal(const uint8_t *text, Py_ssize_t length, uint8_t mark, double *result) noexcept nogil:
     """A decimal number, good to float32's precision. Unlike strtod it ignores the locale and takes no nan or hex.
 
     Magnitudes are held within 1e+-250 or so: far outside float32, but a number that is not zero never becomes zero.
@@ -154,7 +306,7 @@ cdef bint read_real(const uint8_t *text, Py_ssize_t length, double *result) noex
                 exponent -= after_point
             else:
                 exponent += not after_point
-        elif text[i] == c"." and not after_point:
+        elif (text[i] == c"." or text[i] == mark) and not after_point:
             after_point = True
         else:
             break

@@ -1,0 +1,90 @@
+"""The text formats of edges that are more than delimited rows: what marks each, and how it becomes such rows."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+
+from pglite._arrays import string_buffers, strings
+from pglite._core.text import as_integer, is_number
+from pglite.config import InputOptions
+from pglite.loaders.chunks import TextFile
+from pglite.loaders.delimiters import Row, filled_width
+from pglite.loaders.foreign_formats import not_read
+from pglite.loaders.report import Refusal
+
+MATRIX_MARKET = "Matrix Market"
+NETWORKX = "networkx edge list"
+TUPLES = "tuples in brackets"
+ADJACENCY = "adjacency list"
+
+ADJACENCY_SUFFIXES = (".adjlist", ".adj")
+
+# networkx writes an edge and then a dict of its attributes.
+_NETWORKX_LINE = re.compile(rb"([^\s,;]+ \S+ |[^\t]+\t[^\t]+\t|[^,]+,[^,]+,)\{(?:'.*)?\}\s*")
+_NETWORKX_WEIGHT = r"""(?m)([ \t,])\{(?:[^\r\n]*, )?'weight': (?:np\.\w+\()?([^,(){}\r\n]*)[^\r\n]*\}[ \t]*(\r|$)"""
+_NETWORKX_DICT = r"(?m)([ \t,])\{(?:'[^\r\n]*)?\}[ \t]*(\r|$)"
+_TUPLE_LINE = re.compile(rb"\s*(\([^()\t]+,[^()\t]+\)|\[[^\[\]\t]+,[^\[\]\t]+\]),?\s*")
+_TUPLE_BRACKETS = r"(?m)^[ \x{feff}]*[(\[]([^\r\n]*)[)\]],? *(\r|$)"
+_PYTHON_STRING = r"""(?m)(^|, ?)u?'([^'"\\\r\n]*)'"""
+
+
+def adopt_dialect(text: TextFile, options: InputOptions) -> str | None:
+    """The format that the first lines show, if any. From then on `text` gives delimited rows."""
+    lines = [line.text for line in text.sample]
+    if text.starts_with(b"%%MatrixMarket") or text.starts_with(b"%MatrixMarket"):
+        _check_banner(text.first_line().lower().split(), options)
+        return MATRIX_MARKET
+    if not lines:
+        return None
+    if all(map(_NETWORKX_LINE.fullmatch, lines)):
+        # networkx counts an edge without a weight as 1.
+        has_weights = options.weighted or any(b"'weight': " in line for line in lines)
+        without_weight = r"\11\2" if has_weights else r"\2"
+        rules = [(_NETWORKX_WEIGHT, r"\1\2\3")] if has_weights else []
+        text.rewrite(_replacing([*rules, (_NETWORKX_DICT, without_weight)]))
+        return NETWORKX
+    if options.delimiter is None and all(map(_TUPLE_LINE.fullmatch, lines)):
+        text.rewrite(_replacing([(_TUPLE_BRACKETS, r"\1\2"), (_PYTHON_STRING, r'\1"\2"')]))
+        return TUPLES
+    if all(re.match(rb"[^\s:]+:(\s|$)", line) for line in lines) and options.columns is None:
+        text.rewrite(_replacing([(r"(?m)^([^\s:#%]+):(\s|$)", r"\1\2"), (r",[ \t]*", " ")]))
+        return ADJACENCY
+    return ADJACENCY if text.file.suffix in ADJACENCY_SUFFIXES and options.columns is None else None
+
+
+def look_like_adjacency(rows: Sequence[Row]) -> bool:
+    """Whether rows without a header are each a node and its neighbours, rather than edges of which some are damaged."""
+    widths = Counter(map(filled_width, rows))
+    heads = {row[0] for row in rows if row}
+    if len(widths) < 3 or len(heads) < len(rows) or 4 * max(widths.values()) > 3 * len(rows):
+        return False
+    cells = [cell for row in rows for cell in row[: filled_width(row)]]
+    if all(as_integer(cell) is not None for cell in cells):
+        return True
+    n_known = sum(not heads.isdisjoint(row[1:]) for row in rows)
+    return not any(map(is_number, cells)) and 2 * n_known >= len(rows)
+
+
+def _check_banner(words: list[bytes], options: InputOptions) -> None:
+    if b"array" in words or b"complex" in words:
+        advice = "pass pglite.train a sparse matrix of real numbers, as from scipy.io.mmread"
+        raise not_read("a dense or complex matrix in Matrix Market", advice)
+    if b"symmetric" in words and options.directed:
+        message = "expected a general matrix (--directed), found a symmetric one, which lists each edge one way only"
+        raise Refusal("format", message, 1)
+
+
+def _replacing(rules: Sequence[tuple[str, str]]) -> Callable[[bytearray], bytearray]:
+    """A function that applies each pair of a pattern and its replacement to a chunk."""
+
+    def change(chunk: bytearray) -> bytearray:
+        text = strings(np.array([0, len(chunk)], np.int64), bytes(chunk))
+        for pattern, replacement in rules:
+            text = pc.replace_substring_regex(text, pattern, replacement)
+        offsets, changed = string_buffers(text)
+        return bytearray(changed[: offsets[1]])
+
+    return change

@@ -1,0 +1,204 @@
+"""Turns the chosen columns of some rows into checked edges. Tables come this way, and text that is not plain."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pglite._arrays import Floats, string_buffers, to_arrow, to_numpy
+from pglite._core.text import Fault, read_ids, read_reals
+from pglite.errors import quoted
+from pglite.loaders import arrow_files
+from pglite.loaders.batches import RowBatch
+from pglite.loaders.cells import as_lists
+from pglite.loaders.chunks import SAMPLE_ROWS
+from pglite.loaders.id_types import are_strings
+from pglite.loaders.ids import Ids, IdSpace, ids_from_text
+from pglite.loaders.node_types import MAX_TYPES
+from pglite.loaders.report import Reading, Refusal
+from pglite.loaders.times import TimeChecker, read_times
+
+EndTypes: TypeAlias = tuple[str | None, str | None]
+Spaces: TypeAlias = tuple[IdSpace, IdSpace]
+# A column's check is a Fault for each row, and the texts to quote in messages.
+_Check: TypeAlias = tuple[NDArray[np.uint8], pa.Array]
+
+
+@dataclass(frozen=True)
+class EdgeBatch:
+    """The sources, targets and weights of some edges. `batch` has a row for each."""
+
+    batch: RowBatch
+    types: EndTypes
+    ends: tuple[Ids, Ids]
+    weights: Floats | None
+    times: NDArray[np.float64] | None = None
+    lone: tuple[int, Ids] | None = None  # These are nodes whose lists are empty, and the side that they are on.
+
+
+class CellReader:
+    """The reader of one input's cells. It decides whether id spaces hold strings, but adds no ids to them."""
+
+    def __init__(self, types: EndTypes, spaces_of: Callable[[EndTypes], Spaces]) -> None:
+        self._types = types
+        self._spaces_of = spaces_of
+        self._time_checker = TimeChecker()
+        self._type_pairs: set[EndTypes] = set()
+
+    def read(self, batch: RowBatch, cells: Mapping[str, pa.Array], list_role: str | None) -> list[EdgeBatch]:
+        """The edges of the rows, in one EdgeBatch for each pair of node types. `cells` has a column for each role."""
+        if "source_type" not in cells:
+            return [self._edges(batch, cells, self._types, list_role)]
+        edges = []
+        for types, rows in self._rows_by_types(batch, cells):
+            own_cells = {role: column.take(to_arrow(rows)) for role, column in cells.items()}
+            edges.append(self._edges(batch.take(rows), own_cells, types, list_role))
+        return edges
+
+    def _rows_by_types(
+        self, batch: RowBatch, cells: Mapping[str, pa.Array]
+    ) -> Iterator[tuple[EndTypes, NDArray[np.intp]]]:
+        texts = [arrow_files.as_text(cells[role]) for role in ("source_type", "target_type")]
+        for column in texts:
+            _reject_bad_types(batch, column)
+        sources, targets = map(pc.dictionary_encode, texts)
+        codes = to_numpy(sources.indices).astype(np.int64) * len(targets.dictionary) + to_numpy(targets.indices)
+        good_rows = np.flatnonzero(batch.good)
+        _, first_places = np.unique(codes[good_rows], return_index=True)
+        for row in good_rows[np.sort(first_places)]:
+            types = (texts[0][row].as_py(), texts[1][row].as_py())
+            self._type_pairs.add(types)
+            if len(self._type_pairs) > MAX_TYPES:
+                raise Refusal("too-many-types", f"expected at most {MAX_TYPES:,} pairs of node types, found more")
+            yield types, good_rows[codes[good_rows] == codes[row]]
+
+    def _edges(
+        self, batch: RowBatch, cells: Mapping[str, pa.Array], types: EndTypes, list_role: str | None
+    ) -> EdgeBatch:
+        columns = [cells["source"], cells["target"]]
+        list_side = None if list_role is None else ("source", "target").index(list_role)
+        # Entry e is the row that edge e comes from.
+        owners = np.arange(len(batch.good))
+        first_cells = list(columns)
+        if list_side is not None:
+            lists = as_lists(columns[list_side], of_reals=False)
+            owners = np.repeat(owners, np.diff(to_numpy(lists.offsets)))
+            columns[list_side] = lists.flatten()
+            first_cells[list_side] = columns[list_side]
+            first_cells[1 - list_side] = columns[1 - list_side].take(to_arrow(owners[:SAMPLE_ROWS]))
+        spaces = self._spaces_of(types)
+        first_ids = list(zip(*map(_first_ids, first_cells), strict=True))
+        if not first_ids and list_side is not None:
+            first_ids = [(each, each) for each in _first_ids(columns[1 - list_side])]
+        as_string = settle_id_types(spaces, first_ids)
+
+        ends = []
+        for side, column in enumerate(columns):
+            ids, check = _checked_ids(column, as_string[side])
+            ends.append(ids)
+            if check is not None:
+                batch.reject_faults(*(_by_row(check, owners, len(batch.good)) if side == list_side else check))
+        weights = None
+        if "weight" in cells:
+            weights, check = _checked_weights(cells["weight"])
+            if check is not None:
+                batch.reject_faults(*check)
+        times = None
+        if "time" in cells:
+            read = read_times(cells["time"])
+            self._time_checker.check(read, batch)
+            times = read.values
+        edges = EdgeBatch(batch, types, (ends[0], ends[1]), weights, times)
+        return edges if list_side is None else _with_an_edge_for_each_item(edges, list_side, owners)
+
+
+def settle_id_types(spaces: Spaces, rows: Sequence[Sequence[bytes]]) -> tuple[bool, bool]:
+    """Whether each end's ids are strings. The first data row decides for a space that has no type yet."""
+    source_space, target_space = spaces
+    if rows:
+        guess = are_strings(rows) or [True, True]
+        if source_space is target_space:
+            source_space.settle(any(guess))
+        else:
+            source_space.settle(guess[0])
+            target_space.settle(guess[1])
+    return bool(source_space.is_string), bool(target_space.is_string)
+
+
+def _with_an_edge_for_each_item(rows: EdgeBatch, list_side: int, owners: NDArray[np.intp]) -> EdgeBatch:
+    """From a row for each list, whose ids on `list_side` are those of all items, to a row for each edge."""
+    other_side = 1 - list_side
+    is_lone = rows.batch.good.copy()
+    is_lone[owners] = False
+    ends = list(rows.ends)
+    ends[other_side] = ends[other_side].take(owners)
+    # The file's account is of its lines, so what becomes of single edges is counted apart from it.
+    batch = rows.batch.take(owners, Reading(rows.batch.reading.file))
+    return replace(
+        rows,
+        batch=batch,
+        ends=(ends[0], ends[1]),
+        weights=None if rows.weights is None else rows.weights[owners],
+        times=None if rows.times is None else rows.times[owners],
+        lone=(other_side, rows.ends[other_side].take(is_lone)),
+    )
+
+
+def _by_row(check: _Check, owners: NDArray[np.intp], n_rows: int) -> _Check:
+    """The check of each row, given that of each item in its list. A row has the fault of its first bad item."""
+    faults, texts = check
+    bad = np.flatnonzero(faults)[::-1]
+    items = np.zeros(n_rows, np.intp)
+    items[owners[bad]] = bad
+    row_faults = np.zeros(n_rows, np.uint8)
+    row_faults[owners[bad]] = faults[bad]
+    return row_faults, texts.take(to_arrow(items)) if len(bad) else texts
+
+
+def _reject_bad_types(batch: RowBatch, texts: pa.Array) -> None:
+    _, faults = read_ids(*string_buffers(texts), True)
+    is_bad = faults != Fault.FINE
+    batch.reject("bad-type", is_bad, lambda row: f"expected a node type, found {quoted(texts[row].as_py())}")
+
+
+def _first_ids(column: pa.Array) -> list[bytes]:
+    """The first ids of a column as text, from which their type is guessed."""
+    first = column[:SAMPLE_ROWS]
+    if pa.types.is_floating(column.type):
+        # A float is never a string id, however it prints.
+        return [b"0"] * len(first)
+    return list(arrow_files.as_text(first).cast(pa.large_binary()).to_pylist())
+
+
+def _checked_ids(column: pa.Array, as_string: bool) -> tuple[Ids, _Check | None]:
+    """The ids in a column and their check, which is None if they are known to be good."""
+    if not as_string and pa.types.is_integer(column.type) and not column.null_count:
+        values = to_numpy(column)
+        if values.min(initial=0) >= 0:
+            return Ids(values.astype(np.uint64, copy=False)), None
+    texts = arrow_files.as_text(column)
+    ids, faults = ids_from_text(texts, as_string)
+    if as_string and pa.types.is_floating(column.type):
+        # NaN and rounded numbers make no good string ids either, so floats must pass as integers.
+        _, faults = ids_from_text(texts, as_string=False)
+    return ids, (faults, texts)
+
+
+def _checked_weights(column: pa.Array) -> tuple[Floats, _Check | None]:
+    """The weights in a column and their check, which is None if all are 0 or a positive float32."""
+    if pa.types.is_floating(column.type) and not column.null_count:
+        exact = to_numpy(column.cast(pa.float64()))
+    else:
+        exact = read_reals(*string_buffers(arrow_files.as_text(column)))
+    with np.errstate(all="ignore"):
+        weights = exact.astype(np.float32)
+    is_positive = (weights > 0) & np.isfinite(weights)
+    is_good = is_positive | (exact == 0)
+    if is_good.all():
+        return weights, None
+    faults = np.where(is_good, Fault.FINE, Fault.BAD_WEIGHT).astype(np.uint8)
+    return weights, (faults, arrow_files.as_text(column))
