@@ -16,9 +16,27 @@ from sanitize import ROOT, instrumented_copy, run_python
 TOKENS = [
     *(b"\t", b",", b";", b" ", b"|", b":", b"\n", b"\r", b"\r\n", b'"', b'""', b"#", b"%", b"[", b"]", b"'", b"\0"),
     *(b"\xef\xbb\xbf", b"\xff", "é".encode(), b"0", b".0", b"-", b"e9", b"nan", b"18446744073709551615", b"9" * 40),
+    *(b"::", b"(", b")", b"{", b"}", b',"', b"e+05", b"\x01"),
     *(b"id", b"type", b"src", b"dst", b"weight", b"at:1,2", b"x" * 4097),
 ]
-EDGE_SEEDS = [b"1\t2\n2\t3\n" * 12, b"a b 0.5\nb c 2\n" * 8, b'src,dst,weight\n"a""b",c,1e0\n' + b"long name,c,1\n" * 9]
+EDGE_SEEDS = [
+    b"1\t2\n2\t3\n" * 12,
+    b"a b 0.5\nb c 2\n" * 8,
+    b'src,dst,weight\n"a""b",c,1e0\n' + b"long name,c,1\n" * 9,
+    b"src,dst,note\n" + b'1,2,"two\r\nlines"\n1.0e+01,1.2E7,\n' * 4,
+    b"1::2::5\n2::3::4\n" * 5,
+    b"1;2;0,5\n2;3;1\n" * 5,
+    b"%%MatrixMarket matrix coordinate real general\n3 3 2\n1 2 0.5\n2 3 1\n",
+    b"1 2 {'weight': 2}\n2 3 {}\n" * 4,
+    b"('a', 'b')\n('b', 'c')\n" * 4,
+    b"1 2 3 4\n2 3\n3\n4 1 2\n",
+    b"1: 2, 3\n2:\n3: 1\n",
+    b'user,items,weight\n1,"[2, 3]",1\n2,[],2\n3,[4],0\n',
+    b"source,source_type,target,target_type\n" + b"1,u,1,i\na,t,1,u\n" * 3,
+    b'"from" "to"\n"1" 5 6\n"2" 6 7\n',
+    b'{"src": 1, "dst": [2, 3]}\n{"src": 2, "dst": []}\n',
+    "src\tdst\n1\t2\n".encode("utf-16"),
+]
 NODE_SEEDS = [b"u\t1\t11:1,2\tat:0.5,1\ni\ta b\t11:3\nu 2 12:0\n", b'id,type,s,at\n1,u,"[\'a\', 2]","1,2"\n2,i,3|4,\n']
 
 
@@ -38,6 +56,7 @@ def fuzz(seconds: float, seed: int) -> None:
     import numpy as np
 
     import pglite
+    from pglite._core.cell_parser import CellChunk
     from pglite._core.edge_parser import EdgeChunk
     from pglite._core.node_parser import NodeChunk
     from pglite.loaders import chunks
@@ -56,9 +75,10 @@ def fuzz(seconds: float, seed: int) -> None:
         Path("case.txt").write_text(repr((edges, nodes, options, chunks.CHUNK_BYTES)))
 
         # Straight into the parsers, in arrays with no slack after them, and without the check for UTF-8.
-        for delimiter in b"\t, ":
+        for delimiter in b"\t,; \xff":
             columns, as_string = rng.choice([(0, 1, -1), (0, 1, 2), (2, 0, -1)]), tuple(rng.choices([False, True], k=2))
             EdgeChunk(np.array(bytearray(edges or b"1")), delimiter, columns, max(columns) + 1, 9, as_string)
+            CellChunk(np.array(bytearray(edges or b"1")), delimiter, rng.randint(1, 3), rng.randint(2, 9))
             NodeChunk(np.array(bytearray(nodes or b"1")), rng.choice([0, delimiter]), rng.randint(1, 5), [b"at"])
 
         Path("edges").write_bytes(edges)

@@ -16,6 +16,7 @@ from pglite.loaders.load import load
 INTEGERS = ["0", "7", "12345678", "123456789", "1234567890123456", "18446744073709551615", "5.0", "9007199254740991.00"]
 NOT_INTEGERS = ["", "00", "12a", "-1", "1.5", "5.", "18446744073709551616", "9" * 30, "9007199254740992.0", "1e3", "é"]
 NAMES = ["a", "New York", "x#y", "é", 'q"q', "a,b;c", "exactly8", "more than sixteen bytes", "7", "\x01", "\uffe5"]
+BROKEN_NAMES = ["two\nlines", 'a,"b"\r\n\n#c']
 WEIGHTS = ["1", "0.25", "2e3", ".5", "+4.", "1E-3", "0", "-0.0", "0.1234567890123456789012345", "1" + "0" * 25]
 NOT_WEIGHTS = ["", "-1", "nan", "inf", "1e39", "1e-50", "1e", ".", "0x1p3", "1_0"]
 
@@ -33,9 +34,9 @@ def weight(text):
 
 def spell(rng, fields, delimiter):
     def one(field):
-        if delimiter in field or field.startswith('"') or not field or rng.random() < 0.05:
+        if delimiter in field or '"' in field or "\n" in field or not field or rng.random() < 0.05:
             field = '"' + field.replace('"', '""') + '"'
-        return f" {field} " if rng.random() < 0.05 else field
+        return f" {field} " if rng.random() < 0.05 and "\n" not in field else field
 
     return delimiter.join(map(one, fields))
 
@@ -80,6 +81,28 @@ def test_edge_parser(write, monkeypatch, seed):
         directed=True, weighted=weighted, id_type=["int", "string"][as_string], delimiter=delimiter, header=False,
         max_bad_rows=999, threads=1 + seed % 5,
     )  # fmt: skip
+    inputs = Inputs([EdgeInput(write(join_lines(rng, lines)), options)], [])
+    for graph, found_bad in loads(monkeypatch, seed, inputs, options):
+        assert (entries_of(Graph(graph, 1)), found_bad) == (sorted(edges), bad)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("with_types", [False, True])
+def test_quoted_line_breaks_in_both_edge_parsers(write, monkeypatch, seed, with_types):
+    rng = random.Random(seed)
+    delimiter = rng.choice(",;|")
+    types = ["t", "t"] * with_types
+    lines = [delimiter.join(["source", "target", "source_type", "target_type"][: 2 + len(types)])]
+    edges, bad = [], []
+    for number in range(80):
+        pair = rng.choices(NAMES + BROKEN_NAMES * 3, k=2)
+        if number > 50 and rng.random() < 0.2:
+            bad.append(len("\n".join(lines).encode().splitlines()) + 1)
+            pair[1] = ""
+        else:
+            edges.append(tuple(pair))
+        lines.append(spell(rng, pair + types, delimiter))
+    options = InputOptions(directed=True, id_type="string", delimiter=delimiter, max_bad_rows=99, threads=2)
     inputs = Inputs([EdgeInput(write(join_lines(rng, lines)), options)], [])
     for graph, found_bad in loads(monkeypatch, seed, inputs, options):
         assert (entries_of(Graph(graph, 1)), found_bad) == (sorted(edges), bad)

@@ -200,17 +200,22 @@ def _looks_like_data(row: Row, last_row: Row) -> bool:
 
 def _could_name_columns(row: Row) -> bool:
     names = _without_empty_fields(row)
-    return len(names) > 1 and not any(is_number(name) or is_null(name) for name in names)
+    return len(names) > 1 and not any(_is_number_or_date(name) or is_null(name) for name in names)
 
 
 def _has_edge_names(row: Row) -> bool:
     """Whether the row holds names that are usual for the ends of an edge, such as source and target."""
-    if len(row) < 2:
-        return False
+    return bool(_named_ends(row))
+
+
+def _named_ends(row: Row) -> list[int]:
+    """The two columns that the row would name as ends, or none."""
     names = _decoded(row)
-    if any(len(names[pair.source]) > 1 and _is_usual(names, pair) for pair in columns.named_pairs(names)):
-        return True
-    return sum(columns.names_an_end(name) or columns.ends_in_id(name) for name in names) > 1
+    for pair in columns.named_pairs(names):
+        if len(names[pair.source]) > 1 and _is_usual(names, pair):
+            return [pair.source, pair.target]
+    ends = [column for column, name in enumerate(names) if columns.names_an_end(name) or columns.ends_in_id(name)]
+    return ends[:2] if len(ends) > 1 else []
 
 
 def _is_usual(names: Sequence[str], pair: columns.NamedPair) -> bool:
@@ -220,9 +225,8 @@ def _is_usual(names: Sequence[str], pair: columns.NamedPair) -> bool:
 
 def _has_edge_names_unlike(row: Row, below: list[Row]) -> bool:
     """Whether the row holds the usual names of an edge's ends, and the rows below it do not look the same."""
-    if not _has_edge_names(row):
-        return False
-    if below and _has_edge_names(below[0]):
+    ends = _named_ends(row)
+    if not ends or (below and _named_ends(below[0]) == ends):
         return False
     return not _recurs_as_ids(row, below)
 
@@ -281,8 +285,11 @@ def _has_integer(row: Row) -> bool:
 
 
 def _has_number_at(row: Row, column: int) -> bool:
-    """A date counts as a number."""
-    return column < len(row) and (is_number(row[column]) or bool(_ISO_DATE.match(row[column])))
+    return column < len(row) and _is_number_or_date(row[column])
+
+
+def _is_number_or_date(field: bytes) -> bool:
+    return is_number(field) or bool(_ISO_DATE.match(field))
 
 
 def _without_empty_fields(row: Row) -> Row:
