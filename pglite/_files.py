@@ -153,7 +153,7 @@ def parse_manifest(text: bytes, path: Path, kind: type[M], name: str, version: i
         head = msgspec.json.decode(text, type=Versioned)
         if head.format != name:
             raise DataError(f"{printable(path)}: expected the format {name!r}, found {head.format!r}")
-        if head.version != version:
+        if not 1 <= head.version <= version:
             raise DataError(
                 f"{printable(path)}: this pglite reads format version {version}, found {head.version}; upgrade pglite"
             )

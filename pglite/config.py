@@ -6,6 +6,7 @@ import os
 import re
 import reprlib
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import msgspec
@@ -18,7 +19,17 @@ from pglite.errors import ConfigError, printable, quoted
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
 DOUBLE_COLON = b"\xff"  # The parsers take a delimiter as one byte, and this one stands for "::".
 # A config or a call may give these options as lists, instead of as text with commas.
-LISTS = ("columns", "types", "float_features", "metapaths", "exclude_pairs", "slots", "output_types")
+LISTS = (
+    "columns",
+    "types",
+    "float_features",
+    "split_slots",
+    "metapaths",
+    "exclude_pairs",
+    "slots",
+    "feature_mix",
+    "output_types",
+)
 # In a config, these options are paths relative to the config's folder.
 PATHS = ("bad_rows", "start_nodes", "output_nodes", "warm_start")
 
@@ -81,7 +92,11 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
         Literal["create", "drop", "fail"], Meta(description="What to do about an edge end that the node file lacks.")
     ] = "create"
     float_features: Annotated[
-        str | None, Meta(description="NAME:WIDTH,... The slots of the node file that hold real numbers.")
+        str | None,
+        Meta(description="NAME:WIDTH,... Slots that hold real numbers, or with width 0 keys. Others are guessed."),
+    ] = None
+    split_slots: Annotated[
+        str | None, Meta(description="NAME,... Cut these slots' text into values at |, or with NAME:DELIMITER at that.")
     ] = None
     max_slot_values: Annotated[
         Annotated[int, Meta(ge=1, le=100_000)] | None,
@@ -111,8 +126,11 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
             raise _refusal("columns", expected, self.columns)
         if self.bad_rows is not None and not self.max_bad_rows:
             raise ConfigError("--bad-rows needs --max-bad-rows, since no row is skipped without it")
-        self.feature_widths()  # This and the next raise if their option is malformed.
-        self.end_types()
+        self.end_types()  # This and the next two raise if their option is malformed.
+        widths = self.feature_widths()
+        for name in self.slot_separators():
+            if widths.get(name):
+                raise ConfigError(f"--split-slots: {quoted(name)} is a float feature (--float-features)")
 
     def end_types(self) -> tuple[str, str] | None:
         """The node types of sources and of targets, if --types names them."""
@@ -128,16 +146,36 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.structs.replace(self, delimiter=None, header=None, columns=None)
 
     def feature_widths(self) -> dict[str, int]:
+        """The declared width of each float feature. A slot that is declared to hold keys has the width 0."""
         if self.float_features is None:
             return {}
         widths = {}
         for part in self.float_features.split(","):
-            match = re.fullmatch(r"\s*(?P<name>[^:]+):(?P<width>[1-9][0-9]{0,4})\s*", part)
+            match = re.fullmatch(r"\s*(?P<name>[^:]+):(?P<width>0|[1-9][0-9]{0,4})\s*", part)
             if match is None or match["name"] in widths:
                 expected = "distinct names with widths, as in age:1,place:2"
                 raise _refusal("float_features", expected, self.float_features)
             widths[match["name"]] = int(match["width"])
         return widths
+
+    def declaring(self, widths: Mapping[str, int]) -> Self:
+        """The same options, with these widths for the slots that have none yet and whose names the option can spell."""
+        spellable = {name: width for name, width in widths.items() if re.fullmatch(r"[^\s:,][^:,]*", name)}
+        parts = [f"{name}:{width}" for name, width in (spellable | self.feature_widths()).items()]
+        return msgspec.structs.replace(self, float_features=",".join(parts) or None)
+
+    def slot_separators(self) -> dict[str, str]:
+        """The character at which each slot of --split-slots is cut."""
+        if self.split_slots is None:
+            return {}
+        separators = {}
+        for part in self.split_slots.split(","):
+            name, _, delimiter = part.strip().partition(":")
+            separator = DELIMITERS.get(delimiter or "pipe", delimiter)
+            if not name or name in separators or len(separator) != 1:
+                raise _refusal("split_slots", "distinct names, as in genres,title:space,tags:comma", self.split_slots)
+            separators[name] = separator
+        return separators
 
     @property
     def delimiter_byte(self) -> bytes | None:
@@ -214,8 +252,12 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     ] = None
 
     slots: Annotated[
-        str | None, Meta(description="NAME,... The slots to train with. All if not given, and none if empty.")
+        str | None, Meta(description="NAME,... The slots and float features to use. All if not given, none if empty.")
     ] = None
+    feature_mix: Annotated[
+        str,
+        Meta(description="auto, off, or OWN,NEIGHBORS,EDGES: the weights of own features, neighbours' ones and edges."),
+    ] = "auto"
     slot_pool: Annotated[
         Literal["sqrt", "softsign"],
         Meta(description="Sum a node's slot rows over the root of their count, or add each slot's softsign."),
@@ -315,6 +357,18 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
             raise ConfigError("--margin needs --loss hinge")
         if self.temperature != _TEMPERATURE and self.loss != "nce" and not self.simgcl:
             raise ConfigError("--temperature needs --loss nce or --simgcl")
+        if self.mix_weights() is not None and not self.smooth:
+            raise ConfigError("--feature-mix takes only auto or off with --smooth 0 or --task recommend")
+
+    def mix_weights(self) -> tuple[float, float, float] | None:
+        """The weights of own features, neighbours' features and edges, if --feature-mix gives them."""
+        if self.feature_mix in ("auto", "off"):
+            return None
+        with suppress(ValueError):
+            own, neighbors, edges = map(float, self.feature_mix.split(","))
+            if min(own, neighbors, edges) >= 0 and 0 < own + neighbors + edges < np.inf:
+                return own, neighbors, edges
+        raise _refusal("feature_mix", "auto, off, or three weights of 0 or more, as in 0.3,0.6,0.1", self.feature_mix)
 
 
 def options_from(given: Mapping[str, Any]) -> TrainOptions:
@@ -377,6 +431,10 @@ def _as_builtin(name: str, value: object) -> object:
         return value
     if isinstance(value, Mapping) and name == "float_features":
         value = [f"{feature}:{width}" for feature, width in value.items()]
+    if name == "feature_mix" and value is False:  # YAML reads off as a boolean.
+        return "off"
+    if name == "feature_mix" and isinstance(value, list | tuple):
+        return ",".join(map(str, value))
     items = _as_names(value)
     if items is None:
         return value

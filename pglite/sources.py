@@ -22,7 +22,7 @@ from pglite.loaders.objects import as_edge_table, as_table
 Source: TypeAlias = str | os.PathLike[str] | Any
 
 # These options mean nothing without a node file.
-_NEED_NODES = ("node_id_column", "missing_nodes", "float_features", "max_slot_values")
+_NEED_NODES = ("node_id_column", "missing_nodes", "float_features", "split_slots", "max_slot_values")
 
 
 @dataclass(frozen=True)

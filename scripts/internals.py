@@ -114,7 +114,7 @@ def _start_trainer(
 ) -> SkipGramTrainer:
     selection = select(graph, Inputs([], []), options)
     tables = TableGroup(options, 1, ThreadBackend(options).make_table)
-    tables.admit(graph, selection.slots)
+    tables.admit(graph, selection.slots.trained)
     encoder = encoder_for(recipe_of(options, selection.slots))
     trainer = SkipGramTrainer(graph, selection.routes, options, encoder, make_runner, print)
     trainer.start(tables, TrainState(), None)

@@ -50,6 +50,10 @@ def about_model(output: Path) -> dict[str, object]:
     facts["smoothing steps"] = manifest.recipe.smooth
     if manifest.recipe.task != "similarity":
         facts["task"] = manifest.recipe.task
+    if manifest.mix is not None:
+        facts["feature mix"] = f"{manifest.mix.own:g},{manifest.mix.neighbors:g},{manifest.mix.edges:g}"
+    for name, width in manifest.recipe.floats.items():
+        facts[f"float feature {quoted(name)}"] = f"{width:,} wide"
     for space in manifest.spaces:
         facts[f"{space.kind} {quoted(space.name)}"] = f"{space.n_keys:,} {space.id_type} keys"
     n_bytes = sum(stamp.size for stamp in manifest.files.values())

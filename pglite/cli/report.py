@@ -92,4 +92,7 @@ def _graph(report: Report) -> Iterator[tuple[str, str]]:
 def _slots(report: Report) -> Iterator[tuple[str, str]]:
     for name, slot in report.summary["slots"].items():
         share = slot["nodes"] / report.nodes
-        yield name, f"{slot['values']:,} {slot['kind']} values on {slot['nodes']:,} nodes ({share:.0%})"
+        detail = f"{slot['width']:,} each" if slot["kind"] == "float" else f"{slot['distinct']:,} distinct"
+        if slot.get("gaps"):
+            detail += f", {slot['gaps']:,} missing"
+        yield name, f"{slot['values']:,} {slot['kind']} values on {slot['nodes']:,} nodes ({share:.0%}), {detail}"

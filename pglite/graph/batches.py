@@ -11,7 +11,7 @@ from pglite._core.pairs import make_pairs
 from pglite.config import TrainOptions
 from pglite.graph.node_type import NodeType, type_codes
 from pglite.graph.routes import no_pairs
-from pglite.graph.slots import Slot
+from pglite.graph.slots import FloatSlot, Slot
 from pglite.graph.walks import WalkPlan
 from pglite.lod import LoDTensor, unzip
 
@@ -47,7 +47,7 @@ def make_batches(
     """Only the batch that ends an epoch can hold fewer than `size` pairs."""
     keys = np.concatenate([node_type.keys() for node_type in node_types])
     codes = type_codes(node_types)
-    feature_widths = {name: int(np.diff(slot.offsets).max()) for name, slot in slots.items() if slot.kind == "float"}
+    feature_widths = {name: slot.width for name, slot in slots.items() if isinstance(slot, FloatSlot)}
 
     def side_of(nodes: Rows) -> BatchSide:
         pulled = {name: slot.pull(nodes) for name, slot in slots.items()}

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from pglite._arrays import to_arrow, to_numpy
 from pglite.loaders.arrow_files import as_text
@@ -24,7 +25,7 @@ def as_lists(cells: pa.Array, *, of_reals: bool) -> pa.LargeListArray:
         return lists if of_reals else _without_empty(lists)
     texts = as_text(cells)
     if of_reals:
-        inside = pc.utf8_trim(texts, "[] ")
+        inside = pc.utf8_trim(texts, "[]() ")
         lists = pc.split_pattern_regex(inside, r"\s*[,;|]\s*|\s+")
         # A gap inside a list of reals is kept, so that the caller can report it.
         return _without_empty(lists, whole_cells_only=True)
@@ -32,7 +33,7 @@ def as_lists(cells: pa.Array, *, of_reals: bool) -> pa.LargeListArray:
         # pandas stores a column of integers with gaps as floats, with NaN in the gaps.
         is_gap = pc.is_nan(cells).fill_null(True)
         texts = pc.if_else(is_gap, "", texts)
-    lists = _from_lengths(np.ones(len(texts), np.int64), texts)
+    lists = from_lengths(np.ones(len(texts), np.int64), texts)
     is_integer_list = pc.match_substring_regex(texts, _INTEGER_LIST)
     if is_integer_list.true_count:
         integers = pc.split_pattern_regex(texts, r"[,;|] ?")
@@ -44,11 +45,32 @@ def as_lists(cells: pa.Array, *, of_reals: bool) -> pa.LargeListArray:
     return _without_empty(lists)
 
 
+def as_keys(cells: pa.Array, separator: str | None) -> pa.LargeListArray:
+    """Each cell's values: uint64 if the column holds only such, and otherwise strings, cut at any `separator`."""
+    is_nested = pa.types.is_nested(cells.type)
+    if pa.types.is_integer(getattr(cells.type, "value_type", cells.type) if is_nested else cells.type):
+        values = cells.flatten() if is_nested else cells.drop_null()
+        if not values.null_count and (to_numpy(values) >= 0).all():
+            lengths = list_lengths(cells) if is_nested else to_numpy(cells.is_valid())
+            return from_lengths(lengths, values.cast(pa.uint64()))
+    lists = as_lists(cells, of_reals=False)
+    if separator is None:
+        return lists
+    pieces = pc.split_pattern(lists.flatten(), separator)
+    offsets = to_numpy(pieces.offsets).astype(np.int64)[to_numpy(lists.offsets)]
+    return _without_empty(pa.LargeListArray.from_arrays(to_arrow(offsets), pc.utf8_trim_whitespace(pieces.values)))
+
+
+def list_lengths(lists: pa.Array) -> NDArray[np.int64]:
+    """The length of each list, which is 0 for a null."""
+    lengths = pc.list_value_length(lists)
+    return to_numpy(lengths.fill_null(0) if lengths.null_count else lengths).astype(np.int64, copy=False)
+
+
 def _nested_as_text(cells: pa.Array) -> pa.LargeListArray:
     if hasattr(cells.type, "value_type"):
         cells = cells.cast(pa.large_list(cells.type.value_type))
-    lengths = to_numpy(pc.list_value_length(cells).fill_null(0))
-    return _from_lengths(lengths, as_text(cells.flatten()))
+    return from_lengths(list_lengths(cells), as_text(cells.flatten()))
 
 
 def _split_bracketed(texts: pa.Array) -> pa.Array:
@@ -62,18 +84,18 @@ def _split_bracketed(texts: pa.Array) -> pa.Array:
     return pc.split_pattern(joined, _JOINER)
 
 
-def _from_lengths(lengths: np.ndarray, values: pa.Array) -> pa.LargeListArray:
+def from_lengths(lengths: np.ndarray, values: pa.Array) -> pa.LargeListArray:
     return pa.LargeListArray.from_arrays(to_arrow(np.r_[0, np.cumsum(lengths, dtype=np.int64)]), values)
 
 
 def _without_empty(lists: pa.Array, *, whole_cells_only: bool = False) -> pa.LargeListArray:
     """The lists without empty strings. With `whole_cells_only`, one is removed only if it is alone in its list."""
     values = lists.flatten()
-    lengths = to_numpy(pc.list_value_length(lists))
+    lengths = list_lengths(lists)
     keep = to_numpy(pc.binary_length(values)) > 0
     if whole_cells_only:
         keep |= np.repeat(lengths > 1, lengths)
-    return keep_values(_from_lengths(lengths, values), keep)
+    return keep_values(from_lengths(lengths, values), keep)
 
 
 def keep_values(lists: pa.LargeListArray, keep: np.ndarray) -> pa.LargeListArray:

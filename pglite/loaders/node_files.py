@@ -16,15 +16,17 @@ from pglite._core.text import as_integer
 from pglite.errors import quoted
 from pglite.loaders import arrow_files
 from pglite.loaders.batches import RowBatch, arrow_batch, parse_files, text_batch
-from pglite.loaders.cells import as_lists
+from pglite.loaders.cells import as_keys
 from pglite.loaders.chunks import SampleLine, TextFile
 from pglite.loaders.columns import ID_NAMES, TYPE_NAMES, ends_in_id, is_index, listed_names, plain
 from pglite.loaders.delimiters import delimiter_name, guess_delimiter
 from pglite.loaders.header import find_node_header
 from pglite.loaders.inputs import InputFile, NodeInput, each_file
+from pglite.loaders.reals import as_reals, holds_reals, is_float_list, real_slots_in_lines
 from pglite.loaders.report import Findings, Reading, Refusal
 
 MAX_SLOTS = 10_000
+_VECTOR_BATCH_ROWS = 1 << 12
 
 # Given this in place of a delimiter, the parser reads PGLBox's lines of type, id and slots.
 _PGLBOX_LINES = b"\0"
@@ -35,7 +37,7 @@ class SlotValues(NamedTuple):
 
     name: str
     rows: Rows  # They are ascending and distinct.
-    lists: pa.LargeListArray  # The slots of PGLBox's lines hold uint64, and all others hold strings.
+    lists: pa.LargeListArray  # They hold uint64, float32, or strings that are still unchecked.
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,14 @@ class NodeBatch:
     types: pa.Array | None
     ids: pa.Array
     slots: list[SlotValues]
+
+
+@dataclass
+class SlotKinds:
+    """What is settled about the slots of all node files. A slot that is in neither set has had no value yet."""
+
+    floats: set[str]
+    keys: set[str]
 
 
 class _NodeColumns(NamedTuple):
@@ -62,9 +72,10 @@ _Jobs = Iterator[Callable[[], _Finish]]
 class NodeReader:
     """The reader of one node input, whose files may be tables, PGLBox's lines or bare ids."""
 
-    def __init__(self, source: NodeInput, findings: Findings) -> None:
+    def __init__(self, source: NodeInput, kinds: SlotKinds, findings: Findings) -> None:
         self._source = source
-        self._features = list(source.options.feature_widths())
+        self._kinds = kinds
+        self._separators = source.options.slot_separators()
         self._findings = findings
 
     def read(self, n_threads: int) -> Iterator[NodeBatch]:
@@ -93,30 +104,36 @@ class NodeReader:
         delimiter = self._source.options.delimiter_byte or _table_delimiter(text.sample)
         header = find_node_header(text.sample, delimiter, self._source)
         if header is None or header.line is None:
-            # The parser lays out each of PGLBox's lines as a type, an id and one cell for each float feature.
-            features = {name: column for column, name in enumerate(self._features, 2)}
-            columns = _NodeColumns(type=0, id=1, slots=features)
-            return partial(self._parse_text, _PGLBOX_LINES, 2 + len(features), columns)
+            return partial(self._parse_text, _PGLBOX_LINES, 2, _NodeColumns(type=0, id=1, slots={}))
         reading.how |= {"format": "text", "delimiter": delimiter_name(delimiter), "header": header.line.number}
         columns = self._choose_columns(reading, header.names, header.line.number)
         text.skip_through(header.line, reading)
         return partial(self._parse_text, delimiter, len(header.names), columns)
 
     def _parse_text(self, delimiter: bytes, width: int, columns: _NodeColumns, text: bytearray) -> _Finish:
-        chunk = NodeChunk(text, delimiter[0], width, [name.encode() for name in self._features])
+        floats = set(self._kinds.floats)
+        parse_again = partial(self._parse_text, delimiter, width, columns, text)
+        if delimiter == _PGLBOX_LINES:
+            # The parser lays out each of PGLBox's lines as a type, an id and one cell for each float feature.
+            columns = columns._replace(slots={name: column for column, name in enumerate(sorted(floats), 2)})
+            width += len(floats)
+        chunk = NodeChunk(text, delimiter[0], width, [name.encode() for name in sorted(floats)])
         cells = strings(*chunk.cells.buffers())
         row_starts = np.arange(len(chunk.lines), dtype=np.int64) * width
 
         def cells_of(column: int) -> pa.Array:
             return cells.take(to_arrow(row_starts + column))
 
-        slots = self._slots_in_columns(columns, cells_of, len(chunk.lines))
+        slots, new_floats = self._slots_in_columns(columns, cells_of, floats)
         slots += _group_slots(chunk)
+        new_floats |= real_slots_in_lines(chunk) - self._kinds.keys - floats
         types = None if columns.type is None else cells_of(columns.type)
         ids = cells_of(columns.id)
         shape = f"{width} fields (delimiter: {delimiter_name(delimiter)})"
 
         def finish(reading: Reading) -> NodeBatch:
+            if self._must_parse_again(floats, new_floats):
+                return parse_again()(reading)
             batch = text_batch(chunk, shape, reading, self._findings)
             return NodeBatch(batch, types, ids, slots)
 
@@ -133,32 +150,48 @@ class NodeReader:
                 raise Refusal("columns", f"expected an id column, found {found}; save after reset_index()")
             columns = self._choose_columns(reading, names, None)
             arrow_files.require_scalar(table.schema.field(columns.id))
-            for rows in table.batches(range(len(names))):
+            for rows in table.batches(range(len(names)), _batch_rows(table)):
                 yield partial(self._parse_arrow, columns, rows)
 
     def _parse_arrow(self, columns: _NodeColumns, rows: pa.RecordBatch) -> _Finish:
+        floats = set(self._kinds.floats)
         try:
-            slots = self._slots_in_columns(columns, rows.column, len(rows))
+            slots, new_floats = self._slots_in_columns(columns, rows.column, floats)
             types = None if columns.type is None else arrow_files.as_text(rows.column(columns.type))
         except pa.ArrowException as error:
             raise Refusal("columns", f"expected columns of numbers, strings or lists of them: {error}") from None
         ids = arrow_files.as_text(rows.column(columns.id))
 
         def finish(reading: Reading) -> NodeBatch:
+            if self._must_parse_again(floats, new_floats):
+                return self._parse_arrow(columns, rows)(reading)
             batch = arrow_batch(rows, reading, self._findings)
             return NodeBatch(batch, types, ids, slots)
 
         return finish
 
     def _slots_in_columns(
-        self, columns: _NodeColumns, cells_of: Callable[[int], pa.Array], n_rows: int
-    ) -> list[SlotValues]:
-        rows = np.arange(n_rows, dtype=np.int32)
+        self, columns: _NodeColumns, cells_of: Callable[[int], pa.Array], floats: set[str]
+    ) -> tuple[list[SlotValues], set[str]]:
+        """The slots, and the names of those that look like float features but are not among `floats`."""
         slots = []
+        new_floats = set()
         for name, column in columns.slots.items():
-            lists = as_lists(cells_of(column), of_reals=name in self._features)
-            slots.append(SlotValues(name, rows, lists))
-        return slots
+            cells = cells_of(column)
+            if name not in floats and name not in self._kinds.keys and holds_reals(cells):
+                new_floats.add(name)
+            is_float = name in floats or name in new_floats
+            lists = as_reals(cells) if is_float else as_keys(cells, self._separators.get(name))
+            slots.append(SlotValues(name, np.arange(len(cells), dtype=np.int32), lists))
+        return slots, new_floats
+
+    def _must_parse_again(self, floats: set[str], new_floats: set[str]) -> bool:
+        """Settle a batch's new float features, and tell whether it was parsed for other ones than are now known.
+
+        Batches come here in order, so the result does not depend on the threads.
+        """
+        self._kinds.floats |= new_floats - self._kinds.keys
+        return bool(new_floats) or floats != self._kinds.floats
 
     def _choose_columns(self, reading: Reading, names: Sequence[str], line: int | None) -> _NodeColumns:
         """The type column and the id column of a table. Every other column is a slot, unless it numbers the rows."""
@@ -195,6 +228,12 @@ class NodeReader:
             message = f"took the column {quoted(names[guess])} for the ids; name it with --node-id-column"
             self._findings.add("warning", "column-guess", reading.file, line, message)
         return guess
+
+
+def _batch_rows(table: arrow_files.ArrowFile) -> int:
+    """A row with a list of floats may take kilobytes, and a reader needs several times a batch's size to decode it."""
+    has_vectors = any(is_float_list(field.type) for field in table.schema)
+    return _VECTOR_BATCH_ROWS if has_vectors else arrow_files.BATCH_ROWS
 
 
 def too_many_slots() -> Refusal:

@@ -1,6 +1,6 @@
 """Checks nodes and their slots batch by batch, and builds the slot store."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -8,26 +8,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import Rows, string_buffers, to_arrow, to_numpy
-from pglite._core.text import Fault, Limit, read_ids, read_reals
+from pglite._arrays import Floats, Rows, string_buffers, to_arrow, to_numpy
+from pglite._core.text import Fault, Limit, read_ids
 from pglite._machine import require_memory
-from pglite.config import InputOptions
+from pglite.config import InputOptions, TrainOptions, names_in
 from pglite.errors import quoted
 from pglite.graph.node_type import NODE_TYPE
-from pglite.graph.slots import Slot
+from pglite.graph.slots import FloatSlot, Slot
 from pglite.loaders.batches import RowBatch
-from pglite.loaders.cells import keep_values
+from pglite.loaders.cells import from_lengths, keep_values, list_lengths
 from pglite.loaders.chunks import SAMPLE_ROWS
+from pglite.loaders.float_slots import checked_floats, commonest_width, gap_message
 from pglite.loaders.id_types import are_node_strings
 from pglite.loaders.ids import ids_from_text
 from pglite.loaders.inputs import NodeInput
-from pglite.loaders.node_files import MAX_SLOTS, NodeBatch, NodeReader, SlotValues, too_many_slots
+from pglite.loaders.node_files import MAX_SLOTS, NodeBatch, NodeReader, SlotKinds, SlotValues, too_many_slots
 from pglite.loaders.node_types import MAX_TYPES, NodeTypes
 from pglite.loaders.report import Findings, Refusal
+from pglite.loaders.reals import has_fraction, parse_reals
+from pglite.loaders.slot_advice import advice_on
 
 # If fewer than one in this many nodes have a slot, it stores a list of those nodes instead of an offset for each node.
 _SPARSE_RATIO = 16
 _MEMORY_CHECK_BYTES = 1 << 26
+_LARGE_BLOCK_BYTES = 1 << 20
+_GOING_ON = "going on with the node files"
 
 
 class _Piece(NamedTuple):
@@ -36,7 +41,7 @@ class _Piece(NamedTuple):
     file: str
     types: Rows
     rows: Rows
-    lists: pa.LargeListArray
+    lists: pa.LargeListArray  # For a float feature, each list holds the number of one row of its blocks.
 
 
 class NodeList:
@@ -44,35 +49,75 @@ class NodeList:
 
     def __init__(self, options: InputOptions, types: NodeTypes, findings: Findings) -> None:
         self.n_capped = 0
-        self._widths = options.feature_widths()
+        self._options = options
+        self._declared = options.feature_widths()
+        self._widths = {name: width for name, width in self._declared.items() if width}
+        self._kinds = SlotKinds(set(self._widths), {*self._declared, *options.slot_separators()} - self._widths.keys())
         self._max_values = options.max_slot_values
         self._types = types
         self._findings = findings
         self._pieces: dict[str, list[_Piece]] = defaultdict(list)
+        self._blocks: dict[str, list[Floats]] = defaultdict(list)
+        self._n_gaps: Counter[str] = Counter()
         self._n_bytes = 0
 
     def read(self, source: NodeInput, n_threads: int) -> None:
-        for nodes in NodeReader(source, self._findings).read(n_threads):
+        for nodes in NodeReader(source, self._kinds, self._findings).read(n_threads):
             try:
                 self._add(nodes, source.type or NODE_TYPE)
             except Refusal as refusal:
                 self._findings.refuse(nodes.batch.reading, refusal)
 
     def build(self, file: str, *, needs_features: bool) -> dict[str, Slot]:
-        """The slots by name. With `needs_features`, a declared float feature that no node has is an error."""
+        """The slots by name. With `needs_features`, options must name slots that exist, and odd slots get a warning."""
         labels = [self._types.labels(space) for space in self._types.spaces.values()]
         type_starts = np.cumsum([0, *map(len, labels)])
         all_labels = np.concatenate([np.empty(0, np.int32), *labels])
         if needs_features:
-            for name in sorted(self._widths.keys() - self._pieces.keys()):
-                message = f"expected the float feature {quoted(name)} (--float-features), found it on no node"
-                self._findings.add("error", "missing-feature", file, None, message)
+            self._check_named_slots(file)
         slots = {}
         for name in sorted(self._pieces):
             pieces = self._pieces.pop(name)
             nodes = np.concatenate([all_labels[type_starts[piece.types] + piece.rows] for piece in pieces])
-            slots[name] = self._build_slot(name, nodes, pieces)
+            first_file = pieces[0].file
+            slot = _build_slot(nodes, pieces)
+            if name in self._blocks:
+                slot = FloatSlot(slot.nodes, slot.offsets, slot.values, None, self._blocks[name], self._n_gaps[name])
+            elif name not in self._declared and name not in self._options.slot_separators():
+                slot = self._as_floats_if_spelled(name, slot, first_file)
+            if needs_features and self._needs_advice(name, slot) and (advice := advice_on(name, slot)):
+                code, message = advice
+                self._findings.add("warning", code, first_file, None, message)
+            slots[name] = slot
         return slots
+
+    def _check_named_slots(self, file: str) -> None:
+        for name in sorted(self._widths.keys() & self._declared.keys() - self._pieces.keys()):
+            message = f"expected the float feature {quoted(name)} (--float-features), found it on no node"
+            self._findings.add("error", "missing-feature", file, None, message)
+        for name in sorted(self._options.slot_separators().keys() - self._pieces.keys()):
+            message = f"expected the slot {quoted(name)} (--split-slots), found it on no node"
+            self._findings.add("error", "missing-feature", file, None, message)
+
+    def _needs_advice(self, name: str, slot: Slot) -> bool:
+        """Not if the run leaves the slot out, or if the user has said that it holds keys."""
+        wanted = self._options.slots if isinstance(self._options, TrainOptions) else None
+        return slot.kind != "float" and name not in self._declared and (wanted is None or name in names_in(wanted))
+
+    def _as_floats_if_spelled(self, name: str, slot: Slot, file: str) -> Slot:
+        """A slot of strings becomes a float feature if each node has one number, and some of those have fractions."""
+        if slot.dictionary is None or slot.n_covered() != len(slot.values):
+            return slot
+        numbers = parse_reals(slot.dictionary)
+        if np.isinf(numbers).any() or not has_fraction(numbers):
+            return slot
+        rows = slot.values.view(np.int64)
+        is_number = ~np.isnan(numbers[rows])
+        n_gaps = len(rows) - int(is_number.sum())
+        if n_gaps:
+            self._findings.add("warning", "feature-gap", file, None, gap_message(name, n_gaps, len(rows)), n_gaps)
+        offsets = np.flatnonzero(is_number).searchsorted(slot.offsets)
+        return FloatSlot(slot.nodes, offsets, rows[is_number], None, [numbers[:, None]], n_gaps)
 
     def _add(self, nodes: NodeBatch, default_type: str) -> None:
         batch = nodes.batch
@@ -81,13 +126,15 @@ class NodeList:
         slots = [self._checked(batch, slot) for slot in nodes.slots]
         types, rows = self._add_ids(nodes, default_type)
         for slot in slots:
-            kept = batch.good[slot.rows] & (_lengths(slot.lists) > 0)
+            kept = batch.good[slot.rows] & (list_lengths(slot.lists) > 0)
             if kept.any():
                 places = slot.rows[kept]
                 lists = slot.lists.filter(to_arrow(kept))
                 lists = self._capped(batch, SlotValues(slot.name, places, lists))
                 self._pieces[slot.name].append(_Piece(batch.reading.file, types[places], rows[places], lists))
                 self._count_memory(lists.nbytes + 8 * len(places))
+                if slot.name not in self._kinds.floats:
+                    self._kinds.keys.add(slot.name)
 
     def _add_ids(self, nodes: NodeBatch, default_type: str) -> tuple[Rows, Rows]:
         """Add the batch's ids, and return the index of each node's type and its row in that type's space."""
@@ -141,43 +188,35 @@ class NodeList:
         return rows
 
     def _checked(self, batch: RowBatch, slot: SlotValues) -> SlotValues:
-        """The slot, as numbers if it is a float feature. Rows that break a limit or a declaration are rejected."""
+        """The slot, whose rows are rejected if they break a limit or a declaration."""
         name = quoted(slot.name)
-        lengths = _spread(batch, slot.rows, _lengths(slot.lists))
+        lengths = _spread(batch, slot.rows, list_lengths(slot.lists))
         batch.reject(
             "too-many-values",
             lengths > Limit.MAX_SLOT_VALUES,
             lambda row: f"expected at most {Limit.MAX_SLOT_VALUES:,} values in slot {name}, found {lengths[row]:,}",
         )
-        width = self._widths.get(slot.name)
-        if width is None:
+        return self._keep_floats(batch, slot) if slot.name in self._kinds.floats else slot
+
+    def _keep_floats(self, batch: RowBatch, slot: SlotValues) -> SlotValues:
+        """Add the batch's numbers to the feature's blocks. Returns a slot of the numbers of their rows."""
+        width = self._widths.get(slot.name) or commonest_width(slot.lists)
+        if not width:
             return slot
-        batch.reject(
-            "bad-feature",
-            (lengths != 0) & (lengths != width),
-            lambda row: f"expected {width} values in the float feature {name}, found {lengths[row]}",
-        )
-        texts = slot.lists.flatten()
-        offsets = np.r_[0, np.cumsum(_lengths(slot.lists))]
-        with np.errstate(over="ignore"):
-            values = read_reals(*string_buffers(texts)).astype(np.float32)
-        # The bad values are assigned in reverse, so that each row ends up with its first one.
-        bad = np.flatnonzero(~np.isfinite(values))[::-1]
-        bad_lists = np.searchsorted(offsets, bad, "right") - 1
-        first_bad = np.full(len(batch.good), -1)
-        first_bad[slot.rows[bad_lists]] = bad
-        expected = f"expected finite float32 numbers in the feature {name}"
-        batch.reject(
-            "bad-feature",
-            first_bad >= 0,
-            lambda row: f"{expected}, found {_quoted_at(texts, first_bad[row])}",
-        )
-        return slot._replace(lists=pa.LargeListArray.from_arrays(to_arrow(offsets), to_arrow(values)))
+        self._widths[slot.name] = width
+        floats = checked_floats(batch, slot.name, width, slot.lists)
+        blocks = self._blocks[slot.name]
+        numbers = floats.places.astype(np.int64) + sum(map(len, blocks))
+        blocks.append(floats.matrix)
+        self._n_gaps[slot.name] += floats.n_gaps
+        if floats.matrix.nbytes >= _LARGE_BLOCK_BYTES:
+            require_memory(_MEMORY_CHECK_BYTES + 8 * floats.matrix.nbytes, _GOING_ON, "use a larger machine")
+        return SlotValues(slot.name, floats.rows, from_lengths(np.ones(len(numbers), np.int64), to_arrow(numbers)))
 
     def _capped(self, batch: RowBatch, slot: SlotValues) -> pa.LargeListArray:
         """The slot's lists, each cut to --max-slot-values."""
-        lengths = _lengths(slot.lists)
-        if self._max_values is None or slot.name in self._widths or lengths.max() <= self._max_values:
+        lengths = list_lengths(slot.lists)
+        if self._max_values is None or lengths.max() <= self._max_values:
             return slot.lists
         by_row = _spread(batch, slot.rows, lengths)
 
@@ -196,49 +235,37 @@ class NodeList:
         """Add to the size of the slots, and check the free memory each time it passes a multiple of the interval."""
         self._n_bytes += n_bytes
         if self._n_bytes % _MEMORY_CHECK_BYTES < n_bytes:
-            require_memory(2 * self._n_bytes, "going on with the node files", "use a larger machine")
-
-    def _build_slot(self, name: str, nodes: Rows, pieces: list[_Piece]) -> Slot:
-        """One slot from all its pieces, which are freed. `nodes` holds the graph's node for each of their lists."""
-        file = pieces[0].file
-        kinds = {piece.lists.type for piece in pieces}
-        common = kinds.pop() if len(kinds) == 1 else pa.large_list(pa.large_string())
-        lists = pa.concat_arrays([piece.lists.cast(common) for piece in pieces])
-        pieces.clear()
-        order = np.argsort(nodes)
-        run = slice(int(nodes.min()), int(nodes.max()) + 1)
-        holders: slice | Rows = run
-        if run.stop - run.start > _SPARSE_RATIO * len(nodes):
-            holders = nodes[order]
-            offsets = np.r_[0, _lengths(lists)[order]]
-        else:
-            offsets = np.zeros(run.stop - run.start + 1, np.int64)
-            offsets[nodes - run.start + 1] = _lengths(lists)
-        np.cumsum(offsets, out=offsets)
-        values = lists.take(to_arrow(order)).flatten()
-        if values.type != pa.large_string():
-            return Slot(holders, offsets, to_numpy(values))
-
-        # The values are integers only if all of them are, so that the order of the rows cannot change the result.
-        integers, faults = read_ids(*string_buffers(values), False)
-        if not faults.any():
-            return Slot(holders, offsets, integers)
-        dictionary = pc.unique(values)
-        dictionary = dictionary.take(pc.sort_indices(dictionary))
-        is_number = np.isfinite(read_reals(*string_buffers(values)))
-        if 2 * is_number.sum() > len(values):
-            example = _quoted_at(values, int(np.argmax(faults != Fault.FINE)))
-            message = (
-                f"slot {quoted(name)} is mostly numbers, but holds {example}, "
-                "so all its values are kept as strings; declare real numbers with --float-features"
-            )
-            self._findings.add("warning", "slot-as-strings", file, None, message)
-        codes = to_numpy(pc.index_in(values, dictionary)).astype(np.uint64)
-        return Slot(holders, offsets, codes, dictionary)
+            require_memory(2 * self._n_bytes, _GOING_ON, "use a larger machine")
 
 
-def _lengths(lists: pa.LargeListArray) -> NDArray[np.int64]:
-    return np.diff(to_numpy(lists.offsets))
+def _build_slot(nodes: Rows, pieces: list[_Piece]) -> Slot:
+    """One slot from all its pieces, which are freed. `nodes` holds the graph's node for each of their lists."""
+    kinds = {piece.lists.type for piece in pieces}
+    common = kinds.pop() if len(kinds) == 1 else pa.large_list(pa.large_string())
+    lists = pa.concat_arrays([piece.lists.cast(common) for piece in pieces])
+    pieces.clear()
+    order = np.argsort(nodes)
+    run = slice(int(nodes.min()), int(nodes.max()) + 1)
+    holders: slice | Rows = run
+    if run.stop - run.start > _SPARSE_RATIO * len(nodes):
+        holders = nodes[order]
+        offsets = np.r_[0, list_lengths(lists)[order]]
+    else:
+        offsets = np.zeros(run.stop - run.start + 1, np.int64)
+        offsets[nodes - run.start + 1] = list_lengths(lists)
+    np.cumsum(offsets, out=offsets)
+    values = lists.take(to_arrow(order)).flatten()
+    if values.type != pa.large_string():
+        return Slot(holders, offsets, to_numpy(values))
+
+    # The values are integers only if all of them are, so that the order of the rows cannot change the result.
+    integers, faults = read_ids(*string_buffers(values), False)
+    if not faults.any():
+        return Slot(holders, offsets, integers)
+    dictionary = pc.unique(values)
+    dictionary = dictionary.take(pc.sort_indices(dictionary))
+    codes = to_numpy(pc.index_in(values, dictionary)).astype(np.uint64)
+    return Slot(holders, offsets, codes, dictionary)
 
 
 def _spread(batch: RowBatch, rows: Rows, values: NDArray[np.int64]) -> NDArray[np.int64]:

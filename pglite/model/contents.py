@@ -11,6 +11,8 @@ from pglite.model.edge_ends import EdgeEnds
 from pglite.model.node_vectors import NodeVectors
 from pglite.tables.sparse_table import SparseTable
 from pglite.training.encoder import Recipe
+from pglite.training.features.basis import FeatureBasis
+from pglite.training.features.mix import Mix
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Contents:
     table: Callable[[str, str], SparseTable]  # It takes a space's name, and the role "center" or "slot".
     dictionary: Callable[[str], pa.Array | None]  # It takes a slot's name. Only a slot of strings has one.
     slot_map: Callable[[str], Floats | None]  # It takes a node type.
+    basis: Callable[[], FeatureBasis | None]
+    mix: Mix | None
     nodes: Callable[[], NodeVectors]  # These include the nodes that were not exported.
     edge_ends: list[EdgeEnds]
     seen: Callable[[], Adjacency | None]  # It gives the pairs that must not be recommended, if the model keeps them.

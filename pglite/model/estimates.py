@@ -1,4 +1,4 @@
-"""Vectors for nodes that training never saw, from their slots and their neighbours."""
+"""Vectors for nodes that training never saw, from their features and their neighbours."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from pglite.graph.adjacency import Adjacency
 from pglite.model.node_vectors import TRAINED, NodeVectors
 
 _MAX_HOPS = 8  # Vectors from further away say nothing about a node.
-_SLOT_EDGES = 2  # A node's slots weigh as much as this many neighbours.
+_SLOT_EDGES = 2  # A node's features weigh as much as this many neighbours.
 _RECOMMEND_LENGTH_SHARE = 0.7
 _PART_NODES = 1 << 13
 
@@ -51,18 +51,18 @@ def shorten(vectors: Floats, nodes: NDArray[np.intp], limits: Floats) -> None:
         vectors[nodes[part][is_long]] *= factors[:, None]
 
 
-def from_slots(parts: Floats, slot_map: Floats) -> Floats:
-    """Estimate smoothed vectors from pooled slot vectors. `slot_map` is a matrix with a bias as its last row."""
-    return unit(parts @ slot_map[:-1] + slot_map[-1])
+def from_features(inputs: Floats, slot_map: Floats) -> Floats:
+    """Estimate vectors from their nodes' features. `slot_map` is a matrix with a bias as its last row."""
+    return np.asarray(inputs @ slot_map[:-1] + slot_map[-1], np.float32)
 
 
 def spread(
-    vectors: Floats, fixed: NDArray[np.bool_], guessed: NDArray[np.bool_], adjacency: Adjacency
+    vectors: Floats, fixed: NDArray[np.bool_], guessed: NDArray[np.bool_], adjacency: Adjacency, own_share: float = 0
 ) -> NDArray[np.bool_]:
     """Blend the mean of its neighbours into each node that is not `fixed`. Returns which nodes have a vector now.
 
-    A `guessed` node holds an estimate from its slots, and the others zeros. Each hop reads only what the last one left,
-    so the order of nodes does not matter.
+    A `guessed` node holds an estimate from its features, and the others zeros. However many neighbours it has, it
+    keeps `own_share` of that. Each hop reads only what the last one left, so the order of nodes does not matter.
     """
     known = fixed | guessed
     has_edges = adjacency.degrees() > 0
@@ -70,7 +70,7 @@ def spread(
     blended = np.zeros_like(known)
     for _ in range(_MAX_HOPS):
         parts = slices(len(pending), _PART_NODES)
-        changes = [_blend(vectors, known, guessed, adjacency, pending[part]) for part in parts]
+        changes = [_blend(vectors, known, guessed, adjacency, pending[part], own_share) for part in parts]
         for nodes, values in changes:
             vectors[nodes] = values
             known[nodes] = True
@@ -80,7 +80,12 @@ def spread(
 
 
 def _blend(
-    vectors: Floats, known: NDArray[np.bool_], guessed: NDArray[np.bool_], adjacency: Adjacency, nodes: Rows
+    vectors: Floats,
+    known: NDArray[np.bool_],
+    guessed: NDArray[np.bool_],
+    adjacency: Adjacency,
+    nodes: Rows,
+    own_share: float,
 ) -> tuple[Rows, Floats]:
     """Those of `nodes` that have a `known` neighbour, and their new vectors."""
     means, counts = average_known(
@@ -89,5 +94,5 @@ def _blend(
     is_reached = counts > 0
     nodes = nodes[is_reached]
     means = means[is_reached]
-    slot_shares = guessed[nodes] * _SLOT_EDGES / (_SLOT_EDGES + counts[is_reached])
+    slot_shares = guessed[nodes] * (own_share + (1 - own_share) * _SLOT_EDGES / (_SLOT_EDGES + counts[is_reached]))
     return nodes, means + slot_shares.astype(np.float32)[:, None] * (vectors[nodes] - means)

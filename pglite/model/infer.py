@@ -13,6 +13,7 @@ from pglite._arrays import Floats, Rows, to_arrow
 from pglite._machine import slices
 from pglite.errors import quoted
 from pglite.graph.node_type import NODE_TYPE
+from pglite.graph.slots import FloatSlot
 from pglite.graph.typed_graph import TypedGraph
 from pglite.model import estimates
 from pglite.model.contents import Contents
@@ -20,7 +21,8 @@ from pglite.model.new_nodes import GivenGraph, read_given
 from pglite.model.node_vectors import INFERRED, UNTRAINED, NodeVectors, embeddings_table
 from pglite.sources import Source
 from pglite.training.encoder import SlotSource, encoder_for
-from pglite.training.slot_pooling import TrainedSlots
+from pglite.training.features.mix import own_share
+from pglite.training.features.node_features import NodeFeatures
 
 _PART_NODES = 1 << 13
 
@@ -59,7 +61,7 @@ def estimate(contents: Contents, known: NodeVectors, given: GivenGraph) -> Estim
     from_features = _encode_features(contents, given, features, [*known.names, NODE_TYPE], is_fixed, vectors)
     has_vector = is_fixed | from_features
     if given.edges is not None:
-        has_vector = estimates.spread(vectors, is_fixed, from_features, given.edges)
+        has_vector = estimates.spread(vectors, is_fixed, from_features, given.edges, own_share(contents.mix))
     statuses[has_vector & ~is_fixed] = INFERRED
     if contents.recipe.smooth:
         vectors[~is_fixed] = estimates.unit(vectors[~is_fixed])
@@ -79,23 +81,27 @@ def _known_vectors(known: NodeVectors, in_model: Rows) -> tuple[Floats, NDArray[
     return vectors, statuses
 
 
-def _features(contents: Contents, listed: TypedGraph) -> TrainedSlots:
+def _features(contents: Contents, listed: TypedGraph) -> NodeFeatures:
+    recipe = contents.recipe
     sources = []
+    floats = {}
     unused = []
     for name, slot in listed.slots.items():
-        if name in contents.recipe.slots:
+        if isinstance(slot, FloatSlot) and slot.width == recipe.floats.get(name):
+            floats[name] = slot
+        elif not isinstance(slot, FloatSlot) and name in recipe.slots + recipe.factored_slots:
             sources.append(SlotSource(name, slot, contents.table(name, "slot"), contents.dictionary(name)))
         else:
             unused.append(name)
     if unused:
         log.warning("the model was not trained with these slots: %s", ", ".join(map(quoted, unused)))
-    return encoder_for(contents.recipe).features(sources)
+    return encoder_for(recipe).features(sources, floats, contents.basis())
 
 
 def _encode_features(
     contents: Contents,
     given: GivenGraph,
-    features: TrainedSlots,
+    features: NodeFeatures,
     type_names: list[str],
     is_fixed: NDArray[np.bool_],
     vectors: Floats,
@@ -114,17 +120,19 @@ def _encode_features(
 
 
 def _encode(
-    contents: Contents, features: TrainedSlots, node_type: str, nodes: Rows
+    contents: Contents, features: NodeFeatures, node_type: str, nodes: Rows
 ) -> tuple[Floats, NDArray[np.bool_]]:
     zeros = np.zeros((len(nodes), contents.recipe.dim), np.float32)
-    if not contents.recipe.smooth:
-        return encoder_for(contents.recipe).encode(nodes, [zeros], features)
     slot_map = contents.slot_map(node_type)
-    if slot_map is None:  # No trained node of the type had slots.
+    if slot_map is None and not contents.recipe.smooth:
+        return encoder_for(contents.recipe).encode(nodes, [zeros], features)
+    if slot_map is None:  # No trained node of the type had features.
         return zeros, np.zeros(len(nodes), np.bool_)
-    parts, has_slots = features.parts(nodes)
-    vectors = estimates.from_slots(parts, slot_map)
-    return vectors * has_slots[:, None], has_slots & vectors.any(axis=1)
+    has_inputs = features.have_inputs(nodes)
+    vectors = estimates.from_features(features.inputs(nodes), slot_map) * has_inputs[:, None]
+    if contents.recipe.smooth:
+        vectors = estimates.unit(vectors)
+    return vectors, has_inputs & vectors.any(axis=1)
 
 
 def _report(

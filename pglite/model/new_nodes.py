@@ -94,8 +94,14 @@ def _load(
         flags.setdefault("node_id_column", recipe.node_id_column)
     inputs, options = _resolve(nodes, edges, flags)
 
-    as_trained = {"float_features": recipe.float_features, "max_slot_values": recipe.max_slot_values}
-    options = msgspec.structs.replace(options, **as_trained)
+    as_trained = {
+        "float_features": recipe.float_features,
+        "max_slot_values": recipe.max_slot_values,
+        "split_slots": recipe.split_slots,
+    }
+    # A few new nodes are too few to tell floats from keys by, so the model says which slot is which.
+    widths = dict.fromkeys(contents.slots, 0) | recipe.floats
+    options = msgspec.structs.replace(options, **as_trained).declaring(widths)
     node_inputs = [replace(each, options=msgspec.structs.replace(each.options, **as_trained)) for each in inputs.nodes]
     edge_inputs = inputs.edges
     if end_types is not None:

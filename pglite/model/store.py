@@ -26,16 +26,19 @@ from pglite.model.stored_tables import MODEL, StoredSpace, read_arrow, space_fol
 from pglite.tables import snapshot
 from pglite.tables.sparse_table import SparseTable
 from pglite.training.encoder import Recipe
+from pglite.training.features.basis import ColumnScales, FeatureBasis
+from pglite.training.features.mix import Mix
 from pglite.training.propagation.settings import ChosenSettings
 
 FORMAT = "pglite model"
-VERSION = 1
+VERSION = 2
 EMBEDDINGS = "embeddings.parquet"
 REPORT = "report.json"
 MANIFEST = f"{MODEL}/manifest.json"
 OTHERS = f"{MODEL}/other_embeddings.parquet"
 EDGES = f"{MODEL}/edges.arrow"
 SEEN = f"{MODEL}/seen.arrow"
+BASIS = f"{MODEL}/feature_basis.arrow"
 LABELS = ["id", "type", "status"]
 
 # A Parquet row group holds about this many floats.
@@ -68,6 +71,7 @@ class ModelManifest(_files.Versioned, frozen=True, rename={"fingerprint": "origi
     extras: list[str]  # The run wrote these entries of the output folder, but they are no part of the model.
     edge_ends: list[EdgeEnds] | None = None
     settings: ChosenSettings | None = None  # The trainer of --task recommend chose these, and a warm start keeps them.
+    mix: Mix | None = None
 
     def space(self, name: str, role: str) -> StoredSpace:
         return next(space for space in self.spaces if space.name == name and role in space.tables)
@@ -81,7 +85,7 @@ class SplitEdges(NamedTuple):
 
 
 def write_edges(folder: Path, edges: SplitEdges, files: dict[str, _files.Stamp]) -> None:
-    """This and the next three functions add the stamps of what they write to `files`."""
+    """This and the next four functions add the stamps of what they write to `files`."""
     columns = {name: _as_column(lists) for name, lists in edges._asdict().items()}
     files[EDGES] = write_arrow(folder / EDGES, columns)
 
@@ -94,6 +98,11 @@ def write_vectors(folder: Path, name: str, table: pa.Table, files: dict[str, _fi
     with _files.StampedFile(folder / name) as file:
         write_embeddings(file, table.schema, [table])
     files[name] = file.stamp
+
+
+def write_basis(folder: Path, basis: FeatureBasis, files: dict[str, _files.Stamp]) -> None:
+    columns = basis.scales._asdict() | {"axes": basis.axes}
+    files[BASIS] = write_arrow(folder / BASIS, {name: to_arrow(values) for name, values in columns.items()})
 
 
 def write_slot_maps(
@@ -176,6 +185,13 @@ class StoredModel:
         """The nodes that each node has an edge to, if the model was trained to recommend."""
         return _as_lists(read_arrow(self.files, SEEN)["seen"]) if SEEN in self.files else None
 
+    def read_basis(self) -> FeatureBasis | None:
+        if BASIS not in self.files:
+            return None
+        columns = {name: to_numpy(column) for name, column in read_arrow(self.files, BASIS).items()}
+        axes = columns.pop("axes")
+        return FeatureBasis(ColumnScales(**columns), axes)
+
     def read_table(self, space: str, role: str) -> SparseTable:
         folder = self.manifest.space(space, role).tables[role]
         return SparseTable._from_snapshot(snapshot.open_pinned(self.files.below(folder)))
@@ -204,6 +220,8 @@ class StoredModel:
             table=cache(self.read_table),
             dictionary=cache(dictionary),
             slot_map=cache(slot_map),
+            basis=cache(self.read_basis),
+            mix=manifest.mix,
             nodes=nodes,
             edge_ends=self.edge_ends,
             seen=self.read_seen,

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from pglite._arrays import MakeMatrix, to_numpy
+from pglite._arrays import Floats, MakeMatrix, to_numpy
 from pglite._staging import published
 from pglite.config import SET_BY_RECOMMEND, TrainOptions, default_of, flag, shown
 from pglite.errors import ConfigError, DataError, printable
@@ -19,9 +19,10 @@ from pglite.graph.adjacency import Adjacency, build_adjacency
 from pglite.graph.node_type import NodeType
 from pglite.graph.typed_graph import TypedGraph
 from pglite.model import store
-from pglite.model.node_vectors import CARRIED, UNTRAINED, NodeVectors
+from pglite.model.node_vectors import CARRIED, TRAINED, UNTRAINED, NodeVectors
 from pglite.model.output import holds_model
 from pglite.model.stored_tables import read_tables
+from pglite.training.features.linear import best_rotation
 from pglite.training.table_group import TableGroup
 
 # These options decide what a stored row means, so a warm start must keep them.
@@ -40,6 +41,10 @@ class WarmStart:
     def manifest(self) -> store.ModelManifest:
         return self.stored.manifest
 
+    @property
+    def trained_slots(self) -> list[str]:
+        return [name for name in self.stored.names("slot") if name not in self.manifest.recipe.factored_slots]
+
     def fill(self, tables: TableGroup) -> None:
         read_tables(self.stored.files, self.manifest.spaces, tables)
         for space in self.manifest.spaces:
@@ -57,6 +62,15 @@ class WarmStart:
         for file in self.embedding_files:
             for table in store.row_groups(file):
                 yield NodeVectors.from_labels(table, store.vectors_of(table))
+
+    def rotation_from(self, today: NodeVectors) -> Floats:
+        """The rotation that brings today's trained vectors closest to the ones that the same nodes had."""
+        products = np.zeros((self.manifest.recipe.dim,) * 2)
+        for old in self.parts():
+            places = today.matching(old.types)
+            rows = np.flatnonzero((places >= 0) & (today.statuses[places] == TRAINED))
+            products += today.vectors[places[rows]].T @ old.vectors[rows]
+        return best_rotation(products)
 
     def carry(
         self, today: NodeVectors, is_idle: NDArray[np.bool_], absent: dict[str, pa.Array], make_matrix: MakeMatrix
@@ -125,6 +139,10 @@ def inherited_options(manifest: store.ModelManifest, given: Mapping[str, object]
     if not old_options["smooth"]:
         names.append("smooth")
     names.append("id_type")
+    if "feature_mix" not in old_options and old_options["float_features"] is not None:
+        old_options = old_options | {"feature_mix": "off"}  # Runs from before that option ignored float features.
+    if old_options.get("feature_mix") == "off":
+        names.append("feature_mix")
     if manifest.recipe.task == "recommend":
         names = [name for name in names if name not in SET_BY_RECOMMEND]
     return {name: old_options[name] for name in names if name not in given and _differs(old_options, name)}

@@ -7,8 +7,10 @@ from pglite._core.optimizers import first_state
 from pglite._machine import ceil_div
 from pglite.backends.backend import Backend, MemoryParts
 from pglite.config import TrainOptions, names_in
+from pglite.graph.slots import FloatSlot
 from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import MAX_POSITIONS
+from pglite.model.fusion import fusion_bytes
 from pglite.model.smoothing import smoothing_bytes
 from pglite.model.stored_tables import StoredSpace
 from pglite.training.tables import node_roles, padded
@@ -56,11 +58,16 @@ def memory_parts(
 
     vector_bytes = n_nodes * 4 * options.dim
     export_scratch = smoothing_bytes(n_nodes) if options.smooth else 0
+    feature_width = _feature_width(graph, options)
+    if feature_width:
+        export_scratch += fusion_bytes(graph.n_nodes, feature_width, options.dim)
     if options.output_types is not None or options.output_nodes is not None or inherited:
         export_scratch = max(export_scratch, vector_bytes)  # Choosing or carrying nodes copies the vectors.
     pooled_bytes = 3 * min(n_nodes, MAX_POSITIONS // 2) * 4 * padded(options.dim) if n_slot_values else 0
 
     trainer_scratch = n_entries * step_bytes
+    if options.smooth:
+        trainer_scratch += 3 * n_slot_rows * 4 * options.dim  # Factoring works on copies of the slots' rows.
     if options.task == "recommend":
         packed_bytes = _packed_bytes(n_nodes, options)
         # Training has four packed matrices and one of floats. It keeps its links with and without the validation edges.
@@ -120,6 +127,16 @@ def _count_rows(graph: TypedGraph, options: TrainOptions, inherited: Sequence[St
     slots = [slot for name, slot in graph.slots.items() if name in names and slot.kind != "float"]
     n_slot_rows = max(sum(slot.n_distinct for slot in slots), n_inherited_slot_rows)
     return _RowCounts(sum(n_nodes.values()), n_slot_rows, sum(len(slot.values) for slot in slots))
+
+
+def _feature_width(graph: TypedGraph, options: TrainOptions) -> int:
+    """The columns from which feature vectors are made, if all slots are factored that may be."""
+    if options.feature_mix == "off":
+        return 0
+    slots = [slot for name, slot in graph.slots.items() if options.slots is None or name in names_in(options.slots)]
+    width = sum(slot.width for slot in slots if isinstance(slot, FloatSlot))
+    has_keys = any(slot.kind != "float" for slot in slots)
+    return width + options.dim if has_keys and options.smooth else width
 
 
 def _packed_bytes(n_nodes: int, options: TrainOptions) -> int:

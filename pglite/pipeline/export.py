@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pglite._arrays import Floats
 from pglite.backends.backend import Backend
 from pglite.graph.adjacency import Adjacency, merge
 from pglite.graph.edge_type import merge_types
@@ -13,8 +12,10 @@ from pglite.model import estimates
 from pglite.model.export import compose, smooth, trained_features
 from pglite.model.node_vectors import INFERRED, STATUSES, NodeVectors
 from pglite.model.store import SplitEdges
+from pglite.pipeline.features import FeatureFit, add_features, needs_features
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress
+from pglite.training.features.mix import Mix, own_share
 from pglite.training.table_group import TableGroup
 from pglite.training.trainer import Diverged, Trainer, TrainState
 
@@ -22,7 +23,7 @@ from pglite.training.trainer import Diverged, Trainer, TrainState
 @dataclass(frozen=True)
 class Export:
     nodes: NodeVectors  # These are the graph's nodes, and those that a warm start carries.
-    slot_maps: dict[str, Floats]
+    features: FeatureFit
     edges: SplitEdges | None  # Only a run with --holdout keeps its edges.
     seen: Adjacency | None  # A model that recommends keeps the pairs to leave out of its lists.
 
@@ -49,7 +50,7 @@ def export(
     absent_ids = {name: space.ids_of(space.table.absent_keys()) for name, space in tables.types.items()}
 
     with progress.stage("compose"):
-        features = trained_features(tables, plan.encoder)
+        features = trained_features(tables, plan.selection.slots.floats, plan.encoder)
         free_tables = free_tables and backend.has_local_tables
         try:
             nodes = compose(
@@ -58,12 +59,15 @@ def export(
         except FloatingPointError:
             raise Diverged(plan.options, "some vectors are NaN or huge") from None
         trainer.refine(nodes.vectors, state)
-    slot_maps = {}
     if plan.options.smooth:
         with progress.stage("smooth"):
-            slot_maps = smooth(nodes, graph, features, plan.options.smooth, backend, plan.n_threads, progress.advance)
+            smooth(nodes, graph, plan.options.smooth, backend, plan.n_threads, progress.advance)
+    feature_fit = FeatureFit()
+    if needs_features(plan):
+        with progress.stage("features"):
+            feature_fit = add_features(plan, nodes, features, backend)
     if plan.held_out is not None:
-        _infer_from_held_out(plan, nodes, plan.held_out.edges)
+        _infer_from_held_out(plan, nodes, plan.held_out.edges, feature_fit.mix)
     if not plan.options.smooth:
         _shorten_inferred(nodes, plan.options.task)
     if plan.warm_start is not None:
@@ -72,13 +76,13 @@ def export(
             nodes = plan.warm_start.carry(nodes, is_idle, absent_ids, backend.make_matrix)
     nodes.exported[:] = plan.selection.exported.among(nodes.types)
     seen = _seen_pairs(plan, nodes) if plan.options.task == "recommend" else None
-    return Export(nodes, slot_maps, _split_edges(plan, nodes), seen)
+    return Export(nodes, feature_fit, _split_edges(plan, nodes), seen)
 
 
-def _infer_from_held_out(plan: Plan, nodes: NodeVectors, held_out: Adjacency) -> None:
+def _infer_from_held_out(plan: Plan, nodes: NodeVectors, held_out: Adjacency, mix: Mix | None) -> None:
     """A node whose every edge is held out would never get a vector. So it uses them, and they are not scored."""
     is_fixed = nodes.has_vector & (plan.graph.undirected.degrees() > 0)
-    has_vector = estimates.spread(nodes.vectors, is_fixed, nodes.has_vector & ~is_fixed, held_out)
+    has_vector = estimates.spread(nodes.vectors, is_fixed, nodes.has_vector & ~is_fixed, held_out, own_share(mix))
     is_inferred = has_vector & ~is_fixed
     nodes.statuses[is_inferred] = INFERRED
     if plan.options.smooth:

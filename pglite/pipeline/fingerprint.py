@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from pglite._core.edge_hashes import digest, mixed
 from pglite.config import PATHS, TrainOptions, default_of, flag, shown
 from pglite.errors import printable
 from pglite.graph.node_type import node_hashes
+from pglite.graph.slots import FloatSlot
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.load import Loaded
@@ -47,7 +49,7 @@ def fingerprint_of(
         "nodes": {node_type.name: len(node_type.ids) for node_type in graph.node_types},
         "edges": graph.edge_counts(),
         "rows": {"node files": graph.n_nodes - loaded.n_created_nodes} if inputs.nodes else {},
-        "slot values": {name: len(slot.values) for name, slot in graph.slots.items()},
+        "slot values": {name: slot.n_values for name, slot in graph.slots.items()},
     }
     given = {name: value for name, value in msgspec.structs.asdict(options).items() if name not in _MAY_CHANGE}
     for name in (*PATHS, "nodes"):
@@ -74,6 +76,8 @@ def differences(old: Fingerprint, new: Fingerprint, *, but: str | None = None) -
     """The options and inputs that have changed, in words. The content of the input `but` may differ."""
     changes = []
     for name, value in new.options.items():
+        if name == "feature_mix" and name not in old.options and value == "off":
+            continue  # A run from before that option was one without it.
         before = old.options.get(name, default_of(name))
         if before != value:
             changes.append(f"{flag(name)} was {shown(before)} and is {shown(value)}")
@@ -104,7 +108,7 @@ def _input_digests(
     if inputs.nodes:
         names = ", ".join(printable(source.name) for source in inputs.nodes)
         isolated = hashes[graph.degrees() == 0]
-        digests["nodes"] = InputDigest(names, _crc([isolated, *_slot_arrays(graph, hashes)]))
+        digests["nodes"] = InputDigest(names, _crc(chain([isolated], _slot_arrays(graph, hashes))))
     if options.start_nodes is not None:
         starts = hashes[selection.routes.starts]
         digests["start_nodes"] = InputDigest(printable(options.start_nodes), _crc([starts]))
@@ -119,6 +123,10 @@ def _slot_arrays(graph: TypedGraph, hashes: NDArray[np.uint64]) -> Iterable[NDAr
         lengths = np.diff(slot.offsets)
         yield np.frombuffer(name.encode(), np.uint8)
         yield hashes[slot.nodes][lengths > 0]
+        if isinstance(slot, FloatSlot):
+            yield lengths[lengths > 0] * slot.width
+            yield from slot.in_node_order()
+            continue
         yield lengths[lengths > 0]
         yield slot.values
         if slot.dictionary is not None:

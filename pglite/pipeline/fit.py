@@ -37,12 +37,15 @@ def restore(plan: Plan, backend: Backend, checkpoints: Checkpoints, progress: Pr
 def fit(plan: Plan, trainer: Trainer, tables: TableGroup, checkpoints: Checkpoints, progress: Progress) -> TrainState:
     state = TrainState() if checkpoints.last is None else checkpoints.last.state
     with progress.stage("train"):
-        tables.admit(plan.graph, plan.selection.slots)
+        tables.admit(plan.graph, plan.selection.slots.trained)
         if state.changes is None:
-            _train(trainer, tables, state, checkpoints, progress)
+            _train(plan, trainer, tables, state, checkpoints, progress)
+        else:
+            _admit_factored(plan, tables)
     for space in tables.spaces_of("slot"):
         if not len(space.table):
-            plan.warn(f"no node with the slot {quoted(space.name)} was a centre, so it is not trained")
+            role = "was a centre" if space.name in plan.selection.slots.trained else "has an edge"
+            plan.warn(f"no node with the slot {quoted(space.name)} {role}, so it is not trained")
     if plan.warm_start is not None:
         assert state.changes is not None
         counts = total_changes(state.changes["type"])
@@ -51,7 +54,7 @@ def fit(plan: Plan, trainer: Trainer, tables: TableGroup, checkpoints: Checkpoin
 
 
 def _train(
-    trainer: Trainer, tables: TableGroup, state: TrainState, checkpoints: Checkpoints, progress: Progress
+    plan: Plan, trainer: Trainer, tables: TableGroup, state: TrainState, checkpoints: Checkpoints, progress: Progress
 ) -> None:
     share_done = trainer.start(tables, state, checkpoints.saved_arrays())
     progress.skip(share_done)
@@ -62,5 +65,13 @@ def _train(
                     progress.advance(advance.share, advance.n_tokens)
             if trainer.is_done():
                 trainer.finish()
+                _admit_factored(plan, tables)
+                plan.encoder.finish(plan.graph, tables, plan.n_threads)
                 state.changes = tables.expire()
             checkpoints.save(tables, state, trainer)
+
+
+def _admit_factored(plan: Plan, tables: TableGroup) -> None:
+    """These slots join the tables only after training, since a trainer trains all that it finds there."""
+    if plan.selection.slots.factored:
+        tables.admit(plan.graph, plan.selection.slots.factored)

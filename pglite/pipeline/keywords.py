@@ -32,7 +32,9 @@ class InputKeywords(TypedDict, total=False):
     missing_nodes: Literal["create", "drop", "fail"]
     """What to do about an edge end that the node file lacks."""
     float_features: str | Iterable[object] | None
-    """NAME:WIDTH,... The slots of the node file that hold real numbers."""
+    """NAME:WIDTH,... Slots that hold real numbers, or with width 0 keys. Others are guessed."""
+    split_slots: str | Iterable[object] | None
+    """NAME,... Cut these slots' text into values at |, or with NAME:DELIMITER at that."""
     max_slot_values: int | None
     """Keep only a node's first N values in each slot, and count the rest."""
     max_bad_rows: int
@@ -100,7 +102,9 @@ class TrainKeywords(ValidateKeywords, total=False):
     clip: float | None
     """Hold every value of a row within this."""
     slots: str | Iterable[object] | None
-    """NAME,... The slots to train with. All if not given, and none if empty."""
+    """NAME,... The slots and float features to use. All if not given, none if empty."""
+    feature_mix: str | Iterable[object]
+    """auto, off, or OWN,NEIGHBORS,EDGES: the weights of own features, neighbours' ones and edges."""
     slot_pool: Literal["softsign", "sqrt"]
     """Sum a node's slot rows over the root of their count, or add each slot's softsign."""
     slot_optimizer: Literal["adagrad", "adagrad_v2", "adam", "sgd", "shared_adam", "std_adagrad"]

@@ -25,7 +25,7 @@ from pglite.pipeline.fingerprint import fingerprint_of
 from pglite.pipeline.output_dir import OutputDir
 from pglite.pipeline.progress import Progress, log
 from pglite.pipeline.request import Request
-from pglite.pipeline.selection import Selection, select, unused_features
+from pglite.pipeline.selection import Selection, select
 from pglite.pipeline.validation import examine, warn_or_fail
 from pglite.training.encoder import Encoder, encoder_for, recipe_of
 
@@ -81,10 +81,14 @@ def open_previous(request: Request) -> Previous:
     return Previous(None, store.open_model(request.output).manifest.fingerprint)
 
 
-def load(request: Request, progress: Progress) -> InputData:
+def load(request: Request, previous: Previous, progress: Progress) -> InputData:
     """Read and check the input. It raises DataError if that has errors."""
+    options = request.options
+    if previous.warm_start is not None:
+        # A slot that has rows in the model goes on holding keys, even if its values look like real numbers.
+        options = options.declaring(dict.fromkeys(previous.warm_start.stored.names("slot"), 0))
     with progress.stage("load"):
-        loaded, report = examine(request.inputs, request.options, request.output or Path())
+        loaded, report = examine(request.inputs, options, request.output or Path())
         require_ok(report)
     return InputData(loaded, report)
 
@@ -102,13 +106,14 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
             if options.holdout_by is not None and previous.warm_start is not None:
                 trained_before = previous.warm_start.trained_edges(whole_graph)
             graph, held_out = hold_out(whole_graph, options.holdout, options.holdout_seed, trained_before)
-        selection = select(graph, inputs, options)
+        last_trained = [] if previous.warm_start is None else previous.warm_start.trained_slots
+        selection = select(graph, inputs, options, last_trained)
         fingerprint = fingerprint_of(data.loaded, inputs, options, selection, previous.warm_start)
     for files, how in how_read(data.report):
         log.info("read %s: %s", files, how)
     log.info("graph: %s nodes, %s edges", f"{whole_graph.n_nodes:,}", f"{whole_graph.n_edges:,}")
 
-    warnings = unused_features(graph, options) + selection.warnings
+    warnings = list(selection.warnings)
     if fingerprint.unseen < options.holdout:
         warnings.append("an earlier run trained on edges that this one holds out, so the scores are too high")
     if previous.warm_start is not None and not previous.warm_start.shares_a_node_with(graph):

@@ -82,7 +82,9 @@ def model_in_memory(plan: Plan, tables: TableGroup, state: TrainState, exported:
         slots=list(tables.slots),
         table=cache(sparse_table),
         dictionary=dictionaries.get,
-        slot_map=exported.slot_maps.get,
+        slot_map=exported.features.slot_maps.get,
+        basis=lambda: exported.features.basis,
+        mix=exported.features.mix,
         nodes=lambda: exported.nodes,
         edge_ends=declared_ends(plan.inputs.edges),
         seen=lambda: exported.seen,
@@ -134,6 +136,7 @@ def _manifest(plan: Plan, state: TrainState, exported: Export, extras: list[str]
         extras=extras,
         edge_ends=declared_ends(plan.inputs.edges),
         settings=None if state.search is None else state.search.chosen,
+        mix=exported.features.mix,
     )
 
 
@@ -153,7 +156,9 @@ def _write_model(
     store.write_vectors(folder, store.EMBEDDINGS, embeddings, files)
     if others is not None:
         store.write_vectors(folder, store.OTHERS, others, files)
-    slot_maps = store.write_slot_maps(folder, spaces, exported.slot_maps, files)
+    if exported.features.basis is not None:
+        store.write_basis(folder, exported.features.basis, files)
+    slot_maps = store.write_slot_maps(folder, spaces, exported.features.slot_maps, files)
     manifest = msgspec.structs.replace(manifest, spaces=spaces, slot_maps=slot_maps, files=files)
     _files.write_manifest(folder / store.MANIFEST, manifest)
     return embeddings

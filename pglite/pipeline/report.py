@@ -1,13 +1,16 @@
 """The content of report.json. docs/format.md describes its keys."""
 
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from pglite.backends.backend import Backend
+from pglite.graph.slots import Slot
 from pglite.pipeline.checkpoints import Checkpoints
 from pglite.pipeline.export import Export
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress
 from pglite.pipeline.score import Scores
+from pglite.pipeline.validation import describe_slot
 from pglite.training.table_group import TableGroup, total_changes
 from pglite.training.trainer import TrainState
 
@@ -22,11 +25,19 @@ def report_on_input(plan: Plan, backend: Backend, progress: Progress) -> RunRepo
         "kernel": backend.kernel,
         "run": plan.fingerprint.run,
         "input": plan.input_report.as_dict(),
+        "features": _features(plan),
         "degrees": plan.degree_counts,
         "keys_without_effect": {} if pglbox is None else pglbox.without_effect,
         "warnings": plan.warnings,
         "seconds": progress.seconds,
     }
+
+
+def _features(plan: Plan) -> dict[str, dict[str, Any]]:
+    """Each slot that the run uses, and how."""
+    used = plan.selection.slots
+    by_use: dict[str, Mapping[str, Slot]] = {"trained": used.trained, "factored": used.factored, "float": used.floats}
+    return {name: {"use": use, **describe_slot(slot)} for use, slots in by_use.items() for name, slot in slots.items()}
 
 
 def report_on_training(
@@ -37,6 +48,8 @@ def report_on_training(
         "statuses": exported.status_counts,
         "changes": {"nodes": total_changes(state.changes["type"]), "slot_values": total_changes(state.changes["slot"])},
         "slot_rows": {name: len(space.table) for name, space in tables.slots.items()},
+        "mix": exported.features.mix,
+        "features_as_edges": exported.features.edges_worth,
         "tokens": sum(state.worker_tokens),
         "worker_tokens": state.worker_tokens,
         "bytes_moved": state.n_bytes,

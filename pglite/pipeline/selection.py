@@ -1,6 +1,6 @@
 """The options that name things in the data, resolved against the loaded graph."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +10,12 @@ from pglite.config import InputOptions, TrainOptions, default_of, flag, names_in
 from pglite.errors import ConfigError, printable, quoted, require_among
 from pglite.graph.node_type import NODE_TYPE, NodeType, find_nodes, type_codes
 from pglite.graph.routes import Routes
-from pglite.graph.slots import Slot
+from pglite.graph.slots import FloatSlot, Slot
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs, NodeInput
 from pglite.loaders.load import load_part
+from pglite.training.encoder import UsedSlots
+from pglite.training.features.factors import suits_factoring
 
 _NEED_SLOTS = ("slot_weight", "id_dropout")
 # The translation of a PGLBox config always sets these, so there they are no sign that the user expects slots.
@@ -39,25 +41,18 @@ class ExportFilter:
 @dataclass(frozen=True)
 class Selection:
     routes: Routes
-    slots: dict[str, Slot]  # These are the slots that are trained.
+    slots: UsedSlots
     exported: ExportFilter
     warnings: list[str]
 
 
-def select(graph: TypedGraph, inputs: Inputs, options: TrainOptions) -> Selection:
+def select(graph: TypedGraph, inputs: Inputs, options: TrainOptions, last_trained: Collection[str] = ()) -> Selection:
+    """The slots that a warm start's model has `last_trained` go on being trained."""
     warnings: list[str] = []
     routes = _routes(graph, options, warnings)
     exported = _export_filter(graph, options, warnings)
-    slots = _slots(graph, inputs.pglbox is not None, options, warnings)
+    slots = _slots(graph, inputs.pglbox is not None, options, last_trained, warnings)
     return Selection(routes, slots, exported, warnings)
-
-
-def unused_features(graph: TypedGraph, options: TrainOptions) -> list[str]:
-    """A warning for a run, unless --slots says what it is to use. The features are no fault of the data."""
-    floats = [name for name, slot in graph.slots.items() if slot.kind == "float"]
-    if not floats or options.slots is not None:
-        return []
-    return [f"training does not use these float features: {_names(floats)}; name the slots to use with --slots"]
 
 
 def _routes(graph: TypedGraph, options: TrainOptions, warnings: list[str]) -> Routes:
@@ -83,27 +78,45 @@ def _export_filter(graph: TypedGraph, options: TrainOptions, warnings: list[str]
     return exported
 
 
-def _slots(graph: TypedGraph, is_pglbox: bool, options: TrainOptions, warnings: list[str]) -> dict[str, Slot]:
-    usable = [name for name, slot in graph.slots.items() if slot.kind != "float"]
-    wanted = usable if options.slots is None else names_in(options.slots)
+def _slots(
+    graph: TypedGraph, is_pglbox: bool, options: TrainOptions, last_trained: Collection[str], warnings: list[str]
+) -> UsedSlots:
+    wanted = _wanted_slots(graph, is_pglbox, options, warnings)
+    floats = {name: slot for name, slot in wanted.items() if isinstance(slot, FloatSlot)}
+    keyed = {name: slot for name, slot in wanted.items() if name not in floats}
+    slot_options = _NEED_SLOTS if is_pglbox else _NEED_SLOTS + _SET_BY_PGLBOX
+    changed = [name for name in slot_options if getattr(options, name) != default_of(name)]
+    if changed and not keyed:
+        raise ConfigError(f"{flag(changed[0])} needs slots to train with, and this run has none")
+    if options.feature_mix == "off":
+        return UsedSlots(keyed, {}, {})
+
+    factored = {}
+    # Whoever says how slots are to be trained, or wants raw vectors, has them trained.
+    if options.smooth and not is_pglbox and not changed:
+        for name, slot in keyed.items():
+            if name not in last_trained and suits_factoring(slot, options.dim):
+                factored[name] = slot
+    if options.mix_weights() is not None and not floats and not factored:
+        raise ConfigError("--feature-mix needs float features or slots that are not trained, and this run has none")
+    return UsedSlots({name: slot for name, slot in keyed.items() if name not in factored}, factored, floats)
+
+
+def _wanted_slots(graph: TypedGraph, is_pglbox: bool, options: TrainOptions, warnings: list[str]) -> dict[str, Slot]:
+    wanted = list(graph.slots) if options.slots is None else names_in(options.slots)
     if is_pglbox:
-        # PGLBox's configs list slots that the data may lack, and leave out some that it has.
-        absent = [name for name in wanted if name not in usable]
+        # PGLBox's configs list slots that the data may lack, and leave out some that it has. They list no floats.
+        wanted += [name for name, slot in graph.slots.items() if slot.kind == "float"]
+        absent = [name for name in wanted if name not in graph.slots]
         if absent:
             warnings.append(f"no node has keys in these slots: {_names(absent)}")
-        unlisted = [name for name in usable if name not in wanted]
+        unlisted = [name for name in graph.slots if name not in wanted]
         if unlisted:
             warnings.append(f"the config does not list these slots, so they are not used: {_names(unlisted)}")
     else:
         for name in wanted:
-            require_among("slots of keys", name, usable, "--slots: ")
-    slots = {name: graph.slots[name] for name in usable if name in wanted}
-    if not slots:
-        slot_options = _NEED_SLOTS if is_pglbox else _NEED_SLOTS + _SET_BY_PGLBOX
-        for name in slot_options:
-            if getattr(options, name) != default_of(name):
-                raise ConfigError(f"{flag(name)} needs slots to train with, and this run has none")
-    return slots
+            require_among("slots", name, list(graph.slots), "--slots: ")
+    return {name: slot for name, slot in graph.slots.items() if name in wanted}
 
 
 def _listed(graph: TypedGraph, name: str, options: TrainOptions, warnings: list[str]) -> list[NodeType] | None:

@@ -51,7 +51,7 @@ def run(
         previous = open_previous(request)
         backend = backend_for(request.options, None if output_dir is None else output_dir.staging)
         with backend.open():
-            data = load(request, progress)
+            data = load(request, previous, progress)
             plan = make_plan(request, data, previous, progress)
             del data  # With --holdout, the plan has a copy of the graph.
             if output_dir is not None and (model := output_dir.finished_model(plan.fingerprint)) is not None:

@@ -13,6 +13,7 @@ from pglite.backends.choice import backend_for
 from pglite.config import InputOptions, TrainOptions, ValidateOptions
 from pglite.errors import ConfigError, DataError, printable, quoted
 from pglite.graph.graph import Graph
+from pglite.graph.slots import FloatSlot, Slot
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import InputFile, Inputs, holds_bad_rows
 from pglite.loaders.load import Loaded, load
@@ -113,6 +114,13 @@ def _check_replaceable(path: Path, folder: Path) -> None:
         raise ConfigError(f"{printable(path)} is not a list of bad rows; name another file with --bad-rows")
 
 
+def describe_slot(slot: Slot) -> dict[str, Any]:
+    facts = {"kind": slot.kind, "nodes": slot.n_covered(), "values": slot.n_values}
+    if isinstance(slot, FloatSlot):
+        return facts | {"width": slot.width, "gaps": slot.n_gaps}
+    return facts | {"distinct": slot.n_distinct}
+
+
 def _describe(graph: TypedGraph, options: TrainOptions) -> dict[str, Any]:
     """The facts that take a pass over the graph, which training does not need."""
     degrees = graph.degrees()
@@ -134,9 +142,6 @@ def _describe(graph: TypedGraph, options: TrainOptions) -> dict[str, Any]:
         "isolated_nodes": int((degrees == 0).sum()),
         "duplicate_edges": n_repeats,
         "self_loops": n_loops,
-        "slots": {
-            name: {"kind": slot.kind, "nodes": slot.n_covered(), "values": len(slot.values)}
-            for name, slot in graph.slots.items()
-        },
+        "slots": {name: describe_slot(slot) for name, slot in graph.slots.items()},
         "training_memory": {"dim": options.dim, "bytes": needed + graph.nbytes},
     }

@@ -1,6 +1,6 @@
 """The Encoder seam: how rows and features become a node's vector, in training, export and infer alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 
 from pglite._arrays import Floats, Rows
 from pglite.config import TrainOptions
-from pglite.graph.slots import Slot
+from pglite.graph.slots import FloatSlot, Slot
 from pglite.graph.typed_graph import TypedGraph
 from pglite.tables.sparse_table import SparseTable
+from pglite.training.features.basis import FeatureBasis
+from pglite.training.features.factors import factor_slots
+from pglite.training.features.node_features import NodeFeatures
 from pglite.training.slot_index import SlotIndex, index_slots
 from pglite.training.slot_pooling import TrainedSlots, softsign
 from pglite.training.table_group import TableGroup
@@ -28,13 +31,24 @@ class Recipe(msgspec.Struct, frozen=True):
     dim: int
     smooth: int
     softsign: bool
-    slots: list[str]  # These are the slots that the last run trained.
+    slots: list[str]  # These are the slots that the last run trained together with the ids.
     slot_pool: str
     slot_weight: float
     float_features: str | None
     max_slot_values: int | None
     node_id_column: str | None
     task: str = "similarity"
+    factored_slots: list[str] = []  # These are the slots whose rows come from an SVD.
+    floats: dict[str, int] = {}  # These are the float features that were used, with their widths.
+    split_slots: str | None = None
+
+
+class UsedSlots(NamedTuple):
+    """The slots of a graph that a run uses, by the way in which it does."""
+
+    trained: dict[str, Slot]
+    factored: dict[str, Slot]
+    floats: dict[str, FloatSlot]
 
 
 class SlotSource(NamedTuple):
@@ -52,11 +66,16 @@ class Encoder(Protocol):
     def prepare(self, graph: TypedGraph, tables: TableGroup) -> SlotIndex | None:
         """Add every row that the graph's vectors are made of. Returns each node's features, for a trainer."""
 
-    def features(self, sources: Iterable[SlotSource]) -> TrainedSlots:
+    def finish(self, graph: TypedGraph, tables: TableGroup, n_threads: int) -> None:
+        """Add the rows that no trainer fits. The tables must have admitted the factored slots."""
+
+    def features(
+        self, sources: Iterable[SlotSource], floats: Mapping[str, FloatSlot], basis: FeatureBasis | None = None
+    ) -> NodeFeatures:
         """The features of a graph, which may be another than the one that was trained on."""
 
     def encode(
-        self, nodes: Rows, id_rows: Sequence[Floats], features: TrainedSlots, baseline: Floats | float = 0
+        self, nodes: Rows, id_rows: Sequence[Floats], features: NodeFeatures, baseline: Floats | float = 0
     ) -> tuple[Floats, NDArray[np.bool_]]:
         """Each node's vector, and whether its features gave it a direction.
 
@@ -66,7 +85,7 @@ class Encoder(Protocol):
 
 
 class IdSlotEncoder:
-    """A node's vector is the sum of its id's rows and its slot part."""
+    """A node's vector is the sum of its id's rows and its slot part. Its other features give it a second one."""
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
@@ -76,25 +95,38 @@ class IdSlotEncoder:
             tables.add_rows(tables.types[node_type.name], node_type.identities())
         if not tables.slot_values:
             return None
-        slots = list(tables.slot_values.values())
-        index, distinct_keys = index_slots(slots, graph.n_nodes, self.recipe.slot_pool)
-        for space, slot, keys in zip(tables.spaces_of("slot"), slots, distinct_keys, strict=True):
-            space.keys = keys
-            tables.add_rows(space, slot.identities(keys))
-        return index
+        return _add_slot_rows(graph, tables, list(tables.slot_values), self.recipe.slot_pool)
 
-    def features(self, sources: Iterable[SlotSource]) -> TrainedSlots:
-        slots = TrainedSlots(self.recipe.dim, self.recipe.slot_pool)
+    def finish(self, graph: TypedGraph, tables: TableGroup, n_threads: int) -> None:
+        names = self.recipe.factored_slots
+        if names:
+            index = _add_slot_rows(graph, tables, names, "sqrt")
+            factor_slots([tables.slots[name] for name in names], index, graph.degrees() > 0, n_threads)
+
+    def features(
+        self, sources: Iterable[SlotSource], floats: Mapping[str, FloatSlot], basis: FeatureBasis | None = None
+    ) -> NodeFeatures:
+        recipe = self.recipe
+        trained = TrainedSlots(recipe.dim, recipe.slot_pool)
+        factored = TrainedSlots(recipe.dim, "sqrt")
         for source in sources:
+            slots = factored if source.name in recipe.factored_slots else trained
             slots.add(source.name, source.slot, source.table, source.dictionary)
-        return slots
+        return NodeFeatures(
+            dim=recipe.dim,
+            widths=recipe.floats,
+            floats=floats,
+            factored=factored if recipe.factored_slots else None,
+            trained=trained if recipe.slots else None,
+            basis=basis,
+        )
 
     def encode(
-        self, nodes: Rows, id_rows: Sequence[Floats], features: TrainedSlots, baseline: Floats | float = 0
+        self, nodes: Rows, id_rows: Sequence[Floats], features: NodeFeatures, baseline: Floats | float = 0
     ) -> tuple[Floats, NDArray[np.bool_]]:
-        if not features:
+        if not features.trained:
             return self._sum(id_rows), np.zeros(len(nodes), np.bool_)
-        parts, has_slots = features.parts(nodes)
+        parts, has_slots = features.trained.parts(nodes)
         centers = id_rows[0]
         centers += parts
         vectors = self._sum(id_rows)
@@ -114,7 +146,7 @@ def encoder_for(recipe: Recipe) -> Encoder:
     return IdSlotEncoder(recipe)
 
 
-def recipe_of(options: TrainOptions, slots: Iterable[str]) -> Recipe:
+def recipe_of(options: TrainOptions, slots: UsedSlots) -> Recipe:
     slot_weight = options.slot_weight
     if slot_weight is None:
         slot_weight = _SMOOTHED_SLOT_WEIGHT if options.smooth else 1.0
@@ -122,11 +154,23 @@ def recipe_of(options: TrainOptions, slots: Iterable[str]) -> Recipe:
         dim=options.dim,
         smooth=options.smooth,
         softsign=options.softsign,
-        slots=list(slots),
+        slots=list(slots.trained),
         slot_pool=options.slot_pool,
         slot_weight=slot_weight,
         float_features=options.float_features,
         max_slot_values=options.max_slot_values,
         node_id_column=options.node_id_column,
         task=options.task,
+        factored_slots=list(slots.factored),
+        floats={name: slot.width for name, slot in slots.floats.items()},
+        split_slots=options.split_slots,
     )
+
+
+def _add_slot_rows(graph: TypedGraph, tables: TableGroup, names: list[str], pool: str) -> SlotIndex:
+    slots = [tables.slot_values[name] for name in names]
+    index, distinct_keys = index_slots(slots, graph.n_nodes, pool)
+    for name, slot, keys in zip(names, slots, distinct_keys, strict=True):
+        tables.slots[name].keys = keys
+        tables.add_rows(tables.slots[name], slot.identities(keys))
+    return index

@@ -1,0 +1,93 @@
+"""The part of the step export that brings the nodes' features into their vectors."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from pglite._arrays import Floats, Rows
+from pglite._machine import run_parts
+from pglite.backends.backend import Backend
+from pglite.errors import quoted
+from pglite.model.fusion import fuse, in_parts
+from pglite.model.node_vectors import NodeVectors
+from pglite.model.slot_map import blend_with_features, place_by_features
+from pglite.pipeline.plan import Plan
+from pglite.pipeline.progress import log
+from pglite.training.features.basis import FeatureBasis
+from pglite.training.features.mix import Mix
+from pglite.training.features.node_features import NodeFeatures
+from pglite.training.features.sampling import NodeSampler
+
+# Below this agreement, the user should know that the run had to choose between features and edges.
+_UNRELATED = 0.1
+_OWN_LEADS = 0.75
+
+
+@dataclass(frozen=True)
+class FeatureFit:
+    """What a run has learned about features, beside the rows of slots."""
+
+    basis: FeatureBasis | None = None
+    slot_maps: dict[str, Floats] = field(default_factory=dict)
+    mix: Mix | None = None  # Smoothed vectors were fused by this.
+    edges_worth: dict[str, float] = field(default_factory=dict)  # In raw vectors, a type's features weigh this much.
+
+
+def needs_features(plan: Plan) -> bool:
+    """Whether `add_features` has anything to do. Trained slots are part of a raw vector already."""
+    slots = plan.selection.slots
+    return bool(slots.floats or (plan.options.smooth and (slots.trained or slots.factored)) or _was_fused(plan))
+
+
+def add_features(plan: Plan, nodes: NodeVectors, features: NodeFeatures, backend: Backend) -> FeatureFit:
+    """Change the vectors of the graph's `nodes` in place, and give one to those that have only features."""
+    graph = plan.graph
+    options = plan.options
+    sampler = NodeSampler(graph.node_types)
+    # Our own threads take the parts, so that --threads holds and sums are always taken in one order.
+    with threadpool_limits(1, "blas"):
+        features = features.with_basis(sampler, np.arange(graph.n_nodes, dtype=np.int32))
+        if features.width and features.basis is None:
+            plan.warn("the features are the same on all nodes that have any, so they are not used")
+        if not options.smooth:
+            if features.basis is None:
+                return FeatureFit()
+            slot_maps, worths = blend_with_features(nodes, graph.degrees(), features, sampler, plan.n_threads)
+            for name, worth in worths.items():
+                log.info("the features of a %s weigh as much as %g edges", quoted(name), worth)
+            return FeatureFit(features.basis, slot_maps, edges_worth=worths)
+        mix = None
+        if features.basis is not None:
+            mix = fuse(nodes, graph, features, sampler, options, backend)
+        if mix is not None:
+            _log_mix(plan, mix)
+        if mix is not None or _was_fused(plan):
+            _align(plan, nodes)
+        return FeatureFit(features.basis, place_by_features(nodes, features, sampler, plan.n_threads), mix)
+
+
+def _was_fused(plan: Plan) -> bool:
+    return plan.warm_start is not None and plan.warm_start.manifest.mix is not None
+
+
+def _align(plan: Plan, nodes: NodeVectors) -> None:
+    """Principal components may come out in any order and direction, so a warm start turns them back into place."""
+    if plan.warm_start is None:
+        return
+    rotation = plan.warm_start.rotation_from(nodes)
+
+    def rotate(part: Rows) -> None:
+        nodes.vectors[part] = nodes.vectors[part] @ rotation
+
+    run_parts(rotate, in_parts(np.flatnonzero(nodes.has_vector), len(rotation)), plan.n_threads)
+
+
+def _log_mix(plan: Plan, mix: Mix) -> None:
+    shares = f"{mix.own:.2f} own features, {mix.neighbors:.2f} neighbours' features, {mix.edges:.2f} edges"
+    log.info("mix: %s (neighbours agree by %.2f)", shares, mix.agreement)
+    if mix.agreement < _UNRELATED and mix.own > _OWN_LEADS and plan.options.mix_weights() is None:
+        plan.warn(
+            "neighbours' features are unrelated, so the vectors follow each node's own features; "
+            "if the edges matter more to you, pass --feature-mix 1,0,3 or off"
+        )

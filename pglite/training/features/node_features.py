@@ -1,0 +1,109 @@
+"""What a model can tell of any node from its features alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pglite._arrays import Floats, Rows
+from pglite.graph.slots import FloatSlot
+from pglite.training.features.basis import FeatureBasis, join_scales, scales_of_floats, scales_of_slots, soften
+from pglite.training.features.linear import principal_axes, scale_to_unit
+from pglite.training.features.sampling import NodeSampler
+from pglite.training.slot_pooling import TrainedSlots
+
+
+@dataclass(frozen=True)
+class NodeFeatures:
+    """The features of a graph, which may be another than the one that was trained on.
+
+    Float features and factored slots make up a node's feature vector. Trained slots make up its slot part.
+    """
+
+    dim: int
+    widths: Mapping[str, int]  # These are the model's float features.
+    floats: Mapping[str, FloatSlot]  # These are those of them that the graph has.
+    factored: TrainedSlots | None  # It is None if the model has no such slots, and so is the next.
+    trained: TrainedSlots | None
+    basis: FeatureBasis | None = None
+
+    @property
+    def n_unknown(self) -> dict[str, int]:
+        """For each slot, the number of values that the model has no row for."""
+        return {
+            name: count for slots in (self.factored, self.trained) if slots for name, count in slots.n_unknown.items()
+        }
+
+    @property
+    def width(self) -> int:
+        """The number of columns from which feature vectors are made."""
+        return sum(self.widths.values()) + (0 if self.factored is None else self.dim)
+
+    @property
+    def input_widths(self) -> list[int]:
+        """The widths of the blocks of `inputs`."""
+        widths = [] if self.basis is None else [self.basis.axes.shape[1]]
+        return widths if self.trained is None else [*widths, self.dim]
+
+    def have_vectors(self, nodes: Rows) -> NDArray[np.bool_]:
+        has_vector = np.zeros(len(nodes), np.bool_)
+        for slot in self.floats.values():
+            has_vector |= slot.lengths(nodes) > 0
+        if self.factored is not None:
+            has_vector |= self.factored.count(nodes) > 0
+        return has_vector
+
+    def have_inputs(self, nodes: Rows) -> NDArray[np.bool_]:
+        has_input = np.zeros(len(nodes), np.bool_) if self.basis is None else self.have_vectors(nodes)
+        if self.trained is not None:
+            has_input |= self.trained.count(nodes) > 0
+        return has_input
+
+    def vectors(self, nodes: Rows) -> Floats:
+        """Each node's feature vector, before it is softened. It is zeros for a node that has none."""
+        assert self.basis is not None
+        return self.basis.project(self._columns(nodes))
+
+    def inputs(self, nodes: Rows) -> Floats:
+        """What a slot map takes: the feature vector and the slot part, side by side, as far as the model has them."""
+        blocks = []
+        if self.basis is not None:
+            blocks.append(soften(self.vectors(nodes)))
+        if self.trained is not None:
+            blocks.append(self.trained.parts(nodes)[0])
+        return np.hstack(blocks)
+
+    def with_basis(self, sampler: NodeSampler, nodes: Rows) -> "NodeFeatures":
+        """The same features, with a basis that is fitted to all the graph's `nodes`, if any of them has features."""
+        has_vector = self.have_vectors(nodes)
+        if not has_vector.any():
+            return self
+        scales = []
+        for name in self.widths:
+            slot = self.floats[name]
+            scales.append(scales_of_floats(slot.matrix(sampler.take(slot.lengths(nodes) > 0, 2 * slot.width))))
+        if self.factored is not None:
+            has_slots = self.factored.count(nodes) > 0
+            sample = sampler.take(has_slots) if has_slots.any() else nodes[:1]
+            scales.append(scales_of_slots(np.nan_to_num(self._slot_columns(sample))))
+        joined = join_scales(scales)
+        axes = principal_axes(joined.apply(self._columns(sampler.take(has_vector, self.width))), self.dim)
+        return replace(self, basis=FeatureBasis(joined, axes)) if axes.size else self
+
+    def _columns(self, nodes: Rows) -> Floats:
+        """All features side by side, with NaN where a node lacks one."""
+        blocks = []
+        for name, width in self.widths.items():
+            slot = self.floats.get(name)
+            blocks.append(np.full((len(nodes), width), np.nan, np.float32) if slot is None else slot.matrix(nodes))
+        if self.factored is not None:
+            blocks.append(self._slot_columns(nodes))
+        return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+
+    def _slot_columns(self, nodes: Rows) -> Floats:
+        assert self.factored is not None
+        parts, has_slots = self.factored.parts(nodes)
+        scale_to_unit(parts)
+        parts[~has_slots] = np.nan
+        return parts
