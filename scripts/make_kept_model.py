@@ -26,17 +26,17 @@ if __name__ == "__main__":
     folder.mkdir(parents=True)
     os.chdir(folder)
     Path("config.yaml").write_text(CONFIG)
-    Path("new.tsv").write_text("type\tid\ttag\tage\nuser\tzoe\tred\t30\n")
+    Path("new.tsv").write_text("type\tid\ttag\tage\theight\nuser\tzoe\tred\t30\t1.7\n")
     for users, options in ((["ann", "bo", "cy"], {}), (["al", "bo", "cy"], {"warm_start": "out"})):
         Path("buys.tsv").write_text(
             "".join(f"{user}\t{item}\n" for n, user in enumerate(users) for item in (n, 2**64 - 1))
         )
         rows = [
-            f"user,{user},{tag},{age}"
+            f"user,{user},{tag},{age},1.{age}5"
             for user, tag, age in zip(users, ("red", "blue", "red"), (30, 0, 41), strict=True)
         ]
-        rows += ["user,lone,,", *(f"item,{item},," for item in (0, 1, 2, 2**64 - 1))]
-        Path("nodes.csv").write_text("\n".join(["type,id,tag,age", *rows, ""]))
+        rows += ["user,lone,,,", *(f"item,{item},,," for item in (0, 1, 2, 2**64 - 1))]
+        Path("nodes.csv").write_text("\n".join(["type,id,tag,age,height", *rows, ""]))
         model = pglite.train("config.yaml", "out", **options)
     stored = store.open_model(Path("out"))
     tables = {

@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from measure import write_edges
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import MultiLabelBinarizer, normalize
 from threadpoolctl import threadpool_limits
@@ -130,6 +130,26 @@ def best_labels(scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 def micro_f1(vectors_path: Path, labels_path: Path) -> float:
     return classification_f1(Embeddings.read(vectors_path), read_labels(labels_path)).micro
+
+
+def split_accuracy(embeddings: Embeddings, train: dict[str, list[str]], test: dict[str, list[str]]) -> float:
+    """The protocol of the DGI paper: a linear classifier on a given split. Each node has one label."""
+    features = centred_units(embeddings.of([*train, *test]).astype(np.float64))
+    truth = [labels[0] for labels in (*train.values(), *test.values())]
+    classifier = LogisticRegression(C=4, max_iter=300).fit(features[: len(train)], truth[: len(train)])
+    return float(classifier.score(features[len(train) :], truth[len(train) :]))
+
+
+def classification_auc(embeddings: Embeddings, labels: dict[str, list[str]]) -> float:
+    """As classification_f1, for two labels of which one is rare."""
+    features = centred_units(embeddings.of(labels).astype(np.float64))
+    truth = np.array([each[0] for each in labels.values()])
+    scores = []
+    for seed in range(N_SPLITS):
+        train, test = np.array_split(np.random.default_rng(seed).permutation(len(labels)), 2)
+        classifier = LogisticRegression(C=4, max_iter=300).fit(features[train], truth[train])
+        scores.append(roc_auc_score(truth[test], classifier.decision_function(features[test])))
+    return statistics.fmean(scores)
 
 
 def new_node_accuracy(trained: Embeddings, new: Embeddings, labels: dict[str, list[str]]) -> float:

@@ -178,3 +178,34 @@ def test_types_with_integer_and_string_ids_share_one_edge_file(write):
     model = pglite.train(write("1\tpen\n2\tpen\n"), nodes=write("u\t1\nu\t2\ni\tpen\n", "nodes"), dim=4)
     assert model.embeddings().select(["type", "id"]).to_pydict() == {"type": ["i", "u", "u"], "id": ["pen", "1", "2"]}
     assert model.table("u").keys().tolist() == [1, 2]
+
+
+def test_a_joined_column_gets_a_warning_and_can_be_split(write):
+    nodes = write("id,genres\n1,Action|Adventure\n2,Action\n3, Drama | Action\n", "films.csv")
+    (problem,) = pglite.validate([(1, 2), (2, 3)], nodes=nodes).problems
+    assert problem.code == "slot-looks-joined" and "--split-slots genres" in problem.message
+    report = pglite.validate([(1, 2), (2, 3)], nodes=nodes, split_slots=["genres"], strict=True)
+    assert report.ok and report.summary["slots"]["genres"]["distinct"] == 3
+    graph = pglite.load_graph([(1, 2), (2, 3)], nodes=nodes, split_slots="genres")
+    assert [slots["genres"] for slots in slots_of(graph).values()] == [
+        ["Action", "Adventure"],
+        ["Action"],
+        ["Drama", "Action"],
+    ]
+
+
+def test_splitting_a_slot_that_no_node_has_is_refused():
+    with pytest.raises(pglite.PgliteError, match="genre"):
+        pglite.load_graph([(1, 2)], nodes={"id": [1, 2], "tags": ["a", "b"]}, split_slots="genre")
+
+
+def test_a_nearly_unique_slot_gets_a_warning():
+    nodes = {"id": list(range(30)), "title": [f"Film {number}" for number in range(30)]}
+    assert problems_of(pglite.validate([(1, 2)], nodes=nodes), "warning")[-1][0] == "slot-nearly-unique"
+
+
+def test_partition_folders_give_a_text_table_its_types(write):
+    write("id,tag\n1,a\n", "nodes/type=user/part-0.csv")
+    write("id,tag\n2,b\n", "nodes/type=item/part-0.csv")
+    graph = pglite.load_graph([(1, 2)], nodes="nodes")
+    assert slots_of(graph) == {("item", 2): {"tag": ["b"]}, ("user", 1): {"tag": ["a"]}}

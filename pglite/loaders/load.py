@@ -86,7 +86,9 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
     node_types = types.number(declared_only=has_node_file and not creates_nodes)
     n_nodes = sum(len(node_type.ids) for node_type in node_types)
     n_created = n_nodes - sum(space.n_declared for space in types.spaces.values()) if has_node_file else 0
-    order = _first_mentions([edges.ends_in_order() for edges in edge_lists], n_nodes) if is_part else None
+    order = None
+    if is_part:
+        order = _first_mentions([nodes.in_order(), *(edges.ends_in_order() for edges in edge_lists)], n_nodes)
     slots = nodes.build(inputs.nodes[0].name, needs_features=not is_part) if has_node_file else {}
     edge_types = [edge_list.build(n_nodes, n_threads) for edge_list in edge_lists]
     _check_times(inputs.edges, edge_types, findings)

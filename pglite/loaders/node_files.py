@@ -62,6 +62,7 @@ class _NodeColumns(NamedTuple):
     type: int | None
     id: int
     slots: dict[str, int]
+    constants: tuple[str, ...] = ()  # These are the values of the columns that follow a text file's own.
 
 
 # A job parses a chunk on any thread, and returns a function that numbers its lines on the consumer's thread.
@@ -89,9 +90,8 @@ class NodeReader:
         return self._text_jobs(reading, file)
 
     def _text_jobs(self, reading: Reading, file: InputFile) -> _Jobs:
-        options = self._source.options
-        text = TextFile(file, options)
-        reading.how = {"format": "node lines", "compression": file.compression, "encoding": options.encoding}
+        text = TextFile(file, self._source.options)
+        reading.how = {"format": "node lines", "compression": file.compression, "encoding": text.encoding}
         parse = self._choose_text_parser(reading, text)
         for chunk in text.chunks():
             yield partial(parse, chunk)
@@ -100,13 +100,16 @@ class NodeReader:
         """The function that parses this file's chunks. If the file has a header, it is skipped here."""
         if _are_bare_ids(text.sample):
             reading.how["format"] = "text"
-            return partial(self._parse_text, b"\t", 1, _NodeColumns(type=None, id=0, slots={}))
+            columns = _NodeColumns(type=None, id=0, slots={})
+            if text.file.partition:
+                columns = self._choose_text_columns(reading, text, [self._source.options.node_id_column or "id"], None)
+            return partial(self._parse_text, b"\t", 1, columns)
         delimiter = self._source.options.delimiter_byte or _table_delimiter(text.sample)
         header = find_node_header(text.sample, delimiter, self._source)
         if header is None or header.line is None:
             return partial(self._parse_text, _PGLBOX_LINES, 2, _NodeColumns(type=0, id=1, slots={}))
         reading.how |= {"format": "text", "delimiter": delimiter_name(delimiter), "header": header.line.number}
-        columns = self._choose_columns(reading, header.names, header.line.number)
+        columns = self._choose_text_columns(reading, text, header.names, header.line.number)
         text.skip_through(header.line, reading)
         return partial(self._parse_text, delimiter, len(header.names), columns)
 
@@ -122,6 +125,10 @@ class NodeReader:
         row_starts = np.arange(len(chunk.lines), dtype=np.int64) * width
 
         def cells_of(column: int) -> pa.Array:
+            if column >= width:
+                return arrow_files.as_text(
+                    arrow_files.constant_column(columns.constants[column - width], len(row_starts))
+                )
             return cells.take(to_arrow(row_starts + column))
 
         slots, new_floats = self._slots_in_columns(columns, cells_of, floats)
@@ -140,7 +147,7 @@ class NodeReader:
         return finish
 
     def _arrow_jobs(self, reading: Reading, file: InputFile | pa.Table) -> _Jobs:
-        with arrow_files.open_arrow(file) as table:
+        with arrow_files.open_arrow(file, self._source.options) as table:
             reading.how = {"format": table.format}
             names = table.schema.names
             index = arrow_files.lost_index(table.schema)
@@ -192,6 +199,12 @@ class NodeReader:
         """
         self._kinds.floats |= new_floats - self._kinds.keys
         return bool(new_floats) or floats != self._kinds.floats
+
+    def _choose_text_columns(
+        self, reading: Reading, text: TextFile, names: Sequence[str], line: int | None
+    ) -> _NodeColumns:
+        added = {name: value for name, value in text.file.partition.items() if name not in names}
+        return self._choose_columns(reading, [*names, *added], line)._replace(constants=tuple(added.values()))
 
     def _choose_columns(self, reading: Reading, names: Sequence[str], line: int | None) -> _NodeColumns:
         """The type column and the id column of a table. Every other column is a slot, unless it numbers the rows."""

@@ -24,8 +24,8 @@ from pglite.loaders.ids import ids_from_text
 from pglite.loaders.inputs import NodeInput
 from pglite.loaders.node_files import MAX_SLOTS, NodeBatch, NodeReader, SlotKinds, SlotValues, too_many_slots
 from pglite.loaders.node_types import MAX_TYPES, NodeTypes
-from pglite.loaders.report import Findings, Refusal
 from pglite.loaders.reals import has_fraction, parse_reals
+from pglite.loaders.report import Findings, Refusal
 from pglite.loaders.slot_advice import advice_on
 
 # If fewer than one in this many nodes have a slot, it stores a list of those nodes instead of an offset for each node.
@@ -58,6 +58,7 @@ class NodeList:
         self._findings = findings
         self._pieces: dict[str, list[_Piece]] = defaultdict(list)
         self._blocks: dict[str, list[Floats]] = defaultdict(list)
+        self._types_in_order: list[NDArray[np.int16]] = []
         self._n_gaps: Counter[str] = Counter()
         self._n_bytes = 0
 
@@ -90,6 +91,15 @@ class NodeList:
                 self._findings.add("warning", code, first_file, None, message)
             slots[name] = slot
         return slots
+
+    def in_order(self) -> Rows:
+        """The graph's nodes in the order of the files. Each type's space has its own nodes in that order."""
+        types = np.concatenate([np.empty(0, np.int16), *self._types_in_order])
+        nodes = np.empty(len(types), np.int32)
+        for code, space in enumerate(self._types.spaces.values()):
+            places = np.flatnonzero(types == code)
+            nodes[places] = self._types.labels(space)[: len(places)]
+        return nodes
 
     def _check_named_slots(self, file: str) -> None:
         for name in sorted(self._widths.keys() & self._declared.keys() - self._pieces.keys()):
@@ -125,6 +135,7 @@ class NodeList:
             raise too_many_slots()
         slots = [self._checked(batch, slot) for slot in nodes.slots]
         types, rows = self._add_ids(nodes, default_type)
+        self._types_in_order.append(types[batch.good].astype(np.int16))
         for slot in slots:
             kept = batch.good[slot.rows] & (list_lengths(slot.lists) > 0)
             if kept.any():

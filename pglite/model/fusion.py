@@ -25,7 +25,7 @@ _PART_FLOATS = 1 << 19
 _REGION_WIDTH = 64
 # The edges keep this amplitude even at a weight of 0, so that a node without features has a direction.
 _EDGE_TRACE = 1e-3
-_LEAST_EDGE_SAY = float(__import__("os").environ.get("HP",.5))
+_LEAST_EDGE_SAY = 0.5
 _HUB_POWER = 0.75
 _LEAST_WEIGHT = 1e-20
 
@@ -123,7 +123,9 @@ def in_parts(nodes: NDArray[np.integer], width: int) -> list[Rows]:
     return [nodes[part] for part in slices(len(nodes), max(1, _PART_FLOATS // width))]
 
 
-def _project(own: Floats, graph: TypedGraph, features: NodeFeatures, has_own: NDArray[np.bool_], n_threads: int) -> None:
+def _project(
+    own: Floats, graph: TypedGraph, features: NodeFeatures, has_own: NDArray[np.bool_], n_threads: int
+) -> None:
     """Fill `own` with feature vectors, centred by type. Left in, the gap between types would pass for a pattern."""
 
     def project(nodes: Rows) -> None:

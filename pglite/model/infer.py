@@ -47,9 +47,10 @@ def infer(
         return embeddings_table(given.nodes.ids, codes, type_names, vectors, statuses)
     is_shown = ~is_fixed
     is_shown[: given.listed.n_nodes] = True
-    _report(n_unknown, statuses[is_shown], is_fixed[is_shown], codes[is_shown] == len(known.types))
-    ids = given.nodes.ids.filter(to_arrow(is_shown))
-    table = embeddings_table(ids, codes[is_shown], type_names, vectors[is_shown], statuses[is_shown])
+    shown = given.order[is_shown[given.order]]
+    _report(n_unknown, statuses[shown], is_fixed[shown], codes[shown] == len(known.types))
+    ids = given.nodes.ids.take(to_arrow(shown))
+    table = embeddings_table(ids, codes[shown], type_names, vectors[shown], statuses[shown])
     return table.replace_schema_metadata({"unknown_slot_values": msgspec.json.encode(n_unknown)})
 
 

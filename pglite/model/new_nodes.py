@@ -16,7 +16,7 @@ from pglite.graph.adjacency import Adjacency, build_adjacency
 from pglite.graph.node_type import NODE_TYPE, NodeType, all_ids, find_nodes, type_codes
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs, NodeInput
-from pglite.loaders.load import load_part
+from pglite.loaders.load import load_part_in_order
 from pglite.model.contents import Contents
 from pglite.model.edge_ends import EdgeEnds, share_ids, typed_by_column
 from pglite.model.node_vectors import NodeVectors
@@ -44,6 +44,7 @@ class GivenGraph:
     nodes: GivenNodes
     edges: Adjacency | None  # Each leads both ways.
     is_source: NDArray[np.bool_]
+    order: Rows  # These are all nodes, as the node files and then the edge files first name them.
 
 
 def read_given(
@@ -55,7 +56,7 @@ def read_given(
     end_types: EdgeEnds | None = None,
 ) -> GivenGraph:
     """`end_types` are for the edges whose types nothing else gives."""
-    listed, linked = _load(contents, known, nodes, edges, given, end_types)
+    (listed, listed_order), (linked, linked_order) = _load(contents, known, nodes, edges, given, end_types)
     groups = [_identify(node_type, known, is_edge_end=False) for node_type in listed.node_types]
     places = _add_edge_ends(linked, listed, known, groups)
     if not groups:
@@ -66,15 +67,17 @@ def read_given(
         np.concatenate([group.in_model for group in groups]),
     )
     is_source = np.zeros(len(joined.ids), np.bool_)
+    ends = places[linked_order]
+    order = np.concatenate([listed_order, ends[ends >= listed.n_nodes]])
     if not linked.n_edges:
-        return GivenGraph(listed, joined, None, is_source)
+        return GivenGraph(listed, joined, None, is_source, order)
     is_source[places[linked.walkable.degrees() > 0]] = True
     known_codes = np.where(joined.in_model >= 0, joined.codes, -1)[places]
     _check_known_pairs(linked, known_codes, known, contents.edge_ends, has_nodes=listed.n_nodes > 0)
     weighted = linked.undirected.weights is not None
     blocks = list(linked.undirected.blocks(weighted))
     adjacency = build_adjacency(blocks, (places, places), len(joined.ids), directed=True, weighted=weighted)
-    return GivenGraph(listed, joined, adjacency, is_source)
+    return GivenGraph(listed, joined, adjacency, is_source, order)
 
 
 def _load(
@@ -84,7 +87,7 @@ def _load(
     edges: Source,
     given: Mapping[str, object],
     end_types: EdgeEnds | None,
-) -> tuple[TypedGraph, TypedGraph]:
+) -> tuple[tuple[TypedGraph, Rows], tuple[TypedGraph, Rows]]:
     """The nodes and the edges, each alone, since the model too has a say in an edge end's type."""
     recipe = contents.recipe
     flags = check_options(InputOptions, given, among=OPTIONS)
@@ -109,7 +112,9 @@ def _load(
     elif any(None in each.types for each in edge_inputs) and share_ids(known.types):
         edge_inputs = [typed_by_column(each, contents.edge_ends) for each in edge_inputs]
     try:
-        return load_part(Inputs([], node_inputs), options), load_part(Inputs(edge_inputs, []), options)
+        return load_part_in_order(Inputs([], node_inputs), options), load_part_in_order(
+            Inputs(edge_inputs, []), options
+        )
     except DataError as error:
         # The model has settled the type of the ids, so the usual advice would not help here.
         raise DataError(str(error).replace("--id-type string", "--id-type string when training")) from None
