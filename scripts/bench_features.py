@@ -2,7 +2,7 @@
 
 python scripts/bench_features.py --graphs FOLDER [quality] [cold] [cost]
 
-FOLDER holds cora_planetoid, cora_ml and tolokers, laid out as docs/benchmarks.md says. The part `cost` does not need it.
+FOLDER holds cora_planetoid, cora_ml and tolokers, laid out as docs/benchmarks.md says. `cost` does not need it.
 """
 
 import statistics

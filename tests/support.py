@@ -79,11 +79,11 @@ def slots_of(graph):
     nodes = nodes_of(graph)
     result = {node: {} for node in nodes}
     for name, slot in graph._graph.slots.items():
-        for place in np.flatnonzero(np.diff(slot.offsets)):
-            values = slot.values[slot.offsets[place] : slot.offsets[place + 1]].tolist()
-            result[nodes[np.arange(len(nodes))[slot.nodes][place]]][name] = (
-                [slot.dictionary[v].as_py() for v in values] if slot.dictionary else values
-            )
+        pulled = slot.pull(np.arange(len(nodes), dtype=np.int32))
+        offsets = pulled.lod[0]
+        for node in np.flatnonzero(np.diff(offsets)):
+            values = pulled.values[offsets[node] : offsets[node + 1]].tolist()
+            result[nodes[node]][name] = [slot.dictionary[v].as_py() for v in values] if slot.dictionary else values
     return result
 
 

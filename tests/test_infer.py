@@ -58,6 +58,8 @@ def test_new_nodes_land_in_their_group(world, options):
         table = model.infer(**given)
         assert table.schema.equals(model.embeddings().schema)
         assert table.equals(pglite.load("out").infer(**given))
+        assert "nodes" not in given or table["id"].to_pylist() == NEW.tolist()
+        table = table.sort_by("id")
         assert rows(table) == [("node", node, "inferred") for node in NEW]
         assert np.mean(old[(matrix(table) @ trained.T).argmax(axis=1)] % 6 == NEW % 6) > 0.9
         assert options or np.allclose(np.linalg.norm(matrix(table), axis=1), 1)
@@ -75,21 +77,19 @@ def test_training_gives_a_lone_node_what_infer_would(world, smooth):
 
 
 def test_unknown_values_are_counted_and_change_nothing(sample, write, caplog):
-    text = (
-        "item\t5000\ttags:1,2\tprice:2.5\nitem\t5001\ttags:1,777,2\tsize:1\nitem\t5002\ttags:778\nitem\t1001\ttags:1\n"
-    )
+    text = "item\t5000\ttags:1,2\nitem\t5001\ttags:1,777,2\tsize:1\nitem\t5002\ttags:778\nitem\t1001\ttags:1\n"
     model = pglite.load(sample)
     table = model.infer(write(text, "new.tsv"))
     assert [row[1:] for row in rows(table)] == [
-        (1001, "trained"),
         (5000, "inferred"),
         (5001, "inferred"),
         (5002, "untrained"),
+        (1001, "trained"),
     ]
-    known, first, second, blank = matrix(table)
+    first, second, blank, known = matrix(table)
     np.testing.assert_array_equal([known, first, blank], [vectors_of(model)[0], second, np.zeros(32)])
     assert json.loads(table.schema.metadata[b"unknown_slot_values"]) == {"tags": 2}
-    assert "not trained with these slots: 'price', 'size'" in caplog.text
+    assert "not trained with these slots: 'size'" in caplog.text
 
 
 def test_a_value_that_only_an_untrained_node_had_is_unknown():
@@ -109,11 +109,11 @@ def test_edges_reach_through_new_nodes_and_count_by_weight(sample, write, caplog
     table = model.infer(write("user\t9000\n", "new.tsv"), edges, weighted=True)
     assert rows(table) == [
         ("user", 9000, "inferred"),
-        *(("node", n, "untrained") for n in (8000, 8001)),
         ("node", 9001, "inferred"),
+        *(("node", n, "untrained") for n in (8000, 8001)),
     ]
     mean = 3 * vectors_of(model)[240] + vectors_of(model)[0]
-    np.testing.assert_allclose(matrix(table)[[0, 3]], [mean / np.linalg.norm(mean)] * 2, atol=1e-6)
+    np.testing.assert_allclose(matrix(table)[:2], [mean / np.linalg.norm(mean)] * 2, atol=1e-6)
     assert "stay untrained: 2" in caplog.text
 
 

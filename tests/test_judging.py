@@ -102,7 +102,7 @@ def test_a_wrong_time_column_is_refused(write):
     edges = write("user,item,day\n1,2,3\n")
     with pytest.raises(pglite.DataError, match=r"--holdout-by to give a position .* 'day'"):
         pglite.train(edges, "out", **BY_TIME)
-    with pytest.raises(pglite.DataError, match="no id or weight"):
+    with pytest.raises(pglite.DataError, match="expected a column of weights"):
         pglite.train(edges, "out", weighted=True, **BY_TIME | {"holdout_by": "day"})
     with pytest.raises(pglite.ConfigError, match="--holdout-by needs --holdout"):
         pglite.train(edges, holdout_by="day")

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import DATA, QUICK, QUICK_FLAGS, call
+from support import QUICK, QUICK_FLAGS, call
 
 import pglite
 
@@ -38,12 +38,6 @@ def test_strict_fails_on_an_unknown_key_of_pglbox(write):
     assert not pglite.validate(config, strict=True).ok
     with pytest.raises(pglite.DataError, match="walk_lenn"):
         pglite.train(config, strict=True)
-
-
-def test_naming_the_slots_settles_the_warning_about_float_features():
-    with pytest.raises(pglite.DataError, match="float features"):
-        pglite.train(DATA / "config.yaml", strict=True, **QUICK)
-    assert len(pglite.train(DATA / "config.yaml", strict=True, slots="tags", **QUICK).embeddings())
 
 
 @pytest.mark.parametrize("text", ["1 2 0.5\n2 3 0.5\n", "1 2\nx y\n", "% bip\n1 2\n", "1,2,3,4\n"])

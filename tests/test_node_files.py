@@ -99,10 +99,12 @@ def test_brackets_make_a_list_only_around_list_items(write, edges):
     assert list(slots_of(graph).values()) == [{"s": ["a", "b"]}, {"s": ["[deleted]"]}]
 
 
-def test_undeclared_reals_are_kept_as_text_with_a_warning(write, edges):
-    nodes = write("id,height\n1,1.80\n2,2\n", "nodes.csv")
+def test_undeclared_reals_are_floats_unless_a_word_is_among_them(write, edges):
+    nodes = write("id,height\n1,1.50\n2,2\n", "nodes.csv")
+    assert slots_of(pglite.load_graph(edges, nodes=nodes))["node", 1] == {"height": [1.5]}
+    nodes = write("id,height\n1,1.50\n2,2\n3,tall\n", "nodes.csv")
     assert problems_of(pglite.validate(edges, nodes=nodes)) == [("slot-as-strings", None)]
-    assert slots_of(pglite.load_graph(edges, nodes=nodes))["node", 1] == {"height": ["1.80"]}
+    assert slots_of(pglite.load_graph(edges, nodes=nodes))["node", 1] == {"height": ["1.50"]}
 
 
 @pytest.mark.parametrize(
@@ -183,9 +185,11 @@ def test_types_with_integer_and_string_ids_share_one_edge_file(write):
 def test_a_joined_column_gets_a_warning_and_can_be_split(write):
     nodes = write("id,genres\n1,Action|Adventure\n2,Action\n3, Drama | Action\n", "films.csv")
     (problem,) = pglite.validate([(1, 2), (2, 3)], nodes=nodes).problems
-    assert problem.code == "slot-looks-joined" and "--split-slots genres" in problem.message
+    assert problem.code == "slot-looks-joined"
+    assert "--split-slots genres" in problem.message
     report = pglite.validate([(1, 2), (2, 3)], nodes=nodes, split_slots=["genres"], strict=True)
-    assert report.ok and report.summary["slots"]["genres"]["distinct"] == 3
+    assert report.ok
+    assert report.summary["slots"]["genres"]["distinct"] == 3
     graph = pglite.load_graph([(1, 2), (2, 3)], nodes=nodes, split_slots="genres")
     assert [slots["genres"] for slots in slots_of(graph).values()] == [
         ["Action", "Adventure"],

@@ -11,7 +11,7 @@ from test_resume import model_files, stopped_run
 import pglite
 from pglite.backends.local_table import LocalTable
 from pglite.config import options_from
-from pglite.training.encoder import encoder_for, recipe_of
+from pglite.training.encoder import UsedSlots, encoder_for, recipe_of
 from pglite.training.propagation import negatives, search
 from pglite.training.propagation.graph import LinkGraph, distinct_links
 from pglite.training.propagation.learner import Learner
@@ -48,7 +48,7 @@ def learner_on(graph, dim, n_negatives=256):
     options = options_from({"task": "recommend", "dim": dim})
     tables = TableGroup(options, 1, LocalTable)
     tables.admit(graph, {})
-    encoder_for(recipe_of(options, [])).prepare(graph, tables)
+    encoder_for(recipe_of(options, UsedSlots({}, {}, {}))).prepare(graph, tables)
     learner = Learner(tables, None, options, n_negatives, 2)
     learner.reset()
     return learner, lambda: tables.get("center", np.arange(graph.n_nodes, dtype=np.int32)).astype(float)

@@ -117,11 +117,10 @@ def test_string_ids_are_saved_with_their_keys(write):
     assert sorted(pglite.load("out").table("node").keys()) == [0, 1, 2]
 
 
-def test_each_node_type_has_its_own_tables(caplog):
+def test_each_node_type_has_its_own_tables():
     model = pglite.train(DATA / "config.yaml", "out", dim=32, walks=4)
     assert (len(model.table("user")), len(model.table("item"))) == (360, 240)
     assert group_accuracy(model) > 0.9
-    assert "does not use these float features: 'price'" in caplog.text
 
 
 @pytest.mark.parametrize("lr", [0.5, 20, 1e6])

@@ -120,7 +120,7 @@ def test_refused_before_loading(shop, options, words):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"slots": "price"}, "'region', 'tags'"),
+        ({"slots": "size"}, "'region', 'tags'"),
         ({"slots": "", "slot_lr": 1}, "--slot-lr needs slots"),
         ({"output_types": "shop"}, "--output-types: expected one of the node types"),
         ({"exclude_pairs": "user-shop"}, "--exclude-pairs: expected"),
@@ -249,7 +249,8 @@ def test_a_type_whose_pairs_never_occur_is_not_called_trained():
 
 
 def test_slots_of_nodes_that_are_never_centres_are_dropped(caplog):
-    model = pglite.train(SAMPLE, metapaths="user-item-user", exclude_pairs="item-user,item-item,user-user", **QUICK)
+    pairs = "item-user,item-item,user-user"
+    model = pglite.train(SAMPLE, metapaths="user-item-user", exclude_pairs=pairs, feature_mix="off", **QUICK)
     assert (len(model.table("tags")), "slot 'tags' was a centre" in caplog.text) == (0, True)
     assert set(statuses(model).values()) == {"trained"}
 

@@ -41,7 +41,7 @@ def test_the_summary(write, directed, n_duplicates):
         n_duplicates, 2, 1, 1,
     ]  # fmt: skip
     assert (summary["degree"]["min"], summary["degree"]["max"]) == (0, 4 if directed else 3)
-    assert summary["slots"] == {"a": {"kind": "int", "nodes": 2, "values": 3}}
+    assert summary["slots"] == {"a": {"kind": "int", "nodes": 2, "values": 3, "distinct": 3}}
 
 
 def test_the_memory_estimate_grows_with_dim(write):

@@ -13,6 +13,7 @@ from pglite.loaders.arrow_files import as_text, is_numeric, is_text
 from pglite.loaders.cells import as_lists, from_lengths, list_lengths
 
 _SAMPLE_CELLS = 64
+_REAL_SHARE = 0.25
 _GAP_WORDS = ("", "nan", "na", "n/a", "null", "none", "<na>", "\\n")
 _NUMBER_LIST = r"^\[?\s*[-+]?\.?\d[\d.eE+-]*[,;|\s]"
 
@@ -35,13 +36,15 @@ def holds_reals(cells: pa.Array) -> bool:
 
 
 def real_slots_in_lines(chunk: Chunk) -> set[str]:
-    """The slots of PGLBox's lines that the parser refused for their fractions. One such field alone is just damage."""
+    """The slots of PGLBox's lines that the parser refused for their fractions. A few such fields are just damage."""
     counts: Counter[str] = Counter()
     for _, fault, start, length in chunk.faults.tolist():
         if fault == Fault.BAD_SLOT_VALUE:
             name, _, values = bytes(chunk.text[start : start + length]).decode(errors="replace").partition(":")
             counts[name] += "." in values or "e-" in values
-    return {name for name, count in counts.items() if count > 1}
+    suspects = {name: count for name, count in counts.items() if count > 1}
+    text = bytes(chunk.text).replace(b" ", b"\t") if suspects else b""
+    return {name for name, count in suspects.items() if count > _REAL_SHARE * text.count(f"\t{name}:".encode())}
 
 
 def as_reals(cells: pa.Array) -> pa.LargeListArray:

@@ -157,7 +157,8 @@ def _weigh(weighted: Floats, has_own: NDArray[np.bool_], edges: Adjacency) -> No
 def _divided(rows: Floats) -> tuple[Floats, NDArray[np.bool_]]:
     """Weighted rows over their weights, and which of them have any."""
     has_weight = rows[:, 0] > _LEAST_WEIGHT
-    return rows[:, 1:] / np.where(has_weight, rows[:, 0], 1)[:, None], has_weight
+    weights: Floats = np.where(has_weight, rows[:, 0], 1)
+    return np.asarray(rows[:, 1:] / weights[:, None], np.float32), has_weight
 
 
 def _neighbor_block(weighted: Floats, has_own: NDArray[np.bool_], edges: Adjacency) -> Block:

@@ -16,7 +16,7 @@ class InputKeywords(TypedDict, total=False):
     id_type: Literal["auto", "int", "string"]
     """Ids are uint64 or text; auto goes by the first data row."""
     delimiter: str | None
-    """tab, semicolon, comma, pipe, space, or one character. Guessed if not given."""
+    """tab, semicolon, comma, pipe, space, :: or one character. Guessed if not given."""
     header: bool | None
     """Whether each file starts with column names. Guessed if not given."""
     columns: str | Iterable[object] | None
