@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from pglite._files import naming
 
@@ -24,26 +24,38 @@ Offsets: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float32]
 MakeMatrix: TypeAlias = Callable[[int, int], Floats]  # It takes (n_rows, width), and returns zeros.
 
+_CACHE_LINE = 64
+_LEAST_MAPPED_BYTES = 1 << 20
 _NUMBERS = map(np.dtype, ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"))
 _DTYPES: dict[pa.DataType, np.dtype[Any]] = {pa.from_numpy_dtype(dtype): dtype for dtype in _NUMBERS}
 
 
-def mapped_words(*shape: int) -> Keys:
-    """Zeros whose memory goes back to the system when they are freed. malloc would keep arrays of up to 32 MB."""
-    n_bytes = 8 * math.prod(shape)
-    if n_bytes < 1 << 20:
-        return np.zeros(shape, np.uint64)
+def mapped_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that start on a cache line, and lie in huge pages if they are many.
+
+    Their pages take no memory until they are written, and go back to the system when they are freed. malloc would keep
+    arrays of up to 32 MB.
+    """
+    n_bytes = np.dtype(dtype).itemsize * math.prod(shape)
+    if n_bytes < _LEAST_MAPPED_BYTES:
+        raw = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
+        start = -raw.ctypes.data % _CACHE_LINE
+        return raw[start : start + n_bytes].view(dtype).reshape(shape)
     try:
         memory = mmap.mmap(-1, n_bytes, mmap.MAP_PRIVATE)
     except OSError as error:
         raise MemoryError(f"cannot allocate {n_bytes:,} bytes: {error.strerror}") from None
     with suppress(AttributeError, OSError):  # Not every system has huge pages.
         memory.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(memory, np.uint64).reshape(shape)
+    return np.frombuffer(memory, dtype).reshape(shape)
+
+
+def mapped_words(*shape: int) -> Keys:
+    return mapped_zeros(shape, np.uint64)
 
 
 def zero_matrix(n_rows: int, width: int) -> Floats:
-    return np.zeros((n_rows, width), np.float32)  # Its pages take no memory until they are written.
+    return mapped_zeros((n_rows, width), np.float32)
 
 
 def filed_matrix(folder: Path, n_rows: int, width: int) -> Floats:

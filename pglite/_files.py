@@ -26,6 +26,7 @@ CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _SYNC_BYTES = 64 << 20  # A file is synced after this many bytes, because Ctrl-C cannot interrupt a long fsync.
+_SEND_BYTES = 4 << 20  # The disk is told to start on this many bytes at a time, so that a sync finds little left to do.
 _DRAFT_PREFIX = ".pglite-"
 _OTHER_PACKINGS = (".xz", ".lzma", ".zip", ".7z", ".tar", ".tgz", ".br", ".snappy", ".z", ".gzip", ".zstd")
 
@@ -53,6 +54,7 @@ class StampedFile(io.BufferedWriter):
         super().__init__(io.FileIO(path, "x"))
         self.stamp = Stamp(0, 0)
         self._known_as = known_as or path
+        self._n_sent = 0
 
     def write(self, data: Any) -> int:
         with naming(self._known_as):
@@ -61,7 +63,16 @@ class StampedFile(io.BufferedWriter):
             has_passed_sync_point = self.stamp.size % _SYNC_BYTES < n_bytes
             if has_passed_sync_point:
                 os.fsync(self.fileno())
+                self._n_sent = self.stamp.size
+            elif self.stamp.size - self._n_sent >= _SEND_BYTES:
+                self._send()
         return n_bytes
+
+    def _send(self) -> None:
+        # On Linux, this advice starts writing the pages that are not yet on the disk, and leaves those in the cache.
+        with suppress(AttributeError, OSError):
+            os.posix_fadvise(self.fileno(), self._n_sent, self.stamp.size - self._n_sent, os.POSIX_FADV_DONTNEED)
+        self._n_sent = self.stamp.size
 
     def flush(self) -> None:
         with naming(self._known_as):

@@ -55,7 +55,7 @@ _NOT_FOR_RECOMMEND = (
     "workers"
 )
 # That trainer implies these values, and takes no others.
-SET_BY_RECOMMEND = {"smooth": 0, "shared_table": True, "device": "cpu"}
+SET_BY_RECOMMEND = {"smooth": 0, "shared_table": True, "device": "cpu", "precision": 32}
 
 _Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 Optimizer: TypeAlias = Literal["sgd", "adagrad", "adagrad_v2", "std_adagrad", "adam", "shared_adam"]
@@ -198,6 +198,9 @@ class ValidateOptions(InputOptions, frozen=True, kw_only=True):
 
     strict: Annotated[bool, Meta(description="Fail on warnings too.")] = False
     dim: Annotated[int, Meta(ge=1, le=1024, description="Numbers in each embedding.")] = 128
+    precision: Annotated[
+        Literal[32, 16], Meta(description="Bits in which each value of a row is stored. Exports stay float32.")
+    ] = 32
 
 
 class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
@@ -207,8 +210,14 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
         Literal["similarity", "recommend"],
         Meta(description="similarity places like nodes close together; recommend ranks each node's likely edges."),
     ] = "similarity"
-    walks: Annotated[int, Meta(ge=1, le=1_000_000, description="Walks from each node in each epoch.")] = 10
-    walk_length: Annotated[int, Meta(ge=2, le=10_000, description="Nodes in a walk, its start included.")] = 80
+    walks: Annotated[
+        int,
+        Meta(ge=1, le=1_000_000, description="Walks from each node in each epoch. Chosen from the graph if not given."),
+    ] = 10
+    walk_length: Annotated[
+        int,
+        Meta(ge=2, le=10_000, description="Nodes in a walk, its start included. Chosen from the graph if not given."),
+    ] = 80
     window: Annotated[int, Meta(ge=1, le=256, description="Greatest distance from a node to its contexts.")] = 10
     p: Annotated[float, Meta(ge=1e-6, le=1e6, description="node2vec's p: above 1, walks turn back less.")] = 1.0
     q: Annotated[float, Meta(ge=1e-6, le=1e6, description="node2vec's q: above 1, walks stay closer.")] = 1.0
@@ -239,7 +248,14 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     shared_table: Annotated[bool, Meta(description="Give a node one vector as centre and as context.")] = False
     softsign: Annotated[bool, Meta(description="Pass vectors through x / (1 + |x|) before scoring.")] = False
     optimizer: Annotated[Optimizer, Meta(description="How the rows of ids are updated.")] = "sgd"
-    lr: Annotated[float, Meta(gt=0, le=1e6, description="Learning rate at the start; it falls linearly.")] = 0.025
+    lr: Annotated[
+        float,
+        Meta(
+            gt=0,
+            le=1e6,
+            description="Learning rate at the start; it falls linearly. Chosen with the walks if not given.",
+        ),
+    ] = 0.025
     weight_decay: Annotated[
         float, Meta(ge=0, le=10, description="The L2 penalty on a node's row, each time that it is a centre.")
     ] = 0.0
@@ -269,7 +285,12 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     ] = 0.5
 
     smooth: Annotated[
-        int, Meta(ge=0, le=1000, description="Steps of averaging over neighbours; 0 gives the raw vectors.")
+        int,
+        Meta(
+            ge=0,
+            le=1000,
+            description="Steps of averaging over neighbours; 0 gives the raw vectors. Chosen if not given.",
+        ),
     ] = 10
     slot_weight: Annotated[
         Annotated[float, Meta(ge=0, le=1000)] | None,
@@ -279,9 +300,6 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     output_nodes: Annotated[str | None, Meta(description="A node file. Export only its nodes.")] = None
     dump_walks: Annotated[bool, Meta(description="Write the walks to walks.parquet in the output folder.")] = False
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="Seed of walks, negatives and first values.")] = 0
-    precision: Annotated[
-        Literal[32, 16], Meta(description="Bits in which each value of a row is stored. Exports stay float32.")
-    ] = 32
     shards: Annotated[int, Meta(ge=1, le=4096, description="Shards of each table.")] = 1
     device: Annotated[Literal["cpu", "cuda"], Meta(description="Where walks, training and smoothing run.")] = "cpu"
     gpu_memory: Annotated[
@@ -344,6 +362,9 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
             raise ConfigError("--p and --q cannot be used with --metapaths, which decide each step's type")
         if self.gpu_memory is not None and (self.device != "cuda" or self.workers):
             raise ConfigError("--gpu-memory needs --device cuda, without --workers")
+        if self.precision == 16 and (self.device == "cuda" or self.workers):
+            other = "--workers" if self.workers else "--device cuda"
+            raise ConfigError(f"--precision 16 cannot be used with {other}, which trains rows of 32 bits only")
         for name in ("optimizer", "slot_optimizer"):
             optimizer = getattr(self, name)
             if self.workers and optimizer.endswith("adam"):

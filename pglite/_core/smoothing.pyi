@@ -13,6 +13,22 @@ def average(
     start: int,
     stop: int,
 ) -> None: ...
+def average_halves(
+    kernel: str,
+    offsets: NDArray[np.int64],
+    neighbors: NDArray[np.int32],
+    weights: NDArray[np.float32] | None,
+    strengths: NDArray[np.float64],
+    halves: NDArray[np.uint16],
+    source: int,
+    own_share: float,
+    sharpness: float,
+    start: int,
+    stop: int,
+) -> None: ...
+def narrow(rows: NDArray[np.float32], halves: NDArray[np.uint16], half: int) -> None: ...
+def widen(halves: NDArray[np.uint16], half: int) -> NDArray[np.float32]: ...
+def set_units(rows: NDArray[np.float32], new: NDArray[np.float32], linked: NDArray[np.uint8]) -> None: ...
 def average_known(
     offsets: NDArray[np.int64],
     neighbors: NDArray[np.int32],

@@ -1,10 +1,12 @@
 """A run's table in this process: a SparseTable, with the operations that only a run needs."""
 
 import zlib
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,7 +16,7 @@ from pglite.config import TrainOptions
 from pglite.lod.tensor import LoDTensor
 from pglite.tables import snapshot
 from pglite.tables.sparse_table import SparseTable
-from pglite.training.tables import Side, optimizer_of, padded
+from pglite.training.tables import Side, optimizer_of, padded, precision_of
 
 _COPY_ROWS = 1 << 16
 
@@ -37,9 +39,10 @@ class LocalTable:
             clip=options.clip,
         )
         self._storage = self._table._storage
-        self._storage.pad_rows(padded(options.dim))
+        self._storage.lay_out_rows(padded(options.dim), precision_of(options, role))
         self._table.clock = run
-        self._make_twin = partial(LocalTable, options, space, role, run)
+        # A user's table holds floats, whatever the precision of the run.
+        self._make_twin = partial(LocalTable, msgspec.structs.replace(options, precision=32), space, role, run)
 
     def __len__(self) -> int:
         return len(self._table)
@@ -53,6 +56,17 @@ class LocalTable:
     def get(self, keys: Keys) -> Floats:
         values, _ = self._table.get(keys)
         return values
+
+    def drain(self, keys: Keys, n_rows: int) -> Iterator[Floats]:
+        store = self._storage.values
+        # A warm start leaves the rows in another order, in which no block could be freed before the end.
+        store.bring_to_front(self._storage.find(keys))
+        self._table = self._make_twin()._table
+        self._storage = self._table._storage
+        for part in slices(len(keys), n_rows):
+            values = self._storage.gather(store, np.arange(part.start, part.stop, dtype=np.int32))
+            store.free_before(part.stop)
+            yield values
 
     def set(self, keys: Keys, values: Floats) -> None:
         self._table.set(keys, values)

@@ -9,7 +9,6 @@ import numpy as np
 
 from pglite._arrays import Floats, zero_matrix
 from pglite._core import skipgram, smoothing
-from pglite._core.row_buffer import RowBuffer
 from pglite._machine import ordered_map, run_parts, thread_count
 from pglite.backends.backend import Averager, MemoryParts, Result
 from pglite.backends.local_table import LocalTable
@@ -19,7 +18,7 @@ from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.kernel import Outcome, rows_of, train_pass
 from pglite.training.skipgram.passes import Pass
 from pglite.training.skipgram.task import Runner, SkipGramTask
-from pglite.training.tables import Table, node_roles
+from pglite.training.tables import Table
 
 _PART_EDGES = 1 << 17
 
@@ -39,13 +38,12 @@ class ThreadBackend:
     def memory_needed(self, parts: MemoryParts) -> int:
         merging = 2 * parts.merged_edges
         training = parts.node_tables + parts.trainer_scratch
-        composing = parts.node_tables // len(node_roles(self._options)) + parts.vectors
         exporting = parts.vectors + parts.export_scratch
         if parts.keeps_tables:
             exporting += parts.node_tables
         threads = thread_count(self._options.threads) * parts.each_thread
         throughout = parts.merged_edges + parts.slot_tables + parts.bookkeeping + threads
-        return max(merging, training, composing, exporting) + throughout
+        return max(merging, training, exporting) + throughout
 
     def open(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -113,10 +111,7 @@ class ThreadAverager:
         self._strengths = adjacency.strengths()
         self._parts = list(adjacency.parts(_PART_EDGES))
         self._n_threads = n_threads
-        # A RowBuffer is aligned, so that a row takes whole cache lines.
-        buffer = RowBuffer(smoothing.BLOCK_WIDTH)
-        buffer.resize(2 * adjacency.n_nodes)
-        self._blocks = np.split(buffer.values, 2)
+        self._blocks = np.split(zero_matrix(2 * adjacency.n_nodes, smoothing.BLOCK_WIDTH), 2)
 
     def run(self, columns: Floats, n_steps: int, after_step: Callable[[], None]) -> Floats:
         before, after = self._blocks

@@ -1,11 +1,11 @@
 """From trained tables to every node's exported vector and status."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats
+from pglite._arrays import Floats, Keys
 from pglite._machine import slices
 from pglite.backends.backend import Backend
 from pglite.graph.node_type import NodeType
@@ -13,10 +13,12 @@ from pglite.graph.slots import FloatSlot
 from pglite.graph.typed_graph import TypedGraph
 from pglite.model import estimates
 from pglite.model.node_vectors import INFERRED, TRAINED, UNTRAINED, NodeVectors
+from pglite.model.rounds import smooth_in_rounds
 from pglite.model.smoothing import whiten_and_smooth
 from pglite.training.encoder import Encoder, SlotSource
 from pglite.training.features.node_features import NodeFeatures
 from pglite.training.table_group import TableGroup
+from pglite.training.tables import Table
 
 # Trained values stay near 1. The loss is only sampled, so it can miss a late blow-up that this limit catches.
 _LARGEST_VALUE = 1e6
@@ -43,7 +45,7 @@ def compose(
 ) -> NodeVectors:
     """Encode every node. An untrained one gets what its features and neighbours say.
 
-    With `free_tables` the node types' tables are used up, so that the rows never exist three times at once.
+    With `free_tables` the node types' tables are used up, so that the vectors grow only as the rows are freed.
     It raises FloatingPointError if a value is NaN or huge.
     """
     dim = encoder.recipe.dim
@@ -52,24 +54,17 @@ def compose(
     for node_type in graph.node_types:
         space = tables.types[node_type.name]
         baseline = _baseline(node_type, features, is_trained) if encoder.recipe.smooth else 0
-        for part in _parts(len(space.keys), dim):
+        part_size = _PART_FLOATS // dim
+        readers = [_rows_in_parts(table, space.keys, part_size, free_tables) for table in space.tables.values()]
+        for part, *id_rows in zip(slices(len(space.keys), part_size), *readers, strict=True):
             nodes = node_type.start + np.arange(part.start, part.stop, dtype=np.int32)
-            id_rows = [table.get(space.keys[part]) for table in space.tables.values()]
             for rows in id_rows:
                 rows[~is_trained[nodes]] = 0
             with np.errstate(all="ignore"):
                 encoded, from_features[nodes] = encoder.encode(nodes, id_rows, features, baseline)
             if not np.abs(encoded).max() < _LARGEST_VALUE:
                 raise FloatingPointError
-            if free_tables:
-                # The results replace the centres' rows, and move to the matrix only once the contexts are freed.
-                space.tables["center"].set(space.keys[part], encoded)
-            else:
-                vectors[node_type.nodes][part] = encoded
-        if free_tables:
-            space.tables.pop("context", None)
-    if free_tables:
-        _move_centers(graph, tables, vectors)
+            vectors[node_type.nodes][part] = encoded
 
     has_vector = is_trained
     if not is_trained.all():
@@ -85,22 +80,24 @@ def smooth(
     backend: Backend,
     n_threads: int,
     advance: Callable[[float], None],
+    *,
+    in_rounds: bool,
 ) -> None:
     """Smooth the vectors in place. That cannot place a node without edges, which is left untrained."""
     has_edges = graph.undirected.degrees() > 0
     nodes.vectors[~has_edges] = 0
     nodes.statuses[~has_edges] = UNTRAINED
-    averager = backend.make_averager(graph.undirected, n_threads)
-    whiten_and_smooth(nodes.vectors, nodes.has_vector, averager, n_steps, n_threads, advance)
-    nodes.vectors[~nodes.has_vector] = 0
+    if in_rounds:
+        smooth_in_rounds(nodes.vectors, nodes.has_vector, graph.undirected, n_steps, n_threads, advance)
+    else:
+        averager = backend.make_averager(graph.undirected, n_threads)
+        whiten_and_smooth(nodes.vectors, nodes.has_vector, averager, n_steps, n_threads, advance)
 
 
-def _move_centers(graph: TypedGraph, tables: TableGroup, vectors: Floats) -> None:
-    for node_type in graph.node_types:
-        space = tables.types[node_type.name]
-        table = space.tables.pop("center")
-        for part in _parts(len(space.keys), vectors.shape[1]):
-            vectors[node_type.nodes][part] = table.get(space.keys[part])
+def _rows_in_parts(table: Table, keys: Keys, part_size: int, frees: bool) -> Iterator[Floats]:
+    if frees:
+        return table.drain(keys, part_size)
+    return (table.get(keys[part]) for part in slices(len(keys), part_size))
 
 
 def _baseline(node_type: NodeType, features: NodeFeatures, is_trained: NDArray[np.bool_]) -> Floats | float:
@@ -114,7 +111,3 @@ def _baseline(node_type: NodeType, features: NodeFeatures, is_trained: NDArray[n
     nodes = nodes[features.trained.count(nodes) > 0]
     parts, _ = features.trained.parts(nodes[:: 1 + len(nodes) // _SAMPLE_NODES].copy())
     return parts.mean(axis=0) if len(parts) else 0
-
-
-def _parts(n_rows: int, dim: int) -> list[slice]:
-    return list(slices(n_rows, _PART_FLOATS // dim))

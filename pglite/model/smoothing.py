@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from pglite._arrays import Floats
-from pglite._core.smoothing import BLOCK_WIDTH
+from pglite._core.smoothing import BLOCK_WIDTH, set_units
 from pglite._machine import ordered_map, run_parts, slices
 from pglite.backends.backend import Averager
 
@@ -33,13 +33,13 @@ def whiten_and_smooth(
     parts = list(slices(len(vectors), _PART_FLOATS // vectors.shape[1]))
 
     def whiten(part: slice) -> None:
-        _replace(vectors[part], (vectors[part] - mean) @ whitening, linked[part])
+        set_units(vectors[part], (vectors[part] - mean) @ whitening, linked[part].view(np.uint8))
 
     def put_back(columns: slice, smoothed: Floats, part: slice) -> None:
         vectors[part, columns] = smoothed[part] + _UNSMOOTHED_SHARE * vectors[part, columns]
 
     def remove_common_part(part: slice) -> None:
-        _replace(vectors[part], vectors[part] - common_part, linked[part])
+        set_units(vectors[part], vectors[part] - common_part, linked[part].view(np.uint8))
 
     # Our own threads take the parts, so that --threads holds and sums are always taken in one order.
     with threadpool_limits(1, "blas"):
@@ -50,7 +50,7 @@ def whiten_and_smooth(
     for columns in blocks:
         smoothed = averager.run(vectors[:, columns], n_steps, after_step)
         run_parts(partial(put_back, columns, smoothed), parts, n_threads)
-    common_part = _common_part(vectors, linked)
+    common_part = geometric_median(vectors, np.flatnonzero(linked))
     run_parts(remove_common_part, parts, n_threads)
 
 
@@ -69,19 +69,22 @@ def _fit_whitening(
         rows -= mean
         return np.asarray(rows.T @ rows, np.float64)
 
-    variances, axes = np.linalg.eigh(sum(ordered_map(scatter, parts, n_threads)))
+    return mean, whitening_for(np.asarray(sum(ordered_map(scatter, parts, n_threads))))
+
+
+def whitening_for(scatter: NDArray[np.float64]) -> Floats:
+    """The matrix that whitens centred rows X, from X.T @ X."""
+    variances, axes = np.linalg.eigh(scatter)
     relative = np.maximum(variances, 0) / (variances.mean() or 1)
     # This symmetric form of whitening stretches the space without turning it.
-    return mean, ((axes / np.sqrt(relative + _VARIANCE_FLOOR)) @ axes.T).astype(np.float32)
+    return np.asarray((axes / np.sqrt(relative + _VARIANCE_FLOOR)) @ axes.T, np.float32)
 
 
-def _common_part(vectors: Floats, linked: NDArray[np.bool_]) -> Floats:
+def geometric_median(vectors: Floats, nodes: NDArray[np.intp]) -> Floats:
     """The point that smoothing has pulled the nodes towards. Left in, it would make all vectors point one way.
 
-    It is the geometric median, since a few nodes that have not mixed in (a heavy edge, an island) outweigh the rest
-    in a mean.
+    A mean would not do, since a few nodes that have not mixed in (a heavy edge, an island) outweigh the rest in it.
     """
-    nodes = np.flatnonzero(linked)
     sample = vectors[nodes[:: 1 + len(nodes) // _MEDIAN_SAMPLE]].astype(np.float64)
     point = sample.mean(axis=0)
     for _ in range(_MEDIAN_ROUNDS):
@@ -89,10 +92,3 @@ def _common_part(vectors: Floats, linked: NDArray[np.bool_]) -> Floats:
         pull = 1 / np.sqrt(np.einsum("ij,ij->i", gaps, gaps) + 1e-18)
         point += np.einsum("i,ij->j", pull, gaps) / pull.sum()
     return np.asarray(point, np.float32)
-
-
-def _replace(rows: Floats, new: Floats, linked: NDArray[np.bool_]) -> None:
-    """Set linked rows to `new` at length 1. Where that is zero, as for a lone node, a row keeps its direction."""
-    np.copyto(rows, new, where=(linked & new.any(axis=1))[:, None])
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
-    rows /= np.where(lengths > 0, lengths, 1)[:, None]

@@ -58,6 +58,11 @@ class Fingerprint(msgspec.Struct, frozen=True):
     inputs: dict[str, InputDigest]
     counts: dict[str, dict[str, int]]  # It counts nodes and edges by type, the node files' rows, and slot values.
     unseen: float  # This is the share of linked pairs that this run and all before it have held out.
+    chosen: list[str] = []  # These options were not given, and pglite chose their values from the graph.
+
+    @property
+    def smooths_in_rounds(self) -> bool:
+        return "smooth" in self.chosen
 
 
 class ModelManifest(_files.Versioned, frozen=True, rename={"fingerprint": "origin"}):

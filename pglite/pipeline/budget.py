@@ -13,7 +13,7 @@ from pglite.graph.walks import MAX_POSITIONS
 from pglite.model.fusion import fusion_bytes
 from pglite.model.smoothing import smoothing_bytes
 from pglite.model.stored_tables import StoredSpace
-from pglite.training.tables import node_roles, padded
+from pglite.training.tables import node_roles, optimizer_of, padded, precision_of
 
 _INDEX_BYTES = 40  # A key, its counters and its places in the hash table take this much just after a growth.
 _NODE_BYTES = 48  # This covers a node's addresses, its start, its entry for negatives, and NumPy's temporaries.
@@ -33,7 +33,12 @@ class _RowCounts(NamedTuple):
 
 
 def memory_parts(
-    graph: TypedGraph, options: TrainOptions, inherited: Sequence[StoredSpace] = (), *, keeps_tables: bool
+    graph: TypedGraph,
+    options: TrainOptions,
+    inherited: Sequence[StoredSpace] = (),
+    *,
+    keeps_tables: bool,
+    smooths_in_rounds: bool = False,
 ) -> MemoryParts:
     """The bytes that a run's parts take, beyond the graph itself. `inherited` are a warm start's spaces."""
     n_nodes, n_slot_rows, n_slot_values = _count_rows(graph, options, inherited)
@@ -49,15 +54,15 @@ def memory_parts(
     if is_weighted:
         step_bytes = 8 if (options.p, options.q) == (1, 1) else 16
 
-    row_bytes = _row_bytes(options, options.optimizer)
+    row_bytes = _row_bytes(options, "center")
     table_bytes = n_nodes * row_bytes
     for node_type in graph.node_types:
         # A table's last block may be untouched beyond its last huge page, and is never larger than the rest of it.
         table_bytes += min(_HUGE_PAGE, len(node_type.ids) * row_bytes) + _EMPTY_TABLE_BYTES
-    slot_row_bytes = _row_bytes(options, options.slot_optimizer) + _SLOT_ROW_BYTES
+    slot_row_bytes = _row_bytes(options, "slot") + _SLOT_ROW_BYTES
 
     vector_bytes = n_nodes * 4 * options.dim
-    export_scratch = smoothing_bytes(n_nodes) if options.smooth else 0
+    export_scratch = smoothing_bytes(n_nodes) if options.smooth and not smooths_in_rounds else 0
     feature_width = _feature_width(graph, options)
     if feature_width:
         export_scratch += fusion_bytes(graph.n_nodes, feature_width, options.dim)
@@ -95,8 +100,8 @@ def disk_needed(
 ) -> int:
     """The bytes on disk at the run's peak. A dump of walks is left out, since no one can tell how it compresses."""
     n_nodes, n_slot_rows, _ = _count_rows(graph, options, inherited)
-    tables = n_nodes * len(node_roles(options)) * _row_bytes(options, options.optimizer)
-    tables += n_slot_rows * _row_bytes(options, options.slot_optimizer)
+    tables = n_nodes * len(node_roles(options)) * _row_bytes(options, "center")
+    tables += n_slot_rows * _row_bytes(options, "slot")
     edges = 0
     if options.holdout:
         edges = 16 * n_nodes + int(8 * graph.n_edges / (1 - options.holdout))
@@ -144,5 +149,7 @@ def _packed_bytes(n_nodes: int, options: TrainOptions) -> int:
     return n_nodes * 2 * ceil_div(options.dim, 16) * 16
 
 
-def _row_bytes(options: TrainOptions, optimizer: str) -> int:
-    return 4 * (padded(options.dim) + len(first_state(optimizer, options.dim))) + _INDEX_BYTES
+def _row_bytes(options: TrainOptions, role: str) -> int:
+    value_bytes = padded(options.dim) * precision_of(options, role) // 8
+    state_bytes = 4 * len(first_state(optimizer_of(options, role), options.dim))
+    return value_bytes + state_bytes + _INDEX_BYTES

@@ -93,7 +93,7 @@ class DiskCheckpoints(Checkpoints):
     def resume(self) -> None:
         """Take up the checkpoint on disk, which must be whole and of this very run."""
         try:
-            last = self._read_manifest()
+            last = read_checkpoint(self._folder)
             changes = differences(last.fingerprint, self._fingerprint)
             if changes:
                 raise ConfigError(
@@ -145,7 +145,7 @@ class DiskCheckpoints(Checkpoints):
     def go_back(self, reason: str) -> str:
         if self.last is None:
             return super().go_back(reason)
-        self.last = self._read_manifest()  # The state in memory has moved on since it was saved.
+        self.last = read_checkpoint(self._folder)  # The state in memory has moved on since it was saved.
         return f"{reason}, so the run went back to its last checkpoint"
 
     def link_tables(self, draft: Path) -> tuple[list[StoredSpace], dict[str, _files.Stamp]]:
@@ -184,14 +184,15 @@ class DiskCheckpoints(Checkpoints):
                 self._output_dir.path.rmdir()  # This works only if nothing else is there.
             raise
 
-    def _read_manifest(self) -> CheckpointManifest:
-        return _files.read_manifest(self._folder / _MANIFEST, CheckpointManifest, CHECKPOINT_FORMAT, VERSION)
-
     def _wait(self, seconds_to_write: float) -> float:
         return self._options.checkpoint_seconds or max(_USUAL_SECONDS, _WAIT_PER_WRITE * seconds_to_write)
 
     def _note_sigterm(self, number: int, frame: object) -> None:
         self._got_sigterm = True
+
+
+def read_checkpoint(folder: Path) -> CheckpointManifest:
+    return _files.read_manifest(folder / _MANIFEST, CheckpointManifest, CHECKPOINT_FORMAT, VERSION)
 
 
 def checkpoints_for(

@@ -61,7 +61,8 @@ def export(
         trainer.refine(nodes.vectors, state)
     if plan.options.smooth:
         with progress.stage("smooth"):
-            smooth(nodes, graph, plan.options.smooth, backend, plan.n_threads, progress.advance)
+            in_rounds = plan.fingerprint.smooths_in_rounds
+            smooth(nodes, graph, plan.options.smooth, backend, plan.n_threads, progress.advance, in_rounds=in_rounds)
     feature_fit = FeatureFit()
     if needs_features(plan):
         with progress.stage("features"):

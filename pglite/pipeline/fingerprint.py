@@ -81,6 +81,8 @@ def differences(old: Fingerprint, new: Fingerprint, *, but: str | None = None) -
         before = old.options.get(name, default_of(name))
         if before != value:
             changes.append(f"{flag(name)} was {shown(before)} and is {shown(value)}")
+    if old.smooths_in_rounds != new.smooths_in_rounds and old.options["smooth"] == new.options["smooth"]:
+        changes.append("--smooth is given in only one of the runs")
     for key, latest in (old.inputs | new.inputs).items():
         if key not in old.inputs:
             changes.append(f"{latest.name} is new")

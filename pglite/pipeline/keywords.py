@@ -50,15 +50,17 @@ class ValidateKeywords(InputKeywords, total=False):
     """Fail on warnings too."""
     dim: int
     """Numbers in each embedding."""
+    precision: Literal[16, 32]
+    """Bits in which each value of a row is stored. Exports stay float32."""
 
 
 class TrainKeywords(ValidateKeywords, total=False):
     task: Literal["recommend", "similarity"]
     """similarity places like nodes close together; recommend ranks each node's likely edges."""
     walks: int
-    """Walks from each node in each epoch."""
+    """Walks from each node in each epoch. Chosen from the graph if not given."""
     walk_length: int
-    """Nodes in a walk, its start included."""
+    """Nodes in a walk, its start included. Chosen from the graph if not given."""
     window: int
     """Greatest distance from a node to its contexts."""
     p: float
@@ -94,7 +96,7 @@ class TrainKeywords(ValidateKeywords, total=False):
     optimizer: Literal["adagrad", "adagrad_v2", "adam", "sgd", "shared_adam", "std_adagrad"]
     """How the rows of ids are updated."""
     lr: float
-    """Learning rate at the start; it falls linearly."""
+    """Learning rate at the start; it falls linearly. Chosen with the walks if not given."""
     weight_decay: float
     """The L2 penalty on a node's row, each time that it is a centre."""
     init_range: float | None
@@ -114,7 +116,7 @@ class TrainKeywords(ValidateKeywords, total=False):
     id_dropout: float
     """How often a centre that has slots goes without its id's row."""
     smooth: int
-    """Steps of averaging over neighbours; 0 gives the raw vectors."""
+    """Steps of averaging over neighbours; 0 gives the raw vectors. Chosen if not given."""
     slot_weight: float | None
     """The weight of slots in the exported vector. If not given, 30, or 1 with --smooth 0."""
     output_types: str | Iterable[object] | None
@@ -125,8 +127,6 @@ class TrainKeywords(ValidateKeywords, total=False):
     """Write the walks to walks.parquet in the output folder."""
     seed: int
     """Seed of walks, negatives and first values."""
-    precision: Literal[16, 32]
-    """Bits in which each value of a row is stored. Exports stay float32."""
     shards: int
     """Shards of each table."""
     device: Literal["cpu", "cuda"]

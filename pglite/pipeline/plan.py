@@ -140,7 +140,10 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
 def require_resources(plan: Plan, backend: Backend, output_dir: OutputDir | None) -> None:
     """Refuse, before any training, a run that would not fit in memory or could not write its output."""
     inherited = [] if plan.warm_start is None else plan.warm_start.manifest.spaces
-    parts = budget.memory_parts(plan.graph, plan.options, inherited, keeps_tables=output_dir is None)
+    in_rounds = plan.fingerprint.smooths_in_rounds
+    parts = budget.memory_parts(
+        plan.graph, plan.options, inherited, keeps_tables=output_dir is None, smooths_in_rounds=in_rounds
+    )
     require_memory(
         backend.memory_needed(parts),
         f"training {plan.graph.n_nodes:,} nodes at --dim {plan.options.dim}",

@@ -22,6 +22,7 @@ def report_on_input(plan: Plan, backend: Backend, progress: Progress) -> RunRepo
     pglbox = plan.inputs.pglbox
     return {
         "options": plan.options,
+        "chosen": plan.fingerprint.chosen,
         "kernel": backend.kernel,
         "run": plan.fingerprint.run,
         "input": plan.input_report.as_dict(),

@@ -12,6 +12,7 @@ from pglite.errors import GateError
 from pglite.model.model import Model
 from pglite.pipeline import gate
 from pglite.pipeline.checkpoints import checkpoints_for
+from pglite.pipeline.effort import with_effort
 from pglite.pipeline.export import Export, export
 from pglite.pipeline.fit import fit, restore, trainer_for
 from pglite.pipeline.keywords import TrainKeywords
@@ -53,6 +54,7 @@ def run(
         with backend.open():
             data = load(request, previous, progress)
             plan = make_plan(request, data, previous, progress)
+            plan = with_effort(plan, request.given, output_dir)
             del data  # With --holdout, the plan has a copy of the graph.
             if output_dir is not None and (model := output_dir.finished_model(plan.fingerprint)) is not None:
                 log.info("%s already holds this run", request.output)

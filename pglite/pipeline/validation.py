@@ -10,7 +10,7 @@ import numpy as np
 from pglite._files import check_packing, compressing, naming, real
 from pglite._spreadsheets import inert
 from pglite.backends.choice import backend_for
-from pglite.config import InputOptions, TrainOptions, ValidateOptions
+from pglite.config import InputOptions, TrainOptions, ValidateOptions, default_of
 from pglite.errors import ConfigError, DataError, printable, quoted
 from pglite.graph.graph import Graph
 from pglite.graph.slots import FloatSlot, Slot
@@ -26,6 +26,7 @@ from pglite.pipeline.progress import log
 from pglite.pipeline.selection import select
 from pglite.pipeline.signatures import showing_options
 from pglite.sources import Source, resolve
+from pglite.training.skipgram.effort import may_smooth_in_rounds
 
 
 @showing_options(ValidateOptions)
@@ -131,7 +132,9 @@ def _describe(graph: TypedGraph, options: TrainOptions) -> dict[str, Any]:
         n_repeats += repeats
         n_loops += loops
     spread = degrees if graph.n_nodes else np.zeros(1, np.int64)
-    needed = backend_for(options).memory_needed(budget.memory_parts(graph, options, keeps_tables=False))
+    in_rounds = options.smooth == default_of("smooth") and not graph.slots and may_smooth_in_rounds(options)
+    parts = budget.memory_parts(graph, options, keeps_tables=False, smooths_in_rounds=in_rounds)
+    needed = backend_for(options).memory_needed(parts)
     return {
         "degree": {
             "min": int(spread.min()),

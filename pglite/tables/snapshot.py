@@ -1,42 +1,43 @@
 """A table on disk: one Arrow IPC file a shard, and a manifest that holds their checksums."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite import _files, _staging
-from pglite._arrays import Rows, to_arrow, to_numpy
+from pglite._arrays import Floats, Keys, Rows, to_arrow, to_numpy
 from pglite._core.index import KeyIndex, shards_of
 from pglite._core.row_store import RowStore
-from pglite._machine import ceil_div, slices
+from pglite._machine import ceil_div, run_parts, slices
 from pglite._pinned import PinnedFiles, open_one_version
 from pglite.errors import DataError, printable
 from pglite.tables.storage import Settings, Storage
 
 FORMAT = "pglite table"
-VERSION = 1
+VERSION = 2  # It adds rows of 16 bits. A table of floats is still written as version 1, which any release reads.
 MANIFEST = "manifest.json"
 KEY_MIX = "splitmix64"  # A key lies in the shard (mix(key) >> 32) * n_shards >> 32.
 
 _KEY_COLUMNS = [("key", pa.uint64()), ("order", pa.int32()), ("count", pa.uint32()), ("last_seen", pa.uint32())]
 _BATCH_KEYS = 1 << 16
+_RUN_BATCHES = 32  # A thread reads this many batches at a time.
 
 Stamps: TypeAlias = dict[Path, _files.Stamp]
 
 
-class TableManifest(_files.Versioned, frozen=True):
+class TableManifest(_files.Versioned, frozen=True, omit_defaults=True):
     settings: Settings
     clock: int
     key_mix: str
     shards: list[_files.Stamp]
-    waiting: list[
-        _files.Stamp
-    ]  # The keys without rows have one file for each shard, or none if there are no such keys.
+    # The keys without rows have one file for each shard, or none if there are no such keys.
+    waiting: list[_files.Stamp]
+    precision: Literal[32, 16] = 32
 
 
 class Snapshot(NamedTuple):
@@ -65,8 +66,16 @@ def write_shard(folder: Path, storage: Storage, shard: int, first: int) -> Stamp
 
 def finish(folder: Path, storage: Storage, shards: Stamps, waiting: Stamps) -> Stamps:
     """Write the manifest, with the settings and clock of `storage`."""
+    is_narrow = storage.values.precision == 16
     manifest = TableManifest(
-        FORMAT, VERSION, storage.settings, storage.clock, KEY_MIX, list(shards.values()), list(waiting.values())
+        format=FORMAT,
+        version=VERSION if is_narrow else 1,
+        settings=storage.settings,
+        clock=storage.clock,
+        key_mix=KEY_MIX,
+        shards=list(shards.values()),
+        waiting=list(waiting.values()),
+        precision=16 if is_narrow else 32,
     )
     manifest_stamp = _files.write_manifest(folder / MANIFEST, manifest)
     return shards | waiting | {folder / MANIFEST: manifest_stamp}
@@ -96,20 +105,30 @@ def open_pinned(files: PinnedFiles) -> Snapshot:
 
 
 def read(snapshot: Snapshot, storage: Storage, index: int, count: int) -> None:
-    """Fill an empty `storage` with part `index` of `count`."""
+    """Fill an empty `storage` with part `index` of `count`. Values are converted to the storage's precision."""
     manifest, files = snapshot
     storage.clock = manifest.clock
-    waiting = _PartReader(files, "waiting", manifest.waiting, [], index, count)
+    waiting = _PartReader(files, "waiting", manifest.waiting, _schema([], 32), index, count)
     for keys, counters in waiting.keys_in_order():
         storage.waiting.add(keys, np.empty(len(keys), np.int32), counters)
-    shards = _PartReader(files, "shard", manifest.shards, storage.stores, index, count)
+    shards = _PartReader(files, "shard", manifest.shards, _schema(storage.stores, manifest.precision), index, count)
     for keys, counters in shards.keys_in_order():
         storage.append(keys, counters)
-    n_key_columns = len(_KEY_COLUMNS)
-    for columns in shards.batches(n_key_columns + len(storage.stores)):
-        rows = storage.find(columns[0])
-        for store, column in zip(storage.stores, columns[n_key_columns:], strict=True):
-            store.scatter(rows, column)
+
+    def fill(keys: Keys, matrices: list[NDArray[Any]]) -> None:
+        rows = np.empty(len(keys), np.int32)
+        storage.index.find(keys, rows)
+        for store, matrix in zip(storage.stores, matrices, strict=True):
+            store.scatter(rows, _as_floats(matrix))
+
+    shards.for_each_batch(fill, storage.n_threads)
+
+
+def _as_floats(matrix: NDArray[Any]) -> Floats:
+    if matrix.dtype == np.float32:
+        return matrix
+    floats: Floats = np.left_shift(matrix, 16, dtype=np.uint32).view(np.float32)
+    return floats
 
 
 def _part_stamps(kind: str, stamps: list[_files.Stamp], index: int, count: int) -> dict[str, _files.Stamp]:
@@ -127,19 +146,19 @@ class _PartReader:
         files: PinnedFiles,
         kind: str,
         stamps: list[_files.Stamp],
-        stores: Sequence[RowStore],
+        schema: pa.Schema,
         index: int,
         count: int,
     ) -> None:
         self._files = files
         self._names = list(_part_stamps(kind, stamps, index, count))
-        self._schema = _schema(stores)
+        self._schema = schema
         self._index = index
         self._count = count
 
     def keys_in_order(self) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.uint32]]]:
         """Yield keys and their counters in the saved table's order, so that no result shows how it was sharded."""
-        batches = list(self.batches(len(_KEY_COLUMNS)))
+        batches = list(self._key_batches())
         if not batches:
             return
         keys, order, counts, stamps = (np.concatenate(pieces) for pieces in zip(*batches, strict=True))
@@ -149,23 +168,39 @@ class _PartReader:
             chosen = places[part]
             yield keys[chosen], np.column_stack([counts[chosen], stamps[chosen]])
 
-    def batches(self, n_columns: int) -> Iterator[list[NDArray[Any]]]:
-        """Yield the first `n_columns` columns of the part's rows, a batch at a time."""
-        options = pa.ipc.IpcReadOptions(included_fields=list(range(n_columns)))
+    def for_each_batch(self, function: Callable[[Keys, list[NDArray[Any]]], None], n_threads: int) -> None:
+        """Call `function` with the keys and the matrices of each batch of the part's rows, in any order."""
+
+        def read_run(run: tuple[str, slice]) -> None:
+            name, numbers = run
+            reader = self._reader(name)
+            for number in range(numbers.start, numbers.stop):
+                columns = list(map(to_numpy, reader.get_batch(number).columns))
+                if self._count > 1:
+                    columns = self._wanted_rows(columns)
+                function(columns[0], columns[len(_KEY_COLUMNS) :])
+
+        n_batches = {name: self._reader(name).num_record_batches for name in self._names}
+        runs = [(name, numbers) for name, count in n_batches.items() for numbers in slices(count, _RUN_BATCHES)]
+        run_parts(read_run, runs, n_threads)
+
+    def _key_batches(self) -> Iterator[list[NDArray[Any]]]:
+        options = pa.ipc.IpcReadOptions(included_fields=list(range(len(_KEY_COLUMNS))))
         for name in self._names:
-            file = self._files.open(name)
-            if pa.ipc.open_file(file).schema != self._schema:
+            if self._reader(name).schema != self._schema:
                 shown = printable(self._files.folder / name)
                 raise DataError(f"{shown}: its columns do not match the manifest's dim and optimizer")
-            reader = pa.ipc.open_file(file, options=options)
+            reader = self._reader(name, options)
             for number in range(reader.num_record_batches):
-                columns = list(map(to_numpy, reader.get_batch(number).columns))
-                if self._count == 1 and n_columns > len(_KEY_COLUMNS):
-                    yield columns
-                else:
-                    # The key columns are copied even if all rows are wanted, or they would keep the whole batch alive.
-                    wanted = shards_of(columns[0], self._count) == self._index
-                    yield [column[wanted] for column in columns]
+                # The columns are copied even if all rows are wanted, or they would keep the whole batch alive.
+                yield self._wanted_rows(list(map(to_numpy, reader.get_batch(number).columns)))
+
+    def _reader(self, name: str, options: pa.ipc.IpcReadOptions | None = None) -> pa.RecordBatchFileReader:
+        return pa.ipc.open_file(self._files.open(name), options=options)
+
+    def _wanted_rows(self, columns: list[NDArray[Any]]) -> list[NDArray[Any]]:
+        wanted = shards_of(columns[0], self._count) == self._index
+        return [column[wanted] for column in columns]
 
 
 def _write_shards(folder: Path, kind: str, storage: Storage, index: KeyIndex, stores: Sequence[RowStore]) -> Stamps:
@@ -185,7 +220,7 @@ def _write_shards(folder: Path, kind: str, storage: Storage, index: KeyIndex, st
 def _write_file(
     path: Path, storage: Storage, index: KeyIndex, stores: Sequence[RowStore], rows: Rows, first: int
 ) -> Stamps:
-    schema = _schema(stores)
+    schema = _schema(stores, storage.values.precision)
     keys = index.keys()
     counters = index.counters()
     with _files.StampedFile(path) as file, pa.ipc.new_file(file, schema) as writer:
@@ -193,15 +228,17 @@ def _write_file(
             batch_rows = rows[part]
             counts, last_seen = counters[batch_rows].T
             columns: list[NDArray[Any]] = [keys[batch_rows], first + batch_rows, counts, last_seen]
-            columns += [storage.gather(store, batch_rows) for store in stores]
+            columns += [store.as_stored(batch_rows) for store in stores]
             writer.write_batch(pa.RecordBatch.from_arrays(list(map(to_arrow, columns)), schema=schema))
     return {path: file.stamp}
 
 
-def _schema(stores: Sequence[RowStore]) -> pa.Schema:
+def _schema(stores: Sequence[RowStore], precision: int) -> pa.Schema:
+    # Arrow has no bfloat16, so such a value is stored as its bits.
+    number_types = {"value": pa.uint16() if precision == 16 else pa.float32(), "state": pa.float32()}
     columns = list(_KEY_COLUMNS)
-    for name, store in zip(("value", "state"), stores, strict=False):
-        columns.append((name, pa.list_(pa.float32(), store.width)))
+    for (name, number_type), store in zip(number_types.items(), stores, strict=False):
+        columns.append((name, pa.list_(number_type, store.width)))
     return pa.schema(columns)
 
 

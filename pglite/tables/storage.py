@@ -51,9 +51,12 @@ class Storage:
         self.state = RowStore(n_state, n_state) if n_state else None
         self.stores = [self.values] if self.state is None else [self.values, self.state]
 
-    def pad_rows(self, stride: int) -> None:
-        """Put zeros after each row of an empty table, for a kernel that takes whole vectors."""
-        self.values = RowStore(self.settings.dim, stride)
+    def lay_out_rows(self, stride: int, precision: int) -> None:
+        """Put zeros after each row of an empty table, for a kernel that takes whole vectors, and set its precision.
+
+        Only the skip-gram kernel computes on rows of 16 bits, so `pool` and `update` must not be used on them.
+        """
+        self.values = RowStore(self.settings.dim, stride, precision)
         self.stores[0] = self.values
 
     def settle(self) -> None:

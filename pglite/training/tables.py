@@ -1,5 +1,6 @@
 """What a run needs of a table, and how kernels are told where its rows lie."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -42,6 +43,9 @@ class Table(Protocol):
     def has(self, keys: Keys) -> NDArray[np.bool_]: ...
 
     def get(self, keys: Keys) -> Floats: ...
+
+    def drain(self, keys: Keys, n_rows: int) -> Iterator[Floats]:
+        """Yield the rows of distinct keys, `n_rows` at a time. It may free them as it goes, and leave no key."""
 
     def set(self, keys: Keys, values: Floats) -> None: ...
 
@@ -97,6 +101,11 @@ def node_roles(options: TrainOptions) -> list[str]:
 
 def optimizer_of(options: TrainOptions, role: str) -> str:
     return options.slot_optimizer if role == "slot" else options.optimizer
+
+
+def precision_of(options: TrainOptions, role: str) -> int:
+    """The bits of a stored value. Slot rows are pooled and stepped in place, which needs floats."""
+    return 32 if role == "slot" else options.precision
 
 
 def row_widths(optimizer: str, dim: int) -> list[int]:

@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "bfloat16.h"
 #include "cpu.h"
 #include "optimizers.h"
 
@@ -63,6 +64,9 @@ typedef struct {
     float decay;             /* each centre adds this times half its row's squared length to the loss */
     Rule rule;
     Side center_side, target_side;
+    int narrow;        /* the rows hold bfloat16 values, so both sides are staged */
+    uint64_t rounding; /* the state of the random stream that rounds them */
+    float *wide_row;   /* scratch, for one of them as floats */
     unsigned hidden_ids; /* bit i: centre i is its slot part alone */
 
     const float *noise; /* for simgcl, or NULL: NOISE + width numbers in [0, 1) */

@@ -6,16 +6,22 @@ INLINE vec NAME(magnitude)(vec x) { return (vec)((ivec)x & 0x7FFFFFFF); }
 static TARGET void NAME(stage)(const Tile *t, const Side *side, const int32_t *nodes, ptrdiff_t n, unsigned hidden,
                                float **ins, float **outs) {
     const ptrdiff_t width = t->width;
+    memset(side->moves, 0, n * width * sizeof(float));
     for (ptrdiff_t j = 0; j < n; j++, hidden >>= 1) {
         const float *row = hidden & 1 ? t->filler : side->rows[nodes[j]];
         const float *slots = side->slot_parts ? side->slot_parts + nodes[j] * width : t->filler;
-        float *vector = ins[j] = side->vectors + j * width, *move = outs[j] = side->moves + j * width;
+        float *vector = ins[j] = side->vectors + j * width;
+        outs[j] = side->moves + j * width;
         if (side->states) __builtin_prefetch(side->states[nodes[j]]);
+        if (t->narrow) {
+            widen_row(vector, (const bfloat16 *)row, width);
+            row = vector;
+        }
+        if (t->narrow && !side->slot_parts && !t->softsign) continue;
         for (ptrdiff_t d = 0; d < width; d += LANES) {
             vec sum = AT(row + d) + AT(slots + d);
             if (t->softsign) sum /= 1 + NAME(magnitude)(sum);
             AT(vector + d) = sum;
-            AT(move + d) = NAME(splat)(0);
         }
         for (ptrdiff_t d = 0; side->slot_parts && d < width; d += 16)
             __builtin_prefetch(side->slot_grads + nodes[j] * width + d, 1, 2);
@@ -29,7 +35,24 @@ INLINE int NAME(is_moved)(const float *move, ptrdiff_t width) {
     return 0;
 }
 
-static TARGET void NAME(unstage)(const Tile *t, const Side *side, const int32_t *nodes, ptrdiff_t n, unsigned hidden,
+INLINE void NAME(step_row)(const Tile *t, float *row, float *state, float *move, float decay) {
+    for (ptrdiff_t d = 0; decay && d < t->width; d += LANES) AT(move + d) -= AT(row + d) * (decay * t->lr);
+    apply_rule(&t->rule, row, state, move);
+}
+
+INLINE void NAME(step_narrow_row)(Tile *t, bfloat16 *row, float *state, float *move, float decay) {
+    t->rounding = t->rounding * 6364136223846793005u + 1442695040888963407u; /* Knuth's generator */
+    const uint32_t noise = t->rounding >> 32;
+    if (t->rule.kind == SGD && !t->rule.clip && !decay) {
+        add_at_random(row, move, t->width, noise);
+        return;
+    }
+    widen_row(t->wide_row, row, t->width);
+    NAME(step_row)(t, t->wide_row, state, move, decay);
+    narrow_row_at_random(row, t->wide_row, t->width, noise);
+}
+
+static TARGET void NAME(unstage)(Tile *t, const Side *side, const int32_t *nodes, ptrdiff_t n, unsigned hidden,
                                  float decay) {
     const ptrdiff_t width = t->width;
     const float to_gradient = -1 / t->lr;
@@ -45,9 +68,9 @@ static TARGET void NAME(unstage)(const Tile *t, const Side *side, const int32_t 
             for (ptrdiff_t d = 0; d < width; d += LANES) AT(grad + d) += AT(move + d) * to_gradient;
         }
         if (hidden & 1) continue;
-        float *row = side->rows[nodes[j]];
-        for (ptrdiff_t d = 0; decay && d < width; d += LANES) AT(move + d) -= AT(row + d) * (decay * t->lr);
-        apply_rule(&t->rule, row, side->states ? side->states[nodes[j]] : NULL, move);
+        float *row = side->rows[nodes[j]], *state = side->states ? side->states[nodes[j]] : NULL;
+        if (t->narrow) NAME(step_narrow_row)(t, (bfloat16 *)row, state, move, decay);
+        else NAME(step_row)(t, row, state, move, decay);
     }
 }
 

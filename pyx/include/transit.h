@@ -1,7 +1,8 @@
-/* Rows on their way between shards and workers, as bfloat16: the upper half of a float, rounded. */
+/* Rows on their way between shards and workers, as bfloat16. */
 #ifndef PGLITE_TRANSIT_H
 #define PGLITE_TRANSIT_H
 
+#include "bfloat16.h"
 #include "rows.h"
 
 #if defined(__x86_64__)
@@ -9,14 +10,6 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
-
-typedef union {
-    float value;
-    uint32_t bits;
-} Pun;
-
-INLINE uint16_t narrowed(float value) { return ((Pun){.value = value}.bits + 0x8000) >> 16; }
-INLINE float widened(uint16_t half) { return (Pun){.bits = (uint32_t)half << 16}.value; }
 
 INLINE float *fetched(float **rows, ptrdiff_t i, ptrdiff_t n, ptrdiff_t width) {
     if (i + ROWS_AHEAD < n)
@@ -46,7 +39,7 @@ INLINE void pack_body(uint16_t *out, float **rows, ptrdiff_t n, ptrdiff_t width)
     uint16_t packed[width];
     for (ptrdiff_t i = 0; i < n; i++) {
         const float *row = fetched(rows, i, n, width);
-        for (ptrdiff_t d = 0; d < width; d++) packed[d] = narrowed(row[d]);
+        narrow_row(packed, row, width);
         stream(out + i * width, packed, sizeof packed);
     }
     end_streams();
@@ -56,7 +49,7 @@ INLINE void unpack_body(float *out, const uint16_t *packed, ptrdiff_t n, ptrdiff
     float row[width];
     for (ptrdiff_t i = 0; i < n; i++, packed += width) {
         for (ptrdiff_t d = 0; d < width; d += 32) __builtin_prefetch(packed + ROWS_AHEAD * width + d);
-        for (ptrdiff_t d = 0; d < width; d++) row[d] = widened(packed[d]);
+        widen_row(row, packed, width);
         stream(out + i * width, row, sizeof row);
     }
     end_streams();

@@ -55,7 +55,10 @@ class RayBackend(ThreadBackend):
     def memory_needed(self, parts: MemoryParts) -> int:
         options = self._options
         tables = parts.node_tables + parts.slot_tables
-        needed = max(2 * parts.merged_edges, parts.export_scratch) + parts.merged_edges
+        exporting = parts.export_scratch
+        if options.ray_address is None and options.smooth:
+            exporting = max(exporting, parts.vectors)  # Smoothing in rounds needs all the vectors in memory.
+        needed = max(2 * parts.merged_edges, exporting) + parts.merged_edges
         needed += parts.bookkeeping + parts.n_nodes * _LAYOUT_BYTES
         if parts.keeps_tables:
             needed += tables + parts.vectors

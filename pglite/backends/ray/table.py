@@ -49,6 +49,9 @@ class ShardedTable:
     def get(self, keys: Keys) -> Floats:
         return self._ask("get", keys)
 
+    def drain(self, keys: Keys, n_rows: int) -> Iterator[Floats]:
+        return (self.get(keys[part]) for part in slices(len(keys), n_rows))
+
     def set(self, keys: Keys, values: Floats) -> None:
         self._by_key("set", keys, values)
 

@@ -51,6 +51,7 @@ class Method(NamedTuple):
     n_uses: int = N_USES
     # The loss is measured on one tile in so many. A prime keeps the sample from staying at one place in the walks.
     loss_every: int = 61
+    precision: int = 32  # A row's values have this many bits.
 
 
 Kernel: TypeAlias = Callable[[Pass, Side, Side, Method, NDArray[np.uint8]], tuple[float, ...]]
@@ -82,6 +83,7 @@ def method_of(options: TrainOptions, n_types: int, allowed: NDArray[np.uint8] | 
         max_shift=max_shift,
         n_types=n_types,
         allowed=allowed,
+        precision=options.precision,
     )
 
 

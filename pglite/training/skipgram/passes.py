@@ -46,6 +46,7 @@ class Pass:
     types: NDArray[np.int16] | None = None  # This is each number's node type, in a graph that has several.
     hidden_ids: NDArray[np.uint8] | None = None  # Each tile has a bit for each centre that goes without its id's row.
     noise: Floats | None = None  # The noisy views of simgcl are cut from this.
+    rounding_seed: int = 0  # It seeds the rounding of rows that are stored in 16 bits.
 
 
 class PassPlan:
@@ -91,7 +92,8 @@ class PassPlan:
         nodes = numbering.originals()
         types = None if self.types is None else self.types.take(nodes)
         lr = options.lr * decay(done)
-        return Pass(nodes, n_walked, walks, lengths, radii, pool, lag, lr, types, hidden_ids, noise)
+        rounding_seed = random.bit_generator.random_raw()
+        return Pass(nodes, n_walked, walks, lengths, radii, pool, lag, lr, types, hidden_ids, noise, rounding_seed)
 
     def _draw_negatives(self, walks: Rows, lengths: Rows, radii: Rows, lag: int, seed: int) -> Rows:
         """A row of fresh negatives for each tile, and some more rows for the tiles at the end to reuse."""

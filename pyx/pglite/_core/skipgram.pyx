@@ -1,7 +1,7 @@
 """Cuts a pass of walks into tiles and trains them in place, through row addresses."""
 
 cimport cython
-from libc.stdint cimport int16_t, int32_t, uint8_t, uintptr_t
+from libc.stdint cimport int16_t, int32_t, uint8_t, uint64_t, uintptr_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 from posix.stdlib cimport posix_memalign
@@ -35,7 +35,8 @@ cdef extern from "tile.h" nogil:
 
     ctypedef struct Tile:
         Py_ssize_t width, n_contexts, n_negatives, n_targets, n_kinds, n_upcoming, fetched_bytes, number
-        int n_centers, n_before, radius, objective, softsign
+        int n_centers, n_before, radius, objective, softsign, narrow
+        uint64_t rounding
         unsigned hidden_ids
         float *centers[8]
         int32_t center_nodes[8]
@@ -56,6 +57,7 @@ cdef extern from "tile.h" nogil:
         float *spare
         float *panel
         float *saved
+        float *wide_row
         float negatives, margin, sharpness, lr, max_shift, decay
         Rule rule
         Side center_side, target_side
@@ -282,13 +284,19 @@ def train(given, centers, targets, method, const uint8_t[::1] stop):
     cdef Py_ssize_t width = (method.dim + ROW_ALIGN - 1) // ROW_ALIGN * ROW_ALIGN
     cdef Py_ssize_t most = 4 * TILE + 2 * int(np.max(radii)) + work.n_uses * work.n_fresh + GROUP  # targets
     cdef bint is_sgd = method.optimizer == "sgd"
-    cdef bint staged = not is_sgd or method.softsign or method.clip or noise is not None
+    cdef bint narrow = method.precision == 16
+    cdef bint staged = narrow or not is_sgd or method.softsign or method.clip or noise is not None
     cdef Scratch scratch = Scratch()
     cdef Tile *tile = <Tile *>scratch.take(sizeof(Tile))
     tile.width, tile.negatives, tile.softsign = width, method.negatives, method.softsign
     tile.objective, tile.margin, tile.sharpness = LOSSES.index(method.loss), method.margin, 1 / method.temperature
     tile.lr, tile.max_shift, tile.decay = given.lr if is_sgd else -1, method.max_shift, method.weight_decay
     tile.rule = Rule(OPTIMIZERS.index(method.optimizer), method.dim, -1 if is_sgd else given.lr, method.clip)
+    if narrow:
+        tile.narrow, tile.rounding, tile.wide_row = True, given.rounding_seed, scratch.floats(width)
+        # Rounding could carry a value past a bound that 16 bits do not hold, so the bound is cut to 16 bits too.
+        tile.rule.clip = (np.float32(method.clip).view(np.uint32) & 0xFFFF0000).view(np.float32)
+    tile.fetched_bytes = min(width * method.precision // 8, MOST_FETCHED_BYTES)
     tile.center_side = make_side(centers, staged or method.weight_decay, TILE * width, scratch)
     tile.target_side = make_side(targets, staged, most * width, scratch)
     tile.targets = scratch.pointers(most)
@@ -297,7 +305,6 @@ def train(given, centers, targets, method, const uint8_t[::1] stop):
     tile.center_outs = scratch.pointers(TILE) if tile.center_side.staged else tile.centers
     tile.target_nodes = scratch.integers(most)
     tile.kinds = scratch.integers(most)
-    tile.fetched_bytes = min(width * sizeof(float), MOST_FETCHED_BYTES)
     tile.panel = scratch.floats(TILE * (width + ROW_ALIGN))
     tile.saved = scratch.floats(TILE * width)
     tile.weights = scratch.floats(TILE * most)

@@ -1,16 +1,40 @@
 """Averages over neighbours: a step of smoothing, and the vector of a node that has none yet."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
 
 from pglite._core.bits cimport prefetch
+from pglite._core.cpu cimport instruction_set
 
 import numpy as np
+
+
+cdef extern from "smoothing.h" nogil:
+    ctypedef struct Step:
+        const int64_t *offsets
+        const int32_t *neighbors
+        const float *weights
+        const double *strengths
+        int64_t n_entries
+        const uint16_t *before
+        uint16_t *after
+        Py_ssize_t width, stride
+        float own_share, sharpness
+        float *sum
+
+    void smooth_nodes(int instruction_set, const Step *step, Py_ssize_t start, Py_ssize_t stop)
+    float squared_length(const float *row, Py_ssize_t width)
+    void narrow_row(uint16_t *out, const float *row, Py_ssize_t width)
+    void widen_row(float *out, const uint16_t *row, Py_ssize_t width)
+
 
 cdef enum:
     WIDTH = 32  # two cache lines a node, and sums that fit the registers
     AHEAD = 24
 
 BLOCK_WIDTH = WIDTH
+
+cdef float LEAST_SQUARE = 1e-34  # Smaller sums of squares have lost digits to underflow.
 
 
 def average(const int64_t[::1] offsets, const int32_t[::1] neighbors, const float[::1] weights,
@@ -43,6 +67,65 @@ def average(const int64_t[::1] offsets, const int32_t[::1] neighbors, const floa
                     sums[column] += share * row[column]
             for column in range(WIDTH):
                 after[node, column] = sums[column]
+
+
+def average_halves(str kernel, const int64_t[::1] offsets, const int32_t[::1] neighbors, const float[::1] weights,
+                   const double[::1] strengths, uint16_t[:, :, ::1] halves, int source, float own_share,
+                   float sharpness, Py_ssize_t start, Py_ssize_t stop):
+    """For nodes start to stop - 1, smooth the bfloat16 row halves[node, source] into the node's other half."""
+    cdef int chosen = instruction_set(kernel)
+    cdef float[::1] scratch = np.empty(halves.shape[2], np.float32)
+    cdef Step step
+    step.offsets = &offsets[0]
+    step.neighbors = &neighbors[0] if neighbors.shape[0] else NULL
+    step.weights = &weights[0] if weights is not None and neighbors.shape[0] else NULL
+    step.strengths = &strengths[0]
+    step.n_entries = neighbors.shape[0]
+    step.before = &halves[0, source, 0]
+    step.after = &halves[0, 1 - source, 0]
+    step.width = halves.shape[2]
+    step.stride = 2 * halves.shape[2]
+    step.own_share = own_share
+    step.sharpness = sharpness
+    step.sum = &scratch[0]
+    with nogil:
+        smooth_nodes(chosen, &step, start, stop)
+
+
+def narrow(const float[:, ::1] rows, uint16_t[:, :, ::1] halves, int half):
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(rows.shape[0]):
+            narrow_row(&halves[i, half, 0], &rows[i, 0], rows.shape[1])
+
+
+def widen(const uint16_t[:, :, ::1] halves, int half):
+    result = np.empty((halves.shape[0], halves.shape[2]), np.float32)
+    cdef float[:, ::1] rows = result
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(rows.shape[0]):
+            widen_row(&rows[i, 0], &halves[i, half, 0], rows.shape[1])
+    return result
+
+
+def set_units(float[:, ::1] rows, const float[:, ::1] new, const uint8_t[::1] linked):
+    """Set linked rows to `new` at length 1, and the others to zeros. Where `new` is zero, a row keeps its direction."""
+    cdef Py_ssize_t i, column, width = rows.shape[1]
+    cdef const float *source
+    cdef float *row
+    cdef float square, scale
+    with nogil:
+        for i in range(rows.shape[0]):
+            row = &rows[i, 0]
+            source = &new[i, 0]
+            square = squared_length(source, width)
+            if square < LEAST_SQUARE:
+                source = row
+                square = squared_length(source, width)
+            scale = 1 / sqrt(square) if linked[i] and square else 0
+            for column in range(width):
+                row[column] = source[column] * scale
 
 
 def average_known(const int64_t[::1] offsets, const int32_t[::1] neighbors, const float[::1] weights,

@@ -1,0 +1,76 @@
+"""The end of the step plan: the options that say how much work a run does, where they are not given."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from pglite.config import flag
+from pglite.errors import DataError
+from pglite.model import store
+from pglite.model.output import CHECKPOINT
+from pglite.pipeline.checkpoints import read_checkpoint
+from pglite.pipeline.fingerprint import WARM_START, differences
+from pglite.pipeline.output_dir import OutputDir
+from pglite.pipeline.plan import Plan
+from pglite.pipeline.progress import log
+from pglite.training.encoder import encoder_for
+from pglite.training.skipgram.effort import GraphSize, choose_smoothing, choose_walks, may_smooth_in_rounds
+
+_CHOOSABLE = ("walks", "walk_length", "lr", "smooth")
+
+
+def with_effort(plan: Plan, given: Collection[str], output_dir: OutputDir | None) -> Plan:
+    """The plan with values chosen from its graph. A run that is resumed keeps those that it began with."""
+    if plan.options.task == "recommend":
+        return plan
+    plan = _as_begun(plan, given, output_dir) or _choosing(plan, _choices(plan, given))
+    if plan.fingerprint.chosen:
+        values = [f"{flag(name)} {getattr(plan.options, name)}" for name in plan.fingerprint.chosen]
+        note = " (in rounds)" if plan.fingerprint.smooths_in_rounds else ""
+        log.info("chosen for this graph: %s%s", " ".join(values), note)
+    return plan
+
+
+def _choices(plan: Plan, given: Collection[str]) -> dict[str, float]:
+    size = GraphSize(plan.graph.n_nodes, plan.graph.n_edges)
+    last = None if plan.warm_start is None else plan.warm_start.manifest.fingerprint
+    smoothing = {}
+    # Many steps would wash out what a node's own features say.
+    if "smooth" not in given and may_smooth_in_rounds(plan.options) and not any(plan.selection.slots):
+        if last is None:
+            smoothing["smooth"] = choose_smoothing(size)
+        elif last.smooths_in_rounds:  # Other smoothing than the last run's would move every vector.
+            smoothing["smooth"] = last.options["smooth"]
+    n_last_nodes = 0 if last is None else sum(last.counts["nodes"].values())
+    return choose_walks(size, plan.options, given, in_rounds=bool(smoothing), n_last_nodes=n_last_nodes) | smoothing
+
+
+def _as_begun(plan: Plan, given: Collection[str], output_dir: OutputDir | None) -> Plan | None:
+    """With --resume, the plan with the choices of the run in the output folder, if that makes it the same run.
+
+    That run may have been on another backend, or of a release that chose nothing.
+    """
+    if output_dir is None or not plan.options.resume:
+        return None
+    with suppress(DataError):  # There may be no run, and a damaged one is reported when it is resumed.
+        if output_dir.has_checkpoint:
+            begun = read_checkpoint(output_dir.path / CHECKPOINT).fingerprint
+        else:
+            begun = store.open_model(output_dir.path).manifest.fingerprint
+        names = [name for name in _CHOOSABLE if name in begun.chosen and name not in given]
+        resumed = _choosing(plan, {name: begun.options[name] for name in names})
+        if not differences(begun, resumed.fingerprint, but=WARM_START):
+            return resumed
+    return None
+
+
+def _choosing(plan: Plan, values: Mapping[str, Any]) -> Plan:
+    options = msgspec.structs.replace(plan.options, **values)
+    recipe = msgspec.structs.replace(plan.encoder.recipe, smooth=options.smooth)
+    fingerprint = msgspec.structs.replace(
+        plan.fingerprint, options={**plan.fingerprint.options, **values}, chosen=list(values)
+    )
+    return replace(plan, options=options, encoder=encoder_for(recipe), fingerprint=fingerprint)

@@ -1,0 +1,97 @@
+"""How much walking and smoothing a graph gets, where the options do not say. docs/training.md gives the rules."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from pglite.config import TrainOptions, default_of
+
+# Smoothing that pglite chooses goes in rounds of this many steps, except that a short one is a single round.
+STEPS_PER_ROUND = 3
+MOST_STEPS_IN_ONE_ROUND = 6
+
+_WALK_LENGTH = 24  # This is three whole tiles.
+_RATE = 0.05
+# The walks visit a node this often for each edge that the graph has per node, within the next two limits.
+_POSITIONS_PER_EDGE = 4
+_LEAST_POSITIONS = 48
+_MOST_POSITIONS = 312
+# A small graph gets up to this many positions in all, which take about a second.
+_CHEAP_POSITIONS = 7_000_000
+# Plain smoothing makes up for less than rounds do, so it needs this many times the positions.
+_PLAIN_FACTOR = 4
+# A warm start takes less, unless the graph has grown by more than this factor.
+_MOST_GROWTH = 1.25
+
+_EDGES_PER_ROUND = 2.5
+_LEAST_ROUNDS_IF_LARGE = 4
+_MOST_ROUNDS = 10
+
+# The constants above hold for the default objective. A walk's length also decides what --max-walks means.
+_OBJECTIVE = "loss optimizer simgcl softsign shared_table init_range weight_decay window negatives max_walks"
+# Rounds of smoothing follow all edges alike, so they would drown what these options do to the walks.
+_STEERING = "p q metapaths start_nodes exclude_pairs"
+
+
+class GraphSize(NamedTuple):
+    n_nodes: int
+    n_edges: int
+
+    @property
+    def density(self) -> float:
+        return self.n_edges / self.n_nodes
+
+
+def may_smooth_in_rounds(options: TrainOptions) -> bool:
+    # Rounds read the vectors at random, and those of a cluster's run need not fit its driver's memory.
+    return options.ray_address is None and _are_defaults(options, _STEERING)
+
+
+def choose_smoothing(size: GraphSize) -> int:
+    """The number of steps. In a dense graph the communities stand out less from chance, and take longer to emerge."""
+    least_rounds = MOST_STEPS_IN_ONE_ROUND // STEPS_PER_ROUND
+    if size.n_nodes * _MOST_POSITIONS > _CHEAP_POSITIONS:
+        least_rounds = _LEAST_ROUNDS_IF_LARGE
+    n_rounds = min(max(least_rounds, round(size.density / _EDGES_PER_ROUND)), _MOST_ROUNDS)
+    return STEPS_PER_ROUND * n_rounds
+
+
+def choose_walks(
+    size: GraphSize, options: TrainOptions, given: Collection[str], *, in_rounds: bool, n_last_nodes: int
+) -> dict[str, float]:
+    """Values for those of walks, walk_length and lr that are pglite's to choose. The others keep their defaults.
+
+    `n_last_nodes` counts the nodes of the run that a warm start goes on from.
+    """
+    if "walks" in given or "walk_length" in given or not _are_defaults(options, _OBJECTIVE):
+        return {}
+    usual_positions = options.walks * options.walk_length
+    positions = _positions(size)
+    # Raw vectors have nothing but the walks. A GPU trains thousands of them at once, which needs the lower rate.
+    if not options.smooth or options.device == "cuda":
+        positions = usual_positions
+    elif not in_rounds:
+        positions *= _PLAIN_FACTOR
+    if "lr" in given:
+        positions = round(positions * max(1, _RATE / options.lr))
+    positions = min(positions, usual_positions)
+
+    is_warm = size.n_nodes <= _MOST_GROWTH * n_last_nodes
+    is_usual = positions == usual_positions
+    # A short walk might not get to the end of a metapath.
+    length = options.walk_length if is_usual or options.metapaths is not None else _WALK_LENGTH
+    n_walks = max(1, round(positions / length))
+    chosen: dict[str, float] = {"walks": max(1, n_walks // 2) if is_warm else n_walks, "walk_length": length}
+    if "lr" not in given:
+        # A higher rate would move a warm start's vectors further from the last run's.
+        chosen["lr"] = options.lr if is_usual or is_warm else _RATE
+    return chosen
+
+
+def _positions(size: GraphSize) -> int:
+    """The walk positions for each node, before smoothing in rounds."""
+    wanted = max(_LEAST_POSITIONS, _POSITIONS_PER_EDGE * size.density, _CHEAP_POSITIONS / size.n_nodes)
+    return round(min(wanted, _MOST_POSITIONS))
+
+
+def _are_defaults(options: TrainOptions, names: str) -> bool:
+    return all(getattr(options, name) == default_of(name) for name in names.split())
