@@ -151,7 +151,8 @@ class EdgeReader:
         rules = _TextRules(layout, choice, min_fields, max_fields, shape)
         in_file = max(choice.roles.values()) < layout.width
         if choice.roles.keys() <= _PLAIN_ROLES and choice.list_role is None and in_file:
-            return partial(self._parse_plain, rules, self._settle_from_sample(rules))
+            spaces = self._spaces_of(self._source.types)
+            return partial(self._parse_plain, rules, spaces, self._settle_from_sample(rules))
         return partial(self._parse_cells, rules, list(partition.values()))
 
     def _settle_from_sample(self, rules: _TextRules) -> tuple[bool, bool]:
@@ -174,7 +175,7 @@ class EdgeReader:
 
         return finish
 
-    def _parse_plain(self, rules: _TextRules, as_string: tuple[bool, bool], text: bytearray) -> _Finish:
+    def _parse_plain(self, rules: _TextRules, spaces: Spaces, as_string: tuple[bool, bool], text: bytearray) -> _Finish:
         """The quick way, for rows from which only two ids and a weight are taken."""
         roles = rules.choice.roles
         columns = (roles["source"], roles["target"], roles.get("weight", -1))
@@ -182,13 +183,15 @@ class EdgeReader:
 
         def ids_of(side: int) -> Ids:
             if as_string[side]:
-                return Ids(chunk.ends[side], text, chunk.spans[side])
+                return spaces[side].look_up(Ids(chunk.ends[side], text, chunk.spans[side]))
             return Ids(chunk.ends[side])
+
+        ends = (ids_of(0), ids_of(1))
 
         def finish(reading: Reading) -> list[EdgeBatch]:
             batch = text_batch(chunk, rules.shape, reading, self._findings)
             weights = chunk.weights if "weight" in roles else None
-            return [EdgeBatch(batch, self._source.types, (ids_of(0), ids_of(1)), weights)]
+            return [EdgeBatch(batch, self._source.types, ends, weights)]
 
         return finish
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pglite._arrays import Keys, Rows, string_buffers, string_spans, strings, to_arrow, to_numpy
 from pglite._core.index import MAX_ROWS, KeyIndex
-from pglite._core.string_index import StringIndex
+from pglite._core.string_index import StringIndex, sort_keys
 from pglite._core.text import Limit, as_integer, read_ids, read_integer_spans
 from pglite._machine import slices
 from pglite.errors import DataError
@@ -25,10 +25,12 @@ class Ids(NamedTuple):
     values: Keys
     text: bytearray | NDArray[np.uint8] | None = None
     spans: NDArray[np.int32] | None = None
+    known_rows: Rows | None = None  # These are the rows that `IdSpace.look_up` found, with -1 for the other ids.
 
     def take(self, which: slice | NDArray[np.bool_] | NDArray[np.intp]) -> Self:
         spans = None if self.spans is None else np.ascontiguousarray(self.spans[which])
-        return type(self)(np.ascontiguousarray(self.values[which]), self.text, spans)
+        known_rows = None if self.known_rows is None else self.known_rows[which]
+        return type(self)(np.ascontiguousarray(self.values[which]), self.text, spans, known_rows)
 
     def integers(self) -> Keys | None:
         """The ids as integers, or None if one of them is a string that spells no integer."""
@@ -82,8 +84,21 @@ class IdSpace:
             self.is_string = is_string
         return self.is_string
 
+    def look_up(self, ids: Ids) -> Ids:
+        """The same ids, with the rows of the strings that are known by now. Any thread may call it during an `add`."""
+        if ids.text is None or ids.spans is None or not len(self._strings):
+            return ids
+        rows = np.empty(len(ids.values), np.int32)
+        self._strings.find_spans(ids.text, ids.spans, ids.values, rows)
+        return ids._replace(known_rows=rows)
+
     def add(self, ids: Ids) -> Rows:
         """The row of each id. A new id gets the next free row."""
+        if ids.known_rows is not None:
+            rows = ids.known_rows.copy()
+            new = np.flatnonzero(rows < 0)
+            rows[new] = self.add(ids._replace(known_rows=None).take(new))
+            return rows
         rows = np.empty(len(ids.values), np.int32)
         try:
             if ids.text is None or ids.spans is None:
@@ -123,7 +138,7 @@ class IdSpace:
     def sorted(self, n_kept: int) -> tuple[pa.Array, Rows]:
         """The first `n_kept` ids in ascending order, and each row's place in that order."""
         ids = self.ids()[:n_kept]
-        order = to_numpy(pc.sort_indices(ids)) if self.is_string else np.argsort(to_numpy(ids))
+        order = _string_order(ids) if self.is_string else np.argsort(to_numpy(ids))
         places = np.zeros(len(self), np.int32)
         places[order] = np.arange(n_kept, dtype=np.int32)
         return ids.take(to_arrow(order)), places
@@ -132,6 +147,21 @@ class IdSpace:
         """Free the index, before the adjacency needs the memory."""
         self._integers = KeyIndex()
         self._strings = StringIndex()
+
+
+def _string_order(ids: pa.Array) -> NDArray[np.intp]:
+    """The order that sorts the strings. Sorting numbers is several times as fast, so only ties are compared as text."""
+    if not len(ids):
+        return np.empty(0, np.intp)
+    least, greatest = pc.min_max(ids.view(pa.large_binary())).as_py().values()
+    n_shared = next((at for at, byte in enumerate(least) if byte != greatest[at]), len(least))
+    keys = sort_keys(*string_buffers(ids), n_shared)
+    order = keys.argsort()
+    repeats = np.diff(keys[order]) == 0
+    is_tied = np.r_[repeats, False] | np.r_[False, repeats]
+    tied = order[is_tied]
+    order[is_tied] = tied[to_numpy(pc.sort_indices(ids.take(to_arrow(tied))))]
+    return order
 
 
 def too_many_nodes() -> DataError:
