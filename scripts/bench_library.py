@@ -1,8 +1,10 @@
 """SparseTable, unzip and pull_slots beside their peers. Needs the bench extra, 16 GB and an idle machine.
 
-python scripts/bench_library.py [lookup] [train] [memory] [ragged]
+python scripts/bench_library.py [lookup] [pull] [train] [save] [memory] [ragged]
 """
 
+import os
+import shutil
 import statistics
 import sys
 import time
@@ -116,28 +118,57 @@ def fbgemm_entrant(grads: np.ndarray) -> Entrant:
     return Entrant(lambda rows: bags(rows, offsets).backward(torch_grads), torch.from_numpy)
 
 
-def bench_train(work: Path) -> None:
+def bench_pull(work: Path) -> None:
     keys = rng.integers(0, 2**64, N_KEYS, np.uint64)
     table = filled(keys, THREADS)
     index = pd.Index(keys)
     values = rng.random((N_KEYS, DIM), np.float32)
-    grads = rng.standard_normal((BATCH, DIM), np.float32)
 
     def pandas_pull(batch: np.ndarray) -> np.ndarray:
         return np.take(values, index.get_indexer(batch), axis=0)
+
+    pulls = race([Entrant(table.pull, keys.take), Entrant(pandas_pull, keys.take)], N_KEYS)
+    rows = [rate_row("pull", "pandas get_indexer, np.take", *pulls)]
+    print_table("Pull, M rows/s", ["Work", "pglite", "Peer", "Its rate", "Ratio"], rows)
+
+
+def bench_train(work: Path) -> None:
+    keys = rng.integers(0, 2**64, N_KEYS, np.uint64)
+    table = filled(keys, THREADS)
+    grads = rng.standard_normal((BATCH, DIM), np.float32)
 
     def pull_and_push(batch: np.ndarray) -> np.ndarray:
         pulled = table.pull(batch)
         table.push(batch, grads)
         return pulled
 
-    pulls = race([Entrant(table.pull, keys.take), Entrant(pandas_pull, keys.take)], N_KEYS)
     steps = race([Entrant(pull_and_push, keys.take), fbgemm_entrant(grads)], N_KEYS)
-    saving = timed(table.save, work / "table")
-    loading = timed(pglite.SparseTable.load, work / "table")
-    rows = [rate_row("pull", "pandas get_indexer, np.take", *pulls), rate_row("pull and push", "FBGEMM", *steps)]
+    rows = [rate_row("pull and push", "FBGEMM", *steps)]
     print_table("Pull and push, M rows/s", ["Work", "pglite", "Peer", "Its rate", "Ratio"], rows)
-    print(f"\nsave {saving:.1f} s, load {loading:.1f} s")
+
+
+def write_synced(path: Path, data: np.ndarray) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def bench_save(work: Path) -> None:
+    """Save and load a table, beside a plain write and read of as many bytes. Both read from the page cache."""
+    table = filled(rng.integers(0, 2**64, N_KEYS // 2, np.uint64), THREADS)
+    runs = []
+    for _ in range(3):
+        saving = timed(table.save, work / "table")
+        loading = timed(pglite.SparseTable.load, work / "table")
+        data = np.ones(sum(path.stat().st_size for path in (work / "table").iterdir()), np.uint8)
+        shutil.rmtree(work / "table")
+        writing = timed(write_synced, work / "plain", data)
+        reading = timed(np.fromfile, work / "plain", np.uint8)
+        (work / "plain").unlink()
+        runs.append((saving, loading, writing, reading, (saving + loading) / (writing + reading)))
+    row = [f"{figure:.2f}" for figure in column_medians(runs)]
+    print_table(f"A table of {len(table):,} x {DIM}, s", ["Save", "Load", "Write", "Read", "Ratio"], [row])
 
 
 def bench_memory(work: Path) -> None:
@@ -231,7 +262,14 @@ def bench_ragged(work: Path) -> None:
 
 
 def main() -> None:
-    parts = {"lookup": bench_lookup, "train": bench_train, "memory": bench_memory, "ragged": bench_ragged}
+    parts = {
+        "lookup": bench_lookup,
+        "pull": bench_pull,
+        "train": bench_train,
+        "save": bench_save,
+        "memory": bench_memory,
+        "ragged": bench_ragged,
+    }
     run_parts(__doc__, {}, parts)
 
 
