@@ -23,6 +23,7 @@ from pglite.training.features.sampling import NodeSampler
 _PART_FLOATS = 1 << 19
 # Smoothing leaves little of the lesser components, so only this many of the first are worth its time.
 _REGION_WIDTH = 64
+_REGION_STEPS = 10
 # The edges keep this amplitude even at a weight of 0, so that a node without features has a direction.
 _EDGE_TRACE = 1e-3
 _LEAST_EDGE_SAY = 0.5
@@ -90,7 +91,7 @@ def fuse(
     if amplitudes[1]:
         blocks.append(_neighbor_block(weighted, has_own, edges).fitted(sample, squared_length))
     if amplitudes[2]:
-        region = _smoothed(weighted[:, :_REGION_WIDTH], edges, options.smooth, backend, n_threads)
+        region = _smoothed(weighted[:, :_REGION_WIDTH], edges, _REGION_STEPS, backend, n_threads)
         blocks.append(Block(lambda nodes: _divided(region[nodes])).fitted(sample, squared_length))
 
     def joined(nodes: Rows, edge_amplitude: float) -> Floats:

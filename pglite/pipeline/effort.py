@@ -38,8 +38,8 @@ def _choices(plan: Plan, given: Collection[str]) -> dict[str, float]:
     size = GraphSize(plan.graph.n_nodes, plan.graph.n_edges)
     last = None if plan.warm_start is None else plan.warm_start.manifest.fingerprint
     smoothing = {}
-    # Many steps would wash out what a node's own features say.
-    if "smooth" not in given and may_smooth_in_rounds(plan.options) and not any(plan.selection.slots):
+    # Many steps would wash out what a node's trained slots say.
+    if "smooth" not in given and may_smooth_in_rounds(plan.options) and not plan.selection.slots.trained:
         if last is None:
             smoothing["smooth"] = choose_smoothing(size)
         elif last.smooths_in_rounds:  # Other smoothing than the last run's would move every vector.

@@ -12,12 +12,12 @@ from pglite.training.features.linear import spectrum
 
 _N_WALKS = 1 << 15
 # From this agreement on, neighbours have their full weight.
-_FULL_AGREEMENT = 0.6
+_FULL_AGREEMENT = 0.5
 # These are amplitudes beside the 1 of a node's own features.
 _NEAR_WEIGHT = 0.7
 _FAR_WEIGHT = 1.25
 _LEAST_EDGE_WEIGHT = 0.3
-_FULL_EDGE_WEIGHT = 0.5
+_FULL_EDGE_WEIGHT = 0.8
 _EDGE_WEIGHT_BESIDE_NOISE = 1.2
 # Features whose largest variance exceeds that of pure noise by this share are surely more than noise.
 _CLEAR_EXCESS = 0.25

@@ -12,11 +12,15 @@ MOST_STEPS_IN_ONE_ROUND = 6
 _WALK_LENGTH = 24  # This is three whole tiles.
 _RATE = 0.05
 # The walks visit a node this often for each edge that the graph has per node, within the next two limits.
-_POSITIONS_PER_EDGE = 4
-_LEAST_POSITIONS = 48
+_POSITIONS_PER_EDGE = 2.5
+_LEAST_POSITIONS = 24
 _MOST_POSITIONS = 312
 # A small graph gets up to this many positions in all, which take about a second.
 _CHEAP_POSITIONS = 7_000_000
+# In a tiny graph smoothing finds nearly all there is. A node gets one position for every so many nodes of the graph,
+# but no fewer than the second figure.
+_NODES_PER_POSITION = 64
+_TINY_POSITIONS = 120
 # Plain smoothing makes up for less than rounds do, so it needs this many times the positions.
 _PLAIN_FACTOR = 4
 # A warm start takes less, unless the graph has grown by more than this factor.
@@ -89,7 +93,8 @@ def choose_walks(
 
 def _positions(size: GraphSize) -> int:
     """The walk positions for each node, before smoothing in rounds."""
-    wanted = max(_LEAST_POSITIONS, _POSITIONS_PER_EDGE * size.density, _CHEAP_POSITIONS / size.n_nodes)
+    cheap = min(_CHEAP_POSITIONS / size.n_nodes, max(_TINY_POSITIONS, size.n_nodes / _NODES_PER_POSITION))
+    wanted = max(_LEAST_POSITIONS, _POSITIONS_PER_EDGE * size.density, cheap)
     return round(min(wanted, _MOST_POSITIONS))
 
 

@@ -115,6 +115,6 @@ def decay(done: float) -> float:
 
 
 def shared_negatives(options: TrainOptions) -> int:
-    """How many negatives a tile's centres share. Each stands for about 2.5 of those a centre would draw on its own."""
-    n_fresh = 1 + options.negatives * (options.window + 1) // 5
+    """How many negatives a tile's centres share. Each stands for about 3.5 of those a centre would draw on its own."""
+    n_fresh = 1 + options.negatives * (options.window + 1) // 7
     return N_USES * min(max(_MIN_FRESH, n_fresh), _MAX_FRESH)
