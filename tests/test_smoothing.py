@@ -5,7 +5,7 @@ from support import vectors_of
 import pglite
 from pglite.backends.choice import backend_for
 from pglite.config import TrainOptions
-from pglite.model import smoothing
+from pglite.model import rounds, smoothing
 
 
 def unit(rows):
@@ -57,3 +57,40 @@ def test_a_heavy_edge_and_islands_do_not_make_vectors_point_one_way():
     ends = np.r_[np.random.default_rng(0).integers(0, 500, (10_000, 2)), np.arange(500, 540).reshape(-1, 2)]
     edges = {"src": ends[:, 0], "dst": ends[:, 1], "weight": np.r_[1e5, np.ones(len(ends) - 1)]}
     assert np.linalg.norm(vectors_of(pglite.train(edges, weighted=True, dim=32, walks=2)).mean(axis=0)) < 0.2
+
+
+@pytest.mark.parametrize("dim", [5, 70])
+@pytest.mark.parametrize(("n_steps", "steps_per_round"), [(6, 6), (9, 3)])
+def test_rounds_match_dense_numpy(kernel, dim, n_steps, steps_per_round):
+    rng, n = np.random.default_rng(0), 300
+    source = np.r_[np.arange(n), rng.integers(0, n, 300)]
+    target = (source + rng.integers(1, 9, len(source))) % n
+    weight = rng.uniform(0.2, 2, len(source))
+    edges = {"src": source, "dst": target, "weight": weight}
+    graph = pglite.load_graph(edges, nodes={"id": np.arange(n + 3)}, weighted=True)
+    matrix = np.zeros((n + 3, dim), np.float32)
+    expected = matrix[:n] = rng.normal(3, 1, (n, dim))
+    rounds.smooth_in_rounds(matrix, np.arange(n + 3) < n, graph._graph.undirected, n_steps, 2, lambda share: None)
+
+    def recentred(rows):
+        return unit(rows - smoothing.geometric_median(rows.astype(np.float32), np.arange(n)))
+
+    dense = np.zeros((n, n))
+    np.add.at(dense, (source, target), weight)
+    dense += dense.T
+    for step in range(n_steps):
+        if step % steps_per_round == 0:
+            centred = expected - expected.mean(axis=0)
+            expected = unit(centred @ smoothing.whitening_for(centred.T @ centred))
+        expected = 0.25 * expected + 0.75 * dense @ expected / dense.sum(axis=1, keepdims=True)
+    expected = recentred(expected)
+    dense *= np.exp(3 * expected @ expected.T)
+    expected = recentred(expected + dense @ expected / dense.sum(axis=1, keepdims=True))
+    assert (matrix[:n] * expected).sum(axis=1).min() > 0.995
+    np.testing.assert_allclose(np.linalg.norm(matrix[:n], axis=1), 1, rtol=1e-5)
+    assert not matrix[n:].any()
+
+
+@pytest.mark.parametrize("edges", [[(0, 1)], [(0, 0)], [(0, leaf) for leaf in range(1, 50)], [(0, 1), (2, 3), (4, 4)]])
+def test_rounds_leave_unit_vectors_on_graphs_with_little_to_tell_apart(edges):
+    np.testing.assert_allclose(np.linalg.norm(vectors_of(pglite.train(edges)), axis=1), 1, rtol=1e-5)

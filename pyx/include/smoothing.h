@@ -3,11 +3,13 @@
 #define PGLITE_SMOOTHING_H
 
 #include <math.h>
+#include <string.h>
 
 #include "bfloat16.h"
 #include "cpu.h"
 
 #define NEIGHBORS_AHEAD 16
+#define SIGN_BIT 0x8000
 
 typedef struct {
     const int64_t *offsets;
@@ -50,7 +52,13 @@ BFLOAT_INLINE void smooth_node(const Step *step, ptrdiff_t node) {
     }
     const float own_share = step->own_share, scale = total ? (1 - own_share) / total : 0;
     bfloat16 *restrict out = step->after + node * stride;
-    for (ptrdiff_t d = 0; d < width; d++) out[d] = narrowed(own_share * widened(own[d]) + scale * sum[d]);
+    uint16_t any_bits = 0;
+    for (ptrdiff_t d = 0; d < width; d++) {
+        out[d] = narrowed(own_share * widened(own[d]) + scale * sum[d]);
+        any_bits |= out[d];
+    }
+    /* Neighbours that cancel a row exactly would leave it without a direction. */
+    if (!(any_bits & ~SIGN_BIT)) memcpy(out, own, width * sizeof *out);
 }
 
 #define SMOOTH_NODES(name)                                                          \

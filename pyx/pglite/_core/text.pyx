@@ -117,7 +117,7 @@ cdef Py_ssize_t row_end(const uint8_t *text, Py_ssize_t start, Py_ssize_t size, 
             at = closing + 1
         elif after < size and not separates(text[after]) and not is_break(text[after]):
             may_continue = False
-        elif memchr(text + inner, c"\t", closing - inner) != NULL and memchr(text + first, c"\t", inner - first) != NULL:
+        elif memchr(text + inner, c"\t", closing - inner) and memchr(text + first, c"\t", inner - first):
             # Programs write tab-separated text without quoting it, so two stray quotes would swallow the rows between.
             may_continue = False
         else:

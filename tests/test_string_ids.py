@@ -1,0 +1,27 @@
+"""String ids are looked up on the parsing threads, and sorted by their leading bytes."""
+
+import numpy as np
+import pytest
+from support import entries_of
+
+import pglite
+from pglite.loaders import chunks
+
+
+@pytest.mark.parametrize("prefix", ["", "https://example.org/é/"])
+def test_nodes_are_in_the_order_of_their_bytes(prefix):
+    tails = ["a", "ab", "abcdefgh", "abcdefghb", "abcdefgha", "abcdefgi", "é", "z", "Z", "中", "a b", "abcdefg"]
+    ids = [prefix + tail for tail in ([""] if prefix else []) + tails]
+    graph = pglite.load_graph({"source": ids, "target": ids[::-1]})
+    assert graph.ids().to_pylist() == sorted(ids, key=str.encode)
+
+
+@pytest.mark.parametrize("threads", [1, 8])
+def test_many_chunks_on_many_threads_give_the_files_edges(write, monkeypatch, threads):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 2000)
+    rng = np.random.default_rng(0)
+    # New ids keep coming, so the index grows while other threads read it.
+    numbers = rng.integers(0, np.arange(1, 40_001)[:, None], (40_000, 2))
+    edges = sorted({(f"user_{source}", f"user_{target}") for source, target in numbers}, key=lambda _: rng.random())
+    path = write("".join(f"{source}\t{target}\n" for source, target in edges))
+    assert entries_of(pglite.load_graph(path, directed=True, threads=threads)) == sorted(edges)
