@@ -1,16 +1,15 @@
-"""Warm starts on cora, and what checkpoints cost on a million nodes. docs/benchmarks.md has the results.
+"""Warm starts on cora. docs/benchmarks.md has the results.
 
-python scripts/bench_nightly.py --graphs FOLDER [warm] [checkpoints]
+python scripts/bench_nightly.py --graphs FOLDER
 """
 
 from pathlib import Path
 
 import numpy as np
-from measure import pglite_train, power_law_edges, print_table, report_of, run_parts, write_edges
+from measure import pglite_train, print_table, report_of, run_parts, write_edges
 from scoring import micro_f1
 
 N_NIGHTS = 20
-N_NODES = 1_000_000
 
 
 def write_night(work: Path, cora: Path, night: int) -> None:
@@ -47,16 +46,8 @@ def bench_warm(work: Path, graphs: Path) -> None:
     print_table("cora", ["Input", "Night", "Mean cosine to the night before", "micro-F1", "A fresh run's"], rows)
 
 
-def bench_checkpoints(work: Path) -> None:
-    source = write_edges(work / "large.tsv", power_law_edges(N_NODES, 10 * N_NODES))
-    usage = pglite_train(source, work / "out")
-    spent = report_of(work / "out")["seconds"]["checkpoints"]
-    row = [f"{usage.seconds:.0f}", f"{spent:.1f}", f"{spent / usage.seconds:.1%}"]
-    print_table(f"A default run on {N_NODES:,} nodes", ["Seconds", "In checkpoints", "Share"], [row])
-
-
 def main() -> None:
-    run_parts(__doc__, {"warm": bench_warm}, {"checkpoints": bench_checkpoints})
+    run_parts(__doc__, {"warm": bench_warm}, {})
 
 
 if __name__ == "__main__":

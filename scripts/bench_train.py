@@ -1,18 +1,20 @@
 """Training speed, quality and memory, with the peers in the same run. Needs the bench extra and an idle machine.
 
-python scripts/bench_train.py --graphs FOLDER [graphs] [kernel] [scale] [hub]
+python scripts/bench_train.py --graphs FOLDER [deepwalk] [defaults] [kernel] [hub]
 
-Only the part `graphs` needs FOLDER, and it skips a graph that is not there. docs/benchmarks.md gives the layout.
-`scale-alone` is `scale` without gensim, which takes minutes there. It runs only when it is named.
+The first two parts need FOLDER, and skip a graph that is not there. docs/benchmarks.md gives the layout.
 """
 
 import ctypes
+import os
+import statistics
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import internals
 import numpy as np
@@ -22,14 +24,12 @@ from measure import (
     column_medians,
     edge_table,
     mean_and_range,
-    pglite_train,
+    peer_process,
     power_law_edges,
     print_table,
-    report_of,
     run_parts,
     run_peer,
     timed,
-    write_edges,
 )
 from quality import scored_runs
 from scoring import micro_f1
@@ -41,42 +41,54 @@ DEEPWALK = "--dim 128 --walks 10 --walk-length 80 --window 10 --negatives 5 --ep
 N_RUNS = 5
 KERNEL_NODES = 10_000
 FMA_ROUNDS = 10**8
-FLOPS_A_ROUND = 192  # See fma_peak.c.
-SCALE_NODES = 1_000_000
+FMA_CHAINS = 12  # See fma_peak.c.
+# These are each kernel's floats to a register, and the compiler's flags for its instructions.
+SIMD = {"avx512": (16, ["-mavx512f"]), "avx2": (8, ["-mavx2", "-mfma"])}
 RIM_NODES = 100_000
 
 
-def bench_graphs(work: Path, graphs: Path) -> None:
-    names = [name for name in GRAPHS if (graphs / name).is_dir()]
+def graphs_in(folder: Path) -> Iterator[tuple[str, Path, Path]]:
+    """The name, the edges and the labels of each graph that the folder has."""
+    names = [name for name in GRAPHS if (folder / name).is_dir()]
     if not names:
-        sys.exit(f"expected one of {', '.join(GRAPHS)} in {graphs}, found none")
-    peer = work / "peer"
-    deepwalk_rows = []
-    default_rows = []
+        sys.exit(f"expected one of {', '.join(GRAPHS)} in {folder}, found none")
     for name in names:
-        edges = graphs / name / "edges.tsv"
-        labels = graphs / name / "labels.tsv"
+        yield name, folder / name / "edges.tsv", folder / name / "labels.tsv"
 
+
+def simd_kernels() -> Iterator[str]:
+    """Make each SIMD kernel of this processor the chosen one in turn."""
+    for kernel in SIMD:
+        if kernel in internals.kernel_names():
+            with mock.patch.dict(os.environ, PGLITE_KERNEL=kernel):
+                yield kernel
+
+
+def bench_deepwalk(work: Path, graphs: Path) -> None:
+    peer = work / "peer"
+    rows = []
+    for name, edges, labels in graphs_in(graphs):
         gensim_seconds = run_peer("gensim", edges, peer, 10, 80, 10)
-        word_f1 = micro_f1(peer / "vectors.parquet", labels)
-        summed_f1 = micro_f1(peer / "summed.parquet", labels)
+        gensim_scores = [f"{micro_f1(peer / f'{form}.parquet', labels):.3f}" for form in ("vectors", "summed")]
+        for kernel in simd_kernels():
+            scores, seconds = scored_runs(work, edges, labels, DEEPWALK)
+            times = [f"{seconds:.2f}", f"{gensim_seconds:.1f}", f"{gensim_seconds / seconds:.1f}"]
+            rows.append([name, kernel, *times, mean_and_range(scores), *gensim_scores])
+    heading = ["Graph", "Kernel", "pglite s", "gensim s", "Ratio", "pglite F1", "gensim F1, word", "With context"]
+    print_table("DeepWalk setting", heading, rows)
 
-        scores, seconds = scored_runs(work, edges, labels, DEEPWALK)
-        times = [f"{seconds:.2f}", f"{gensim_seconds:.1f}", f"{gensim_seconds / seconds:.1f}"]
-        deepwalk_rows.append([name, *times, mean_and_range(scores), f"{word_f1:.3f}", f"{summed_f1:.3f}"])
 
-        scores, seconds = scored_runs(work, edges, labels)
-        row = [name, mean_and_range(scores), f"{seconds:.2f}", f"{gensim_seconds / seconds:.1f}"]
+def bench_defaults(work: Path, graphs: Path) -> None:
+    rows = []
+    for name, edges, labels in graphs_in(graphs):
+        scores, seconds = scored_runs(work, edges, labels, n_seeds=N_RUNS)
+        row = [name, mean_and_range(scores), f"{seconds:.2f}"]
         for dim in (128, 256):
-            cleora_seconds = run_peer("pycleora", edges, peer, dim)
-            cleora_f1 = micro_f1(peer / "vectors.parquet", labels)
-            row.append(f"{cleora_f1:.3f} in {cleora_seconds:.1f} s")
-        default_rows.append(row)
-
-    heading = ["Graph", "pglite s", "gensim s", "Ratio", "pglite F1", "gensim F1, word", "gensim F1, word plus context"]
-    print_table("DeepWalk setting", heading, deepwalk_rows)
-    heading = ["Graph", "pglite F1", "pglite s", "Ratio to gensim", "pycleora, dim 128", "pycleora, dim 256"]
-    print_table("Defaults", heading, default_rows)
+            times = [peer_process("pycleora", edges, work / "peer", dim).seconds for _ in range(N_RUNS)]
+            row += [f"{micro_f1(work / 'peer/vectors.parquet', labels):.3f}", f"{statistics.median(times):.2f}"]
+        rows.append(row)
+    heading = ["Graph", "pglite F1", "Seconds", "pycleora F1, dim 128", "Seconds", "pycleora F1, dim 256", "Seconds"]
+    print_table("Defaults, as whole processes", heading, rows)
 
 
 def gflops(function: Callable, items: list, n_flops: int, n_threads: int) -> float:
@@ -85,48 +97,32 @@ def gflops(function: Callable, items: list, n_flops: int, n_threads: int) -> flo
     return n_flops / seconds / 1e9
 
 
+def fma_loop(work: Path, kernel: str) -> tuple[Callable[[float], object], int]:
+    """A loop of the kernel's fused multiply-adds, and its number of operations."""
+    width, flags = SIMD[kernel]
+    library = work / f"{kernel}.so"
+    options = ["-O3", "-ffp-contract=fast", "-shared", "-fPIC", f"-DWIDTH={width}", *flags]
+    subprocess.run(["cc", *options, SCRIPTS / "fma_peak.c", "-o", library], check=True)
+    fma_rounds = ctypes.CDLL(str(library)).fma_rounds
+    fma_rounds.argtypes = [ctypes.c_long, ctypes.c_float]
+    return partial(fma_rounds, FMA_ROUNDS), 2 * width * FMA_CHAINS * FMA_ROUNDS
+
+
 def bench_kernel(work: Path) -> None:
-    if internals.kernel_name() != "avx2":
-        sys.exit("the FMA peak is measured with AVX2, which is not in use")
-    subprocess.run(["cc", "-O3", "-shared", "-fPIC", SCRIPTS / "fma_peak.c", "-o", work / "peak.so"], check=True)
-    library = ctypes.CDLL(str(work / "peak.so"))
-
-    def spin(factor: float) -> None:
-        library.fma_rounds(ctypes.c_long(FMA_ROUNDS), ctypes.c_float(factor))
-
     edges = power_law_edges(KERNEL_NODES, 33 * KERNEL_NODES)
     graph = pglite.load_graph(edge_table(edges))
     epoch = internals.KernelWork(graph, walks=4)
     rows = []
-    for n_threads in (1, THREADS):
-        runs = []
-        for _ in range(N_RUNS):
-            kernel = gflops(epoch.new_trainer(), epoch.passes, epoch.n_flops, n_threads)
-            peak = gflops(spin, [0.5] * n_threads, FLOPS_A_ROUND * FMA_ROUNDS * n_threads, n_threads)
-            runs.append((kernel, peak))
-        kernel, peak = column_medians(runs)
-        rows.append([n_threads, f"{kernel:.0f}", f"{peak:.0f}", f"{kernel / peak:.0%}"])
-    print_table("Kernel", ["Threads", "Kernel GFLOP/s", "FMA peak GFLOP/s", "Share"], rows)
-
-
-def bench_scale(work: Path, with_gensim: bool) -> None:
-    edges = write_edges(work / "large.tsv", power_law_edges(SCALE_NODES, 10 * SCALE_NODES))
-    rows = []
-    for n_walks, n_epochs in ((1, 1), (2, 2)):
-        flags = f"--dim 128 --walk-length 40 --window 5 --walks {n_walks} --epochs {n_epochs}"
-        usage = pglite_train(edges, work / "out", flags)
-        stages = report_of(work / "out")["seconds"]
-        training = stages.pop("train")
-        others = ", ".join(f"{name} {seconds:.1f}" for name, seconds in stages.items())
-        peer = ""
-        if with_gensim and n_walks == 1:
-            gensim = run_peer("gensim", edges, work / "peer", 1, 40, 5)
-            peer = f"{gensim:.0f} ({gensim / training:.1f} times)"
-        rows.append(
-            [n_walks, n_epochs, f"{training:.1f}", peer, others, f"{usage.seconds:.1f}", f"{usage.peak_gb:.2f}"]
-        )
-    heading = ["Walks", "Epochs", "Walk and train s", "gensim s", "Other stages s", "Command s", "Peak GB"]
-    print_table(f"{SCALE_NODES:,} nodes with ten edges a node", heading, rows)
+    for kernel in simd_kernels():
+        spin, n_flops = fma_loop(work, kernel)
+        for n_threads in (1, THREADS):
+            runs = []
+            for _ in range(N_RUNS):
+                rate = gflops(epoch.new_trainer(), epoch.passes, epoch.n_flops, n_threads)
+                runs.append((rate, gflops(spin, [0.5] * n_threads, n_flops * n_threads, n_threads)))
+            rate, peak = column_medians(runs)
+            rows.append([kernel, n_threads, f"{rate:.0f}", f"{peak:.0f}", f"{rate / peak:.0%}"])
+    print_table("Kernel", ["Kernel", "Threads", "GFLOP/s", "FMA peak GFLOP/s", "Share"], rows)
 
 
 def bench_hub(work: Path) -> None:
@@ -148,9 +144,8 @@ def bench_hub(work: Path) -> None:
 
 
 def main() -> None:
-    parts = {"kernel": bench_kernel, "scale": partial(bench_scale, with_gensim=True), "hub": bench_hub}
-    on_request = {"scale-alone": partial(bench_scale, with_gensim=False)}
-    run_parts(__doc__, {"graphs": bench_graphs}, parts | on_request, only_if_named=on_request)
+    on_public_graphs = {"deepwalk": bench_deepwalk, "defaults": bench_defaults}
+    run_parts(__doc__, on_public_graphs, {"kernel": bench_kernel, "hub": bench_hub})
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import numpy as np
 from measure import THREADS
 
 import pglite
-from pglite._core.skipgram import TILE_SIZE
+from pglite._core.skipgram import KERNELS, TILE_SIZE
 from pglite.backends.threads import ThreadBackend, ThreadRunner
 from pglite.config import InputOptions, TrainOptions
 from pglite.graph.sampling import walk_tables
@@ -20,7 +20,6 @@ from pglite.loaders.inputs import EdgeInput, Inputs
 from pglite.loaders.report import Findings
 from pglite.pipeline.selection import select
 from pglite.training.encoder import encoder_for, recipe_of
-from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.passes import Pass, PassPlan, shared_negatives
 from pglite.training.skipgram.task import Runner, SkipGramTask
 from pglite.training.skipgram.trainer import SkipGramTrainer
@@ -53,8 +52,8 @@ def make_walker(graph: pglite.Graph, p: float = 1, q: float = 1) -> Callable[[np
     return walk
 
 
-def kernel_name() -> str:
-    return chosen_kernel()
+def kernel_names() -> tuple[str, ...]:
+    return KERNELS
 
 
 def bytes_a_position(**settings: object) -> float:

@@ -23,6 +23,7 @@ SCRIPTS = Path(__file__).parent
 
 class Usage(NamedTuple):
     seconds: float
+    cpu_seconds: float
     peak_gb: float  # This is resident memory, in units of 10^9 bytes.
     output: str
 
@@ -32,7 +33,8 @@ _LAUNCHER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 """
 
 
@@ -70,21 +72,26 @@ def measured(*command: object) -> Usage:
     arguments = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
     process = subprocess.run(arguments, stdout=subprocess.PIPE, text=True, check=True, env=os.environ | limits)
     *output, last = process.stdout.splitlines()
-    seconds, peak = last.split()
+    seconds, cpu_seconds, peak = last.split()
     unit = 1 if sys.platform == "darwin" else 1024
-    return Usage(float(seconds), int(peak) * unit / 1e9, "\n".join(output))
+    return Usage(float(seconds), float(cpu_seconds), int(peak) * unit / 1e9, "\n".join(output))
+
+
+def pglite_command(*arguments: object) -> Usage:
+    return measured(Path(sys.executable).with_name("pglite"), *arguments)
 
 
 def pglite_train(source: Path, output: Path, flags: str = "") -> Usage:
-    command = Path(sys.executable).with_name("pglite")
-    fixed = ["--overwrite", "--quiet", "--threads", THREADS]
-    return measured(command, "train", source, "-o", output, *fixed, *flags.split())
+    return pglite_command("train", source, "-o", output, "--overwrite", "--quiet", "--threads", THREADS, *flags.split())
+
+
+def peer_process(name: str, source: Path, output: Path, *numbers: int) -> Usage:
+    """Run peers.py in a process of its own. Its output is the seconds that the peer's own work took."""
+    return measured(sys.executable, SCRIPTS / "peers.py", name, source, output, *numbers)
 
 
 def run_peer(name: str, source: Path, output: Path, *numbers: int) -> float:
-    """Run peers.py in a process of its own, and return the seconds that it reports."""
-    usage = measured(sys.executable, SCRIPTS / "peers.py", name, source, output, *numbers)
-    return float(usage.output)
+    return float(peer_process(name, source, output, *numbers).output)
 
 
 def report_of(output: Path) -> dict:

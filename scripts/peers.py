@@ -5,6 +5,7 @@ python scripts/peers.py pycleora EDGES FOLDER DIM
 python scripts/peers.py metapath2vec ACM_FOLDER FOLDER WALKS WALK_LENGTH WINDOW
 
 Every peer writes vectors.parquet. gensim also writes summed.parquet, which has its word plus context vectors.
+Each peer imports only what it needs, since some benchmarks time the whole process.
 """
 
 import sys
@@ -13,13 +14,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-import internals
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from measure import THREADS
-
-import pglite
 
 
 class PeerResult(NamedTuple):
@@ -30,7 +28,10 @@ class PeerResult(NamedTuple):
 
 def run_gensim(edges: Path, n_walks: int, length: int, window: int) -> PeerResult:
     """Only training is timed. The walks are in memory by then, so that it never waits for its input."""
+    import internals
     from gensim.models import Word2Vec
+
+    import pglite
 
     graph = pglite.load_graph(edges)
     starts = np.arange(graph.n_nodes, dtype=np.int32)
@@ -101,7 +102,7 @@ def main() -> None:
     for stem, matrix in result.matrices.items():
         embedding = pa.FixedSizeListArray.from_arrays(pa.array(matrix.reshape(-1)), matrix.shape[1])
         table = pa.table({"id": result.ids, "embedding": embedding})
-        pq.write_table(table, Path(folder, f"{stem}.parquet"))
+        pq.write_table(table, Path(folder, f"{stem}.parquet"), compression="none", use_dictionary=False)
     print(result.seconds)
 
 
