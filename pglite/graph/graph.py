@@ -1,15 +1,18 @@
-"""The graph as users get it: counts, ids, slot pulling and batches, with their arguments checked."""
+"""The graph as users get it: counts, ids, slots, neighbourhoods and batches, with their arguments checked."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 import pyarrow as pa
 
+from pglite._arrays import Rows
 from pglite._checks import in_range
 from pglite._machine import run_parts, thread_count
 from pglite.config import TrainOptions, check_options
-from pglite.errors import require_among
+from pglite.errors import quoted, require_among
 from pglite.graph import batches
 from pglite.graph.lookup import GivenIds, as_ids
+from pglite.graph.neighborhoods import Neighborhood, NeighborhoodSampler
 from pglite.graph.node_type import NodeType, find_nodes
 from pglite.graph.slots import Slot
 from pglite.graph.stream import BatchStream
@@ -46,6 +49,11 @@ class Graph:
         return self._graph.type_names
 
     @property
+    def edge_types(self) -> list[str]:
+        """The names of the edge types. An untyped graph's is "edge"."""
+        return list(self._graph.edge_counts())
+
+    @property
     def slots(self) -> dict[str, str]:
         """The kind of each slot, by name: "int", "string" or "float"."""
         return {name: slot.kind for name, slot in self._graph.slots.items()}
@@ -71,8 +79,7 @@ class Graph:
         feature. Without `node_type`, an id that several types have is an error.
         """
         chosen = self._chosen_slots(slots)
-        node_types = self._graph.node_types if node_type is None else [self._node_type(node_type)]
-        nodes = find_nodes(node_types, as_ids(ids))
+        nodes = self._find(as_ids(ids), node_type)
         pulled: dict[str, LoDTensor] = {}
 
         def pull(name: str) -> None:
@@ -81,6 +88,23 @@ class Graph:
         n_threads = self._n_threads if len(nodes) >= _IDS_FOR_THREADS else 1
         run_parts(pull, chosen, n_threads)
         return {name: pulled[name] for name in chosen}
+
+    def sample_neighbors(
+        self, ids: GivenIds, fanouts: Iterable[int | Mapping[str, int]], *, node_type: str | None = None, seed: int = 0
+    ) -> Neighborhood:
+        """Sample the neighbourhoods of `ids`, with a hop for each of `fanouts`. docs/gnn.md describes the result.
+
+        At each hop, every node so far draws up to that many edges of each edge type, without replacement, and by
+        weight in a weighted graph. A dict gives a hop's fanouts by edge type, and 0 to those that it leaves out.
+        A seed gives the same result on any number of threads. An unknown id is a KeyError.
+        """
+        checked_seed = in_range("seed", seed, 0, 2**64 - 1)
+        checked_ids = as_ids(ids)
+        nodes = self._find(checked_ids, node_type)
+        if nodes.min(initial=0) < 0:
+            unknown = quoted(str(checked_ids[int(nodes.argmin())].as_py()))
+            raise KeyError(f"the id {unknown} is not in the graph (unknown ids: {(nodes < 0).sum():,})")
+        return self._sampler.sample(nodes, fanouts, checked_seed, self._n_threads)
 
     def batches(
         self, *, batch_size: int = 4096, slots: Iterable[str] | None = None, prefetch: int = 4, **options: object
@@ -96,6 +120,14 @@ class Graph:
         plan = WalkPlan(self._graph.routes(settings), settings, self._n_threads)
         source = batches.make_batches(plan, self._graph.node_types, chosen, settings, size)
         return BatchStream(source, n_ahead)
+
+    @cached_property
+    def _sampler(self) -> NeighborhoodSampler:
+        return NeighborhoodSampler(self._graph)
+
+    def _find(self, ids: pa.Array, node_type: str | None) -> Rows:
+        node_types = self._graph.node_types if node_type is None else [self._node_type(node_type)]
+        return find_nodes(node_types, ids)
 
     def _node_type(self, name: object) -> NodeType:
         checked_name = require_among("node types", name, self.node_types)
