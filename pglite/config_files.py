@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from numbers import Number
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -67,11 +67,14 @@ def naming_errors(name: str) -> Iterator[None]:
         raise ConfigError(f"{printable(name)}: {error}") from None
 
 
-def read(source: Any, flags: dict[str, Any]) -> tuple[dict[str, Any], Callable[[TrainOptions], Inputs]]:
-    """The options that a config and the `flags` set, and the function that gives its inputs for the full options.
+class ReadConfig(NamedTuple):
+    settings: dict[str, Any]  # These are the options that the config and the flags set.
+    make_inputs: Callable[[TrainOptions], Inputs]
+    keys: dict[str, str]  # For a PGLBox config, it maps flags to the keys that errors must name instead.
 
-    `source` is a Path or a dict.
-    """
+
+def read(source: Any, flags: dict[str, Any]) -> ReadConfig:
+    """`source` is a Path or a dict."""
     if isinstance(source, Path):
         from pglite.loaders.yaml_files import read_config  # Only a run with a config pays for importing PyYAML.
 
@@ -81,16 +84,24 @@ def read(source: Any, flags: dict[str, Any]) -> tuple[dict[str, Any], Callable[[
         config = source
         folder = Path()
     is_pglbox = pglbox_config.is_pglbox(config)
+    keys = pglbox_config.keys_by_flag(config, flags) if is_pglbox else {}
     if is_pglbox:
-        settings = pglbox_config.options_of(config, flags)
+        with pglbox_config.naming_keys(keys):
+            settings = pglbox_config.options_of(config, flags)
     else:
         option_keys = {key: value for key, value in config.items() if key not in _Data.__struct_fields__}
         settings = check_options(TrainOptions, option_keys, from_text=True)
     paths = {name: _locate(folder, settings[name]) for name in PATHS if settings.get(name)}
+    if is_pglbox:
+        for name, steps in pglbox_config.paths_in_data_folder(config).items():
+            # Release 0.1.0 looked beside the config, and configs that were written for it must go on working.
+            located = _locate(folder, *steps)
+            if _exists(located) or not _exists(paths[name]):
+                paths[name] = located
 
     def make_inputs(options: TrainOptions) -> Inputs:
         if is_pglbox:
-            inputs = pglbox_config.inputs_of(config, options, partial(_locate, folder))
+            inputs = pglbox_config.inputs_of(config, options, flags, partial(_locate, folder))
         else:
             data = msgspec.convert({key: _entries(config[key]) for key in ("edges", "nodes") if key in config}, _Data)
             edges = [_edge_input(entry, options, flags, folder) for entry in data.edges]
@@ -99,7 +110,7 @@ def read(source: Any, flags: dict[str, Any]) -> tuple[dict[str, Any], Callable[[
             raise ConfigError("expected at least one edge file, found none")
         return inputs
 
-    return settings | paths | flags, make_inputs
+    return ReadConfig(settings | paths | flags, make_inputs, keys)
 
 
 def _entries(value: object) -> list[object]:
@@ -129,6 +140,11 @@ def _locate(folder: Path, *steps: str) -> str:
         return str(exact)
     # The steps may be a pattern, but the name of the config's folder must not be read as one.
     return str(Path(glob.escape(str(folder)), *steps))
+
+
+def _exists(path: str) -> bool:
+    """Whether a local path or pattern names anything."""
+    return os.path.lexists(path) or bool(glob.glob(path, recursive=True))  # noqa: PTH207
 
 
 def _edge_input(entry: _EdgeEntry, options: InputOptions, flags: Mapping[str, Any], folder: Path) -> EdgeInput:

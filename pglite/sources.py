@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,6 +17,7 @@ from pglite.graph import metapaths
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput
 from pglite.loaders.loaded_graph import LoadedGraph
 from pglite.loaders.objects import as_edge_table, as_table
+from pglite.paddle import pglbox_config
 
 # A source is a path, a config as a dict, a Graph, or any object of pglite.loaders.objects.
 Source: TypeAlias = str | os.PathLike[str] | Any
@@ -34,6 +35,7 @@ class ReadSource:
     make_inputs: Callable[[TrainOptions], Inputs]
     nodes: Source | None = None
     is_config: bool = False
+    keys: dict[str, str] = field(default_factory=dict)  # It maps flags to the keys of a PGLBox config.
 
 
 def resolve(source: Source, kind: type[InputOptions], given: Mapping[str, object]) -> tuple[Inputs, TrainOptions]:
@@ -55,8 +57,8 @@ def read_source(source: Source, kind: type[InputOptions], given: Mapping[str, ob
     if config_files.is_config(path or source):
         name = path or "<config>"
         with config_files.naming_errors(name):
-            settings, make_inputs = config_files.read(source if path is None else Path(path), flags)
-        return ReadSource(name, settings, make_inputs, nodes, is_config=True)
+            config = config_files.read(source if path is None else Path(path), flags)
+        return ReadSource(name, config.settings, config.make_inputs, nodes, is_config=True, keys=config.keys)
     if path is not None:
         return ReadSource(path, flags, lambda options: Inputs([EdgeInput(path, options)], []), nodes)
     edges = as_edge_table("SOURCE", source, flags)
@@ -71,6 +73,18 @@ def inputs_and_options(
     source: ReadSource, settings: Mapping[str, Any], *, for_training: bool
 ) -> tuple[Inputs, TrainOptions]:
     """`settings` are those of the source, and any that a warm start adds."""
+    with pglbox_config.naming_keys(source.keys) if source.keys else nullcontext():
+        return _inputs_and_options(source, settings, for_training)
+
+
+def naming_keys(inputs: Inputs) -> AbstractContextManager[None]:
+    """Inside this, errors name the keys of a PGLBox config instead of the flags that they stand for."""
+    return nullcontext() if inputs.pglbox is None else pglbox_config.naming_keys(inputs.pglbox.keys)
+
+
+def _inputs_and_options(
+    source: ReadSource, settings: Mapping[str, Any], for_training: bool
+) -> tuple[Inputs, TrainOptions]:
     with config_files.naming_errors(source.name) if source.is_config else nullcontext():
         options = options_from(settings)
         inputs = replace(source.make_inputs(options), name=source.name)

@@ -84,7 +84,7 @@ def test_values_are_written_as_printf_would():
             {"excluded_train_pair": "u2u;i2u", "infer_node_type": "u;i"},
             {"exclude_pairs": "u-u,i-u", "output_types": "u,i"},
         ),
-        ({"train_start_nodes": "a", "infer_nodes": "b"}, {"start_nodes": "job/a", "output_nodes": "job/b"}),
+        ({"train_start_nodes": "a", "infer_nodes": "b"}, {"start_nodes": "job/graph/a", "output_nodes": "job/graph/b"}),
         ({"max_steps": 3, "batch_size": 960, "weighted_sample": True}, {"max_walks": 30, "weighted": True}),
         ({"gcl_loss": False, "sage_mode": 0, "lr": 0.2}, {"simgcl": False, "slot_lr": 0.2}),
         ({"slots": [], "smooth": 3, "seed": 4}, {"slots": "", "smooth": 3, "seed": 4}),

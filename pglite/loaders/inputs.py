@@ -54,6 +54,8 @@ class NodeInput(Input):
     """Some nodes and their slots. If `type` is set, it is the type of every row of a table."""
 
     type: str | None = None
+    kept_types: tuple[str, ...] | None = None  # If it is set, rows that name another type are left out.
+    fills_gaps: bool = False  # If it is set, only the typed nodes that the inputs before it lack are read.
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class PglboxRun:
     writes_text: bool
     without_effect: dict[str, str]  # It gives the reason for each key that has no effect.
     refusals: list[str]  # These stop training, but the data can still be loaded.
+    keys: dict[str, str]  # It maps each flag that the user has not given to the config's key for it.
 
 
 @dataclass(frozen=True)

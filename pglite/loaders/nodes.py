@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows, string_buffers, to_arrow, to_numpy
+from pglite._arrays import Floats, Rows, named, string_buffers, to_arrow, to_numpy
 from pglite._core.text import Fault, Limit, read_ids
 from pglite._machine import require_memory
 from pglite.config import InputOptions, TrainOptions, names_in
@@ -65,7 +65,7 @@ class NodeList:
     def read(self, source: NodeInput, n_threads: int) -> None:
         for nodes in NodeReader(source, self._kinds, self._findings).read(n_threads):
             try:
-                self._add(nodes, source.type or NODE_TYPE)
+                self._add(nodes, source)
             except Refusal as refusal:
                 self._findings.refuse(nodes.batch.reading, refusal)
 
@@ -129,12 +129,13 @@ class NodeList:
         offsets = np.flatnonzero(is_number).searchsorted(slot.offsets)
         return FloatSlot(slot.nodes, offsets, rows[is_number], None, [numbers[:, None]], n_gaps)
 
-    def _add(self, nodes: NodeBatch, default_type: str) -> None:
+    def _add(self, nodes: NodeBatch, source: NodeInput) -> None:
         batch = nodes.batch
+        _skip_unwanted_types(nodes, source)
         if len(self._pieces.keys() | {slot.name for slot in nodes.slots}) > MAX_SLOTS:
             raise too_many_slots()
         slots = [self._checked(batch, slot) for slot in nodes.slots]
-        types, rows = self._add_ids(nodes, default_type)
+        types, rows = self._add_ids(nodes, source)
         self._types_in_order.append(types[batch.good].astype(np.int16))
         for slot in slots:
             kept = batch.good[slot.rows] & (list_lengths(slot.lists) > 0)
@@ -147,11 +148,11 @@ class NodeList:
                 if slot.name not in self._kinds.floats:
                     self._kinds.keys.add(slot.name)
 
-    def _add_ids(self, nodes: NodeBatch, default_type: str) -> tuple[Rows, Rows]:
+    def _add_ids(self, nodes: NodeBatch, source: NodeInput) -> tuple[Rows, Rows]:
         """Add the batch's ids, and return the index of each node's type and its row in that type's space."""
         batch = nodes.batch
         if nodes.types is None:
-            names = [default_type]
+            names = [source.type or NODE_TYPE]
             codes = np.zeros(len(nodes.ids), np.int32)
         else:
             _, faults = read_ids(*string_buffers(nodes.types), True)
@@ -168,11 +169,13 @@ class NodeList:
         for code, name in enumerate(names):
             chosen = np.flatnonzero((codes == code) & batch.good)
             if len(chosen):
-                rows[chosen] = self._add_type(batch, name, nodes.ids, chosen)
+                rows[chosen] = self._add_type(batch, name, nodes.ids, chosen, source.fills_gaps)
                 types[chosen] = list(self._types.spaces).index(name)
         return types, rows
 
-    def _add_type(self, batch: RowBatch, name: str, texts: pa.Array, chosen: NDArray[np.intp]) -> Rows:
+    def _add_type(
+        self, batch: RowBatch, name: str, texts: pa.Array, chosen: NDArray[np.intp], fills_gaps: bool
+    ) -> Rows:
         """Add the `chosen` ids to one type's space, and return their rows. Bad and repeated ids are rejected."""
         space = self._types.named(name)
         chosen_texts = texts.take(to_arrow(chosen))
@@ -191,6 +194,8 @@ class NodeList:
         highest_before = np.maximum.accumulate(np.r_[n_before - 1, rows[:-1]])
         repeated = np.zeros(len(texts), np.bool_)
         repeated[chosen] = rows <= highest_before
+        if fills_gaps:
+            batch.skip("in the node files already", repeated)
         batch.reject(
             "duplicate-node",
             repeated,
@@ -247,6 +252,24 @@ class NodeList:
         self._n_bytes += n_bytes
         if self._n_bytes % _MEMORY_CHECK_BYTES < n_bytes:
             require_memory(2 * self._n_bytes, _GOING_ON, "use a larger machine")
+
+
+def _skip_unwanted_types(nodes: NodeBatch, source: NodeInput) -> None:
+    batch = nodes.batch
+    types = nodes.types
+    if types is None and source.fills_gaps:
+        batch.skip("no type", batch.good)
+    if types is None or source.kept_types is None:
+        return
+    kept = named(np.arange(len(source.kept_types)), source.kept_types).cast(types.type)
+    _, faults = read_ids(*string_buffers(types), True)
+    is_unlisted = (faults == Fault.FINE) & (to_numpy(pc.is_in(types, kept).cast(pa.uint8())) == 0)
+
+    def message(row: int) -> str:
+        return f"ntype2files does not list the type {_quoted_at(types, row)}, so the node is left out"
+
+    batch.note("unlisted-type", is_unlisted, message)
+    batch.skip("unlisted type", is_unlisted)
 
 
 def _build_slot(nodes: Rows, pieces: list[_Piece]) -> Slot:

@@ -1,13 +1,16 @@
 """Translates a PGLBox config. Each key takes effect, is reported as having no meaning here, or is refused."""
 
 import difflib
-from collections.abc import Callable, Mapping
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import msgspec
 
 from pglite.config import TrainOptions, check_options, flag
-from pglite.errors import ConfigError, quoted
+from pglite.errors import ConfigError, PgliteError, quoted
 from pglite.graph import metapaths
 from pglite.graph.metapaths import Step
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput, PglboxRun
@@ -34,6 +37,19 @@ _RENAMED: dict[str, tuple[str, object]] = {
     "infer_nodes": ("output_nodes", None),
     "warm_start_from": ("warm_start", None),
 }
+# These keys set an option too, but take more than a new name.
+_TRANSLATED = {
+    "meta_path": "metapaths",
+    "excluded_train_pair": "exclude_pairs",
+    "infer_node_type": "output_types",
+    "gcl_loss": "simgcl",
+    "max_steps": "max_walks",
+    "ntype2files": "nodes",
+}
+# Each of these keys has values that pglite spells in another way.
+_SPELLINGS: dict[str, dict[str, object]] = {"loss_type": {"nce_loss": "nce"}}
+# These keys name files in the graph's folder.
+_IN_DATA_FOLDER = ("train_start_nodes", "infer_nodes")
 # These optimizers give slots their own learning rate. The others use sparse_lr for slots too.
 _TWO_RATES = ("adagrad", "adagrad_v2")
 # These options make pglite's model the same as PGLBox's.
@@ -130,7 +146,36 @@ def options_of(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str,
     return options
 
 
-def inputs_of(config: Mapping[str, Any], options: TrainOptions, locate: Callable[..., str]) -> Inputs:
+def paths_in_data_folder(config: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
+    """The steps from the config's folder to each option's file that lies among the graph's."""
+    given = _given(config)
+    folder = _keys(config).graph_data_local_path
+    names = {key: _RENAMED[key][0] for key in _IN_DATA_FOLDER if key in given}
+    return {name: (folder, os.fspath(given[key])) for key, name in names.items() if name not in given}
+
+
+def keys_by_flag(config: Mapping[str, Any], flags: Collection[str]) -> dict[str, str]:
+    """The key that stands for each flag, unless the user has set that option by pglite's name."""
+    names = {key: name for key, (name, _) in _RENAMED.items()} | _TRANSLATED
+    keys = {flag(name): key for key, name in names.items()}
+    keys[flag("slot_optimizer")] = "sparse_type"
+    keys |= {flag(name): name for name in config if _is_pglite_option(name)}
+    return {old: new for old, new in keys.items() if old not in map(flag, flags)}
+
+
+@contextmanager
+def naming_keys(keys: Mapping[str, str]) -> Iterator[None]:
+    """Make errors name the keys that the user wrote, instead of pglite's flags. `keys` is from keys_by_flag."""
+    try:
+        yield
+    except PgliteError as error:
+        error.args = (re.sub(r"(?<![\w/'-])--[a-z-]+", lambda found: keys.get(found[0], found[0]), str(error)),)
+        raise
+
+
+def inputs_of(
+    config: Mapping[str, Any], options: TrainOptions, flags: Collection[str], locate: Callable[..., str]
+) -> Inputs:
     """The config's edge and node inputs. `locate` joins the steps of a path in the config, and resolves it."""
     keys = _keys(config)
     folder = keys.graph_data_local_path
@@ -139,11 +184,17 @@ def inputs_of(config: Mapping[str, Any], options: TrainOptions, locate: Callable
     for name, path in _pairs("etype2files", keys.etype2files):
         step = _step("etype2files", name)
         edges.append(EdgeInput(locate(folder, path), options, max_parts, name, (step.source, step.target)))
+    node_files = _pairs("ntype2files", keys.ntype2files)
+    types = tuple(name for name, _ in node_files)
     # Every node type usually names the same folder, which must be read only once.
-    paths = dict.fromkeys(locate(folder, path) for _, path in _pairs("ntype2files", keys.ntype2files))
-    nodes = [NodeInput(path, options.for_nodes(), max_parts) for path in paths]
+    paths = dict.fromkeys(locate(folder, path) for _, path in node_files)
+    nodes = [NodeInput(path, options.for_nodes(), max_parts, kept_types=types) for path in paths]
+    listed = options.output_nodes
+    if nodes and listed is not None and listed not in paths and "infer_nodes" in _given(config):
+        nodes.append(NodeInput(listed, options.for_nodes(), kept_types=types, fills_gaps=True))
     output = locate(keys.working_root) if keys.working_root else None
-    run = PglboxRun(output, keys.need_inference, _without_effect(config, options), _refusals(config))
+    without_effect = _without_effect(config, options)
+    run = PglboxRun(output, keys.need_inference, without_effect, _refusals(config), keys_by_flag(config, flags))
     return Inputs(edges, nodes, pglbox=run)
 
 
@@ -153,11 +204,10 @@ def _renamed_options(given: Mapping[str, Any]) -> dict[str, Any]:
         value = given.get(key, default)
         if value is None:
             continue
-        try:
+        if isinstance(value, str):
+            value = _SPELLINGS.get(key, {}).get(value, value)
+        with naming_keys({flag(name): key}):
             options |= check_options(TrainOptions, {name: value}, from_text=True)
-        except ConfigError as error:
-            # The message must name the key that the user wrote, not pglite's flag.
-            raise ConfigError(str(error).replace(flag(name), key, 1)) from None
     return options
 
 

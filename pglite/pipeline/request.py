@@ -10,8 +10,11 @@ from pglite.config import TrainOptions, flag, shown
 from pglite.errors import ConfigError, printable
 from pglite.loaders.inputs import Inputs
 from pglite.model.model import Model
+from pglite.model.output import holds_model
 from pglite.model.store import StoredModel
+from pglite.model.stored_tables import MODEL
 from pglite.model.warm_start import inherited_options, open_last_model
+from pglite.paddle.pglbox_config import naming_keys
 from pglite.pipeline.progress import log
 from pglite.pipeline.validation import warn_or_fail
 from pglite.sources import Source, inputs_and_options, read_source
@@ -41,7 +44,9 @@ def read_request(source: Source, output: Path | None, given: Mapping[str, object
     described = read_source(source, TrainOptions, given)
     settings = described.settings
     if settings.get("warm_start"):
-        settings = _from_last_run(last_model, settings, has_config=described.is_config) | settings
+        settings = settings | {"warm_start": _output_folder(settings["warm_start"])}
+        with naming_keys(described.keys):
+            settings = _from_last_run(last_model, settings, has_config=described.is_config) | settings
     inputs, options = inputs_and_options(described, settings, for_training=True)
     chosen_kernel()  # This refuses a wrong PGLITE_KERNEL.
     if output is None and must_publish:
@@ -53,6 +58,13 @@ def read_request(source: Source, output: Path | None, given: Mapping[str, object
             raise ConfigError(f"{name} needs an output folder")
     warn_or_fail(_idle_pglbox_keys(inputs, output), strict=options.strict)
     return Request(inputs, options, output, frozenset(settings), last_model)
+
+
+def _output_folder(warm_start: str) -> str:
+    """A warm start may name OUT/model, as PGLBox's does, instead of OUT."""
+    path = Path(warm_start)
+    is_inner_folder = path.name == MODEL and not holds_model(path) and holds_model(path.parent)
+    return str(path.parent) if is_inner_folder else warm_start
 
 
 def _from_last_run(last_model: StoredModel | None, settings: dict[str, Any], *, has_config: bool) -> dict[str, Any]:

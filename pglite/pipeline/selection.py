@@ -50,7 +50,7 @@ def select(graph: TypedGraph, inputs: Inputs, options: TrainOptions, last_traine
     """The slots that a warm start's model has `last_trained` go on being trained."""
     warnings: list[str] = []
     routes = _routes(graph, options, warnings)
-    exported = _export_filter(graph, options, warnings)
+    exported = _export_filter(graph, inputs, options, warnings)
     slots = _slots(graph, inputs.pglbox is not None, options, last_trained, warnings)
     return Selection(routes, slots, exported, warnings)
 
@@ -66,8 +66,14 @@ def _routes(graph: TypedGraph, options: TrainOptions, warnings: list[str]) -> Ro
     return routes
 
 
-def _export_filter(graph: TypedGraph, options: TrainOptions, warnings: list[str]) -> ExportFilter:
+def _export_filter(graph: TypedGraph, inputs: Inputs, options: TrainOptions, warnings: list[str]) -> ExportFilter:
     types = None
+    kept_types = inputs.nodes[0].kept_types if inputs.nodes else None
+    if options.output_types is None and kept_types is not None:
+        unlisted = [name for name in graph.type_names if name not in kept_types]
+        if 0 < len(unlisted) < len(graph.type_names):
+            warnings.append(f"ntype2files does not list these types, so they are not exported: {_names(unlisted)}")
+            types = list(kept_types)
     if options.output_types is not None:
         types = names_in(options.output_types)
         for name in types:

@@ -24,7 +24,7 @@ from pglite.pipeline.report import report_on_input, report_on_training
 from pglite.pipeline.request import read_request
 from pglite.pipeline.score import score
 from pglite.pipeline.signatures import showing_options
-from pglite.sources import Source
+from pglite.sources import Source, naming_keys
 from pglite.training.table_group import TableGroup
 from pglite.training.trainer import Diverged, TrainState
 
@@ -48,7 +48,7 @@ def run(
     """Load, plan, restore, fit, export, score, gate, publish. A run without an output folder stops before the last."""
     started = time.perf_counter()
     request = read_request(source, output, given, must_publish=must_publish)
-    with open_output(request) as output_dir:
+    with naming_keys(request.inputs), open_output(request) as output_dir:
         previous = open_previous(request)
         backend = backend_for(request.options, None if output_dir is None else output_dir.staging)
         with backend.open():

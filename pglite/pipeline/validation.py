@@ -25,7 +25,7 @@ from pglite.pipeline.keywords import InputKeywords, ValidateKeywords
 from pglite.pipeline.progress import log
 from pglite.pipeline.selection import select
 from pglite.pipeline.signatures import showing_options
-from pglite.sources import Source, resolve
+from pglite.sources import Source, naming_keys, resolve
 from pglite.training.skipgram.effort import may_smooth_in_rounds
 
 
@@ -37,7 +37,8 @@ def validate(source: Source, **options: Unpack[ValidateKeywords]) -> Report:
     report.summary.update(_describe(loaded.graph, settings))
     if not loaded.findings.failed:
         # A config may name types, slots or nodes that the data lacks.
-        warnings = [*_unknown_keys(inputs), *select(loaded.graph, inputs, settings).warnings]
+        with naming_keys(inputs):
+            warnings = [*_unknown_keys(inputs), *select(loaded.graph, inputs, settings).warnings]
         for warning in warnings:
             loaded.findings.add("warning", "option", inputs.name, None, warning)
         report = loaded.findings.report(report.nodes, report.edges, report.summary, strict=settings.strict)
