@@ -29,6 +29,8 @@ LISTS = (
     "slots",
     "feature_mix",
     "output_types",
+    "fanouts",
+    "export_fanouts",
 )
 # In a config, these options are paths relative to the config's folder.
 PATHS = ("bad_rows", "start_nodes", "output_nodes", "warm_start")
@@ -46,16 +48,51 @@ _NEEDS = {
     "holdout_by": "holdout",
     "holdout_seed": "holdout",
     "ray_address": "workers",
+    "fanouts": "gnn",
+    "export_fanouts": "gnn",
+    "gnn_alpha": "gnn",
+    "degree_norm": "gnn",
+    "gnn_activation": "gnn",
+    "hcl": "gnn",
+    "dense_lr": "gnn",
 }
 
 # These options describe walks and skip-gram. The trainer of --task recommend has neither, and runs on threads only.
 _NOT_FOR_RECOMMEND = (
     "walks walk_length window p q metapaths start_nodes exclude_pairs epochs max_walks loss margin temperature simgcl "
     "negatives negative_power softsign optimizer lr weight_decay init_range clip id_dropout slot_weight dump_walks "
-    "workers"
+    "workers gnn"
 )
 # That trainer implies these values, and takes no others.
 SET_BY_RECOMMEND = {"smooth": 0, "shared_table": True, "device": "cpu", "precision": 32}
+
+# With --gnn, these replace the defaults of skip-gram.
+GNN_DEFAULTS = {
+    "shared_table": True,
+    "smooth": 0,
+    "walk_length": 8,
+    "window": 3,
+    "loss": "nce",
+    "negatives": 10,
+    "optimizer": "adagrad_v2",
+    "lr": 0.1,
+}
+# These layers have no dense weights, so they need no PyTorch.
+NATIVE_LAYERS = ("lightgcn", "sage_bow")
+LAYERS_WITH_ACTIVATION = ("sage_mean", "sage_max", "gin", "gat")
+ATTENTION_HEADS = 4
+_EXPORT_FANOUT = 100
+_MAX_FANOUT = 10_000
+_MAX_LAYERS = 4
+# The GNN trainer takes these options at their defaults only, each for this reason.
+_NOT_FOR_GNN = {
+    "device": "trains on the CPU only",
+    "workers": "runs on one machine's threads",
+    "precision": "trains rows of 32 bits only",
+    "weight_decay": "has no penalty on rows",
+    "negative_power": "draws negatives from each batch",
+    "slot_weight": "adds slots to a node's row before its layers",
+}
 
 _Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 Optimizer: TypeAlias = Literal["sgd", "adagrad", "adagrad_v2", "std_adagrad", "adam", "shared_adam"]
@@ -228,7 +265,9 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     exclude_pairs: Annotated[
         str | None, Meta(description="CENTRE-CONTEXT,... Pairs of node types that are not trained.")
     ] = None
-    epochs: Annotated[int, Meta(ge=1, le=100_000, description="Rounds of fresh walks.")] = 1
+    epochs: Annotated[
+        int, Meta(ge=0, le=100_000, description="Rounds of fresh walks. With 0, a warm start exports without training.")
+    ] = 1
     max_walks: Annotated[
         Annotated[int, Meta(ge=1, le=10**13)] | None, Meta(description="End each epoch after N walks.")
     ] = None
@@ -283,6 +322,27 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     id_dropout: Annotated[
         float, Meta(ge=0, le=1, description="How often a centre that has slots goes without its id's row.")
     ] = 0.5
+
+    gnn: Annotated[
+        Literal["lightgcn", "sage_bow", "sage_mean", "sage_max", "gin", "gat", "transformer"] | None,
+        Meta(description="Encode each node with its sampled neighbours, by layers of this kind."),
+    ] = None
+    fanouts: Annotated[
+        str, Meta(description="N,... Neighbours that a node draws from each edge type, at each hop. A hop is a layer.")
+    ] = "10"
+    export_fanouts: Annotated[
+        str | None, Meta(description="N,... The same for the exported vectors. If not given, 100 at each hop.")
+    ] = None
+    gnn_alpha: Annotated[
+        float, Meta(ge=0, le=1, description="The share of a node's own input in the output of each layer.")
+    ] = 0.5
+    degree_norm: Annotated[bool, Meta(description="Divide messages by the roots of their two ends' degrees.")] = False
+    gnn_activation: Annotated[
+        Literal["relu", "leaky_relu", "elu", "gelu", "tanh", "sigmoid", "softsign", "none"],
+        Meta(description="The activation of sage_mean, sage_max, gin and gat."),
+    ] = "none"
+    hcl: Annotated[bool, Meta(description="Add a loss that draws the inputs of sampled neighbours together.")] = False
+    dense_lr: Annotated[float, Meta(gt=0, le=10, description="Adam's learning rate for the layers' weights.")] = 0.001
 
     smooth: Annotated[
         int,
@@ -358,6 +418,12 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
         for name, needed in _NEEDS.items():
             if getattr(self, name) != default_of(name) and not getattr(self, needed):
                 raise ConfigError(f"{flag(name)} needs {flag(needed)}")
+        if self.gnn is not None:
+            self._check_gnn()
+        if not self.epochs and self.warm_start is None:
+            raise ConfigError("--epochs 0 needs --warm-start, the model to export from")
+        if not self.epochs and self.dump_walks:
+            raise ConfigError("--dump-walks cannot be used with --epochs 0, which makes no walks")
         if self.metapaths is not None and (self.p, self.q) != (1, 1):
             raise ConfigError("--p and --q cannot be used with --metapaths, which decide each step's type")
         if self.gpu_memory is not None and (self.device != "cuda" or self.workers):
@@ -376,10 +442,37 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
             raise _refusal("ray_address", "HOST:PORT of the cluster's head, or auto", self.ray_address)
         if self.margin != _MARGIN and self.loss != "hinge":
             raise ConfigError("--margin needs --loss hinge")
-        if self.temperature != _TEMPERATURE and self.loss != "nce" and not self.simgcl:
+        if self.temperature != _TEMPERATURE and self.loss != "nce" and not self.simgcl and not self.hcl:
             raise ConfigError("--temperature needs --loss nce or --simgcl")
         if self.mix_weights() is not None and not self.smooth:
             raise ConfigError("--feature-mix takes only auto or off with --smooth 0 or --task recommend")
+
+    def _check_gnn(self) -> None:
+        layer = f"--gnn {self.gnn}"
+        for name, reason in _NOT_FOR_GNN.items():
+            value = getattr(self, name)
+            if value != default_of(name):
+                raise ConfigError(f"{flag(name)} {shown(value)} cannot be used with {layer}, which {reason}")
+        if not self.shared_table:
+            raise ConfigError(f"{layer} needs --shared-table, since both nodes of a pair go through one encoder")
+        if self.degree_norm and str(self.gnn).startswith("sage_"):
+            raise ConfigError(f"--degree-norm cannot be used with {layer}, which takes no sum over neighbours")
+        if self.gnn_activation != "none" and self.gnn not in LAYERS_WITH_ACTIVATION:
+            raise ConfigError(f"--gnn-activation cannot be used with {layer}, which has no activation")
+        if self.dense_lr != default_of("dense_lr") and self.gnn in NATIVE_LAYERS:
+            raise ConfigError(f"--dense-lr cannot be used with {layer}, which has no dense weights")
+        if self.gnn == "transformer" and self.dim % ATTENTION_HEADS:
+            raise _refusal("dim", f"a multiple of {ATTENTION_HEADS}, the heads of {layer}", self.dim)
+        trained, exported = self.hop_fanouts()
+        if len(exported) != len(trained):
+            raise _refusal("export_fanouts", f"as many numbers as --fanouts has ({len(trained)})", self.export_fanouts)
+
+    def hop_fanouts(self) -> tuple[list[int], list[int]]:
+        """The fanout of each hop, in training and in export."""
+        trained = _fanouts("fanouts", self.fanouts)
+        if self.export_fanouts is None:
+            return trained, [max(fanout, _EXPORT_FANOUT) for fanout in trained]
+        return trained, _fanouts("export_fanouts", self.export_fanouts)
 
     def mix_weights(self) -> tuple[float, float, float] | None:
         """The weights of own features, neighbours' features and edges, if --feature-mix gives them."""
@@ -395,7 +488,8 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
 def options_from(given: Mapping[str, Any]) -> TrainOptions:
     """The full options for those that a user gave. One that the task has no use for is refused, even at its default."""
     if given.get("task") != "recommend":
-        return TrainOptions(**given)
+        defaults: dict[str, Any] = GNN_DEFAULTS if given.get("gnn") else {}
+        return TrainOptions(**(defaults | dict(given)))
     for name in _NOT_FOR_RECOMMEND.split():
         if given.get(name) is not None and given[name] is not False:
             reason = (
@@ -514,6 +608,14 @@ def shown(value: object) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
     return printable(value)
+
+
+def _fanouts(name: str, text: str) -> list[int]:
+    parts = [part.strip() for part in text.split(",")]
+    are_valid = all(re.fullmatch(r"[1-9][0-9]{0,4}", part) and int(part) <= _MAX_FANOUT for part in parts)
+    if not are_valid or len(parts) > _MAX_LAYERS:
+        raise _refusal(name, f"up to {_MAX_LAYERS} whole numbers from 1 to {_MAX_FANOUT:,}, as in 10,5", text)
+    return [int(part) for part in parts]
 
 
 def _is_valid_delimiter(delimiter: bytes) -> bool:

@@ -19,6 +19,7 @@ from pglite.training.skipgram.kernel import Outcome, rows_of, train_pass
 from pglite.training.skipgram.passes import Pass
 from pglite.training.skipgram.task import Runner, SkipGramTask
 from pglite.training.tables import Table
+from pglite.training.turns import in_turns
 
 _PART_EDGES = 1 << 17
 
@@ -74,22 +75,13 @@ class ThreadRunner:
         self._sides = {role: task.tables.addresses(role) for role in task.tables.roles}
 
     def train(self, epoch: int, passes: range, is_due: Callable[[], bool]) -> Generator[Outcome, None, None]:
-        # A turn may be queued before a checkpoint is due and start after that, so it is checked at both times.
-        # It takes a pass's number only once it is sure to train, so the passes that are done have no gaps.
-        numbers = iter(passes)
+        task = self._task
+        n_threads = thread_count(task.options.threads)
 
-        def goes_on(turn: int) -> bool:
-            return turn == 0 or not is_due()
+        def train_pass(number: int) -> Outcome:
+            return self.train_pass(task.passes.make(epoch, number))
 
-        def train_next(turn: int) -> Outcome | None:
-            if not goes_on(turn):
-                return None
-            return self.train_pass(self._task.passes.make(epoch, next(numbers)))
-
-        n_threads = thread_count(self._task.options.threads)
-        turns = takewhile(goes_on, range(len(passes)))
-        with closing(ordered_map(train_next, turns, n_threads, self._task.stop.set)) as outcomes:
-            yield from filter(None, outcomes)
+        return in_turns(train_pass, passes, is_due, n_threads, task.stop)
 
     def train_pass(self, work: Pass) -> Outcome:
         task = self._task

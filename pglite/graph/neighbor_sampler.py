@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pglite._arrays import Offsets, Rows
 from pglite._core.index import Renumberer
@@ -56,9 +57,8 @@ class NeighborSampler:
         """At each hop, every node so far draws afresh. `nodes` are distinct. A hop may have a fanout for each list."""
         hops = []
         for number, fanout in enumerate(fanouts, first_hop):
-            each_fanout = [fanout] * len(self._lists) if isinstance(fanout, int) else fanout
             seeds = np.random.SeedSequence([seed, number]).generate_state(len(self._lists), np.uint64)
-            offsets, neighbors = self._draw(nodes, each_fanout, seeds.tolist(), n_threads)
+            offsets, neighbors = self._draw(nodes, fanout, seeds.tolist(), n_threads)
             numbering = Renumberer(min(len(nodes) + len(neighbors), self._n_nodes))
             numbering.renumber(nodes.copy())
             numbering.renumber(neighbors)
@@ -66,12 +66,17 @@ class NeighborSampler:
             nodes = numbering.originals()
         return Subgraph(nodes, hops)
 
-    def _draw(self, nodes: Rows, fanouts: Sequence[int], seeds: list[int], n_threads: int) -> tuple[Offsets, Rows]:
+    def count(self, nodes: Rows, fanout: int | Sequence[int]) -> NDArray[np.int64]:
+        """How many neighbours each node would draw, from each of the lists in turn."""
+        counts = np.zeros((len(self._lists), len(nodes)), np.int64)
+        for number, lists in enumerate(self._lists):
+            lists.count(nodes, fanout if isinstance(fanout, int) else fanout[number], counts[number])
+        return counts.ravel()
+
+    def _draw(self, nodes: Rows, fanout: int | Sequence[int], seeds: list[int], n_threads: int) -> tuple[Offsets, Rows]:
         n_nodes = len(nodes)
         offsets = np.zeros(len(self._lists) * n_nodes + 1, np.int64)
-        for number, lists in enumerate(self._lists):
-            lists.count(nodes, fanouts[number], offsets[1 + number * n_nodes :])
-        offsets.cumsum(out=offsets)
+        self.count(nodes, fanout).cumsum(out=offsets[1:])
         neighbors = np.empty(offsets[-1], np.int32)
 
         def draw(part: slice) -> None:

@@ -13,6 +13,8 @@ from pglite.tables.sparse_table import SparseTable
 from pglite.training.encoder import Recipe
 from pglite.training.features.basis import FeatureBasis
 from pglite.training.features.mix import Mix
+from pglite.training.gnn.layers import Weights
+from pglite.training.gnn.network import LayerInputs
 
 
 @dataclass(frozen=True)
@@ -30,3 +32,5 @@ class Contents:
     nodes: Callable[[], NodeVectors]  # These include the nodes that were not exported.
     edge_ends: list[EdgeEnds]
     seen: Callable[[], Adjacency | None]  # It gives the pairs that must not be recommended, if the model keeps them.
+    dense: Callable[[], Weights]
+    layer_inputs: Callable[[], LayerInputs | None]

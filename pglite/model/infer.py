@@ -17,6 +17,7 @@ from pglite.graph.slots import FloatSlot
 from pglite.graph.typed_graph import TypedGraph
 from pglite.model import estimates
 from pglite.model.contents import Contents
+from pglite.model.gnn_infer import encode_new_nodes
 from pglite.model.new_nodes import GivenGraph, read_given
 from pglite.model.node_vectors import INFERRED, UNTRAINED, NodeVectors, embeddings_table
 from pglite.sources import Source
@@ -60,9 +61,13 @@ def estimate(contents: Contents, known: NodeVectors, given: GivenGraph) -> Estim
     is_fixed = statuses != UNTRAINED
     features = _features(contents, given.listed)
     from_features = _encode_features(contents, given, features, [*known.names, NODE_TYPE], is_fixed, vectors)
+    layer_inputs = contents.layer_inputs()
+    slot_parts = None if layer_inputs is None else vectors.copy()
     has_vector = is_fixed | from_features
     if given.edges is not None:
         has_vector = estimates.spread(vectors, is_fixed, from_features, given.edges, own_share(contents.mix))
+    if layer_inputs is not None and slot_parts is not None:
+        encode_new_nodes(contents, layer_inputs, given, known.names, slot_parts, is_fixed, from_features, vectors)
     statuses[has_vector & ~is_fixed] = INFERRED
     if contents.recipe.smooth:
         vectors[~is_fixed] = estimates.unit(vectors[~is_fixed])

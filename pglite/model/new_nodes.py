@@ -45,6 +45,8 @@ class GivenGraph:
     edges: Adjacency | None  # Each leads both ways.
     is_source: NDArray[np.bool_]
     order: Rows  # These are all nodes, as the node files and then the edge files first name them.
+    linked: TypedGraph  # It has the edges as they were given, with their types.
+    places: Rows  # This is the place of each of its nodes among `nodes`.
 
 
 def read_given(
@@ -70,14 +72,14 @@ def read_given(
     ends = places[linked_order]
     order = np.concatenate([listed_order, ends[ends >= listed.n_nodes]])
     if not linked.n_edges:
-        return GivenGraph(listed, joined, None, is_source, order)
+        return GivenGraph(listed, joined, None, is_source, order, linked, places)
     is_source[places[linked.walkable.degrees() > 0]] = True
     known_codes = np.where(joined.in_model >= 0, joined.codes, -1)[places]
     _check_known_pairs(linked, known_codes, known, contents.edge_ends, has_nodes=listed.n_nodes > 0)
     weighted = linked.undirected.weights is not None
     blocks = list(linked.undirected.blocks(weighted))
     adjacency = build_adjacency(blocks, (places, places), len(joined.ids), directed=True, weighted=weighted)
-    return GivenGraph(listed, joined, adjacency, is_source, order)
+    return GivenGraph(listed, joined, adjacency, is_source, order, linked, places)
 
 
 def _load(

@@ -22,12 +22,13 @@ from pglite.graph.adjacency import Adjacency
 from pglite.model.contents import Contents
 from pglite.model.edge_ends import EdgeEnds, ends_in_names
 from pglite.model.node_vectors import NodeVectors
-from pglite.model.stored_tables import MODEL, StoredSpace, read_arrow, space_folder, write_arrow
+from pglite.model.stored_tables import MODEL, StoredSpace, read_arrow, read_dense, space_folder, write_arrow
 from pglite.tables import snapshot
 from pglite.tables.sparse_table import SparseTable
 from pglite.training.encoder import Recipe
 from pglite.training.features.basis import ColumnScales, FeatureBasis
 from pglite.training.features.mix import Mix
+from pglite.training.gnn.network import LayerInputs
 from pglite.training.propagation.settings import ChosenSettings
 
 FORMAT = "pglite model"
@@ -39,6 +40,7 @@ OTHERS = f"{MODEL}/other_embeddings.parquet"
 EDGES = f"{MODEL}/edges.arrow"
 SEEN = f"{MODEL}/seen.arrow"
 BASIS = f"{MODEL}/feature_basis.arrow"
+LAYER_INPUTS = f"{MODEL}/layer_inputs.arrow"
 LABELS = ["id", "type", "status"]
 
 # A Parquet row group holds about this many floats.
@@ -90,13 +92,18 @@ class SplitEdges(NamedTuple):
 
 
 def write_edges(folder: Path, edges: SplitEdges, files: dict[str, _files.Stamp]) -> None:
-    """This and the next four functions add the stamps of what they write to `files`."""
+    """This and the next five functions add the stamps of what they write to `files`."""
     columns = {name: _as_column(lists) for name, lists in edges._asdict().items()}
     files[EDGES] = write_arrow(folder / EDGES, columns)
 
 
 def write_seen(folder: Path, seen: Adjacency, files: dict[str, _files.Stamp]) -> None:
     files[SEEN] = write_arrow(folder / SEEN, {"seen": _as_column(seen)})
+
+
+def write_layer_inputs(folder: Path, inputs: LayerInputs, files: dict[str, _files.Stamp]) -> None:
+    columns = {f"layer-{layer}": to_arrow(rows) for layer, rows in enumerate(inputs.hidden)}
+    files[LAYER_INPUTS] = write_arrow(folder / LAYER_INPUTS, {"degree": to_arrow(inputs.degrees), **columns})
 
 
 def write_vectors(folder: Path, name: str, table: pa.Table, files: dict[str, _files.Stamp]) -> None:
@@ -190,6 +197,12 @@ class StoredModel:
         """The nodes that each node has an edge to, if the model was trained to recommend."""
         return _as_lists(read_arrow(self.files, SEEN)["seen"]) if SEEN in self.files else None
 
+    def read_layer_inputs(self) -> LayerInputs | None:
+        if LAYER_INPUTS not in self.files:
+            return None
+        degrees, *hidden = map(to_numpy, read_arrow(self.files, LAYER_INPUTS).values())
+        return LayerInputs(degrees, hidden)
+
     def read_basis(self) -> FeatureBasis | None:
         if BASIS not in self.files:
             return None
@@ -230,6 +243,8 @@ class StoredModel:
             nodes=nodes,
             edge_ends=self.edge_ends,
             seen=self.read_seen,
+            dense=cache(lambda: read_dense(self.files)),
+            layer_inputs=cache(self.read_layer_inputs),
         )
 
     def _run_order(self, labels: pa.Table) -> NDArray[np.uint64]:

@@ -4,14 +4,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
 from pglite import _files
+from pglite._arrays import Floats, named, to_arrow, to_numpy
 from pglite._pinned import PinnedFiles
 from pglite.tables import snapshot
 from pglite.training.table_group import KeySpace, Kind, TableGroup
 
 MODEL = "model"
+DENSE_WEIGHTS = f"{MODEL}/dense_weights.arrow"
 
 _BATCH_ROWS = 1 << 16
 
@@ -32,8 +35,10 @@ def space_folder(number: int) -> str:
     return f"{MODEL}/space-{number}"
 
 
-def write_tables(folder: Path, tables: Iterable[KeySpace], files: dict[str, _files.Stamp]) -> list[StoredSpace]:
-    """Write every space, and add the stamps of its files to `files`."""
+def write_tables(
+    folder: Path, tables: Iterable[KeySpace], dense: Mapping[str, Floats], files: dict[str, _files.Stamp]
+) -> list[StoredSpace]:
+    """Write every space and the dense weights, and add the stamps of their files to `files`."""
     stored = []
     for number, space in enumerate(tables):
         paths = {role: f"{space_folder(number)}/{role}" for role in space.tables}
@@ -45,6 +50,11 @@ def write_tables(folder: Path, tables: Iterable[KeySpace], files: dict[str, _fil
             dictionary = f"{space_folder(number)}/ids.arrow"
             files[dictionary] = write_arrow(folder / dictionary, {"id": space.dictionary})
         stored.append(StoredSpace(space.name, space.kind, space.id_type, len(space.table), paths, dictionary))
+    if dense:
+        offsets = np.cumsum([0, *map(len, dense.values())])
+        values = pa.LargeListArray.from_arrays(to_arrow(offsets), to_arrow(np.concatenate(list(dense.values()))))
+        columns = {"name": named(np.arange(len(dense)), list(dense)), "values": values}
+        files[DENSE_WEIGHTS] = write_arrow(folder / DENSE_WEIGHTS, columns)
     return stored
 
 
@@ -55,6 +65,15 @@ def read_tables(files: PinnedFiles, stored_spaces: Sequence[StoredSpace], tables
             table.read(snapshot.open_pinned(files.below(stored.tables[role])))
         if stored.dictionary is not None:
             space.dictionary = read_arrow(files, stored.dictionary)["id"]
+    tables.dense = read_dense(files)
+
+
+def read_dense(files: PinnedFiles) -> dict[str, Floats]:
+    if DENSE_WEIGHTS not in files:
+        return {}
+    columns = read_arrow(files, DENSE_WEIGHTS)
+    arrays = np.split(to_numpy(columns["values"].values), to_numpy(columns["values"].offsets)[1:-1])
+    return dict(zip(columns["name"].to_pylist(), arrays, strict=True))
 
 
 def write_arrow(path: Path, columns: Mapping[str, pa.Array]) -> _files.Stamp:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pglite._arrays import Floats, MakeMatrix, to_numpy
 from pglite._staging import published
-from pglite.config import SET_BY_RECOMMEND, TrainOptions, default_of, flag, shown
+from pglite.config import GNN_DEFAULTS, SET_BY_RECOMMEND, TrainOptions, default_of, flag, shown
 from pglite.errors import ConfigError, DataError, printable
 from pglite.graph.adjacency import Adjacency, build_adjacency
 from pglite.graph.node_type import NodeType
@@ -23,10 +23,13 @@ from pglite.model.node_vectors import CARRIED, TRAINED, UNTRAINED, NodeVectors
 from pglite.model.output import holds_model
 from pglite.model.stored_tables import read_tables
 from pglite.training.features.linear import best_rotation
+from pglite.training.gnn.network import LayerInputs
+from pglite.training.gnn.recipe import Relation
 from pglite.training.table_group import TableGroup
 
 # These options decide what a stored row means, so a warm start must keep them.
-_ROW_OPTIONS = ("task", "dim", "shared_table", "optimizer", "softsign")
+_ROW_OPTIONS = ("task", "gnn", "dim", "shared_table", "optimizer", "softsign")
+_GNN_OPTIONS = ("gnn_alpha", "degree_norm", "gnn_activation")
 _SLOT_ROW_OPTIONS = ("slot_optimizer", "slot_pool")
 _RATES = {"optimizer": "lr", "slot_optimizer": "slot_lr"}
 
@@ -44,6 +47,11 @@ class WarmStart:
     @property
     def trained_slots(self) -> list[str]:
         return [name for name in self.stored.names("slot") if name not in self.manifest.recipe.factored_slots]
+
+    @property
+    def relations(self) -> list[Relation]:
+        gnn = self.manifest.recipe.gnn
+        return [] if gnn is None else gnn.relations
 
     def fill(self, tables: TableGroup) -> None:
         read_tables(self.stored.files, self.manifest.spaces, tables)
@@ -88,6 +96,23 @@ class WarmStart:
             nodes.statuses[new_places[rows]] = np.where(old.has_vector[rows], CARRIED, UNTRAINED)
         return nodes
 
+    def carry_layer_inputs(self, today: LayerInputs, graph: TypedGraph, nodes: NodeVectors) -> LayerInputs:
+        """The layer inputs of the graph's nodes, renumbered as the `nodes` that `carry` gave, and with its own."""
+        is_carried = nodes.statuses == CARRIED
+        if len(is_carried) == graph.n_nodes and not is_carried.any():
+            return today
+        places = nodes.matching(graph.node_types)
+        joined = LayerInputs(np.zeros(len(is_carried), np.int64), [nodes.vectors.copy() for _ in today.hidden])
+        for whole, part in zip(joined.columns(), today.columns(), strict=True):
+            whole[places] = part
+        old = self.stored.read_layer_inputs()
+        if old is not None:
+            places = nodes.matching(self.stored.read_labels(self.stored.embedding_files).types)
+            rows = np.flatnonzero((places >= 0) & is_carried[places])
+            for whole, part in zip(joined.columns(), old.columns(), strict=True):
+                whole[places[rows]] = part[rows]
+        return joined
+
     def trained_edges(self, graph: TypedGraph) -> Adjacency | None:
         """The edges that it trained on, between the nodes of `graph`. Only a run with --holdout has kept them."""
         edges = self.stored.read_edges()
@@ -129,14 +154,18 @@ def open_last_model(folder: Path) -> store.StoredModel:
 def inherited_options(manifest: store.ModelManifest, given: Mapping[str, object]) -> dict[str, Any]:
     """The options of a model's run that a warm start from it needs, and that are not `given`."""
     old_options = manifest.fingerprint.options
-    if "task" in given and given["task"] != manifest.recipe.task:
-        return {}  # The run will be refused for its task, which is a clearer reason than any other option.
+    if any(name in given and given[name] != old_options.get(name, default_of(name)) for name in ("task", "gnn")):
+        return {}  # The run will be refused for that, which is a clearer reason than any other option.
     names = _row_options(manifest)
     # A rate suits only the optimizer that it was chosen for.
     for optimizer, rate in _RATES.items():
         if optimizer in names and optimizer not in given and _differs(old_options, optimizer):
             names.append(rate)
-    if not old_options["smooth"]:
+    if manifest.recipe.gnn is not None:
+        names += ["smooth", "fanouts"]
+        if "fanouts" not in given:
+            names.append("export_fanouts")
+    elif not old_options["smooth"]:
         names.append("smooth")
     names.append("id_type")
     if "feature_mix" not in old_options and old_options["float_features"] is not None:
@@ -158,6 +187,12 @@ def make_warm_start(stored: store.StoredModel, name: str, options: TrainOptions)
             raise ConfigError(
                 f"--warm-start: expected {flag(option)} {shown(old)}, as in {printable(name)}, found {shown(new)}"
             )
+    gnn = stored.manifest.recipe.gnn
+    if gnn is not None and gnn.depth != len(options.hop_fanouts()[0]):
+        raise ConfigError(
+            f"--warm-start: expected as many hops as --fanouts {old_options['fanouts']} in {printable(name)}, "
+            f"found {options.fanouts}"
+        )
     if bool(old_options["smooth"]) != bool(options.smooth):
         raise ConfigError(
             f"--warm-start: {printable(name)} has --smooth {old_options['smooth']}, and raw and smoothed vectors lie "
@@ -167,13 +202,18 @@ def make_warm_start(stored: store.StoredModel, name: str, options: TrainOptions)
 
 
 def _row_options(manifest: store.ModelManifest) -> list[str]:
-    has_slots = any(space.kind == "slot" for space in manifest.spaces)
-    return [*_ROW_OPTIONS, *_SLOT_ROW_OPTIONS] if has_slots else list(_ROW_OPTIONS)
+    names = list(_ROW_OPTIONS)
+    if any(space.kind == "slot" for space in manifest.spaces):
+        names += _SLOT_ROW_OPTIONS
+    if manifest.recipe.gnn is not None:
+        names += _GNN_OPTIONS
+    return names
 
 
 def _differs(old_options: Mapping[str, Any], name: str) -> bool:
     """Whether a run had another value than the default. A run of an older release lacks the newer options."""
-    return name in old_options and old_options[name] != default_of(name)
+    defaults = GNN_DEFAULTS if old_options.get("gnn") else {}
+    return name in old_options and old_options[name] != defaults.get(name, default_of(name))
 
 
 def _with_room_for(

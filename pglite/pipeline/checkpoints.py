@@ -130,7 +130,7 @@ class DiskCheckpoints(Checkpoints):
         entries = (MODEL, _MANIFEST, _TRAINER_ARRAYS)
         files: dict[str, _files.Stamp] = {}
         with _staging.publishing(self._folder, lambda _: entries, checkpoint_drafts(self._output_dir.path)) as draft:
-            spaces = write_tables(draft, tables, files)
+            spaces = write_tables(draft, tables, tables.dense, files)
             files[_TRAINER_ARRAYS] = write_arrow(draft / _TRAINER_ARRAYS, columns)
             manifest = CheckpointManifest(
                 CHECKPOINT_FORMAT, VERSION, self._fingerprint, state, spaces, tables.n_inherited, files

@@ -24,7 +24,7 @@ _CHOOSABLE = ("walks", "walk_length", "lr", "smooth")
 
 def with_effort(plan: Plan, given: Collection[str], output_dir: OutputDir | None) -> Plan:
     """The plan with values chosen from its graph. A run that is resumed keeps those that it began with."""
-    if plan.options.task == "recommend":
+    if plan.options.task == "recommend" or plan.options.gnn is not None:
         return plan
     plan = _as_begun(plan, given, output_dir) or _choosing(plan, _choices(plan, given))
     if plan.fingerprint.chosen:
@@ -37,13 +37,15 @@ def with_effort(plan: Plan, given: Collection[str], output_dir: OutputDir | None
 def _choices(plan: Plan, given: Collection[str]) -> dict[str, float]:
     size = GraphSize(plan.graph.n_nodes, plan.graph.n_edges)
     last = None if plan.warm_start is None else plan.warm_start.manifest.fingerprint
-    smoothing = {}
+    smoothing: dict[str, float] = {}
     # Many steps would wash out what a node's trained slots say.
     if "smooth" not in given and may_smooth_in_rounds(plan.options) and not plan.selection.slots.trained:
         if last is None:
             smoothing["smooth"] = choose_smoothing(size)
         elif last.smooths_in_rounds:  # Other smoothing than the last run's would move every vector.
             smoothing["smooth"] = last.options["smooth"]
+    if not plan.options.epochs:
+        return smoothing
     n_last_nodes = 0 if last is None else sum(last.counts["nodes"].values())
     return choose_walks(size, plan.options, given, in_rounds=bool(smoothing), n_last_nodes=n_last_nodes) | smoothing
 

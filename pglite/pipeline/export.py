@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pglite._core.optimizers import largest
 from pglite.backends.backend import Backend
 from pglite.graph.adjacency import Adjacency, merge
 from pglite.graph.edge_type import merge_types
@@ -16,6 +17,7 @@ from pglite.pipeline.features import FeatureFit, add_features, needs_features
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress
 from pglite.training.features.mix import Mix, own_share
+from pglite.training.gnn.network import LayerInputs
 from pglite.training.table_group import TableGroup
 from pglite.training.trainer import Diverged, Trainer, TrainState
 
@@ -26,6 +28,7 @@ class Export:
     features: FeatureFit
     edges: SplitEdges | None  # Only a run with --holdout keeps its edges.
     seen: Adjacency | None  # A model that recommends keeps the pairs to leave out of its lists.
+    layer_inputs: LayerInputs | None  # A GNN keeps these for infer.
 
     @property
     def status_counts(self) -> dict[str, int]:
@@ -59,6 +62,11 @@ def export(
         except FloatingPointError:
             raise Diverged(plan.options, "some vectors are NaN or huge") from None
         trainer.refine(nodes.vectors, state)
+        layer_inputs = plan.encoder.aggregate(graph, nodes.vectors, nodes.has_vector, tables.dense, plan.n_threads)
+        if layer_inputs is not None and not np.isfinite(largest(nodes.vectors)):
+            raise Diverged(plan.options, "some vectors are NaN or huge")
+    if plan.options.smooth or plan.selection.slots.floats:
+        layer_inputs = None  # The steps below move the vectors out of the layers' space, so infer cannot use the layers.
     if plan.options.smooth:
         with progress.stage("smooth"):
             in_rounds = plan.fingerprint.smooths_in_rounds
@@ -75,9 +83,11 @@ def export(
         with progress.stage("carry"):
             is_idle = (was_trained & ~has_edges) | ~nodes.has_vector
             nodes = plan.warm_start.carry(nodes, is_idle, absent_ids, backend.make_matrix)
+            if layer_inputs is not None:
+                layer_inputs = plan.warm_start.carry_layer_inputs(layer_inputs, graph, nodes)
     nodes.exported[:] = plan.selection.exported.among(nodes.types)
     seen = _seen_pairs(plan, nodes) if plan.options.task == "recommend" else None
-    return Export(nodes, feature_fit, _split_edges(plan, nodes), seen)
+    return Export(nodes, feature_fit, _split_edges(plan, nodes), seen, layer_inputs)
 
 
 def _infer_from_held_out(plan: Plan, nodes: NodeVectors, held_out: Adjacency, mix: Mix | None) -> None:

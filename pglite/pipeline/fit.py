@@ -8,6 +8,8 @@ from pglite.model.edge_ends import declared_ends
 from pglite.pipeline.checkpoints import Checkpoints
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress, log
+from pglite.training.gnn.trainer import GnnTrainer
+from pglite.training.idle_trainer import IdleTrainer
 from pglite.training.propagation.trainer import PropagationTrainer
 from pglite.training.skipgram.trainer import SkipGramTrainer
 from pglite.training.table_group import TableGroup, total_changes
@@ -19,6 +21,10 @@ def trainer_for(plan: Plan, backend: Backend) -> Trainer:
         inherited = None if plan.warm_start is None else plan.warm_start.manifest.settings
         edge_ends = declared_ends(plan.inputs.edges)
         return PropagationTrainer(plan.graph, edge_ends, plan.options, plan.encoder, inherited, plan.warn)
+    if not plan.options.epochs:
+        return IdleTrainer(plan.graph, plan.encoder)
+    if plan.options.gnn is not None:
+        return GnnTrainer(plan.graph, plan.selection.routes, plan.options, plan.encoder, plan.warn)
     return SkipGramTrainer(
         plan.graph, plan.selection.routes, plan.options, plan.encoder, backend.make_runner, plan.warn
     )

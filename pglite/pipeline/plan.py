@@ -28,6 +28,7 @@ from pglite.pipeline.request import Request
 from pglite.pipeline.selection import Selection, select
 from pglite.pipeline.validation import examine, warn_or_fail
 from pglite.training.encoder import Encoder, encoder_for, recipe_of
+from pglite.training.gnn.relations import choose_relations
 
 
 class Previous(NamedTuple):
@@ -118,6 +119,10 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
         warnings.append("an earlier run trained on edges that this one holds out, so the scores are too high")
     if previous.warm_start is not None and not previous.warm_start.shares_a_node_with(graph):
         warnings.append(f"no node of the input is in {printable(previous.warm_start.name)}, so the two are unrelated")
+    relations = []
+    if options.gnn is not None:
+        inherited = [] if previous.warm_start is None else previous.warm_start.relations
+        relations = choose_relations(graph, options, inherited, warnings.append)
     warn_or_fail(warnings, strict=options.strict)
     _, degree_bits = np.frexp(whole_graph.degrees())
     return Plan(
@@ -126,7 +131,7 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
         graph=graph,
         held_out=held_out,
         selection=selection,
-        encoder=encoder_for(recipe_of(options, selection.slots)),
+        encoder=encoder_for(recipe_of(options, selection.slots, relations)),
         fingerprint=fingerprint,
         warm_start=previous.warm_start,
         last_fingerprint=previous.fingerprint,

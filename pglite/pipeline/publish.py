@@ -30,6 +30,7 @@ from pglite.pipeline.report import RunReport
 from pglite.pipeline.validation import bad_rows_path, save_bad_rows
 from pglite.pipeline.walk_dump import dump_walks
 from pglite.tables.sparse_table import SparseTable
+from pglite.training.gnn.layers import Weights
 from pglite.training.table_group import KeySpace, TableGroup
 from pglite.training.trainer import TrainState
 
@@ -40,6 +41,7 @@ class Unpublished:
 
     manifest: store.ModelManifest  # It lists no files yet.
     spaces: list[KeySpace]
+    dense: Weights
     exported: Export
     held_out: pa.Table | None
     run_report: RunReport
@@ -53,7 +55,7 @@ class Unpublished:
 
     def write(self, folder: Path) -> None:
         files: dict[str, _files.Stamp] = {}
-        spaces = write_tables(folder, self.spaces, files)
+        spaces = write_tables(folder, self.spaces, self.dense, files)
         _write_model(folder, self.manifest, self.exported, spaces, files)
         if self.held_out is not None:
             _write_held_out(folder, self.held_out)
@@ -76,6 +78,7 @@ def model_in_memory(plan: Plan, tables: TableGroup, state: TrainState, exported:
         return by_role[name, role].to_sparse_table()
 
     dictionaries = {name: space.dictionary for name, space in tables.slots.items()}
+    dense = tables.dense
     contents = Contents(
         recipe=plan.encoder.recipe,
         node_types=list(tables.types),
@@ -88,11 +91,13 @@ def model_in_memory(plan: Plan, tables: TableGroup, state: TrainState, exported:
         nodes=lambda: exported.nodes,
         edge_ends=declared_ends(plan.inputs.edges),
         seen=lambda: exported.seen,
+        dense=lambda: dense,
+        layer_inputs=lambda: exported.layer_inputs,
     )
     held_out = None if plan.held_out is None else _held_out_table(plan)
     manifest = _manifest(plan, state, exported, [] if held_out is None else [HELD_OUT])
     embeddings, _ = exported.nodes.tables()
-    return Model(embeddings, contents, Unpublished(manifest, spaces, exported, held_out, report))
+    return Model(embeddings, contents, Unpublished(manifest, spaces, dense, exported, held_out, report))
 
 
 def publish(
@@ -153,6 +158,8 @@ def _write_model(
         store.write_edges(folder, exported.edges, files)
     if exported.seen is not None:
         store.write_seen(folder, exported.seen, files)
+    if exported.layer_inputs is not None:
+        store.write_layer_inputs(folder, exported.layer_inputs, files)
     store.write_vectors(folder, store.EMBEDDINGS, embeddings, files)
     if others is not None:
         store.write_vectors(folder, store.OTHERS, others, files)

@@ -18,9 +18,14 @@ from pglite.paddle.pglbox_config import naming_keys
 from pglite.pipeline.progress import log
 from pglite.pipeline.validation import warn_or_fail
 from pglite.sources import Source, inputs_and_options, read_source
+from pglite.training.gnn.network import require_layers
 from pglite.training.simd import chosen_kernel
 
 _NEED_OUTPUT = ("overwrite", "dump_walks", "resume", "checkpoint_seconds")
+_FOR_TRAINING = (
+    "walks walk_length window p q metapaths start_nodes exclude_pairs max_walks loss margin temperature simgcl "
+    "negatives negative_power lr weight_decay slot_lr id_dropout hcl dense_lr"
+)
 # This stands for the path of a warm start that is given as a Model.
 _GIVEN_MODEL = "<model>"
 
@@ -49,6 +54,9 @@ def read_request(source: Source, output: Path | None, given: Mapping[str, object
             settings = _from_last_run(last_model, settings, has_config=described.is_config) | settings
     inputs, options = inputs_and_options(described, settings, for_training=True)
     chosen_kernel()  # This refuses a wrong PGLITE_KERNEL.
+    if options.gnn is not None:
+        with naming_keys(described.keys):
+            require_layers(options.gnn)
     if output is None and must_publish:
         if inputs.pglbox is None or inputs.pglbox.output is None:
             raise ConfigError("expected -o OUT, the folder for the results, or a PGLBox config with working_root")
@@ -57,7 +65,16 @@ def read_request(source: Source, output: Path | None, given: Mapping[str, object
         if output is None and given.get(name):
             raise ConfigError(f"{name} needs an output folder")
     warn_or_fail(_idle_pglbox_keys(inputs, output), strict=options.strict)
+    if not options.epochs and inputs.pglbox is None:
+        _warn_of_idle_options(described.settings, strict=options.strict)
     return Request(inputs, options, output, frozenset(settings), last_model)
+
+
+def _warn_of_idle_options(settings: Mapping[str, object], *, strict: bool) -> None:
+    """They are not refused, so that a config that trains also serves to export."""
+    idle = [flag(name) for name in _FOR_TRAINING.split() if name in settings]
+    if idle:
+        warn_or_fail([f"--epochs 0 trains nothing, so these have no effect: {', '.join(idle)}"], strict=strict)
 
 
 def _output_folder(warm_start: str) -> str:

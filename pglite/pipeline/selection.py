@@ -59,7 +59,7 @@ def _routes(graph: TypedGraph, options: TrainOptions, warnings: list[str]) -> Ro
     starts = _listed(graph, "start_nodes", options, warnings)
     may_start = None if starts is None else _are_listed(graph.node_types, starts)
     routes = graph.routes(options, may_start)
-    if routes.unreached:
+    if routes.unreached and options.gnn is None:  # A GNN trains the neighbours of the walks too.
         warnings.append(f"no metapath reaches these node types, so they are not trained: {_names(routes.unreached)}")
     if routes.idle:
         warnings.append(f"no start node begins these metapaths: {_names(routes.idle)}")

@@ -16,6 +16,10 @@ from pglite.tables.sparse_table import SparseTable
 from pglite.training.features.basis import FeatureBasis
 from pglite.training.features.factors import factor_slots
 from pglite.training.features.node_features import NodeFeatures
+from pglite.training.gnn.layers import Weights
+from pglite.training.gnn.network import LayerInputs, Network, layers_for
+from pglite.training.gnn.recipe import GnnRecipe, Relation, gnn_recipe_of
+from pglite.training.gnn.relations import relation_lists
 from pglite.training.slot_index import SlotIndex, index_slots
 from pglite.training.slot_pooling import TrainedSlots, softsign
 from pglite.training.table_group import TableGroup
@@ -41,6 +45,7 @@ class Recipe(msgspec.Struct, frozen=True):
     factored_slots: list[str] = []  # These are the slots whose rows come from an SVD.
     floats: dict[str, int] = {}  # These are the float features that were used, with their widths.
     split_slots: str | None = None
+    gnn: GnnRecipe | None = None
 
 
 class UsedSlots(NamedTuple):
@@ -82,6 +87,11 @@ class Encoder(Protocol):
         `id_rows` holds the nodes' rows in each role, with zeros for untrained ones, and may be overwritten.
         The features' extra weight applies to their difference from `baseline`.
         """
+
+    def aggregate(
+        self, graph: TypedGraph, vectors: Floats, has_vector: NDArray[np.bool_], weights: Weights, n_threads: int
+    ) -> LayerInputs | None:
+        """Mix each encoded node with its neighbours, in place. Returns what it takes to do that for new nodes."""
 
 
 class IdSlotEncoder:
@@ -133,6 +143,11 @@ class IdSlotEncoder:
         vectors += (self.recipe.slot_weight - 1) * (parts - baseline) * has_slots[:, None]
         return vectors, has_slots & vectors.any(axis=1)
 
+    def aggregate(
+        self, graph: TypedGraph, vectors: Floats, has_vector: NDArray[np.bool_], weights: Weights, n_threads: int
+    ) -> LayerInputs | None:
+        return None
+
     def _sum(self, rows_by_role: Sequence[Floats]) -> Floats:
         if self.recipe.softsign:
             rows_by_role = [softsign(rows) for rows in rows_by_role]
@@ -142,14 +157,27 @@ class IdSlotEncoder:
         return total
 
 
+class GnnEncoder(IdSlotEncoder):
+    """The sum of a node's row and its slot part is only the input of layers over its neighbourhood."""
+
+    def aggregate(
+        self, graph: TypedGraph, vectors: Floats, has_vector: NDArray[np.bool_], weights: Weights, n_threads: int
+    ) -> LayerInputs:
+        gnn = self.recipe.gnn
+        assert gnn is not None
+        layers = layers_for(gnn, self.recipe.dim, weights)
+        network = Network(gnn, layers, relation_lists(graph, gnn.relations), graph.walkable.degrees())
+        return network.encode_all(vectors, has_vector, n_threads)
+
+
 def encoder_for(recipe: Recipe) -> Encoder:
-    return IdSlotEncoder(recipe)
+    return IdSlotEncoder(recipe) if recipe.gnn is None else GnnEncoder(recipe)
 
 
-def recipe_of(options: TrainOptions, slots: UsedSlots) -> Recipe:
+def recipe_of(options: TrainOptions, slots: UsedSlots, relations: Sequence[Relation] = ()) -> Recipe:
     slot_weight = options.slot_weight
     if slot_weight is None:
-        slot_weight = _SMOOTHED_SLOT_WEIGHT if options.smooth else 1.0
+        slot_weight = _SMOOTHED_SLOT_WEIGHT if options.smooth and options.gnn is None else 1.0
     return Recipe(
         dim=options.dim,
         smooth=options.smooth,
@@ -164,6 +192,7 @@ def recipe_of(options: TrainOptions, slots: UsedSlots) -> Recipe:
         factored_slots=list(slots.factored),
         floats={name: slot.width for name, slot in slots.floats.items()},
         split_slots=options.split_slots,
+        gnn=gnn_recipe_of(options, relations),
     )
 
 

@@ -101,6 +101,7 @@ class TableGroup:
         self.types: dict[str, KeySpace] = {}
         self.slots: dict[str, KeySpace] = {}
         self.slot_values: dict[str, Slot] = {}  # These are the graph's trained slots, with keys as their values.
+        self.dense: Mapping[str, Floats] = {}  # These are a GNN's weights and their optimizer's state, each flat.
         self.n_inherited: dict[Kind, dict[str, int]] = {"type": {}, "slot": {}}  # It counts an earlier run's keys.
         self._options = options
         self._make_table = make_table

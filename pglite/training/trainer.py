@@ -7,7 +7,7 @@ import msgspec
 from numpy.typing import NDArray
 
 from pglite._arrays import Floats
-from pglite.config import TrainOptions
+from pglite.config import NATIVE_LAYERS, TrainOptions
 from pglite.errors import PgliteError
 from pglite.training.propagation.settings import SearchState
 from pglite.training.table_group import Changes, Kind, TableGroup
@@ -72,6 +72,8 @@ class Diverged(PgliteError):
             rates = f"--slot-lr than {options.slot_lr:g}"
         elif options.slot_lr != TrainOptions().slot_lr:
             rates += f", or --slot-lr than {options.slot_lr:g}"
+        if options.gnn is not None and options.gnn not in NATIVE_LAYERS:
+            rates += f", or --dense-lr than {options.dense_lr:g}"
         super().__init__(f"training diverged: {symptom}. Nothing was written; try a lower {rates}")
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:

@@ -27,7 +27,7 @@ class LossWatch:
         self._state = state
         self._n_passes = n_passes
         is_plain_sgd = options.optimizer == "sgd" and options.init_range is None
-        self._is_steady = is_plain_sgd and options.loss == "sigmoid" and not options.simgcl
+        self._is_steady = is_plain_sgd and options.loss == "sigmoid" and not options.simgcl and not options.gnn
         self._recent_loss = 0.0
         self._n_recent = 0.0
 

@@ -1,0 +1,49 @@
+"""What a model stores about its GNN, beside the weights."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from pglite.config import NATIVE_LAYERS, TrainOptions
+
+
+class Relation(msgspec.Struct, frozen=True):
+    """The edges of one name that lead from one node type to another. A layer aggregates each relation on its own."""
+
+    name: str
+    source: str
+    target: str
+    directed: bool
+
+
+class GnnRecipe(msgspec.Struct, frozen=True):
+    layer: str
+    fanouts: list[int]  # The first hop feeds the last layer.
+    export_fanouts: list[int]
+    alpha: float
+    degree_norm: bool
+    activation: str
+    relations: list[Relation]  # Weights are named by a relation's place here, so a warm start only appends.
+
+    @property
+    def depth(self) -> int:
+        return len(self.fanouts)
+
+    @property
+    def is_native(self) -> bool:
+        return self.layer in NATIVE_LAYERS
+
+
+def gnn_recipe_of(options: TrainOptions, relations: Sequence[Relation]) -> GnnRecipe | None:
+    if options.gnn is None:
+        return None
+    fanouts, export_fanouts = options.hop_fanouts()
+    return GnnRecipe(
+        layer=options.gnn,
+        fanouts=fanouts,
+        export_fanouts=export_fanouts,
+        alpha=options.gnn_alpha,
+        degree_norm=options.degree_norm,
+        activation=options.gnn_activation,
+        relations=list(relations),
+    )
