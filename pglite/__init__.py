@@ -1,4 +1,4 @@
-"""Graph files in, node embeddings out. The names in __all__ are the public interface; other submodules are private."""
+"""Graph files in, node embeddings out. The names in __all__ and pglite.torch are public; the rest is private."""
 
 import importlib.util
 from typing import TYPE_CHECKING
@@ -38,10 +38,11 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         """The first use of a public name imports them all. Until then, the command line can set up its signals."""
+        # The name torch is not in __all__, so that `from pglite import *` needs no extra.
+        if name in ("lod", "paddle", "torch"):
+            return importlib.import_module(f"pglite.{name}")
         if name not in __all__:
             raise AttributeError(f"module 'pglite' has no attribute {name!r}")
-        if name in ("lod", "paddle"):
-            return importlib.import_module(f"pglite.{name}")
         value = getattr(importlib.import_module("pglite._public"), name)
         globals()[name] = value
         return value

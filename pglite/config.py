@@ -81,6 +81,7 @@ GNN_DEFAULTS = {
 NATIVE_LAYERS = ("lightgcn", "sage_bow")
 LAYERS_WITH_ACTIVATION = ("sage_mean", "sage_max", "gin", "gat")
 ATTENTION_HEADS = 4
+GNN_OPTIONS = ("gnn", *(name for name, needed in _NEEDS.items() if needed == "gnn"))
 _EXPORT_FANOUT = 100
 _MAX_FANOUT = 10_000
 _MAX_LAYERS = 4

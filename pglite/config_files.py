@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 from numbers import Number
 from pathlib import Path
@@ -16,6 +17,7 @@ from pglite.errors import ConfigError, printable
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput, is_uri
 from pglite.loaders.objects import EdgeTable, as_edge_table, as_table
 from pglite.paddle import pglbox_config
+from pglite.paddle.pglbox_periods import Periods, for_period, is_online, periods_of
 
 
 class _Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -73,16 +75,32 @@ class ReadConfig(NamedTuple):
     keys: dict[str, str]  # For a PGLBox config, it maps flags to the keys that errors must name instead.
 
 
-def read(source: Any, flags: dict[str, Any]) -> ReadConfig:
-    """`source` is a Path or a dict."""
-    if isinstance(source, Path):
-        from pglite.loaders.yaml_files import read_config  # Only a run with a config pays for importing PyYAML.
+class OnlineConfig(NamedTuple):
+    periods: Periods
+    working_root: str | None
+    has_warm_start: bool
 
-        config = read_config(source)
-        folder = source.parent
-    else:
-        config = source
-        folder = Path()
+
+def read_online(path: str) -> OnlineConfig | None:
+    """What the file says about its periods, if it is a PGLBox config with online_train."""
+    if not is_config(path):
+        return None
+    with naming_errors(path):
+        config, folder = _mapping(Path(path))
+        if not pglbox_config.is_pglbox(config) or not is_online(config):
+            return None
+        periods = periods_of(config)
+        root = config.get("working_root")
+        has_warm_start = "warm_start" in pglbox_config.options_of(config, {})
+    data = periods.folder if is_uri(periods.folder) else str(folder / periods.folder)
+    return OnlineConfig(periods._replace(folder=data), str(folder / str(root)) if root else None, has_warm_start)
+
+
+def read(source: Any, flags: dict[str, Any], period: datetime | None = None) -> ReadConfig:
+    """`source` is a Path or a dict. `period` chooses one run of a config with online_train."""
+    config, folder = _mapping(source)
+    if period is not None:
+        config = for_period(config, period)
     is_pglbox = pglbox_config.is_pglbox(config)
     keys = pglbox_config.keys_by_flag(config, flags) if is_pglbox else {}
     if is_pglbox:
@@ -111,6 +129,15 @@ def read(source: Any, flags: dict[str, Any]) -> ReadConfig:
         return inputs
 
     return ReadConfig(settings | paths | flags, make_inputs, keys)
+
+
+def _mapping(source: Any) -> tuple[Mapping[str, Any], Path]:
+    """A config's keys, and the folder that its paths start from."""
+    if not isinstance(source, Path):
+        return source, Path()
+    from pglite.loaders.yaml_files import read_config  # Only a run with a config pays for importing PyYAML.
+
+    return read_config(source), source.parent
 
 
 def _entries(value: object) -> list[object]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,7 +12,7 @@ import msgspec
 import pyarrow as pa
 
 from pglite import config_files
-from pglite.config import InputOptions, TrainOptions, check_options, flag, options_from
+from pglite.config import GNN_OPTIONS, InputOptions, TrainOptions, check_options, flag, options_from
 from pglite.errors import ConfigError
 from pglite.graph import metapaths
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput
@@ -24,6 +25,14 @@ Source: TypeAlias = str | os.PathLike[str] | Any
 
 # These options mean nothing without a node file.
 _NEED_NODES = ("node_id_column", "missing_nodes", "float_features", "split_slots", "max_slot_values")
+
+
+@dataclass(frozen=True)
+class OnePeriod:
+    """A source that stands for one run of a config with online_train."""
+
+    config: str
+    period: datetime
 
 
 @dataclass(frozen=True)
@@ -53,11 +62,14 @@ def read_source(source: Source, kind: type[InputOptions], given: Mapping[str, ob
     flags = check_options(kind, given)
     if isinstance(source, LoadedGraph):
         return _from_graph(source, flags if nodes is None else flags | {"nodes": nodes})
+    period = None
+    if isinstance(source, OnePeriod):
+        source, period = source.config, source.period
     path = _as_path("SOURCE", source)
     if config_files.is_config(path or source):
         name = path or "<config>"
         with config_files.naming_errors(name):
-            config = config_files.read(source if path is None else Path(path), flags)
+            config = config_files.read(source if path is None else Path(path), flags, period)
         return ReadSource(name, config.settings, config.make_inputs, nodes, is_config=True, keys=config.keys)
     if path is not None:
         return ReadSource(path, flags, lambda options: Inputs([EdgeInput(path, options)], []), nodes)
@@ -85,6 +97,10 @@ def naming_keys(inputs: Inputs) -> AbstractContextManager[None]:
 def _inputs_and_options(
     source: ReadSource, settings: Mapping[str, Any], for_training: bool
 ) -> tuple[Inputs, TrainOptions]:
+    if not for_training:
+        # The data of a config can be read even if its way of training would be refused.
+        settings = {name: value for name, value in settings.items() if name not in GNN_OPTIONS}
+        settings = {name: value for name, value in settings.items() if (name, value) != ("epochs", 0)}
     with config_files.naming_errors(source.name) if source.is_config else nullcontext():
         options = options_from(settings)
         inputs = replace(source.make_inputs(options), name=source.name)

@@ -1,15 +1,14 @@
 """The default backend: tables in this process, trained in place by its threads."""
 
 from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from itertools import takewhile
 
 import numpy as np
 
 from pglite._arrays import Floats, zero_matrix
 from pglite._core import skipgram, smoothing
-from pglite._machine import ordered_map, run_parts, thread_count
+from pglite._machine import run_parts, thread_count
 from pglite.backends.backend import Averager, MemoryParts, Result
 from pglite.backends.local_table import LocalTable
 from pglite.config import TrainOptions

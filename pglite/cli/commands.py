@@ -13,6 +13,7 @@ from pglite.cli.display import start_display
 from pglite.cli.info import about_installation, about_model
 from pglite.cli.outputs import PARQUET, check_file, check_table_output, print_facts, write_tables
 from pglite.config import InputOptions, check_options, flag
+from pglite.config_files import read_online
 from pglite.errors import ConfigError, DataError, printable, quoted
 from pglite.evaluation.evaluate import Evaluation
 from pglite.evaluation.score_tables import link_tables, score_lines
@@ -26,17 +27,24 @@ from pglite.model.pair_files import score_tables
 from pglite.pipeline import validation
 from pglite.pipeline.progress import log
 from pglite.pipeline.train import run
+from pglite.sources import OnePeriod
 
 
 def train(source: str, output: Path | None, quiet: bool, **flags: object) -> int:
     """Train embeddings, and write embeddings.parquet, model/ and report.json."""
+    online = read_online(source)
+    if online is not None:
+        from pglite.cli.online import train_online  # It imports multiprocessing, which other runs need not wait for.
+
+        return train_online(source, online, output, flags, quiet)
     run(source, output, flags, start_display(quiet), must_publish=True)
     return 0
 
 
 def validate(source: str, as_json: bool, **flags: Any) -> int:
     """Check the input as train would, and report every problem and what the graph holds."""
-    report = validation.validate(source, **flags)
+    online = read_online(source)
+    report = validation.validate(source if online is None else OnePeriod(source, online.periods.first), **flags)
     if as_json:
         print(json.dumps(report.as_dict(), indent=2))
     else:

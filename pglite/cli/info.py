@@ -50,6 +50,9 @@ def about_model(output: Path) -> dict[str, object]:
     facts["smoothing steps"] = manifest.recipe.smooth
     if manifest.recipe.task != "similarity":
         facts["task"] = manifest.recipe.task
+    gnn = manifest.recipe.gnn
+    if gnn is not None:
+        facts["gnn"] = f"{gnn.layer}, fanouts {','.join(map(str, gnn.fanouts))}, {len(gnn.relations)} relations"
     if manifest.mix is not None:
         facts["feature mix"] = f"{manifest.mix.own:g},{manifest.mix.neighbors:g},{manifest.mix.edges:g}"
     for name, width in manifest.recipe.floats.items():

@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+from collections.abc import Callable
 
 from pglite import _signals
 from pglite.errors import ConfigError, PgliteError, printable
@@ -28,17 +29,26 @@ def main() -> int:
 
 def run_command(words: list[str]) -> int:
     """Run the command that `words` spell, show any error, and return the exit code."""
-    from pglite._files import naming
     from pglite.cli.arguments import parse_arguments
-    from pglite.cli.display import fit_advice, use_flags
+    from pglite.cli.display import use_flags
 
-    use_flags(None)
-    try:
+    def parse_and_run() -> int:
         arguments = parse_arguments(words)
         use_flags(arguments.pop("own_flags"))
         command = arguments.pop("function")
+        return int(command(**arguments))
+
+    use_flags(None)
+    return exit_code_of(parse_and_run)
+
+
+def exit_code_of(command: Callable[[], int]) -> int:
+    from pglite._files import naming
+    from pglite.cli.display import fit_advice
+
+    try:
         with naming("standard output"):  # An error on any other file has that file's name already.
-            status = int(command(**arguments))
+            status = command()
             sys.stdout.flush()
         return status
     except BrokenPipeError:  # The reader, such as head, has had enough.

@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -14,6 +14,7 @@ from pglite.errors import ConfigError, PgliteError, quoted
 from pglite.graph import metapaths
 from pglite.graph.metapaths import Step
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput, PglboxRun
+from pglite.paddle import pglbox_gnn
 
 # These keys are options under another name. Each has pglite's name and the value in the config that PGLBox ships.
 _RENAMED: dict[str, tuple[str, object]] = {
@@ -45,6 +46,7 @@ _TRANSLATED = {
     "gcl_loss": "simgcl",
     "max_steps": "max_walks",
     "ntype2files": "nodes",
+    "sage_layer_type": "gnn",
 }
 # Each of these keys has values that pglite spells in another way.
 _SPELLINGS: dict[str, dict[str, object]] = {"loss_type": {"nce_loss": "nce"}}
@@ -59,16 +61,11 @@ _NO_HADOOP = "Hadoop paths and credentials are not used; give graph_data_local_p
 
 # These keys are refused, for the given reason, unless they are empty or have the given value.
 _REFUSED: dict[str, tuple[object, str]] = {
-    "sage_mode": (False, "there are no GNN layers; --smooth averages over neighbours after training"),
-    "train_mode": ("train", "online training is not built"),
+    "train_mode": ("train", "expected train, or online_train in a config file that `pglite train` is given"),
     "model_type": ("GNNModel", "only GNNModel is built"),
     "slot_pool_type": ("sum", "as in PGLBox, only sum works"),
     "gcl_loss": ("simgcl_loss", "only simgcl_loss is built"),
     "token_slot": (None, "text models are not built"),
-    "need_train": (
-        True,
-        "a run always trains; `pglite export` writes a model's text, and `pglite infer` embeds new nodes",
-    ),
     "graph_data_hdfs_path": (None, _NO_HADOOP),
     "graph_data_fs_name": (None, _NO_HADOOP),
     "graph_data_fs_ugi": (None, _NO_HADOOP),
@@ -82,14 +79,12 @@ _NO_MEANING = {
         "train_storage_mode gpups_memory_allocated_rate train_pass_cap infer_pass_cap metapath_split_opt chunk_num "
         "save_cache_frequency mem_cache_passid_num save_binary_mode load_binary_mode"
     ),
-    "training is not batched": "batch_size infer_batch_size",
-    "for sage_mode only": (
-        "sage_layer_type samples infer_samples sage_alpha sage_act hcl use_degree_norm return_weight dense_lr"
-    ),
-    "for online training, its own models or Hadoop only": "start_time time_delta load_filter_slots hadoop_home",
+    "pglite sizes its own batches": "batch_size infer_batch_size",
+    "for online_train only": "start_time time_delta",
+    "for PGLBox's own models or Hadoop only": "load_filter_slots hadoop_home",
     "each epoch ends in a checkpoint": "save_model_interval",
     "PGLBox's internals": "nodeid_slot first_node_type dump_node_name dump_node_emb_name debug_mode",
-    "PGLBox's model ignores it too": "pair_label max_slot_value_size feature_mode sample_times_one_chunk",
+    "PGLBox's model ignores it too": "pair_label max_slot_value_size feature_mode sample_times_one_chunk return_weight",
     "sharding is recognised from the data": "hadoop_shard",
 }
 _REASONS = {key: reason for reason, keys in _NO_MEANING.items() for key in keys.split()}
@@ -108,11 +103,18 @@ class _Keys(msgspec.Struct, frozen=True):
     infer_node_type: str = ""
     max_steps: int = 0
     batch_size: Annotated[int, msgspec.Meta(ge=1)] = 80_000
+    sage_mode: bool = False
+    need_train: bool = True
     need_inference: bool = True
     working_root: str = ""
 
 
-_KNOWN = [*_RENAMED, *_REFUSED, *_REASONS, *_Keys.__struct_fields__]
+_KNOWN = [*_RENAMED, *_REFUSED, *_REASONS, *_Keys.__struct_fields__, "sage_layer_type", *pglbox_gnn.KEYS]
+# With need_train: False, these keys have nothing to act on.
+_FOR_TRAINING = (
+    "meta_path excluded_train_pair train_start_nodes walk_len walk_times win_size neg_num epochs max_steps loss_type "
+    "margin gcl_loss sparse_lr slot_feature_lr hcl dense_lr need_dump_walk"
+)
 
 
 def is_pglbox(config: Mapping[str, Any]) -> bool:
@@ -129,8 +131,11 @@ def options_of(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str,
     options: dict[str, Any] = _MODEL | {"directed": not keys.symmetry, "simgcl": "gcl_loss" in given}
     options |= _renamed_options(given)
     options |= _type_options(keys)
-    native = {key: value for key, value in given.items() if _is_pglite_option(key)}
-    options |= check_options(TrainOptions, native, from_text=True)
+    with suppress(ConfigError):  # Only training is refused for it, so that the data can still be loaded.
+        options |= _gnn_options(config, flags)
+    if not keys.need_train:
+        options |= {"epochs": 0, "dump_walks": False}
+    options |= _native_options(given)
 
     final = options | dict(flags)
     if final["loss"] != "hinge":
@@ -139,7 +144,7 @@ def options_of(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str,
     has_one_rate = final["optimizer"] not in _TWO_RATES and "slot_lr" not in given
     if "slot_lr" not in options or has_one_rate:
         options["slot_lr"] = final["lr"]
-    if keys.max_steps > 0:
+    if keys.max_steps > 0 and final["epochs"]:
         n_pairs = keys.max_steps * keys.batch_size
         pairs_per_walk = final["walk_length"] * (final["window"] + 1)
         options["max_walks"] = max(1, n_pairs // pairs_per_walk // final["epochs"])
@@ -156,9 +161,11 @@ def paths_in_data_folder(config: Mapping[str, Any]) -> dict[str, tuple[str, str]
 
 def keys_by_flag(config: Mapping[str, Any], flags: Collection[str]) -> dict[str, str]:
     """The key that stands for each flag, unless the user has set that option by pglite's name."""
-    names = {key: name for key, (name, _) in _RENAMED.items()} | _TRANSLATED
+    names = {key: name for key, (name, _) in (_RENAMED | pglbox_gnn.KEYS).items()} | _TRANSLATED
     keys = {flag(name): key for key, name in names.items()}
     keys[flag("slot_optimizer")] = "sparse_type"
+    if not _keys(config).need_train and "epochs" not in flags:
+        keys["--epochs 0"] = "need_train: False"
     keys |= {flag(name): name for name in config if _is_pglite_option(name)}
     return {old: new for old, new in keys.items() if old not in map(flag, flags)}
 
@@ -169,12 +176,13 @@ def naming_keys(keys: Mapping[str, str]) -> Iterator[None]:
     try:
         yield
     except PgliteError as error:
-        error.args = (re.sub(r"(?<![\w/'-])--[a-z-]+", lambda found: keys.get(found[0], found[0]), str(error)),)
+        message = str(error).replace("--epochs 0", keys.get("--epochs 0", "--epochs 0"))
+        error.args = (re.sub(r"(?<![\w/'-])--[a-z-]+", lambda found: keys.get(found[0], found[0]), message),)
         raise
 
 
 def inputs_of(
-    config: Mapping[str, Any], options: TrainOptions, flags: Collection[str], locate: Callable[..., str]
+    config: Mapping[str, Any], options: TrainOptions, flags: Mapping[str, Any], locate: Callable[..., str]
 ) -> Inputs:
     """The config's edge and node inputs. `locate` joins the steps of a path in the config, and resolves it."""
     keys = _keys(config)
@@ -193,8 +201,15 @@ def inputs_of(
     if nodes and listed is not None and listed not in paths and "infer_nodes" in _given(config):
         nodes.append(NodeInput(listed, options.for_nodes(), kept_types=types, fills_gaps=True))
     output = locate(keys.working_root) if keys.working_root else None
-    without_effect = _without_effect(config, options)
-    run = PglboxRun(output, keys.need_inference, without_effect, _refusals(config), keys_by_flag(config, flags))
+    keys_of_flags = keys_by_flag(config, flags)
+    refusals = _refusals(config)
+    layer = None
+    try:
+        with naming_keys(keys_of_flags):
+            layer = _gnn_options(config, flags)["gnn"]
+    except ConfigError as error:
+        refusals.append(str(error))
+    run = PglboxRun(output, keys.need_inference, _without_effect(config, options, layer), refusals, keys_of_flags)
     return Inputs(edges, nodes, pglbox=run)
 
 
@@ -209,6 +224,16 @@ def _renamed_options(given: Mapping[str, Any]) -> dict[str, Any]:
         with naming_keys({flag(name): key}):
             options |= check_options(TrainOptions, {name: value}, from_text=True)
     return options
+
+
+def _native_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    native = {key: value for key, value in given.items() if _is_pglite_option(key)}
+    return check_options(TrainOptions, native, from_text=True)
+
+
+def _gnn_options(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    given = _given(config)
+    return pglbox_gnn.gnn_options(given, _keys(config).sage_mode, _native_options(given) | dict(flags))
 
 
 def _type_options(keys: _Keys) -> dict[str, str]:
@@ -236,9 +261,9 @@ def _refusals(config: Mapping[str, Any]) -> list[str]:
     return messages
 
 
-def _without_effect(config: Mapping[str, Any], options: TrainOptions) -> dict[str, str]:
+def _without_effect(config: Mapping[str, Any], options: TrainOptions, layer: str | None) -> dict[str, str]:
     """The config's keys that have no effect, each with the reason."""
-    reasons = dict(_REASONS)
+    reasons = _REASONS | pglbox_gnn.idle_keys(layer)
     if _keys(config).max_steps > 0:
         del reasons["batch_size"]
     if options.loss != "hinge":
@@ -247,7 +272,9 @@ def _without_effect(config: Mapping[str, Any], options: TrainOptions) -> dict[st
         reasons["slot_feature_lr"] = "no slots are listed"
     elif options.optimizer not in _TWO_RATES:
         reasons["slot_feature_lr"] = "as in PGLBox, this sparse_type takes sparse_lr for slots too"
-    for key, (name, _) in _RENAMED.items():
+    if not options.epochs:
+        reasons |= dict.fromkeys(_FOR_TRAINING.split(), "nothing is trained")
+    for key, (name, _) in (_RENAMED | pglbox_gnn.KEYS).items():
         if name in config and _is_pglite_option(name):
             reasons[key] = f"the key {name} overrides it"
     for key in config:
@@ -261,8 +288,7 @@ def _given(config: Mapping[str, Any]) -> dict[str, Any]:
     """The config without the keys that are empty, or that only turn off something that is off anyway."""
     given = {}
     for key, value in config.items():
-        # Turning off need_train is a request in itself, which has to be refused.
-        is_off_by_default = key == "warm_start_from" or (key in _REFUSED and key != "need_train")
+        is_off_by_default = key in ("warm_start_from", "sage_mode", *_REFUSED)
         if is_off_by_default and value in (False, [], "None"):
             continue
         if value not in (None, ""):

@@ -6,13 +6,14 @@ from typing import NamedTuple
 from pglite._core.optimizers import first_state
 from pglite._machine import ceil_div
 from pglite.backends.backend import Backend, MemoryParts
-from pglite.config import TrainOptions, names_in
+from pglite.config import NATIVE_LAYERS, TrainOptions, names_in
 from pglite.graph.slots import FloatSlot
 from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import MAX_POSITIONS
 from pglite.model.fusion import fusion_bytes
 from pglite.model.smoothing import smoothing_bytes
 from pglite.model.stored_tables import StoredSpace
+from pglite.training.gnn.trainer import MOST_PAIRS, pass_positions
 from pglite.training.tables import node_roles, optimizer_of, padded, precision_of
 
 _INDEX_BYTES = 40  # A key, its counters and its places in the hash table take this much just after a growth.
@@ -20,6 +21,7 @@ _NODE_BYTES = 48  # This covers a node's addresses, its start, its entry for neg
 _VALUE_BYTES = 6  # This covers a slot value's row number and flags.
 _SLOT_ROW_BYTES = 16  # This covers a slot row's key and address.
 _RANKING_NODE_BYTES = 100  # This covers a node's scales, masses and drawn negatives in --task recommend.
+_TORCH_COPIES = 4  # PyTorch keeps each edge's message and each relation's steps for the way back.
 _HUGE_PAGE = 1 << 21
 _EMPTY_TABLE_BYTES = 20_000
 _FIXED_BYTES = 100_000_000  # Most of this is the Parquet writer's buffers.
@@ -80,6 +82,17 @@ def memory_parts(
         trainer_scratch = 6 * packed_bytes + 2 * link_bytes + n_nodes * _RANKING_NODE_BYTES
         export_scratch += 3 * packed_bytes + link_bytes
 
+    batch_bytes = 0
+    if options.gnn is not None:
+        list_bytes = n_entries * (16 if is_weighted else 4) + 16 * n_nodes
+        batch_bytes = _gnn_batch_bytes(graph.n_nodes, n_entries, options)
+        trainer_scratch += list_bytes
+        if options.gnn not in NATIVE_LAYERS:  # Batches take turns then.
+            trainer_scratch += _TORCH_COPIES * batch_bytes
+            batch_bytes = 0
+        layer_bytes = len(options.hop_fanouts()[0]) * vector_bytes
+        export_scratch += list_bytes + layer_bytes * (3 if inherited else 1)  # Carrying reads the last run's too.
+
     return MemoryParts(
         n_nodes=n_nodes,
         keeps_tables=keeps_tables,
@@ -90,7 +103,7 @@ def memory_parts(
         trainer_scratch=trainer_scratch,
         walked_edges=n_entries * (12 if is_weighted else 4),
         export_scratch=export_scratch,
-        each_thread=_THREAD_BYTES + pooled_bytes,
+        each_thread=_THREAD_BYTES + pooled_bytes + batch_bytes,
         bookkeeping=n_nodes * _NODE_BYTES + _FIXED_BYTES,
     )
 
@@ -109,6 +122,8 @@ def disk_needed(
         edges += 8 * n_nodes + int(8 * graph.n_edges / (1 - options.holdout))
         tables += _packed_bytes(n_nodes, options)  # A checkpoint holds the optimizer's moments too.
     bytes_per_number = 4
+    if options.gnn is not None:
+        bytes_per_number += 4 * len(options.hop_fanouts()[0])
     if with_text:
         bytes_per_number += 13
     if not backend.has_local_tables:
@@ -142,6 +157,16 @@ def _feature_width(graph: TypedGraph, options: TrainOptions) -> int:
     width = sum(slot.width for slot in slots if isinstance(slot, FloatSlot))
     has_keys = any(slot.kind != "float" for slot in slots)
     return width + options.dim if has_keys and options.smooth else width
+
+
+def _gnn_batch_bytes(n_nodes: int, n_entries: int, options: TrainOptions) -> int:
+    """A batch's inputs, outputs and their gradients, if each node has the graph's mean degree."""
+    n_reached = float(min(n_nodes, pass_positions(options)))
+    n_rows = 2.0 * MOST_PAIRS if options.simgcl else 0.0
+    for fanout in options.hop_fanouts()[0]:
+        n_rows += 4 * n_reached
+        n_reached = min(n_nodes, n_reached * (1 + min(fanout, n_entries / n_nodes)))
+    return int((n_rows + 3 * n_reached) * 4 * options.dim)
 
 
 def _packed_bytes(n_nodes: int, options: TrainOptions) -> int:

@@ -66,7 +66,9 @@ def export(
         if layer_inputs is not None and not np.isfinite(largest(nodes.vectors)):
             raise Diverged(plan.options, "some vectors are NaN or huge")
     if plan.options.smooth or plan.selection.slots.floats:
-        layer_inputs = None  # The steps below move the vectors out of the layers' space, so infer cannot use the layers.
+        layer_inputs = (
+            None  # The steps below move the vectors out of the layers' space, so infer cannot use the layers.
+        )
     if plan.options.smooth:
         with progress.stage("smooth"):
             in_rounds = plan.fingerprint.smooths_in_rounds

@@ -74,7 +74,7 @@ class TrainKeywords(ValidateKeywords, total=False):
     exclude_pairs: str | Iterable[object] | None
     """CENTRE-CONTEXT,... Pairs of node types that are not trained."""
     epochs: int
-    """Rounds of fresh walks."""
+    """Rounds of fresh walks. With 0, a warm start exports without training."""
     max_walks: int | None
     """End each epoch after N walks."""
     loss: Literal["hinge", "nce", "sigmoid"]
@@ -115,6 +115,22 @@ class TrainKeywords(ValidateKeywords, total=False):
     """Learning rate of slots at the start."""
     id_dropout: float
     """How often a centre that has slots goes without its id's row."""
+    gnn: Literal["gat", "gin", "lightgcn", "sage_bow", "sage_max", "sage_mean", "transformer"] | None
+    """Encode each node with its sampled neighbours, by layers of this kind."""
+    fanouts: str | Iterable[object]
+    """N,... Neighbours that a node draws from each edge type, at each hop. A hop is a layer."""
+    export_fanouts: str | Iterable[object] | None
+    """N,... The same for the exported vectors. If not given, 100 at each hop."""
+    gnn_alpha: float
+    """The share of a node's own input in the output of each layer."""
+    degree_norm: bool
+    """Divide messages by the roots of their two ends' degrees."""
+    gnn_activation: Literal["elu", "gelu", "leaky_relu", "none", "relu", "sigmoid", "softsign", "tanh"]
+    """The activation of sage_mean, sage_max, gin and gat."""
+    hcl: bool
+    """Add a loss that draws the inputs of sampled neighbours together."""
+    dense_lr: float
+    """Adam's learning rate for the layers' weights."""
     smooth: int
     """Steps of averaging over neighbours; 0 gives the raw vectors. Chosen if not given."""
     slot_weight: float | None

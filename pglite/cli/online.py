@@ -1,0 +1,134 @@
+"""PGLBox's online_train: one run for each period's data as it arrives, each from the model before it."""
+
+import multiprocessing
+import signal
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+import pyarrow.fs
+
+from pglite import _signals, _staging
+from pglite.cli.display import start_display
+from pglite.cli.main import exit_code_of
+from pglite.config_files import OnlineConfig
+from pglite.errors import ConfigError, printable
+from pglite.loaders.inputs import is_uri
+from pglite.model.output import holds_model
+from pglite.paddle.pglbox_periods import DONE_FILE, PERIOD_FORMAT
+from pglite.pipeline.progress import log
+from pglite.pipeline.request import read_request
+from pglite.pipeline.train import run
+from pglite.sources import OnePeriod
+
+_LOCAL_POLL_SECONDS = 1
+_REMOTE_POLL_SECONDS = 30
+
+
+def train_online(
+    source: str, config: OnlineConfig, output: Path | None, flags: Mapping[str, object], quiet: bool
+) -> int:
+    """It ends only on a signal. SIGTERM is the usual way to stop it, and so counts as success."""
+    start_display(quiet)
+    root = output or config.working_root
+    if root is None:
+        raise ConfigError("expected -o OUT or working_root, the folder for the periods' models")
+    try:
+        with _staging.staging(Path(root)):  # Its lock keeps a second loop away from these periods.
+            _train_periods(source, config, Path(root), flags, quiet)
+    except SystemExit:
+        log.info("stopped by SIGTERM")
+    return 0
+
+
+def _train_periods(source: str, config: OnlineConfig, root: Path, flags: Mapping[str, object], quiet: bool) -> None:
+    period = config.periods.first
+    # A period that was stopped goes on from its checkpoint, unless its data has changed since.
+    flags = {**flags, "resume": True, "overwrite": True}
+    last = _last_published(root)
+    if last is not None and (last >= period or not (config.has_warm_start or "warm_start" in flags)):
+        log.info("going on from the period %s", _name(last))
+        period = max(period, last + config.periods.step)
+        flags["warm_start"] = str(root / _name(last))
+    # A mistake in the config is refused now, and not once for every period.
+    read_request(OnePeriod(source, period), root / _name(period), flags, must_publish=True)
+    while True:
+        _wait_for(f"{config.periods.folder}/{_name(period)}/{DONE_FILE}")
+        output = root / _name(period)
+        exit_code = _in_own_process(OnePeriod(source, period), output, flags, quiet)
+        if holds_model(output):
+            log.info("published the period %s", _name(period))
+            flags["warm_start"] = str(output)
+        else:
+            log.warning("the period %s failed with exit code %s, so it is skipped", _name(period), exit_code)
+        period += config.periods.step
+
+
+def _last_published(root: Path) -> datetime | None:
+    periods = []
+    for folder in root.glob("*/*"):
+        with suppress(ValueError):
+            period = datetime.strptime(folder.relative_to(root).as_posix(), PERIOD_FORMAT)
+            if holds_model(folder):
+                periods.append(period)
+    return max(periods, default=None)
+
+
+def _wait_for(done_file: str) -> None:
+    if not _exists(done_file):
+        log.info("waiting for %s", printable(done_file))
+    while not _exists(done_file):
+        time.sleep(_REMOTE_POLL_SECONDS if is_uri(done_file) else _LOCAL_POLL_SECONDS)
+
+
+def _exists(path: str) -> bool:
+    if not is_uri(path):
+        return Path(path).exists()
+    try:
+        filesystem, inner = pyarrow.fs.FileSystem.from_uri(path)
+        return bool(filesystem.get_file_info(inner).type != pyarrow.fs.FileType.NotFound)
+    except pyarrow.ArrowInvalid as error:
+        raise ConfigError(f"graph_data_hdfs_path: {error}") from None
+    except OSError as error:  # A store that is down for a while must not end the loop.
+        log.warning("cannot look for %s: %s", printable(path), error)
+        return False
+
+
+def _in_own_process(source: OnePeriod, output: Path, flags: Mapping[str, object], quiet: bool) -> int | None:
+    """Returns its exit code. A crash or a lack of memory then costs one period only."""
+    process = multiprocessing.get_context("spawn").Process(target=_train_period, args=(source, output, flags, quiet))
+    process.start()
+    try:
+        process.join()
+    finally:
+        process.terminate()  # If the loop was stopped, the run saves a checkpoint and ends.
+        process.join()
+    return process.exitcode
+
+
+def _train_period(source: OnePeriod, output: Path, flags: Mapping[str, object], quiet: bool) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the loop too, which stops this process.
+    _signals.watch()
+    threading.Thread(target=_end_with_loop, daemon=True).start()
+
+    def train() -> int:
+        run(source, output, flags, start_display(quiet), must_publish=True)
+        return 0
+
+    sys.exit(exit_code_of(train))
+
+
+def _end_with_loop() -> None:
+    """If the loop is killed, its run must not hold the period's lock against a restart."""
+    loop = multiprocessing.parent_process()
+    assert loop is not None
+    loop.join()
+    signal.raise_signal(signal.SIGTERM)
+
+
+def _name(period: datetime) -> str:
+    return f"{period:{PERIOD_FORMAT}}"
