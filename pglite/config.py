@@ -75,7 +75,7 @@ GNN_DEFAULTS = {
     "loss": "nce",
     "negatives": 10,
     "optimizer": "adagrad_v2",
-    "lr": 0.1,
+    "lr": 0.01,
 }
 # These layers have no dense weights, so they need no PyTorch.
 NATIVE_LAYERS = ("lightgcn", "sage_bow")
@@ -341,7 +341,7 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     gnn_activation: Annotated[
         Literal["relu", "leaky_relu", "elu", "gelu", "tanh", "sigmoid", "softsign", "none"],
         Meta(description="The activation of sage_mean, sage_max, gin and gat."),
-    ] = "none"
+    ] = "relu"
     hcl: Annotated[bool, Meta(description="Add a loss that draws the inputs of sampled neighbours together.")] = False
     dense_lr: Annotated[float, Meta(gt=0, le=10, description="Adam's learning rate for the layers' weights.")] = 0.001
 
@@ -458,7 +458,7 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
             raise ConfigError(f"{layer} needs --shared-table, since both nodes of a pair go through one encoder")
         if self.degree_norm and str(self.gnn).startswith("sage_"):
             raise ConfigError(f"--degree-norm cannot be used with {layer}, which takes no sum over neighbours")
-        if self.gnn_activation != "none" and self.gnn not in LAYERS_WITH_ACTIVATION:
+        if self.gnn_activation != default_of("gnn_activation") and self.gnn not in LAYERS_WITH_ACTIVATION:
             raise ConfigError(f"--gnn-activation cannot be used with {layer}, which has no activation")
         if self.dense_lr != default_of("dense_lr") and self.gnn in NATIVE_LAYERS:
             raise ConfigError(f"--dense-lr cannot be used with {layer}, which has no dense weights")

@@ -64,7 +64,8 @@ def read_source(source: Source, kind: type[InputOptions], given: Mapping[str, ob
         return _from_graph(source, flags if nodes is None else flags | {"nodes": nodes})
     period = None
     if isinstance(source, OnePeriod):
-        source, period = source.config, source.period
+        period = source.period
+        source = source.config
     path = _as_path("SOURCE", source)
     if config_files.is_config(path or source):
         name = path or "<config>"

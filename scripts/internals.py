@@ -8,9 +8,11 @@ import numpy as np
 from measure import THREADS
 
 import pglite
+from pglite._core.pairs import make_pairs
 from pglite._core.skipgram import KERNELS, TILE_SIZE
 from pglite.backends.threads import ThreadBackend, ThreadRunner
-from pglite.config import InputOptions, TrainOptions
+from pglite.config import InputOptions, TrainOptions, options_from
+from pglite.graph.node_type import type_codes
 from pglite.graph.sampling import walk_tables
 from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import WalkPlan
@@ -20,6 +22,10 @@ from pglite.loaders.inputs import EdgeInput, Inputs
 from pglite.loaders.report import Findings
 from pglite.pipeline.selection import select
 from pglite.training.encoder import encoder_for, recipe_of
+from pglite.training.gnn.blocks import BlockSampler
+from pglite.training.gnn.recipe import gnn_recipe_of
+from pglite.training.gnn.relations import choose_relations, relation_lists
+from pglite.training.gnn.trainer import GnnTrainer, pass_positions
 from pglite.training.skipgram.passes import Pass, PassPlan, shared_negatives
 from pglite.training.skipgram.task import Runner, SkipGramTask
 from pglite.training.skipgram.trainer import SkipGramTrainer
@@ -106,6 +112,47 @@ def seconds_a_token(graph: pglite.Graph, **settings: object) -> float:
             times.append(time.perf_counter())
             tokens.append(advance.n_tokens)
     return (times[-1] - times[0]) / sum(tokens[1:])
+
+
+def gnn_batches(graph: pglite.Graph, n_batches: int, **settings: object) -> list[dict[str, np.ndarray]]:
+    """The first batches of a GNN of one layer, as its trainer walks and samples them."""
+    typed = graph._graph
+    options = options_from(settings)
+    recipe = gnn_recipe_of(options, choose_relations(typed, options, [], print))
+    sampler = BlockSampler(recipe, relation_lists(typed, recipe.relations), typed.walkable.degrees())
+    plan = WalkPlan(typed.routes(options), options, THREADS, max_positions=pass_positions(options))
+    codes = type_codes(typed.node_types)
+    batches = []
+    for number in range(min(n_batches, plan.n_passes)):
+        walks = plan.make(0, number)
+        pairs = make_pairs(walks.nodes, walks.lengths, options.window, number, codes, None)
+        paired, places = np.unique(pairs, return_inverse=True)
+        nodes, (block,) = sampler.for_training(paired, number)
+        edges = {"sources": block.sources, "targets": block.targets, "scales": block.sum_scales}
+        batches.append({"pairs": places.reshape(-1, 2), "nodes": nodes, **edges})
+    return batches
+
+
+def gnn_pairs_a_second(graph: pglite.Graph, n_batches: int, **settings: object) -> float:
+    """Time walking, sampling and training of that many batches, on tables that are made beforehand."""
+    typed = graph._graph
+    options = options_from({"threads": THREADS, **settings})
+    selection = select(typed, Inputs([], []), options)
+    tables = TableGroup(options, 1, ThreadBackend(options).make_table)
+    tables.admit(typed, {})
+    encoder = encoder_for(recipe_of(options, selection.slots, choose_relations(typed, options, [], print)))
+    trainer = GnnTrainer(typed, selection.routes, options, encoder, print)
+    state = TrainState()
+    trainer.start(tables, state, None)
+    start = time.perf_counter()
+    for _ in trainer.train(lambda: state.n_passes >= n_batches):
+        pass
+    return sum(n_pairs for _, n_pairs in state.curve) / (time.perf_counter() - start)
+
+
+def adjacency_arrays(graph: pglite.Graph) -> dict[str, np.ndarray]:
+    edges = graph._graph.walkable
+    return {"offsets": edges.offsets, "neighbors": edges.neighbors}
 
 
 def _start_trainer(

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import yaml
-from support import ROOT, command
+from support import ROOT, command, rows_of, vectors_of
 
 import pglite
 from pglite import ConfigError, DataError
@@ -87,6 +87,7 @@ def test_values_are_written_as_printf_would():
         ({"train_start_nodes": "a", "infer_nodes": "b"}, {"start_nodes": "job/graph/a", "output_nodes": "job/graph/b"}),
         ({"max_steps": 3, "batch_size": 960, "weighted_sample": True}, {"max_walks": 30, "weighted": True}),
         ({"gcl_loss": False, "sage_mode": 0, "lr": 0.2}, {"simgcl": False, "slot_lr": 0.2}),
+        ({"loss_type": "nce_loss"}, {"loss": "nce"}),
         ({"slots": [], "smooth": 3, "seed": 4}, {"slots": "", "smooth": 3, "seed": 4}),
     ],
 )
@@ -98,13 +99,18 @@ def test_keys_become_options(config, keys, options):
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ({"sage_mode": True}, "sage_mode: there are no GNN layers"),
-        ({"train_mode": "online_train"}, "train_mode: online"),
+        ({"sage_mode": True, "sage_layer_type": "Gatne"}, "sage_layer_type: .* which PGLBox cannot build either"),
+        ({"sage_mode": True, "samples": [5, 5], "infer_samples": [9]}, "infer_samples: .* as samples has"),
+        ({"sage_mode": True, "sage_alpha": 2}, "sage_alpha: expected a number from 0 to 1"),
+        ({"sage_mode": True, "sage_layer_type": "GraphSAGEBow", "use_degree_norm": True}, "use_degree_norm cannot"),
+        ({"sage_mode": True, "sage_layer_type": "GIN", "sage_act": "swish"}, "sage_act: expected one of"),
+        ({"train_mode": "online_train"}, "train_mode: .* `pglite train`"),
         (
             {"graph_data_fs_ugi": "me,secret", "output_fs_name": "afs://x"},
             "graph_data_fs_ugi: Hadoop.*\noutput_fs_name",
         ),
-        ({"need_train": False}, "need_train"),
+        ({"need_train": False}, "need_train: False needs warm_start_from"),
+        ({"warm_start_from": "job", "emb_size": "x"}, "emb_size: expected"),
         ({"slot_pool_type": "concat"}, "slot_pool_type"),
         ({"emb_size": 0}, "emb_size: expected a whole number"),
         ({"sparse_type": "naive"}, "sparse_type: expected one of"),
@@ -119,8 +125,105 @@ def test_keys_are_refused_by_name_before_loading(config, keys, words):
     assert "secret" not in str(caught.value)
 
 
-def test_the_data_of_a_refused_config_still_loads(config):
-    assert pglite.load_graph(config(sage_mode=True)).n_edges == 4
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"sage_mode": True, "sage_layer_type": "Gatne"},
+        {"sage_mode": True, "sage_layer_type": "GraphSAGEBow", "use_degree_norm": True},
+        {"need_train": False},
+        {"train_mode": "online_train"},
+    ],
+)
+def test_the_data_of_a_refused_config_still_loads(config, keys):
+    assert pglite.load_graph(config(**keys)).n_edges == 4
+
+
+SHIPPED = {
+    "hadoop_shard": False,
+    "num_part": 1000,
+    "slots": [],
+    "emb_size": 64,
+    "loss_type": "nce",
+    "gcl_loss": "simgcl_loss",
+    "sparse_type": "adagrad_v2",
+    "dense_lr": 0.000005,
+    "init_range": 0.1,
+    "need_train": True,
+    "need_inference": True,
+    "train_mode": "train",
+    "model_type": "GNNModel",
+}
+METAPATH = {"walk_len": 24, "win_size": 3, "neg_num": 5, "sparse_lr": 0.05, "batch_size": 80_000}
+LIGHTGCN = {
+    "sage_mode": True,
+    "hcl": True,
+    "sage_layer_type": "LightGCN",
+    "sage_act": "relu",
+    "samples": [5],
+    "infer_samples": [100],
+    "sage_alpha": 0.9,
+    "use_degree_norm": False,
+    "return_weight": False,
+    "walk_len": 4,
+    "win_size": 2,
+    "neg_num": 10,
+    "sparse_lr": 0.1,
+    "batch_size": 20_000,
+}
+AS_LIGHTGCN = {"gnn": "lightgcn", "hcl": True, "fanouts": "5", "export_fanouts": "100", "lr": 0.1, "simgcl": True}
+
+
+@pytest.mark.parametrize(
+    ("keys", "options"),
+    [
+        (METAPATH, {"gnn": None, "walk_length": 24}),
+        (METAPATH | {"train_start_nodes": "some", "infer_nodes": "some"}, {"start_nodes": "job/graph/some"}),
+        (LIGHTGCN, AS_LIGHTGCN | {"gnn_alpha": 0.9, "degree_norm": False}),
+        (
+            LIGHTGCN | {"sage_alpha": 0.4, "use_degree_norm": True},
+            AS_LIGHTGCN | {"gnn_alpha": 0.4, "degree_norm": True},
+        ),
+        (
+            LIGHTGCN | {"sage_layer_type": "GraphSAGEMax", "sage_act": None},
+            {"gnn_activation": "none", "dense_lr": 5e-6},
+        ),
+    ],
+)
+def test_the_keys_of_the_shipped_configs_train(config, write, keys, options):
+    write("u\t1\ni\t7\n", "job/graph/some")
+    model = pglite.train(config(**SHIPPED | keys), "out")
+    assert {name: model.report["options"][name] for name in options} == options
+    assert not any("unknown" in reason for reason in model.report["keys_without_effect"].values())
+    assert ("sage_act" in model.report["keys_without_effect"]) == (options.get("gnn") == "lightgcn")
+    assert np.linalg.norm(vectors_of(model), axis=1).min() > 0
+
+
+def test_need_train_false_exports_the_model_of_warm_start_from(config):
+    first = pglite.train(config(**LIGHTGCN), "job/first")
+    second = pglite.train(config(**LIGHTGCN, need_train=False, warm_start_from="first/model", max_steps=5), "second")
+    np.testing.assert_allclose(vectors_of(second), vectors_of(first), atol=1e-6)
+    assert second.report["keys_without_effect"]["walk_len"] == "nothing is trained"
+    with pytest.raises(ConfigError, match="warm_start_from: expected sage_layer_type lightgcn"):
+        pglite.train(config(need_train=False, warm_start_from="first"))
+
+
+def test_a_list_of_nodes_is_found_beside_the_config_too(config, write):
+    write("u\t1\n", "job/some")
+    assert pglite.train(config(infer_nodes="some")).embeddings()["id"].to_pylist() == [1]
+    write("u\t2\n", "job/graph/some")
+    assert pglite.train(config(infer_nodes="some")).embeddings()["id"].to_pylist() == [2]
+
+
+def test_infer_nodes_that_the_node_file_lacks_are_exported_from_their_slots(config, write):
+    write("u\t1\ni\t99\t11:5\n", "job/graph/some")
+    rows = rows_of(pglite.train(config(infer_nodes="some")))
+    assert {node: status for node, (_, status) in rows.items()} == {("u", 1): "trained", ("i", 99): "inferred"}
+
+
+def test_types_that_ntype2files_does_not_list_are_left_out(config, write):
+    write("u\t1\nu\t2\ni\t7\ni\t8\nshop\t3\n", "job/graph/nodes")
+    assert pglite.load_graph(config()).node_types == ["i", "u"]
+    assert set(pglite.train(config(ntype2files="u:nodes", slots=[])).embeddings()["type"].to_pylist()) == {"u"}
 
 
 def test_the_docs_list_every_key():

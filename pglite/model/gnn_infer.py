@@ -56,7 +56,7 @@ def _lists(
     degrees = np.zeros(n_nodes, np.int64)
     lists = []
     for relation in relations:
-        blocks = []
+        blocks: list[EdgeBlock] = []
         for edge_type in given.linked.edge_types:
             blocks += _edges_in(relation, edge_type, given, relations, type_names, weighted)
         edges = build_adjacency(blocks, (given.places, given.places), n_nodes, directed=True, weighted=weighted)
@@ -86,6 +86,7 @@ def _edges_in(
         if len(own.ends) and len(names) > 1 and edge_type.name not in names:
             raise DataError(
                 f"expected edges from a {quoted(relation.source)} to a {quoted(relation.target)} to have one of the "
-                f"model's names ({', '.join(map(quoted, names))}), found {quoted(edge_type.name)}; name them in a config"
+                f"model's names ({', '.join(map(quoted, names))}), found {quoted(edge_type.name)}; "
+                "name them in a config"
             )
         yield own

@@ -6,13 +6,13 @@ from typing import Any
 from pglite.config import LAYERS_WITH_ACTIVATION, NATIVE_LAYERS, TrainOptions, check_options
 from pglite.errors import ConfigError, quoted
 
-# Each key has pglite's name, and the value in the LightGCN config that PGLBox ships, or None if it is off when absent.
+# Each key has pglite's name, and its value when absent: PGLBox's default, or else that of its LightGCN config.
 KEYS: dict[str, tuple[str, object]] = {
     "samples": ("fanouts", [5]),
     "infer_samples": ("export_fanouts", None),
     "sage_alpha": ("gnn_alpha", 0.9),
     "use_degree_norm": ("degree_norm", None),
-    "sage_act": ("gnn_activation", None),
+    "sage_act": ("gnn_activation", "none"),
     "hcl": ("hcl", None),
     "dense_lr": ("dense_lr", 5e-6),
 }
@@ -33,8 +33,8 @@ def gnn_options(given: Mapping[str, Any], sage_mode: bool, by_name: Mapping[str,
     idle = idle_keys(layer)
     options = {"gnn": layer}
     for key, (name, shipped) in KEYS.items():
-        value = given.get(key, shipped)
-        if key not in idle and value not in (None, "None"):
+        value = shipped if given.get(key, "None") == "None" else given[key]
+        if key not in idle and value is not None:
             options |= check_options(TrainOptions, {name: value}, from_text=True)
     return options
 

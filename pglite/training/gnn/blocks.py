@@ -13,7 +13,7 @@ from pglite.training.gnn.recipe import GnnRecipe
 
 
 @dataclass(frozen=True)
-class Block:
+class MessageBlock:
     """Edges from a layer's input rows to its `n_targets` outputs, which stand for the first of those same nodes.
 
     The edges are in order of relation, and then of target.
@@ -36,26 +36,26 @@ class BlockSampler:
         self._sampler = NeighborSampler(lists, len(degrees))
         self._norms = self._norms_of(degrees)
 
-    def for_training(self, nodes: Rows, seed: int) -> tuple[Rows, list[Block]]:
+    def for_training(self, nodes: Rows, seed: int) -> tuple[Rows, list[MessageBlock]]:
         """The nodes whose inputs the distinct `nodes` depend on, and the blocks from the first layer to the last."""
         reached, hops = self._sampler.sample(nodes, self._recipe.fanouts, seed)
         return reached, [self._block(reached, hop, np.diff(hop.offsets)) for hop in reversed(hops)]
 
-    def for_export(self, nodes: Rows, layer: int) -> tuple[Rows, Block]:
+    def for_export(self, nodes: Rows, layer: int) -> tuple[Rows, MessageBlock]:
         """The same for one layer, with the fanout of export. Its seed is fixed, so a graph always gives one result."""
         number = self._recipe.depth - 1 - layer
         reached, (hop,) = self._sampler.sample(nodes, [self._recipe.export_fanouts[number]], 0, first_hop=number)
         return reached, self._block(reached, hop, self._sampler.count(nodes, self._recipe.fanouts[number]))
 
-    def _block(self, reached: Rows, hop: Hop, trained_counts: NDArray[np.int64]) -> Block:
+    def _block(self, reached: Rows, hop: Hop, trained_counts: NDArray[np.int64]) -> MessageBlock:
         """A sum stands for as many neighbours as training draws, so more of them make it steadier and not longer."""
         counts = np.diff(hop.offsets)
         source_norms = self._norms[reached[: hop.n_reached]]
         target_norms = self._norms_of(trained_counts)
-        means = 1 / np.maximum(counts, 1).astype(np.float32)
+        means = np.reciprocal(np.maximum(counts, 1).astype(np.float32))
         sums = means * trained_counts.astype(np.float32) * target_norms
         starts = hop.offsets[:: hop.n_nodes].tolist()
-        return Block(
+        return MessageBlock(
             n_targets=hop.n_nodes,
             sources=hop.neighbors,
             targets=hop.owners(),

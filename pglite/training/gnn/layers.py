@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from typing import Protocol, TypeAlias
 
 from pglite._arrays import Floats
-from pglite.training.gnn.blocks import Block
+from pglite.training.gnn.blocks import MessageBlock
 
 # It takes the gradient of the outputs, and adds that of the inputs to its second argument.
 Backward: TypeAlias = Callable[[Floats, Floats], None]
@@ -20,10 +20,10 @@ class Layers(Protocol):
     def threads(self, n_threads: int) -> AbstractContextManager[int]:
         """Keep to `n_threads` threads. It gives the number of batches that may be worked on at once."""
 
-    def forward(self, inputs: Floats, blocks: Sequence[Block]) -> tuple[Floats, Backward]:
+    def forward(self, inputs: Floats, blocks: Sequence[MessageBlock]) -> tuple[Floats, Backward]:
         """The last layer's outputs, and the way back, which also takes a step on the layers' own weights."""
 
-    def apply(self, layer: int, inputs: Floats, hidden: Floats, block: Block) -> Floats:
+    def apply(self, layer: int, inputs: Floats, hidden: Floats, block: MessageBlock) -> Floats:
         """One layer's outputs, without training. `inputs` are those of the block's targets."""
 
     def weights(self) -> Weights:

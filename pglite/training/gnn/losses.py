@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pglite._arrays import Floats, Rows
 from pglite._core import gnn
 from pglite.config import TrainOptions
-from pglite.training.gnn.blocks import Block
+from pglite.training.gnn.blocks import MessageBlock
 from pglite.training.simd import chosen_kernel
 
 _NOISE = 0.5  # This is the size of simgcl's noise in PGLBox.
@@ -46,8 +46,8 @@ class Losses:
         choices[:, 1] = choices[:, 0] + n_pairs
         return self._contrast(vectors, centers, grads, views, choices, grads, loss="nce", owners=owners)
 
-    def hcl(self, inputs: Floats, grads: Floats, blocks: Sequence[Block]) -> float:
-        """A sampled neighbour's input should prefer the input of the node that drew it, to those of other such nodes."""
+    def hcl(self, inputs: Floats, grads: Floats, blocks: Sequence[MessageBlock]) -> float:
+        """A neighbour's input should prefer the input of the node that drew it, to those of other such nodes."""
         loss = 0.0
         weight = 1 / len(blocks)
         for block in blocks:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pglite._arrays import Floats
 from pglite._core.gnn import pass_messages
-from pglite.training.gnn.blocks import Block
+from pglite.training.gnn.blocks import MessageBlock
 from pglite.training.gnn.layers import Backward, Weights
 from pglite.training.gnn.recipe import GnnRecipe
 from pglite.training.simd import chosen_kernel
@@ -24,7 +24,7 @@ class NativeLayers:
     def threads(self, n_threads: int) -> AbstractContextManager[int]:
         return nullcontext(n_threads)
 
-    def forward(self, inputs: Floats, blocks: Sequence[Block]) -> tuple[Floats, Backward]:
+    def forward(self, inputs: Floats, blocks: Sequence[MessageBlock]) -> tuple[Floats, Backward]:
         hidden = inputs
         ways_back = []
         for block in blocks:
@@ -41,7 +41,7 @@ class NativeLayers:
 
         return hidden, backward
 
-    def apply(self, layer: int, inputs: Floats, hidden: Floats, block: Block) -> Floats:
+    def apply(self, layer: int, inputs: Floats, hidden: Floats, block: MessageBlock) -> Floats:
         outputs = self._alpha * inputs
         self._add_messages(outputs, hidden, block, 1 - self._alpha, self._kernel)
         return outputs
@@ -50,14 +50,14 @@ class NativeLayers:
         return {}
 
 
-def _add_lightgcn(outputs: Floats, hidden: Floats, block: Block, share: np.float32, kernel: str) -> Backward:
+def _add_lightgcn(outputs: Floats, hidden: Floats, block: MessageBlock, share: np.float32, kernel: str) -> Backward:
     """F is the sum of the neighbours. That is linear, so all relations are added in one go."""
     scales = share * block.sum_scales
     pass_messages(outputs, block.targets, hidden, block.sources, scales, kernel)
     return lambda grads, hidden_grads: pass_messages(hidden_grads, block.sources, grads, block.targets, scales, kernel)
 
 
-def _add_sage_bow(outputs: Floats, hidden: Floats, block: Block, share: np.float32, kernel: str) -> Backward:
+def _add_sage_bow(outputs: Floats, hidden: Floats, block: MessageBlock, share: np.float32, kernel: str) -> Backward:
     """F is the node plus the mean of its neighbours, at length 1."""
     saved = []
     for edges in block.relations:

@@ -48,7 +48,7 @@ def layers_for(recipe: GnnRecipe, dim: int, stored: Weights, seed: int = 0, lr: 
 
 
 class Network:
-    """Trained layers on one graph. It goes layer by layer, so its work grows with the depth and not as a power of it."""
+    """Trained layers on one graph. It goes layer by layer, so its work is only linear in the depth."""
 
     def __init__(
         self, recipe: GnnRecipe, layers: Layers, lists: Sequence[NeighborLists], degrees: NDArray[np.int64]

@@ -9,7 +9,7 @@ import torch
 
 from pglite._arrays import Floats
 from pglite.training.gnn import torch_messages
-from pglite.training.gnn.blocks import Block
+from pglite.training.gnn.blocks import MessageBlock
 from pglite.training.gnn.layers import Backward, Weights
 from pglite.training.gnn.recipe import GnnRecipe
 
@@ -26,9 +26,8 @@ class TorchLayers:
             self._layers.append({})
             for name, (shape, limit) in torch_messages.weight_shapes(recipe, dim).items():
                 full_name = f"layer-{layer}/{name}"
-                values = stored.get(full_name)
-                if values is None:
-                    values = np.random.default_rng([seed, zlib.crc32(full_name.encode())]).uniform(-limit, limit, shape)
+                generator = np.random.default_rng([seed, zlib.crc32(full_name.encode())])
+                values = stored[full_name] if full_name in stored else generator.uniform(-limit, limit, shape)
                 weight = torch.from_numpy(values.astype(np.float32).reshape(shape)).requires_grad_()
                 self._parameters[full_name] = self._layers[layer][name] = weight
         self._adam = torch.optim.Adam(self._parameters.values(), lr)
@@ -49,7 +48,7 @@ class TorchLayers:
         finally:
             torch.set_num_threads(before)
 
-    def forward(self, inputs: Floats, blocks: Sequence[Block]) -> tuple[Floats, Backward]:
+    def forward(self, inputs: Floats, blocks: Sequence[MessageBlock]) -> tuple[Floats, Backward]:
         leaves = torch.from_numpy(inputs).requires_grad_()
         hidden = leaves
         for layer, block in enumerate(blocks):
@@ -63,7 +62,7 @@ class TorchLayers:
 
         return hidden.detach().numpy(), backward
 
-    def apply(self, layer: int, inputs: Floats, hidden: Floats, block: Block) -> Floats:
+    def apply(self, layer: int, inputs: Floats, hidden: Floats, block: MessageBlock) -> Floats:
         with torch.no_grad():
             return np.asarray(self._layer(layer, torch.from_numpy(inputs), torch.from_numpy(hidden), block).numpy())
 
@@ -73,6 +72,6 @@ class TorchLayers:
             tensors |= {f"{name}/{part}": values for part, values in self._adam.state.get(weight, {}).items()}
         return {name: values.detach().numpy().flatten() for name, values in tensors.items()}
 
-    def _layer(self, layer: int, inputs: torch.Tensor, hidden: torch.Tensor, block: Block) -> torch.Tensor:
+    def _layer(self, layer: int, inputs: torch.Tensor, hidden: torch.Tensor, block: MessageBlock) -> torch.Tensor:
         messages = torch_messages.summed(self._recipe, self._layers[layer], hidden, block)
         return self._recipe.alpha * inputs + (1 - self._recipe.alpha) * messages

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pglite.config import ATTENTION_HEADS
-from pglite.training.gnn.blocks import Block
+from pglite.training.gnn.blocks import MessageBlock
 from pglite.training.gnn.recipe import GnnRecipe
 
 # A weight has a shape, and starts uniform within a limit.
@@ -65,7 +65,7 @@ def weight_shapes(recipe: GnnRecipe, dim: int) -> Shapes:
     return shapes
 
 
-def summed(recipe: GnnRecipe, weights: Mapping[str, Tensor], hidden: Tensor, block: Block) -> Tensor:
+def summed(recipe: GnnRecipe, weights: Mapping[str, Tensor], hidden: Tensor, block: MessageBlock) -> Tensor:
     """The sum of F over the relations, for each of the block's targets."""
     layer = _Layer(recipe, weights, hidden, block)
     return sum(getattr(layer, recipe.layer)(), torch.zeros_like(layer.own))
@@ -74,7 +74,7 @@ def summed(recipe: GnnRecipe, weights: Mapping[str, Tensor], hidden: Tensor, blo
 class _Layer:
     """Each kind of layer is a method of its name, which yields F for one relation after another."""
 
-    def __init__(self, recipe: GnnRecipe, weights: Mapping[str, Tensor], hidden: Tensor, block: Block) -> None:
+    def __init__(self, recipe: GnnRecipe, weights: Mapping[str, Tensor], hidden: Tensor, block: MessageBlock) -> None:
         self.own = hidden[: block.n_targets]
         self._hidden = hidden
         self._weights = weights
@@ -141,7 +141,7 @@ def _activation(name: str) -> Callable[[Tensor], Tensor]:
     return activate
 
 
-def _edges_of(block: Block, number: int) -> _Edges:
+def _edges_of(block: MessageBlock, number: int) -> _Edges:
     edges = block.relations[number]
     return _Edges(
         name=f"relation-{number}",
