@@ -277,7 +277,7 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
         Literal["sigmoid", "nce", "hinge"], Meta(description="How a pair is set against its negatives.")
     ] = "sigmoid"
     margin: Annotated[float, Meta(gt=0, le=1e6, description="The margin of the hinge loss.")] = _MARGIN
-    temperature: Annotated[float, Meta(ge=1e-3, le=1e3, description="What nce and simgcl divide scores by.")] = (
+    temperature: Annotated[float, Meta(ge=1e-3, le=1e3, description="What nce, simgcl and hcl divide scores by.")] = (
         _TEMPERATURE
     )
     simgcl: Annotated[bool, Meta(description="Add a loss that tells a centre's noisy view from other views.")] = False

@@ -97,6 +97,12 @@ def test_only_what_depends_on_the_machine_may_differ(shown, printed, verdict):
     assert agrees(shown, printed) == verdict
 
 
+def test_the_example_of_the_pytorch_bridge_learns():
+    shutil.copytree(DATA, "data")
+    (program,) = [text for kind, text in FENCED_BLOCK.findall((ROOT / "docs/gnn.md").read_text()) if kind == "python"]
+    assert agrees("loss 0.00, 600 rows\n", run_in_shell(f"python - <<'END'\n{program}END\n"))
+
+
 def prose_of(page):
     return FENCED_BLOCK.sub("", page.read_text())
 
