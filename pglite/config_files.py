@@ -1,6 +1,7 @@
 """Reads a config, from a YAML file or a dict: the inputs that it lists, and the options that it sets."""
 
 import glob
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput, is_uri
 from pglite.loaders.objects import EdgeTable, as_edge_table, as_table
 from pglite.paddle import pglbox_config
 from pglite.paddle.pglbox_periods import Periods, for_period, is_online, periods_of
+
+log = logging.getLogger("pglite")
 
 
 class _Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -114,6 +117,8 @@ def read(source: Any, flags: dict[str, Any], period: datetime | None = None) -> 
         for name, steps in pglbox_config.paths_in_data_folder(config).items():
             # Release 0.1.0 looked beside the config, and configs that were written for it must go on working.
             located = _locate(folder, *steps)
+            if _exists(located) and _exists(paths[name]) and Path(located).resolve() != Path(paths[name]).resolve():
+                log.warning("%s is read, as in PGLBox, and not %s", printable(located), printable(paths[name]))
             if _exists(located) or not _exists(paths[name]):
                 paths[name] = located
 

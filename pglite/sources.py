@@ -100,7 +100,7 @@ def _inputs_and_options(
 ) -> tuple[Inputs, TrainOptions]:
     if not for_training:
         # The data of a config can be read even if its way of training would be refused.
-        settings = {name: value for name, value in settings.items() if name not in GNN_OPTIONS}
+        settings = {name: value for name, value in settings.items() if name not in (*GNN_OPTIONS, "temperature")}
         settings = {name: value for name, value in settings.items() if (name, value) != ("epochs", 0)}
     with config_files.naming_errors(source.name) if source.is_config else nullcontext():
         options = options_from(settings)

@@ -28,6 +28,7 @@ SUITES = [
     *("sparse_table", "row_buffer", "transit", "lod"),
     *("edge_files", "node_files", "input_cases", "parser_properties", "pglbox"),
     *("eval", "neighbors_and_export", "train", "typed", "propagation", "recommend"),
+    *("edge_formats", "string_ids", "precision", "neighbor_sampling", "gnn_math"),
 ]
 
 

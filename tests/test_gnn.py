@@ -121,7 +121,11 @@ def test_a_resumed_run_ends_as_an_unbroken_one(monkeypatch, layer):
     assert rows_of(pglite.train(CONFIG, "out", resume=True, **options)) == rows_of(unbroken)
 
 
-@pytest.mark.parametrize("options", [{}, {"smooth": 0}, {"gnn": "lightgcn"}, {"gnn": "gat", "fanouts": "3,2"}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"smooth": 0}, {"smooth": 3}, {"p": 2}, {"gnn": "lightgcn"}, {"gnn": "gat", "fanouts": "3,2"}],
+    ids=str,
+)
 def test_exporting_without_training_gives_the_same_vectors(options):
     first = pglite.train(DATA / "edges.tsv", "first", dim=16, walks=2, threads=1, **options)
     second = pglite.train(DATA / "edges.tsv", "second", warm_start="first/model", epochs=0)
@@ -205,3 +209,50 @@ def test_infer_needs_the_name_of_an_edge_that_could_be_of_two_relations():
         model.infer(edges=[(9000, 1)])
     as_each = [model.infer(edges={"edges": [{"path": [(9000, 1)], "name": name}]}) for name in ("views", "buys")]
     assert as_each[0]["embedding"] != as_each[1]["embedding"]
+
+
+def test_infer_keeps_a_named_edge_out_of_other_relations():
+    def config(buys, promotes):
+        return {
+            "edges": [
+                {"path": buys, "name": "buys", "source": "user", "target": "item"},
+                {"path": promotes, "name": "promotes", "source": "item", "target": "user", "directed": True},
+            ]
+        }
+
+    model = pglite.train(config([(1, 7), (2, 7), (2, 8)], [(7, 1), (8, 1)]), gnn="lightgcn", dim=4, threads=1)
+    promoted = {"edges": [config(None, [(7, 9)])["edges"][1]]}
+    inferred = model.infer(edges=promoted)["embedding"][0].as_py()
+    exported = rows_of(
+        pglite.train(config([(1, 7), (2, 7), (2, 8)], [(7, 1), (8, 1), (7, 9)]), warm_start=model, epochs=0)
+    )
+    np.testing.assert_allclose(inferred, exported["user", 9][0], atol=1e-6)
+
+
+def test_infer_reads_a_node_whose_edges_were_all_held_out():
+    edges = sample_edges()
+    edges = {"source": edges["source"] + list(range(5000, 5040)), "target": edges["target"] + [1] * 40}
+    model = pglite.train(edges, gnn="lightgcn", holdout=0.3, dim=8)
+    leaf = next(node for (_, node), (_, status) in rows_of(model).items() if status == "inferred")
+    assert any(model.infer(edges=[(9000, leaf)])["embedding"][0].as_py())
+
+
+def test_a_node_without_neighbours_is_not_exported_as_zeros():
+    model = pglite.train([(1, 2), (2, 3)], gnn="lightgcn", gnn_alpha=0, directed=True, dim=4)
+    assert vectors_of(model).any(axis=1).all()
+
+
+def test_a_warm_start_notes_that_edges_are_now_undirected():
+    first = pglite.train(sample_edges(), gnn="lightgcn", directed=True, **SHORT)
+    second = pglite.train(sample_edges(), warm_start=first, epochs=0)
+    assert [relation.directed for relation in second._contents.recipe.gnn.relations] == [False]
+
+
+def test_a_config_for_a_gnn_serves_to_load_its_graph():
+    assert pglite.load_graph({"edges": [(1, 2)], "gnn": "lightgcn", "temperature": 0.1}).n_edges == 1
+
+
+def test_exporting_without_training_leaves_the_options_of_walks_unused():
+    first = pglite.train(sample_edges(), dim=16, threads=1)
+    second = pglite.train(sample_edges(), warm_start=first, epochs=0, q=2, start_nodes="nowhere")
+    np.testing.assert_allclose(vectors_of(second), vectors_of(first), atol=1e-4)

@@ -71,7 +71,7 @@ def test_periods_follow_each_other_past_a_failure_and_a_restart(config, deliver)
     deliver("20250131/22")
     deliver("20250131/23", "1\t2\nbroken\n")
     deliver("20250201/00", "3\t4\n", done=False)
-    with running(config()) as process:
+    with running(config(expire_after=5, max_drift=2), "--max-shrink", "1") as process:
         wait_for_log("waiting for periods/20250201/00/to.hadoop.done")
         assert "20250131/23/follows, line 2" in Path("log").read_text()
         assert "the period 20250131/23 failed" in Path("log").read_text()
@@ -85,13 +85,18 @@ def test_periods_follow_each_other_past_a_failure_and_a_restart(config, deliver)
     assert Path("models/20250201/00/embedding/part-000-00000").exists()
 
     published = snapshot_of(Path("models"))
-    deliver("20250201/01")
+    assert "expected emb_size 4" in call("train", config(emb_size=8)).stderr
+    deliver("20250201/05")
     with running(
-        config(warm_start_from="long/gone", graph_data_hdfs_path=Path("periods").absolute().as_uri())
+        config(
+            warm_start_from="long/gone",
+            start_time="20250201/05",
+            graph_data_hdfs_path=Path("periods").absolute().as_uri(),
+        )
     ) as process:
-        wait_for_log("20250201/02/to.hadoop.done")
+        wait_for_log("20250201/06/to.hadoop.done")
         assert stop(process) == 0
-    assert report_of("models/20250201/01")["run"] == 3
+    assert report_of("models/20250201/05")["run"] == 3
     assert published.items() <= snapshot_of(Path("models")).items()
 
 

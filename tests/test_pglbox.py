@@ -207,11 +207,12 @@ def test_need_train_false_exports_the_model_of_warm_start_from(config):
         pglite.train(config(need_train=False, warm_start_from="first"))
 
 
-def test_a_list_of_nodes_is_found_beside_the_config_too(config, write):
+def test_a_list_of_nodes_is_found_beside_the_config_too(config, write, caplog):
     write("u\t1\n", "job/some")
     assert pglite.train(config(infer_nodes="some")).embeddings()["id"].to_pylist() == [1]
     write("u\t2\n", "job/graph/some")
     assert pglite.train(config(infer_nodes="some")).embeddings()["id"].to_pylist() == [2]
+    assert "job/graph/some is read, as in PGLBox, and not job/some" in caplog.text
 
 
 def test_infer_nodes_that_the_node_file_lacks_are_exported_from_their_slots(config, write):

@@ -20,6 +20,7 @@ from pglite.errors import ConfigError, printable
 from pglite.loaders.inputs import is_uri
 from pglite.model.output import holds_model
 from pglite.paddle.pglbox_periods import DONE_FILE, PERIOD_FORMAT
+from pglite.pipeline.plan import open_previous
 from pglite.pipeline.progress import log
 from pglite.pipeline.request import read_request
 from pglite.pipeline.train import run
@@ -27,6 +28,7 @@ from pglite.sources import OnePeriod
 
 _LOCAL_POLL_SECONDS = 1
 _REMOTE_POLL_SECONDS = 30
+_NEED_A_LAST_RUN = ("expire_after", "max_drift", "max_shrink")
 
 
 def train_online(
@@ -50,16 +52,22 @@ def _train_periods(source: str, config: OnlineConfig, root: Path, flags: Mapping
     # A period that was stopped goes on from its checkpoint, unless its data has changed since.
     flags = {**flags, "resume": True, "overwrite": True}
     last = _last_published(root)
-    if last is not None and (last >= period or not (config.has_warm_start or "warm_start" in flags)):
+    if last is not None:
         log.info("going on from the period %s", _name(last))
         period = max(period, last + config.periods.step)
         flags["warm_start"] = str(root / _name(last))
+
+    def flags_now() -> dict[str, object]:
+        """The options that compare a run with the last one have to wait until there is one."""
+        has_last_run = config.has_warm_start or "warm_start" in flags
+        return {**flags} if has_last_run else {**flags, **dict.fromkeys(_NEED_A_LAST_RUN)}
+
     # A mistake in the config is refused now, and not once for every period.
-    read_request(OnePeriod(source, period), root / _name(period), flags, must_publish=True)
+    open_previous(read_request(OnePeriod(source, period), root / _name(period), flags_now(), must_publish=True))
     while True:
         _wait_for(f"{config.periods.folder}/{_name(period)}/{DONE_FILE}")
         output = root / _name(period)
-        exit_code = _in_own_process(OnePeriod(source, period), output, flags, quiet)
+        exit_code = _in_own_process(OnePeriod(source, period), output, flags_now(), quiet)
         if holds_model(output):
             log.info("published the period %s", _name(period))
             flags["warm_start"] = str(output)

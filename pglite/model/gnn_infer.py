@@ -73,9 +73,9 @@ def _edges_in(
     type_names: list[str],
     weighted: bool,
 ) -> Iterator[EdgeBlock]:
-    """The edges that join the relation's node types. Their name counts only if several relations join those."""
+    """The edges that join the relation's node types. They need its name only if several relations join those."""
     names = [other.name for other in relations if (other.source, other.target) == (relation.source, relation.target)]
-    if edge_type.name in names and edge_type.name != relation.name:
+    if edge_type.name != relation.name and any(edge_type.name == other.name for other in relations):
         return
     if relation.source not in type_names or relation.target not in type_names:
         return

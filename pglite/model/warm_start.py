@@ -31,6 +31,7 @@ from pglite.training.table_group import TableGroup
 _ROW_OPTIONS = ("task", "gnn", "dim", "shared_table", "optimizer", "softsign")
 _GNN_OPTIONS = ("gnn_alpha", "degree_norm", "gnn_activation")
 _SLOT_ROW_OPTIONS = ("slot_optimizer", "slot_pool")
+_EXPORT_OPTIONS = ("smooth", "slots", "slot_weight", "feature_mix")
 _RATES = {"optimizer": "lr", "slot_optimizer": "slot_lr"}
 
 
@@ -167,6 +168,8 @@ def inherited_options(manifest: store.ModelManifest, given: Mapping[str, object]
             names.append("export_fanouts")
     elif not old_options["smooth"]:
         names.append("smooth")
+    if given.get("epochs") == 0:  # The same graph should then give the same vectors.
+        names += [name for name in _EXPORT_OPTIONS if name not in manifest.fingerprint.chosen]
     names.append("id_type")
     if "feature_mix" not in old_options and old_options["float_features"] is not None:
         old_options = old_options | {"feature_mix": "off"}  # Runs from before that option ignored float features.

@@ -4,8 +4,8 @@ import difflib
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from typing import Annotated, Any
+from contextlib import contextmanager
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -109,6 +109,11 @@ class _Keys(msgspec.Struct, frozen=True):
     working_root: str = ""
 
 
+class _GnnOptions(NamedTuple):
+    options: dict[str, Any]
+    refusals: list[str]  # A wrong key of sage_mode stops training only, so that the data can still be loaded.
+
+
 _KNOWN = [*_RENAMED, *_REFUSED, *_REASONS, *_Keys.__struct_fields__, "sage_layer_type", *pglbox_gnn.KEYS]
 # With need_train: False, these keys have nothing to act on.
 _FOR_TRAINING = (
@@ -131,8 +136,7 @@ def options_of(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str,
     options: dict[str, Any] = _MODEL | {"directed": not keys.symmetry, "simgcl": "gcl_loss" in given}
     options |= _renamed_options(given)
     options |= _type_options(keys)
-    with suppress(ConfigError):  # Only training is refused for it, so that the data can still be loaded.
-        options |= _gnn_options(config, flags)
+    options |= _gnn_options(config, flags).options
     if not keys.need_train:
         options |= {"epochs": 0, "dump_walks": False}
     options |= _native_options(given)
@@ -201,15 +205,10 @@ def inputs_of(
     if nodes and listed is not None and listed not in paths and "infer_nodes" in _given(config):
         nodes.append(NodeInput(listed, options.for_nodes(), kept_types=types, fills_gaps=True))
     output = locate(keys.working_root) if keys.working_root else None
-    keys_of_flags = keys_by_flag(config, flags)
-    refusals = _refusals(config)
-    layer = None
-    try:
-        with naming_keys(keys_of_flags):
-            layer = _gnn_options(config, flags)["gnn"]
-    except ConfigError as error:
-        refusals.append(str(error))
-    run = PglboxRun(output, keys.need_inference, _without_effect(config, options, layer), refusals, keys_of_flags)
+    gnn = _gnn_options(config, flags)
+    without_effect = _without_effect(config, options, gnn.options.get("gnn"))
+    refusals = _refusals(config) + gnn.refusals
+    run = PglboxRun(output, keys.need_inference, without_effect, refusals, keys_by_flag(config, flags))
     return Inputs(edges, nodes, pglbox=run)
 
 
@@ -231,9 +230,14 @@ def _native_options(given: Mapping[str, Any]) -> dict[str, Any]:
     return check_options(TrainOptions, native, from_text=True)
 
 
-def _gnn_options(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+def _gnn_options(config: Mapping[str, Any], flags: Mapping[str, Any]) -> _GnnOptions:
     given = _given(config)
-    return pglbox_gnn.gnn_options(given, _keys(config).sage_mode, _native_options(given) | dict(flags))
+    by_name = _native_options(given) | dict(flags)
+    try:
+        with naming_keys(keys_by_flag(config, flags)):
+            return _GnnOptions(pglbox_gnn.gnn_options(given, _keys(config).sage_mode, by_name), [])
+    except ConfigError as error:
+        return _GnnOptions({}, [str(error)])
 
 
 def _type_options(keys: _Keys) -> dict[str, str]:

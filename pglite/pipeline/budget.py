@@ -84,8 +84,8 @@ def memory_parts(
 
     batch_bytes = 0
     if options.gnn is not None:
-        list_bytes = n_entries * (16 if is_weighted else 4) + 16 * n_nodes
-        batch_bytes = _gnn_batch_bytes(graph.n_nodes, n_entries, options)
+        list_bytes = n_entries * (16 if is_weighted else 4) + 8 * n_nodes * (1 + len(graph.edge_types))
+        batch_bytes = _gnn_batch_bytes(graph, n_entries, options)
         trainer_scratch += list_bytes
         if options.gnn not in NATIVE_LAYERS:  # Batches take turns then.
             trainer_scratch += _TORCH_COPIES * batch_bytes
@@ -159,13 +159,17 @@ def _feature_width(graph: TypedGraph, options: TrainOptions) -> int:
     return width + options.dim if has_keys and options.smooth else width
 
 
-def _gnn_batch_bytes(n_nodes: int, n_entries: int, options: TrainOptions) -> int:
+def _gnn_batch_bytes(graph: TypedGraph, n_entries: int, options: TrainOptions) -> int:
     """A batch's inputs, outputs and their gradients, if each node has the graph's mean degree."""
+    n_nodes = graph.n_nodes
+    n_types = len(graph.edge_types)
+    # All layers but LightGCN keep a result for each relation, and an edge type is usually two relations.
+    rows_per_target = 4 if options.gnn == "lightgcn" else 4 + 2 * n_types
     n_reached = float(min(n_nodes, pass_positions(options)))
     n_rows = 2.0 * MOST_PAIRS if options.simgcl else 0.0
     for fanout in options.hop_fanouts()[0]:
-        n_rows += 4 * n_reached
-        n_reached = min(n_nodes, n_reached * (1 + min(fanout, n_entries / n_nodes)))
+        n_rows += rows_per_target * n_reached
+        n_reached = min(n_nodes, n_reached * (1 + min(fanout * n_types, n_entries / n_nodes)))
     return int((n_rows + 3 * n_reached) * 4 * options.dim)
 
 

@@ -66,9 +66,8 @@ def export(
         if layer_inputs is not None and not np.isfinite(largest(nodes.vectors)):
             raise Diverged(plan.options, "some vectors are NaN or huge")
     if plan.options.smooth or plan.selection.slots.floats:
-        layer_inputs = (
-            None  # The steps below move the vectors out of the layers' space, so infer cannot use the layers.
-        )
+        # The steps below move the vectors out of the layers' space, so infer cannot use the layers.
+        layer_inputs = None
     if plan.options.smooth:
         with progress.stage("smooth"):
             in_rounds = plan.fingerprint.smooths_in_rounds
@@ -78,6 +77,8 @@ def export(
         with progress.stage("features"):
             feature_fit = add_features(plan, nodes, features, backend)
     if plan.held_out is not None:
+        for rows in [] if layer_inputs is None else layer_inputs.hidden:
+            estimates.spread(rows, nodes.has_vector & has_edges, nodes.has_vector & ~has_edges, plan.held_out.edges)
         _infer_from_held_out(plan, nodes, plan.held_out.edges, feature_fit.mix)
     if not plan.options.smooth:
         _shorten_inferred(nodes, plan.options.task)

@@ -70,7 +70,12 @@ class Network:
 
         def encode_part(layer: int, part: Rows) -> None:
             reached, block = self._sampler.for_export(part, layer)
-            levels[layer + 1][part] = self._layers.apply(layer, levels[0][part], levels[layer][reached], block)
+            inputs = levels[0][part]
+            rows = self._layers.apply(layer, inputs, levels[layer][reached], block)
+            if layer == self._recipe.depth - 1:
+                # With an alpha of 0, a node without neighbours would be exported as zeros, which say nothing.
+                rows = np.where(rows.any(axis=1, keepdims=True), rows, inputs)
+            levels[layer + 1][part] = rows
 
         parts = self._parts(nodes)
         with self._layers.threads(n_threads) as n_at_once:

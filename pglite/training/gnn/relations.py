@@ -21,13 +21,14 @@ def choose_relations(
     graph: TypedGraph, options: TrainOptions, inherited: Sequence[Relation], warn: Callable[[str], None]
 ) -> list[Relation]:
     """A warm start's relations, even those that the graph lacks today, and then the graph's new ones."""
-    known = {(relation.name, relation.source, relation.target) for relation in inherited}
-    new = [each for each in _relations_in(graph) if (each.name, each.source, each.target) not in known]
+    todays = {_identity(relation): relation for relation in _relations_in(graph)}
+    kept = [todays.pop(_identity(relation), relation) for relation in inherited]
+    new = list(todays.values())
     if new and not options.epochs and options.gnn not in NATIVE_LAYERS:
         names = ", ".join(map(quoted, dict.fromkeys(relation.name for relation in new)))
         warn(f"the model has no weights for some edges of {names}, so its layers leave those out")
         new = []
-    relations = [*inherited, *new]
+    relations = kept + new
     if len(relations) > MAX_RELATIONS:
         raise ConfigError(
             f"--gnn: expected at most {MAX_RELATIONS} relations (an edge type, from one node type to another), "
@@ -48,6 +49,11 @@ def relation_lists(graph: TypedGraph, relations: Sequence[Relation]) -> list[Nei
                 own = edges if len(ranges) == 1 else edges.between(sources, ranges[relation.target])
                 lists[number] = lists_of(own, sources)
     return lists
+
+
+def _identity(relation: Relation) -> tuple[str, str, str]:
+    """A relation stays the same one if its edges change from directed to undirected."""
+    return relation.name, relation.source, relation.target
 
 
 def _relations_in(graph: TypedGraph) -> list[Relation]:
