@@ -71,7 +71,7 @@ def test_periods_follow_each_other_past_a_failure_and_a_restart(config, deliver)
     deliver("20250131/22")
     deliver("20250131/23", "1\t2\nbroken\n")
     deliver("20250201/00", "3\t4\n", done=False)
-    with running(config(expire_after=5, max_drift=2), "--max-shrink", "1") as process:
+    with running(config(expire_after=5, max_drift=2, max_collapse=1), "--max-shrink", "1") as process:
         wait_for_log("waiting for periods/20250201/00/to.hadoop.done")
         assert "20250131/23/follows, line 2" in Path("log").read_text()
         assert "the period 20250131/23 failed" in Path("log").read_text()
