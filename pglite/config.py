@@ -447,7 +447,8 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
         if self.temperature != _TEMPERATURE and self.loss != "nce" and not self.simgcl and not self.hcl:
             raise ConfigError("--temperature needs --loss nce or --simgcl")
         if self.mix_weights() is not None and not self.smooth:
-            raise ConfigError("--feature-mix takes only auto or off with --smooth 0 or --task recommend")
+            cause = "--gnn, unless --smooth is given" if self.gnn else "--smooth 0 or --task recommend"
+            raise ConfigError(f"--feature-mix takes only auto or off with {cause}")
 
     def _check_gnn(self) -> None:
         layer = f"--gnn {self.gnn}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,10 +33,16 @@ class Embedding(torch.nn.Module):  # type: ignore[misc]
             raise TypeError(f"table must be a SparseTable, found {type(table).__name__}")
         self.table = table
         self.pool = one_of("pool", pool, ("sum", "mean", "sqrt"))
+        self._is_frozen = False
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze the table or let it learn again. A parent module's call does not reach this one."""
+        self._is_frozen = not requires_grad
+        return self
 
     def forward(self, keys: Any) -> torch.Tensor:
         """A row for each key of a tensor or an array of any shape, or for each innermost span of a LoDTensor."""
-        learns = self.training and torch.is_grad_enabled()
+        learns = self.training and torch.is_grad_enabled() and not self._is_frozen
         # The keys are copied, since the caller may use its buffer again before backward.
         if isinstance(keys, LoDTensor):
             keys = LoDTensor(keys.values.copy(), keys.lod)

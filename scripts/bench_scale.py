@@ -69,7 +69,7 @@ def search(work: Path, n_nodes: int) -> tuple[Usage, float]:
     table = pq.read_table(found)
     found.unlink()
     communities = np.argsort(scoring.planted_ids(n_nodes)) // scoring.COMMUNITY_SIZE
-    return usage, float(np.mean(communities[table["id"].to_numpy()] == communities[table["neighbor"].to_numpy()]))
+    return usage, float(np.mean(communities[table["id"].to_numpy()] == communities[table["neighbor_id"].to_numpy()]))
 
 
 def bench_largest(work: Path) -> None:

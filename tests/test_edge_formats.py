@@ -243,3 +243,18 @@ def test_odd_ids_stay_exact_and_are_reported(ids, code, words):
 
 def test_a_float_that_lost_digits_is_no_id_however_it_prints():
     assert read({"src": [1, 1], "dst": np.array([2, 1e10], np.float32)}) == (None, [("bad-id", 2)])
+
+
+def test_networkx_names_with_spaces_are_refused(write):
+    (problem,) = pglite.validate(write("Ann E1 {}\nBo Lee E1 {}\nCy Roe E2 {'weight': 2}\n")).problems
+    assert (problem.code, problem.line, "if names hold spaces" in problem.message) == ("format", 2, True)
+
+
+@pytest.mark.parametrize("n_nodes", [5, 300])
+def test_a_dense_adjacency_matrix_is_refused(n_nodes):
+    matrix = np.roll(np.eye(n_nodes, dtype=int), 1, axis=1)
+    np.savetxt("matrix.txt", matrix, "%d")
+    for source in ("matrix.txt", {str(node): column for node, column in enumerate(matrix.T)}):
+        (problem,) = pglite.validate(source).problems
+        assert "adjacency matrix" in problem.message
+    assert pglite.validate("matrix.txt", columns="1,2").ok

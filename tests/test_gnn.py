@@ -256,3 +256,7 @@ def test_exporting_without_training_leaves_the_options_of_walks_unused():
     first = pglite.train(sample_edges(), dim=16, threads=1)
     second = pglite.train(sample_edges(), warm_start=first, epochs=0, q=2, start_nodes="nowhere")
     np.testing.assert_allclose(vectors_of(second), vectors_of(first), atol=1e-4)
+
+
+def test_validate_reports_the_missing_file_of_a_gnn_config():
+    assert pglite.validate({"edges": "missing.txt", "gnn": "lightgcn"}).counts == {"no-file": 1}

@@ -213,3 +213,41 @@ def test_partition_folders_give_a_text_table_its_types(write):
     write("id,tag\n2,b\n", "nodes/type=item/part-0.csv")
     graph = pglite.load_graph([(1, 2)], nodes="nodes")
     assert slots_of(graph) == {("item", 2): {"tag": ["b"]}, ("user", 1): {"tag": ["a"]}}
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "values"),
+    [
+        ("id;x\n1;4,75\n2;-12\n3;1.200,5\n", {}, [[4.75], [-12], [1200.5]]),
+        ("id;x\n1;4,75\n2;NA\n3;1,5\n", {}, [[4.75], None, [1.5]]),
+        ("id\tx\n1\t4,75\n2\t12\n3\t1,5\n", {"float_features": "x:1"}, [[4.75], [12], [1.5]]),
+        ('id,x\n1,"1,007.25"\n2,"2,500"\n3,12.5\n', {}, [[1007.25], [2500], [12.5]]),
+        ('id,x\n1,"1,007.25"\n2,"2,500"\n3,"1,2"\n', {"float_features": "x:2"}, [[1, 7.25], [2, 500], [1, 2]]),
+        ("id;x\n1;4,75\n2;12\n3;1,5,9\n", {}, [[4, 75], [12], [1, 5, 9]]),
+        ("id;x\n1;4,75\n2;12\n3;1,5\n", {"float_features": "x:0"}, [[4, 75], [12], [1, 5]]),
+        ('id,x\n1,"1,234"\n2,12\n3,"1,500"\n', {}, [[1, 234], [12], [1, 500]]),
+        ("id\tx\n1\t[np.float64(0.5), np.float64(1.0)]\n2\tc(0.25, 2)\n3\t[1, 2]\n", {}, [[0.5, 1], [0.25, 2], [1, 2]]),
+        ("id\tx\n1\t{'a', 'b c'}\n2\tc(\"a\", \"d\")\n3\tset()\n", {}, [["a", "b c"], ["a", "d"], None]),
+        ("id\tx\n1\t{'a': 'b'}\n2\tc(o)\n3\t{x}\n", {}, [["{'a': 'b'}"], ["c(o)"], ["{x}"]]),
+    ],
+)
+def test_numbers_and_lists_as_spreadsheets_python_and_r_spell_them(write, text, options, values):
+    graph = pglite.load_graph([(1, 2), (2, 3)], nodes=write(text, "nodes.csv"), **options)
+    assert [slots.get("x") for slots in slots_of(graph).values()] == values
+
+
+def test_a_matrix_with_pandas_s_column_numbers(write):
+    graph = pglite.load_graph([(1, 2)], nodes=write("id,0,1\n1,0.5,0.25\n2,1.5,2.5\n", "nodes.csv"))
+    assert list(slots_of(graph).values()) == [{"0": [0.5], "1": [0.25]}, {"0": [1.5], "1": [2.5]}]
+
+
+def test_arrays_that_numpy_cut_short_are_named(write):
+    nodes = write("id,x\n1,[0.41 -0.06 0.3 ... 0.1 0.2 0.3]\n2,[-0.4 0.06 0.3 ... -0.1 0.2 0.3]\n", "nodes.csv")
+    (problem,) = pglite.validate([(1, 2)], nodes=nodes).problems
+    assert "NumPy has cut short" in problem.message
+
+
+def test_a_warm_start_says_which_features_are_gone(write, caplog):
+    first = pglite.train([(1, 2), (2, 3)], nodes=write("id,x\n1,0.5\n2,1.5\n3,0.1\n", "nodes.csv"), dim=4)
+    pglite.train([(1, 2), (2, 3)], warm_start=first)
+    assert "the last run used features that the input lacks: 'x'" in caplog.text

@@ -121,6 +121,7 @@ def test_a_period_that_is_stopped_goes_on_from_its_checkpoint(config, deliver, n
         ({"time_delta": 0}, "time_delta: expected whole hours"),
         ({"graph_data_hdfs_path": ""}, "graph_data_hdfs_path: expected the periods' folder"),
         ({"graph_data_hdfs_path": "hdfs:/data"}, "graph_data_hdfs_path: expected the periods' folder"),
+        ({"graph_data_hdfs_path": True}, "graph_data_hdfs_path: expected the periods' folder"),
         ({"working_root": ""}, "expected -o OUT or working_root"),
         ({"sage_mode": True, "sage_layer_type": "Gatne"}, "sage_layer_type: expected one of"),
     ],

@@ -203,7 +203,7 @@ def test_need_train_false_exports_the_model_of_warm_start_from(config):
     second = pglite.train(config(**LIGHTGCN, need_train=False, warm_start_from="first/model", max_steps=5), "second")
     np.testing.assert_allclose(vectors_of(second), vectors_of(first), atol=1e-6)
     assert second.report["keys_without_effect"]["walk_len"] == "nothing is trained"
-    with pytest.raises(ConfigError, match="warm_start_from: expected sage_layer_type lightgcn"):
+    with pytest.raises(ConfigError, match="warm_start_from: expected sage_mode with the layer lightgcn"):
         pglite.train(config(need_train=False, warm_start_from="first"))
 
 

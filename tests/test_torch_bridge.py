@@ -42,8 +42,9 @@ def test_it_grows_only_while_it_learns():
     with torch.no_grad():
         assert not embedding([7]).any()
     assert not embedding.eval()([7]).requires_grad
+    assert not embedding.train().requires_grad_(False)([7]).requires_grad
     assert len(table) == 0
-    embedding.train()([2**64 - 1, 7])
+    embedding.requires_grad_()([2**64 - 1, 7])
     assert table.keys().tolist() == [2**64 - 1, 7]
 
 

@@ -24,7 +24,7 @@ from pglite.pipeline.plan import open_previous
 from pglite.pipeline.progress import log
 from pglite.pipeline.request import read_request
 from pglite.pipeline.train import run
-from pglite.sources import OnePeriod
+from pglite.sources import OnePeriod, naming_keys
 
 _LOCAL_POLL_SECONDS = 1
 _REMOTE_POLL_SECONDS = 30
@@ -63,7 +63,9 @@ def _train_periods(source: str, config: OnlineConfig, root: Path, flags: Mapping
         return {**flags} if has_last_run else {**flags, **dict.fromkeys(_NEED_A_LAST_RUN)}
 
     # A mistake in the config is refused now, and not once for every period.
-    open_previous(read_request(OnePeriod(source, period), root / _name(period), flags_now(), must_publish=True))
+    request = read_request(OnePeriod(source, period), root / _name(period), flags_now(), must_publish=True)
+    with naming_keys(request.inputs):
+        open_previous(request)
     while True:
         _wait_for(f"{config.periods.folder}/{_name(period)}/{DONE_FILE}")
         output = root / _name(period)

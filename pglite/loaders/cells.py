@@ -16,6 +16,11 @@ _INTEGER_LIST = r"^\d+([,;|] ?\d+)+$"
 # A bare word in brackets, such as [deleted], is one value and does not match.
 _BRACKETED = r"""^\[(|[\d\s'"].*|.*,.*)\]$"""
 _ITEM = r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]*?))\s*(?:,|$)"""
+# Python prints a set in braces, and R a vector as c(...).
+_ITEMS = r"""(?:(?:'[^']*'|"[^"]*"|\d+)(?:, ?)?)+"""
+_SET_OR_VECTOR = rf"^(?:\{{({_ITEMS})\}}|c\(({_ITEMS})\)|set\(\)|character\(0\))$"
+# NumPy 2 prints each number of a list as np.float64(...).
+_WRAPPED_REALS = r"np\.float\d+\(([^()]*)\)|^c\(([^()]*)\)$"
 
 
 def as_lists(cells: pa.Array, *, of_reals: bool) -> pa.LargeListArray:
@@ -25,6 +30,8 @@ def as_lists(cells: pa.Array, *, of_reals: bool) -> pa.LargeListArray:
         return lists if of_reals else _without_empty(lists)
     texts = as_text(cells)
     if of_reals:
+        if pc.match_substring(texts, "(").true_count:
+            texts = pc.replace_substring_regex(texts, _WRAPPED_REALS, r"\1\2")
         inside = pc.utf8_trim(texts, "[]() ")
         lists = pc.split_pattern_regex(inside, r"\s*[,;|]\s*|\s+")
         # A gap inside a list of reals is kept, so that the caller can report it.
@@ -33,6 +40,8 @@ def as_lists(cells: pa.Array, *, of_reals: bool) -> pa.LargeListArray:
         # pandas stores a column of integers with gaps as floats, with NaN in the gaps.
         is_gap = pc.is_nan(cells).fill_null(True)
         texts = pc.if_else(is_gap, "", texts)
+    if pc.match_substring_regex(texts, _SET_OR_VECTOR).true_count:
+        texts = pc.replace_substring_regex(texts, _SET_OR_VECTOR, r"[\1\2]")
     lists = from_lengths(np.ones(len(texts), np.int64), texts)
     is_integer_list = pc.match_substring_regex(texts, _INTEGER_LIST)
     if is_integer_list.true_count:

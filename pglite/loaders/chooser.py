@@ -13,6 +13,7 @@ from pglite.loaders.report import Refusal
 from pglite.loaders.samples import ColumnSample
 
 _MAX_NAMED_RIVALS = 3
+_SMALLEST_MATRIX = 4
 
 
 class Doubt(NamedTuple):
@@ -63,6 +64,9 @@ def choose(samples: Sequence[ColumnSample], edges: EdgeInput, *, may_lack_times:
     rivals: Sequence[tuple[int, int]] = ()
     if options.columns is None:
         source, target, rivals = find_ends(samples)
+        if _is_dense_matrix(samples, source, target):
+            advice = "pass pglite.train a scipy sparse matrix, or if these rows are edges, pass --columns"
+            raise Refusal("format", f"expected a list of edges, found what looks like an adjacency matrix; {advice}")
         choice = Choice(samples, {"source": source, "target": target})
     else:
         found = [_find_column(word, samples, "--columns") for word in options.columns.split(",")]
@@ -79,6 +83,16 @@ def choose(samples: Sequence[ColumnSample], edges: EdgeInput, *, may_lack_times:
     if options.weighted:
         choice = choice.with_role("weight", weights[0] if weights else _column_after_ids(choice))
     return replace(choice, doubts=list(_doubts(choice, edges, rivals, weights)))
+
+
+def _is_dense_matrix(samples: Sequence[ColumnSample], source: int, target: int) -> bool:
+    """Whether there are no more rows than columns, and most cells are zeros, even those that would be ids."""
+    if not _SMALLEST_MATRIX <= len(samples[0].cells) <= len(samples):
+        return False
+    if any(columns.names_an_end(samples[end].name or "") for end in (source, target)):
+        return False
+    zero_shares = [sample.numbers.count(0) / max(len(sample.cells), 1) for sample in samples]
+    return 2 * sum(zero_shares) > len(samples) and 2 * max(zero_shares[source], zero_shares[target]) > 1
 
 
 def _with_time(choice: Choice, word: str, may_lack_times: bool) -> Choice:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from pglite._arrays import string_buffers, strings
 from pglite._core.text import as_integer, is_number
 from pglite.config import InputOptions
+from pglite.errors import quoted
 from pglite.loaders.chunks import TextFile
 from pglite.loaders.delimiters import Row, filled_width
 from pglite.loaders.foreign_formats import not_read
@@ -24,6 +25,7 @@ ADJACENCY_SUFFIXES = (".adjlist", ".adj")
 
 # networkx writes an edge and then a dict of its attributes.
 _NETWORKX_LINE = re.compile(rb"([^\s,;]+ \S+ |[^\t]+\t[^\t]+\t|[^,]+,[^,]+,)\{(?:'.*)?\}\s*")
+_ENDS_IN_DICT = re.compile(rb"[^\t{]*[^\t{,;] \{(?:'.*)?\}\s*")
 _NETWORKX_WEIGHT = r"""(?m)([ \t,])\{(?:[^\r\n]*, )?'weight': (?:np\.\w+\()?([^,(){}\r\n]*)[^\r\n]*\}[ \t]*(\r|$)"""
 _NETWORKX_DICT = r"(?m)([ \t,])\{(?:'[^\r\n]*)?\}[ \t]*(\r|$)"
 _TUPLE_LINE = re.compile(rb"\s*(\([^()\t]+,[^()\t]+\)|\[[^\[\]\t]+,[^\[\]\t]+\]),?\s*")
@@ -46,6 +48,10 @@ def adopt_dialect(text: TextFile, options: InputOptions) -> str | None:
         rules = [(_NETWORKX_WEIGHT, r"\1\2\3")] if has_weights else []
         text.rewrite(_replacing([*rules, (_NETWORKX_DICT, without_weight)]))
         return NETWORKX
+    if options.columns is None and all(map(_ENDS_IN_DICT.fullmatch, lines)):
+        for line in text.sample:
+            if len(line.text.partition(b" {")[0].split()) > 2:
+                raise Refusal("format", _names_with_spaces(line.text), line.number)
     if options.delimiter is None and all(map(_TUPLE_LINE.fullmatch, lines)):
         text.rewrite(_replacing([(_TUPLE_BRACKETS, r"\1\2"), (_PYTHON_STRING, r'\1"\2"')]))
         return TUPLES
@@ -66,6 +72,13 @@ def look_like_adjacency(rows: Sequence[Row]) -> bool:
         return True
     n_known = sum(not heads.isdisjoint(row[1:]) for row in rows)
     return not any(map(is_number, cells)) and 2 * n_known >= len(rows)
+
+
+def _names_with_spaces(line: bytes) -> str:
+    return (
+        f"expected two ids before networkx's attributes, found {quoted(line)}; "
+        "if names hold spaces, write the file with delimiter='\\t'"
+    )
 
 
 def _check_banner(words: list[bytes], options: InputOptions) -> None:

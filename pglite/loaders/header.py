@@ -87,6 +87,8 @@ def find_node_header(sample: Sequence[SampleLine], delimiter: bytes, source: Nod
     rows = [_without_empty_fields(split_fields(line.text, delimiter)) for line in sample]
     widest = max(map(len, rows))
     for index, row in enumerate(rows[:_MAX_TITLE_ROWS]):
+        if _numbers_columns_after_id(row, id_column):
+            return _header_on(sample[index], delimiter)
         if _has_integer(row):
             break
         line = sample[index]
@@ -124,6 +126,13 @@ def is_list_header(row: list[str], is_id: Callable[[str], bool]) -> bool:
     if len(row) > 1 and ends_in_label:
         return True
     return any(map(columns.names_an_id, row))
+
+
+def _numbers_columns_after_id(row: Row, id_column: str | None) -> bool:
+    """Whether the row is what pandas writes above ids and a matrix, such as id,0,1,2."""
+    numbers = [int(field) for field in row if as_integer(field) is not None]
+    has_id_column = any(name == id_column or columns.names_an_id(name) for name in _decoded(row))
+    return has_id_column and len(numbers) > 1 and numbers == list(range(len(numbers)))
 
 
 def _header_on(line: SampleLine, delimiter: bytes, might_be_data: bool = False) -> Header:

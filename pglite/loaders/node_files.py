@@ -22,7 +22,7 @@ from pglite.loaders.columns import ID_NAMES, TYPE_NAMES, ends_in_id, is_index, l
 from pglite.loaders.delimiters import delimiter_name, guess_delimiter
 from pglite.loaders.header import find_node_header
 from pglite.loaders.inputs import InputFile, NodeInput, each_file
-from pglite.loaders.reals import as_reals, holds_reals, is_float_list, real_slots_in_lines
+from pglite.loaders.reals import as_reals, holds_reals, is_float_list, real_slots_in_lines, without_commas
 from pglite.loaders.report import Findings, Reading, Refusal
 
 MAX_SLOTS = 10_000
@@ -77,6 +77,7 @@ class NodeReader:
         self._source = source
         self._kinds = kinds
         self._separators = source.options.slot_separators()
+        self._declared = source.options.feature_widths()
         self._findings = findings
 
     def read(self, n_threads: int) -> Iterator[NodeBatch]:
@@ -131,7 +132,7 @@ class NodeReader:
                 )
             return cells.take(to_arrow(row_starts + column))
 
-        slots, new_floats = self._slots_in_columns(columns, cells_of, floats)
+        slots, new_floats = self._slots_in_columns(columns, cells_of, floats, beside_semicolons=delimiter == b";")
         slots += _group_slots(chunk)
         new_floats |= real_slots_in_lines(chunk) - self._kinds.keys - floats
         types = None if columns.type is None else cells_of(columns.type)
@@ -178,14 +179,25 @@ class NodeReader:
         return finish
 
     def _slots_in_columns(
-        self, columns: _NodeColumns, cells_of: Callable[[int], pa.Array], floats: set[str]
+        self,
+        columns: _NodeColumns,
+        cells_of: Callable[[int], pa.Array],
+        floats: set[str],
+        *,
+        beside_semicolons: bool = False,
     ) -> tuple[list[SlotValues], set[str]]:
         """The slots, and the names of those that look like float features but are not among `floats`."""
         slots = []
         new_floats = set()
         for name, column in columns.slots.items():
             cells = cells_of(column)
-            if name not in floats and name not in self._kinds.keys and holds_reals(cells):
+            numbers = None
+            if name not in self._kinds.keys and self._declared.get(name, 1) == 1:
+                is_scalar = name in self._declared or (name in floats and beside_semicolons)
+                numbers = without_commas(cells, beside_semicolons=beside_semicolons, is_float=is_scalar)
+            if numbers is not None:
+                cells = numbers
+            if name not in floats and name not in self._kinds.keys and (numbers is not None or holds_reals(cells)):
                 new_floats.add(name)
             is_float = name in floats or name in new_floats
             lists = as_reals(cells) if is_float else as_keys(cells, self._separators.get(name))

@@ -15,7 +15,9 @@ from pglite.loaders.cells import as_lists, from_lengths, list_lengths
 _SAMPLE_CELLS = 64
 _REAL_SHARE = 0.25
 _GAP_WORDS = ("", "nan", "na", "n/a", "null", "none", "<na>", "\\n")
-_NUMBER_LIST = r"^\[?\s*[-+]?\.?\d[\d.eE+-]*[,;|\s]"
+_NUMBER_LIST = r"^(\[|c\()?\s*([-+]?\.?\d[\d.eE+-]*[,;|\s]|np\.float)"
+_WITH_THOUSANDS = r"^[-+]?\d{1,3}(,\d{3})+(\.\d+)?$"
+_WITH_DECIMAL_COMMA = r"^[-+]?(\d+|\d{1,3}(\.\d{3})+)(,\d+([eE][-+]?\d+)?)?$"
 
 
 def holds_reals(cells: pa.Array) -> bool:
@@ -33,6 +35,28 @@ def holds_reals(cells: pa.Array) -> bool:
         could_be_keys = pa.types.is_decimal(cells.type) or np.isnan(values).any() or not len(values)
         return has_fraction(values) or not could_be_keys
     return is_text(cells.type) and _spells_vectors(as_text(cells))
+
+
+def without_commas(cells: pa.Array, *, beside_semicolons: bool, is_float: bool) -> pa.Array | None:
+    """The cells as plain numbers, if each comma in them is a mark of thousands or a decimal one, as in 1,200.5 or 4,73.
+
+    Otherwise commas join a list. 1,234 could be any of the three, so only its column or its file can tell.
+    """
+    if not is_text(cells.type):
+        return None
+    texts = as_text(cells)
+    with_comma = texts.filter(pc.match_substring(texts, ","))
+    if not len(with_comma):
+        return None
+    could_be_thousands = _all_match(with_comma, _WITH_THOUSANDS)
+    if (beside_semicolons or (is_float and not could_be_thousands)) and _all_match(with_comma, _WITH_DECIMAL_COMMA):
+        respelled = pc.replace_substring(pc.replace_substring(texts, ".", ""), ",", ".")
+        plain = pc.if_else(pc.match_substring_regex(texts, _WITH_DECIMAL_COMMA), respelled, texts)
+    elif could_be_thousands and pc.match_substring(texts, ".").true_count:
+        plain = pc.replace_substring(texts, ",", "")
+    else:
+        return None
+    return plain if is_float or not np.isinf(parse_reals(plain)).any() else None
 
 
 def real_slots_in_lines(chunk: Chunk) -> set[str]:
@@ -74,6 +98,10 @@ def has_fraction(values: NDArray[np.floating]) -> bool:
 
 def is_float_list(kind: pa.DataType) -> bool:
     return _is_list(kind) and pa.types.is_floating(kind.value_type)
+
+
+def _all_match(texts: pa.Array, pattern: str) -> bool:
+    return bool(pc.match_substring_regex(texts, pattern).true_count == len(texts))
 
 
 def _is_list(kind: pa.DataType) -> bool:

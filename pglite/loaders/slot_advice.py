@@ -12,12 +12,16 @@ from pglite.graph.slots import Slot
 _UNIQUE_SHARE = 0.9
 _MIN_UNIQUE_VALUES = 20  # Among fewer values, it is no surprise that none repeats.
 _JOINED_SHARE = 0.1
+_SHORTENED_ARRAY = r"\d\.\d\S*\s+\.\.\.\s+-?\d"
 
 
 def advice_on(name: str, slot: Slot) -> tuple[str, str] | None:
     """A code and a message for the first thing that looks wrong with a slot of keys."""
     if slot.dictionary is not None:
         counts = np.bincount(slot.values.view(np.int64), minlength=len(slot.dictionary))
+        if pc.match_substring_regex(slot.dictionary, _SHORTENED_ARRAY).true_count:
+            found = f"slot {quoted(name)} holds arrays that NumPy has cut short with '...'"
+            return "slot-as-strings", f"{found}, so their numbers are lost; save the table as Parquet"
         if message := _as_lists(name, slot, counts):
             return "slot-looks-joined", message
         if message := _as_numbers(name, slot, counts):

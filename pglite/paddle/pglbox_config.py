@@ -168,6 +168,8 @@ def keys_by_flag(config: Mapping[str, Any], flags: Collection[str]) -> dict[str,
     names = {key: name for key, (name, _) in (_RENAMED | pglbox_gnn.KEYS).items()} | _TRANSLATED
     keys = {flag(name): key for key, name in names.items()}
     keys[flag("slot_optimizer")] = "sparse_type"
+    if not _keys(config).sage_mode:
+        keys[flag("gnn")] = "sage_mode with the layer"
     if not _keys(config).need_train and "epochs" not in flags:
         keys["--epochs 0"] = "need_train: False"
     keys |= {flag(name): name for name in config if _is_pglite_option(name)}

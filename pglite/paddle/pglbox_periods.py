@@ -26,7 +26,11 @@ def is_online(config: Mapping[str, Any]) -> bool:
 
 def periods_of(config: Mapping[str, Any]) -> Periods:
     folder, start, hours = (str(config.get(key) or "") for key in _KEYS[1:])
-    if not folder or re.match(r"(hdfs|afs):(?!//)", folder):
+    if (
+        not folder
+        or isinstance(config["graph_data_hdfs_path"], bool | list | dict)
+        or re.match(r"(hdfs|afs):(?!//)", folder)
+    ):
         raise ConfigError(
             "graph_data_hdfs_path: expected the periods' folder, as a path or a URI such as hdfs://host/data, "
             f"found {quoted(folder)}"

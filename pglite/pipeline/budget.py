@@ -161,7 +161,7 @@ def _feature_width(graph: TypedGraph, options: TrainOptions) -> int:
 
 def _gnn_batch_bytes(graph: TypedGraph, n_entries: int, options: TrainOptions) -> int:
     """A batch's inputs, outputs and their gradients, if each node has the graph's mean degree."""
-    n_nodes = graph.n_nodes
+    n_nodes = max(graph.n_nodes, 1)  # validate estimates an empty graph too.
     n_types = len(graph.edge_types)
     # All layers but LightGCN keep a result for each relation, and an edge type is usually two relations.
     rows_per_target = 4 if options.gnn == "lightgcn" else 4 + 2 * n_types

@@ -10,7 +10,7 @@ import numpy as np
 from pglite._machine import require_memory, thread_count
 from pglite.backends.backend import Backend
 from pglite.config import TrainOptions
-from pglite.errors import ConfigError, printable
+from pglite.errors import ConfigError, printable, quoted
 from pglite.graph.holdout import HeldOut, hold_out
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs
@@ -125,7 +125,7 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
         relations = choose_relations(graph, options, inherited, warnings.append)
     warn_or_fail(warnings, strict=options.strict)
     _, degree_bits = np.frexp(whole_graph.degrees())
-    return Plan(
+    plan = Plan(
         inputs=inputs,
         options=options,
         graph=graph,
@@ -140,6 +140,18 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
         degree_counts=np.bincount(degree_bits).tolist(),
         warnings=warnings,
     )
+    _warn_of_lost_features(plan)
+    return plan
+
+
+def _warn_of_lost_features(plan: Plan) -> None:
+    """A forgotten --nodes would otherwise show only as drift. Features may come and go, so --strict lets it pass."""
+    if plan.warm_start is None:
+        return
+    old = plan.warm_start.manifest.recipe
+    lost = [name for name in (*old.slots, *old.factored_slots, *old.floats) if name not in plan.graph.slots]
+    if lost:
+        plan.warn(f"the last run used features that the input lacks: {', '.join(map(quoted, lost))}")
 
 
 def require_resources(plan: Plan, backend: Backend, output_dir: OutputDir | None) -> None:
