@@ -82,7 +82,7 @@ class TrainKeywords(ValidateKeywords, total=False):
     margin: float
     """The margin of the hinge loss."""
     temperature: float
-    """What nce and simgcl divide scores by."""
+    """What nce, simgcl and hcl divide scores by."""
     simgcl: bool
     """Add a loss that tells a centre's noisy view from other views."""
     negatives: int
