@@ -51,7 +51,7 @@ def ray_cluster(private):
     with session._environment(private | ({"PYTHONPATH": str(EMULATOR)} if why_no_gpu() else {})):
         head = {"num_cpus": 4, "num_gpus": 1, "include_dashboard": False}
         nodes = pytest.importorskip("ray.cluster_utils").Cluster(initialize_head=True, head_node_args=head)
-        with session._keeping_sigterm():
+        with session._keeping_sigterm(), session._outside_other_checkouts():
             session.ray().init(nodes.address, log_to_driver=False)
     yield nodes
     session.ray().shutdown()
@@ -357,7 +357,8 @@ def test_a_command_joins_the_cluster_and_checkpoints_on_sigterm(cluster):
     assert process.returncode == 128 + signal.SIGTERM
 
 
-def test_a_command_starts_a_ray_of_its_own(cluster):
+def test_a_command_starts_a_ray_of_its_own_even_in_a_clone(cluster, write):
+    write("raise ImportError('not built')\n", "pglite/__init__.py")
     arguments = [
         COMMAND,
         "train",

@@ -11,7 +11,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, chdir, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -52,7 +52,8 @@ def connected(options: TrainOptions) -> Iterator[None]:
         with _environment(environment), _keeping_sigterm():
             if not ray().is_initialized():
                 stack.callback(ray().shutdown)
-                _start(options)
+                with _outside_other_checkouts():
+                    _start(options)
             elif options.ray_address not in (None, "auto", ray().get_runtime_context().gcs_address):
                 raise ConfigError("--ray-address: this process has already joined another Ray cluster")
         try:
@@ -205,6 +206,13 @@ def _start(options: TrainOptions) -> None:
     except (OSError, OverflowError, ValueError, RuntimeError) as error:
         what = "start Ray" if options.ray_address is None else f"join Ray at {printable(options.ray_address)}"
         raise PgliteError(f"cannot {what}: {reason_of(error)}") from None
+
+
+def _outside_other_checkouts() -> AbstractContextManager[object]:
+    """Ray's processes import from the current folder first, where a clone would hide the pglite that is installed."""
+    package = Path(__file__).parents[2]
+    hides_package = Path(package.name, "__init__.py").exists() and not package.samefile(package.name)
+    return chdir(package.parent) if hides_package else nullcontext()
 
 
 def _private(home: Path) -> dict[str, str]:
