@@ -1,4 +1,4 @@
-"""Writes tests/models/version-N for a new format version. The folder of a released version never changes.
+"""Writes a new format version's samples in tests/models. The folder of a released version never changes.
 
 python scripts/make_kept_model.py
 """
@@ -20,12 +20,15 @@ optimizer: adagrad
 shards: 2
 output_types: user
 """
+# Each kind of run that stores something of its own has a suffix for its folder, and more lines for its config.
+KINDS = {"": "", "-16-bit": "precision: 16\n", "-gnn": "gnn: gat\nfeature_mix: 'off'\n"}
+MODELS = Path(__file__).absolute().parents[1] / "tests/models"
 
-if __name__ == "__main__":
-    folder = Path(__file__).parents[1] / f"tests/models/version-{store.VERSION}"
+
+def write_model(folder: Path, config: str) -> None:
     folder.mkdir(parents=True)
     os.chdir(folder)
-    Path("config.yaml").write_text(CONFIG)
+    Path("config.yaml").write_text(config)
     Path("new.tsv").write_text("type\tid\ttag\tage\theight\nuser\tzoe\tred\t30\t1.7\n")
     for users, options in ((["ann", "bo", "cy"], {}), (["al", "bo", "cy"], {"warm_start": "out"})):
         Path("buys.tsv").write_text(
@@ -53,3 +56,10 @@ if __name__ == "__main__":
         },
     }
     Path("expected.json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    for suffix, lines in KINDS.items():
+        folder = MODELS / f"version-{store.VERSION}{suffix}"
+        if not folder.exists():
+            write_model(folder, CONFIG + lines)
