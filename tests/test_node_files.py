@@ -251,3 +251,7 @@ def test_a_warm_start_says_which_features_are_gone(write, caplog):
     first = pglite.train([(1, 2), (2, 3)], nodes=write("id,x\n1,0.5\n2,1.5\n3,0.1\n", "nodes.csv"), dim=4)
     pglite.train([(1, 2), (2, 3)], warm_start=first)
     assert "the last run used features that the input lacks: 'x'" in caplog.text
+
+
+def test_a_row_of_whole_numbers_with_points_is_no_header(write):
+    assert pglite.validate([(1, 2)], nodes=write("2,3,4.0\n3,4,1.0\n", "nodes.csv")).counts == {"format": 1}

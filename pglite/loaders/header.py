@@ -130,7 +130,7 @@ def is_list_header(row: list[str], is_id: Callable[[str], bool]) -> bool:
 
 def _numbers_columns_after_id(row: Row, id_column: str | None) -> bool:
     """Whether the row is what pandas writes above ids and a matrix, such as id,0,1,2."""
-    numbers = [int(field) for field in row if as_integer(field) is not None]
+    numbers = [number for number in map(as_integer, row) if number is not None]
     has_id_column = any(name == id_column or columns.names_an_id(name) for name in _decoded(row))
     return has_id_column and len(numbers) > 1 and numbers == list(range(len(numbers)))
 
