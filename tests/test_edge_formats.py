@@ -17,6 +17,7 @@ from scipy import sparse
 from support import read
 
 import pglite
+from pglite._core.edge_parser import EdgeChunk
 
 EDGES = [(5, 6), (5, 8), (6, 7), (7, 8), (8, 6)]
 WEIGHTS = [0.5, 1, 2.25, 4, 1]
@@ -258,3 +259,15 @@ def test_a_dense_adjacency_matrix_is_refused(n_nodes):
         (problem,) = pglite.validate(source).problems
         assert "adjacency matrix" in problem.message
     assert pglite.validate("matrix.txt", columns="1,2").ok
+
+
+def test_quotes_after_commas_in_a_file_of_tabs_lose_no_edge(write):
+    rows = ['a\tb,"c', "d\te", "f\tg", 'h\ti",j', *(f"node {number}\tnode x" for number in range(20))]
+    assert pglite.load_graph(write("\n".join(rows) + "\n"), delimiter="tab", header=False).n_edges == 24
+
+
+@pytest.mark.parametrize("delimiter", b"\t; ")
+def test_the_parser_outlives_a_quote_that_only_seems_to_continue_a_row(delimiter):
+    text = b'user,items,weight\n1,"[2, ],2\n3,[4],0\n3]",1\n2,[],2\n3,[4],0\n'
+    chunk = EdgeChunk(np.array(bytearray(text)), delimiter, (0, 1, -1), 2, 9, (True, True))
+    assert chunk.n_lines == 6
