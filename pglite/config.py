@@ -63,9 +63,11 @@ _NOT_FOR_RECOMMEND = (
     "negatives negative_power softsign optimizer lr weight_decay init_range clip id_dropout slot_weight dump_walks "
     "workers gnn"
 )
-_STEER_WALKS = ("p", "q", "metapaths", "start_nodes", "exclude_pairs")
 # That trainer implies these values, and takes no others.
 SET_BY_RECOMMEND = {"smooth": 0, "shared_table": True, "device": "cpu", "precision": 32}
+
+# These options decide where walks go.
+STEER_WALKS = ("p", "q", "metapaths", "start_nodes", "exclude_pairs")
 
 # With --gnn, these replace the defaults of skip-gram.
 GNN_DEFAULTS = {
@@ -492,7 +494,7 @@ def options_from(given: Mapping[str, Any]) -> TrainOptions:
     """The full options for those that a user gave. One that the task has no use for is refused, even at its default."""
     if given.get("task") != "recommend":
         if given.get("epochs") == 0:  # No walk is made, so these must neither read files nor steer the smoothing.
-            given = {name: value for name, value in given.items() if name not in _STEER_WALKS}
+            given = {name: value for name, value in given.items() if name not in STEER_WALKS}
         defaults: dict[str, Any] = GNN_DEFAULTS if given.get("gnn") else {}
         return TrainOptions(**(defaults | dict(given)))
     for name in _NOT_FOR_RECOMMEND.split():

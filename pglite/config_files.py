@@ -117,9 +117,11 @@ def read(source: Any, flags: dict[str, Any], period: datetime | None = None) -> 
         for name, steps in pglbox_config.paths_in_data_folder(config).items():
             # Release 0.1.0 looked beside the config, and configs that were written for it must go on working.
             located = _locate(folder, *steps)
-            if _exists(located) and _exists(paths[name]) and Path(located).resolve() != Path(paths[name]).resolve():
+            is_in_data = _exists(located)
+            is_beside_config = _exists(paths[name])
+            if is_in_data and is_beside_config and Path(located).resolve() != Path(paths[name]).resolve():
                 log.warning("%s is read, as in PGLBox, and not %s", printable(located), printable(paths[name]))
-            if _exists(located) or not _exists(paths[name]):
+            if is_in_data or not is_beside_config:
                 paths[name] = located
 
     def make_inputs(options: TrainOptions) -> Inputs:

@@ -6,7 +6,6 @@ pyg-lib and DGL each need an older PyTorch, so `sampler` runs them with the inte
 and DGL_PYTHON name. It runs only when it is named.
 """
 
-import json
 import os
 import statistics
 import time
@@ -28,6 +27,7 @@ from measure import (
     print_table,
     run_parts,
     timed,
+    write_config,
     write_edges,
 )
 from torch.nn import functional
@@ -68,11 +68,6 @@ SHIPPED_OPTIONS = {
     "negatives": 10,
     "lr": 0.1,
 }
-
-
-def write_config(path: Path, config: dict) -> Path:
-    path.write_text(json.dumps(config))
-    return path
 
 
 def bench_acm(work: Path, graphs: Path) -> None:

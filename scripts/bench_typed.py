@@ -5,7 +5,6 @@ python scripts/bench_typed.py --graphs FOLDER [slots] [peer] [speed]
 FOLDER holds cora and acm, laid out as docs/benchmarks.md says. The part `speed` does not need it.
 """
 
-import json
 from pathlib import Path
 
 import internals
@@ -22,6 +21,7 @@ from measure import (
     print_table,
     run_parts,
     run_peer,
+    write_config,
 )
 from quality import scored_runs
 from scoring import Embeddings
@@ -32,11 +32,6 @@ N_SEEDS = 3
 N_RUNS = 5
 ACM_PATH = "author-paper-subject-paper-author"
 WALKS_BY_NODES = {10_000: 40_000, 1_000_000: 120_000}
-
-
-def write_config(path: Path, config: dict) -> Path:
-    path.write_text(json.dumps(config))
-    return path
 
 
 def own_acm_config(work: Path, acm: Path) -> Path:

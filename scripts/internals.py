@@ -128,7 +128,7 @@ def gnn_batches(graph: pglite.Graph, n_batches: int, **settings: object) -> list
         pairs = make_pairs(walks.nodes, walks.lengths, options.window, number, codes, None)
         paired, places = np.unique(pairs, return_inverse=True)
         nodes, (block,) = sampler.for_training(paired, number)
-        edges = {"sources": block.sources, "targets": block.targets, "scales": block.sum_scales}
+        edges = {"sources": block.sources, "targets": block.targets}
         batches.append({"pairs": places.reshape(-1, 2), "nodes": nodes, **edges})
     return batches
 

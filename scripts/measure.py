@@ -131,6 +131,11 @@ def write_edges(path: Path, edges: np.ndarray) -> Path:
     return path
 
 
+def write_config(path: Path, config: dict) -> Path:
+    path.write_text(json.dumps(config))
+    return path
+
+
 def processor_name() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     if cpuinfo.exists():

@@ -87,12 +87,12 @@ def find_node_header(sample: Sequence[SampleLine], delimiter: bytes, source: Nod
     rows = [_without_empty_fields(split_fields(line.text, delimiter)) for line in sample]
     widest = max(map(len, rows))
     for index, row in enumerate(rows[:_MAX_TITLE_ROWS]):
-        if _numbers_columns_after_id(row, id_column):
-            return _header_on(sample[index], delimiter)
-        if _has_integer(row):
-            break
         line = sample[index]
         has_id_column = any(name == id_column or columns.names_an_id(name) for name in _decoded(row))
+        if has_id_column and _numbers_columns(row):
+            return _header_on(line, delimiter)
+        if _has_integer(row):
+            break
         if has_id_column and (must_be_table or not _is_node_line_rather_than_header(line)):
             return _header_on(line, delimiter)
         # A title is narrower than the header, so the search ends at the first of the widest rows.
@@ -128,11 +128,10 @@ def is_list_header(row: list[str], is_id: Callable[[str], bool]) -> bool:
     return any(map(columns.names_an_id, row))
 
 
-def _numbers_columns_after_id(row: Row, id_column: str | None) -> bool:
-    """Whether the row is what pandas writes above ids and a matrix, such as id,0,1,2."""
+def _numbers_columns(row: Row) -> bool:
+    """Whether the row's integers count from 0, as in the id,0,1,2 that pandas writes above a matrix."""
     numbers = [number for number in map(as_integer, row) if number is not None]
-    has_id_column = any(name == id_column or columns.names_an_id(name) for name in _decoded(row))
-    return has_id_column and len(numbers) > 1 and numbers == list(range(len(numbers)))
+    return len(numbers) > 1 and numbers == list(range(len(numbers)))
 
 
 def _header_on(line: SampleLine, delimiter: bytes, might_be_data: bool = False) -> Header:

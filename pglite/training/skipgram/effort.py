@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from pglite.config import TrainOptions, default_of
+from pglite.config import STEER_WALKS, TrainOptions, default_of
 
 # Smoothing that pglite chooses goes in rounds of this many steps, except that a short one is a single round.
 STEPS_PER_ROUND = 3
@@ -33,7 +33,7 @@ _MOST_ROUNDS = 10
 # The constants above hold for the default objective. A walk's length also decides what --max-walks means.
 _OBJECTIVE = "loss optimizer simgcl softsign shared_table init_range weight_decay window negatives max_walks"
 # Rounds of smoothing follow all edges alike, so they would drown what these options do to the walks.
-_STEERING = "p q metapaths start_nodes exclude_pairs"
+_STEERING = " ".join(STEER_WALKS)
 
 
 class GraphSize(NamedTuple):
