@@ -31,9 +31,10 @@ class GpuStorage:
         self.state = GpuRowStore(len(self._first_state)) if len(self._first_state) else None
         self.stores = [self.values] if self.state is None else [self.values, self.state]
 
-    def settle(self) -> None:
+    @staticmethod
+    def settle() -> None:
         """Wait for the GPU, since the next call may come on another stream, and the caller may reuse its arrays."""
-        self.xp.cuda.get_current_stream().synchronize()
+        cupy().cuda.get_current_stream().synchronize()
 
     def as_keys(self, keys: Any) -> Array:
         if not is_on_device(keys):

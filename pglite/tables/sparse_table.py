@@ -19,7 +19,7 @@ from pglite._machine import thread_count
 from pglite.cuda.runtime import on_host
 from pglite.errors import printable
 from pglite.lod.tensor import LoDTensor
-from pglite.tables import snapshot
+from pglite.tables import arrays, snapshot
 from pglite.tables.gpu_storage import GpuStorage
 from pglite.tables.lock import TableLock
 from pglite.tables.storage import MAX_COUNTER, MAX_LR, Settings, Storage
@@ -70,6 +70,7 @@ class SparseTable:
         n_shards = in_range("shards", shards, 1, 4096)
         self._storage: Storage = storage_class(settings, n_shards, thread_count(threads))
         self._xp = self._storage.xp
+        self._placement: dict[str, Any] = {"shards": n_shards, "threads": threads, "device": device}
         self._turn = TableLock(self._storage.settle)
         self._part_of: Path | None = None  # The table holds only some of the keys of the snapshot at this path.
         # A push of the same keys usually follows a pull, and need not look their rows up again.
@@ -111,8 +112,11 @@ class SparseTable:
         number = operator.index(key)
         return 0 <= number < 2**64 and bool(self.has([number])[0])
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a SparseTable cannot be copied or pickled; use save and load")
+    def __copy__(self) -> NoReturn:
+        raise TypeError("two tables cannot share their rows; use copy.deepcopy")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._from_arrays, (self._to_arrays(), self._placement), {"_part_of": self._part_of}
 
     def __repr__(self) -> str:
         return f"<SparseTable of {len(self):,} rows, dim {self.dim}, {self._storage.settings.optimizer}>"
@@ -274,6 +278,30 @@ class SparseTable:
         if isinstance(table._storage, GpuStorage):
             table._storage.fill_from(host)
         return table
+
+    def _to_arrays(self) -> arrays.NamedArrays:
+        with self._turn():
+            return arrays.write(self._storage.to_host())
+
+    @classmethod
+    def _from_arrays(cls, saved: arrays.NamedArrays, placement: dict[str, Any]) -> Self:
+        settings, clock = arrays.read_settings(saved)
+        table = cls(**msgspec.structs.asdict(settings), **placement)
+        table.clock = clock
+        host = table._storage.to_host()
+        arrays.read(saved, host)
+        if isinstance(table._storage, GpuStorage):
+            table._storage.fill_from(host)
+        return table
+
+    def _restore(self, saved: arrays.NamedArrays) -> None:
+        """Replace the table's content and settings. It keeps its shards, threads and device."""
+        restored = self._from_arrays(saved, self._placement)
+        if restored.dim != self.dim:
+            raise ValueError(f"the table's dim must be {self.dim}, found {restored.dim}")
+        with self._turn():
+            self._storage = restored._storage
+            self._last_pull = None
 
     @staticmethod
     def part_of(keys: ArrayLike, count: int) -> NDArray[np.uint32]:

@@ -59,7 +59,8 @@ class Storage:
         self.values = RowStore(self.settings.dim, stride, precision)
         self.stores[0] = self.values
 
-    def settle(self) -> None:
+    @staticmethod
+    def settle() -> None:
         """Wait until a call's work is done. On the host it already is."""
 
     def as_keys(self, keys: ArrayLike) -> Keys:
