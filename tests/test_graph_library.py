@@ -1,3 +1,4 @@
+import pickle
 import runpy
 import threading
 from collections import Counter
@@ -106,6 +107,52 @@ def test_a_string_ids_key_is_its_place(mixed):
     (batch,) = mixed.batches(slots=[], **SHORT)
     users = batch.center.keys[batch.center.types == mixed.node_types.index("user")]
     assert (set(mixed.ids("user").take(users).to_pylist()), batch.center.slots) == ({"ann"}, {})
+
+
+@pytest.fixture
+def numbered():
+    """String ids that spell other nodes' keys. Each node's tag is its id."""
+    nodes = {"id": ["1", "10", "2"], "tag": [1, 10, 2]}
+    return pglite.load_graph([("1", "10"), ("10", "2")], nodes=nodes, id_type="string")
+
+
+def test_a_sample_or_a_side_of_a_batch_stands_for_its_nodes(numbered):
+    sample = numbered.sample_neighbors(["2", "2"], [10])
+    assert spans(numbered.pull_slots(sample)["tag"]) == [[2], [2], [10]]
+    assert spans(numbered.pull_slots(pickle.loads(pickle.dumps(sample)))["tag"]) == [[2], [2], [10]]
+    assert spans(numbered.pull_slots(numbered.sample_neighbors(sample, [10]))["tag"]) == [[2], [2], [10], [1]]
+    (batch,) = numbered.batches(**SHORT)
+    assert spans(numbered.pull_slots(batch.context)["tag"]) == spans(batch.context.slots["tag"])
+
+
+def test_a_sample_keeps_types_apart_that_share_ids(write):
+    nodes = write("user\t1\ttag:5\nitem\t1\ttag:6\n", "nodes.tsv")
+    graph = pglite.load_graph([(1, 1)], types="user,item", nodes=nodes)
+    assert spans(graph.pull_slots(graph.sample_neighbors([1], [1], node_type="user"))["tag"]) == [[5], [6]]
+
+
+def test_keys_of_strings_are_not_taken_for_ids(numbered):
+    sample = numbered.sample_neighbors(["2"], [10])
+    (batch,) = numbered.batches(**SHORT)
+    model = pglite.train(numbered, dim=4, walks=1)
+    keys = sample.keys
+    for given in (keys, keys[:1], np.unique(keys), np.concatenate([keys, keys]), batch.center.keys):
+        for call in (numbered.pull_slots, lambda ids: numbered.sample_neighbors(ids, [1]), model.vectors):
+            with pytest.raises(TypeError, match="not ids"):
+                call(given)
+    assert (type(keys.max()), type(keys + 1)) == (np.uint64, np.ndarray)
+    assert spans(numbered.pull_slots(numbered.ids().take(keys))["tag"]) == [[2], [10]]
+    assert spans(numbered.pull_slots(np.uint64([2, 10])[np.argsort(keys)])["tag"]) == [[10], [2]]
+
+
+def test_keys_of_integers_stay_ids_beside_strings(mixed, numbered):
+    sample = mixed.sample_neighbors(["ann"], [1])
+    assert spans(mixed.pull_slots(sample.keys[1:], "item")["size"]) == [[1, 2]]
+    assert spans(mixed.pull_slots(sample)["size"]) == [[], [1, 2]]
+    with pytest.raises(ConfigError, match="node_type"):
+        mixed.pull_slots(sample, "item")
+    with pytest.raises(ValueError, match="graph with other nodes"):
+        numbered.pull_slots(sample)
 
 
 def test_nearer_contexts_are_more_frequent():

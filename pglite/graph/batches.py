@@ -1,15 +1,14 @@
 """Walks as batches of (centre, context) pairs with their features, for a model outside pglite."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Keys, Rows
+from pglite._arrays import Floats, Rows
 from pglite._core.pairs import make_pairs
 from pglite.config import TrainOptions
-from pglite.graph.node_type import NodeType, type_codes
+from pglite.graph.drawn_nodes import DrawnNodes, NodeKeys
 from pglite.graph.routes import no_pairs
 from pglite.graph.slots import FloatSlot, Slot
 from pglite.graph.walks import WalkPlan
@@ -19,11 +18,9 @@ OPTIONS = ("walks", "walk_length", "window", "p", "q", "metapaths", "exclude_pai
 
 
 @dataclass(frozen=True)
-class BatchSide:
+class BatchSide(DrawnNodes):
     """The centres of a batch's pairs, or their contexts."""
 
-    keys: Keys  # An integer id is its own key. A string id's key is its place in graph.ids(its type).
-    types: NDArray[np.int16]  # Each is a place in graph.node_types.
     slots: dict[str, LoDTensor]
     features: dict[str, Floats]  # Each is [n_pairs, width], with zeros for a node that lacks the feature.
 
@@ -42,11 +39,10 @@ class Batch:
 
 
 def make_batches(
-    plan: WalkPlan, node_types: Sequence[NodeType], slots: Mapping[str, Slot], options: TrainOptions, size: int
+    plan: WalkPlan, keys: NodeKeys, slots: Mapping[str, Slot], options: TrainOptions, size: int
 ) -> Iterator[Batch]:
     """Only the batch that ends an epoch can hold fewer than `size` pairs."""
-    keys = np.concatenate([node_type.keys() for node_type in node_types])
-    codes = type_codes(node_types)
+    codes = keys.codes
     feature_widths = {name: slot.width for name, slot in slots.items() if isinstance(slot, FloatSlot)}
 
     def side_of(nodes: Rows) -> BatchSide:
@@ -55,7 +51,7 @@ def make_batches(
         for name, width in feature_widths.items():
             tensor = pulled.pop(name)
             features[name] = unzip(tensor.values, tensor.lod[0], width)
-        return BatchSide(keys.take(nodes), codes.take(nodes), pulled, features)
+        return BatchSide(*keys.describe(nodes), pulled, features)
 
     def batch_of(pairs: Rows, epoch: int, *, ends_epoch: bool) -> Batch:
         center = side_of(pairs[:, 0].copy())

@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 
 from pglite._arrays import Rows
 from pglite._checks import in_range
 from pglite._machine import run_parts, thread_count
 from pglite.config import TrainOptions, check_options
-from pglite.errors import quoted, require_among
+from pglite.errors import ConfigError, quoted, require_among
 from pglite.graph import batches
-from pglite.graph.lookup import GivenIds, as_ids
+from pglite.graph.drawn_nodes import DrawnNodes, NodeKeys
+from pglite.graph.lookup import GivenIds, StringKeys, as_ids
 from pglite.graph.neighborhoods import Neighborhood, NeighborhoodSampler
 from pglite.graph.node_type import NodeType, find_nodes
 from pglite.graph.slots import Slot
@@ -71,15 +73,16 @@ class Graph:
         return self._graph.slots[slot].dictionary
 
     def pull_slots(
-        self, ids: GivenIds, node_type: str | None = None, slots: Iterable[str] | None = None
+        self, ids: GivenIds | DrawnNodes, node_type: str | None = None, slots: Iterable[str] | None = None
     ) -> dict[str, LoDTensor]:
         """For each of `slots` (all by default), a LoDTensor with a span for each id, its values in file order.
 
         An unknown node, or one without the slot, has an empty span. Values are uint64 keys, or float32 for a float
-        feature. Without `node_type`, an id that several types have is an error.
+        feature. Without `node_type`, an id that several types have is an error. A sample from sample_neighbors, or a
+        side of a batch, may stand in place of `ids`.
         """
         chosen = self._chosen_slots(slots)
-        nodes = self._find(as_ids(ids), node_type)
+        nodes = self._find(ids, node_type, must_exist=False)
         pulled: dict[str, LoDTensor] = {}
 
         def pull(name: str) -> None:
@@ -90,7 +93,12 @@ class Graph:
         return {name: pulled[name] for name in chosen}
 
     def sample_neighbors(
-        self, ids: GivenIds, fanouts: Iterable[int | Mapping[str, int]], *, node_type: str | None = None, seed: int = 0
+        self,
+        ids: GivenIds | DrawnNodes,
+        fanouts: Iterable[int | Mapping[str, int]],
+        *,
+        node_type: str | None = None,
+        seed: int = 0,
     ) -> Neighborhood:
         """Sample the neighbourhoods of `ids`, with a hop for each of `fanouts`. docs/gnn.md describes the result.
 
@@ -99,11 +107,7 @@ class Graph:
         A seed gives the same result on any number of threads. An unknown id is a KeyError.
         """
         checked_seed = in_range("seed", seed, 0, 2**64 - 1)
-        checked_ids = as_ids(ids)
-        nodes = self._find(checked_ids, node_type)
-        if nodes.min(initial=0) < 0:
-            unknown = quoted(str(checked_ids[int(nodes.argmin())].as_py()))
-            raise KeyError(f"the id {unknown} is not in the graph (unknown ids: {(nodes < 0).sum():,})")
+        nodes = self._find(ids, node_type, must_exist=True)
         return self._sampler.sample(nodes, fanouts, checked_seed, self._n_threads)
 
     def batches(
@@ -118,16 +122,31 @@ class Graph:
         settings = TrainOptions(**check_options(TrainOptions, options, among=batches.OPTIONS))
         chosen = self._chosen_slots(slots)
         plan = WalkPlan(self._graph.routes(settings), settings, self._n_threads)
-        source = batches.make_batches(plan, self._graph.node_types, chosen, settings, size)
+        source = batches.make_batches(plan, self._keys, chosen, settings, size)
         return BatchStream(source, n_ahead)
 
     @cached_property
     def _sampler(self) -> NeighborhoodSampler:
-        return NeighborhoodSampler(self._graph)
+        return NeighborhoodSampler(self._graph, self._keys)
 
-    def _find(self, ids: pa.Array, node_type: str | None) -> Rows:
+    @cached_property
+    def _keys(self) -> NodeKeys:
+        return NodeKeys(self._graph.node_types)
+
+    def _find(self, ids: GivenIds | DrawnNodes, node_type: str | None, *, must_exist: bool) -> Rows:
+        if isinstance(ids, DrawnNodes):
+            if node_type is not None:
+                raise ConfigError("node_type cannot be used with a sample or a batch, whose nodes have their types")
+            return self._keys.nodes_of(ids)
         node_types = self._graph.node_types if node_type is None else [self._node_type(node_type)]
-        return find_nodes(node_types, ids)
+        if isinstance(ids, StringKeys) and node_type is not None and node_types[0].id_type == "int":
+            ids = np.asarray(ids)  # The caller has picked out the keys of a type whose ids are their own keys.
+        checked_ids = as_ids(ids)
+        nodes = find_nodes(node_types, checked_ids)
+        if must_exist and nodes.min(initial=0) < 0:
+            unknown = quoted(str(checked_ids[int(nodes.argmin())].as_py()))
+            raise KeyError(f"the id {unknown} is not in the graph (unknown ids: {(nodes < 0).sum():,})")
+        return nodes
 
     def _node_type(self, name: object) -> NodeType:
         checked_name = require_among("node types", name, self.node_types)

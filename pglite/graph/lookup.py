@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from pglite._arrays import Keys, Rows, decoded, string_buffers, string_spans, to_arrow, to_numpy, widened
 from pglite._checks import as_keys
@@ -17,6 +17,17 @@ from pglite._machine import slices
 GivenIds: TypeAlias = ArrayLike | Any  # Any stands for an Arrow array, since pyarrow has no type hints.
 
 _PART_IDS = 1 << 18  # This many of the longest ids still fit the 32-bit spans that the string index takes.
+
+
+class StringKeys(np.ndarray[Any, np.dtype[np.uint64]]):
+    """Keys among which some stand for string ids. Only this class tells them from integer ids, which they are not."""
+
+    __array_priority__ = 1  # With this, np.concatenate keeps the class, as indexing does.
+
+    def __array_wrap__(self, array: NDArray[Any], context: Any = None, return_scalar: bool = False) -> Any:
+        """The result of arithmetic, which comes with a context, is no key. That of np.unique is."""
+        result = array.view(StringKeys if context is None else np.ndarray)
+        return result[()] if return_scalar else result
 
 
 class IdIndex:
@@ -68,6 +79,11 @@ def is_one_id(ids: GivenIds) -> bool:
 
 def as_ids(ids: GivenIds) -> pa.Array:
     """A caller's ids, or a single one, as uint64 or large_string."""
+    if isinstance(ids, StringKeys):
+        raise TypeError(
+            "these keys are places in graph.ids(type), and not ids; give the graph the sample or the side of a batch "
+            "itself, or take the ids with graph.ids(type).take(keys)"
+        )
     if is_one_id(ids):
         return as_ids([ids.as_py() if isinstance(ids, pa.Scalar) else ids])
     if isinstance(ids, pa.Array | pa.ChunkedArray):

@@ -4,24 +4,21 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pglite._arrays import Keys, Rows
+from pglite._arrays import Rows
 from pglite._checks import in_range
 from pglite._core.index import Renumberer
 from pglite.errors import require_among
+from pglite.graph.drawn_nodes import DrawnNodes, NodeKeys
 from pglite.graph.neighbor_sampler import NeighborSampler, edges_named, lists_of
-from pglite.graph.node_type import type_codes
 from pglite.graph.typed_graph import TypedGraph
 from pglite.lod.tensor import LoDTensor, take_spans
 
 
 @dataclass(frozen=True)
-class Neighborhood:
+class Neighborhood(DrawnNodes):
     """The given nodes in their order, and then each node that a hop reached, once."""
 
-    keys: Keys  # An integer id is its own key. A string id's key is its place in graph.ids(its type).
-    types: NDArray[np.int16]  # Each is a place in graph.node_types.
     # For each hop and edge type, a span of neighbours for each node from before that hop. They are places in `keys`.
     hops: list[dict[str, LoDTensor]]
 
@@ -29,12 +26,11 @@ class Neighborhood:
 class NeighborhoodSampler:
     """Holds what Graph.sample_neighbors prepares at its first call."""
 
-    def __init__(self, graph: TypedGraph) -> None:
+    def __init__(self, graph: TypedGraph, keys: NodeKeys) -> None:
         self._names = list(graph.edge_counts())
         lists = [lists_of(edges_named(graph, name), slice(0, graph.n_nodes)) for name in self._names]
         self._sampler = NeighborSampler(lists, graph.n_nodes)
-        self._keys = np.concatenate([node_type.keys() for node_type in graph.node_types])
-        self._codes = type_codes(graph.node_types)
+        self._keys = keys
 
     def sample(
         self, given: Rows, fanouts: Iterable[int | Mapping[str, int]], seed: int, n_threads: int
@@ -65,7 +61,7 @@ class NeighborhoodSampler:
                     neighbors, offsets = take_spans(first_places[neighbors], offsets, numbers[numbers < hop.n_nodes])
                 tensors[name] = LoDTensor(neighbors, [offsets])
             hops.append(tensors)
-        return Neighborhood(self._keys.take(nodes), self._codes.take(nodes), hops)
+        return Neighborhood(*self._keys.describe(nodes), hops)
 
     def _for_each_type(self, fanout: int | Mapping[str, int]) -> list[int]:
         if not isinstance(fanout, Mapping):
