@@ -1,8 +1,11 @@
-"""Text that a spreadsheet would run as a formula."""
+"""Writes CSV and TSV, and finds the text that a spreadsheet would run as a formula."""
 
+import csv
 import logging
 import re
+from collections.abc import Iterable
 from pathlib import PurePath
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +14,15 @@ from pglite.errors import quoted
 
 _FORMULA = r"^[\t\r]|^\s*[-=+@]"
 _NUMBER = r"^[-+]?\d+(\.\d+)?$"
+
+
+def delimited(rows: Iterable[Iterable[object]], delimiter: str) -> str:
+    """The rows as lines that end in a line feed, with quotes around each cell that needs them."""
+    lines: list[str] = []
+    # Before Python 3.13, a line break in a cell is quoted only if the writer's own line ending holds it.
+    writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter, lineterminator="\r\n")
+    writer.writerows(rows)
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
 
 
 def inert(cell: object) -> object:

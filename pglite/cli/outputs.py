@@ -1,8 +1,6 @@
 """Where a command's results go: a file that it may write, in the format of its name, or standard output."""
 
 import codecs
-import csv
-import io
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -13,13 +11,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pglite._files import replacing
-from pglite._spreadsheets import FormulaWatch
+from pglite._machine import slices
+from pglite._spreadsheets import FormulaWatch, delimited
 from pglite.errors import ConfigError, printable
 from pglite.model.output import is_part_of_model
 
 PARQUET = (".parquet", ".pq")
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_PART_ROWS = 1 << 13  # Rows become text this many at a time, since as Python objects they take ten times the memory.
 
 
 def check_file(path: Path, model: Path, overwrite: bool, suffixes: tuple[str, ...]) -> None:
@@ -75,16 +75,15 @@ def _write_rows(
     digits: str,
     spell: Callable[[Any], str] | None,
 ) -> None:
-    csv.writer(file, delimiter=delimiter, lineterminator="\n").writerow(names)
+    file.write(delimited([names], delimiter))
     formulas = FormulaWatch()
-    for table in tables:
-        *columns, scores = [column.to_pylist() for column in table.columns]
+    parts = (table[rows] for table in tables for rows in slices(len(table), _PART_ROWS))
+    for part in parts:
+        *columns, scores = [column.to_pylist() for column in part.columns]
         if spell is None:
-            formulas.check(table)
+            formulas.check(part)
         else:
             columns = [list(map(spell, column)) for column in columns]
-        # Each table is written at once, since a write to a file that is being checksummed costs as much as a row.
-        lines = io.StringIO()
+        # Each part is written at once, since a write to a file that is being checksummed costs as much as a row.
         rows = zip(*columns, [format(score, digits) for score in scores], strict=True)
-        csv.writer(lines, delimiter=delimiter, lineterminator="\n").writerows(rows)
-        file.write(lines.getvalue())
+        file.write(delimited(rows, delimiter))

@@ -1,14 +1,13 @@
 """Loading as a product of its own: validate, load_graph, and the check of a run's input."""
 
 import codecs
-import csv
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
 from pglite._files import check_packing, compressing, naming, real
-from pglite._spreadsheets import inert
+from pglite._spreadsheets import delimited, inert
 from pglite.backends.choice import backend_for
 from pglite.config import InputOptions, TrainOptions, ValidateOptions, default_of
 from pglite.errors import ConfigError, DataError, printable, quoted
@@ -100,8 +99,8 @@ def save_bad_rows(findings: Findings, path: Path) -> None:
     with naming(path), path.open("wb") as raw, compressing(raw, path) as packed:
         file = codecs.getwriter("utf-8")(packed, "surrogateescape")
         file.write(BAD_ROWS_HEADER)
-        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
-        writer.writerows(map(inert, row) for row in rows)
+        for row in rows:
+            file.write(delimited([map(inert, row)], "\t"))
 
 
 def _check_replaceable(path: Path, folder: Path) -> None:
