@@ -1,5 +1,4 @@
 import copy
-import pickle
 import subprocess
 import sys
 
@@ -151,8 +150,11 @@ def test_a_copy_goes_on_as_the_original_does(way, optimizer):
     model([2**64 - 1, 2**64 - 1, 1, 1, 2]).sum().backward()
     if way == "state dict":
         twin = through_a_file(model, "cpu")
+    elif way == "deepcopy":
+        twin = copy.deepcopy(model)
     else:
-        twin = copy.deepcopy(model) if way == "deepcopy" else pickle.loads(pickle.dumps(model))
+        torch.save(model, "model.pt")
+        twin = torch.load("model.pt", weights_only=False)
     for each in (model, twin):
         each([2**64 - 1, 1, 2, 3, 4, 4]).square().sum().backward()
     assert twin[0].table is not table
