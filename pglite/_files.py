@@ -17,7 +17,7 @@ import msgspec
 import pyarrow as pa
 
 from pglite import _signals
-from pglite.errors import ConfigError, DataError, printable
+from pglite.errors import ConfigError, DataError, looks_like_uri, printable, without_secrets
 
 M = TypeVar("M", bound="Versioned")
 
@@ -134,8 +134,15 @@ class _LeftOpen(io.RawIOBase):
         return self._file.write(data)
 
 
+def require_local(path: Path) -> None:
+    """Refuse a URI, which would otherwise become the names of local folders, secrets and all."""
+    if looks_like_uri(str(path)):
+        raise ConfigError(f"expected a local path, found the URI {printable(without_secrets(str(path)))}")
+
+
 def real(path: Path) -> Path:
-    """Path.resolve, except that a loop of links does not raise."""
+    """Path.resolve, except that a loop of links does not raise, and a URI does."""
+    require_local(path)
     return Path(os.path.realpath(path))
 
 

@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from pglite._files import require_local
 from pglite.config import PATHS, InputOptions, TrainOptions, check_options
 from pglite.errors import ConfigError, printable
-from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput, is_uri
+from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput
 from pglite.loaders.objects import EdgeTable, as_edge_table, as_table
+from pglite.loaders.uris import below, is_uri
 from pglite.paddle import pglbox_config
 from pglite.paddle.pglbox_periods import Periods, for_period, is_online, periods_of
 
@@ -95,8 +97,12 @@ def read_online(path: str) -> OnlineConfig | None:
         periods = periods_of(config)
         root = config.get("working_root")
         has_warm_start = "warm_start" in pglbox_config.options_of(config, {})
-    data = periods.folder if is_uri(periods.folder) else str(folder / periods.folder)
-    return OnlineConfig(periods._replace(folder=data), str(folder / str(root)) if root else None, has_warm_start)
+
+    def located(place: str) -> str:
+        return place if is_uri(place) else str(folder / place)
+
+    working_root = located(str(root)) if root else None
+    return OnlineConfig(periods._replace(folder=located(periods.folder)), working_root, has_warm_start)
 
 
 def read(source: Any, flags: dict[str, Any], period: datetime | None = None) -> ReadConfig:
@@ -144,6 +150,7 @@ def _mapping(source: Any) -> tuple[Mapping[str, Any], Path]:
         return source, Path()
     from pglite.loaders.yaml_files import read_config  # Only a run with a config pays for importing PyYAML.
 
+    require_local(source)
     return read_config(source), source.parent
 
 
@@ -168,7 +175,8 @@ def _locate(folder: Path, *steps: str) -> str:
     """The path, pattern or URI that `steps` give in a config in `folder`. A URI discards the steps before it."""
     uris = [index for index, step in enumerate(steps) if is_uri(step)]
     if uris:
-        return "/".join(steps[uris[-1] :])
+        uri, *rest = steps[uris[-1] :]
+        return below(uri, *rest) if rest else uri
     exact = folder.joinpath(*steps)
     if os.path.lexists(exact):
         return str(exact)

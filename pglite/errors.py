@@ -1,6 +1,13 @@
 """The exceptions pglite raises, and the quoting that keeps users' text harmless inside their messages."""
 
+import re
 from collections.abc import Collection
+
+# A Path makes one slash of a URI's two.
+_SCHEME = r"[A-Za-z][A-Za-z0-9+.-]+://?"
+# A password may hold any character by mistake, so it reaches to an @ even past a slash. Digits alone are a port.
+_CREDENTIALS = r"(?:[^/?@\[]*:(?!\d+[/?])[^@]*@)?(?:[^/?]*@)?"
+_URI_PARTS = re.compile(rf"{_SCHEME}(?P<credentials>{_CREDENTIALS})[^?]*(?P<query>.*)", re.DOTALL)
 
 
 class PgliteError(Exception):
@@ -15,11 +22,35 @@ class DataError(PgliteError, ValueError):
     """An input file, or a stored model or table, that cannot be used."""
 
 
+class BadInputError(DataError):
+    """The content of a graph's files is at fault, so another attempt would fail too."""
+
+
 class GateError(PgliteError):
     """A run whose result failed the gate, and was not published."""
 
 
+def looks_like_uri(text: str) -> bool:
+    """Whether `text` starts as a URI does, even after a Path was made of it."""
+    return bool(re.match(_SCHEME, text))
+
+
+def without_secrets(text: str, uri: str | None = None) -> str:
+    """`text` without the credentials and the query of `uri`, or by default of the URI that it ends with."""
+    parts = _URI_PARTS.search(text if uri is None else uri)
+    if parts is None:
+        return text
+    return text.replace(parts["query"], "").replace(parts["credentials"], "")
+
+
 def printable(text: object) -> str:
+    """`text` as it may be shown or stored. It is spelled out, and if it is a URI it loses its secrets."""
+    words = str(text)
+    is_uri = looks_like_uri(words) and " " not in words
+    return spelled_out(without_secrets(words) if is_uri else words)
+
+
+def spelled_out(text: object) -> str:
     """`text` with control codes and other invisible characters spelled out."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 

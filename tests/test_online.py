@@ -1,16 +1,20 @@
 """PGLBox's online_train, in real processes."""
 
+import os
 import signal
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
 import yaml
+from object_store import serving
 from support import COMMAND, call, report_of, rows_of, snapshot_of
 
 import pglite
+from pglite import _staging
+from pglite.cli import online
 
 CONFIG = {
     "train_mode": "online_train",
@@ -112,6 +116,68 @@ def test_a_period_that_is_stopped_goes_on_from_its_checkpoint(config, deliver, n
     with running("config.yaml") as process:
         wait_for_log("resuming after")
         assert stop(process) == 0
+
+
+def test_a_period_waits_for_a_held_lock_and_a_store_that_is_down(config, deliver, monkeypatch):
+    deliver("20250131/22")
+    with serving(monkeypatch) as store, ExitStack() as lock:
+        store.n_reads_to_fail = 1
+        lock.enter_context(_staging.staging(Path("models/20250131/22")))
+        with running(config(graph_data_hdfs_path=store.uri("periods"))) as process:
+            wait_for_log("is tried again")
+            lock.close()
+            wait_for_log("waiting for s3://periods/20250131/23/to.hadoop.done\n")
+            assert stop(process) == 0
+    log = Path("log").read_text()
+    assert ("another run" in log, "cannot be read" in log, "skipped\n" in log, "hush" in log) == (1, 1, 0, 0)
+    assert report_of("models/20250131/22")["run"] == 1
+
+
+def test_a_period_whose_process_is_stopped_is_tried_again(config, deliver):
+    deliver("20250131/22")
+    with running(config(epochs=100_000)) as process:
+        wait_for_log("epoch 2 of")
+        for number, words in [(signal.SIGTERM, "resuming after"), (signal.SIGKILL, "code -9, and is tried again")]:
+            children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+            (child,) = [pid for pid in children if b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+            os.kill(int(child), number)
+            wait_for_log(words)
+        assert stop(process) == 0
+    assert "is skipped" not in Path("log").read_text()
+
+
+@pytest.mark.parametrize(("cause", "status"), [("a damaged last model", 1), ("a full disk", 1), ("the config", 2)])
+def test_a_lasting_failure_stops_the_loop(config, deliver, monkeypatch, capfd, cause, status):
+    monkeypatch.setattr(online, "_RETRY_SECONDS", ())
+    deliver("20250131/22")
+    keys = {}
+    if cause == "a damaged last model":
+        ordinary = {"etype2files": "u2u:periods/20250131/22/follows", "symmetry": True, "emb_size": 4}
+        pglite.train(ordinary, "last")
+        shard = next(Path("last/model").rglob("shard-*"))
+        shard.write_bytes(shard.read_bytes()[::-1])
+        keys["warm_start_from"] = "last"
+    elif cause == "a full disk":
+        Path("site").mkdir()
+        limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
+        Path("site/sitecustomize.py").write_text(limit)
+        monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()), prepend=os.pathsep)
+        monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    else:
+        keys["infer_node_type"] = "absent"
+    done = call("train", config(**keys), "--quiet")
+    assert (done.returncode, "the period 20250131/22 cannot be trained" in done.stderr) == (status, True)
+    assert {"a damaged last model": "altered", "a full disk": "too large"}.get(
+        cause, "absent"
+    ) in capfd.readouterr().err
+
+
+def test_a_period_that_fails_the_gate_is_skipped(config, deliver):
+    deliver("20250131/22")
+    with running(config(max_collapse=0)) as process:
+        wait_for_log("waiting for periods/20250131/23")
+        assert stop(process) == 0
+    assert "the gate failed" in Path("log").read_text()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 
 from pglite import _signals
-from pglite.errors import ConfigError, PgliteError, printable
+from pglite.errors import ConfigError, PgliteError, printable, without_secrets
 
 
 def main() -> int:
@@ -33,7 +33,13 @@ def run_command(words: list[str]) -> int:
     from pglite.cli.display import use_flags
 
     def parse_and_run() -> int:
-        arguments = parse_arguments(words)
+        try:
+            arguments = parse_arguments(words)
+        except ConfigError as error:
+            # The parser repeats the words that it refuses. A short secret may be part of a longer one, so it goes last.
+            for word in sorted(words, key=len, reverse=True):
+                error.args = (without_secrets(str(error), word),)
+            raise
         use_flags(arguments.pop("own_flags"))
         command = arguments.pop("function")
         return int(command(**arguments))
@@ -57,12 +63,12 @@ def exit_code_of(command: Callable[[], int]) -> int:
     except (PgliteError, OSError) as error:
         if _signals.state.received is not None:
             raise
-        _show_error(fit_advice(str(error)))
+        show_error(fit_advice(str(error)))
         if getattr(error, "filename", None) == "standard output":
             _drop_output()
         return 2 if isinstance(error, ConfigError) else 1
     except MemoryError:
-        _show_error(fit_advice("out of memory; use a larger machine; or lower --dim or --threads"))
+        show_error(fit_advice("out of memory; use a larger machine; or lower --dim or --threads"))
         return 1
     except KeyboardInterrupt:
         return _stopped_by(signal.SIGINT)
@@ -70,11 +76,11 @@ def exit_code_of(command: Callable[[], int]) -> int:
 
 def _stopped_by(number: int) -> int:
     if number == signal.SIGINT:
-        _show_error("interrupted")
+        show_error("interrupted")
     return 128 + number
 
 
-def _show_error(message: str) -> None:
+def show_error(message: str) -> None:
     lines = [printable(line) for line in message.split("\n")]
     print("error:", "\n".join(lines), file=sys.stderr)
 

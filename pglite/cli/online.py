@@ -1,6 +1,7 @@
 """PGLBox's online_train: one run for each period's data as it arrives, each from the model before it."""
 
 import multiprocessing
+import os
 import signal
 import sys
 import threading
@@ -14,10 +15,10 @@ import pyarrow.fs
 
 from pglite import _signals, _staging
 from pglite.cli.display import start_display
-from pglite.cli.main import exit_code_of
+from pglite.cli.main import exit_code_of, show_error
 from pglite.config_files import OnlineConfig
-from pglite.errors import ConfigError, printable
-from pglite.loaders.inputs import is_uri
+from pglite.errors import BadInputError, ConfigError, GateError, PgliteError, printable
+from pglite.loaders.uris import below, is_uri, open_uri
 from pglite.model.output import holds_model
 from pglite.paddle.pglbox_periods import DONE_FILE, PERIOD_FORMAT
 from pglite.pipeline.plan import open_previous
@@ -28,13 +29,18 @@ from pglite.sources import OnePeriod, naming_keys
 
 _LOCAL_POLL_SECONDS = 1
 _REMOTE_POLL_SECONDS = 30
+# After a failure that is no fault of the data, the loop waits this long before each further attempt.
+_RETRY_SECONDS = (1, 2, 5, 15, 30, 60, 120, 300, 600, 600)
+# A period's process ends with this code if its data is bad or fails the gate.
+_REJECTED = os.EX_DATAERR
+_WRONG_CONFIG = 2
 _NEED_A_LAST_RUN = ("expire_after", "max_drift", "max_shrink")
 
 
 def train_online(
     source: str, config: OnlineConfig, output: Path | None, flags: Mapping[str, object], quiet: bool
 ) -> int:
-    """It ends only on a signal. SIGTERM is the usual way to stop it, and so counts as success."""
+    """It ends only on an error or a signal. SIGTERM is the usual way to stop it, and so counts as success."""
     start_display(quiet)
     root = output or config.working_root
     if root is None:
@@ -67,15 +73,30 @@ def _train_periods(source: str, config: OnlineConfig, root: Path, flags: Mapping
     with naming_keys(request.inputs):
         open_previous(request)
     while True:
-        _wait_for(f"{config.periods.folder}/{_name(period)}/{DONE_FILE}")
+        _wait_for(below(config.periods.folder, _name(period), DONE_FILE))
         output = root / _name(period)
-        exit_code = _in_own_process(OnePeriod(source, period), output, flags_now(), quiet)
-        if holds_model(output):
+        if _settle(OnePeriod(source, period), output, flags_now(), quiet):
             log.info("published the period %s", _name(period))
             flags["warm_start"] = str(output)
         else:
-            log.warning("the period %s failed with exit code %s, so it is skipped", _name(period), exit_code)
+            log.warning("the period %s failed on its data or at the gate, so it is skipped", _name(period))
         period += config.periods.step
+
+
+def _settle(source: OnePeriod, output: Path, flags: Mapping[str, object], quiet: bool) -> bool:
+    """Train a period until it is published or rejected, and return whether it was published."""
+    name = _name(source.period)
+    waits = iter(_RETRY_SECONDS)
+    while True:
+        exit_code = _in_own_process(source, output, flags, quiet)
+        if exit_code in (0, _REJECTED):
+            return exit_code == 0
+        seconds = next(waits, None)
+        if exit_code == _WRONG_CONFIG or seconds is None:
+            kind = ConfigError if exit_code == _WRONG_CONFIG else PgliteError
+            raise kind(f"the period {name} cannot be trained; mend the cause and restart, or give a later start_time")
+        log.warning("the period %s ended with exit code %s, and is tried again in %d s", name, exit_code, seconds)
+        time.sleep(seconds)
 
 
 def _last_published(root: Path) -> datetime | None:
@@ -99,9 +120,9 @@ def _exists(path: str) -> bool:
     if not is_uri(path):
         return Path(path).exists()
     try:
-        filesystem, inner = pyarrow.fs.FileSystem.from_uri(path)
+        filesystem, inner = open_uri(path)
         return bool(filesystem.get_file_info(inner).type != pyarrow.fs.FileType.NotFound)
-    except pyarrow.ArrowInvalid as error:
+    except ValueError as error:
         raise ConfigError(f"graph_data_hdfs_path: {error}") from None
     except OSError as error:  # A store that is down for a while must not end the loop.
         log.warning("cannot look for %s: %s", printable(path), error)
@@ -109,7 +130,7 @@ def _exists(path: str) -> bool:
 
 
 def _in_own_process(source: OnePeriod, output: Path, flags: Mapping[str, object], quiet: bool) -> int | None:
-    """Returns its exit code. A crash or a lack of memory then costs one period only."""
+    """Returns its exit code. A crash or a lack of memory then costs one attempt only."""
     process = multiprocessing.get_context("spawn").Process(target=_train_period, args=(source, output, flags, quiet))
     process.start()
     try:
@@ -126,7 +147,13 @@ def _train_period(source: OnePeriod, output: Path, flags: Mapping[str, object], 
     threading.Thread(target=_end_with_loop, daemon=True).start()
 
     def train() -> int:
-        run(source, output, flags, start_display(quiet), must_publish=True)
+        try:
+            run(source, output, flags, start_display(quiet), must_publish=True)
+        except (BadInputError, GateError) as error:
+            if _signals.state.received is not None:  # A library may turn the signal's exception into another.
+                raise
+            show_error(str(error))
+            return _REJECTED
         return 0
 
     sys.exit(exit_code_of(train))

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from pglite._files import replacing
 from pglite._machine import slices
 from pglite._spreadsheets import FormulaWatch, delimited
-from pglite.errors import ConfigError, printable
+from pglite.errors import ConfigError, printable, spelled_out
 from pglite.model.output import is_part_of_model
 
 PARQUET = (".parquet", ".pq")
@@ -47,7 +47,7 @@ def write_tables(tables: Iterator[pa.Table], path: Path | None) -> None:
     all_tables = chain([first], tables)
     if path is None:
         # A terminal gets control codes spelled out. A pipe gets every id exactly, in quotes where it needs them.
-        spell = printable if sys.stdout.isatty() else None
+        spell = spelled_out if sys.stdout.isatty() else None
         _write_rows(sys.stdout, "\t", first.column_names, all_tables, ".6g", spell)
         return
     with replacing(path) as file:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, cast
 
 import pyarrow as pa
 import pyarrow.fs
@@ -18,6 +18,7 @@ import pyarrow.fs
 from pglite._files import CODECS
 from pglite.config import InputOptions
 from pglite.loaders.report import Refusal
+from pglite.loaders.uris import RemoteFile, asking_store
 
 # zipfile raises RuntimeError for a file that is encrypted, or compressed in a way that it lacks.
 READ_ERRORS = (OSError, EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, pa.ArrowException)
@@ -62,14 +63,16 @@ class InputFile:
         try:
             with self.open() as raw:
                 start = raw.read(8)
-        except READ_ERRORS:
+        except READ_ERRORS as error:
+            refusal = unreadable(error)
+            if refusal.is_outage:  # The next read might work, and would take Parquet for bad text.
+                raise refusal from None
             return "text"  # Whoever reads the file will say what is wrong with it.
         return next((name for first, name in _FIRST_BYTES.items() if start.startswith(first)), "text")
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes] | pa.NativeFile]:
-        filesystem = self.filesystem
-        with Path(self.path).open("rb") if filesystem is None else filesystem.open_input_file(self.path) as raw:
+        with self._open_raw() as raw:
             if self.member is None:
                 yield raw
                 return
@@ -102,6 +105,16 @@ class InputFile:
         except READ_ERRORS as error:
             raise unreadable(error) from None
 
+    def _open_raw(self) -> IO[bytes]:
+        if self.filesystem is None:
+            return Path(self.path).open("rb")
+        with asking_store():
+            return cast(IO[bytes], RemoteFile(self.filesystem.open_input_file(self.path)))
+
 
 def unreadable(error: Exception) -> Refusal:
-    return Refusal("unreadable", f"cannot be read in full: {getattr(error, 'strerror', None) or error}")
+    message = f"cannot be read in full: {getattr(error, 'strerror', None) or error}"
+    # The system and the stores give their errors a number, and the decoders of damaged bytes do not.
+    causes = (error, error.__context__)  # zipfile turns a failed read into an error of its own.
+    is_outage = any(isinstance(cause, MemoryError) or getattr(cause, "errno", None) for cause in causes)
+    return Refusal("unreadable", message, is_outage=is_outage)

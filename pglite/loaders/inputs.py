@@ -3,7 +3,6 @@
 import fnmatch
 import glob
 import os
-import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,10 +14,12 @@ import pyarrow.fs
 
 from pglite._files import format_of
 from pglite.config import InputOptions
+from pglite.errors import without_secrets
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.input_file import READ_ERRORS, unreadable
 from pglite.loaders.input_file import InputFile as InputFile
 from pglite.loaders.report import BAD_ROWS_HEADER, Findings, Reading
+from pglite.loaders.uris import asking_store, is_uri, open_uri
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _OWN_MANIFESTS = ("manifest.json", "model/manifest.json", "checkpoint/manifest.json")
@@ -34,7 +35,8 @@ class Input:
 
     @property
     def name(self) -> str:
-        return self.data if isinstance(self.data, str) else "<table>"
+        """What reports and messages call it."""
+        return without_secrets(self.data) if isinstance(self.data, str) else "<table>"
 
 
 @dataclass(frozen=True)
@@ -80,10 +82,6 @@ class Inputs:
     graph: TypedGraph | None = None  # If it is set, the inputs have been read already, and gave this.
 
 
-def is_uri(path: str) -> bool:
-    return bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", path))
-
-
 def each_file(source: Input, findings: Findings) -> Iterator[tuple[Reading, InputFile | pa.Table]]:
     """The files of `source` in order of name, each with a new Reading in `findings`."""
     if not isinstance(source.data, str):
@@ -92,23 +90,23 @@ def each_file(source: Input, findings: Findings) -> Iterator[tuple[Reading, Inpu
     try:
         listed = [member for file in _list(source.data) for member in _unzipped(file)]
     except (*READ_ERRORS, ValueError) as error:
-        findings.refuse(findings.start(source.data), unreadable(error))
+        findings.refuse(findings.start(source.name), unreadable(error))
         return
     files = []
     for file in listed:
-        if file.name != source.data and _is_own_output(file):
+        if file.name != source.name and _is_own_output(file):
             findings.start(file.name).how = {"format": "written by pglite, so not read"}
         else:
             files.append(file)
     if not files:
         message = "expected a file, a folder of parts or a pattern that matches some, found no file"
-        findings.add("error", "no-file", source.data, None, message)
+        findings.add("error", "no-file", source.name, None, message)
     if source.max_parts and len(files) > source.max_parts:
         n_left_out = len(files) - source.max_parts
         message = f"num_part is {source.max_parts}, which leaves out {n_left_out} of {len(files)} files"
-        findings.add("warning", "parts-left-out", source.data, None, message)
+        findings.add("warning", "parts-left-out", source.name, None, message)
     for file in files[: source.max_parts]:
-        yield findings.start(file.name), replace(file, partition=_partition(file, source.data))
+        yield findings.start(file.name), replace(file, partition=_partition(file, source.name))
 
 
 def holds_bad_rows(file: InputFile) -> bool:
@@ -165,7 +163,8 @@ def _is_output_folder(folder: Path) -> bool:
 
 def _list(path: str) -> list[InputFile]:
     if is_uri(path):
-        return _list_remote(path)
+        with asking_store():
+            return _list_remote(path)
     matches = [path]
     if not os.path.lexists(path):
         # A hidden file or folder is matched only if the pattern spells out its name.
@@ -191,10 +190,10 @@ def _parts(path: str, given: str) -> Iterator[str]:
 
 
 def _list_remote(uri: str) -> list[InputFile]:
-    filesystem, path = pyarrow.fs.FileSystem.from_uri(uri)
+    filesystem, path = open_uri(uri)
     kind = filesystem.get_file_info(path).type
     if kind == pyarrow.fs.FileType.File:
-        return [InputFile(uri, path, filesystem)]
+        return [InputFile(without_secrets(uri), path, filesystem)]
     if kind == pyarrow.fs.FileType.Directory:
         folder = path.rstrip("/")
         pattern = "*"

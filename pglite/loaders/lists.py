@@ -76,14 +76,15 @@ def read_list(path: str, encoding: str, is_id: Callable[[str], bool], *, with_la
 
 def read_typed_pairs(path: str) -> tuple[Listed, Listed] | None:
     """The sources and the targets, if `path` is one table that gives their types, as held_out.parquet does."""
-    files = each_file(Input(path, InputOptions()), Findings(max_bad_rows=0))
+    source = Input(path, InputOptions())
+    files = each_file(source, Findings(max_bad_rows=0))
     first = next(files, None)
     if first is None:
         return None
     reading, file = first
-    if reading.file != path or not arrow_files.is_arrow(file):
-        return None
     try:
+        if reading.file != source.name or not arrow_files.is_arrow(file):
+            return None
         numbered_rows = _arrow_rows(file)
         _, names = next(numbered_rows)
         if not _TYPED_PAIR_NAMES.issubset(names):

@@ -7,6 +7,7 @@ from pglite.config import InputOptions
 from pglite.graph.graph import Graph
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs
+from pglite.loaders.uris import storable
 
 # These options say how a run treats its input, and not what was read.
 _NOT_ABOUT_THE_GRAPH = ("threads", "nodes", "max_bad_rows", "bad_rows")
@@ -15,9 +16,13 @@ _NOT_ABOUT_THE_GRAPH = ("threads", "nodes", "max_bad_rows", "bad_rows")
 class LoadedGraph(Graph):
     def __init__(self, graph: TypedGraph, inputs: Inputs, options: InputOptions) -> None:
         super().__init__(graph, options.threads)
-        # Only the names of the inputs are kept, so that a frame that was read can be freed.
-        edges = [replace(each, data=each.name, lone_nodes=(None, None)) for each in inputs.edges]
-        nodes = [replace(each, data=each.name) for each in inputs.nodes]
+        # Only the names of the inputs are kept, so that a frame that was read can be freed, and a pickle has
+        # no secrets.
+        edges = [
+            replace(each, data=each.name, options=storable(each.options), lone_nodes=(None, None))
+            for each in inputs.edges
+        ]
+        nodes = [replace(each, data=each.name, options=storable(each.options)) for each in inputs.nodes]
         self._inputs = Inputs(edges, nodes, "<graph>", graph=graph)
         names = [name for name in InputOptions.__struct_fields__ if name not in _NOT_ABOUT_THE_GRAPH]
         self._settings: dict[str, Any] = {name: getattr(options, name) for name in names}

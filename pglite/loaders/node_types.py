@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from pglite._arrays import Rows
 from pglite._core.index import MAX_ROWS
-from pglite.errors import DataError
+from pglite.errors import BadInputError
 from pglite.graph.node_type import NODE_TYPE, NodeType
 from pglite.loaders.ids import IdSpace, too_many_nodes
 
@@ -115,7 +115,7 @@ class NodeTypes:
         """Give the default type to edge ends that no type declares, and return their rows in its space."""
         space = self.named(NODE_TYPE)
         if space.is_string is False and ids.type != pa.uint64():
-            raise DataError(
+            raise BadInputError(
                 f"edge ends that the node files lack get the type {NODE_TYPE!r}, whose ids are integers, "
                 "but other types have strings; pass --id-type string"
             )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pglite.errors import ConfigError, DataError, printable
+from pglite.errors import ConfigError, DataError, printable, without_secrets
 
 _COLUMN_NAMES = ["source", "target", "weight"]
 _FORMS = "a path, a frame, a list or an array of pairs, a networkx graph or a sparse matrix"
@@ -135,7 +135,7 @@ def _from_rows(name: str, rows: Sequence[Any]) -> pa.Table:
     for number, width in enumerate(widths):
         if width not in (2, 3) or width != widths[0]:
             expected = "a pair of ids, with a weight in all rows or in none"
-            found = printable(f"{rows[number]!r:.60}")
+            found = printable(without_secrets(repr(rows[number]))[:60])
             raise ConfigError(f"{name}, row {number + 1}: expected {expected}, found {found}")
     columns = [[row[column] for row in rows] for column in range(widths[0] if rows else 2)]
     if len(columns) == 3 and all(isinstance(cell, Mapping) for cell in columns[2]):

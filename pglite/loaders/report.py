@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
-from pglite.errors import DataError, printable
+from pglite.errors import BadInputError, DataError, printable
 
 log = logging.getLogger("pglite")
 
@@ -48,12 +48,13 @@ class Report:
 
 
 class Refusal(Exception):
-    """A file cannot be read any further. No option skips this."""
+    """A file cannot be read any further. No option skips this. In an outage, its content is not at fault."""
 
-    def __init__(self, code: str, message: str, line: int | None = None) -> None:
+    def __init__(self, code: str, message: str, line: int | None = None, *, is_outage: bool = False) -> None:
         super().__init__(message)
         self.code = code
         self.line = line
+        self.is_outage = is_outage
 
 
 class BadRow(NamedTuple):
@@ -77,10 +78,12 @@ class Reading:
     n_rows: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     refused: bool = False
+    had_outage: bool = False
 
     def as_dict(self) -> dict[str, Any]:
         skipped = {reason: count for reason, count in self.skipped.items() if count}
-        return {"file": self.file, **self.how, "lines": self.n_lines, "rows": self.n_rows, "skipped": skipped}
+        outage = {"outage": True} if self.had_outage else {}
+        return {"file": self.file, **self.how, **outage, "lines": self.n_lines, "rows": self.n_rows, "skipped": skipped}
 
 
 class Findings:
@@ -126,6 +129,7 @@ class Findings:
 
     def refuse(self, reading: Reading, refusal: Refusal) -> None:
         reading.refused = True
+        reading.had_outage |= refusal.is_outage
         self.add("error", refusal.code, reading.file, refusal.line, str(refusal))
 
     def add_lines(
@@ -201,7 +205,8 @@ def require_ok(report: Report) -> None:
         lines = problem_lines(report, "error")
         if not lines:
             lines = ["--strict makes these warnings fail:", *problem_lines(report, "warning")]
-        raise DataError("\n".join(lines))
+        had_outage = any(file.get("outage") for file in report.files)
+        raise (DataError if had_outage else BadInputError)("\n".join(lines))
     for line in problem_lines(report, "warning"):
         log.warning("%s", line)
     if report.summary.get("bad_rows_file"):

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from pglite.config import TrainOptions, check_options, flag
-from pglite.errors import ConfigError, PgliteError, quoted
+from pglite.errors import ConfigError, PgliteError, quoted, without_secrets
 from pglite.graph import metapaths
 from pglite.graph.metapaths import Step
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput, PglboxRun
@@ -347,6 +347,6 @@ def _pairs(key: str, text: str) -> list[tuple[str, str]]:
     for entry in filter(str.strip, text.split(",")):
         name, _, path = map(str.strip, entry.partition(":"))
         if not name or not path:
-            raise ConfigError(f"{key}: expected TYPE:PATH, found {quoted(entry)}")
+            raise ConfigError(f"{key}: expected TYPE:PATH, found {quoted(without_secrets(entry))}")
         pairs.append((name, path))
     return pairs

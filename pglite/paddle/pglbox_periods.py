@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from pglite.errors import ConfigError, quoted
+from pglite.errors import ConfigError, quoted, without_secrets
+from pglite.loaders.uris import below
 
 PERIOD_FORMAT = "%Y%m%d/%H"
 DONE_FILE = "to.hadoop.done"
@@ -33,7 +34,7 @@ def periods_of(config: Mapping[str, Any]) -> Periods:
     ):
         raise ConfigError(
             "graph_data_hdfs_path: expected the periods' folder, as a path or a URI such as hdfs://host/data, "
-            f"found {quoted(folder)}"
+            f"found {quoted(without_secrets(folder))}"
         )
     try:
         first = datetime.strptime(start, PERIOD_FORMAT)
@@ -41,10 +42,10 @@ def periods_of(config: Mapping[str, Any]) -> Periods:
         raise ConfigError(f"start_time: expected YYYYMMDD/HH, as in 20250131/08, found {quoted(start)}") from None
     if not re.fullmatch(r"[0-9]{1,6}", hours) or not 1 <= int(hours) <= _MAX_HOURS:
         raise ConfigError(f"time_delta: expected whole hours from 1 to {_MAX_HOURS:,}, found {quoted(hours)}")
-    return Periods(folder.rstrip("/") or "/", first, timedelta(hours=int(hours)))
+    return Periods(folder, first, timedelta(hours=int(hours)))
 
 
 def for_period(config: Mapping[str, Any], period: datetime) -> dict[str, Any]:
     """The config of one ordinary run on that period's data, which is read where it lies."""
     ordinary = {key: value for key, value in config.items() if key not in _KEYS}
-    return ordinary | {"graph_data_local_path": f"{periods_of(config).folder}/{period:{PERIOD_FORMAT}}"}
+    return ordinary | {"graph_data_local_path": below(periods_of(config).folder, f"{period:{PERIOD_FORMAT}}")}

@@ -11,7 +11,7 @@ from pglite._arrays import string_buffers, to_numpy, widened
 from pglite._core.decimals import pglbox_lines
 from pglite._files import StampedFile
 from pglite._machine import ordered_map, slices
-from pglite.errors import DataError, quoted
+from pglite.errors import BadInputError, quoted
 from pglite.graph.node_type import NodeType
 
 # The format cannot hold an id that has one of these characters.
@@ -28,7 +28,7 @@ def check_ids(node_types: Sequence[NodeType]) -> None:
             continue
         unfit = node_type.ids.filter(pc.match_substring_regex(node_type.ids, UNFIT))
         if len(unfit):
-            raise DataError(
+            raise BadInputError(
                 f"PGLBox's text cannot hold the id {quoted(unfit[0].as_py())}, which has a tab or a line break; "
                 "set need_inference: False to write embeddings.parquet alone"
             )

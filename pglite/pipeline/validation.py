@@ -10,7 +10,7 @@ from pglite._files import check_packing, compressing, naming, real
 from pglite._spreadsheets import delimited, inert
 from pglite.backends.choice import backend_for
 from pglite.config import InputOptions, TrainOptions, ValidateOptions, default_of
-from pglite.errors import ConfigError, DataError, printable, quoted
+from pglite.errors import ConfigError, DataError, printable, quoted, without_secrets
 from pglite.graph.graph import Graph
 from pglite.graph.slots import FloatSlot, Slot
 from pglite.graph.typed_graph import TypedGraph
@@ -39,7 +39,7 @@ def validate(source: Source, **options: Unpack[ValidateKeywords]) -> Report:
         with naming_keys(inputs):
             warnings = [*_unknown_keys(inputs), *select(loaded.graph, inputs, settings).warnings]
         for warning in warnings:
-            loaded.findings.add("warning", "option", inputs.name, None, warning)
+            loaded.findings.add("warning", "option", without_secrets(inputs.name), None, warning)
         report = loaded.findings.report(report.nodes, report.edges, report.summary, strict=settings.strict)
         save_bad_rows(loaded.findings, bad_rows_path(settings, Path()))
     return report
