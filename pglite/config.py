@@ -5,6 +5,7 @@ import difflib
 import os
 import re
 import reprlib
+import shlex
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self, TypeAlias
@@ -13,7 +14,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from pglite.errors import ConfigError, printable, quoted
+from pglite.errors import ConfigError, printable, quoted, without_secrets
 
 # When the delimiter is guessed, these are tried in this order.
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
@@ -39,8 +40,12 @@ PATHS = ("bad_rows", "start_nodes", "output_nodes", "warm_start")
 _MARGIN = 2.0
 _TEMPERATURE = 0.2
 
+# Where these options are not given, a run on walks chooses them from its graph.
+CHOSEN = ("walks", "walk_length", "lr", "smooth", "smoothing")
+
 # Each of these options has no effect without the one that it maps to.
-_NEEDS = {
+NEEDS = {
+    "smoothing": "smooth",
     "expire_after": "warm_start",
     "max_drift": "warm_start",
     "min_auc": "holdout",
@@ -61,13 +66,20 @@ _NEEDS = {
 _NOT_FOR_RECOMMEND = (
     "walks walk_length window p q metapaths start_nodes exclude_pairs epochs max_walks loss margin temperature simgcl "
     "negatives negative_power softsign optimizer lr weight_decay init_range clip id_dropout slot_weight dump_walks "
-    "workers gnn"
+    "workers gnn smoothing"
 )
 # That trainer implies these values, and takes no others.
 SET_BY_RECOMMEND = {"smooth": 0, "shared_table": True, "device": "cpu", "precision": 32}
 
 # These options decide where walks go.
 STEER_WALKS = ("p", "q", "metapaths", "start_nodes", "exclude_pairs")
+
+# These options shape training only, so they have nothing to act on with --epochs 0.
+FOR_TRAINING = (
+    *STEER_WALKS,
+    *("walks", "walk_length", "window", "max_walks", "loss", "margin", "temperature", "simgcl", "negatives"),
+    *("negative_power", "lr", "weight_decay", "slot_lr", "id_dropout", "hcl", "dense_lr"),
+)
 
 # With --gnn, these replace the defaults of skip-gram.
 GNN_DEFAULTS = {
@@ -84,7 +96,7 @@ GNN_DEFAULTS = {
 NATIVE_LAYERS = ("lightgcn", "sage_bow")
 LAYERS_WITH_ACTIVATION = ("sage_mean", "sage_max", "gin", "gat")
 ATTENTION_HEADS = 4
-GNN_OPTIONS = ("gnn", *(name for name, needed in _NEEDS.items() if needed == "gnn"))
+GNN_OPTIONS = ("gnn", *(name for name, needed in NEEDS.items() if needed == "gnn"))
 _EXPORT_FANOUT = 100
 _MAX_FANOUT = 10_000
 _MAX_LAYERS = 4
@@ -97,6 +109,10 @@ _NOT_FOR_GNN = {
     "negative_power": "draws negatives from each batch",
     "slot_weight": "adds slots to a node's row before its layers",
 }
+
+_WARM_START_HELP = (
+    "The output folder of an earlier run, to go on from. Its options hold unless given; --no-NAME takes one back."
+)
 
 _Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 Optimizer: TypeAlias = Literal["sgd", "adagrad", "adagrad_v2", "std_adagrad", "adam", "shared_adam"]
@@ -356,6 +372,10 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
             description="Steps of averaging over neighbours; 0 gives the raw vectors. Chosen if not given.",
         ),
     ] = 10
+    smoothing: Annotated[
+        Literal["rounds", "plain"] | None,
+        Meta(description="rounds whitens again every few steps. If not given, plain with --smooth, and else chosen."),
+    ] = None
     slot_weight: Annotated[
         Annotated[float, Meta(ge=0, le=1000)] | None,
         Meta(description="The weight of slots in the exported vector. If not given, 30, or 1 with --smooth 0."),
@@ -379,7 +399,7 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     ] = None
     overwrite: Annotated[bool, Meta(description="Replace the model in the output folder.")] = False
 
-    warm_start: Annotated[str | None, Meta(description="The output folder of an earlier run, to go on from.")] = None
+    warm_start: Annotated[str | None, Meta(description=_WARM_START_HELP)] = None
     expire_after: Annotated[
         Annotated[int, Meta(ge=0, le=1_000_000)] | None,
         Meta(description="Carry a node or slot value that the input lacks through N runs, then drop it."),
@@ -397,6 +417,9 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
         str | None, Meta(description="A column of times, by name or position. Hold out each source's latest edges.")
     ] = None
     holdout_seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="Seed of the choice of held-out edges.")] = 0
+    gate: Annotated[
+        bool, Meta(description="Hold a warm start to the default limits. With --no-gate only given limits count.")
+    ] = True
     min_auc: Annotated[_Share | None, Meta(description="Gate: the lowest AUC on the held-out edges.")] = None
     min_lift: Annotated[
         Annotated[float, Meta(gt=0, le=1e6)] | None,
@@ -404,24 +427,28 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     ] = None
     max_drift: Annotated[
         Annotated[float, Meta(ge=0, le=2)] | None,
-        Meta(description="Gate: the most that 1 - the mean cosine of a node's old and new vector may be."),
+        Meta(
+            description="Gate: the most that 1 - the mean cosine of a node's old and new vector may be. Default: 0.5."
+        ),
     ] = None
     max_shrink: Annotated[
         _Share | None,
-        Meta(description="Gate: the largest share of a type's nodes or edges, or a slot's values, to lose."),
+        Meta(description="Gate: the largest share of a type's nodes or edges, or of a slot, to lose. Default: 0.35."),
     ] = None
     max_collapse: Annotated[
         _Share | None,
-        Meta(description="Gate: the highest mean absolute cosine between nodes. With any other limit, 0.99."),
+        Meta(description="Gate: the highest mean absolute cosine between nodes. In a gated run, 0.99."),
     ] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.warm_start == "":
             raise ConfigError("--warm-start: expected a path, found an empty string")
-        for name, needed in _NEEDS.items():
+        if not self.gate and self.warm_start is None:
+            raise ConfigError("--no-gate needs --warm-start, since only a warm start has limits by default")
+        for name, needed in NEEDS.items():
             if getattr(self, name) != default_of(name) and not getattr(self, needed):
-                raise ConfigError(f"{flag(name)} needs {flag(needed)}")
+                raise ConfigError(f"{flag(name)} needs {flag(needed)}{' above 0' if needed == 'smooth' else ''}")
         if self.gnn is not None:
             self._check_gnn()
         if not self.epochs and self.warm_start is None:
@@ -472,6 +499,11 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
         if len(exported) != len(trained):
             raise _refusal("export_fanouts", f"as many numbers as --fanouts has ({len(trained)})", self.export_fanouts)
 
+    @property
+    def has_raw_vectors(self) -> bool:
+        """Whether the exported vectors are made from rows and features alone, without a look at the edges."""
+        return not self.smooth and self.gnn is None and self.task == "similarity"
+
     def hop_fanouts(self) -> tuple[list[int], list[int]]:
         """The fanout of each hop, in training and in export."""
         trained = _fanouts("fanouts", self.fanouts)
@@ -510,6 +542,29 @@ def options_from(given: Mapping[str, Any]) -> TrainOptions:
     return TrainOptions(**merged)
 
 
+def options_in_use(options: TrainOptions, *, trains_slots: bool, has_features: bool) -> dict[str, Any]:
+    """The options that act on a run, with the values that they have there."""
+    has_temperature = options.loss == "nce" or options.simgcl or options.hcl
+    idle_where = [
+        (options.task == "recommend", [*_NOT_FOR_RECOMMEND.split(), "smooth", "shared_table"]),
+        (not options.epochs, FOR_TRAINING),
+        (options.gnn is not None, _NOT_FOR_GNN.keys() - {"device", "precision"}),
+        (options.gnn in NATIVE_LAYERS, ["dense_lr"]),
+        (options.gnn not in LAYERS_WITH_ACTIVATION, ["gnn_activation"]),
+        (options.metapaths is not None, ["p", "q"]),
+        (options.loss != "hinge", ["margin"]),
+        (not has_temperature, ["temperature"]),
+        (not trains_slots, ["slot_pool", "slot_optimizer", "slot_lr", "id_dropout", "slot_weight"]),
+        (not has_features, ["feature_mix"]),
+        (options.warm_start is None, ["gate"]),
+    ]
+    idle = {name for is_idle, names in idle_where if is_idle for name in names}
+    idle |= {name for name, needed in NEEDS.items() if not getattr(options, needed)}
+    values = msgspec.structs.asdict(options) | {"smoothing": options.smoothing or "plain"}
+    values["export_fanouts"] = ",".join(map(str, options.hop_fanouts()[1]))
+    return {name: value for name, value in values.items() if name not in idle}
+
+
 def default_of(name: str) -> object:
     place = TrainOptions.__struct_fields__.index(name)
     return TrainOptions.__struct_defaults__[place]
@@ -531,6 +586,8 @@ def check_options(
     fields = {field.name: field for field in msgspec.structs.fields(kind) if not among or field.name in among}
     checked: dict[str, Any] = {}
     for name, value in given.items():
+        if name == "no_gate" and isinstance(value, bool) and "gate" in fields:  # The flag is known by this name.
+            name, value = "gate", not value
         if name not in fields:
             near = difflib.get_close_matches(str(name), fields, n=1)
             advice = f"did you mean {near[0]}?" if near else f"the options are {', '.join(fields)}"
@@ -539,7 +596,8 @@ def check_options(
         try:
             checked[name] = msgspec.convert(value, fields[name].type, strict=not from_text)
         except msgspec.ValidationError:
-            raise _refusal(name, describe(fields[name].type), value) from None
+            found = type(value).__name__ if name in PATHS else value  # A list of paths may hold a URI's secrets.
+            raise _refusal(name, describe(fields[name].type), found) from None
     return checked
 
 
@@ -608,6 +666,13 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def as_flag(name: str, value: object) -> str:
+    """An option as it would be typed in a shell."""
+    if isinstance(value, bool):
+        return flag(name if value else f"no_{name}")
+    return f"{flag(name)} {shlex.quote(printable(value))}"
+
+
 def shown(value: object) -> str:
     """An option's value, for a message."""
     if value is None:
@@ -635,5 +700,5 @@ def _is_valid_delimiter(delimiter: bytes) -> bool:
 
 def _refusal(name: str, expected: str, found: object) -> ConfigError:
     # A value that is not text is shortened and escaped in the same way, but loses the quotes.
-    excerpt = quoted(found) if isinstance(found, str) else quoted(reprlib.repr(found))[1:-1]
+    excerpt = quoted(without_secrets(found)) if isinstance(found, str) else quoted(reprlib.repr(found))[1:-1]
     return ConfigError(f"{flag(name)}: expected {expected}, found {excerpt}")

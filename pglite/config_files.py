@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from pglite._files import require_local
-from pglite.config import PATHS, InputOptions, TrainOptions, check_options
+from pglite.config import PATHS, InputOptions, TrainOptions, check_options, flag
 from pglite.errors import ConfigError, printable
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput
 from pglite.loaders.objects import EdgeTable, as_edge_table, as_table
@@ -78,6 +78,7 @@ class ReadConfig(NamedTuple):
     settings: dict[str, Any]  # These are the options that the config and the flags set.
     make_inputs: Callable[[TrainOptions], Inputs]
     keys: dict[str, str]  # For a PGLBox config, it maps flags to the keys that errors must name instead.
+    spoken_for: list[str]  # The config settles these options even where `settings` lacks them.
 
 
 class OnlineConfig(NamedTuple):
@@ -141,7 +142,16 @@ def read(source: Any, flags: dict[str, Any], period: datetime | None = None) -> 
             raise ConfigError("expected at least one edge file, found none")
         return inputs
 
-    return ReadConfig(settings | paths | flags, make_inputs, keys)
+    return ReadConfig(settings | paths | flags, make_inputs, keys, _spoken_for(config, keys))
+
+
+def _spoken_for(config: Mapping[str, Any], keys: Mapping[str, str]) -> list[str]:
+    if keys:  # Each key of a PGLBox config has a meaning when it is left out, too.
+        return ["types", *(name for name in TrainOptions.__struct_fields__ if flag(name) in keys)]
+    entries = [entry for entry in _entries(config.get("edges")) if isinstance(entry, dict)]
+    names_its_types = all(entry.get("source") or entry.get("target") for entry in entries)
+    names = ["types"] if names_its_types else []
+    return [*names, "nodes"] if _entries(config.get("nodes")) else names
 
 
 def _mapping(source: Any) -> tuple[Mapping[str, Any], Path]:

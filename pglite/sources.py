@@ -1,7 +1,7 @@
 """Resolves SOURCE and the given options to inputs and a full set of options. Flags override a config file."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -24,7 +24,7 @@ from pglite.paddle import pglbox_config
 Source: TypeAlias = str | os.PathLike[str] | Any
 
 # These options mean nothing without a node file.
-_NEED_NODES = ("node_id_column", "missing_nodes", "float_features", "split_slots", "max_slot_values")
+NEED_NODES = ("node_id_column", "missing_nodes", "float_features", "split_slots", "max_slot_values")
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class ReadSource:
     nodes: Source | None = None
     is_config: bool = False
     keys: dict[str, str] = field(default_factory=dict)  # It maps flags to the keys of a PGLBox config.
+    spoken_for: Collection[str] = ()  # The source settles these options even where `settings` lacks them.
 
 
 def resolve(source: Source, kind: type[InputOptions], given: Mapping[str, object]) -> tuple[Inputs, TrainOptions]:
@@ -56,7 +57,11 @@ def resolve(source: Source, kind: type[InputOptions], given: Mapping[str, object
     return inputs_and_options(read, read.settings, for_training=kind is not InputOptions)
 
 
-def read_source(source: Source, kind: type[InputOptions], given: Mapping[str, object]) -> ReadSource:
+def read_source(
+    source: Source, kind: type[InputOptions], given: Mapping[str, object], earlier: Mapping[str, object] | None = None
+) -> ReadSource:
+    """`earlier` are the options that a warm start will add. They override what an object implies."""
+    earlier = dict(earlier or {})
     given = dict(given)
     nodes = given.pop("nodes", None)
     flags = check_options(kind, given)
@@ -71,15 +76,16 @@ def read_source(source: Source, kind: type[InputOptions], given: Mapping[str, ob
         name = path or "<config>"
         with config_files.naming_errors(name):
             config = config_files.read(source if path is None else Path(path), flags, period)
-        return ReadSource(name, config.settings, config.make_inputs, nodes, is_config=True, keys=config.keys)
+        return ReadSource(name, config.settings, config.make_inputs, nodes, True, config.keys, config.spoken_for)
     if path is not None:
         return ReadSource(path, flags, lambda options: Inputs([EdgeInput(path, options)], []), nodes)
-    edges = as_edge_table("SOURCE", source, flags)
+    edges = as_edge_table("SOURCE", source, earlier | flags)
+    implied = {name: value for name, value in edges.settings.items() if name not in earlier}
 
     def inputs_of_table(options: TrainOptions) -> Inputs:
         return Inputs([EdgeInput(edges.table, options, lone_nodes=edges.lone_nodes)], [])
 
-    return ReadSource("<table>", edges.settings | flags, inputs_of_table, nodes)
+    return ReadSource("<table>", implied | flags, inputs_of_table, nodes)
 
 
 def inputs_and_options(
@@ -110,7 +116,7 @@ def _inputs_and_options(
         node_input = NodeInput(as_data("--nodes", source.nodes), options.for_nodes())
         inputs = replace(inputs, nodes=[node_input])
         options = msgspec.structs.replace(options, nodes=node_input.name)
-    for name in _NEED_NODES:
+    for name in NEED_NODES:
         if not inputs.nodes and getattr(options, name) != getattr(InputOptions(), name):
             raise ConfigError(f"{flag(name)} needs a node file (--nodes)")
     if for_training:
@@ -136,10 +142,21 @@ def _as_path(name: str, source: Source) -> str | None:
 def _from_graph(graph: LoadedGraph, flags: dict[str, Any]) -> ReadSource:
     """A graph has been read already, so an option about reading may only repeat what it was read with."""
     for name, value in flags.items():
-        is_about_reading = name == "holdout_by" or (name in InputOptions.__struct_fields__ and name != "threads")
+        is_about_reading = name in InputOptions.__struct_fields__ and name != "threads"
         if is_about_reading and (name == "nodes" or value != graph._settings.get(name)):
-            raise ConfigError(f"{flag(name)} cannot be used with a Graph, which is read already; pass its source")
-    return ReadSource(graph._inputs.name, graph._settings | flags, lambda _: graph._inputs)
+            raise _read_already(name)
+
+    def make_inputs(options: TrainOptions) -> Inputs:
+        if options.holdout_by is not None:
+            raise _read_already("holdout_by")
+        return graph._inputs
+
+    spoken_for = InputOptions.__struct_fields__
+    return ReadSource(graph._inputs.name, graph._settings | flags, make_inputs, spoken_for=spoken_for)
+
+
+def _read_already(name: str) -> ConfigError:
+    return ConfigError(f"{flag(name)} cannot be used with a Graph, which is read already; pass its source")
 
 
 def _with_end_types(inputs: Inputs, options: InputOptions) -> Inputs:

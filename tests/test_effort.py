@@ -1,12 +1,13 @@
 """The walks, rate and smoothing that pglite chooses where none are given."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import DATA, ROOT, call, group_accuracy, report_of, sample_edges, vectors_of
+from support import DATA, ROOT, call, command, group_accuracy, report_of, sample_edges, vectors_of
 from test_resume import stopped_run
 
 import pglite
@@ -30,8 +31,8 @@ def used(output="out"):
 
 def test_the_choice_is_printed_and_reported():
     result = call("train", DATA / "edges.tsv", "-o", "out")
-    assert "chosen for this graph: --walks 5 --walk-length 24 --lr 0.05 --smooth 6 (in rounds)" in result.stderr
-    assert report_of()["chosen"] == list(CHOOSABLE)
+    assert "chosen for this graph: --walks 5 --walk-length 24 --lr 0.05 --smooth 6 --smoothing rounds" in result.stderr
+    assert report_of()["chosen"] == [*CHOOSABLE, "smoothing"]
     assert used() == [5, 24, 0.05, 6]
     assert report_of()["tokens"] == 600 * 5 * 24
     assert group_accuracy(pglite.load("out")) > 0.9
@@ -92,3 +93,21 @@ def test_a_checkpoint_of_the_first_release_resumes_with_that_releases_defaults()
     assert report_of("kept/out")["resumed_at"]["epochs"] == 1
     assert used("kept/out") == [10, 80, 0.025, 10]
     assert report_of("kept/out")["tokens"] == 2 * len(model) * 10 * 80
+
+
+@pytest.mark.parametrize("flags", [[], ["--warm-start", "first"], ["--smoothing", "plain"], ["--q", "2"]])
+def test_the_printed_choice_repeats_the_run(flags):
+    common = ["train", DATA / "edges.tsv", "--threads", 1, "--dim", 16]
+    call(*common, "-o", "first")
+    printed = call(*common, *flags, "-o", "chosen").stderr.partition("chosen for this graph: ")[2].splitlines()[0]
+    assert "chosen" not in call(*common, *flags, *printed.split(), "-o", "given").stderr
+    assert Path("given/embeddings.parquet").read_bytes() == Path("chosen/embeddings.parquet").read_bytes()
+
+
+def test_help_and_report_show_no_value_that_is_not_used():
+    words = " ".join(command("train", "--help").stdout.split())
+    assert not re.search(r"Chosen[^.]* if not given\. Default", words)
+    options = pglite.train(DATA / "buys.tsv", task="recommend", dim=8).report["options"]
+    assert not {"walks", "lr", "loss", "smooth", "fanouts", "slot_lr", "holdout_seed"} & options.keys()
+    options = pglite.train(DATA / "edges.tsv", dim=8).report["options"]
+    assert (options["smoothing"], {"margin", "temperature", "gnn_alpha"} & options.keys()) == ("rounds", set())

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import DATA, QUICK, call, rows_of, sample_edges
+from support import DATA, QUICK, call, frame, rows_of, sample_edges, shop_edges
 from threadpoolctl import threadpool_info
 
 import pglite
 from pglite.evaluation.drift import collapse
-from pglite.evaluation.links import score_links
+from pglite.evaluation.links import EdgeGroup, LinkScorer
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.node_type import NodeType
 from pglite.model.node_vectors import INFERRED, TRAINED, NodeVectors
@@ -69,12 +69,15 @@ def test_several_labels_a_node_and_labels_that_mean_nothing(model, write):
     assert scores_of(model, "--labels", write(text))["labels"]["micro_f1"] < 0.3
 
 
-def test_link_scores_match_a_plain_ranking(model, write, monkeypatch):
+def test_link_scores_match_a_plain_ranking(write, monkeypatch):
     monkeypatch.setattr("pglite.graph.ranking._CANDIDATES", 50)
     monkeypatch.setattr("pglite.graph.ranking._QUERIES", 7)
     edges = np.loadtxt(DATA / "buys.tsv", int)
     tested, known = edges[:400:3].tolist(), np.delete(edges, np.s_[:400:3], 0).tolist()
-    vectors = {node: np.array(row[0]) for (_, node), row in rows_of(pglite.load(model)).items()}
+    tested = [edge for edge in tested if edge not in known]
+    rows = rows_of(pglite.train(known[50:], "out", types="user,item", **QUICK))
+    vectors = {node: np.array(row[0]) for (_, node), row in rows.items()}
+    tested = [edge for edge in tested if set(edge) <= vectors.keys()]
     aucs, ranks, recalls = [], [], []
     for user in {user for user, _ in tested}:
         wanted, seen = ({item for own, item in pairs if own == user} for pairs in (tested, known))
@@ -83,12 +86,12 @@ def test_link_scores_match_a_plain_ranking(model, write, monkeypatch):
         rivals = np.array([score for item, score in scores.items() if item not in wanted])
         aucs += [(rivals < scores[item]).mean() for item in wanted]
         ranks += [1 + (rivals > scores[item]).sum() for item in wanted]
-    test_file = write("".join(f"{a}\t{b}\n" for a, b in [*tested, (1, 999999)]), "test.tsv")
+    test_file = write("".join(f"{a}\t{b}\n" for a, b in [*tested, (1, 999999), known[0], known[-1]]), "test.tsv")
     found = scores_of(
-        model, "--edges", test_file, "--known-edges", write("".join(f"{b} {a}\n" for a, b in known)), "-k5"
+        "out", "--edges", test_file, "--known-edges", write("".join(f"{b} {a}\n" for a, b in known[:50])), "-k5"
     )
     expected = {"auc": np.mean(aucs), "mrr": np.mean(1 / np.array(ranks)), "recall": np.mean(recalls)}
-    expected |= {"edges": len(tested), "sources": len(recalls), "k": 5, "skipped": 1}
+    expected |= {"edges": len(tested), "sources": len(recalls), "k": 5, "known": 2, "skipped": 1}
     assert {name: found["edges"][name] for name in expected} == pytest.approx(expected, abs=1e-4)
 
 
@@ -171,39 +174,50 @@ def test_a_tiny_model_has_a_page(n_nodes):
     assert "Scores" in Page("page.html").text
 
 
-def test_held_out_edges_are_read_with_their_types(write):
+def test_edges_are_read_with_their_types(write):
     write("".join(f"{user} {item}\n" for user in range(30) for item in range(user % 3, 30, 3)))  # the ids overlap
     pglite.train(write("edges: [{source: user, target: item, path: edges.txt}]", "c.yaml"), "out", holdout=0.2, **QUICK)
-    both = scores_of("out", "--edges", "out/held_out.parquet")
-    assert (both["edges"]["edges"], both["edges"]["skipped"]) == (both["held_out"]["edges"], 0)
-    one_way = scores_of("out", "--edges", "out/held_out.parquet", "--type", "user", "--among", "item")["edges"]
-    assert 2 * one_way["edges"] == both["edges"]["edges"]
+    held = pq.read_table("out/held_out.parquet")
+    rest = {(user, item) for user in range(30) for item in range(user % 3, 30, 3)}
+    rest -= {(row["source"], row["target"]) for row in held.to_pylist() if row["source_type"] == "user"}
+    pglite.train(sorted(rest), "rest", types="user,item", **QUICK)
+    both = scores_of("rest", "--edges", "out/held_out.parquet")["edges"]
+    assert [(group["source_type"], 2 * group["edges"]) for group in both["by_edge_type"]] == [
+        ("user", len(held)),
+        ("item", len(held)),
+    ]
+    one_way = scores_of("rest", "--edges", "out/held_out.parquet", "--type", "item", "--among", "user")["edges"]
+    assert one_way["by_edge_type"] == both["by_edge_type"][1:]
     assert "found none" in call("eval", "out", "--edges", "c.yaml", "--type", "item").stderr
 
 
-@pytest.mark.parametrize("kind", ["plain", "sampled", "carried", "partly exported"])
-def test_held_out_edges_give_the_runs_own_figures(write, monkeypatch, kind):
-    # Leaves lose their only edge to the hold-out, and are then inferred from it.
-    leaves = "".join(f"{leaf % 100}\t{leaf}\n" for leaf in range(900, 1200))
-    source, options = write((DATA / "edges.tsv").read_text() + leaves), QUICK | {"holdout": 0.2}
-    if kind == "sampled":
-        monkeypatch.setattr("pglite.evaluation.links._RANKED_PAIRS", 1)
-        monkeypatch.setattr("pglite.evaluation.links._FEWEST_SOURCES", 50)
-    if kind == "carried":
-        pglite.train(write("700 701\n701 702\n702 703\n", "before.txt"), "out", **options)
-        options["warm_start"] = "out"
-    if kind == "partly exported":
-        write("5 x\n7 y\n", "tags.txt")
-        source = write("edges: [edges.txt, {path: tags.txt, source: node, target: tag}]", "config.yaml")
-        options["output_nodes"] = write("id\n" + "\n".join(map(str, range(3, 600, 7))), "wanted.csv")
-    pglite.train(source, "out", **options)
-    for known in ([], ["--known-edges", "edges.txt"]):
-        scores = scores_of("out", "--edges", "out/held_out.parquet", *known)
-        assert scores["edges"].pop("skipped") > 0
-        # A file of edges does not name their types, so only the groups' figures can agree.
-        for own in scores["edges"], scores["held_out"]:
-            own["by_edge_type"] = sorted((group["edges"], group["recall"]) for group in own["by_edge_type"])
-        assert scores["edges"] == scores["held_out"]
+def test_only_the_run_can_score_its_held_out_edges(model):
+    scores = scores_of(model, "--edges", model / "held_out.parquet")
+    assert scores["edges"] == scores["held_out"]
+    done = call("eval", model, "--edges", model / "held_out.parquet", "-k", 5)
+    assert (done.returncode, "eval shows without --edges" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("options", [QUICK, {"task": "recommend", "dim": 16}])
+def test_pairs_of_any_earlier_night_are_no_hits(write, options):
+    def file_of(edges):
+        return write("".join(f"{user}\t{item}\n" for user, item in edges))
+
+    edges = shop_edges()
+    pglite.train(frame(edges[:-500]), "out", types="user,item", **options)
+    pglite.train(frame(edges[300:-200]), "out", warm_start="out")
+    honest = scores_of("out", "--edges", file_of(edges[-200:]))["edges"]
+    mixed = scores_of("out", "--edges", file_of([*edges[:300], *edges[-400:]]))["edges"]
+    assert mixed == honest | {"known": 500}
+    done = call("eval", "out", "--edges", file_of(edges))
+    assert (done.returncode, done.stdout) == (1, "")
+    assert f"expected edges that the model has not seen, found {len(edges) - 200:,} of" in done.stderr
+
+
+def test_a_run_ranks_only_some_sources_of_a_large_graph(monkeypatch):
+    monkeypatch.setattr("pglite.pipeline.score._RANKED_PAIRS", 1)
+    monkeypatch.setattr("pglite.pipeline.score._FEWEST_SOURCES", 50)
+    assert 25 < pglite.train(sample_edges(), holdout=0.2, **QUICK).report["scores"]["held_out"]["sources"] <= 50
 
 
 def test_an_inferred_node_is_a_rival_and_counts_towards_collapse():
@@ -211,7 +225,8 @@ def test_an_inferred_node_is_a_rival_and_counts_towards_collapse():
     statuses = np.array([TRAINED] * 3 + [INFERRED] * 40, np.uint8)
     nodes = NodeVectors([NodeType("node", pa.array(range(43), "uint64"), 0)], vectors, statuses, np.ones(43, bool))
     tested = Adjacency(np.array([0] + [1] * 43), np.array([1], np.int32), None)
-    assert score_links(nodes, statuses == TRAINED, tested, [], 20, 1).mrr == 1 / 41
+    (scores,) = LinkScorer(nodes, statuses == TRAINED, [tested], 20, 1).score(EdgeGroup(None, "", tested.pairs(), None))
+    assert scores.mrr == 1 / 41
     assert collapse(nodes) > 0.9
 
 

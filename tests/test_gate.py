@@ -13,6 +13,7 @@ from support import (
     QUICK,
     QUICK_FLAGS,
     ROOT,
+    call,
     command,
     report_of,
     rows_of,
@@ -22,6 +23,7 @@ from support import (
 )
 
 import pglite
+from pglite.model.estimates import unit
 
 GOOD = {"dim": 16, "walk_length": 20, "window": 3}
 
@@ -47,7 +49,7 @@ def test_held_out_edges_depend_on_their_ids_alone():
     assert len(held_out("seeded") & held_out()) < 0.3 * len(held_out())
 
 
-def test_held_out_edges_take_no_part_in_walks_or_smoothing():
+def test_held_out_edges_take_no_part_in_the_rows_or_the_score_but_do_in_the_vectors(write):
     edges = sample_edges()
     model = pglite.train(edges, "out", holdout=0.05, threads=1, **QUICK)
     held = held_out()
@@ -55,17 +57,36 @@ def test_held_out_edges_take_no_part_in_walks_or_smoothing():
         name: [end for end, pair in zip(ends, pairs_of(edges), strict=True) if pair not in held]
         for name, ends in edges.items()
     }
-    without = pglite.train(rest, nodes={"id": model.embeddings()["id"]}, threads=1, **QUICK)
-    trained = np.array(without.embeddings()["status"].to_pylist()) == "trained"
-    assert trained.mean() > 0.99
-    np.testing.assert_array_equal(vectors_of(model)[trained], vectors_of(without)[trained])
+    without = pglite.train(rest, "rest", nodes={"id": model.embeddings()["id"]}, threads=1, **QUICK)
+    keys = without.table("node").keys()
+    np.testing.assert_array_equal(model.table("node").get(keys)[0], without.table("node").get(keys)[0])
+    honest = json.loads(call("eval", "rest", "--edges", "out/held_out.parquet", "--json").stdout)["edges"]
+    assert model.report["scores"]["held_out"]["auc"] == pytest.approx(honest["auc"])
+    exported_again = pglite.train(edges, warm_start="rest", nodes=None, epochs=0, threads=1)
+    np.testing.assert_array_equal(vectors_of(model), vectors_of(exported_again))
 
 
-def test_a_node_whose_only_edge_is_held_out_is_inferred_from_it():
-    rows = rows_of(pglite.train({"source": [0] * 30, "target": range(1, 31)}, "out", holdout=0.3, **QUICK))
-    for pair in held_out():
-        assert rows["node", max(pair)] == (pytest.approx(rows["node", 0][0], abs=1e-6), "inferred")
-    assert json.loads(Path("out/report.json").read_text())["scores"]["held_out"] is None
+@pytest.mark.parametrize(
+    "options", [QUICK | {"smooth": 0}, {"task": "recommend", "dim": 16}, QUICK | {"gnn": "lightgcn"}]
+)
+def test_every_method_draws_the_ends_of_held_out_edges_together(options):
+    edges = sample_edges()
+    model = pglite.train(edges, "out", holdout=0.2, threads=1, **options)
+    held = held_out()
+    rest = [tuple(pair) for pair in pairs_of(edges) if pair not in held and len(pair) == 2]
+    without = pglite.train(rest, nodes={"id": model.embeddings()["id"]}, threads=1, **options)
+    sources, targets = np.array([tuple(pair) for pair in held]).T
+    closeness = [np.mean(unit(each.vectors(sources)) * unit(each.vectors(targets))) * 16 for each in (model, without)]
+    assert 1 - closeness[0] < 0.9 * (1 - closeness[1])
+
+
+def test_no_node_loses_its_vector_to_the_holdout():
+    lone_pairs = [(100 + 2 * number, 101 + 2 * number) for number in range(30)]
+    rows = rows_of(pglite.train([*((0, leaf) for leaf in range(1, 31)), *lone_pairs], "out", holdout=0.3, **QUICK))
+    assert {min(pair) for pair in held_out()} == {0}
+    assert {node for (_, node), (_, status) in rows.items() if status != "trained"} == set(map(max, held_out()))
+    assert all(any(vector) for vector, _ in rows.values())
+    assert report_of()["scores"]["held_out"] is None
 
 
 @pytest.mark.parametrize(
@@ -80,7 +101,7 @@ def test_a_node_whose_only_edge_is_held_out_is_inferred_from_it():
     ],
 )
 def test_a_failed_gate_publishes_nothing(source, options, words):
-    pglite.train(sample_edges(), "out", **QUICK)
+    pglite.train(sample_edges(), "out", holdout=options.get("holdout", 0), **QUICK)
     before = snapshot_of(Path("out"))
     with pytest.raises(pglite.GateError, match=words):
         pglite.train(source, "out", warm_start="out", **QUICK | options)
@@ -126,12 +147,20 @@ def test_a_collapse_is_a_warning_until_any_limit_is_set(caplog):
         pglite.train(sample_edges(), holdout=0.1, min_auc=0, **options)
 
 
-def test_holding_out_edges_that_the_last_run_saw_gets_a_warning(caplog):
-    pglite.train(sample_edges(), "out", **QUICK)
+@pytest.mark.parametrize("by_time", [False, True])
+def test_an_edge_that_any_earlier_run_trained_on_is_never_held_out(by_time):
+    edges = sample_edges()
+    edges["when"] = range(len(edges["source"]))
+    options = {"holdout": 0.1, "holdout_by": "when" if by_time else None, "gate": False}
+    first = {name: column[::2] for name, column in edges.items()}
+    second = {name: column[1::2] for name, column in edges.items()}
+    pglite.train(first, "out", **QUICK)
+    pglite.train(second, "out", warm_start="out", **options)
     for _ in range(2):
-        pglite.train(sample_edges(), "out", warm_start="out", holdout=0.1, **QUICK)
-    assert caplog.text.count("scores are too high") == 2
-    assert "scores are too high" in Path("out/report.json").read_text()
+        pglite.train(edges, "out", warm_start="out", gate=False)
+        assert held_out()
+        assert not held_out() & set(pairs_of(first))
+        assert "would be too high, so they stay in training" in report_of()["warnings"][0]
 
 
 def test_slots_that_have_gone_fail_the_gate():

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import DATA, QUICK, call, frame, report_of, rows_of, shop_edges
+from support import DATA, QUICK, call, frame, report_of, rows_of, sample_edges, shop_edges
 
 import pglite
 
@@ -131,15 +131,16 @@ def plain_metrics(score_of, items, known, tested, k=20):
     }
 
 
-def test_each_direction_has_the_scores_of_a_plain_ranking_and_of_popularity():
-    rows = rows_of(pglite.train(frame(EDGES), "out", holdout=0.1, **SHOP))
-    known, tested = {user: set() for user in range(240)}, {}
+def test_the_forward_direction_has_the_scores_of_a_plain_ranking_and_of_popularity():
+    pglite.train(frame(EDGES), "out", holdout=0.1, **SHOP)
     held = held_out()
+    rows = rows_of(pglite.train(frame(np.array([edge for edge in EDGES if tuple(edge) not in held])), **SHOP))
+    known, tested = {user: set() for user in range(240)}, {}
     for user, item in EDGES.tolist():
         (tested.setdefault(user, set()) if (user, item) in held else known[user]).add(item)
     items = set(EDGES[:, 1].tolist())
-    pooled = report_of()["scores"]["held_out"]
-    forward, backward = pooled["by_edge_type"]
+    headline = report_of()["scores"]["held_out"]
+    forward, backward = headline["by_edge_type"]
     expected = plain_metrics(
         lambda user, item: np.dot(rows["user", user][0], rows["item", item][0]), items, known, tested
     )
@@ -155,16 +156,33 @@ def test_each_direction_has_the_scores_of_a_plain_ranking_and_of_popularity():
     for name in ("recall", "ndcg", "hit_rate"):
         assert low[name] <= forward["popularity"][name] <= high[name] < 0.3
     assert (backward["direction"], backward["source_type"], backward["edges"]) == ("backward", "item", len(held))
-    recall_sum = forward["recall"] * forward["sources"] + backward["recall"] * backward["sources"]
-    assert pooled["recall"] == pytest.approx(recall_sum / pooled["sources"])
+    assert headline == forward | {"k": 20, "by_edge_type": [forward, backward]}
+
+    assert [(band["min_edges"], band["max_edges"]) for band in forward["by_activity"]] == [(4, 10), (11, 30)]
+    for band in forward["by_activity"]:
+        own = {user: own for user, own in tested.items() if band["min_edges"] <= len(known[user]) <= band["max_edges"]}
+        expected = plain_metrics(
+            lambda user, item: np.dot(rows["user", user][0], rows["item", item][0]), items, known, own
+        )
+        assert (band["sources"], band["ndcg"]) == (len(own), pytest.approx(expected["ndcg"], abs=1e-6))
 
 
 @pytest.mark.parametrize("directed", [False, True])
 def test_each_edge_type_has_scores_of_its_own(directed):
     pglite.train(DATA / "config.yaml", "out", holdout=0.2, directed=directed, **QUICK)
     groups = [(each["edge_type"], each["direction"]) for each in report_of()["scores"]["held_out"]["by_edge_type"]]
-    follows = ["forward", "backward"] if directed else ["both"]
-    assert groups == [("buys", "forward"), ("buys", "backward"), *(("follows", direction) for direction in follows)]
+    undirected = [("buys", "forward"), ("buys", "backward"), ("follows", "both")]
+    assert groups == ([("buys", "forward"), ("follows", "forward")] if directed else undirected)
+
+
+def test_a_directed_graph_is_judged_on_edges_that_exist():
+    edges = sample_edges()
+    links = pglite.train(edges, "out", holdout=0.2, directed=True, min_auc=0.5, **QUICK).report["scores"]["held_out"]
+    held = pq.read_table("out/held_out.parquet").to_pydict()
+    pairs = set(zip(held["source"], held["target"], strict=True))
+    assert pairs <= set(zip(edges["source"], edges["target"], strict=True))
+    assert 0.95 * len(pairs) < links["edges"] <= len(pairs)
+    assert report_of()["gate"][0]["value"] == links["auc"] == links["by_edge_type"][0]["auc"]
 
 
 def test_eval_leaves_out_a_recommenders_own_edges(write):
@@ -186,7 +204,7 @@ def test_a_night_with_shuffled_items_fails_the_lift_and_a_sound_one_passes(warm)
     options = SHOP | {"holdout": 0.1, "min_lift": 1.2, "overwrite": True}
     pglite.train(frame(EDGES[:-100]), "out", **options)
     published = Path("out/embeddings.parquet").read_bytes()
-    options["warm_start"] = "out" if warm else None
+    options |= {"warm_start": "out", "gate": False} if warm else {}
     shuffled = {"user": EDGES[:, 0], "item": np.random.default_rng(0).permutation(EDGES[:, 1])}
     with pytest.raises(pglite.GateError, match=r"user to item\) is .* popularity's is .* \(--min-lift 1.2\)"):
         pglite.train(shuffled, "out", **options)

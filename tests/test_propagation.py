@@ -49,7 +49,7 @@ def learner_on(graph, dim, n_negatives=256):
     tables = TableGroup(options, 1, LocalTable)
     tables.admit(graph, {})
     encoder_for(recipe_of(options, UsedSlots({}, {}, {}))).prepare(graph, tables)
-    learner = Learner(tables, None, options, n_negatives, 2)
+    learner = Learner(tables.addresses("center").rows, None, options, 1, n_negatives, 2)
     learner.reset()
     return learner, lambda: tables.get("center", np.arange(graph.n_nodes, dtype=np.int32)).astype(float)
 
@@ -128,7 +128,11 @@ def test_held_out_edges_take_no_part_in_training_or_in_the_choice(few_trials):
     held = pglite.load_graph("out/held_out.parquet", columns="source,target").n_edges
     rest = rest_of(shop_edges(n_each=18), "out")
     assert 0 < held == 2 * (len(shop_edges(n_each=18)) - len(rest))
-    assert pglite.train(frame(rest), **SHOP).embeddings() == with_holdout.embeddings()
+    without = pglite.train(frame(rest), **SHOP)
+    assert without.report["trials"] == with_holdout.report["trials"]
+    for name in ("user", "item"):
+        keys = without.table(name).keys()
+        np.testing.assert_array_equal(with_holdout.table(name).get(keys)[0], without.table(name).get(keys)[0])
 
 
 def rest_of(edges, output):

@@ -55,7 +55,7 @@ class Kernels:
         rows: NDArray[np.uintp],
         means: NDArray[np.uint32],
         variances: NDArray[np.float32],
-        rate: float,
+        rates: NDArray[np.float32],
         variance_scale: float,
         beta1: float,
         beta2: float,

@@ -166,6 +166,10 @@ def evaluate(as_json: bool, **asked: Any) -> int:
     for table in link_tables(scores):
         print(f"\n{printable(table.title)}")
         print_facts([(f"  {name}", f"{value} (popularity {baseline})") for name, value, baseline, _ in table.rows])
+        if table.bands:
+            print("  NDCG by the sources' activity")
+            words = "{2} (popularity {3}; sources: {1})"
+            print_facts([(f"    {band[0]}", words.format(*band)) for band in table.bands])
     return 0
 
 

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from pglite.config import InputOptions, flag, value_type
+from pglite.config import CHOSEN, GNN_DEFAULTS, InputOptions, TrainOptions, flag, shown, value_type
 
 
 def add_flags(command: argparse.ArgumentParser, kind: type[InputOptions], among: Collection[str] = ()) -> None:
@@ -20,10 +20,21 @@ def add_flags(command: argparse.ArgumentParser, kind: type[InputOptions], among:
             continue
         _, meta = get_args(field.type)
         text = meta.description
-        if field.default is not None and not isinstance(field.default, bool):
+        if field.default is not None and not isinstance(field.default, bool) and field.name not in CHOSEN:
             text += f" Default: {field.default}."
+        if field.name in GNN_DEFAULTS:
+            text += f" With --gnn: {shown(GNN_DEFAULTS[field.name])}."
         group = inputs if field.name in InputOptions.__struct_fields__ else command
         group.add_argument(flag(field.name), help=text, default=argparse.SUPPRESS, **_how_to_read(field.type))
+        if kind is TrainOptions and field.default is None and field.name != "header":
+            _add_undoing_flag(group, field.name)
+
+
+def _add_undoing_flag(group: argparse._ActionsContainer, name: str) -> None:
+    """--no-NAME takes back what a config or the last run has set."""
+    nothing = "" if name == "slots" else None  # Slots that are not given are all slots.
+    how = {"action": "store_const", "const": nothing, "default": argparse.SUPPRESS, "help": argparse.SUPPRESS}
+    group.add_argument(flag(f"no_{name}"), dest=name, **how)  # type: ignore[arg-type]
 
 
 def _how_to_read(annotation: object) -> dict[str, Any]:

@@ -34,7 +34,7 @@ _RETRY_SECONDS = (1, 2, 5, 15, 30, 60, 120, 300, 600, 600)
 # A period's process ends with this code if its data is bad or fails the gate.
 _REJECTED = os.EX_DATAERR
 _WRONG_CONFIG = 2
-_NEED_A_LAST_RUN = ("expire_after", "max_drift", "max_shrink")
+_WITHOUT_A_LAST_RUN = {"expire_after": None, "max_drift": None, "max_shrink": None, "gate": True}
 
 
 def train_online(
@@ -66,7 +66,7 @@ def _train_periods(source: str, config: OnlineConfig, root: Path, flags: Mapping
     def flags_now() -> dict[str, object]:
         """The options that compare a run with the last one have to wait until there is one."""
         has_last_run = config.has_warm_start or "warm_start" in flags
-        return {**flags} if has_last_run else {**flags, **dict.fromkeys(_NEED_A_LAST_RUN)}
+        return {**flags} if has_last_run else {**flags, **_WITHOUT_A_LAST_RUN}
 
     # A mistake in the config is refused now, and not once for every period.
     request = read_request(OnePeriod(source, period), root / _name(period), flags_now(), must_publish=True)

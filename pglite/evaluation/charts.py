@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite.errors import printable
+from pglite.errors import spelled_out
 
 _WIDTH = 520
 _HEIGHT = 240
@@ -19,7 +19,7 @@ _MAX_X_TICKS = 11
 
 
 def safe(text: object) -> str:
-    return html.escape(printable(text))
+    return html.escape(spelled_out(text))
 
 
 def line_chart(values: Sequence[float | None], x_end: float, x_title: str, y_title: str) -> str:

@@ -8,22 +8,27 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
+from pglite._files import real
 from pglite._machine import thread_count
 from pglite.errors import ConfigError, DataError, printable
 from pglite.evaluation import drift
 from pglite.evaluation.edge_files import LAYOUT_OPTIONS, EdgeFileReader
 from pglite.evaluation.labels import read_labels, score_labels
-from pglite.evaluation.links import held_out_sources, score_links
+from pglite.evaluation.links import EdgeGroup, LinkScorer
+from pglite.evaluation.overlap import neighbor_overlap
 from pglite.graph.adjacency import Adjacency
+from pglite.loaders.uris import is_uri
 from pglite.model import store
 from pglite.model.neighbors import checked_k
 from pglite.model.node_vectors import TRAINED, NodeVectors
+from pglite.model.output import HELD_OUT
 
 DEFAULT_K = 20
 OPTIONS = (*LAYOUT_OPTIONS, "encoding", "threads")
+
+# A file of edges to predict is refused if the model knows more than this share of them.
+_MOST_KNOWN = 0.9
 
 log = logging.getLogger("pglite")
 
@@ -106,38 +111,49 @@ class Evaluation:
 
     def _score_edges(self, source: str, k: int, n_threads: int) -> dict[str, Any]:
         nodes = self.nodes
+        if self._is_own_test(source):
+            # The published vectors use these edges, so only the run could score them.
+            return dict(self.report["scores"]["held_out"])
         reader = EdgeFileReader(self.stored, nodes, self.options, self.node_type, self.among)
-        tested, n_read = reader.read_tested(source)
-        known = [] if self.known_edges is None else [reader.read_known(self.known_edges)]
-        testable = nodes.has_vector
-        max_sources = None
-        split = self.stored.read_edges()
+        given, n_read = reader.read_tested(source)
+        edges = self.stored.read_edges()
         seen = self.stored.read_seen()
-        trained = known[0] if known else seen
-        if seen is not None:
-            known.append(seen)
-        # A node that was not trained may have got its vector from the very edges that were held out.
-        if split is not None:
-            trained = split.trained
-            is_held_out = _is_among(tested, split.held_out)
-            is_trained = nodes.statuses == TRAINED
-            has_trained_ends = is_trained[tested.sources()] & is_trained[tested.neighbors]
-            known.append(tested)
-            tested = tested.filter(~is_held_out | has_trained_ends)
-            if is_held_out.all():  # These are the run's own test edges, so they are scored as the run scored them.
-                known += split
-                max_sources = held_out_sources(nodes)
-        elif self.stored.manifest.fingerprint.options["holdout"]:
-            testable = nodes.statuses == TRAINED
-            if self.known_edges is None:
-                log.warning("this model does not hold its edges; for its run's own figures, give them as --known-edges")
-        scores = score_links(nodes, testable, tested, known, k, n_threads, max_sources, trained=trained)
+        linked = None if edges is None else edges.known
+        if self.known_edges is not None:
+            named = reader.read_known(self.known_edges)
+            linked = named if linked is None else linked.union(named)
+            seen = None if seen is None else seen.union(named)
+        # A pair that lists may hold, such as one with only a cart between its ends, is still one to predict.
+        known = linked if seen is None else seen
+        tested = given
+        if linked is not None and known is not None:
+            _refuse_training_edges(source, given, linked)
+            tested = given.without(known)
+
+        testable = nodes.has_vector
+        if edges is None and self.stored.manifest.fingerprint.options["holdout"]:
+            testable = nodes.statuses == TRAINED  # Another node may have got its vector from a held-out edge.
+        scorer = LinkScorer(nodes, testable, [tested] if known is None else [tested, known], k, n_threads)
+        trained = None if known is None else (known.sources(), known.neighbors)
+        groups = list(scorer.score(EdgeGroup(None, "forward", tested.pairs(), trained)))
+        groups.sort(key=lambda group: (group.source_type, group.target_type) != self.stored.edge_ends[0])
+        scores = scorer.summary(groups)
         if scores is None:
             raise DataError(f"{printable(source)}: expected an edge between two nodes that have vectors, found none")
-        n_skipped = n_read - scores.edges
+        n_known = len(given.neighbors) - len(tested.neighbors)
+        if n_known:
+            log.warning("edges left out, since the model was trained on them: %d", n_known)
+        n_skipped = n_read - n_known - sum(group.edges for group in groups)
         if n_skipped:
-            _warn_of_skipped(n_skipped, scores.sources, max_sources)
-        return msgspec.structs.asdict(scores) | {"skipped": n_skipped}
+            reasons = "repeats, loops, of other types, or with an end that has no vector or has left the input"
+            log.warning("edges left out, as %s: %d", reasons, n_skipped)
+        return msgspec.structs.asdict(scores) | {"known": n_known, "skipped": n_skipped}
+
+    def _is_own_test(self, source: str) -> bool:
+        """Whether the question is the one that the run has answered itself."""
+        asks_more = self.known_edges or self.node_type or self.among or self.k not in (None, DEFAULT_K)
+        is_own_file = not is_uri(source) and real(Path(source)) == real(self.output / HELD_OUT)
+        return is_own_file and not asks_more and bool(self.report.get("scores", {}).get("held_out"))
 
     def _compare(self, other: NodeVectors, k: int, n_threads: int) -> dict[str, Any]:
         nodes = self.nodes
@@ -146,27 +162,24 @@ class Evaluation:
             raise DataError("--against: no node is trained in both models")
         n_shared = int((nodes.matching(other.types) >= 0).sum())
         has_same_dim = nodes.vectors.shape[1] == other.vectors.shape[1]
-        moved = drift.drift(nodes, [other]) if has_same_dim else None
+        moved = drift.drift(nodes, other) if has_same_dim else None
         if moved is None:
             log.warning("--against: the models differ in --dim, so only their neighbours are compared")
         scores = {} if moved is None else msgspec.structs.asdict(moved)
         return scores | {
-            "neighbor_overlap": drift.neighbor_overlap(nodes, other, k, n_threads),
+            "neighbor_overlap": neighbor_overlap(nodes, other, k, n_threads),
             "k": k,
             "added": len(nodes.vectors) - n_shared,
             "removed": len(other.vectors) - n_shared,
         }
 
 
-def _is_among(edges: Adjacency, others: Adjacency) -> NDArray[np.bool_]:
-    """For each entry of `edges`, whether `others` has the same edge."""
-    pairs = edges.sources().astype(np.int64) << 32 | edges.neighbors
-    return np.isin(pairs, others.pairs())
-
-
-def _warn_of_skipped(n_skipped: int, n_sources: int, max_sources: int | None) -> None:
-    reasons = "repeats, loops, of other types, or with an end that has no vector or got it from held-out edges"
-    # A sample takes every nth source, so it holds more than half of the limit.
-    if max_sources is not None and n_sources > max_sources // 2:
-        reasons += f", or beyond the run's sample of at most {max_sources:,} sources"
-    log.warning("edges left out, as %s: %d", reasons, n_skipped)
+def _refuse_training_edges(source: str, given: Adjacency, linked: Adjacency) -> None:
+    """The few other edges of such a file would be no fair sample of anything."""
+    n_known = int(given.among(linked).sum())
+    if n_known > _MOST_KNOWN * len(given.neighbors):
+        raise DataError(
+            f"{printable(source)}: expected edges that the model has not seen, found {n_known:,} of "
+            f"{len(given.neighbors):,} among those that it was made from; give later edges, or read the scores of a "
+            "run with --holdout, which eval shows without --edges"
+        )

@@ -1,8 +1,9 @@
 """Where each tested edge's target ranks among its source's rivals, and the usual figures of those ranks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -18,39 +19,33 @@ from pglite.graph.ranking import Barred, BestLists, barred_pairs, map_queries, s
 _TIE = 1e-6
 
 
-class Metrics(msgspec.Struct, frozen=True):
-    auc: float
-    mrr: float
+class ListMetrics(msgspec.Struct, frozen=True):
     recall: float
     ndcg: float
     hit_rate: float
+
+
+class Metrics(ListMetrics, frozen=True):
+    auc: float
+    mrr: float
     coverage: float
 
 
-@dataclass(frozen=True)
-class Ranks:
+class Ranks(NamedTuple):
     """Edges from nodes of one type to nodes of one type, in order of source. Each array has an entry for each edge."""
 
-    among: slice
-    n_candidates: int
     sources: Rows
-    targets: Rows
-    scores: Floats
     n_ahead: NDArray[np.float64]  # It counts the rivals that score higher.
     n_rivals: NDArray[np.int64]
-    best_rivals: Rows  # This one has a row for each distinct source, with its first k rivals in order.
+    places: NDArray[np.float64]  # It counts the source's other targets that score higher, too.
+    coverage: float
 
-    def take(self, chosen: NDArray[np.bool_]) -> "Ranks":
-        has_chosen_edge = np.isin(np.unique(self.sources), self.sources[chosen])
-        return replace(
-            self,
-            sources=self.sources[chosen],
-            targets=self.targets[chosen],
-            scores=self.scores[chosen],
-            n_ahead=self.n_ahead[chosen],
-            n_rivals=self.n_rivals[chosen],
-            best_rivals=self.best_rivals[has_chosen_edge],
-        )
+
+class _RankedPart(NamedTuple):
+    n_ahead: NDArray[np.float64]
+    n_rivals: NDArray[np.int64]
+    places: NDArray[np.float64]
+    listed: Rows  # These nodes are in some source's list.
 
 
 @dataclass(frozen=True)
@@ -69,14 +64,19 @@ class Ranker:
     def rank(self, sources: Rows, targets: Rows, among: slice, n_threads: int) -> Ranks:
         """The edges are in order of source, and their targets lie `among` the nodes of one type."""
         queries, starts = np.unique(sources, return_index=True)
-        rank_part = partial(self._rank_part, among, queries, np.append(starts, len(sources)), targets)
-        parts = list(map_queries(rank_part, len(queries), n_threads))
-        scores, n_ahead, n_rivals, best_rivals = map(np.concatenate, zip(*parts, strict=True))
-        return Ranks(among, int(self.usable[among].sum()), sources, targets, scores, n_ahead, n_rivals, best_rivals)
+        k = min(self.k, among.stop - among.start)
+        rank_part = partial(self._rank_part, among, k, queries, np.append(starts, len(sources)), targets)
+        is_listed = np.zeros(len(self.usable), np.bool_)
+        columns = []
+        for part in map_queries(rank_part, len(queries), k, n_threads):
+            is_listed[part.listed] = True
+            columns.append((part.n_ahead, part.n_rivals, part.places))
+        n_ahead, n_rivals, places = map(np.concatenate, zip(*columns, strict=True))
+        return Ranks(sources, n_ahead, n_rivals, places, float(is_listed.sum() / self.usable[among].sum()))
 
     def _rank_part(
-        self, among: slice, queries: Rows, offsets: NDArray[np.int64], targets: Rows, part: slice
-    ) -> tuple[Floats, NDArray[np.float64], NDArray[np.int64], Rows]:
+        self, among: slice, k: int, queries: Rows, offsets: NDArray[np.int64], targets: Rows, part: slice
+    ) -> _RankedPart:
         queries = queries[part]
         offsets = offsets[part.start : part.stop + 1]
         targets = targets[offsets[0] : offsets[-1]]
@@ -89,7 +89,7 @@ class Ranker:
         slack = _TIE * np.linalg.norm(vectors, axis=1)[rows] * np.linalg.norm(target_vectors, axis=1)
         thresholds = np.column_stack([scores - slack, scores + slack])
         n_above = np.zeros((len(rows), 2), np.int64)
-        best = BestLists(len(queries), min(self.k, among.stop - among.start))
+        best = BestLists(len(queries), k)
         barred = self._barred_candidates(queries, among)
         for first, block in score_blocks(vectors, self.target_vectors, self.usable, among, barred):
             count_above(block, offsets, thresholds, n_above)
@@ -97,8 +97,16 @@ class Ranker:
         # A rival that ties is above only one threshold. It counts half, so that equal vectors earn nothing.
         n_ahead = n_above.mean(axis=1)
         n_rivals = self.usable[among].sum() - np.bincount(barred.rows, minlength=len(queries))
+
+        # A source's own targets compete for its first k places too.
+        n_targets_ahead = np.empty(len(rows))
+        n_targets_ahead[np.lexsort((-scores, rows))] = np.arange(len(rows)) - offsets[rows]
+        places = n_ahead + n_targets_ahead
+        is_hit = places < k
         best_rivals, _ = best.in_order()
-        return scores, n_ahead, n_rivals[rows], best_rivals
+        is_listed = np.arange(k) < (k - np.bincount(rows, is_hit))[:, None]
+        listed = np.r_[targets[is_hit], best_rivals[is_listed & (best_rivals >= 0)]]
+        return _RankedPart(n_ahead, n_rivals[rows], places, listed)
 
     def _barred_candidates(self, queries: Rows, among: slice) -> Barred:
         """Each barred pair once, if its node could otherwise have been a rival."""
@@ -109,38 +117,21 @@ class Ranker:
         return Barred(distinct[is_candidate] >> 32, nodes[is_candidate])
 
 
-def metrics_of(groups: Sequence[Ranks], k: int) -> Metrics:
-    """AUC and MRR are means over edges. The others are of lists of k: a source has one in each of its groups."""
-    auc = []
-    reciprocal_ranks = []
-    recall = []
-    ndcg = []
-    listed = []
-    for ranks in groups:
-        auc.append(1 - ranks.n_ahead / np.maximum(ranks.n_rivals, 1))
-        reciprocal_ranks.append(1 / (1 + ranks.n_ahead))
-
-        # A source's own targets compete for its first k places too.
-        _, starts, rows, n_targets = np.unique(
-            ranks.sources, return_index=True, return_inverse=True, return_counts=True
-        )
-        n_targets_ahead = np.empty(len(rows))
-        n_targets_ahead[np.lexsort((-ranks.scores, rows))] = np.arange(len(rows)) - starts[rows]
-        places = ranks.n_ahead + n_targets_ahead
-        is_hit = places < k
-        n_hits = np.bincount(rows, is_hit)
-        recall.append(n_hits / n_targets)
-        best_gains = np.cumsum(1 / np.log2(2 + np.arange(min(k, n_targets.max()))))
-        ndcg.append(np.bincount(rows, is_hit / np.log2(2 + places)) / best_gains[np.minimum(n_targets, k) - 1])
-
-        is_listed = np.arange(ranks.best_rivals.shape[1]) < (k - n_hits)[:, None]
-        listed += [ranks.targets[is_hit], ranks.best_rivals[is_listed & (ranks.best_rivals >= 0)]]
-    n_candidates = sum({ranks.among.start: ranks.n_candidates for ranks in groups}.values())
+def metrics_of(ranks: Ranks, k: int) -> Metrics:
+    """AUC and MRR are means over edges. The others are of each source's list of k."""
     return Metrics(
-        auc=float(np.concatenate(auc).mean()),
-        mrr=float(np.concatenate(reciprocal_ranks).mean()),
-        recall=float(np.concatenate(recall).mean()),
-        ndcg=float(np.concatenate(ndcg).mean()),
-        hit_rate=float((np.concatenate(recall) > 0).mean()),
-        coverage=len(np.unique(np.concatenate(listed))) / n_candidates,
+        **msgspec.structs.asdict(list_metrics(ranks.sources, ranks.places, k)),
+        auc=float(np.mean(1 - ranks.n_ahead / np.maximum(ranks.n_rivals, 1))),
+        mrr=float(np.mean(1 / (1 + ranks.n_ahead))),
+        coverage=ranks.coverage,
     )
+
+
+def list_metrics(sources: Rows, places: NDArray[np.float64], k: int) -> ListMetrics:
+    """The means over sources, from each edge's source and its target's place in that source's list."""
+    _, rows, n_targets = np.unique(sources, return_inverse=True, return_counts=True)
+    is_hit = places < k
+    recall = np.bincount(rows, is_hit) / n_targets
+    best_gains = np.cumsum(1 / np.log2(2 + np.arange(min(k, n_targets.max()))))
+    ndcg = np.bincount(rows, is_hit / np.log2(2 + places)) / best_gains[np.minimum(n_targets, k) - 1]
+    return ListMetrics(float(recall.mean()), float(ndcg.mean()), float((recall > 0).mean()))

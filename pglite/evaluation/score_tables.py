@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from pglite.errors import spelled_out
+
 # These are the groups of scores that rank edges, by their key in the report.
 _LINK_TITLES = {"held_out": "Held-out edges", "edges": "Given edges"}
 
@@ -27,6 +29,7 @@ class LinkTable(NamedTuple):
 
     title: str
     rows: list[tuple[str, str, str, str]]
+    bands: list[tuple[str, str, str, str]]  # A row is a band of activity, its sources, its NDCG and popularity's.
 
 
 def link_tables(scores: dict[str, Any]) -> list[LinkTable]:
@@ -45,8 +48,18 @@ def link_tables(scores: dict[str, Any]) -> list[LinkTable]:
                     rows.append(
                         (name, number(group[metric.key]), number(baseline), metric.meaning.format(k=links["k"]))
                     )
-            tables.append(LinkTable(f"{title}{_about(group)} ({group['edges']:,} edges)", rows))
+            bands = [_band_row(band) for band in group.get("by_activity", [])]
+            tables.append(LinkTable(f"{title}{_about(group)} ({group['edges']:,} edges)", rows, bands))
     return tables
+
+
+def _band_row(band: dict[str, Any]) -> tuple[str, str, str, str]:
+    name = f"{band_name(band['min_edges'], band['max_edges'])} edges"
+    return name, number(band["sources"]), number(band["ndcg"]), number(band["popularity"]["ndcg"])
+
+
+def band_name(min_edges: int, max_edges: int | None) -> str:
+    return f"over {min_edges - 1:,}" if max_edges is None else f"{min_edges:,} to {max_edges:,}"
 
 
 def score_lines(scores: dict[str, Any]) -> list[tuple[str, str]]:
@@ -54,6 +67,8 @@ def score_lines(scores: dict[str, Any]) -> list[tuple[str, str]]:
     lines = {}
     for group, content in scores.items():
         members = content if isinstance(content, dict) else {"": content}
+        if group == "new_edges":
+            members = {f"of {spelled_out(name)}, AUC": own["auc"] for name, own in content.items()}
         for name, value in members.items():
             if isinstance(value, int | float):
                 lines[f"{group} {name}".strip().replace("_", " ")] = number(value)

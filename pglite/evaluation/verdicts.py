@@ -27,6 +27,7 @@ _LIMITS = {
     "min_auc": "The AUC on held-out edges must reach the limit.",
     "min_lift": "Held-out recall over popularity's must reach the limit.",
     "max_drift": "The vectors may move this far since the last run.",
+    "new_edges": "The last model's AUC on today's new edges must reach the limit. Random edges get 0.5.",
     "max_shrink": "No type of nodes or edges may lose a larger share.",
     "max_collapse": "The mean absolute cosine between nodes may be this high.",
 }
@@ -37,6 +38,8 @@ _MEANINGS = {
     "median cosine": "That of a typical node's old and new vector.",
     "micro f1": "How well a linear classifier finds the labels, over all nodes.",
     "macro f1": "The same, with each label counting alike.",
+    "list overlap": "The share of the entries of each top ten that the last run's had too.",
+    "AUC": "How often the last model prefers a new edge's target to another's. Random edges get 0.5.",
     "neighbor overlap": "The share of a node's nearest neighbours that both models name.",
 }
 
@@ -72,6 +75,8 @@ def score_sections(scores: dict[str, Any]) -> dict[str, str]:
     sections = {}
     for links in link_tables(scores):
         sections[links.title] = table(["", "model", "popularity", ""], links.rows, ends_in_words=True)
+        if links.bands:
+            sections[links.title] += table(["sources with", "sources", "NDCG", "popularity"], links.bands)
     rows = []
     for name, value in score_lines({key: scores[key] for key in scores if key not in ("held_out", "edges")}):
         meaning = next((words for ending, words in _MEANINGS.items() if name.endswith(ending)), "")
@@ -137,7 +142,6 @@ def _checks_table(checks: list[_ReportedCheck]) -> str:
     rows = []
     for check in checks:
         verdict = "passed" if check.passed else "FAILED"
-        rows.append(
-            (flag(check.option), f"{check.limit:g}", number(check.value), verdict, _LIMITS.get(check.option, ""))
-        )
+        name = "new edges" if check.option == "new_edges" else flag(check.option)
+        rows.append((name, f"{check.limit:g}", number(check.value), verdict, _LIMITS.get(check.option, "")))
     return table(["", "limit", "found", "verdict", ""], rows, ends_in_words=True) if rows else ""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._arrays import Floats, Offsets, Rows
-from pglite._core import csr
+from pglite._core import csr, pair_sets
 from pglite._machine import ceil_div, run_parts
 
 _PART_EDGES = 1 << 20  # A kernel call gets about this many edges, so that Ctrl-C is seen soon.
@@ -39,6 +39,10 @@ class Adjacency:
     offsets: Offsets
     neighbors: Rows
     weights: Floats | None
+
+    @classmethod
+    def empty(cls, n_nodes: int) -> "Adjacency":
+        return cls(np.zeros(n_nodes + 1, np.int64), np.empty(0, np.int32), None)
 
     @property
     def n_nodes(self) -> int:
@@ -111,6 +115,35 @@ class Adjacency:
         weights = None if self.weights is None else self.weights[kept]
         return Adjacency(offsets, self.neighbors[kept], weights)
 
+    def among(self, other: "Adjacency") -> NDArray[np.bool_]:
+        """For each entry, whether `other`, a graph over the same nodes, has it too."""
+        is_shared = np.empty(len(self.neighbors), np.uint8)
+        for part in self.parts():
+            pair_sets.mark_shared(
+                self._offsets_of(part), self.neighbors, other._offsets_of(part), other.neighbors, is_shared
+            )
+        return is_shared.view(np.bool_)
+
+    def has(self, sources: Rows, targets: Rows) -> NDArray[np.bool_]:
+        """For each pair of a source and a target, whether it is an entry."""
+        order = np.lexsort((targets, sources))
+        offsets = np.r_[0, np.bincount(sources, minlength=self.n_nodes).cumsum()]
+        is_entry = np.empty(len(order), np.bool_)
+        is_entry[order] = Adjacency(offsets, targets[order], None).among(self)
+        return is_entry
+
+    def without(self, other: "Adjacency") -> "Adjacency":
+        return self.filter(~self.among(other))
+
+    def union(self, other: "Adjacency") -> "Adjacency":
+        """The entries of either graph, each once and without a weight."""
+        offsets = np.zeros_like(self.offsets)
+        neighbors = np.empty(len(self.neighbors) + len(other.neighbors), np.int32)  # The unused end is never touched.
+        for part in self.parts():
+            lists = (self._offsets_of(part), self.neighbors, other._offsets_of(part), other.neighbors)
+            pair_sets.unite(*lists, offsets[part.start : part.stop + 1], neighbors)
+        return Adjacency(offsets, neighbors[: offsets[-1]], None)
+
     def sources(self) -> Rows:
         """The node that each entry leads from."""
         return np.repeat(np.arange(self.n_nodes, dtype=np.int32), self.degrees())
@@ -120,12 +153,19 @@ class Adjacency:
         return np.unique(self.sources().astype(np.int64) << 32 | self.neighbors)
 
     def renumbered(self, places: Rows, n_nodes: int) -> "Adjacency":
-        """The same edges among `n_nodes` nodes, of which node i becomes places[i]. The places must ascend."""
-        if n_nodes == self.n_nodes:
+        """The same edges among `n_nodes` nodes, of which node i becomes places[i], or is dropped if that is -1.
+
+        The places of the other nodes must ascend.
+        """
+        stays = places >= 0
+        lists = self
+        if not stays.all():
+            lists = self.filter(stays.repeat(self.degrees()) & stays[self.neighbors])
+        elif n_nodes == self.n_nodes:
             return self
         offsets = np.zeros(n_nodes + 1, np.int64)
-        offsets[1:][places] = self.degrees()
-        return Adjacency(offsets.cumsum(), places[self.neighbors], self.weights)
+        offsets[1:][places[stays]] = lists.degrees()[stays]
+        return Adjacency(offsets.cumsum(), places[lists.neighbors], lists.weights)
 
     def count_repeats(self, directed: bool) -> tuple[int, int]:
         """Return the number of edges that repeat an earlier one, and the number of self-loops."""

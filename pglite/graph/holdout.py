@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from pglite._arrays import Keys, Rows
 from pglite._core.edge_hashes import mixed, pairs_below
-from pglite.errors import ConfigError
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import EdgeType, TimedEdges, merge_types
 from pglite.graph.node_type import node_hashes
@@ -18,6 +17,7 @@ from pglite.graph.typed_graph import TypedGraph
 class HeldOut(NamedTuple):
     edges: Adjacency  # These are of all types, and each leads both ways.
     by_type: list[EdgeType]
+    n_spoiled: int  # This many more edges would be held out if no earlier run had trained on them.
 
 
 def hold_out(
@@ -26,31 +26,50 @@ def hold_out(
     """Hold out about `share` of the linked pairs. Returns the rest of the graph too.
 
     If edges have times, those are each source's latest. Otherwise the choice depends on a pair's two ids alone, so it
-    is the same every day. A source's latest edges can change with the rest of the input, so those that an earlier
-    run has `trained_before` stay in training.
+    is the same every day. A pair that an earlier run has `trained_before` stays in training, since its score would
+    be no prediction. So does one whose ends would both be left without an edge, since neither could get a vector.
     """
-    hashes = node_hashes(graph.node_types, seed)
-    timed = [edge_type.timed for edge_type in graph.edge_types if edge_type.timed is not None]
-    latest_pairs = np.concatenate([np.empty(0, np.int64), *(_latest_pairs(edges, share, hashes) for edges in timed)])
-    if trained_before is not None:
-        latest_pairs = latest_pairs[~np.isin(latest_pairs, trained_before.pairs())]
+    chosen = _choose(graph, share, seed)
+    n_spoiled = 0
+    n_left = np.zeros(graph.n_nodes, np.int64)
+    for edge_type, is_held in zip(graph.edge_types, chosen, strict=True):
+        sources, targets = edge_type.ends()
+        if trained_before is not None:
+            is_spoiled = trained_before.has(sources[is_held], targets[is_held])
+            is_held[is_held] = ~is_spoiled
+            n_spoiled += _n_edges(edge_type, is_spoiled)
+        for ends in (sources, targets):
+            n_left += np.bincount(ends[~is_held], minlength=graph.n_nodes)
+
     kept_types = []
     held_types = []
-    for edge_type in graph.edge_types:
-        lists = edge_type.lists
-        if timed:
-            is_held = np.isin(_unordered_pairs(*edge_type.ends()), latest_pairs)
-        else:
-            is_held = pairs_below(lists.offsets, lists.neighbors, hashes[edge_type.nodes], int(share * 2**64))
-        entries_per_edge = 1 if edge_type.directed else 2
-        n_held = int(np.count_nonzero(is_held)) // entries_per_edge
+    for edge_type, is_held in zip(graph.edge_types, chosen, strict=True):
+        sources, targets = edge_type.ends()
+        is_held[is_held] = n_left[sources[is_held]] + n_left[targets[is_held]] > 0
+        n_held = _n_edges(edge_type, is_held)
         n_kept = edge_type.n_edges - n_held
-        kept_types.append(replace(edge_type, n_edges=n_kept, lists=lists.filter(~is_held), timed=None))
-        held_types.append(replace(edge_type, n_edges=n_held, lists=lists.filter(is_held), timed=None))
-    if not any(edge_type.n_edges for edge_type in kept_types):
-        raise ConfigError(f"--holdout {share:g} leaves no edge to train on")
+        kept_types.append(replace(edge_type, n_edges=n_kept, lists=edge_type.lists.filter(~is_held), timed=None))
+        held_types.append(replace(edge_type, n_edges=n_held, lists=edge_type.lists.filter(is_held), timed=None))
     held_edges = merge_types([edge_type.both_ways() for edge_type in held_types], graph.n_nodes)
-    return TypedGraph(graph.node_types, kept_types, graph.slots), HeldOut(held_edges, held_types)
+    return TypedGraph(graph.node_types, kept_types, graph.slots), HeldOut(held_edges, held_types, n_spoiled)
+
+
+def _choose(graph: TypedGraph, share: float, seed: int) -> list[NDArray[np.bool_]]:
+    """For each entry of each edge type, whether its pair lies in the share."""
+    hashes = node_hashes(graph.node_types, seed)
+    timed = [edge_type.timed for edge_type in graph.edge_types if edge_type.timed is not None]
+    if timed:
+        latest_pairs = np.concatenate([_latest_pairs(edges, share, hashes) for edges in timed])
+        return [np.isin(_unordered_pairs(*edge_type.ends()), latest_pairs) for edge_type in graph.edge_types]
+    bound = int(share * 2**64)
+    return [
+        pairs_below(edge_type.lists.offsets, edge_type.lists.neighbors, hashes[edge_type.nodes], bound)
+        for edge_type in graph.edge_types
+    ]
+
+
+def _n_edges(edge_type: EdgeType, marked_entries: NDArray[np.bool_]) -> int:
+    return int(np.count_nonzero(marked_entries)) // (1 if edge_type.directed else 2)
 
 
 def _latest_pairs(edges: TimedEdges, share: float, hashes: Keys) -> NDArray[np.int64]:

@@ -35,6 +35,10 @@ class NodeType:
     def id_type(self) -> str:
         return "int" if self.ids.type == pa.uint64() else "string"
 
+    def has(self, nodes: Rows) -> NDArray[np.bool_]:
+        """Whether each of these nodes of the graph is of this type."""
+        return np.asarray((nodes >= self.start) & (nodes < self.nodes.stop))
+
     def keys(self) -> Keys:
         """Each node's key in this graph: its id, or for a string its place among the type's."""
         if self.id_type == "int":
@@ -90,6 +94,18 @@ class NodeLabels:
     def types(self, nodes: NDArray[np.integer]) -> pa.ChunkedArray:
         chunks = [named(self._codes[nodes[part]], self._names) for part in slices(len(nodes), CHUNK_NODES)]
         return pa.chunked_array(chunks, pa.string())
+
+
+def matching(node_types: Sequence[NodeType], others: Sequence[NodeType]) -> Rows:
+    """For each node of `others`, the node of `node_types` that has the same type and id, or -1."""
+    by_name = {node_type.name: node_type for node_type in node_types}
+    found = []
+    for other in others:
+        if other.name in by_name:
+            found.append(find_nodes([by_name[other.name]], other.ids))
+        else:
+            found.append(np.full(len(other.ids), -1, np.int32))
+    return np.concatenate(found)
 
 
 def find_nodes(node_types: Sequence[NodeType], ids: pa.Array) -> Rows:

@@ -18,6 +18,11 @@ R = TypeVar("R")
 # A block has this many queries and candidates, so that its scores fit the cache.
 _QUERIES = 256
 _CANDIDATES = 2048
+# Long lists get fewer queries to a block, so that its lists have about this many places.
+_LISTED = 1 << 18
+
+# Sources are put in bands of activity by their number of edges. Each band but the last ends with one of these.
+BAND_LIMITS = (3, 10, 30, 100, 300, 1000)
 
 
 class Barred(NamedTuple):
@@ -43,6 +48,20 @@ class BestLists:
         return np.take_along_axis(self._nodes, order, 1), np.take_along_axis(self._scores, order, 1)
 
 
+def bands_of(n_edges: NDArray[np.integer]) -> NDArray[np.intp]:
+    return np.searchsorted(BAND_LIMITS, n_edges)
+
+
+def best_targets(
+    queries: Floats, vectors: Floats, usable: NDArray[np.bool_], among: slice, barred: Barred, k: int
+) -> tuple[Rows, Floats]:
+    """Each query's k best candidates and their scores, as BestLists gives them. The rest is as in `score_blocks`."""
+    best = BestLists(len(queries), k)
+    for first, scores in score_blocks(queries, vectors, usable, among, barred):
+        best.offer(first, scores)
+    return best.in_order()
+
+
 def barred_pairs(queries: Rows, edges: Iterable[Adjacency] = ()) -> Barred:
     """Each query with itself, and with its neighbours in any of `edges`. A pair may stand more than once."""
     places = np.arange(len(queries))
@@ -55,10 +74,11 @@ def barred_pairs(queries: Rows, edges: Iterable[Adjacency] = ()) -> Barred:
     return Barred(np.concatenate(rows), np.concatenate(nodes))
 
 
-def map_queries(function: Callable[[slice], R], n_queries: int, n_threads: int) -> Iterator[R]:
-    """Yield the result of `function` for each block of queries, in order. BLAS adds no threads of its own."""
+def map_queries(function: Callable[[slice], R], n_queries: int, k: int, n_threads: int) -> Iterator[R]:
+    """Yield the result of `function` for each block of queries, in order. It makes a list of `k` for each query."""
+    block_size = min(_QUERIES, max(1, _LISTED // k))
     with threadpool_limits(1, "blas"):
-        yield from ordered_map(function, slices(n_queries, _QUERIES), n_threads)
+        yield from ordered_map(function, slices(n_queries, block_size), n_threads)
 
 
 def score_blocks(

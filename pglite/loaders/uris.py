@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -12,6 +13,8 @@ import pyarrow.fs
 
 from pglite.config import PATHS, InputOptions
 from pglite.errors import without_secrets
+
+Options = TypeVar("Options", bound=InputOptions)
 
 
 def is_uri(path: str) -> bool:
@@ -24,7 +27,7 @@ def below(folder: str, *steps: str) -> str:
     return "/".join([place.removesuffix("/"), *steps]) + mark + query
 
 
-def storable(options: InputOptions) -> InputOptions:
+def storable(options: Options) -> Options:
     """The options as they may be kept beyond a run, without the secrets of their URIs."""
     paths = {name: getattr(options, name, None) for name in (*PATHS, "nodes")}
     return msgspec.structs.replace(options, **{name: without_secrets(path) for name, path in paths.items() if path})

@@ -32,5 +32,6 @@ class Contents:
     nodes: Callable[[], NodeVectors]  # These include the nodes that were not exported.
     edge_ends: list[EdgeEnds]
     seen: Callable[[], Adjacency | None]  # It gives the pairs that must not be recommended, if the model keeps them.
+    unhidden_types: list[str]
     dense: Callable[[], Weights]
     layer_inputs: Callable[[], LayerInputs | None]

@@ -79,6 +79,20 @@ def spread(
     return known
 
 
+def draw_together(nodes: NodeVectors, untrained_edges: Adjacency, all_edges: Adjacency) -> None:
+    """Turn each trained vector towards its neighbours along `untrained_edges`, by their share of its edges."""
+    is_trained = nodes.statuses == TRAINED
+    shares = (untrained_edges.degrees() / np.maximum(all_edges.degrees(), 1)).astype(np.float32)
+    drawn = np.flatnonzero(is_trained & (shares > 0)).astype(np.int32)
+    lists = (untrained_edges.offsets, untrained_edges.neighbors, untrained_edges.weights)
+    means, _ = average_known(*lists, nodes.vectors, is_trained.view(np.uint8), drawn)
+    for part in slices(len(drawn), _PART_NODES):
+        own = nodes.vectors[drawn[part]]
+        share = shares[drawn[part], None]
+        turned = unit((1 - share) * unit(own) + share * unit(means[part]))
+        nodes.vectors[drawn[part]] = turned * np.linalg.norm(own, axis=1, keepdims=True)
+
+
 def _blend(
     vectors: Floats,
     known: NDArray[np.bool_],

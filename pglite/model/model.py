@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from threadpoolctl import threadpool_limits
 
 from pglite._arrays import Floats, Rows
+from pglite._files import require_local
 from pglite._machine import thread_count
 from pglite.config import InputOptions, check_options
 from pglite.errors import ConfigError, DataError, printable, require_among
@@ -190,6 +191,7 @@ def load(output: str | os.PathLike[str]) -> Model:
 
     The model keeps the version that it opened, even when a later run replaces the folder.
     """
+    require_local(Path(output))
     return _model_of(store.open_model(Path(output).absolute()), os.fspath(output))
 
 

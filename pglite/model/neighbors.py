@@ -29,9 +29,9 @@ def neighbor_tables(
 ) -> Iterator[pa.Table]:
     """Yield the k nearest neighbours of each query, in at least one table.
 
-    The candidates are the exported nodes that have vectors, except the query itself.
+    The candidates are the exported nodes that are listable, except the query itself.
     """
-    k = checked_k(k)
+    k = min(checked_k(k), len(nodes.statuses))
     require_among("metrics", metric, METRICS)
     labels = NodeLabels(nodes.types)
     usable = candidates(nodes, among)
@@ -44,16 +44,18 @@ def neighbor_tables(
         neighbors, scores = nearest(nodes.vectors, usable, scales, queries[part], k)
         return list_table(labels, queries[part], labels, neighbors, scores)
 
-    yield from map_queries(search, len(queries), n_threads)
+    yield from map_queries(search, len(queries), k, n_threads)
 
 
 def candidates(nodes: NodeVectors, among: str | None) -> NDArray[np.bool_]:
     """Marks the nodes that may be in a list."""
     names = [node_type.name for node_type in nodes.of_type(among, "--among: ")]
     is_of_type = np.isin(nodes.names, names)[type_codes(nodes.types)]
-    usable: NDArray[np.bool_] = nodes.has_vector & nodes.exported & is_of_type
+    usable: NDArray[np.bool_] = nodes.listable & nodes.exported & is_of_type
     if not usable.any():
-        raise DataError(f"no exported node of the type {', '.join(map(quoted, names))} has a vector")
+        raise DataError(
+            f"no exported node of the type {', '.join(map(quoted, names))} has a vector and is in the input"
+        )
     return usable
 
 

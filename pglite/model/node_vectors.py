@@ -1,7 +1,7 @@
 """Nodes with their exported vectors, as one matrix."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from pglite._arrays import Floats, Rows, named, to_arrow, to_numpy, widened
 from pglite._machine import slices
 from pglite.errors import quoted, require_among
 from pglite.graph.lookup import as_ids
-from pglite.graph.node_type import CHUNK_NODES, NODE_TYPE, NodeType, all_ids, find_nodes, type_codes
+from pglite.graph.node_type import CHUNK_NODES, NODE_TYPE, NodeType, all_ids, find_nodes, matching, type_codes
 from pglite.loaders.lists import Listed
 
 STATUSES = ("trained", "carried", "inferred", "untrained")
@@ -28,6 +28,8 @@ class NodeVectors:
     vectors: Floats
     statuses: NDArray[np.uint8]
     exported: NDArray[np.bool_]  # This tells whether each node is in embeddings.parquet.
+    # These nodes are carried although the input has them, since it gives them no edge.
+    idle: Rows = field(default_factory=lambda: np.empty(0, np.int32))
 
     @classmethod
     def from_labels(cls, labels: pa.Table, vectors: Floats, order: NDArray[np.uint64] | None = None) -> Self:
@@ -60,6 +62,13 @@ class NodeVectors:
     def has_vector(self) -> NDArray[np.bool_]:
         return np.asarray(self.statuses != UNTRAINED)
 
+    @property
+    def listable(self) -> NDArray[np.bool_]:
+        """Whether each node may stand in a list. One that has left the input keeps its vector, but may not."""
+        listable: NDArray[np.bool_] = self.has_vector & (self.statuses != CARRIED)
+        listable[self.idle] = True
+        return listable
+
     def of_type(self, name: str | None, prefix: str = "--type: ") -> list[NodeType]:
         """A list of the one type of that name, or all types for None. `prefix` starts the error for an unknown name."""
         if name is None:
@@ -69,14 +78,7 @@ class NodeVectors:
 
     def matching(self, others: Sequence[NodeType]) -> Rows:
         """For each node of `others`, the node here of the same type and id, or -1."""
-        by_name = {node_type.name: node_type for node_type in self.types}
-        found = []
-        for other in others:
-            if other.name in by_name:
-                found.append(find_nodes([by_name[other.name]], other.ids))
-            else:
-                found.append(np.full(len(other.ids), -1, np.int32))
-        return np.concatenate(found)
+        return matching(self.types, others)
 
     def has_id(self, text: str) -> bool:
         return any(each.index.find(as_ids([text]))[0] >= 0 for each in self.types)

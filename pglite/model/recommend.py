@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from pglite._arrays import Floats, Rows, to_arrow
 from pglite._machine import slices
 from pglite.errors import ConfigError, DataError, quoted
-from pglite.graph.adjacency import Adjacency
+from pglite.graph.adjacency import Adjacency, build_adjacency
 from pglite.graph.node_type import NodeLabels, NodeType, type_codes
-from pglite.graph.ranking import Barred, BestLists, barred_pairs, map_queries, score_blocks
+from pglite.graph.ranking import Barred, barred_pairs, best_targets, map_queries
 from pglite.lod.tensor import take_spans
 from pglite.model.contents import Contents
 from pglite.model.edge_ends import share_ids
@@ -173,10 +173,18 @@ class Recommender:
         n_unknown = int(((nodes.in_model < 0) & ~is_source).sum())
         if n_unknown:
             log.warning("targets of the new edges that the model does not know: %d", n_unknown)
-        new_edges = Adjacency(known_edges.offsets, nodes.in_model[known_edges.neighbors], None)
+        hiding = known_edges.filter(known_edges.among(self._hiding_edges(given)))
+        new_edges = Adjacency(hiding.offsets, nodes.in_model[hiding.neighbors], None)
         return _Sources(
             source_type.name, nodes.ids.take(to_arrow(rows)), nodes.in_model[rows], vectors, rows, new_edges
         )
+
+    def _hiding_edges(self, given: GivenGraph) -> Adjacency:
+        """The given edges that keep their target out of a list, as those of the same edge type do in the model."""
+        edge_types = [each for each in given.linked.edge_types if each.name not in self._contents.unhidden_types]
+        blocks = [block for edge_type in edge_types for block in edge_type.blocks(weighted=False)]
+        places = (given.places, given.places)
+        return build_adjacency(blocks, places, len(given.nodes.ids), directed=False, weighted=False)
 
     def _tables(self, sources: _Sources, target_type: NodeType, k: int, n_threads: int) -> Iterator[pa.Table]:
         k = min(checked_k(k), len(target_type.ids))
@@ -188,17 +196,14 @@ class Recommender:
 
         def table_of(part: slice) -> pa.Table:
             vectors = sources.vectors[sources.rows[part]]
-            best = BestLists(len(vectors), k)
             barred = self._barred(sources, part)
-            for first, scores in score_blocks(vectors, self._nodes.vectors, usable, target_type.nodes, barred):
-                best.offer(first, scores)
-            targets, scores = best.in_order()
+            targets, scores = best_targets(vectors, self._nodes.vectors, usable, target_type.nodes, barred, k)
             places = np.arange(part.start, part.stop, dtype=np.int32)
             return list_table(source_labels, places, target_labels, targets, scores)
 
         if not len(sources.rows):
             yield table_of(slice(0, 0))
-        yield from map_queries(table_of, len(sources.rows), n_threads)
+        yield from map_queries(table_of, len(sources.rows), k, n_threads)
 
     def _barred(self, sources: _Sources, part: slice) -> Barred:
         in_model = sources.in_model[part]

@@ -15,10 +15,10 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from pglite import _files
-from pglite._arrays import Floats, named, to_arrow, to_numpy, widened
+from pglite._arrays import Floats, Rows, named, to_arrow, to_numpy, widened
 from pglite._pinned import PinnedFiles, open_one_version
 from pglite.errors import DataError, printable
-from pglite.graph.adjacency import Adjacency
+from pglite.graph.adjacency import Adjacency, merge
 from pglite.model.contents import Contents
 from pglite.model.edge_ends import EdgeEnds, ends_in_names
 from pglite.model.node_vectors import NodeVectors
@@ -32,15 +32,17 @@ from pglite.training.gnn.network import LayerInputs
 from pglite.training.propagation.settings import ChosenSettings
 
 FORMAT = "pglite model"
-VERSION = 2
+VERSION = 3
 EMBEDDINGS = "embeddings.parquet"
 REPORT = "report.json"
 MANIFEST = f"{MODEL}/manifest.json"
 OTHERS = f"{MODEL}/other_embeddings.parquet"
 EDGES = f"{MODEL}/edges.arrow"
 SEEN = f"{MODEL}/seen.arrow"
+IDLE = f"{MODEL}/idle.arrow"
 BASIS = f"{MODEL}/feature_basis.arrow"
 LAYER_INPUTS = f"{MODEL}/layer_inputs.arrow"
+A_PATH = "given"  # A fingerprint has this for the value of an option whose path it does not keep.
 LABELS = ["id", "type", "status"]
 
 # A Parquet row group holds about this many floats.
@@ -61,10 +63,13 @@ class Fingerprint(msgspec.Struct, frozen=True):
     counts: dict[str, dict[str, int]]  # It counts nodes and edges by type, the node files' rows, and slot values.
     unseen: float  # This is the share of linked pairs that this run and all before it have held out.
     chosen: list[str] = []  # These options were not given, and pglite chose their values from the graph.
+    given: dict[str, Any] | None = None  # A warm start takes these options over. It is None before format version 3.
 
-    @property
-    def smooths_in_rounds(self) -> bool:
-        return "smooth" in self.chosen
+    def __post_init__(self) -> None:
+        # Before format version 3, smoothing went in rounds exactly where its steps were chosen.
+        if "smoothing" not in self.options and "smooth" in self.chosen:
+            self.options["smoothing"] = "rounds"
+            self.chosen.append("smoothing")
 
 
 class ModelManifest(_files.Versioned, frozen=True, rename={"fingerprint": "origin"}):
@@ -79,26 +84,37 @@ class ModelManifest(_files.Versioned, frozen=True, rename={"fingerprint": "origi
     edge_ends: list[EdgeEnds] | None = None
     settings: ChosenSettings | None = None  # The trainer of --task recommend chose these, and a warm start keeps them.
     mix: Mix | None = None
+    unhidden_types: list[str] = msgspec.field(default_factory=list)  # These edge types hide no target.
+    # For each edge type, an earlier model of the chain did so well on the latest new edges.
+    new_edge_aucs: dict[str, float] = msgspec.field(default_factory=dict)
 
     def space(self, name: str, role: str) -> StoredSpace:
         return next(space for space in self.spaces if space.name == name and role in space.tables)
 
 
 class SplitEdges(NamedTuple):
-    """A run's edges between the model's nodes, each leading both ways."""
+    """The pairs of the model's nodes that any run of its chain had an edge between, each leading both ways."""
 
     trained: Adjacency
-    held_out: Adjacency
+    held_out: Adjacency  # The tables have never been trained on these, though the exported vectors use them.
+
+    @property
+    def known(self) -> Adjacency:
+        return self.trained.union(self.held_out) if len(self.held_out.neighbors) else self.trained
 
 
 def write_edges(folder: Path, edges: SplitEdges, files: dict[str, _files.Stamp]) -> None:
-    """This and the next five functions add the stamps of what they write to `files`."""
+    """This and the next six functions add the stamps of what they write to `files`."""
     columns = {name: _as_column(lists) for name, lists in edges._asdict().items()}
     files[EDGES] = write_arrow(folder / EDGES, columns)
 
 
 def write_seen(folder: Path, seen: Adjacency, files: dict[str, _files.Stamp]) -> None:
     files[SEEN] = write_arrow(folder / SEEN, {"seen": _as_column(seen)})
+
+
+def write_idle(folder: Path, idle: Rows, files: dict[str, _files.Stamp]) -> None:
+    files[IDLE] = write_arrow(folder / IDLE, {"node": to_arrow(idle)})
 
 
 def write_layer_inputs(folder: Path, inputs: LayerInputs, files: dict[str, _files.Stamp]) -> None:
@@ -160,6 +176,10 @@ class StoredModel:
             return self.manifest.edge_ends
         return ends_in_names(self.manifest.fingerprint.counts["edges"], self.names("type"))
 
+    @property
+    def edge_bytes(self) -> int:
+        return sum(stamp.size for name, stamp in self.manifest.files.items() if name in (EDGES, SEEN))
+
     def names(self, kind: str) -> list[str]:
         return [space.name for space in self.manifest.spaces if space.kind == kind]
 
@@ -180,7 +200,11 @@ class StoredModel:
                 vectors[rows if places is None else places[rows]] = vectors_of(group)
                 start = rows.stop
         nodes = NodeVectors.from_labels(labels, vectors, order)
-        return nodes if order is None else replace(nodes, exported=order < files[0].metadata.num_rows)
+        if order is not None:
+            nodes = replace(nodes, exported=order < files[0].metadata.num_rows)
+        if IDLE in self.files and list(names) == self.embedding_files:
+            nodes = replace(nodes, idle=to_numpy(read_arrow(self.files, IDLE)["node"]))
+        return nodes
 
     def read_labels(self, names: Sequence[str]) -> NodeVectors:
         """As read_nodes, but with vectors of no numbers."""
@@ -189,12 +213,21 @@ class StoredModel:
         return NodeVectors.from_labels(labels, np.empty((len(labels), 0), np.float32), order)
 
     def read_edges(self) -> SplitEdges | None:
-        if EDGES not in self.files:
+        """Before format version 3, only a model that held edges out or recommends has kept any."""
+        fingerprint = self.manifest.fingerprint
+        if EDGES in self.files:
+            edges = SplitEdges(**{name: _as_lists(column) for name, column in read_arrow(self.files, EDGES).items()})
+            if self.manifest.version >= 3 or fingerprint.unseen >= fingerprint.options["holdout"]:
+                return edges
+            trained = edges.known  # Such a run held out edges that one before it had trained on.
+        elif (seen := self.read_seen()) is not None:
+            trained = merge([seen], both_ways=True)
+        else:
             return None
-        return SplitEdges(**{name: _as_lists(column) for name, column in read_arrow(self.files, EDGES).items()})
+        return SplitEdges(trained, Adjacency.empty(trained.n_nodes))
 
     def read_seen(self) -> Adjacency | None:
-        """The nodes that each node has an edge to, if the model was trained to recommend."""
+        """The nodes that are left out of each node's list, if the model was trained to recommend."""
         return _as_lists(read_arrow(self.files, SEEN)["seen"]) if SEEN in self.files else None
 
     def read_layer_inputs(self) -> LayerInputs | None:
@@ -243,6 +276,7 @@ class StoredModel:
             nodes=nodes,
             edge_ends=self.edge_ends,
             seen=self.read_seen,
+            unhidden_types=manifest.unhidden_types,
             dense=cache(lambda: read_dense(self.files)),
             layer_inputs=cache(self.read_layer_inputs),
         )

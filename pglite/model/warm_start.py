@@ -1,9 +1,9 @@
 """The model that a warm start goes on from. It is only ever read."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, MakeMatrix, to_numpy
+from pglite._arrays import Floats, MakeMatrix, Rows, to_numpy
+from pglite._core.edge_hashes import pairs_below
 from pglite._staging import published
-from pglite.config import GNN_DEFAULTS, SET_BY_RECOMMEND, TrainOptions, default_of, flag, shown
+from pglite.config import TrainOptions, default_of, flag, shown
 from pglite.errors import ConfigError, DataError, printable
-from pglite.graph.adjacency import Adjacency, build_adjacency
-from pglite.graph.node_type import NodeType
+from pglite.graph.adjacency import Adjacency
+from pglite.graph.node_type import NodeType, matching, node_hashes
 from pglite.graph.typed_graph import TypedGraph
 from pglite.model import store
 from pglite.model.node_vectors import CARRIED, TRAINED, UNTRAINED, NodeVectors
@@ -31,8 +32,6 @@ from pglite.training.table_group import TableGroup
 _ROW_OPTIONS = ("task", "gnn", "dim", "shared_table", "optimizer", "softsign")
 _GNN_OPTIONS = ("gnn_alpha", "degree_norm", "gnn_activation")
 _SLOT_ROW_OPTIONS = ("slot_optimizer", "slot_pool")
-_EXPORT_OPTIONS = ("smooth", "slots", "slot_weight", "feature_mix")
-_RATES = {"optimizer": "lr", "slot_optimizer": "slot_lr"}
 
 
 @dataclass(frozen=True)
@@ -59,12 +58,13 @@ class WarmStart:
         for space in self.manifest.spaces:
             tables.n_inherited[space.kind][space.name] = space.n_keys
 
+    @cached_property
+    def labels(self) -> NodeVectors:
+        """Its nodes, without their vectors."""
+        return self.stored.read_labels(self.stored.embedding_files)
+
     def shares_a_node_with(self, graph: TypedGraph) -> bool:
-        ids_by_type = {node_type.name: node_type.ids for node_type in graph.node_types}
-        for node_type in self.stored.read_labels(self.stored.embedding_files).types:
-            if node_type.name in ids_by_type and (node_type.index.find(ids_by_type[node_type.name]) >= 0).any():
-                return True
-        return False
+        return bool((matching(graph.node_types, self.labels.types) >= 0).any())
 
     def parts(self) -> Iterator[NodeVectors]:
         """Its nodes, a few at a time."""
@@ -95,7 +95,7 @@ class WarmStart:
             rows = np.flatnonzero((new_places >= 0) & keeps_vector[new_places])
             nodes.vectors[new_places[rows]] = old.vectors[rows]
             nodes.statuses[new_places[rows]] = np.where(old.has_vector[rows], CARRIED, UNTRAINED)
-        return nodes
+        return replace(nodes, idle=places[nodes.statuses[places] == CARRIED].astype(np.int32))
 
     def carry_layer_inputs(self, today: LayerInputs, graph: TypedGraph, nodes: NodeVectors) -> LayerInputs:
         """The layer inputs of the graph's nodes, renumbered as the `nodes` that `carry` gave, and with its own."""
@@ -108,39 +108,48 @@ class WarmStart:
             whole[places] = part
         old = self.stored.read_layer_inputs()
         if old is not None:
-            places = nodes.matching(self.stored.read_labels(self.stored.embedding_files).types)
+            places = nodes.matching(self.labels.types)
             rows = np.flatnonzero((places >= 0) & is_carried[places])
             for whole, part in zip(joined.columns(), old.columns(), strict=True):
                 whole[places[rows]] = part[rows]
         return joined
 
-    def trained_edges(self, graph: TypedGraph) -> Adjacency | None:
-        """The edges that it trained on, between the nodes of `graph`. Only a run with --holdout has kept them."""
-        edges = self.stored.read_edges()
-        if edges is None:
-            return None
-        old_nodes = self.stored.read_labels(self.stored.embedding_files)
-        old_places = old_nodes.matching(graph.node_types)
-        places = np.full(len(old_nodes.statuses), -1, np.int32)
-        places[old_places[old_places >= 0]] = np.flatnonzero(old_places >= 0)
-        blocks = []
-        for block in edges.trained.blocks(weighted=False):
-            ends = places[block.ends]
-            blocks.append(block.take((ends[:, 0] >= 0) & (ends[:, 1] >= 0)))
-        return build_adjacency(blocks, (places, places), graph.n_nodes, directed=True, weighted=False)
+    def vectors_for(self, node_types: Sequence[NodeType], nodes: Rows) -> Floats:
+        """The vectors that it gave these ascending nodes of `node_types`, or zeros."""
+        vectors = np.zeros((len(nodes), self.manifest.recipe.dim), np.float32)
+        for old in self.parts():
+            places = matching(node_types, old.types)
+            rows = np.flatnonzero(np.isin(places, nodes))
+            vectors[nodes.searchsorted(places[rows])] = old.vectors[rows]
+        return vectors
 
-    def seen_by_carried(self, nodes: NodeVectors) -> Adjacency | None:
-        """Its edges that have a carried end, between `nodes`. Today's input cannot tell what such a node has seen."""
-        is_carried = nodes.statuses == CARRIED
-        seen = self.stored.read_seen() if is_carried.any() else None
-        if seen is None:
-            return None
-        places = nodes.matching(self.stored.read_labels(self.stored.embedding_files).types)
-        blocks = []
-        for block in seen.blocks(weighted=False):
-            ends = places[block.ends]
-            blocks.append(block.take((ends >= 0).all(axis=1) & is_carried[ends].any(axis=1)))
-        return build_adjacency(blocks, (places, places), len(nodes.statuses), directed=True, weighted=False)
+    def has_vectors_for(self, node_types: Sequence[NodeType]) -> NDArray[np.bool_]:
+        places = self.labels.matching(node_types)
+        return np.asarray((places >= 0) & self.labels.has_vector[places])
+
+    def edges_among(self, node_types: Sequence[NodeType]) -> store.SplitEdges | None:
+        """The edges of all its runs between nodes of `node_types`, in their numbering, if it has kept them."""
+        edges = self.stored.read_edges()
+        return None if edges is None else store.SplitEdges(*(self._among(lists, node_types) for lists in edges))
+
+    def seen_among(self, node_types: Sequence[NodeType]) -> Adjacency | None:
+        seen = self.stored.read_seen()
+        return None if seen is None else self._among(seen, node_types)
+
+    def maybe_trained(self, graph: TypedGraph) -> Adjacency:
+        """The pairs of the graph's nodes that its runs have trained on, as far as that cannot be ruled out."""
+        edges = self.edges_among(graph.node_types)
+        if edges is not None:
+            return edges.trained
+        pairs = graph.undirected
+        is_old = self.has_vectors_for(graph.node_types)
+        last = self.manifest.fingerprint
+        hashes = node_hashes(graph.node_types, last.options["holdout_seed"])
+        was_held_out = pairs_below(pairs.offsets, pairs.neighbors, hashes, int(last.unseen * 2**64))
+        return pairs.filter(is_old[pairs.sources()] & is_old[pairs.neighbors] & ~was_held_out)
+
+    def _among(self, lists: Adjacency, node_types: Sequence[NodeType]) -> Adjacency:
+        return lists.renumbered(matching(node_types, self.labels.types), node_types[-1].nodes.stop)
 
 
 def open_last_model(folder: Path) -> store.StoredModel:
@@ -150,34 +159,6 @@ def open_last_model(folder: Path) -> store.StoredModel:
             f"--warm-start: expected the output folder of a run, found no model in {printable(folder)}{advice}"
         )
     return store.open_model(folder)
-
-
-def inherited_options(manifest: store.ModelManifest, given: Mapping[str, object]) -> dict[str, Any]:
-    """The options of a model's run that a warm start from it needs, and that are not `given`."""
-    old_options = manifest.fingerprint.options
-    if any(name in given and given[name] != old_options.get(name, default_of(name)) for name in ("task", "gnn")):
-        return {}  # The run will be refused for that, which is a clearer reason than any other option.
-    names = _row_options(manifest)
-    # A rate suits only the optimizer that it was chosen for.
-    for optimizer, rate in _RATES.items():
-        if optimizer in names and optimizer not in given and _differs(old_options, optimizer):
-            names.append(rate)
-    if manifest.recipe.gnn is not None:
-        names += ["smooth", "fanouts"]
-        if "fanouts" not in given:
-            names.append("export_fanouts")
-    elif not old_options["smooth"]:
-        names.append("smooth")
-    if given.get("epochs") == 0:  # The same graph should then give the same vectors.
-        names += [name for name in _EXPORT_OPTIONS if name not in manifest.fingerprint.chosen]
-    names.append("id_type")
-    if "feature_mix" not in old_options and old_options["float_features"] is not None:
-        old_options = old_options | {"feature_mix": "off"}  # Runs from before that option ignored float features.
-    if old_options.get("feature_mix") == "off":
-        names.append("feature_mix")
-    if manifest.recipe.task == "recommend":
-        names = [name for name in names if name not in SET_BY_RECOMMEND]
-    return {name: old_options[name] for name in names if name not in given and _differs(old_options, name)}
 
 
 def make_warm_start(stored: store.StoredModel, name: str, options: TrainOptions) -> WarmStart:
@@ -211,12 +192,6 @@ def _row_options(manifest: store.ModelManifest) -> list[str]:
     if manifest.recipe.gnn is not None:
         names += _GNN_OPTIONS
     return names
-
-
-def _differs(old_options: Mapping[str, Any], name: str) -> bool:
-    """Whether a run had another value than the default. A run of an older release lacks the newer options."""
-    defaults = GNN_DEFAULTS if old_options.get("gnn") else {}
-    return name in old_options and old_options[name] != defaults.get(name, default_of(name))
 
 
 def _with_room_for(

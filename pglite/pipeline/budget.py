@@ -40,7 +40,6 @@ def memory_parts(
     inherited: Sequence[StoredSpace] = (),
     *,
     keeps_tables: bool,
-    smooths_in_rounds: bool = False,
 ) -> MemoryParts:
     """The bytes that a run's parts take, beyond the graph itself. `inherited` are a warm start's spaces."""
     n_nodes, n_slot_rows, n_slot_values = _count_rows(graph, options, inherited)
@@ -64,7 +63,7 @@ def memory_parts(
     slot_row_bytes = _row_bytes(options, "slot") + _SLOT_ROW_BYTES
 
     vector_bytes = n_nodes * 4 * options.dim
-    export_scratch = smoothing_bytes(n_nodes) if options.smooth and not smooths_in_rounds else 0
+    export_scratch = smoothing_bytes(n_nodes) if options.smooth and options.smoothing != "rounds" else 0
     feature_width = _feature_width(graph, options)
     if feature_width:
         export_scratch += fusion_bytes(graph.n_nodes, feature_width, options.dim)
@@ -115,11 +114,9 @@ def disk_needed(
     n_nodes, n_slot_rows, _ = _count_rows(graph, options, inherited)
     tables = n_nodes * len(node_roles(options)) * _row_bytes(options, "center")
     tables += n_slot_rows * _row_bytes(options, "slot")
-    edges = 0
-    if options.holdout:
-        edges = 16 * n_nodes + int(8 * graph.n_edges / (1 - options.holdout))
+    edges = 16 * n_nodes + 8 * graph.n_edges
     if options.task == "recommend":
-        edges += 8 * n_nodes + int(8 * graph.n_edges / (1 - options.holdout))
+        edges += 8 * n_nodes + 8 * graph.n_edges
         tables += _packed_bytes(n_nodes, options)  # A checkpoint holds the optimizer's moments too.
     bytes_per_number = 4
     if options.gnn is not None:

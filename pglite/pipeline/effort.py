@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from pglite.config import flag
+from pglite.config import CHOSEN, as_flag
 from pglite.errors import DataError
 from pglite.model import store
 from pglite.model.output import CHECKPOINT
@@ -19,8 +19,6 @@ from pglite.pipeline.progress import log
 from pglite.training.encoder import encoder_for
 from pglite.training.skipgram.effort import GraphSize, choose_smoothing, choose_walks, may_smooth_in_rounds
 
-_CHOOSABLE = ("walks", "walk_length", "lr", "smooth")
-
 
 def with_effort(plan: Plan, given: Collection[str], output_dir: OutputDir | None) -> Plan:
     """The plan with values chosen from its graph. A run that is resumed keeps those that it began with."""
@@ -28,26 +26,35 @@ def with_effort(plan: Plan, given: Collection[str], output_dir: OutputDir | None
         return plan
     plan = _as_begun(plan, given, output_dir) or _choosing(plan, _choices(plan, given))
     if plan.fingerprint.chosen:
-        values = [f"{flag(name)} {getattr(plan.options, name)}" for name in plan.fingerprint.chosen]
-        note = " (in rounds)" if plan.fingerprint.smooths_in_rounds else ""
-        log.info("chosen for this graph: %s%s", " ".join(values), note)
+        flags = [as_flag(name, getattr(plan.options, name)) for name in plan.fingerprint.chosen]
+        log.info("chosen for this graph: %s", " ".join(flags))
     return plan
 
 
-def _choices(plan: Plan, given: Collection[str]) -> dict[str, float]:
+def _choices(plan: Plan, given: Collection[str]) -> dict[str, Any]:
     size = GraphSize(plan.graph.n_nodes, plan.graph.n_edges)
     last = None if plan.warm_start is None else plan.warm_start.manifest.fingerprint
-    smoothing: dict[str, float] = {}
-    # Many steps would wash out what a node's trained slots say.
-    if "smooth" not in given and may_smooth_in_rounds(plan.options) and not plan.selection.slots.trained:
-        if last is None:
-            smoothing["smooth"] = choose_smoothing(size)
-        elif last.smooths_in_rounds:  # Other smoothing than the last run's would move every vector.
-            smoothing["smooth"] = last.options["smooth"]
+    smoothing: dict[str, Any] = {}
+    if "smooth" not in given:
+        smoothing = _smoothing_choices(plan, size, last)
     if not plan.options.epochs:
         return smoothing
+    in_rounds = smoothing.get("smoothing", plan.options.smoothing) == "rounds"
     n_last_nodes = 0 if last is None else sum(last.counts["nodes"].values())
-    return choose_walks(size, plan.options, given, in_rounds=bool(smoothing), n_last_nodes=n_last_nodes) | smoothing
+    return choose_walks(size, plan.options, given, in_rounds=in_rounds, n_last_nodes=n_last_nodes) | smoothing
+
+
+def _smoothing_choices(plan: Plan, size: GraphSize, last: store.Fingerprint | None) -> dict[str, Any]:
+    """Plain smoothing needs no choice, since it has a default."""
+    # Other smoothing than the last run's would move every vector.
+    last_in_rounds = last is not None and last.options.get("smoothing") == "rounds"
+    n_steps = last.options["smooth"] if last is not None and last_in_rounds else choose_smoothing(size)
+    if plan.options.smoothing is not None:
+        return {"smooth": n_steps} if plan.options.smoothing == "rounds" else {}
+    # Many steps would wash out what a node's trained slots say.
+    if may_smooth_in_rounds(plan.options) and not plan.selection.slots.trained and (last is None or last_in_rounds):
+        return {"smooth": n_steps, "smoothing": "rounds"}
+    return {}
 
 
 def _as_begun(plan: Plan, given: Collection[str], output_dir: OutputDir | None) -> Plan | None:
@@ -62,7 +69,7 @@ def _as_begun(plan: Plan, given: Collection[str], output_dir: OutputDir | None) 
             begun = read_checkpoint(output_dir.path / CHECKPOINT).fingerprint
         else:
             begun = store.open_model(output_dir.path).manifest.fingerprint
-        names = [name for name in _CHOOSABLE if name in begun.chosen and name not in given]
+        names = [name for name in CHOSEN if name in begun.chosen and name not in given]
         resumed = _choosing(plan, {name: begun.options[name] for name in names})
         if not differences(begun, resumed.fingerprint, but=WARM_START):
             return resumed

@@ -19,7 +19,7 @@ from pglite.graph.slots import FloatSlot
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.load import Loaded
-from pglite.model.store import EDGES, Fingerprint, InputDigest
+from pglite.model.store import A_PATH, Fingerprint, InputDigest
 from pglite.model.warm_start import WarmStart
 from pglite.pipeline.selection import Selection
 
@@ -36,13 +36,18 @@ _MAY_CHANGE = (
     "overwrite",
     "resume",
     "checkpoint_seconds",
+    "gate",
 )
 
 
 def fingerprint_of(
-    loaded: Loaded, inputs: Inputs, options: TrainOptions, selection: Selection, warm_start: WarmStart | None
+    loaded: Loaded, options: TrainOptions, given: dict[str, Any], selection: Selection, warm_start: WarmStart | None
 ) -> Fingerprint:
-    """Inputs count by what was read from them, so a file may be moved, sorted or compressed."""
+    """Inputs count by what was read from them, so a file may be moved, sorted or compressed.
+
+    `given` are the options that a warm start from this run will take over.
+    """
+    inputs = loaded.inputs
     graph = loaded.graph
     digests = _input_digests(graph, inputs, options, selection)
     counts = {
@@ -51,25 +56,23 @@ def fingerprint_of(
         "rows": {"node files": graph.n_nodes - loaded.n_created_nodes} if inputs.nodes else {},
         "slot values": {name: slot.n_values for name, slot in graph.slots.items()},
     }
-    given = {name: value for name, value in msgspec.structs.asdict(options).items() if name not in _MAY_CHANGE}
+    values = {name: value for name, value in msgspec.structs.asdict(options).items() if name not in _MAY_CHANGE}
     for name in (*PATHS, "nodes"):
-        if given[name] is not None:
-            given[name] = "given"
+        if values[name] is not None:
+            values[name] = A_PATH
     if warm_start is None:
-        return Fingerprint(1, given, digests, counts, options.holdout)
+        return Fingerprint(1, values, digests, counts, options.holdout, given=given)
 
     files = json.dumps(msgspec.to_builtins(warm_start.manifest.files)).encode()
     digests[WARM_START] = InputDigest(f"the model in {printable(warm_start.name)}", zlib.crc32(files))
     last = warm_start.manifest.fingerprint
-    if options.holdout_by is not None:
-        # Times hold out no edge that the last run trained on, if that run kept its edges.
-        unseen = options.holdout if EDGES in warm_start.manifest.files else 0
-    elif last.options["holdout_seed"] == options.holdout_seed and last.options.get("holdout_by") is None:
-        # With the same seed, a smaller share of held-out edges lies within a larger one.
-        unseen = min(last.unseen, options.holdout)
+    # Where the edges are chosen in the same way, a smaller share of them lies within a larger one.
+    if options.holdout_by is None:
+        is_same_way = last.options.get("holdout_by") is None and last.options["holdout_seed"] == options.holdout_seed
     else:
-        unseen = 0
-    return Fingerprint(last.run + 1, given, digests, counts, unseen)
+        is_same_way = last.options.get("holdout_by") is not None
+    unseen = min(last.unseen, options.holdout) if is_same_way else 0
+    return Fingerprint(last.run + 1, values, digests, counts, unseen, given=given)
 
 
 def differences(old: Fingerprint, new: Fingerprint, *, but: str | None = None) -> list[str]:
@@ -81,8 +84,6 @@ def differences(old: Fingerprint, new: Fingerprint, *, but: str | None = None) -
         before = old.options.get(name, default_of(name))
         if before != value:
             changes.append(f"{flag(name)} was {shown(before)} and is {shown(value)}")
-    if old.smooths_in_rounds != new.smooths_in_rounds and old.options["smooth"] == new.options["smooth"]:
-        changes.append("--smooth is given in only one of the runs")
     for key, latest in (old.inputs | new.inputs).items():
         if key not in old.inputs:
             changes.append(f"{latest.name} is new")

@@ -1,6 +1,7 @@
 """The steps restore and fit: fill the tables from an earlier state, and train them to the end."""
 
 from contextlib import closing
+from functools import partial
 
 from pglite.backends.backend import Backend
 from pglite.errors import quoted
@@ -10,7 +11,7 @@ from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress, log
 from pglite.training.gnn.trainer import GnnTrainer
 from pglite.training.idle_trainer import IdleTrainer
-from pglite.training.propagation.trainer import PropagationTrainer
+from pglite.training.propagation.trainer import Inherited, PropagationTrainer
 from pglite.training.skipgram.trainer import SkipGramTrainer
 from pglite.training.table_group import TableGroup, total_changes
 from pglite.training.trainer import Trainer, TrainState
@@ -18,7 +19,9 @@ from pglite.training.trainer import Trainer, TrainState
 
 def trainer_for(plan: Plan, backend: Backend) -> Trainer:
     if plan.options.task == "recommend":
-        inherited = None if plan.warm_start is None else plan.warm_start.manifest.settings
+        inherited = None
+        if plan.warm_start is not None and plan.warm_start.manifest.settings is not None:
+            inherited = Inherited(plan.warm_start.manifest.settings, partial(plan.warm_start.maybe_trained, plan.graph))
         edge_ends = declared_ends(plan.inputs.edges)
         return PropagationTrainer(plan.graph, edge_ends, plan.options, plan.encoder, inherited, plan.warn)
     if not plan.options.epochs:

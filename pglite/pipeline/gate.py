@@ -1,9 +1,15 @@
 """The step gate: the limits that a run must keep to be published."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import msgspec
 
 from pglite import _files
+from pglite.config import flag
 from pglite.errors import GateError, printable, quoted
+from pglite.evaluation.links import LinkScores
+from pglite.evaluation.new_edges import NewEdgeScores
 from pglite.evaluation.score_tables import group_name
 from pglite.model.output import FAILED_REPORT
 from pglite.model.store import Fingerprint
@@ -12,9 +18,19 @@ from pglite.pipeline.plan import Plan
 from pglite.pipeline.report import RunReport
 from pglite.pipeline.score import Scores
 
-_MAX_COLLAPSE = 0.99
-# A handful of nodes can lie on one line by right, so only this many earn a warning about collapse.
-_FEWEST_NODES_TO_WARN = 100
+_DEFAULTS = {"max_shrink": 0.35, "max_drift": 0.5, "max_collapse": 0.99}
+# A handful of nodes can lie on one line or all move by right, so the defaults judge the vectors of this many only.
+_FEWEST_NODES = 100
+# A count of n varies by about its root from day to day, so the default lets it fall by this many roots in any case.
+_SHRINK_DEVIATIONS = 3
+# New edges must keep this share of their usual lead over random ones, but need never reach more than this AUC.
+_LEAST_SHARE_OF_LEAD = 0.25
+_SUFFICIENT_AUC = 0.55
+# They fail only if their AUC is too low by this many standard errors, so a few of them cannot fail by chance.
+_AUC_DEVIATIONS = 2
+
+_NEW_EDGES = "new_edges"
+_BY_DEFAULT = "these limits are the defaults; if the change is meant, pass --no-gate for this run"
 
 
 class Check(msgspec.Struct, frozen=True):
@@ -25,31 +41,63 @@ class Check(msgspec.Struct, frozen=True):
     value: float | None  # It is None if there was nothing to measure, or no finite figure.
     passed: bool
     failures: list[str]
+    is_default: bool
 
 
-def check_input(plan: Plan, report: RunReport, output_dir: OutputDir | None) -> None:
-    """Check the limit that needs no training."""
+class _Limit(NamedTuple):
+    option: str
+    value: float
+    is_default: bool
+
+    def check(self, value: float | None, failures: list[str]) -> Check:
+        worded = [f"{failure} ({flag(self.option)} {self.value:g})" for failure in failures]
+        return Check(self.option, self.value, value, not failures, worded, self.is_default)
+
+
+def check_input(
+    plan: Plan, new_edges: Mapping[str, NewEdgeScores], report: RunReport, output_dir: OutputDir | None
+) -> None:
+    """Check the limits that need no training."""
     checks = []
-    if plan.last_fingerprint is not None and plan.options.max_shrink is not None:
-        checks.append(_check_shrink(plan.last_fingerprint, plan.fingerprint, plan.options.max_shrink))
+    # A period of online training holds only its own edges, so a quiet hour is no cut file.
+    limit = _limit(plan, "max_shrink", has_default=_has_defaults(plan) and not plan.is_period)
+    if limit is not None and plan.last_fingerprint is not None:
+        checks.append(_check_shrink(plan, plan.last_fingerprint, limit))
+    if _has_defaults(plan) and new_edges:
+        checks.append(_check_new_edges(new_edges))
     _enforce(checks, report, output_dir)
 
 
 def check_scores(plan: Plan, scores: Scores, report: RunReport, output_dir: OutputDir | None) -> None:
     options = plan.options
     checks = []
-    if options.min_auc is not None:
-        checks.append(_check_auc(scores, options.min_auc))
-    if options.min_lift is not None:
-        checks.append(_check_lift(scores, options.min_lift, plan.inputs.edges[0].edge_type))
-    if options.max_drift is not None:
-        checks.append(_check_drift(scores, options.max_drift))
-    # A run that has any limit must not collapse. One without gets only a warning.
-    if checks or options.max_shrink is not None or options.max_collapse is not None:
-        checks.append(_check_collapse(scores, _MAX_COLLAPSE if options.max_collapse is None else options.max_collapse))
-    else:
-        _warn_of_collapse(plan, scores, report["statuses"]["trained"])
+    if limit := _limit(plan, "min_auc"):
+        checks.append(_check_auc(_main_scores(plan, scores), limit))
+    if limit := _limit(plan, "min_lift"):
+        checks.append(_check_lift(_main_scores(plan, scores), limit))
+    has_given_limit = bool(checks) or options.max_shrink is not None or options.max_drift is not None
+    is_large = report["statuses"]["trained"] >= _FEWEST_NODES and options.dim > 1
+    was_large = plan.warm_start is not None and plan.warm_start.manifest.statuses["trained"] >= _FEWEST_NODES
+    if limit := _limit(plan, "max_drift", has_default=_has_defaults(plan) and is_large and was_large):
+        checks.append(_check_drift(scores, limit))
+    must_not_collapse = (_has_defaults(plan) and is_large) or (has_given_limit and options.gate)
+    if limit := _limit(plan, "max_collapse", has_default=must_not_collapse):
+        failures = [_collapse_in_words(scores)] if scores["collapse"] > limit.value else []
+        checks.append(limit.check(scores["collapse"], failures))
+    elif is_large and scores["collapse"] > _DEFAULTS["max_collapse"]:
+        plan.warn(f"{_collapse_in_words(scores)}; --max-collapse would refuse such a model")
     _enforce(checks, report, output_dir)
+
+
+def _has_defaults(plan: Plan) -> bool:
+    return plan.warm_start is not None and plan.options.gate
+
+
+def _limit(plan: Plan, option: str, *, has_default: bool = False) -> _Limit | None:
+    given = getattr(plan.options, option)
+    if given is not None:
+        return _Limit(option, given, is_default=False)
+    return _Limit(option, _DEFAULTS[option], is_default=True) if has_default else None
 
 
 def _enforce(checks: list[Check], report: RunReport, output_dir: OutputDir | None) -> None:
@@ -65,79 +113,85 @@ def _enforce(checks: list[Check], report: RunReport, output_dir: OutputDir | Non
         _files.write_json(draft, report | {"failures": failures})
         path = draft.replace(output_dir.path / FAILED_REPORT)
         headline += f"; see {printable(path)}"
-    raise GateError("\n".join([headline, *failures]))
+    no_gate_would_do = report["run"] > 1 and all(check.passed or check.is_default for check in checks)
+    raise GateError("\n".join([headline, *failures, *([_BY_DEFAULT] if no_gate_would_do else [])]))
 
 
-def _check(option: str, limit: float, value: float | None, failures: list[str]) -> Check:
-    return Check(option, limit, value, not failures, failures)
-
-
-def _check_shrink(before: Fingerprint, now: Fingerprint, limit: float) -> Check:
+def _check_shrink(plan: Plan, before: Fingerprint, limit: _Limit) -> Check:
     """Each type is compared alone, since a cut file may be one of many."""
+    counts = before.counts
+    if limit.is_default:
+        assert plan.warm_start is not None
+        used = plan.warm_start.manifest.recipe.feature_names
+        counts = counts | {"slot values": {name: n for name, n in counts["slot values"].items() if name in used}}
     failures = []
     largest_fall = 0.0
-    for what, counts in before.counts.items():
-        for name, old in counts.items():
-            new = now.counts[what].get(name, 0)
+    for what, by_name in counts.items():
+        for name, old in by_name.items():
+            new = plan.fingerprint.counts[what].get(name, 0)
+            if limit.is_default and old - new <= _SHRINK_DEVIATIONS * old**0.5:
+                continue
             largest_fall = max(largest_fall, (old - new) / max(old, 1))
-            if old - new > limit * old:
-                failures.append(
-                    f"the {what} of {quoted(name)} fell by {1 - new / old:.1%}, from {old:,} to {new:,} "
-                    f"(--max-shrink {limit:g})"
-                )
-    return _check("max_shrink", limit, largest_fall, failures)
+            if old - new > limit.value * old:
+                failures.append(f"the {what} of {quoted(name)} fell by {1 - new / old:.1%}, from {old:,} to {new:,}")
+    return limit.check(largest_fall, failures)
 
 
-def _check_auc(scores: Scores, limit: float) -> Check:
+def _check_new_edges(by_edge_type: Mapping[str, NewEdgeScores]) -> Check:
+    """The check shows the edge type that comes closest to failing."""
+    limits = {}
+    failures = []
+    for name, scores in by_edge_type.items():
+        least_auc = min(0.5 + _LEAST_SHARE_OF_LEAD * (scores.usual_auc - 0.5), _SUFFICIENT_AUC)
+        limits[name] = round(least_auc - _AUC_DEVIATIONS * scores.standard_error, 4)
+        # Vectors that have never told this type's edges from random ones cannot judge them.
+        if scores.usual_auc < _SUFFICIENT_AUC:
+            limits[name] = 0
+        if scores.auc < limits[name]:
+            failures.append(
+                f"the new edges of {quoted(name)} look random, as if a column had been shuffled or misread: the last "
+                f"model's AUC on {scores.edges:,} of them is {scores.auc:.3f}, where chance is 0.5"
+            )
+    closest = min(limits, key=lambda name: by_edge_type[name].auc - limits[name])
+    return Check(_NEW_EDGES, limits[closest], by_edge_type[closest].auc, not failures, failures, is_default=True)
+
+
+def _main_scores(plan: Plan, scores: Scores) -> LinkScores | None:
+    """Only the first edge type counts, as it was read. With the others, a broken night could still pass."""
     links = scores["held_out"]
+    return links if links is not None and links.edge_type == plan.inputs.edges[0].edge_type else None
+
+
+def _unchecked(limit: _Limit) -> Check:
+    return limit.check(None, ["no held-out edge lies between two trained nodes, so the limit cannot be checked"])
+
+
+def _check_auc(links: LinkScores | None, limit: _Limit) -> Check:
     if links is None:
-        failure = "no held-out edge lies between two trained nodes, so --min-auc cannot be checked; raise --holdout"
-        return _check("min_auc", limit, None, [failure])
-    failures = []
-    if links.auc < limit:
-        failures.append(f"the AUC on held-out edges is {links.auc:.4f} (--min-auc {limit:g})")
-    return _check("min_auc", limit, links.auc, failures)
+        return _unchecked(limit)
+    return limit.check(links.auc, [f"the AUC on held-out edges is {links.auc:.4f}"] if links.auc < limit.value else [])
 
 
-def _check_lift(scores: Scores, limit: float, edge_type: str) -> Check:
-    """Only the first edge type counts, as it was read. Pooled with the way back, a broken night could still pass."""
-    links = scores["held_out"]
-    if links is None or not links.by_edge_type or links.by_edge_type[0].edge_type != edge_type:
-        failure = "no held-out edge lies between two trained nodes, so --min-lift cannot be checked; raise --holdout"
-        return _check("min_lift", limit, None, [failure])
-    group = links.by_edge_type[0]
-    assert group.popularity is not None
-    baseline = group.popularity.recall
+def _check_lift(links: LinkScores | None, limit: _Limit) -> Check:
+    if links is None:
+        return _unchecked(limit)
+    assert links.popularity is not None
+    baseline = links.popularity.recall
     failures = []
-    if not group.recall or group.recall < limit * baseline:
+    if not links.recall or links.recall < limit.value * baseline:
         failures.append(
-            f"Recall@{links.k} on held-out edges ({group_name(msgspec.structs.asdict(group))}) is {group.recall:.4f}, "
-            f"and popularity's is {baseline:.4f} (--min-lift {limit:g})"
+            f"Recall@{links.k} on held-out edges ({group_name(msgspec.structs.asdict(links))}) is {links.recall:.4f}, "
+            f"and popularity's is {baseline:.4f}"
         )
-    return _check("min_lift", limit, group.recall / baseline if baseline else None, failures)
+    return limit.check(links.recall / baseline if baseline else None, failures)
 
 
-def _check_drift(scores: Scores, limit: float) -> Check:
+def _check_drift(scores: Scores, limit: _Limit) -> Check:
     moved = scores["warm_start"]
     if moved is None:
-        failure = "no node is trained in both this run and the last, so --max-drift cannot be checked"
-        return _check("max_drift", limit, None, [failure])
-    failures = []
-    if moved.drift > limit:
-        failures.append(f"the vectors have drifted by {moved.drift:.4f} (--max-drift {limit:g})")
-    return _check("max_drift", limit, moved.drift, failures)
-
-
-def _check_collapse(scores: Scores, limit: float) -> Check:
-    failures = []
-    if scores["collapse"] > limit:
-        failures.append(f"{_collapse_in_words(scores)} (--max-collapse {limit:g})")
-    return _check("max_collapse", limit, scores["collapse"], failures)
-
-
-def _warn_of_collapse(plan: Plan, scores: Scores, n_trained: int) -> None:
-    if scores["collapse"] > _MAX_COLLAPSE and n_trained >= _FEWEST_NODES_TO_WARN and plan.options.dim > 1:
-        plan.warn(f"{_collapse_in_words(scores)}; --max-collapse would refuse such a model")
+        return limit.check(None, ["no node is trained in both this run and the last, so the drift cannot be checked"])
+    failures = [f"the vectors have drifted by {moved.drift:.4f}"] if moved.drift > limit.value else []
+    return limit.check(moved.drift, failures)
 
 
 def _collapse_in_words(scores: Scores) -> str:

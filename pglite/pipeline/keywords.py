@@ -133,6 +133,8 @@ class TrainKeywords(ValidateKeywords, total=False):
     """Adam's learning rate for the layers' weights."""
     smooth: int
     """Steps of averaging over neighbours; 0 gives the raw vectors. Chosen if not given."""
+    smoothing: Literal["plain", "rounds"] | None
+    """rounds whitens again every few steps. If not given, plain with --smooth, and else chosen."""
     slot_weight: float | None
     """The weight of slots in the exported vector. If not given, 30, or 1 with --smooth 0."""
     output_types: str | Iterable[object] | None
@@ -156,7 +158,7 @@ class TrainKeywords(ValidateKeywords, total=False):
     overwrite: bool
     """Replace the model in the output folder."""
     warm_start: str | PathLike[str] | Model | None
-    """The output folder of an earlier run, to go on from."""
+    """The output folder of an earlier run, to go on from. Its options hold unless given; --no-NAME takes one back."""
     expire_after: int | None
     """Carry a node or slot value that the input lacks through N runs, then drop it."""
     resume: bool
@@ -169,13 +171,15 @@ class TrainKeywords(ValidateKeywords, total=False):
     """A column of times, by name or position. Hold out each source's latest edges."""
     holdout_seed: int
     """Seed of the choice of held-out edges."""
+    gate: bool
+    """Hold a warm start to the default limits. With --no-gate only given limits count."""
     min_auc: float | None
     """Gate: the lowest AUC on the held-out edges."""
     min_lift: float | None
     """Gate: the lowest recall on the held-out edges, as a multiple of popularity's."""
     max_drift: float | None
-    """Gate: the most that 1 - the mean cosine of a node's old and new vector may be."""
+    """Gate: the most that 1 - the mean cosine of a node's old and new vector may be. Default: 0.5."""
     max_shrink: float | None
-    """Gate: the largest share of a type's nodes or edges, or a slot's values, to lose."""
+    """Gate: the largest share of a type's nodes or edges, or of a slot, to lose. Default: 0.35."""
     max_collapse: float | None
-    """Gate: the highest mean absolute cosine between nodes. With any other limit, 0.99."""
+    """Gate: the highest mean absolute cosine between nodes. In a gated run, 0.99."""

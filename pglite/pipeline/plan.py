@@ -1,6 +1,6 @@
 """The steps load and plan: from files to everything that training needs to know."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,6 +48,7 @@ class Plan:
     inputs: Inputs
     options: TrainOptions  # Here `threads` is always set.
     graph: TypedGraph  # It lacks the held-out edges.
+    whole_graph: TypedGraph
     held_out: HeldOut | None
     selection: Selection
     encoder: Encoder
@@ -58,6 +59,7 @@ class Plan:
     input_report: Report
     degree_counts: list[int]  # Entry b counts the nodes whose degree has b bits.
     warnings: list[str]
+    is_period: bool  # The input is one period of online training.
 
     @property
     def n_threads(self) -> int:
@@ -65,8 +67,9 @@ class Plan:
 
     def warn(self, words: str) -> None:
         """Log a warning, and keep it for the report."""
-        log.warning("%s", words)
-        self.warnings.append(words)
+        if words not in self.warnings:
+            log.warning("%s", words)
+            self.warnings.append(words)
 
 
 def open_previous(request: Request) -> Previous:
@@ -103,20 +106,21 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
         graph = whole_graph
         held_out = None
         if options.holdout:
-            trained_before = None
-            if options.holdout_by is not None and previous.warm_start is not None:
-                trained_before = previous.warm_start.trained_edges(whole_graph)
+            trained_before = None if previous.warm_start is None else previous.warm_start.maybe_trained(whole_graph)
             graph, held_out = hold_out(whole_graph, options.holdout, options.holdout_seed, trained_before)
         last_trained = [] if previous.warm_start is None else previous.warm_start.trained_slots
         selection = select(graph, inputs, options, last_trained)
-        fingerprint = fingerprint_of(data.loaded, inputs, options, selection, previous.warm_start)
+        fingerprint = fingerprint_of(data.loaded, options, request.to_keep, selection, previous.warm_start)
     for files, how in how_read(data.report):
         log.info("read %s: %s", files, how)
     log.info("graph: %s nodes, %s edges", f"{whole_graph.n_nodes:,}", f"{whole_graph.n_edges:,}")
 
     warnings = list(selection.warnings)
-    if fingerprint.unseen < options.holdout:
-        warnings.append("an earlier run trained on edges that this one holds out, so the scores are too high")
+    if held_out is not None and held_out.n_spoiled and fingerprint.unseen < options.holdout:
+        warnings.append(
+            f"an earlier run trained on {held_out.n_spoiled:,} of the edges to hold out, whose scores would be too "
+            "high, so they stay in training; a run without --warm-start can hold them out"
+        )
     if previous.warm_start is not None and not previous.warm_start.shares_a_node_with(graph):
         warnings.append(f"no node of the input is in {printable(previous.warm_start.name)}, so the two are unrelated")
     relations = []
@@ -125,10 +129,12 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
         relations = choose_relations(graph, options, inherited, warnings.append)
     warn_or_fail(warnings, strict=options.strict)
     _, degree_bits = np.frexp(whole_graph.degrees())
+    untimed = [replace(edge_type, timed=None) for edge_type in whole_graph.edge_types]
     plan = Plan(
         inputs=inputs,
         options=options,
         graph=graph,
+        whole_graph=replace(whole_graph, edge_types=untimed) if options.holdout else whole_graph,
         held_out=held_out,
         selection=selection,
         encoder=encoder_for(recipe_of(options, selection.slots, relations)),
@@ -139,17 +145,17 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
         input_report=data.report,
         degree_counts=np.bincount(degree_bits).tolist(),
         warnings=warnings,
+        is_period=request.is_period,
     )
     _warn_of_lost_features(plan)
     return plan
 
 
 def _warn_of_lost_features(plan: Plan) -> None:
-    """A forgotten --nodes would otherwise show only as drift. Features may come and go, so --strict lets it pass."""
+    """A column that has gone would otherwise show only as drift. Features may come and go, so --strict lets it pass."""
     if plan.warm_start is None:
         return
-    old = plan.warm_start.manifest.recipe
-    lost = [name for name in (*old.slots, *old.factored_slots, *old.floats) if name not in plan.graph.slots]
+    lost = [name for name in plan.warm_start.manifest.recipe.feature_names if name not in plan.graph.slots]
     if lost:
         plan.warn(f"the last run used features that the input lacks: {', '.join(map(quoted, lost))}")
 
@@ -157,12 +163,13 @@ def _warn_of_lost_features(plan: Plan) -> None:
 def require_resources(plan: Plan, backend: Backend, output_dir: OutputDir | None) -> None:
     """Refuse, before any training, a run that would not fit in memory or could not write its output."""
     inherited = [] if plan.warm_start is None else plan.warm_start.manifest.spaces
-    in_rounds = plan.fingerprint.smooths_in_rounds
-    parts = budget.memory_parts(
-        plan.graph, plan.options, inherited, keeps_tables=output_dir is None, smooths_in_rounds=in_rounds
-    )
+    # The vectors that are scored on held-out edges are made while the tables are still needed.
+    keeps_tables = output_dir is None or plan.held_out is not None
+    parts = budget.memory_parts(plan.whole_graph, plan.options, inherited, keeps_tables=keeps_tables)
+    edge_bytes = 0 if plan.warm_start is None else plan.warm_start.stored.edge_bytes
     require_memory(
-        backend.memory_needed(parts),
+        # The last run's edges are read, renumbered, and joined with today's.
+        backend.memory_needed(parts) + 3 * edge_bytes,
         f"training {plan.graph.n_nodes:,} nodes at --dim {plan.options.dim}",
         "lower --dim or --threads, or use a larger machine",
     )
@@ -171,5 +178,5 @@ def require_resources(plan: Plan, backend: Backend, output_dir: OutputDir | None
     with_text = PGLBOX_TEXT in output_dir.extras
     if with_text:
         pglbox_text.check_ids(plan.graph.node_types)
-    n_bytes = budget.disk_needed(plan.graph, plan.options, inherited, backend, with_text=with_text)
+    n_bytes = budget.disk_needed(plan.whole_graph, plan.options, inherited, backend, with_text=with_text) + edge_bytes
     require_disk(output_dir.path, n_bytes)

@@ -12,6 +12,8 @@ import pyarrow.parquet as pq
 
 from pglite import _files, _signals, _staging
 from pglite._arrays import widened
+from pglite.evaluation.new_edges import usual_aucs
+from pglite.graph.edge_type import merge_types
 from pglite.graph.node_type import NodeLabels
 from pglite.graph.walks import WalkPlan, seeded_for_run
 from pglite.model import copies, store
@@ -91,11 +93,12 @@ def model_in_memory(plan: Plan, tables: TableGroup, state: TrainState, exported:
         nodes=lambda: exported.nodes,
         edge_ends=declared_ends(plan.inputs.edges),
         seen=lambda: exported.seen,
+        unhidden_types=exported.unhidden_types,
         dense=lambda: dense,
         layer_inputs=lambda: exported.layer_inputs,
     )
     held_out = None if plan.held_out is None else _held_out_table(plan)
-    manifest = _manifest(plan, state, exported, [] if held_out is None else [HELD_OUT])
+    manifest = _manifest(plan, state, exported, report, [] if held_out is None else [HELD_OUT])
     embeddings, _ = exported.nodes.tables()
     return Model(embeddings, contents, Unpublished(manifest, spaces, dense, exported, held_out, report))
 
@@ -112,7 +115,7 @@ def publish(
     draft = output_dir.staging
     with progress.stage("write"):
         spaces, files = checkpoints.link_tables(draft)
-        manifest = _manifest(plan, state, exported, output_dir.extras)
+        manifest = _manifest(plan, state, exported, report, output_dir.extras)
         embeddings = _write_model(draft, manifest, exported, spaces, files)
         _write_extras(plan, embeddings, output_dir)
     _files.write_json(draft / store.REPORT, report)
@@ -126,7 +129,9 @@ def publish(
     return Model(embeddings, contents, copies.StoredOriginal(stored, str(output_dir.path)))
 
 
-def _manifest(plan: Plan, state: TrainState, exported: Export, extras: list[str]) -> store.ModelManifest:
+def _manifest(
+    plan: Plan, state: TrainState, exported: Export, report: RunReport, extras: list[str]
+) -> store.ModelManifest:
     """The part of the manifest that is known before any file is written."""
     return store.ModelManifest(
         format=store.FORMAT,
@@ -142,6 +147,8 @@ def _manifest(plan: Plan, state: TrainState, exported: Export, extras: list[str]
         edge_ends=declared_ends(plan.inputs.edges),
         settings=None if state.search is None else state.search.chosen,
         mix=exported.features.mix,
+        unhidden_types=exported.unhidden_types,
+        new_edge_aucs=usual_aucs(plan.warm_start, report["scores"].get("new_edges", {})),
     )
 
 
@@ -154,8 +161,9 @@ def _write_model(
 ) -> pa.Table:
     """Complete a folder that holds the tables, which `spaces` and `files` list. Returns the embeddings."""
     embeddings, others = exported.nodes.tables()
-    if exported.edges is not None:
-        store.write_edges(folder, exported.edges, files)
+    store.write_edges(folder, exported.edges, files)
+    if len(exported.nodes.idle):
+        store.write_idle(folder, exported.nodes.idle, files)
     if exported.seen is not None:
         store.write_seen(folder, exported.seen, files)
     if exported.layer_inputs is not None:
@@ -191,7 +199,7 @@ def _write_held_out(folder: Path, table: pa.Table) -> None:
 def _held_out_table(plan: Plan) -> pa.Table:
     assert plan.held_out is not None
     labels = NodeLabels(plan.graph.node_types)
-    pairs = plan.held_out.edges.pairs()
+    pairs = merge_types(plan.held_out.by_type, plan.graph.n_nodes).pairs()
     columns: dict[str, pa.ChunkedArray] = {}
     for name, nodes in (("source", pairs >> 32), ("target", pairs & 0xFFFFFFFF)):
         columns[name] = widened(labels.ids(nodes))

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from pglite.backends.backend import Backend
+from pglite.config import options_in_use
 from pglite.graph.slots import Slot
+from pglite.loaders.uris import storable
 from pglite.pipeline.checkpoints import Checkpoints
 from pglite.pipeline.export import Export
 from pglite.pipeline.plan import Plan
@@ -17,11 +19,11 @@ from pglite.training.trainer import TrainState
 RunReport: TypeAlias = dict[str, Any]
 
 
-def report_on_input(plan: Plan, backend: Backend, progress: Progress) -> RunReport:
-    """The part that is known before training. Its warnings and seconds are not copies, so they keep growing."""
+def report_on_input(plan: Plan, scores: Scores, backend: Backend, progress: Progress) -> RunReport:
+    """The part that is known before training. Its warnings, scores and seconds are no copies, and keep growing."""
     pglbox = plan.inputs.pglbox
     return {
-        "options": plan.options,
+        "options": _options(plan),
         "chosen": plan.fingerprint.chosen,
         "kernel": backend.kernel,
         "run": plan.fingerprint.run,
@@ -30,8 +32,19 @@ def report_on_input(plan: Plan, backend: Backend, progress: Progress) -> RunRepo
         "degrees": plan.degree_counts,
         "keys_without_effect": {} if pglbox is None else pglbox.without_effect,
         "warnings": plan.warnings,
+        "scores": scores,
         "seconds": progress.seconds,
     }
+
+
+def _options(plan: Plan) -> dict[str, Any]:
+    recipe = plan.encoder.recipe
+    options = options_in_use(
+        storable(plan.options), trains_slots=bool(recipe.slots), has_features=bool(plan.graph.slots)
+    )
+    if "slot_weight" in options:
+        options["slot_weight"] = recipe.slot_weight
+    return options
 
 
 def _features(plan: Plan) -> dict[str, dict[str, Any]]:
@@ -41,9 +54,7 @@ def _features(plan: Plan) -> dict[str, dict[str, Any]]:
     return {name: {"use": use, **describe_slot(slot)} for use, slots in by_use.items() for name, slot in slots.items()}
 
 
-def report_on_training(
-    tables: TableGroup, state: TrainState, exported: Export, scores: Scores, checkpoints: Checkpoints
-) -> RunReport:
+def report_on_training(tables: TableGroup, state: TrainState, exported: Export, checkpoints: Checkpoints) -> RunReport:
     assert state.changes is not None
     return {
         "statuses": exported.status_counts,
@@ -58,6 +69,5 @@ def report_on_training(
         "loss_curve": [loss / n_pairs if n_pairs else None for loss, n_pairs in state.curve],
         "settings": None if state.search is None else state.search.chosen,
         "trials": [] if state.search is None else state.search.trials,
-        "scores": scores,
         "resumed_at": checkpoints.resumed_at,
     }

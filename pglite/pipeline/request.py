@@ -1,31 +1,30 @@
 """What a run was asked to do, checked as far as that goes without reading any data."""
 
+import os
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pglite.config import TrainOptions, flag, shown
+from pglite.config import FOR_TRAINING, TrainOptions, as_flag, flag
 from pglite.errors import ConfigError, printable
 from pglite.loaders.inputs import Inputs
 from pglite.model.model import Model
 from pglite.model.output import holds_model
-from pglite.model.store import StoredModel
+from pglite.model.store import ModelManifest, StoredModel
 from pglite.model.stored_tables import MODEL
-from pglite.model.warm_start import inherited_options, open_last_model
+from pglite.model.warm_start import open_last_model
 from pglite.paddle.pglbox_config import naming_keys
+from pglite.pipeline.kept_options import given_to, kept_options, naming_kept, to_keep
 from pglite.pipeline.progress import log
 from pglite.pipeline.validation import warn_or_fail
-from pglite.sources import Source, inputs_and_options, read_source
+from pglite.sources import OnePeriod, Source, inputs_and_options, read_source
 from pglite.training.gnn.network import require_layers
 from pglite.training.simd import chosen_kernel
 
 _NEED_OUTPUT = ("overwrite", "dump_walks", "resume", "checkpoint_seconds")
-_FOR_TRAINING = (
-    "walks walk_length window p q metapaths start_nodes exclude_pairs max_walks loss margin temperature simgcl "
-    "negatives negative_power lr weight_decay slot_lr id_dropout hcl dense_lr"
-)
 # This stands for the path of a warm start that is given as a Model.
 _GIVEN_MODEL = "<model>"
 
@@ -36,6 +35,9 @@ class Request:
     options: TrainOptions
     output: Path | None
     given: frozenset[str]  # These options were set by the caller, a config or the last run, and not by default.
+    kept: dict[str, Any]  # These of them come from the last run.
+    to_keep: dict[str, Any]  # These of them are stored for the next run.
+    is_period: bool  # The input is one period of online training.
     last_model: StoredModel | None  # A warm start that is given as a folder is opened later, under the output's lock.
 
 
@@ -46,13 +48,31 @@ def read_request(source: Source, output: Path | None, given: Mapping[str, object
     if isinstance(warm_start, Model):
         last_model = warm_start._original.stored()
         given = {**given, "warm_start": _GIVEN_MODEL}
-    described = read_source(source, TrainOptions, given)
-    settings = described.settings
+    elif isinstance(warm_start, str | os.PathLike) and os.fspath(warm_start):
+        given = {**given, "warm_start": _output_folder(os.fspath(warm_start))}
+
+    @cache
+    def last_run(folder: str) -> ModelManifest:
+        return (last_model or open_last_model(Path(folder))).manifest
+
+    folder = given.get("warm_start")
+    earlier = given_to(last_run(folder)) if folder and isinstance(folder, str) else {}
+    described = read_source(source, TrainOptions, given, earlier)
+    settings: dict[str, Any] = described.settings | ({"nodes": given["nodes"]} if "nodes" in given else {})
+    last = None
+    kept = {}
     if settings.get("warm_start"):
-        settings = settings | {"warm_start": _output_folder(settings["warm_start"])}
+        settings["warm_start"] = _output_folder(settings["warm_start"])
         with naming_keys(described.keys):
-            settings = _from_last_run(last_model, settings, has_config=described.is_config) | settings
-    inputs, options = inputs_and_options(described, settings, for_training=True)
+            last = last_run(settings["warm_start"])
+            kept = kept_options(last, settings, described.spoken_for, has_output=must_publish or output is not None)
+    if kept:
+        log.info("as in the last run: %s", " ".join(as_flag(name, value) for name, value in kept.items()))
+    settings = kept | settings
+    to_store = to_keep(settings, last)
+    described = replace(described, nodes=settings.pop("nodes", None))
+    with naming_kept(kept):
+        inputs, options = inputs_and_options(described, settings, for_training=True)
     chosen_kernel()  # This refuses a wrong PGLITE_KERNEL.
     if options.gnn is not None:
         with naming_keys(described.keys):
@@ -67,12 +87,14 @@ def read_request(source: Source, output: Path | None, given: Mapping[str, object
     warn_or_fail(_idle_pglbox_keys(inputs, output), strict=options.strict)
     if not options.epochs and inputs.pglbox is None:
         _warn_of_idle_options(described.settings, strict=options.strict)
-    return Request(inputs, options, output, frozenset(settings), last_model)
+    return Request(
+        inputs, options, output, frozenset(settings), kept, to_store, isinstance(source, OnePeriod), last_model
+    )
 
 
 def _warn_of_idle_options(settings: Mapping[str, object], *, strict: bool) -> None:
     """They are not refused, so that a config that trains also serves to export."""
-    idle = [flag(name) for name in _FOR_TRAINING.split() if name in settings]
+    idle = [flag(name) for name in FOR_TRAINING if name in settings]
     if idle:
         warn_or_fail([f"--epochs 0 trains nothing, so these have no effect: {', '.join(idle)}"], strict=strict)
 
@@ -82,19 +104,6 @@ def _output_folder(warm_start: str) -> str:
     path = Path(warm_start)
     is_inner_folder = path.name == MODEL and not holds_model(path) and holds_model(path.parent)
     return str(path.parent) if is_inner_folder else warm_start
-
-
-def _from_last_run(last_model: StoredModel | None, settings: dict[str, Any], *, has_config: bool) -> dict[str, Any]:
-    """The options that a warm start takes over, because it needs them and they are not given."""
-    manifest = (last_model or open_last_model(Path(settings["warm_start"]))).manifest
-    inherited = inherited_options(manifest, settings)
-    old_types = manifest.fingerprint.options.get("types")
-    if old_types is not None and "types" not in settings and not has_config:
-        inherited["types"] = old_types
-    if inherited:
-        listed = ", ".join(f"{flag(name)} {shown(value)}" for name, value in inherited.items())
-        log.info("as in the last run: %s", listed)
-    return inherited
 
 
 def _idle_pglbox_keys(inputs: Inputs, output: Path | None) -> list[str]:

@@ -1,63 +1,97 @@
 """The step score: the figures that the report shows and the gate checks."""
 
-from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
 import msgspec
 import numpy as np
 
-from pglite.evaluation import drift
+from pglite._arrays import Rows
+from pglite.evaluation import drift, overlap
 from pglite.evaluation.evaluate import DEFAULT_K
-from pglite.evaluation.links import EdgeGroup, LinkScores, held_out_sources, score_links
-from pglite.evaluation.score_tables import group_name
+from pglite.evaluation.links import EdgeGroup, GroupScores, LinkScorer, LinkScores
+from pglite.evaluation.new_edges import NewEdgeScores, score_new_edges
+from pglite.evaluation.score_tables import band_name, group_name
+from pglite.graph.edge_type import EdgeType
 from pglite.model.node_vectors import TRAINED, NodeVectors
-from pglite.model.store import SplitEdges
+from pglite.model.warm_start import WarmStart
 from pglite.pipeline.export import Export
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress, log
 
 _MAX_LOGGED_GROUPS = 6
+# The first group of held-out edges ranks about this many pairs of a source and a candidate, and so do all the others
+# together. That bounds the time that a run spends on its score.
+_RANKED_PAIRS = 10**9
+_FEWEST_SOURCES = 1000
+
+
+class Change(drift.Drift, frozen=True):
+    """How a warm start's model differs from the last one."""
+
+    list_overlap: float | None  # It is the share of the entries of each top ten that have stayed.
 
 
 class Scores(TypedDict, total=False):
-    collapse: float
+    new_edges: dict[str, NewEdgeScores]
     held_out: LinkScores | None
-    warm_start: drift.Drift | None
+    collapse: float
+    warm_start: Change | None
 
 
-def score(plan: Plan, exported: Export, progress: Progress) -> Scores:
-    # Scores cover every node of the model, whichever of them the options export.
-    nodes = replace(exported.nodes, exported=np.ones_like(exported.nodes.exported))
+def score_input(plan: Plan, progress: Progress) -> Scores:
+    """The scores that need no training."""
+    if plan.warm_start is None:
+        return Scores()
     with progress.stage("score"):
-        scores = Scores(collapse=drift.collapse(nodes))
-        if exported.edges is not None:
-            scores["held_out"] = _score_held_out(plan, nodes, exported.edges)
+        return Scores(new_edges=score_new_edges(plan.whole_graph, plan.warm_start))
+
+
+def score_held_out(plan: Plan, nodes: NodeVectors, progress: Progress) -> LinkScores | None:
+    """`nodes` are those of the graph, with vectors that were made without the held-out edges."""
+    assert plan.held_out is not None
+    with progress.stage("score"):
+        barred = [plan.held_out.edges, plan.graph.undirected]
+        if plan.warm_start is not None and (earlier := plan.warm_start.edges_among(nodes.types)):
+            barred += earlier
+        scorer = LinkScorer(nodes, nodes.statuses == TRAINED, barred, DEFAULT_K, plan.n_threads)
+        max_sources = max(_FEWEST_SOURCES, _RANKED_PAIRS // plan.graph.n_nodes)
+        n_other_types = max(1, len(plan.graph.edge_counts()) - 1)
+        groups: list[GroupScores] = []
+        for group in _edge_groups(plan):
+            groups += scorer.score(group, max(1, max_sources // n_other_types) if groups else max_sources)
+    links = scorer.summary(groups)
+    if links is None:
+        plan.warn("no held-out edge lies between two trained nodes, so there is no score")
+    else:
+        _log_links(links)
+    return links
+
+
+def score_model(plan: Plan, exported: Export, progress: Progress) -> Scores:
+    """Scores cover every node of the model, whichever of them the options export."""
+    with progress.stage("score"):
+        scores = Scores(collapse=drift.collapse(exported.nodes))
         if plan.warm_start is not None:
-            moved = drift.drift(nodes, plan.warm_start.parts())
-            if moved is not None:
-                log.info("drift since the last run: %.4f", moved.drift)
-            scores["warm_start"] = moved
+            scores["warm_start"] = _change(plan, plan.warm_start, exported)
     return scores
 
 
-def _score_held_out(plan: Plan, nodes: NodeVectors, edges: SplitEdges) -> LinkScores | None:
-    is_trained = nodes.statuses == TRAINED
-    max_sources = held_out_sources(nodes)
-    links = score_links(
-        nodes,
-        is_trained,
-        edges.held_out,
-        [edges.trained],
-        DEFAULT_K,
-        plan.n_threads,
-        max_sources,
-        trained=edges.trained,
-        groups=_edge_groups(plan, nodes),
-    )
-    if links is None:
-        plan.warn("no held-out edge lies between two trained nodes, so there is no score")
+def _change(plan: Plan, last: WarmStart, exported: Export) -> Change | None:
+    old_nodes = last.stored.read_nodes(last.stored.embedding_files)
+    moved = drift.drift(exported.nodes, old_nodes)
+    if moved is None:
         return None
+    new = overlap.Lister(exported.nodes, exported.seen)
+    old = overlap.Lister(old_nodes, last.stored.read_seen())
+    end_types = plan.inputs.edges[0].types if exported.seen is not None else (None, None)
+    share = overlap.list_overlap(new, old, end_types, plan.n_threads)
+    stayed = "" if share is None else f"; {share:.1%} of the entries of each top ten have stayed"
+    log.info("drift since the last run: %.4f%s", moved.drift, stayed)
+    return Change(**msgspec.structs.asdict(moved), list_overlap=share)
+
+
+def _log_links(links: LinkScores) -> None:
     for group in links.by_edge_type[:_MAX_LOGGED_GROUPS]:
         assert group.popularity is not None
         log.info(
@@ -71,26 +105,45 @@ def _score_held_out(plan: Plan, nodes: NodeVectors, edges: SplitEdges) -> LinkSc
             group.auc,
             group.popularity.auc,
         )
-    return links
+    bands = [
+        f"{band_name(band.min_edges, band.max_edges)}: {band.ndcg:.3f} ({band.popularity.ndcg:.3f})"
+        for band in links.by_activity
+    ]
+    log.info("NDCG (popularity's) by a source's edges, %s", "; ".join(bands))
 
 
-def _edge_groups(plan: Plan, nodes: NodeVectors) -> list[EdgeGroup]:
+def _edge_groups(plan: Plan) -> Iterator[EdgeGroup]:
     """The held-out edges by the name of their type and their direction, in the order of the input."""
     assert plan.held_out is not None
-    places = nodes.matching(plan.graph.node_types).astype(np.int64)
-    pairs_by_group = defaultdict(list)
-    for edge_input, edge_type in zip(plan.inputs.edges, plan.held_out.by_type, strict=True):
-        sources, targets = (places[ends] for ends in edge_type.ends())
-        source_name, target_name = edge_input.types
-        if not edge_type.directed:
-            if source_name == target_name or source_name not in nodes.names:
-                pairs_by_group[edge_type.name, "both"].append(sources << 32 | targets)
-                continue
-            # Each edge is listed at both of its ends, and their types tell which way it was read.
-            source_nodes = nodes.of_type(source_name)[0].nodes
-            is_forward = (sources >= source_nodes.start) & (sources < source_nodes.stop)
+    names = [edge_type.name for edge_type in plan.graph.edge_types]
+    for name in dict.fromkeys(names):
+        numbers = [number for number, own_name in enumerate(names) if own_name == name]
+        sources, targets = _as_read(plan, plan.held_out.by_type, numbers)
+        trained = _as_read(plan, plan.graph.edge_types, numbers)
+        is_directed = any(plan.graph.edge_types[number].directed for number in numbers)
+        has_two_types = all(_has_two_types(plan, number) for number in numbers)
+        direction = "forward" if is_directed or has_two_types else "both"
+        yield EdgeGroup(name, direction, sources.astype(np.int64) << 32 | targets, trained)
+        if has_two_types and not is_directed:
+            yield EdgeGroup(name, "backward", targets.astype(np.int64) << 32 | sources, trained[::-1])
+
+
+def _as_read(plan: Plan, edge_types: Sequence[EdgeType], numbers: list[int]) -> tuple[Rows, Rows]:
+    """The sources and targets of those inputs' edges. An edge whose direction cannot be told leads both ways."""
+    node_types = {node_type.name: node_type for node_type in plan.graph.node_types}
+    pieces = []
+    for number in numbers:
+        sources, targets = edge_types[number].ends()
+        if _has_two_types(plan, number):
+            is_forward = node_types[str(plan.inputs.edges[number].types[0])].has(sources)
             sources = sources[is_forward]
             targets = targets[is_forward]
-        pairs_by_group[edge_type.name, "forward"].append(sources << 32 | targets)
-        pairs_by_group[edge_type.name, "backward"].append(targets << 32 | sources)
-    return [EdgeGroup(name, direction, np.concatenate(pairs)) for (name, direction), pairs in pairs_by_group.items()]
+        pieces.append((sources, targets))
+    sources, targets = map(np.concatenate, zip(*pieces, strict=True))
+    return sources, targets
+
+
+def _has_two_types(plan: Plan, number: int) -> bool:
+    """Whether the types of an edge's ends tell which way that input has it."""
+    source_name, target_name = plan.inputs.edges[number].types
+    return source_name != target_name and source_name in plan.graph.type_names

@@ -13,8 +13,9 @@ from pglite.model.model import Model
 from pglite.pipeline import gate
 from pglite.pipeline.checkpoints import checkpoints_for
 from pglite.pipeline.effort import with_effort
-from pglite.pipeline.export import Export, export
+from pglite.pipeline.export import Export, export, graph_vectors
 from pglite.pipeline.fit import fit, restore, trainer_for
+from pglite.pipeline.kept_options import naming_kept
 from pglite.pipeline.keywords import TrainKeywords
 from pglite.pipeline.output_dir import open_output
 from pglite.pipeline.plan import load, make_plan, open_previous, require_resources
@@ -22,7 +23,7 @@ from pglite.pipeline.progress import Progress, log
 from pglite.pipeline.publish import model_in_memory, publish
 from pglite.pipeline.report import report_on_input, report_on_training
 from pglite.pipeline.request import read_request
-from pglite.pipeline.score import score
+from pglite.pipeline.score import score_held_out, score_input, score_model
 from pglite.pipeline.signatures import showing_options
 from pglite.sources import Source, naming_keys
 from pglite.training.table_group import TableGroup
@@ -48,34 +49,39 @@ def run(
     """Load, plan, restore, fit, export, score, gate, publish. A run without an output folder stops before the last."""
     started = time.perf_counter()
     request = read_request(source, output, given, must_publish=must_publish)
-    with naming_keys(request.inputs), open_output(request) as output_dir:
+    with naming_kept(request.kept), naming_keys(request.inputs), open_output(request) as output_dir:
         previous = open_previous(request)
         backend = backend_for(request.options, None if output_dir is None else output_dir.staging)
         with backend.open():
             data = load(request, previous, progress)
             plan = make_plan(request, data, previous, progress)
             plan = with_effort(plan, request.given, output_dir)
-            del data  # With --holdout, the plan has a copy of the graph.
+            del data  # It holds the edges' times, which the plan has no more use for.
             if output_dir is not None and (model := output_dir.finished_model(plan.fingerprint)) is not None:
                 log.info("%s already holds this run", request.output)
                 return model
             checkpoints = checkpoints_for(output_dir, plan.fingerprint, plan.options, progress)
-            report = report_on_input(plan, backend, progress)
-            gate.check_input(plan, report, output_dir)
+            scores = score_input(plan, progress)
+            report = report_on_input(plan, scores, backend, progress)
+            gate.check_input(plan, scores.get("new_edges", {}), report, output_dir)
             require_resources(plan, backend, output_dir)
 
             def learn() -> tuple[TableGroup, TrainState, Export]:
                 """These steps need the tables, so a backend that loses some takes them again."""
                 tables = restore(plan, backend, checkpoints, progress)
-                trainer = trainer_for(plan, backend)
-                state = fit(plan, trainer, tables, checkpoints, progress)
-                exported = export(plan, trainer, tables, state, backend, progress, free_tables=checkpoints.are_on_disk)
+                state = fit(plan, trainer_for(plan, backend), tables, checkpoints, progress)
+                if plan.held_out is not None:
+                    nodes = graph_vectors(plan, plan.graph, tables, state, backend, progress).nodes
+                    scores["held_out"] = score_held_out(plan, nodes, progress)
+                    del nodes  # The published vectors need its memory.
+                    log.info("the held-out edges now join the vectors")
+                exported = export(plan, tables, state, backend, progress, free_tables=checkpoints.are_on_disk)
                 return tables, state, exported
 
             with checkpoints.discarding_on(Diverged, GateError):
                 tables, state, exported = backend.run(learn, lambda reason: plan.warn(checkpoints.go_back(reason)))
-                scores = score(plan, exported, progress)
-                report |= report_on_training(tables, state, exported, scores, checkpoints)
+                scores.update(score_model(plan, exported, progress))
+                report |= report_on_training(tables, state, exported, checkpoints)
                 gate.check_scores(plan, scores, report, output_dir)
             if output_dir is None:
                 return model_in_memory(plan, tables, state, exported, report)

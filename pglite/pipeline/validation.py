@@ -4,6 +4,7 @@ import codecs
 from pathlib import Path
 from typing import Any, Unpack
 
+import msgspec
 import numpy as np
 
 from pglite._files import check_packing, compressing, naming, real
@@ -132,8 +133,9 @@ def _describe(graph: TypedGraph, options: TrainOptions) -> dict[str, Any]:
         n_repeats += repeats
         n_loops += loops
     spread = degrees if graph.n_nodes else np.zeros(1, np.int64)
-    in_rounds = options.smooth == default_of("smooth") and not graph.slots and may_smooth_in_rounds(options)
-    parts = budget.memory_parts(graph, options, keeps_tables=False, smooths_in_rounds=in_rounds)
+    if options.smooth == default_of("smooth") and not graph.slots and may_smooth_in_rounds(options):
+        options = msgspec.structs.replace(options, smoothing=options.smoothing or "rounds")
+    parts = budget.memory_parts(graph, options, keeps_tables=False)
     needed = backend_for(options).memory_needed(parts)
     return {
         "degree": {

@@ -47,6 +47,10 @@ class Recipe(msgspec.Struct, frozen=True):
     split_slots: str | None = None
     gnn: GnnRecipe | None = None
 
+    @property
+    def feature_names(self) -> list[str]:
+        return [*self.slots, *self.factored_slots, *self.floats]
+
 
 class UsedSlots(NamedTuple):
     """The slots of a graph that a run uses, by the way in which it does."""

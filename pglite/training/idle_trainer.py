@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator
 
 from pglite._arrays import Floats
+from pglite.graph.adjacency import Adjacency
 from pglite.graph.typed_graph import TypedGraph
 from pglite.training.encoder import Encoder
 from pglite.training.table_group import TableGroup
@@ -32,5 +33,5 @@ class IdleTrainer:
     def snapshot(self) -> Arrays:
         return {}
 
-    def refine(self, vectors: Floats, state: TrainState) -> None:
+    def refine(self, vectors: Floats, state: TrainState, held_out: Adjacency | None) -> None:
         """There is nothing to do, since only --task recommend refines, and it has no epochs."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pglite._arrays import Floats
 from pglite.config import NATIVE_LAYERS, TrainOptions
 from pglite.errors import PgliteError
+from pglite.graph.adjacency import Adjacency
 from pglite.training.propagation.settings import SearchState
 from pglite.training.table_group import Changes, Kind, TableGroup
 
@@ -61,8 +62,11 @@ class Trainer(Protocol):
     def snapshot(self) -> Arrays:
         """Bring the tables up to date for a checkpoint. Returns what else it must hold."""
 
-    def refine(self, vectors: Floats, state: TrainState) -> None:
-        """Turn the graph's encoded nodes into the vectors that it has trained, in place. It needs no `start`."""
+    def refine(self, vectors: Floats, state: TrainState, held_out: Adjacency | None) -> None:
+        """Turn the graph's encoded nodes into the vectors that it has trained, in place. It needs no `start`.
+
+        The rows have not been trained on the graph's `held_out` edges, which the vectors should use all the same.
+        """
 
 
 class Diverged(PgliteError):

@@ -11,6 +11,7 @@ from pglite._core.index import Renumberer
 from pglite._core.pairs import make_pairs
 from pglite._machine import StopFlag, ceil_div, thread_count
 from pglite.config import TrainOptions
+from pglite.graph.adjacency import Adjacency
 from pglite.graph.node_type import type_codes
 from pglite.graph.routes import Routes
 from pglite.graph.typed_graph import TypedGraph
@@ -105,7 +106,7 @@ class GnnTrainer:
             self._tables.dense = self._layers.weights()
         return {"paired": self._is_trained}
 
-    def refine(self, vectors: Floats, state: TrainState) -> None:
+    def refine(self, vectors: Floats, state: TrainState, held_out: Adjacency | None) -> None:
         """There is nothing to do, since the layers are part of the encoder."""
 
     def _train_pass(self, epoch: int, number: int) -> Outcome:

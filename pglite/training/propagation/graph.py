@@ -27,6 +27,11 @@ class Ranking(NamedTuple):
     sources: Rows
     strengths: Floats  # Each source's edges to that type have this total weight.
 
+    @property
+    def may_lean(self) -> bool:
+        """A source that is a target too cannot turn towards what is popular, since that would change others' lists."""
+        return self.source_type is not self.target_type
+
 
 @dataclass(frozen=True)
 class LinkGraph:

@@ -1,4 +1,4 @@
-"""One step of gradient descent for the whole graph, on the rows of a run's tables."""
+"""One step of gradient descent for the whole graph, on rows that lie elsewhere."""
 
 import math
 
@@ -16,13 +16,16 @@ from pglite.training.propagation.propagator import Packed, Propagator
 from pglite.training.propagation.settings import StepSettings
 from pglite.training.slot_index import SlotIndex
 from pglite.training.slot_pooling import TrainableSlots
-from pglite.training.table_group import TableGroup
+from pglite.training.tables import Side
 
 # Only directions count, so only the ratios of these three lengths of a row matter.
 _FIRST_LENGTH = 0.3
 _STEP_LENGTH = 0.225
 # Rows grow as they are trained. A warm start shrinks them to this, or each night would learn less than the last.
 _WARM_LENGTH = 1.2
+# Rows that were trained before take this share of a step, and more for the share of all edges that is new.
+_LEAST_PACE = 0.03
+_PACE_PER_CHANGE = 3
 # With only tens of steps, a long memory of gradients overshoots.
 _BETA1 = 0.5
 _BETA2 = 0.99
@@ -34,19 +37,27 @@ class Learner:
     """The loss of an edge is a softmax of its target among all nodes of that type, over the cosines with its source."""
 
     def __init__(
-        self, tables: TableGroup, slots: SlotIndex | None, options: TrainOptions, n_negatives: int, n_threads: int
+        self,
+        rows: NDArray[np.uintp],
+        slots: tuple[SlotIndex, Side] | None,
+        options: TrainOptions,
+        run: int,
+        n_negatives: int,
+        n_threads: int,
     ) -> None:
+        """`rows` and the slots' rows are addresses, so their owner must outlive the learner."""
         self._options = options
-        self._seed = [options.seed, tables.run]
-        self._tables = tables  # The addresses below are good only while the tables live.
-        self._rows = tables.addresses("center").rows
-        self._slots = slots
-        self._slot_rows = None if slots is None else tables.addresses("slot")
+        self._seed = [options.seed, run]
+        self._rows = rows
+        self._slots = None if slots is None else slots[0]
+        self._slot_rows = None if slots is None else slots[1]
         n_nodes = len(self._rows)
         self.propagator = Propagator(n_nodes, options.dim, n_threads)
         self._denominators = Denominators(self.propagator.kernels, n_negatives, n_threads)
         self.means = self.propagator.new_matrix(n_nodes)
         self.variances = np.zeros(n_nodes, np.float32)
+        self._paces = np.ones(n_nodes, np.float32)  # Each node's row takes this share of a step.
+        self._slot_pace = 1.0
         # Steps collect the negatives' gradient here. Others may use it between steps, and must leave zeros.
         self.scratch: Floats = mapped_words(n_nodes, self.propagator.kernels.width // 2).view(np.float32)
 
@@ -72,6 +83,17 @@ class Learner:
         factor = min(1.0, _WARM_LENGTH / float(np.median(np.linalg.norm(sample, axis=1))))
         _scale_rows(self._rows[linked], self._options.dim, factor)
         self._restart_slots(factor)
+
+    def pace_by(self, graph: LinkGraph, is_new: NDArray[np.bool_], new_slot_share: float = 0) -> None:
+        """Let rows move by how much they have to learn, so that lists stay as they are where nothing has changed.
+
+        `is_new` marks the links that the rows have not been trained on.
+        """
+        degrees = graph.links.degrees()
+        own_shares = graph.links.filter(is_new).degrees() / np.maximum(degrees, 1)
+        common_pace = _LEAST_PACE + _PACE_PER_CHANGE * max(float(is_new.mean()), new_slot_share)
+        self._paces = np.minimum(common_pace + np.sqrt(own_shares), 1).astype(np.float32)
+        self._slot_pace = float(self._paces[degrees > 0].mean())
 
     def units(self, graph: LinkGraph, n_hops: int) -> Packed:
         """Every node's vector at length 1, from its row and its slots."""
@@ -115,7 +137,8 @@ class Learner:
         def update_part(part: slice) -> None:
             means = self.means[part]
             variances = self.variances[part]
-            kernels.adam(grads[part], self._rows[part], means, variances, rate, variance_scale, _BETA1, _BETA2)
+            rates = self._paces[part] * np.float32(rate)
+            kernels.adam(grads[part], self._rows[part], means, variances, rates, variance_scale, _BETA1, _BETA2)
 
         self.propagator.on_parts(graph, update_part)
 
@@ -129,7 +152,7 @@ class Learner:
             unpacked = np.empty((part.stop - part.start, kernels.width), np.float32)
             kernels.gather(grads, np.arange(part.start, part.stop, dtype=np.int32), unpacked)
             slots.grads[:] = unpacked[:, : slots.grads.shape[1]]
-            slots.step(size * self._options.slot_lr)
+            slots.step(size * self._slot_pace * self._options.slot_lr)
 
     def _slots_of(self, part: slice) -> TrainableSlots | None:
         if self._slots is None or self._slot_rows is None:

@@ -2,6 +2,9 @@
 
 import msgspec
 
+# For each band of activity, this is how far its sources lean towards popularity unless the validation edges object.
+USUAL_LEANINGS = (0.0, 0.0, 0.0, 0.025, 0.05, 0.1, 0.4)
+
 
 class StepSettings(msgspec.Struct, frozen=True):
     """The settings of the loss and the encoder. Comparing two of these takes a trial of each."""
@@ -30,6 +33,7 @@ class Trial(msgspec.Struct):
     best_steps: int = 0
     lengths: LengthSettings = LengthSettings()
     score: float = -1.0
+    leanings: tuple[float, ...] = USUAL_LEANINGS  # They are chosen at its end, if it is the best trial so far.
 
 
 class ChosenSettings(msgspec.Struct, frozen=True):
@@ -38,6 +42,7 @@ class ChosenSettings(msgspec.Struct, frozen=True):
     lengths: LengthSettings
     n_edges: int  # The settings were chosen on a graph of this many linked pairs.
     n_validation_edges: int  # It is 0 if there were too few to choose by, and then these are the defaults.
+    leanings: tuple[float, ...] = USUAL_LEANINGS
 
 
 class SearchState(msgspec.Struct):

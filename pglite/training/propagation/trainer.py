@@ -3,13 +3,16 @@
 import logging
 from collections.abc import Callable, Generator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pglite._arrays import Floats, addresses_of
-from pglite._machine import thread_count
+from pglite._machine import slices, thread_count
 from pglite.config import TrainOptions
-from pglite.errors import DataError
+from pglite.errors import BadInputError
+from pglite.graph.adjacency import Adjacency
 from pglite.graph.typed_graph import TypedGraph
 from pglite.training.encoder import Encoder
 from pglite.training.newcomers import start_from_neighbors
@@ -17,10 +20,13 @@ from pglite.training.propagation import search
 from pglite.training.propagation.graph import LinkGraph, Ranking, distinct_links
 from pglite.training.propagation.learner import Learner
 from pglite.training.propagation.negatives import negatives_per_source
+from pglite.training.propagation.popularity import leaned, leanings_at, popular_direction
 from pglite.training.propagation.propagator import Propagator
 from pglite.training.propagation.settings import ChosenSettings, LengthSettings, SearchState, StepSettings, Trial
 from pglite.training.propagation.validation import split_off_validation
+from pglite.training.slot_index import SlotIndex
 from pglite.training.table_group import TableGroup
+from pglite.training.tables import Side
 from pglite.training.trainer import CURVE_POINTS, Advance, Arrays, Diverged, TrainState
 
 # The last steps shrink towards zero, which settles the noise of the negatives. A fit that goes on from a trial's rows
@@ -28,8 +34,16 @@ from pglite.training.trainer import CURVE_POINTS, Advance, Arrays, Diverged, Tra
 _CLOSING_STEPS = 6
 # Settings may no longer suit a graph that has grown or shrunk by this factor since they were chosen.
 _STALE_FACTOR = 4
+_PART_NODES = 1 << 13
 
 log = logging.getLogger("pglite")
+
+
+class Inherited(NamedTuple):
+    """What a warm start knows of the last run."""
+
+    settings: ChosenSettings
+    read_trained: Callable[[], Adjacency]  # It gives the pairs that the rows have been trained on.
 
 
 class PropagationTrainer:
@@ -45,7 +59,7 @@ class PropagationTrainer:
         edge_ends: Sequence[tuple[str | None, str | None]],
         options: TrainOptions,
         encoder: Encoder,
-        inherited: ChosenSettings | None,
+        inherited: Inherited | None,
         warn: Callable[[str], None],
     ) -> None:
         self._typed_graph = graph
@@ -58,7 +72,7 @@ class PropagationTrainer:
 
     def start(self, tables: TableGroup, state: TrainState, saved: Arrays | None) -> float:
         if not self._graph.rankings:
-            raise DataError("expected an edge between two different nodes to learn from, found none")
+            raise BadInputError("expected an edge between two different nodes to learn from, found none")
         if state.search is None:
             state.search = SearchState()
         self._state = state
@@ -69,12 +83,16 @@ class PropagationTrainer:
         self._validation = None
         if self._progress.chosen is None and self._inherited is None:
             self._validation = split_off_validation(self._graph, self._main_ranking())
-        self._learner = Learner(tables, self._slots, self._options, negatives_per_source(self._graph), self._n_threads)
+        slots = None if self._slots is None else (self._slots, tables.addresses("slot"))
+        self._learner = self._new_learner(tables.addresses("center").rows, slots, tables.run)
+        if self._inherited is not None:
+            is_new = ~self._graph.links.among(self._inherited.read_trained())
+            self._learner.pace_by(self._graph, is_new, _new_slot_share(tables))
         if saved is not None:
             self._learner.means[:] = saved["means"]
             self._learner.variances[:] = saved["variances"]
         elif self._inherited is not None:
-            self._start_warm(self._inherited)
+            self._start_warm(self._inherited.settings)
         elif self._validation is None:
             self._choose(ChosenSettings(search.DEFAULT_STEPS, StepSettings(), LengthSettings(), self._n_edges, 0))
             self._reset()
@@ -112,16 +130,40 @@ class PropagationTrainer:
             return {}
         return {"means": self._learner.means, "variances": self._learner.variances}
 
-    def refine(self, vectors: Floats, state: TrainState) -> None:
+    def refine(self, vectors: Floats, state: TrainState, held_out: Adjacency | None) -> None:
         assert state.search is not None
         chosen = state.search.chosen
         assert chosen is not None
         graph = self._graph
-        propagator = Propagator(len(vectors), self._options.dim, self._n_threads)
         rows = addresses_of(vectors)
+        if held_out is not None:
+            self._learn_held_out(rows, chosen.step, held_out)
+        propagator = Propagator(len(vectors), self._options.dim, self._n_threads)
         propagator.on_parts(graph, lambda part: propagator.kernels.pack_rows(rows[part], None, propagator.inputs[part]))
         units = propagator.units(graph, chosen.step.hops)
         propagator.unpack(graph, units, propagator.exported_lengths(graph, chosen.lengths), vectors)
+        self._lean(vectors, chosen.leanings)
+
+    def _learn_held_out(self, rows: NDArray[np.uintp], settings: StepSettings, held_out: Adjacency) -> None:
+        """These rows are a copy. The tables must never learn the edges, or no later run could score them."""
+        # The run's number is left out of the seed, so that these steps add the same noise every night.
+        learner = self._new_learner(rows, None, 0)
+        learner.pace_by(self._graph, self._graph.links.among(held_out))
+        for number in range(_CLOSING_STEPS):
+            learner.step(self._graph, settings, number + 1, 1 - number / _CLOSING_STEPS)
+
+    def _lean(self, vectors: Floats, by_band: tuple[float, ...]) -> None:
+        ranking = self._main_ranking()
+        if not ranking.may_lean:
+            return
+        direction = popular_direction(vectors, self._graph.links.strengths(), ranking.target_type)
+        leanings = leanings_at(self._graph.links.degrees()[ranking.sources], by_band)
+        for part in slices(len(leanings), _PART_NODES):
+            sources = ranking.sources[part]
+            vectors[sources] = leaned(vectors[sources], direction, leanings[part])
+
+    def _new_learner(self, rows: NDArray[np.uintp], slots: tuple[SlotIndex, Side] | None, run: int) -> Learner:
+        return Learner(rows, slots, self._options, run, negatives_per_source(self._graph), self._n_threads)
 
     @cached_property
     def _graph(self) -> LinkGraph:
@@ -170,6 +212,8 @@ class PropagationTrainer:
             trial.lengths = lengths
             trial.best_steps = trial.n_steps
         if self._search.is_over(trial):
+            if search.best_trial(self._progress.trials) is trial:
+                trial.leanings = self._validation.leanings(self._learner, trial.settings.hops, trial.lengths)
             self._start_next_trial()
 
     def _start_next_trial(self) -> None:
@@ -190,7 +234,8 @@ class PropagationTrainer:
             n_steps = best.n_steps + _CLOSING_STEPS
         else:
             self._reset()
-        self._choose(ChosenSettings(n_steps, best.settings, best.lengths, self._n_edges, len(self._validation.pairs)))
+        n_pairs = len(self._validation.pairs)
+        self._choose(ChosenSettings(n_steps, best.settings, best.lengths, self._n_edges, n_pairs, best.leanings))
         self._validation = None
 
     def _reset(self) -> None:
@@ -222,3 +267,9 @@ class PropagationTrainer:
         if progress.chosen is None:
             return searched
         return searched + (1 - searched) * progress.n_steps / progress.chosen.steps
+
+
+def _new_slot_share(tables: TableGroup) -> float:
+    """The share of today's slot values that no run has trained."""
+    is_new = [space.table.counts(space.keys) == 0 for space in tables.spaces_of("slot")]
+    return sum(int(each.sum()) for each in is_new) / max(1, sum(map(len, is_new)))

@@ -1,7 +1,9 @@
 """The share of the training edges on which the trainer compares its settings."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
@@ -10,10 +12,11 @@ from numpy.typing import NDArray
 from pglite._arrays import Floats, Rows
 from pglite._core.edge_hashes import pairs_below
 from pglite.graph.node_type import node_hashes
-from pglite.graph.ranking import BestLists, barred_pairs, map_queries, score_blocks
+from pglite.graph.ranking import BAND_LIMITS, bands_of, barred_pairs, best_targets, map_queries
 from pglite.training.propagation.graph import LinkGraph, Ranking
 from pglite.training.propagation.learner import Learner
-from pglite.training.propagation.settings import LengthSettings
+from pglite.training.propagation.popularity import leaned, popular_direction
+from pglite.training.propagation.settings import USUAL_LEANINGS, LengthSettings
 
 _SHARE = 0.1
 # The hash must differ from that of --holdout, which has taken the lowest pairs of its own.
@@ -30,14 +33,19 @@ _LIST_LENGTH = 96
 _LENGTH_MOVES = 2
 _LENGTH_POWER_STEP = 0.25
 _DEGREE_POWER_STEP = 0.05
+_SOURCES_IN_A_BAND = 400
+_FEWEST_SOURCES_IN_A_BAND = 3
+_LEANINGS = (0.0, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+_LEANING_LIST_LENGTH = 20
 
 
 @dataclass(frozen=True)
 class Validation:
     graph: LinkGraph  # It lacks the validation edges.
     ranking: Ranking
-    sources: Rows
-    pairs: NDArray[np.int64]  # Each validation edge is a place in `sources` << 32 | its target, and they ascend.
+    sources: Rows  # They are a fair sample of all sources.
+    sources_by_band: list[Rows]  # These include more of the most active sources than such a sample has.
+    pairs: NDArray[np.int64]  # Each validation edge is its source << 32 | its target, and they ascend.
 
     def score(self, learner: Learner, n_hops: int, lengths: LengthSettings) -> tuple[float, LengthSettings]:
         """The best score among `lengths` and the settings near it, and the one that has it.
@@ -45,16 +53,11 @@ class Validation:
         The lists are searched once, with `lengths`. The other settings change little enough to only reorder those.
         """
         propagator = learner.propagator
-        units = learner.units(self.graph, n_hops)
-        searched_lengths = propagator.exported_lengths(self.graph, lengths)
-        propagator.unpack(self.graph, units, searched_lengths, learner.scratch)
-        targets, scores = self._lists(learner.scratch, propagator.n_threads)
-        learner.scratch[:] = 0
+        with self._vectors(learner, n_hops, lengths) as (vectors, searched_lengths):
+            targets, scores = self._lists(self.sources, vectors[self.sources], vectors, _LIST_LENGTH, learner)
 
-        listed_pairs = np.arange(len(targets))[:, None] << 32 | targets
-        is_hit = self.pairs.take(self.pairs.searchsorted(listed_pairs), mode="clip") == listed_pairs
-        rows, columns = np.nonzero(is_hit)
-        shares = 1 / np.bincount(self.pairs >> 32)[rows] / len(self.sources)
+        rows, columns = np.nonzero(self._are_hits(self.sources, targets))
+        shares = 1 / self._n_targets(self.sources)[rows] / len(self.sources)
         cosines = scores / np.where(targets >= 0, searched_lengths[targets], 1)
         log_lengths = np.log(np.maximum(propagator.lengths[targets], 1e-30))
         log_degrees = np.log(self.graph.degrees[targets])
@@ -69,20 +72,54 @@ class Validation:
             lengths = max(_neighborhood(lengths), key=score_of)
         return score_of(lengths), lengths
 
-    def _lists(self, vectors: Floats, n_threads: int) -> tuple[Rows, Floats]:
+    def leanings(self, learner: Learner, n_hops: int, lengths: LengthSettings) -> tuple[float, ...]:
+        """For each band of activity, how far its sources should lean towards popularity."""
+        leanings = list(USUAL_LEANINGS)
+        if not self.ranking.may_lean:
+            return tuple(leanings)
+        discounts = 1 / np.log2(2 + np.arange(_LEANING_LIST_LENGTH))
+        with self._vectors(learner, n_hops, lengths) as (vectors, _):
+            direction = popular_direction(vectors, self.graph.links.strengths(), self.ranking.target_type)
+
+            def ndcgs_at(sources: Rows, leaning: float) -> NDArray[np.float64]:
+                queries = leaned(vectors[sources], direction, leaning)
+                targets, _ = self._lists(sources, queries, vectors, len(discounts), learner)
+                best_gains = discounts.cumsum()[np.minimum(self._n_targets(sources), len(discounts)) - 1]
+                return np.asarray(self._are_hits(sources, targets) @ discounts / best_gains)
+
+            for band, sources in enumerate(self.sources_by_band):
+                if len(sources) >= _FEWEST_SOURCES_IN_A_BAND:
+                    leanings[band] = _best_leaning(leanings[band], partial(ndcgs_at, sources))
+        return tuple(leanings)
+
+    @contextmanager
+    def _vectors(self, learner: Learner, n_hops: int, lengths: LengthSettings) -> Iterator[tuple[Floats, Floats]]:
+        """Lend the vectors that would be exported now, and their lengths."""
+        propagator = learner.propagator
+        units = learner.units(self.graph, n_hops)
+        exported_lengths = propagator.exported_lengths(self.graph, lengths)
+        propagator.unpack(self.graph, units, exported_lengths, learner.scratch)
+        yield learner.scratch, exported_lengths
+        learner.scratch[:] = 0
+
+    def _lists(self, sources: Rows, queries: Floats, vectors: Floats, k: int, learner: Learner) -> tuple[Rows, Floats]:
         usable = self.graph.links.degrees() > 0
         among = self.ranking.target_type.nodes
 
         def search(part: slice) -> tuple[Rows, Floats]:
-            sources = self.sources[part]
-            best = BestLists(len(sources), _LIST_LENGTH)
-            barred = barred_pairs(sources, [self.graph.links])
-            for first, scores in score_blocks(vectors[sources], vectors, usable, among, barred):
-                best.offer(first, scores)
-            return best.in_order()
+            barred = barred_pairs(sources[part], [self.graph.links])
+            return best_targets(queries[part], vectors, usable, among, barred, k)
 
-        targets, scores = zip(*map_queries(search, len(self.sources), n_threads), strict=True)
+        targets, scores = zip(*map_queries(search, len(sources), k, learner.propagator.n_threads), strict=True)
         return np.vstack(targets), np.vstack(scores)
+
+    def _are_hits(self, sources: Rows, lists: Rows) -> NDArray[np.bool_]:
+        listed_pairs = sources.astype(np.int64)[:, None] << 32 | lists
+        return np.asarray(self.pairs.take(self.pairs.searchsorted(listed_pairs), mode="clip") == listed_pairs)
+
+    def _n_targets(self, sources: Rows) -> NDArray[np.intp]:
+        owners = self.pairs >> 32
+        return owners.searchsorted(sources, "right") - owners.searchsorted(sources)
 
 
 def split_off_validation(graph: LinkGraph, ranking: Ranking) -> Validation | None:
@@ -96,24 +133,43 @@ def split_off_validation(graph: LinkGraph, ranking: Ranking) -> Validation | Non
     # An edge can be ranked only if both of its ends keep another.
     keeps_an_edge = links.degrees() > chosen.degrees()
     is_usable = keeps_an_edge[sources] & keeps_an_edge[targets]
-    is_usable &= _lie_in(sources, ranking.source_type.nodes) & _lie_in(targets, ranking.target_type.nodes)
+    is_usable &= ranking.source_type.has(sources) & ranking.target_type.has(targets)
 
     candidates = np.unique(sources[is_usable])
     n_sources = min(max(_FEWEST_SOURCES, _RANKED_PAIRS // len(ranking.target_type.ids)), _MOST_SOURCES)
-    sampled = np.sort(candidates[np.argsort(hashes[candidates])[:n_sources]])
-    is_usable &= np.isin(sources, sampled)
+    candidates = candidates[np.argsort(hashes[candidates])]
+    sampled = np.sort(candidates[:n_sources])
+    by_band = []
+    if ranking.may_lean:
+        bands = bands_of(links.degrees()[candidates])
+        by_band = [np.sort(candidates[bands == band][:_SOURCES_IN_A_BAND]) for band in range(len(BAND_LIMITS) + 1)]
+    is_usable &= np.isin(sources, np.concatenate([sampled, *by_band]))
     if is_usable.sum() < _FEWEST_EDGES:
         return None
 
     forward = sources.astype(np.int64) << 32 | targets
     backward = targets.astype(np.int64) << 32 | sources
     is_chosen[is_chosen] = is_usable | np.isin(backward, forward[is_usable])
-    pairs = sampled.searchsorted(sources[is_usable]) << 32 | targets[is_usable]
-    return Validation(replace(graph, links=links.filter(~is_chosen)), ranking, sampled, pairs)
+    return Validation(replace(graph, links=links.filter(~is_chosen)), ranking, sampled, by_band, forward[is_usable])
 
 
-def _lie_in(nodes: Rows, among: slice) -> NDArray[np.bool_]:
-    return np.asarray((nodes >= among.start) & (nodes < among.stop))
+def _best_leaning(usual: float, ndcgs_at: Callable[[float], NDArray[np.float64]]) -> float:
+    """Climb from the `usual` leaning. Another must beat it by a standard error, since a band may have few sources."""
+    ndcgs = {usual: ndcgs_at(usual)}
+    best = usual
+    for direction in (1, -1):
+        place = _LEANINGS.index(usual) + direction
+        while 0 <= place < len(_LEANINGS):
+            leaning = _LEANINGS[place]
+            ndcgs[leaning] = ndcgs_at(leaning)
+            if ndcgs[leaning].mean() <= ndcgs[best].mean():
+                break
+            best = leaning
+            place += direction
+        if best != usual:
+            break
+    gains = ndcgs[best] - ndcgs[usual]
+    return best if gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains)) else usual
 
 
 def _neighborhood(lengths: LengthSettings) -> list[LengthSettings]:

@@ -6,6 +6,7 @@ from contextlib import closing
 from pglite._arrays import Floats
 from pglite._machine import StopFlag, thread_count
 from pglite.config import TrainOptions
+from pglite.graph.adjacency import Adjacency
 from pglite.graph.routes import Routes
 from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import MAX_POSITIONS, WalkPlan, seeded_for_run
@@ -84,7 +85,7 @@ class SkipGramTrainer:
             self._runner.sync()
         return {"paired": self._coverage.paired, "centers": self._coverage.centers}
 
-    def refine(self, vectors: Floats, state: TrainState) -> None:
+    def refine(self, vectors: Floats, state: TrainState, held_out: Adjacency | None) -> None:
         """There is nothing to do, since skip-gram trains the encoded vectors themselves."""
 
     def _make_task(self, tables: TableGroup) -> SkipGramTask:

@@ -195,9 +195,9 @@ cdef class Kernels:
         return cosines / 2  # Each edge is listed at both of its ends.
 
     def adam(self, const uint32_t[:, ::1] grads, const uintptr_t[::1] rows, uint32_t[:, ::1] means,
-             float[::1] variances, float rate, float variance_scale, float beta1, float beta2):
-        """Step the rows at those addresses, and update their moments."""
-        cdef AdamRule rule = AdamRule(rate, variance_scale, beta1, beta2)
+             float[::1] variances, const float[::1] rates, float variance_scale, float beta1, float beta2):
+        """Step the rows at those addresses, each at its own rate, and update their moments."""
+        cdef AdamRule rule = AdamRule(0, variance_scale, beta1, beta2)
         cdef float[::1] grad = np.empty(self.width, np.float32)
         cdef float[::1] mean = np.empty(self.width, np.float32)
         cdef Py_ssize_t i
@@ -205,5 +205,6 @@ cdef class Kernels:
             for i in range(rows.shape[0]):
                 self.loops.unpack(&grad[0], &grads[i, 0], self.width, 1)
                 self.loops.unpack(&mean[0], &means[i, 0], self.width, 1)
+                rule.rate = rates[i]
                 self.loops.adam(&rule, <float *>rows[i], &mean[0], &variances[i], &grad[0], self.dim)
                 self.loops.pack(&means[i, 0], &mean[0], self.width, 1)

@@ -1,0 +1,146 @@
+"""How well the last run's vectors predict the edges that are new today. It takes no training and no held-out edges.
+
+Each edge is set against its source with the targets of other new edges. Those are as popular as its own, so edges
+whose ends were paired at random score one half, however well popularity would predict them.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from pglite._arrays import Floats, Rows
+from pglite.graph.adjacency import Adjacency
+from pglite.graph.edge_type import merge_types
+from pglite.graph.node_type import node_hashes, type_codes
+from pglite.graph.typed_graph import TypedGraph
+from pglite.model.estimates import unit
+from pglite.model.warm_start import WarmStart
+
+_DRAWN_ENTRIES = 1 << 16
+_MOST_EDGES = 4000
+# A node counts for this many edges at most, so that neither a bot nor a promoted item can decide the figure.
+_MOST_EDGES_OF_A_NODE = 20
+# A vector that was made from fewer edges than this says too little about its node's next ones.
+_FEWEST_KNOWN_EDGES = 3
+_N_RIVALS = 16
+_FEWEST_EDGES_TO_KEEP = 300
+
+
+class NewEdgeScores(msgspec.Struct, frozen=True):
+    edges: int  # This counts a sample of the new edges between nodes that the last run knew well.
+    auc: float
+    usual_auc: float  # It is the last run's figure or, failing that, the one for edges that are not new.
+
+    @property
+    def standard_error(self) -> float:
+        """That of a mean of ranks that are uniform between 0 and 1, as those of random edges are."""
+        return float(np.sqrt(1 / 12 / self.edges))
+
+
+class _Sample(NamedTuple):
+    sources: Rows
+    targets: Rows
+
+
+def score_new_edges(graph: TypedGraph, last: WarmStart) -> dict[str, NewEdgeScores]:
+    """The scores of each edge type that has new edges. If the last run has not kept its edges, all count as new."""
+    earlier = last.edges_among(graph.node_types)
+    known = Adjacency.empty(graph.n_nodes) if earlier is None else earlier.known
+    is_judged = last.has_vectors_for(graph.node_types)
+    if earlier is not None:
+        is_judged &= known.degrees() >= _FEWEST_KNOWN_EDGES
+    sampler = _Sampler(graph, is_judged)
+    samples = {}
+    for name in graph.edge_counts():
+        edge_types = [edge_type for edge_type in graph.edge_types if edge_type.name == name]
+        is_directed = any(edge_type.directed for edge_type in edge_types)
+        lists = merge_types(edge_types, graph.n_nodes)
+        is_known = lists.among(known)
+        new = sampler.draw(lists, ~is_known, is_directed)
+        if len(new.sources):
+            samples[name] = (new, sampler.draw(lists, is_known, is_directed))
+    if not samples:
+        return {}
+
+    nodes = np.unique(np.concatenate([ends for both in samples.values() for sample in both for ends in sample]))
+    judge = _Judge(nodes, unit(last.vectors_for(graph.node_types, nodes)), type_codes(graph.node_types), known)
+    scores = {}
+    for name, (new, old) in samples.items():
+        wins = judge.wins(new)
+        if not len(wins):
+            continue
+        old_wins = judge.wins(old)
+        usual_auc = last.manifest.new_edge_aucs.get(name, float(old_wins.mean()) if len(old_wins) else 1.0)
+        scores[name] = NewEdgeScores(len(wins), float(wins.mean()), usual_auc)
+    return scores
+
+
+def usual_aucs(last: WarmStart | None, by_edge_type: Mapping[str, NewEdgeScores]) -> dict[str, float]:
+    """The figures for the next run to go by: the latest of each type that rests on enough edges."""
+    earlier = {} if last is None else last.manifest.new_edge_aucs
+    return earlier | {name: own.auc for name, own in by_edge_type.items() if own.edges >= _FEWEST_EDGES_TO_KEEP}
+
+
+class _Sampler:
+    def __init__(self, graph: TypedGraph, is_judged: NDArray[np.bool_]) -> None:
+        self._is_judged = is_judged
+        self._codes = type_codes(graph.node_types)
+        self._hashes = node_hashes(graph.node_types, 0)
+
+    def draw(self, lists: Adjacency, is_wanted: NDArray[np.bool_], is_directed: bool) -> _Sample:
+        """Some distinct edges among the wanted entries, in random order."""
+        random = np.random.default_rng(0)
+        stride = 1 + np.count_nonzero(is_wanted) // _DRAWN_ENTRIES
+        entries = stride * np.flatnonzero(is_wanted[::stride])
+        owners = lists.offsets.searchsorted(entries, "right") - 1
+        pairs = random.permutation(np.unique(owners << 32 | lists.neighbors[entries]))
+        sources = (pairs >> 32).astype(np.int32)
+        targets = pairs.astype(np.int32)
+        kept = self._is_judged[sources] & self._is_judged[targets] & (sources != targets)
+        if not is_directed:
+            # Each edge stands at both of its ends. Hashes choose one, since the order of ids may follow communities.
+            source_codes = self._codes[sources]
+            target_codes = self._codes[targets]
+            is_first = self._hashes[sources] < self._hashes[targets]
+            kept &= np.where(source_codes == target_codes, is_first, source_codes < target_codes)
+        for ends in (sources, targets):
+            kept[kept] = _n_before(ends[kept]) < _MOST_EDGES_OF_A_NODE
+        return _Sample(sources[kept][:_MOST_EDGES], targets[kept][:_MOST_EDGES])
+
+
+class _Judge(NamedTuple):
+    nodes: Rows  # These ascend, and have the rows of `units`.
+    units: Floats
+    codes: NDArray[np.int16]
+    known: Adjacency
+
+    def wins(self, sample: _Sample) -> NDArray[np.float64]:
+        """For each edge that has a rival, the share of its rivals that lie further from its source."""
+        sources, targets = sample
+        shifts = range(1, _N_RIVALS + 1)
+        rivals = np.array([np.roll(targets, shift) for shift in shifts])
+        source_codes = self.codes[sources]
+        is_fair = np.array([np.roll(source_codes, shift) == source_codes for shift in shifts])
+        is_fair &= (self.codes[rivals] == self.codes[targets]) & (rivals != targets) & (rivals != sources)
+        # A known neighbour could not have been the target of a new edge.
+        is_fair &= ~self.known.has(np.tile(sources, _N_RIVALS), rivals.ravel()).reshape(rivals.shape)
+
+        source_units = self.units[self.nodes.searchsorted(sources)]
+
+        def cosines(ends: Rows) -> Floats:
+            return np.asarray(np.einsum("ij,ij->i", source_units, self.units[self.nodes.searchsorted(ends)]))
+
+        outcomes = (1 + np.sign(cosines(targets) - np.array([cosines(ends) for ends in rivals]))) / 2
+        n_rivals = is_fair.sum(axis=0)
+        return np.asarray((outcomes * is_fair).sum(axis=0)[n_rivals > 0] / n_rivals[n_rivals > 0], np.float64)
+
+
+def _n_before(nodes: Rows) -> NDArray[np.intp]:
+    """For each entry, how many before it hold the same node."""
+    order = np.argsort(nodes, kind="stable")
+    n_before = np.empty(len(nodes), np.intp)
+    n_before[order] = np.arange(len(nodes)) - nodes[order].searchsorted(nodes[order])
+    return n_before
