@@ -1,12 +1,12 @@
 """What node features add to the vectors, and what they cost. Needs the bench extra and an idle machine.
 
-python scripts/bench_features.py --graphs FOLDER [quality] [cold] [cost]
+python scripts/bench_features.py --graphs FOLDER [quality] [cold] [damage] [cost]
 
 FOLDER holds cora_planetoid, cora_ml and tolokers, laid out as docs/benchmarks.md says. `cost` does not need it.
 """
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -61,35 +61,96 @@ def bench_quality(work: Path, graphs: Path) -> None:
     print_table("With features", ["Graph", "Features alone", "Edges alone", "Both", "Mix"], rows)
 
 
-def bench_cold(work: Path, graphs: Path) -> None:
-    """Hide all edges of a tenth of cora_ml's nodes, and look for them in those nodes' recommendations."""
-    graph = graphs / "cora_ml"
-    edges = np.loadtxt(graph / "edges.tsv", np.int64)
-    is_cold = edges % 10 == 0
-    kept = edges[~is_cold.any(axis=1)]
-    hidden = np.vstack([edges[is_cold[:, 0]], edges[is_cold[:, 1], ::-1]])
-    wanted = {node: set(hidden[hidden[:, 0] == node, 1].tolist()) for node in np.unique(hidden[:, 0]).tolist()}
+def read_floats(graph: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The ids of a graph's nodes, and the matrix of their float feature."""
     nodes = pq.read_table(graph / "nodes.parquet")
-    ids = nodes["id"].to_numpy()
-
-    def recall(scores_for: Callable[[int], np.ndarray]) -> str:
-        shares = []
-        for node, neighbors in wanted.items():
-            scores = np.where(ids == node, -np.inf, scores_for(node))
-            shares.append(len(neighbors & set(ids[scoring.top(scores, scoring.TOP_K)].tolist())) / len(neighbors))
-        return f"{statistics.fmean(shares):.3f}"
-
-    degrees = np.bincount(kept.ravel(), minlength=int(ids.max()) + 1)[ids]
     column = next(column for column in nodes.columns if pa.types.is_nested(column.type))
-    features = Embeddings(ids, scoring.centred_units(np.stack(column.to_numpy())))
-    model = pglite.train(edge_table(kept), nodes=nodes, task="recommend", threads=THREADS)
-    trained = Embeddings(ids, model.vectors(ids))
-    row = [
-        recall(lambda node: degrees),
-        recall(lambda node: features.vectors @ features.of([node])[0]),
-        recall(lambda node: trained.vectors @ trained.of([node])[0]),
+    return nodes["id"].to_numpy(), np.stack(column.to_numpy())
+
+
+def as_one_feature(ids: np.ndarray, floats: np.ndarray) -> pa.Table:
+    return pa.table({"id": ids, "floats": pa.FixedSizeListArray.from_arrays(floats.ravel(), floats.shape[1])})
+
+
+def as_columns(ids: np.ndarray, floats: np.ndarray) -> pa.Table:
+    return pa.table({"id": ids, **{f"column_{number}": column for number, column in enumerate(floats.T.copy())}})
+
+
+class ColdStart:
+    """Hides all edges of a tenth of a graph's nodes, and looks for them in those nodes' recommendations."""
+
+    def __init__(self, graph: Path, ids: np.ndarray) -> None:
+        edges = np.loadtxt(graph / "edges.tsv", np.int64)
+        is_cold = edges % 10 == 0
+        hidden = np.vstack([edges[is_cold[:, 0]], edges[is_cold[:, 1], ::-1]])
+        self.kept = edges[~is_cold.any(axis=1)]
+        self.ids = ids
+        self.wanted = {node: set(hidden[hidden[:, 0] == node, 1].tolist()) for node in np.unique(hidden[:, 0]).tolist()}
+
+    def recall(self, scores_for: Callable[[int], np.ndarray]) -> float:
+        shares = []
+        for node, neighbors in self.wanted.items():
+            scores = np.where(self.ids == node, -np.inf, scores_for(node))
+            shares.append(len(neighbors & set(self.ids[scoring.top(scores, scoring.TOP_K)].tolist())) / len(neighbors))
+        return statistics.fmean(shares)
+
+    def recall_of_vectors(self, vectors: np.ndarray) -> float:
+        embeddings = Embeddings(self.ids, vectors)
+        return self.recall(lambda node: vectors @ embeddings.of([node])[0])
+
+    def recall_of_pglite(self, nodes: pa.Table) -> float:
+        model = pglite.train(edge_table(self.kept), nodes=nodes, task="recommend", threads=THREADS)
+        return self.recall_of_vectors(model.vectors(self.ids))
+
+
+def bench_cold(work: Path, graphs: Path) -> None:
+    ids, floats = read_floats(graphs / "cora_ml")
+    cold = ColdStart(graphs / "cora_ml", ids)
+    degrees = np.bincount(cold.kept.ravel(), minlength=int(ids.max()) + 1)[ids]
+    recalls = [
+        cold.recall(lambda node: degrees),
+        cold.recall_of_vectors(scoring.centred_units(floats)),
+        cold.recall_of_pglite(as_one_feature(ids, floats)),
     ]
+    row = [f"{recall:.3f}" for recall in recalls]
     print_table("Recall@20 for nodes without edges", ["Popularity", "Cosine of the features", "pglite"], [row])
+
+
+def damaged(floats: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Copies of the floats in which a few rows are damaged, each with what was done to it."""
+    rng = np.random.default_rng(0)
+    places = rng.permutation(len(floats))[:, None]
+    is_chosen_cell = np.arange(floats.shape[1]) == rng.integers(floats.shape[1], size=(len(floats), 1))
+    noise = rng.standard_normal(floats.shape, np.float32)
+    shares = places / len(floats)
+    yield "None", floats
+    yield "One row at -999", np.where(places == 0, -999, floats)
+    yield "1% of rows at -1", np.where(shares < 0.01, -1, floats)
+    yield "5% of rows at -999", np.where(shares < 0.05, -999, floats)
+    yield "One cell of 1e30 in 3% of rows", np.where((shares < 0.03) & is_chosen_cell, 1e30, floats)
+    yield "3% of rows of noise, times a million", np.where(shares < 0.03, 1e6 * noise, floats)
+
+
+def bench_damage(work: Path, graphs: Path) -> None:
+    """The walks do not depend on float features, so each graph is trained once and then only exported again."""
+    columns: dict[str, dict[str, float]] = {}
+    for name, layouts in {"cora_ml": [as_one_feature], "tolokers": [as_one_feature, as_columns]}.items():
+        graph = graphs / name
+        edges = next(graph.glob("edges.*"))
+        measure, score = SCORES[name]
+        ids, floats = read_floats(graph)
+        trained = pglite.train(edges, threads=THREADS)
+        for layout in layouts:
+            scores = columns[f"{name}{' in separate columns' if layout is as_columns else ''}, {measure}"] = {}
+            for damage, values in damaged(floats):
+                model = pglite.train(edges, nodes=layout(ids, values), warm_start=trained, epochs=0, threads=THREADS)
+                scores[damage] = score(Embeddings.from_table(model.embeddings()), graph)
+    ids, floats = read_floats(graphs / "cora_ml")
+    cold = ColdStart(graphs / "cora_ml", ids)
+    recalls = {damage: cold.recall_of_pglite(as_one_feature(ids, values)) for damage, values in damaged(floats)}
+    columns["cora_ml without edges, Recall@20"] = recalls
+    rows = [[damage, *(f"{scores[damage]:.3f}" for scores in columns.values())] for damage in recalls]
+    print_table("With damaged features", ["Damage", *columns], rows)
 
 
 def write_node_tables(work: Path) -> tuple[Path, Path]:
@@ -127,7 +188,7 @@ def bench_cost(work: Path) -> None:
 
 
 def main() -> None:
-    run_parts(__doc__, {"quality": bench_quality, "cold": bench_cold}, {"cost": bench_cost})
+    run_parts(__doc__, {"quality": bench_quality, "cold": bench_cold, "damage": bench_damage}, {"cost": bench_cost})
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """A slot is a named feature of which a node has any number of values, such as an item's tags."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -72,6 +72,15 @@ class Slot:
         """How many nodes have at least one value."""
         return int(np.count_nonzero(np.diff(self.offsets)))
 
+    def covers_any(self, nodes: slice) -> bool:
+        """Whether any node of a range has a value."""
+        if isinstance(self.nodes, slice):
+            spans = np.array([nodes.start, nodes.stop]) - self.nodes.start
+        else:
+            spans = self.nodes.searchsorted([nodes.start, nodes.stop])
+        first, last = self.offsets.take(spans, mode="clip")
+        return bool(last > first)
+
     def _spans_of(self, nodes: Rows) -> tuple[Rows, int]:
         """Return (spans, first), where node i has span spans[i] - first. That is out of range if it has no span."""
         if isinstance(self.nodes, slice):
@@ -125,6 +134,13 @@ class FloatSlot(Slot):
         """The rows of all nodes that have one, a few at a time."""
         for part in slices(len(self.values), 1 + _PART_FLOATS // self.width):
             yield self._gather(self.values[part])
+
+    def without(self, marks_of: Callable[[Floats], NDArray[np.bool_]]) -> "FloatSlot":
+        """The same feature, less the rows that `marks_of` marks in a block. Their nodes then lack it."""
+        is_kept = ~np.concatenate([marks_of(block) for block in self.blocks])[self.values]
+        if is_kept.all():
+            return self
+        return replace(self, offsets=np.flatnonzero(is_kept).searchsorted(self.offsets), values=self.values[is_kept])
 
     def _gather(self, rows: NDArray[np.int64]) -> Floats:
         first_rows = np.cumsum([0, *map(len, self.blocks)])

@@ -15,6 +15,7 @@ from pglite.graph.adjacency import Adjacency
 from pglite.graph.typed_graph import TypedGraph
 from pglite.model.node_vectors import NodeVectors
 from pglite.training.features.basis import soften
+from pglite.training.features.extremes import usual_weights
 from pglite.training.features.linear import principal_axes, scale_to_unit, squared_lengths
 from pglite.training.features.mix import Evidence, Mix, choose_mix, weigh_evidence
 from pglite.training.features.node_features import NodeFeatures
@@ -44,8 +45,10 @@ class Block:
         rows, has_row = self.rows(sample)
         if not has_row.any():
             return self
-        mean = rows[has_row].mean(axis=0)
-        found = float(np.median(squared_lengths(rows[has_row] - mean)))
+        rows = rows[has_row]
+        lengths = squared_lengths(rows)
+        mean = np.average(rows, axis=0, weights=usual_weights(lengths, lengths))
+        found = float(np.median(squared_lengths(rows - mean)))
         # Smoothing can make all rows alike, and their rounding errors must not be blown up.
         return Block(self.rows, mean, (squared_length / (found + 1e-8 * squared_length)) ** 0.5)
 
@@ -78,15 +81,17 @@ def fuse(
     # The first column is for each node's weight, so that a mean of rows brings the sum of their weights with it.
     weighted = backend.make_matrix(graph.n_nodes, 1 + features.input_widths[0])
     own = weighted[:, 1:]
-    _project(own, graph, features, has_own, n_threads)
-    squared_length = float(squared_lengths(own[sampler.take(has_own)]).mean())
+    _project(own, features, has_own, n_threads)
+    weights = _centre(own, has_own, sampler)
+    with_own = sampler.take(has_own)
+    squared_length = float((squared_lengths(own[with_own]) * weights[with_own]).mean())
     if squared_length < 1e-10:
         return None
-    mix = choose_mix(_evidence(graph, own, has_own, sampler), options.mix_weights())
+    mix = choose_mix(_evidence(graph, own, weights, sampler), options.mix_weights())
     *amplitudes, edge_amplitude = mix.amplitudes()
 
     sample = sampler.take(is_placed, 4 * vectors.shape[1])
-    _weigh(weighted, has_own, edges)
+    _weigh(weighted, weights, edges)
     blocks = [Block(lambda nodes: _divided(weighted[nodes]))]
     if amplitudes[1]:
         blocks.append(_neighbor_block(weighted, has_own, edges).fitted(sample, squared_length))
@@ -124,35 +129,42 @@ def in_parts(nodes: NDArray[np.integer], width: int) -> list[Rows]:
     return [nodes[part] for part in slices(len(nodes), max(1, _PART_FLOATS // width))]
 
 
-def _project(
-    own: Floats, graph: TypedGraph, features: NodeFeatures, has_own: NDArray[np.bool_], n_threads: int
-) -> None:
-    """Fill `own` with feature vectors, centred by type. Left in, the gap between types would pass for a pattern."""
-
+def _project(own: Floats, features: NodeFeatures, has_own: NDArray[np.bool_], n_threads: int) -> None:
     def project(nodes: Rows) -> None:
         own[nodes] = features.vectors(nodes)
 
     run_parts(project, in_parts(np.flatnonzero(has_own), features.width), n_threads)
-    for node_type in graph.node_types:
-        rows = own[node_type.nodes]
-        marks = has_own[node_type.nodes, None]
-        if marks.any():
-            mean = rows.sum(axis=0, dtype=np.float64) / marks.sum()
-            np.subtract(rows, mean.astype(np.float32), out=rows, where=marks)
 
 
-def _evidence(graph: TypedGraph, own: Floats, has_own: NDArray[np.bool_], sampler: NodeSampler) -> Evidence:
+def _centre(own: Floats, has_own: NDArray[np.bool_], sampler: NodeSampler) -> Floats:
+    """Centre the feature vectors by type. Left in, the gap between types would pass for a pattern.
+
+    Returns each node's weight in whatever other nodes' vectors depend on. It is small for a row that lies far out.
+    """
+    weights = np.zeros(len(own), np.float32)
+    for node_type, sample in sampler.by_type(has_own):
+        nodes = node_type.nodes
+        rows = own[nodes]
+        lengths = squared_lengths(rows)
+        weights[nodes] = usual_weights(lengths, lengths[sample - node_type.start]) * has_own[nodes]
+        mean = np.average(own[sample].astype(np.float64), axis=0, weights=weights[sample])
+        np.subtract(rows, mean.astype(np.float32), out=rows, where=has_own[nodes, None])
+    return weights
+
+
+def _evidence(graph: TypedGraph, own: Floats, weights: Floats, sampler: NodeSampler) -> Evidence:
     """The mean over the node types, each of which counts by its nodes that have features."""
+    has_own = weights > 0
     samples = sampler.by_type(has_own)
-    found = [weigh_evidence(own, has_own, each.nodes, sample, graph.undirected) for each, sample in samples]
+    found = [weigh_evidence(own, weights, each.nodes, sample, graph.undirected) for each, sample in samples]
     counts = [has_own[each.nodes].sum() for each, _ in samples]
     return Evidence(*np.average(found, axis=0, weights=counts).tolist())
 
 
-def _weigh(weighted: Floats, has_own: NDArray[np.bool_], edges: Adjacency) -> None:
+def _weigh(weighted: Floats, weights: Floats, edges: Adjacency) -> None:
     """A hub is a neighbour of many, and so says little about any of them."""
-    weighted[:, 0] = has_own
-    weighted *= (np.maximum(edges.degrees(), 1) ** -_HUB_POWER).astype(np.float32)[:, None]
+    weighted[:, 0] = 1
+    weighted *= (weights * np.maximum(edges.degrees(), 1) ** -_HUB_POWER).astype(np.float32)[:, None]
 
 
 def _divided(rows: Floats) -> tuple[Floats, NDArray[np.bool_]]:

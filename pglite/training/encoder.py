@@ -46,6 +46,11 @@ class Recipe(msgspec.Struct, frozen=True):
     floats: dict[str, int] = {}  # These are the float features that were used, with their widths.
     split_slots: str | None = None
     gnn: GnnRecipe | None = None
+    features_by_type: dict[str, list[str]] | None = None  # Models before format version 3 did not record these.
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [*self.floats, *self.factored_slots, *self.slots]
 
 
 class UsedSlots(NamedTuple):
@@ -54,6 +59,11 @@ class UsedSlots(NamedTuple):
     trained: dict[str, Slot]
     factored: dict[str, Slot]
     floats: dict[str, FloatSlot]
+    by_type: dict[str, list[str]] | None = None  # It names those that any node of the type has.
+
+    @property
+    def by_name(self) -> dict[str, Slot]:
+        return {**self.floats, **self.factored, **self.trained}
 
 
 class SlotSource(NamedTuple):
@@ -122,7 +132,7 @@ class IdSlotEncoder:
         for source in sources:
             slots = factored if source.name in recipe.factored_slots else trained
             slots.add(source.name, source.slot, source.table, source.dictionary)
-        return NodeFeatures(
+        features = NodeFeatures(
             dim=recipe.dim,
             widths=recipe.floats,
             floats=floats,
@@ -130,6 +140,7 @@ class IdSlotEncoder:
             trained=trained if recipe.slots else None,
             basis=basis,
         )
+        return features if basis is None else features.without_fillers(basis.scales)
 
     def encode(
         self, nodes: Rows, id_rows: Sequence[Floats], features: NodeFeatures, baseline: Floats | float = 0
@@ -193,6 +204,7 @@ def recipe_of(options: TrainOptions, slots: UsedSlots, relations: Sequence[Relat
         floats={name: slot.width for name, slot in slots.floats.items()},
         split_slots=options.split_slots,
         gnn=gnn_recipe_of(options, relations),
+        features_by_type=slots.by_type,
     )
 
 

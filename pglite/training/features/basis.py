@@ -7,30 +7,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._arrays import Floats
+from pglite.training.features.extremes import are_strays, limits_of, ranges_of
 from pglite.training.features.linear import spectrum, squared_lengths
 
 # A feature with this many independent columns has full weight, so that a lone price cannot outweigh a text.
 _FULL_WIDTH = 16
 # A column whose spread is this far from its feature's median is taken to be in other units.
 _SAME_UNITS = 4
-# A column whose standard deviation is this many times its median deviation has a long tail.
-_LONG_TAIL = 3
-_MEDIAN_ROWS = 2048
 _LARGEST_VALUE = 1e3
 # Rows that are much longer than the root of this end up at length 1, and shorter ones keep their proportions.
 _SOFT_FLOOR = 0.25
 
 
 class ColumnScales(NamedTuple):
-    """A value x becomes (f(x) - mean) * scale. f is asinh((x - median) / knee), or x itself where the knee is 0."""
+    """A value x is clipped to lie between low and high, and becomes (f(x) - mean) * scale.
+
+    f is asinh((x - median) / knee), or x itself where the knee is 0.
+    """
 
     median: Floats
     knee: Floats
     mean: Floats
     scale: Floats
+    low: Floats | None = None  # Models before format version 3 have no limits.
+    high: Floats | None = None
 
     def apply(self, values: Floats) -> Floats:
         """Scale the values in place, and return them. A NaN becomes 0, which is the mean."""
+        if self.low is not None and self.high is not None:
+            np.maximum(values, self.low, out=values)
+            np.minimum(values, self.high, out=values)
         with np.errstate(over="ignore", invalid="ignore"):
             _compress_tails(values, self.median, self.knee)
             values -= self.mean
@@ -58,10 +64,10 @@ def soften(rows: Floats) -> Floats:
 
 def scales_of_floats(sample: Floats) -> ColumnScales:
     """The scales of one float feature. The columns of an embedding keep their proportions, which mean something."""
-    median, deviation = _median_and_deviation(sample[:_MEDIAN_ROWS])
-    _, spread = _mean_and_spread(sample)
-    knee = np.where(spread > _LONG_TAIL * deviation, deviation, 0).astype(np.float32)
-    _compress_tails(sample, median, knee)
+    ranges = ranges_of(sample)
+    low, high = limits_of(sample, ranges)
+    sample[are_strays(sample, ranges.low, ranges.high)] = np.nan
+    _compress_tails(sample, ranges.median, ranges.knee)
     mean, spread = _mean_and_spread(sample)
     varies = spread > 0
     scale = np.zeros(len(spread))
@@ -69,7 +75,8 @@ def scales_of_floats(sample: Floats) -> ColumnScales:
         ratios = spread[varies] / np.median(spread[varies])
         ratios[(ratios > _SAME_UNITS) | (ratios < 1 / _SAME_UNITS)] = 1
         scale[varies] = ratios / spread[varies] * _unit_scale(np.square(ratios))
-    return ColumnScales(median, knee, mean.astype(np.float32), scale.clip(max=1e30).astype(np.float32))
+    scale = scale.clip(max=1e30)
+    return ColumnScales(ranges.median, ranges.knee, mean.astype(np.float32), scale.astype(np.float32), low, high)
 
 
 def scales_of_slots(sample: Floats) -> ColumnScales:
@@ -79,7 +86,7 @@ def scales_of_slots(sample: Floats) -> ColumnScales:
     # Parts have length 1, so any less variance than this is rounding.
     scale = _unit_scale(variances) if variances.sum() > 1e-8 else 0
     zeros = np.zeros_like(mean)
-    return ColumnScales(zeros, zeros, mean, np.full_like(mean, scale))
+    return ColumnScales(zeros, zeros, mean, np.full_like(mean, scale), zeros - np.inf, zeros + np.inf)
 
 
 def join_scales(parts: Sequence[ColumnScales]) -> ColumnScales:
@@ -104,18 +111,3 @@ def _mean_and_spread(sample: Floats) -> tuple[NDArray[np.float64], NDArray[np.fl
     counts = np.maximum(is_present.sum(axis=0), 1)
     mean = sample.sum(axis=0, dtype=np.float64, where=is_present) / counts
     return mean, np.sqrt(np.square(sample - mean).sum(axis=0, where=is_present) / counts)
-
-
-def _median_and_deviation(sample: Floats) -> tuple[Floats, Floats]:
-    """Each column's median, and the median distance from it of the values that differ from it."""
-    median = _lower_median(sample)
-    with np.errstate(over="ignore"):
-        distances = np.abs(sample - median)
-    distances[distances == 0] = np.nan
-    return median, _lower_median(distances)
-
-
-def _lower_median(sample: Floats) -> Floats:
-    """Unlike np.nanmedian, it gives 0 and no warning for a column of nothing but gaps."""
-    middle = (np.count_nonzero(~np.isnan(sample), axis=0) - 1) // 2
-    return np.asarray(np.nan_to_num(np.sort(sample, axis=0)[middle, np.arange(sample.shape[1])]))

@@ -62,11 +62,16 @@ def choose_mix(evidence: Evidence, given: tuple[float, float, float] | None) -> 
     return Mix(own, neighbors, edges, round(evidence.agreement, 3), round(evidence.structure, 3))
 
 
-def weigh_evidence(
-    vectors: Floats, has_vector: NDArray[np.bool_], nodes: slice, sample: Rows, edges: Adjacency
-) -> Evidence:
-    """The evidence on one type's `nodes`, from a `sample` of them. Their feature vectors must be centred."""
-    variances, axes = spectrum(vectors[sample])
+def weigh_evidence(vectors: Floats, weights: Floats, nodes: slice, sample: Rows, edges: Adjacency) -> Evidence:
+    """The evidence on one type's `nodes`, from a `sample` of them.
+
+    Their feature vectors must be centred by their `weights`, which are 0 for nodes that have none.
+    """
+
+    def rows_of(nodes: Rows) -> Floats:
+        return vectors[nodes] * weights[nodes, None]
+
+    variances, axes = spectrum(rows_of(sample))
     if not len(variances):
         return Evidence(0, 0)
     # By Marchenko and Pastur's law, noise alone gives a sample about this ratio of largest to median variance.
@@ -81,10 +86,10 @@ def weigh_evidence(
     recurrences = []
     for _ in range(2):
         ends = _step(edges, ends, chances, random)
-        is_pair = has_vector[ends] & (ends != starts) & (ends >= nodes.start) & (ends < nodes.stop)
+        is_pair = (weights[ends] > 0) & (ends != starts) & (ends >= nodes.start) & (ends < nodes.stop)
         pairs = np.sort(np.column_stack([starts, ends])[is_pair], axis=1)
         pairs, firsts = np.unique(pairs, axis=0, return_index=True)
-        left, right = vectors[pairs[:, 0]] @ axes, vectors[pairs[:, 1]] @ axes
+        left, right = rows_of(pairs[:, 0]) @ axes, rows_of(pairs[:, 1]) @ axes
         recurrences.append(_recurrence(left, right, chances[is_pair][firsts], variances))
     # Two steps see a pattern where opposites attract, and between the sides of a bipartite graph.
     agreement = max(abs(recurrences[0]), max(recurrences[1], 0) ** 0.5)

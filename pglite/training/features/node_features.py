@@ -1,15 +1,25 @@
 """What a model can tell of any node from its features alone."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pglite._arrays import Floats, Rows
+from pglite.errors import quoted
 from pglite.graph.slots import FloatSlot
-from pglite.training.features.basis import FeatureBasis, join_scales, scales_of_floats, scales_of_slots, soften
-from pglite.training.features.linear import principal_axes, scale_to_unit
+from pglite.training.features.basis import (
+    ColumnScales,
+    FeatureBasis,
+    join_scales,
+    scales_of_floats,
+    scales_of_slots,
+    soften,
+)
+from pglite.training.features.extremes import are_fillers, usual_weights
+from pglite.training.features.linear import principal_axes, scale_to_unit, squared_lengths
 from pglite.training.features.sampling import NodeSampler
 from pglite.training.slot_pooling import TrainedSlots
 
@@ -27,6 +37,7 @@ class NodeFeatures:
     factored: TrainedSlots | None  # It is None if the model has no such slots, and so is the next.
     trained: TrainedSlots | None
     basis: FeatureBasis | None = None
+    n_fillers: Mapping[str, int] = field(default_factory=dict)  # These many rows were taken out of `floats`.
 
     @property
     def n_unknown(self) -> dict[str, int]:
@@ -76,8 +87,7 @@ class NodeFeatures:
 
     def with_basis(self, sampler: NodeSampler, nodes: Rows) -> "NodeFeatures":
         """The same features, with a basis that is fitted to all the graph's `nodes`, if any of them has features."""
-        has_vector = self.have_vectors(nodes)
-        if not has_vector.any():
+        if not self.have_vectors(nodes).any():
             return self
         scales = []
         for name in self.widths:
@@ -88,8 +98,38 @@ class NodeFeatures:
             sample = sampler.take(has_slots) if has_slots.any() else nodes[:1]
             scales.append(scales_of_slots(np.nan_to_num(self._slot_columns(sample))))
         joined = join_scales(scales)
-        axes = principal_axes(joined.apply(self._columns(sampler.take(has_vector, self.width))), self.dim)
-        return replace(self, basis=FeatureBasis(joined, axes)) if axes.size else self
+        kept = self.without_fillers(joined)
+        has_vector = kept.have_vectors(nodes)
+        if not has_vector.any():
+            return self
+        rows = joined.apply(kept._columns(sampler.take(has_vector, self.width)))
+        # Rows that lie far out are drawn in, so that they have no more say in the axes than other long rows.
+        lengths = squared_lengths(rows)
+        rows *= np.sqrt(usual_weights(lengths, lengths))[:, None]
+        axes = principal_axes(rows, self.dim)
+        return replace(kept, basis=FeatureBasis(joined, axes)) if axes.size else self
+
+    def without_fillers(self, scales: ColumnScales) -> "NodeFeatures":
+        """The same features, except that a node lacks a float feature in which it has only a filler."""
+        if scales.low is None or scales.high is None:
+            return self
+        floats = {}
+        start = 0
+        for name, width in self.widths.items():
+            columns = slice(start, start + width)
+            if name in self.floats:
+                marks_of = partial(are_fillers, low=scales.low[columns], high=scales.high[columns])
+                floats[name] = self.floats[name].without(marks_of)
+            start += width
+        n_fillers = {name: len(self.floats[name].values) - len(slot.values) for name, slot in floats.items()}
+        return replace(self, floats=floats, n_fillers=n_fillers)
+
+    def filler_warnings(self) -> list[str]:
+        return [
+            f"rows of the float feature {quoted(name)} that repeat one unusual number, and count as missing: {count:,}"
+            for name, count in self.n_fillers.items()
+            if count
+        ]
 
     def _columns(self, nodes: Rows) -> Floats:
         """All features side by side, with NaN where a node lacks one."""

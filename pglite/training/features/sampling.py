@@ -19,9 +19,13 @@ class NodeSampler:
         self._node_types = node_types
         self._order = node_hashes(node_types, _HASH_SEED).argsort().astype(np.int32)
 
+    def in_order(self, marks: NDArray[np.bool_]) -> Rows:
+        """All marked nodes, in the order in which samples take them."""
+        return self._order[marks[self._order]]
+
     def by_type(self, marks: NDArray[np.bool_], width: int = 1) -> list[tuple[NodeType, Rows]]:
         """Some marked nodes of each type that has any, and fewer if each is to become a row of great `width`."""
-        nodes = self._order[marks[self._order]]
+        nodes = self.in_order(marks)
         types = [node_type for node_type in self._node_types if marks[node_type.nodes].any()]
         n_each = max(_MIN_NODES, min(_SAMPLE_NODES, _SAMPLE_FLOATS // max(width, 1))) // max(len(types), 1)
         return [(each, nodes[(nodes >= each.start) & (nodes < each.nodes.stop)][:n_each]) for each in types]
