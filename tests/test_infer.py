@@ -77,7 +77,8 @@ def test_training_gives_a_lone_node_what_infer_would(world, smooth):
 
 
 def test_unknown_values_are_counted_and_change_nothing(sample, write, caplog):
-    text = "item\t5000\ttags:1,2\nitem\t5001\ttags:1,777,2\tsize:1\nitem\t5002\ttags:778\nitem\t1001\ttags:1\n"
+    text = "item\t5000\ttags:1,2\nitem\t5001\ttags:1,777,2\tsize:1\nitem\t5002\ttags:778\tprice:nan\n"
+    text += "item\t1001\ttags:1\n"
     model = pglite.load(sample)
     table = model.infer(write(text, "new.tsv"))
     assert [row[1:] for row in rows(table)] == [
@@ -98,10 +99,10 @@ def test_a_value_that_only_an_untrained_node_had_is_unknown():
 
 
 def test_slot_values_match_by_their_text():
-    model = pglite.train({"src": ["a"], "dst": ["b"]}, nodes={"id": ["a", "b"], "x": ["7", "q"], "y": [1, 2]}, smooth=0)
-    table = model.infer({"id": [1, 2], "x": [7, None], "y": ["none", "2"]})
+    model = pglite.train({"src": ["a"], "dst": ["b"]}, nodes={"id": ["a", "b"], "x": ["7", "q"], "z": [1, 2]}, smooth=0)
+    table = model.infer({"id": [1, 2], "x": [7, None], "z": ["none", "2"]})
     assert table["id"].to_pylist() == ["1", "2"]
-    np.testing.assert_allclose(matrix(table), [model.table("x").pull([0])[0], model.table("y").pull([2])[0]])
+    np.testing.assert_allclose(matrix(table), [model.table("x").pull([0])[0], model.table("z").pull([2])[0]])
 
 
 def test_edges_reach_through_new_nodes_and_count_by_weight(sample, write, caplog):
@@ -148,7 +149,8 @@ def test_bad_input_is_refused(sample, given, error, words):
 
 
 def test_the_command(sample, write):
-    arguments = ["infer", sample, "--nodes", write("item\t5000\ttags:1,777\n", "new.tsv"), "--edges", write("5000 1\n")]
+    nodes = write("item\t5000\ttags:1,777\tprice:9.5\n", "new.tsv")
+    arguments = ["infer", sample, "--nodes", nodes, "--edges", write("5000 1\n")]
     done = command(*arguments, "-o", "new.parquet")
     assert (done.returncode, done.stdout, "'tags'" in done.stderr) == (0, "", True)
     assert pq.read_table("new.parquet").equals(pglite.load(sample).infer("new.tsv", "edges.txt"))
@@ -165,7 +167,8 @@ def test_the_id_column_holds_for_output_nodes_and_new_nodes(write):
 
 
 def test_either_input_may_be_empty_and_slots_blend_with_distant_edges(sample, write):
-    model, nodes, empty = pglite.load(sample), write("item\t3000\ttags:21\n", "new.tsv"), write("", "empty.tsv")
+    model, empty = pglite.load(sample), write("", "empty.tsv")
+    nodes = write("item\t3000\ttags:21\tprice:9.5\n", "new.tsv")
     alone, edges = model.infer(nodes, empty), write("3000 3001\n3001 5\n")
     assert alone.equals(model.infer(nodes))
     assert (len(model.infer(empty, edges)), len(model.infer(empty, empty))) == (2, 0)

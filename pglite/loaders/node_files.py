@@ -26,6 +26,7 @@ from pglite.loaders.reals import as_reals, holds_reals, is_float_list, real_slot
 from pglite.loaders.report import Findings, Reading, Refusal
 
 MAX_SLOTS = 10_000
+NODE_LINES = "node lines"
 _VECTOR_BATCH_ROWS = 1 << 12
 
 # Given this in place of a delimiter, the parser reads PGLBox's lines of type, id and slots.
@@ -92,7 +93,7 @@ class NodeReader:
 
     def _text_jobs(self, reading: Reading, file: InputFile) -> _Jobs:
         text = TextFile(file, self._source.options)
-        reading.how = {"format": "node lines", "compression": file.compression, "encoding": text.encoding}
+        reading.how = {"format": NODE_LINES, "compression": file.compression, "encoding": text.encoding}
         parse = self._choose_text_parser(reading, text)
         for chunk in text.chunks():
             yield partial(parse, chunk)

@@ -1,6 +1,7 @@
 """Checks nodes and their slots batch by batch, and builds the slot store."""
 
 from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +23,18 @@ from pglite.loaders.float_slots import checked_floats, commonest_width, gap_mess
 from pglite.loaders.id_types import are_node_strings
 from pglite.loaders.ids import ids_from_text
 from pglite.loaders.inputs import NodeInput
-from pglite.loaders.node_files import MAX_SLOTS, NodeBatch, NodeReader, SlotKinds, SlotValues, too_many_slots
+from pglite.loaders.node_files import (
+    MAX_SLOTS,
+    NODE_LINES,
+    NodeBatch,
+    NodeReader,
+    SlotKinds,
+    SlotValues,
+    too_many_slots,
+)
 from pglite.loaders.node_types import MAX_TYPES, NodeTypes
 from pglite.loaders.reals import has_fraction, parse_reals
-from pglite.loaders.report import Findings, Refusal
+from pglite.loaders.report import Findings, Reading, Refusal
 from pglite.loaders.slot_advice import advice_on
 
 # If fewer than one in this many nodes have a slot, it stores a list of those nodes instead of an offset for each node.
@@ -44,11 +53,25 @@ class _Piece(NamedTuple):
     lists: pa.LargeListArray  # For a float feature, each list holds the number of one row of its blocks.
 
 
+@dataclass
+class NodeFile:
+    """What one node file holds."""
+
+    reading: Reading
+    n_nodes: int = 0
+    slots: set[str] = field(default_factory=set)  # These are a table's columns, or the slots that any line names.
+
+    @property
+    def is_table(self) -> bool:
+        return bool(self.reading.how["format"] != NODE_LINES)
+
+
 class NodeList:
     """The nodes of all node files. `read` collects them, and `build` makes their slots once the nodes are numbered."""
 
     def __init__(self, options: InputOptions, types: NodeTypes, findings: Findings) -> None:
         self.n_capped = 0
+        self.files: list[NodeFile] = []
         self._options = options
         self._declared = options.feature_widths()
         self._widths = {name: width for name, width in self._declared.items() if width}
@@ -137,6 +160,7 @@ class NodeList:
         slots = [self._checked(batch, slot) for slot in nodes.slots]
         types, rows = self._add_ids(nodes, source)
         self._types_in_order.append(types[batch.good].astype(np.int16))
+        self._note_file(nodes)
         for slot in slots:
             kept = batch.good[slot.rows] & (list_lengths(slot.lists) > 0)
             if kept.any():
@@ -147,6 +171,13 @@ class NodeList:
                 self._count_memory(lists.nbytes + 8 * len(places))
                 if slot.name not in self._kinds.floats:
                     self._kinds.keys.add(slot.name)
+
+    def _note_file(self, nodes: NodeBatch) -> None:
+        if not self.files or self.files[-1].reading is not nodes.batch.reading:
+            self.files.append(NodeFile(nodes.batch.reading))
+        file = self.files[-1]
+        file.n_nodes += int(nodes.batch.good.sum())
+        file.slots.update(slot.name for slot in nodes.slots if file.is_table or list_lengths(slot.lists).any())
 
     def _add_ids(self, nodes: NodeBatch, source: NodeInput) -> tuple[Rows, Rows]:
         """Add the batch's ids, and return the index of each node's type and its row in that type's space."""

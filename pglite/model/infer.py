@@ -93,15 +93,18 @@ def _features(contents: Contents, listed: TypedGraph) -> NodeFeatures:
     floats = {}
     unused = []
     for name, slot in listed.slots.items():
-        if isinstance(slot, FloatSlot) and slot.width == recipe.floats.get(name):
-            floats[name] = slot
-        elif not isinstance(slot, FloatSlot) and name in recipe.slots + recipe.factored_slots:
-            sources.append(SlotSource(name, slot, contents.table(name, "slot"), contents.dictionary(name)))
-        else:
+        if name not in recipe.feature_names:
             unused.append(name)
+        elif isinstance(slot, FloatSlot):
+            floats[name] = slot
+        else:
+            sources.append(SlotSource(name, slot, contents.table(name, "slot"), contents.dictionary(name)))
     if unused:
         log.warning("the model was not trained with these slots: %s", ", ".join(map(quoted, unused)))
-    return encoder_for(recipe).features(sources, floats, contents.basis())
+    features = encoder_for(recipe).features(sources, floats, contents.basis())
+    for words in features.filler_warnings():
+        log.warning("%s", words)
+    return features
 
 
 def _encode_features(

@@ -16,9 +16,10 @@ from pglite.graph.adjacency import Adjacency, build_adjacency
 from pglite.graph.node_type import NODE_TYPE, NodeType, all_ids, find_nodes, type_codes
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs, NodeInput
-from pglite.loaders.load import load_part_in_order
+from pglite.loaders.load import Loaded, loaded_part
 from pglite.model.contents import Contents
 from pglite.model.edge_ends import EdgeEnds, share_ids, typed_by_column
+from pglite.model.given_features import require_features
 from pglite.model.node_vectors import NodeVectors
 from pglite.sources import Source, as_data, resolve
 
@@ -58,7 +59,11 @@ def read_given(
     end_types: EdgeEnds | None = None,
 ) -> GivenGraph:
     """`end_types` are for the edges whose types nothing else gives."""
-    (listed, listed_order), (linked, linked_order) = _load(contents, known, nodes, edges, given, end_types)
+    from_nodes, from_edges = _load(contents, known, nodes, edges, given, end_types)
+    assert from_nodes.order is not None
+    assert from_edges.order is not None
+    listed = from_nodes.graph
+    linked = from_edges.graph
     groups = [_identify(node_type, known, is_edge_end=False) for node_type in listed.node_types]
     places = _add_edge_ends(linked, listed, known, groups)
     if not groups:
@@ -68,9 +73,12 @@ def read_given(
         np.concatenate([group.codes for group in groups]),
         np.concatenate([group.in_model for group in groups]),
     )
+    # A node that the model lists without a vector is placed as a new one is.
+    needs_vector = (joined.in_model < 0) | ~known.has_vector[joined.in_model]
+    require_features(contents, from_nodes, known.names, np.where(needs_vector, joined.codes, -1))
     is_source = np.zeros(len(joined.ids), np.bool_)
-    ends = places[linked_order]
-    order = np.concatenate([listed_order, ends[ends >= listed.n_nodes]])
+    ends = places[from_edges.order]
+    order = np.concatenate([from_nodes.order, ends[ends >= listed.n_nodes]])
     if not linked.n_edges:
         return GivenGraph(listed, joined, None, is_source, order, linked, places)
     is_source[places[linked.walkable.degrees() > 0]] = True
@@ -89,7 +97,7 @@ def _load(
     edges: Source,
     given: Mapping[str, object],
     end_types: EdgeEnds | None,
-) -> tuple[tuple[TypedGraph, Rows], tuple[TypedGraph, Rows]]:
+) -> tuple[Loaded, Loaded]:
     """The nodes and the edges, each alone, since the model too has a say in an edge end's type."""
     recipe = contents.recipe
     flags = check_options(InputOptions, given, among=OPTIONS)
@@ -114,9 +122,7 @@ def _load(
     elif any(None in each.types for each in edge_inputs) and share_ids(known.types):
         edge_inputs = [typed_by_column(each, contents.edge_ends) for each in edge_inputs]
     try:
-        return load_part_in_order(Inputs([], node_inputs), options), load_part_in_order(
-            Inputs(edge_inputs, []), options
-        )
+        return loaded_part(Inputs([], node_inputs), options), loaded_part(Inputs(edge_inputs, []), options)
     except DataError as error:
         # The model has settled the type of the ids, so the usual advice would not help here.
         raise DataError(str(error).replace("--id-type string", "--id-type string when training")) from None
