@@ -13,9 +13,9 @@ from pglite.errors import DataError, printable
 from pglite.loaders.lists import read_list
 from pglite.model.estimates import unit
 from pglite.model.node_vectors import NodeVectors
+from pglite.model.used_columns import MAX_LABELS
 
 _N_SPLITS = 3
-_MAX_LABELS = 1000
 _MAX_NODES = 100_000
 
 
@@ -55,9 +55,9 @@ def score_labels(nodes: NodeVectors, labels: dict[int, list[str]]) -> LabelScore
     stride = 1 + len(labels) // (_MAX_NODES + 1)
     chosen = list(labels)[::stride]
     n_labels = len({name for node in chosen for name in labels[node]})
-    if not 2 <= n_labels <= _MAX_LABELS or len(chosen) < 4:
+    if not 2 <= n_labels <= MAX_LABELS or len(chosen) < 4:
         raise DataError(
-            f"expected 2 to {_MAX_LABELS:,} distinct labels on at least 4 nodes, found {n_labels:,} on {len(chosen):,}"
+            f"expected 2 to {MAX_LABELS:,} distinct labels on at least 4 nodes, found {n_labels:,} on {len(chosen):,}"
         )
     truth = MultiLabelBinarizer().fit_transform(labels[node] for node in chosen)
     vectors = nodes.vectors[chosen]

@@ -1,6 +1,6 @@
 """The part of the step export that brings the nodes' features into their vectors."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -9,9 +9,11 @@ from pglite._arrays import Floats, Rows
 from pglite._machine import run_parts
 from pglite.backends.backend import Backend
 from pglite.errors import quoted
+from pglite.graph.slots import Slot
 from pglite.model.fusion import fuse, in_parts
 from pglite.model.node_vectors import NodeVectors
 from pglite.model.slot_map import blend_with_features, place_by_features
+from pglite.model.used_columns import UsedColumn, sample_columns
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import log
 from pglite.training.features.basis import FeatureBasis
@@ -32,22 +34,37 @@ class FeatureFit:
     slot_maps: dict[str, Floats] = field(default_factory=dict)
     mix: Mix | None = None  # Smoothed vectors were fused by this.
     edges_worth: dict[str, float] = field(default_factory=dict)  # In raw vectors, a type's features weigh this much.
+    columns: list[UsedColumn] | None = None  # By these, eval tells whether labels were a feature.
 
 
 def needs_features(plan: Plan) -> bool:
-    """Whether `add_features` has anything to do. Trained slots are part of a raw vector already."""
-    slots = plan.selection.slots
-    return bool(slots.floats or (plan.options.smooth and (slots.trained or slots.factored)) or _was_fused(plan))
+    """Whether `add_features` has anything to do."""
+    return bool(_columns_in_vectors(plan)) or _was_fused(plan)
 
 
 def add_features(plan: Plan, nodes: NodeVectors, features: NodeFeatures, backend: Backend) -> FeatureFit:
     """Change the vectors of the graph's `nodes` in place, and give one to those that have only features."""
+    sampler = NodeSampler(plan.graph.node_types)
+    fit = _fit(plan, nodes, features, sampler, backend)
+    return replace(fit, columns=sample_columns(plan.graph.node_types, _columns_in_vectors(plan), sampler))
+
+
+def _columns_in_vectors(plan: Plan) -> dict[str, Slot]:
+    """The used columns. A slot that an earlier run trained has shaped the rows of the ids, so it counts too."""
+    last_trained = [] if plan.warm_start is None else plan.warm_start.trained_slots
+    return {
+        name: slot for name, slot in plan.graph.slots.items() if name in last_trained
+    } | plan.selection.slots.by_name
+
+
+def _fit(plan: Plan, nodes: NodeVectors, features: NodeFeatures, sampler: NodeSampler, backend: Backend) -> FeatureFit:
     graph = plan.graph
     options = plan.options
-    sampler = NodeSampler(graph.node_types)
     # Our own threads take the parts, so that --threads holds and sums are always taken in one order.
     with threadpool_limits(1, "blas"):
         features = features.with_basis(sampler, np.arange(graph.n_nodes, dtype=np.int32))
+        for words in features.filler_warnings():
+            plan.warn(words)
         if features.width and features.basis is None:
             plan.warn("the features are the same on all nodes that have any, so they are not used")
         if not options.smooth:

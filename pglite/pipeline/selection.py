@@ -1,7 +1,8 @@
 """The options that name things in the data, resolved against the loaded graph."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from shlex import quote
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,9 @@ from pglite.graph.slots import FloatSlot, Slot
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs, NodeInput
 from pglite.loaders.load import load_part
+from pglite.model.used_columns import label_columns
+from pglite.model.warm_start import WarmStart
+from pglite.pipeline.progress import log
 from pglite.training.encoder import UsedSlots
 from pglite.training.features.factors import suits_factoring
 
@@ -46,13 +50,27 @@ class Selection:
     warnings: list[str]
 
 
-def select(graph: TypedGraph, inputs: Inputs, options: TrainOptions, last_trained: Collection[str] = ()) -> Selection:
-    """The slots that a warm start's model has `last_trained` go on being trained."""
+def select(graph: TypedGraph, inputs: Inputs, options: TrainOptions, warm_start: WarmStart | None = None) -> Selection:
     warnings: list[str] = []
     routes = _routes(graph, options, warnings)
     exported = _export_filter(graph, inputs, options, warnings)
-    slots = _slots(graph, inputs.pglbox is not None, options, last_trained, warnings)
+    slots = _slots(graph, inputs.pglbox is not None, options, warm_start, warnings)
     return Selection(routes, slots, exported, warnings)
+
+
+def log_features(graph: TypedGraph, options: TrainOptions, used: UsedSlots) -> None:
+    """Name the columns that the run uses, and say what became of those that are named as labels."""
+    if graph.slots:
+        log.info("features: %s", _names(used.by_name) or "none")
+    # These are no faults of the input, so --strict lets them pass.
+    for name in _unasked_labels(graph, options):
+        others = [other for other in used.by_name if other != name]
+        if name in used.by_name:
+            advice = f"to leave it out, pass --slots {quote(','.join(others))}"
+            log.warning("%s is named as a label, but stays a feature as in the last run; %s", quoted(name), advice)
+        elif options.slots is None:
+            advice = f"to use it, pass --slots {quote(','.join([*others, name]))}"
+            log.warning("%s is named as a label, so it is not used as a feature; %s", quoted(name), advice)
 
 
 def _routes(graph: TypedGraph, options: TrainOptions, warnings: list[str]) -> Routes:
@@ -85,9 +103,14 @@ def _export_filter(graph: TypedGraph, inputs: Inputs, options: TrainOptions, war
 
 
 def _slots(
-    graph: TypedGraph, is_pglbox: bool, options: TrainOptions, last_trained: Collection[str], warnings: list[str]
+    graph: TypedGraph, is_pglbox: bool, options: TrainOptions, warm_start: WarmStart | None, warnings: list[str]
 ) -> UsedSlots:
+    """A warm start goes on training the slots that its model trained, and using a label that its model used."""
+    last_trained = [] if warm_start is None else warm_start.trained_slots
+    last_used = [] if warm_start is None else warm_start.manifest.recipe.feature_names
+    left_out = [name for name in _unasked_labels(graph, options) if name not in last_used]
     wanted = _wanted_slots(graph, is_pglbox, options, warnings)
+    wanted = {name: slot for name, slot in wanted.items() if name not in left_out}
     floats = {name: slot for name, slot in wanted.items() if isinstance(slot, FloatSlot)}
     keyed = {name: slot for name, slot in wanted.items() if name not in floats}
     slot_options = _NEED_SLOTS if is_pglbox else _NEED_SLOTS + _SET_BY_PGLBOX
@@ -95,7 +118,7 @@ def _slots(
     if changed and not keyed:
         raise ConfigError(f"{flag(changed[0])} needs slots to train with, and this run has none")
     if options.feature_mix == "off":
-        return UsedSlots(keyed, {}, {})
+        return UsedSlots(keyed, {}, {}, _by_type(graph, keyed))
 
     factored = {}
     # Whoever says how slots are to be trained, or wants raw vectors, has them trained.
@@ -105,7 +128,22 @@ def _slots(
                 factored[name] = slot
     if options.mix_weights() is not None and not floats and not factored:
         raise ConfigError("--feature-mix needs float features or slots that are not trained, and this run has none")
-    return UsedSlots({name: slot for name, slot in keyed.items() if name not in factored}, factored, floats)
+    trained = {name: slot for name, slot in keyed.items() if name not in factored}
+    return UsedSlots(trained, factored, floats, _by_type(graph, wanted))
+
+
+def _unasked_labels(graph: TypedGraph, options: TrainOptions) -> list[str]:
+    """The columns that are named as labels, and that --slots does not name."""
+    widths = {name: slot.width if isinstance(slot, FloatSlot) else 0 for name, slot in graph.slots.items()}
+    asked = [] if options.slots is None else names_in(options.slots)
+    return [name for name in label_columns(widths) if name not in asked]
+
+
+def _by_type(graph: TypedGraph, slots: Mapping[str, Slot]) -> dict[str, list[str]]:
+    return {
+        node_type.name: [name for name, slot in slots.items() if slot.covers_any(node_type.nodes)]
+        for node_type in graph.node_types
+    }
 
 
 def _wanted_slots(graph: TypedGraph, is_pglbox: bool, options: TrainOptions, warnings: list[str]) -> dict[str, Slot]:
@@ -157,5 +195,5 @@ def _are_listed(node_types: Sequence[NodeType], listed: Sequence[NodeType]) -> N
     return is_listed
 
 
-def _names(names: list[str]) -> str:
+def _names(names: Iterable[str]) -> str:
     return ", ".join(map(quoted, names))
