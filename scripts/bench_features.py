@@ -38,6 +38,17 @@ def auc(embeddings: Embeddings, graph: Path) -> float:
     return scoring.classification_auc(embeddings, read_labels(graph / "labels.tsv"))
 
 
+def neighbor_precision(embeddings: Embeddings, graph: Path) -> float:
+    """The share of each node's nearest ten that have its label. No classifier makes up for bent distances here."""
+    labels = read_labels(graph / "labels.tsv")
+    vectors = embeddings.of(labels)
+    classes = np.array([names[0] for names in labels.values()])
+    products = vectors @ vectors.T
+    np.fill_diagonal(products, -np.inf)
+    nearest = np.argsort(-products)[:, : scoring.N_NEAREST]
+    return float((classes[nearest] == classes[:, None]).mean())
+
+
 SCORES: dict[str, tuple[str, Callable[[Embeddings, Path], float]]] = {
     "cora_planetoid": ("accuracy", planetoid_accuracy),
     "cora_ml": ("micro-F1", micro_f1),
@@ -132,23 +143,27 @@ def damaged(floats: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def bench_damage(work: Path, graphs: Path) -> None:
-    """The walks do not depend on float features, so each graph is trained once and then only exported again."""
+    """The walks do not depend on float features, so each column trains once and then only exports again."""
+    cases = {
+        "cora_ml, micro-F1": ("cora_ml", as_one_feature, micro_f1),
+        "cora_ml, nearest ten": ("cora_ml", as_one_feature, neighbor_precision),
+        "tolokers, AUC": ("tolokers", as_one_feature, auc),
+        "tolokers in ten columns, AUC": ("tolokers", as_columns, auc),
+    }
     columns: dict[str, dict[str, float]] = {}
-    for name, layouts in {"cora_ml": [as_one_feature], "tolokers": [as_one_feature, as_columns]}.items():
+    for heading, (name, layout, score) in cases.items():
         graph = graphs / name
         edges = next(graph.glob("edges.*"))
-        measure, score = SCORES[name]
         ids, floats = read_floats(graph)
         trained = pglite.train(edges, threads=THREADS)
-        for layout in layouts:
-            scores = columns[f"{name}{' in separate columns' if layout is as_columns else ''}, {measure}"] = {}
-            for damage, values in damaged(floats):
-                model = pglite.train(edges, nodes=layout(ids, values), warm_start=trained, epochs=0, threads=THREADS)
-                scores[damage] = score(Embeddings.from_table(model.embeddings()), graph)
+        columns[heading] = {}
+        for damage, values in damaged(floats):
+            model = pglite.train(edges, nodes=layout(ids, values), warm_start=trained, epochs=0, threads=THREADS)
+            columns[heading][damage] = score(Embeddings.from_table(model.embeddings()), graph)
     ids, floats = read_floats(graphs / "cora_ml")
     cold = ColdStart(graphs / "cora_ml", ids)
     recalls = {damage: cold.recall_of_pglite(as_one_feature(ids, values)) for damage, values in damaged(floats)}
-    columns["cora_ml without edges, Recall@20"] = recalls
+    columns["cora_ml, cold Recall@20"] = recalls
     rows = [[damage, *(f"{scores[damage]:.3f}" for scores in columns.values())] for damage in recalls]
     print_table("With damaged features", ["Damage", *columns], rows)
 
