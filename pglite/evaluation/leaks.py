@@ -28,7 +28,7 @@ def refuse_used_labels(stored: StoredModel, nodes: NodeVectors, labels: Mapping[
     if names:
         raise DataError(
             f"{printable(path)}: expected labels that the model has not seen, found those that it used as the feature "
-            f"{listed_names(names)}; to score them, train a new model with --slots naming only the other features"
+            f"{listed_names(names)}; to score them, train a new model without that feature"
         )
 
 
