@@ -327,7 +327,7 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     ] = None
 
     slots: Annotated[
-        str | None, Meta(description="NAME,... The slots and float features to use. All if not given, none if empty.")
+        str | None, Meta(description="NAME,... The slots and float features to use. If not given, all but labels.")
     ] = None
     feature_mix: Annotated[
         str,

@@ -76,7 +76,7 @@ def test_a_loaded_model_is_saved_and_pickled_after_its_folder_is_gone(model):
     loaded = pglite.load("out")
     shutil.rmtree("out")
     loaded.save("copy")
-    new_nodes = {"id": [5000], "type": ["item"], "tags": [[21, 33]]}
+    new_nodes = {"id": [5000], "type": ["item"], "tags": [[21, 33]], "price": [9.5]}
     for copy in (pglite.load("copy"), pickle.loads(pickle.dumps(loaded)), pickle.loads(pickle.dumps(model))):
         assert copy.embeddings() == model.embeddings()
         assert copy.report == model.report

@@ -56,7 +56,7 @@ def test_a_model_keeps_the_version_that_it_opened(monkeypatch, write, held_as):
     shutil.copytree(OUT, "copy")
     loaded, expected = pglite.load(OUT), pglite.load("copy")
     pglite.train(DATA / "config.yaml", OUT, **options | {"seed": 1, "overwrite": True})
-    nodes = write("item\t5000\ttags:1,2\n", "new.tsv")
+    nodes = write("item\t5000\ttags:1,2\tprice:9.5\n", "new.tsv")
     for model in (trained, loaded):
         assert model.infer(nodes).equals(expected.infer(nodes))
         assert model.neighbors([1001]).equals(expected.neighbors([1001]))

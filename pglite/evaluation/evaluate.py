@@ -15,6 +15,7 @@ from pglite.errors import ConfigError, DataError, printable
 from pglite.evaluation import drift
 from pglite.evaluation.edge_files import LAYOUT_OPTIONS, EdgeFileReader
 from pglite.evaluation.labels import read_labels, score_labels
+from pglite.evaluation.leaks import refuse_used_labels
 from pglite.evaluation.links import EdgeGroup, LinkScorer
 from pglite.evaluation.overlap import neighbor_overlap
 from pglite.graph.adjacency import Adjacency
@@ -90,6 +91,7 @@ class Evaluation:
         assert self.labels is not None
         encoding = self.options.get("encoding", "utf-8")
         labels, n_skipped = read_labels(self.nodes, self.labels, self.node_type, encoding)
+        refuse_used_labels(self.stored, self.nodes, labels, self.labels)
         if n_skipped:
             log.warning("labelled ids that have no vector in the model, and are left out: %d", n_skipped)
         return labels

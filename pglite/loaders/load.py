@@ -20,7 +20,7 @@ from pglite.loaders.edge_files import EdgeReader
 from pglite.loaders.edges import EdgeList
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput
 from pglite.loaders.node_types import NodeTypes
-from pglite.loaders.nodes import NodeList
+from pglite.loaders.nodes import NodeFile, NodeList
 from pglite.loaders.odd_ids import odd_ids
 from pglite.loaders.report import Findings, require_ok
 
@@ -36,20 +36,19 @@ class Loaded:
     n_created_nodes: int  # This many of the missing nodes were added to the graph.
     n_capped_values: int
     order: Rows | None = None  # For a part, these are its nodes in the order in which it first names them.
+    node_files: tuple[NodeFile, ...] = ()
 
 
 def load_part(inputs: Inputs, options: InputOptions) -> TypedGraph:
     """Some nodes or edges of a larger graph, or none. Errors raise DataError, and warnings are logged."""
-    graph, _ = load_part_in_order(inputs, options)
-    return graph
+    return loaded_part(inputs, options).graph
 
 
-def load_part_in_order(inputs: Inputs, options: InputOptions) -> tuple[TypedGraph, Rows]:
-    """As load_part, and the nodes in the order in which the input first names them."""
+def loaded_part(inputs: Inputs, options: InputOptions) -> Loaded:
+    """As load_part, with what loading found."""
     loaded = load(inputs, options, is_part=True)
     require_ok(loaded.findings.report(loaded.graph.n_nodes, loaded.graph.n_edges, {}, strict=False))
-    assert loaded.order is not None
-    return loaded.graph, loaded.order
+    return loaded
 
 
 def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loaded:
@@ -95,7 +94,7 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
     graph = TypedGraph(node_types, edge_types, slots)
     if options.id_type == "auto":
         _check_strings(graph, inputs, findings)
-    return Loaded(graph, inputs, findings, n_missing, n_created, nodes.n_capped, order)
+    return Loaded(graph, inputs, findings, n_missing, n_created, nodes.n_capped, order, tuple(nodes.files))
 
 
 def _first_mentions(mentions: list[Rows], n_nodes: int) -> Rows:

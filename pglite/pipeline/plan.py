@@ -25,7 +25,7 @@ from pglite.pipeline.fingerprint import fingerprint_of
 from pglite.pipeline.output_dir import OutputDir
 from pglite.pipeline.progress import Progress, log
 from pglite.pipeline.request import Request
-from pglite.pipeline.selection import Selection, select
+from pglite.pipeline.selection import Selection, log_features, select
 from pglite.pipeline.validation import examine, warn_or_fail
 from pglite.training.encoder import Encoder, encoder_for, recipe_of
 from pglite.training.gnn.relations import choose_relations
@@ -108,12 +108,12 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
         if options.holdout:
             trained_before = None if previous.warm_start is None else previous.warm_start.maybe_trained(whole_graph)
             graph, held_out = hold_out(whole_graph, options.holdout, options.holdout_seed, trained_before)
-        last_trained = [] if previous.warm_start is None else previous.warm_start.trained_slots
-        selection = select(graph, inputs, options, last_trained)
+        selection = select(graph, inputs, options, previous.warm_start)
         fingerprint = fingerprint_of(data.loaded, options, request.to_keep, selection, previous.warm_start)
     for files, how in how_read(data.report):
         log.info("read %s: %s", files, how)
     log.info("graph: %s nodes, %s edges", f"{whole_graph.n_nodes:,}", f"{whole_graph.n_edges:,}")
+    log_features(graph, options, selection.slots)
 
     warnings = list(selection.warnings)
     if held_out is not None and held_out.n_spoiled and fingerprint.unseen < options.holdout:

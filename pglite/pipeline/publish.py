@@ -22,6 +22,7 @@ from pglite.model.edge_ends import declared_ends
 from pglite.model.model import Model
 from pglite.model.output import HELD_OUT, PGLBOX_TEXT, WALKS
 from pglite.model.stored_tables import StoredSpace, write_tables
+from pglite.model.used_columns import write_used_columns
 from pglite.paddle import pglbox_text
 from pglite.pipeline.checkpoints import Checkpoints
 from pglite.pipeline.export import Export
@@ -173,6 +174,8 @@ def _write_model(
         store.write_vectors(folder, store.OTHERS, others, files)
     if exported.features.basis is not None:
         store.write_basis(folder, exported.features.basis, files)
+    if exported.features.columns is not None:
+        write_used_columns(folder, exported.features.columns, files)
     slot_maps = store.write_slot_maps(folder, spaces, exported.features.slot_maps, files)
     manifest = msgspec.structs.replace(manifest, spaces=spaces, slot_maps=slot_maps, files=files)
     _files.write_manifest(folder / store.MANIFEST, manifest)
