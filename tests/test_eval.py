@@ -78,6 +78,7 @@ def test_link_scores_match_a_plain_ranking(write, monkeypatch):
     rows = rows_of(pglite.train(known[50:], "out", types="user,item", **QUICK))
     vectors = {node: np.array(row[0]) for (_, node), row in rows.items()}
     tested = [edge for edge in tested if set(edge) <= vectors.keys()]
+    named_only = next(edge for edge in known[:50] if set(edge) <= vectors.keys())
     aucs, ranks, recalls = [], [], []
     for user in {user for user, _ in tested}:
         wanted, seen = ({item for own, item in pairs if own == user} for pairs in (tested, known))
@@ -86,7 +87,7 @@ def test_link_scores_match_a_plain_ranking(write, monkeypatch):
         rivals = np.array([score for item, score in scores.items() if item not in wanted])
         aucs += [(rivals < scores[item]).mean() for item in wanted]
         ranks += [1 + (rivals > scores[item]).sum() for item in wanted]
-    test_file = write("".join(f"{a}\t{b}\n" for a, b in [*tested, (1, 999999), known[0], known[-1]]), "test.tsv")
+    test_file = write("".join(f"{a}\t{b}\n" for a, b in [*tested, (1, 999999), named_only, known[-1]]), "test.tsv")
     found = scores_of(
         "out", "--edges", test_file, "--known-edges", write("".join(f"{b} {a}\n" for a, b in known[:50])), "-k5"
     )
@@ -195,7 +196,7 @@ def test_only_the_run_can_score_its_held_out_edges(model):
     scores = scores_of(model, "--edges", model / "held_out.parquet")
     assert scores["edges"] == scores["held_out"]
     done = call("eval", model, "--edges", model / "held_out.parquet", "-k", 5)
-    assert (done.returncode, "eval shows without --edges" in done.stderr) == (1, True)
+    assert (done.returncode, "leave --edges out" in done.stderr) == (1, True)
 
 
 @pytest.mark.parametrize("options", [QUICK, {"task": "recommend", "dim": 16}])

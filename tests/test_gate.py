@@ -62,7 +62,7 @@ def test_held_out_edges_take_no_part_in_the_rows_or_the_score_but_do_in_the_vect
     np.testing.assert_array_equal(model.table("node").get(keys)[0], without.table("node").get(keys)[0])
     honest = json.loads(call("eval", "rest", "--edges", "out/held_out.parquet", "--json").stdout)["edges"]
     assert model.report["scores"]["held_out"]["auc"] == pytest.approx(honest["auc"])
-    exported_again = pglite.train(edges, warm_start="rest", nodes=None, epochs=0, threads=1)
+    exported_again = pglite.train(edges, warm_start="rest", nodes=None, gate=False, epochs=0, threads=1)
     np.testing.assert_array_equal(vectors_of(model), vectors_of(exported_again))
 
 

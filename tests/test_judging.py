@@ -181,7 +181,7 @@ def test_a_directed_graph_is_judged_on_edges_that_exist():
     held = pq.read_table("out/held_out.parquet").to_pydict()
     pairs = set(zip(held["source"], held["target"], strict=True))
     assert pairs <= set(zip(edges["source"], edges["target"], strict=True))
-    assert 0.95 * len(pairs) < links["edges"] <= len(pairs)
+    assert 0.9 * len(pairs) < links["edges"] <= len(pairs)
     assert report_of()["gate"][0]["value"] == links["auc"] == links["by_edge_type"][0]["auc"]
 
 

@@ -11,7 +11,7 @@ from support import DATA, QUICK, QUICK_FLAGS, ROOT, call, frame, report_of, samp
 import pglite
 
 EDGES = shop_edges()
-FOR_ONE_RUN = ("warm_start", "gate", "threads")
+FOR_ONE_RUN = ("warm_start", "gate", "threads", "expire_after", "max_drift")
 
 
 def options_of(model):

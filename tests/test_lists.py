@@ -54,7 +54,7 @@ def test_an_item_that_has_left_the_input_keeps_its_vector_but_is_not_listed():
         assert rows_of(each)["item", 1][1] == "carried"  # It has no edge today, but the catalogue still has it.
         for lists in (each.recommend(k=200), each.neighbors([6], node_type="item", among="item", k=200)):
             assert {0, 1} & set(lists["neighbor_id"].to_pylist()) == {1}
-    back = pglite.train(frame(EDGES), "out", nodes=None, warm_start="out")
+    back = pglite.train(frame(EDGES), "out", nodes=None, warm_start="out", gate=False)
     assert 0 in back.recommend(k=200)["neighbor_id"].to_pylist()
 
 

@@ -49,7 +49,7 @@ def learner_on(graph, dim, n_negatives=256):
     tables = TableGroup(options, 1, LocalTable)
     tables.admit(graph, {})
     encoder_for(recipe_of(options, UsedSlots({}, {}, {}))).prepare(graph, tables)
-    learner = Learner(tables.addresses("center").rows, None, options, 1, n_negatives, 2)
+    learner = Learner(tables, None, options, n_negatives, 2)
     learner.reset()
     return learner, lambda: tables.get("center", np.arange(graph.n_nodes, dtype=np.int32)).astype(float)
 

@@ -102,7 +102,7 @@ def test_slot_rows_are_matched_by_value_and_expire(first, second):
 def test_a_whole_type_and_slot_are_carried_then_dropped(write):
     first = rows_of(pglite.train(DATA / "config.yaml", "out", **QUICK))
     config = write(f"edges: [{{source: user, target: user, path: {DATA / 'follows.tsv'}}}]", "users.yaml")
-    model = pglite.train(config, "out", warm_start="out", **QUICK)
+    model = pglite.train(config, "out", warm_start="out", gate=False, **QUICK)
     assert rows_of(model)["item", 1001] == (first["item", 1001][0], "carried")
     assert len(model.table("tags")) == 60
     pglite.train(config, "out", warm_start="out", expire_after=1, **QUICK)

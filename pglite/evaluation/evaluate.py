@@ -182,6 +182,6 @@ def _refuse_training_edges(source: str, given: Adjacency, linked: Adjacency) -> 
     if n_known > _MOST_KNOWN * len(given.neighbors):
         raise DataError(
             f"{printable(source)}: expected edges that the model has not seen, found {n_known:,} of "
-            f"{len(given.neighbors):,} among those that it was made from; give later edges, or read the scores of a "
-            "run with --holdout, which eval shows without --edges"
+            f"{len(given.neighbors):,} among those that it was made from; give later edges, or leave --edges out "
+            "to see the run's own scores on any edges that it held out"
         )

@@ -21,6 +21,8 @@ from pglite.pipeline.score import Scores
 _DEFAULTS = {"max_shrink": 0.35, "max_drift": 0.5, "max_collapse": 0.99}
 # A handful of nodes can lie on one line or all move by right, so the defaults judge the vectors of this many only.
 _FEWEST_NODES = 100
+# The default does not judge the drift of a graph whose edges have grown by more than this factor.
+_MOST_GROWTH = 3
 # A count of n varies by about its root from day to day, so the default lets it fall by this many roots in any case.
 _SHRINK_DEVIATIONS = 3
 # New edges must keep this share of their usual lead over random ones, but need never reach more than this AUC.
@@ -77,8 +79,7 @@ def check_scores(plan: Plan, scores: Scores, report: RunReport, output_dir: Outp
         checks.append(_check_lift(_main_scores(plan, scores), limit))
     has_given_limit = bool(checks) or options.max_shrink is not None or options.max_drift is not None
     is_large = report["statuses"]["trained"] >= _FEWEST_NODES and options.dim > 1
-    was_large = plan.warm_start is not None and plan.warm_start.manifest.statuses["trained"] >= _FEWEST_NODES
-    if limit := _limit(plan, "max_drift", has_default=_has_defaults(plan) and is_large and was_large):
+    if limit := _limit(plan, "max_drift", has_default=_has_defaults(plan) and is_large and _should_stay(plan)):
         checks.append(_check_drift(scores, limit))
     must_not_collapse = (_has_defaults(plan) and is_large) or (has_given_limit and options.gate)
     if limit := _limit(plan, "max_collapse", has_default=must_not_collapse):
@@ -91,6 +92,14 @@ def check_scores(plan: Plan, scores: Scores, report: RunReport, output_dir: Outp
 
 def _has_defaults(plan: Plan) -> bool:
     return plan.warm_start is not None and plan.options.gate
+
+
+def _should_stay(plan: Plan) -> bool:
+    """Whether the last model knew enough of today's graph that its vectors have no good reason to move far."""
+    assert plan.warm_start is not None
+    last = plan.warm_start.manifest
+    n_last_edges = sum(last.fingerprint.counts["edges"].values())
+    return last.statuses["trained"] >= _FEWEST_NODES and plan.whole_graph.n_edges <= _MOST_GROWTH * n_last_edges
 
 
 def _limit(plan: Plan, option: str, *, has_default: bool = False) -> _Limit | None:

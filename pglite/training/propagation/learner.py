@@ -1,11 +1,11 @@
-"""One step of gradient descent for the whole graph, on rows that lie elsewhere."""
+"""One step of gradient descent for the whole graph."""
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, mapped_words
+from pglite._arrays import Floats, addresses_of, mapped_words
 from pglite._core.optimizers import first_state
 from pglite._core.row_store import read_rows, write_rows
 from pglite._machine import ordered_map, slices
@@ -16,7 +16,7 @@ from pglite.training.propagation.propagator import Packed, Propagator
 from pglite.training.propagation.settings import StepSettings
 from pglite.training.slot_index import SlotIndex
 from pglite.training.slot_pooling import TrainableSlots
-from pglite.training.tables import Side
+from pglite.training.table_group import TableGroup
 
 # Only directions count, so only the ratios of these three lengths of a row matter.
 _FIRST_LENGTH = 0.3
@@ -24,8 +24,10 @@ _STEP_LENGTH = 0.225
 # Rows grow as they are trained. A warm start shrinks them to this, or each night would learn less than the last.
 _WARM_LENGTH = 1.2
 # Rows that were trained before take this share of a step, and more for the share of all edges that is new.
-_LEAST_PACE = 0.03
+_LEAST_PACE = 0.02
 _PACE_PER_CHANGE = 3
+# A fit of more steps than this takes smaller ones, so that those rows move no further in all.
+_PACED_STEPS = 30
 # With only tens of steps, a long memory of gradients overshoots.
 _BETA1 = 0.5
 _BETA2 = 0.99
@@ -38,19 +40,24 @@ class Learner:
 
     def __init__(
         self,
-        rows: NDArray[np.uintp],
-        slots: tuple[SlotIndex, Side] | None,
+        rows: TableGroup | Floats,
+        slots: SlotIndex | None,
         options: TrainOptions,
-        run: int,
         n_negatives: int,
         n_threads: int,
     ) -> None:
-        """`rows` and the slots' rows are addresses, so their owner must outlive the learner."""
+        """It trains a run's tables in place, or else a matrix that has a row for each node and no slots."""
         self._options = options
-        self._seed = [options.seed, run]
-        self._rows = rows
-        self._slots = None if slots is None else slots[0]
-        self._slot_rows = None if slots is None else slots[1]
+        self._owner = rows  # The addresses below are good only while it lives.
+        self._slots = slots
+        self._slot_rows = None
+        if isinstance(rows, TableGroup):
+            self._seed = [options.seed, rows.run]
+            self._rows = rows.addresses("center").rows
+            self._slot_rows = None if slots is None else rows.addresses("slot")
+        else:
+            self._seed = [options.seed, 0]  # Each night's matrix gets the same noise, so that its lists can stay.
+            self._rows = addresses_of(rows)
         n_nodes = len(self._rows)
         self.propagator = Propagator(n_nodes, options.dim, n_threads)
         self._denominators = Denominators(self.propagator.kernels, n_negatives, n_threads)
@@ -84,7 +91,7 @@ class Learner:
         _scale_rows(self._rows[linked], self._options.dim, factor)
         self._restart_slots(factor)
 
-    def pace_by(self, graph: LinkGraph, is_new: NDArray[np.bool_], new_slot_share: float = 0) -> None:
+    def pace_by(self, graph: LinkGraph, is_new: NDArray[np.bool_], n_steps: int, new_slot_share: float = 0) -> None:
         """Let rows move by how much they have to learn, so that lists stay as they are where nothing has changed.
 
         `is_new` marks the links that the rows have not been trained on.
@@ -92,6 +99,7 @@ class Learner:
         degrees = graph.links.degrees()
         own_shares = graph.links.filter(is_new).degrees() / np.maximum(degrees, 1)
         common_pace = _LEAST_PACE + _PACE_PER_CHANGE * max(float(is_new.mean()), new_slot_share)
+        common_pace *= min(1, _PACED_STEPS / n_steps)
         self._paces = np.minimum(common_pace + np.sqrt(own_shares), 1).astype(np.float32)
         self._slot_pace = float(self._paces[degrees > 0].mean())
 

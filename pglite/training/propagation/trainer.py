@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pglite._arrays import Floats, addresses_of
 from pglite._machine import slices, thread_count
@@ -26,7 +25,6 @@ from pglite.training.propagation.settings import ChosenSettings, LengthSettings,
 from pglite.training.propagation.validation import split_off_validation
 from pglite.training.slot_index import SlotIndex
 from pglite.training.table_group import TableGroup
-from pglite.training.tables import Side
 from pglite.training.trainer import CURVE_POINTS, Advance, Arrays, Diverged, TrainState
 
 # The last steps shrink towards zero, which settles the noise of the negatives. A fit that goes on from a trial's rows
@@ -83,11 +81,10 @@ class PropagationTrainer:
         self._validation = None
         if self._progress.chosen is None and self._inherited is None:
             self._validation = split_off_validation(self._graph, self._main_ranking())
-        slots = None if self._slots is None else (self._slots, tables.addresses("slot"))
-        self._learner = self._new_learner(tables.addresses("center").rows, slots, tables.run)
+        self._learner = self._new_learner(tables, self._slots)
         if self._inherited is not None:
             is_new = ~self._graph.links.among(self._inherited.read_trained())
-            self._learner.pace_by(self._graph, is_new, _new_slot_share(tables))
+            self._learner.pace_by(self._graph, is_new, self._inherited.settings.steps, _new_slot_share(tables))
         if saved is not None:
             self._learner.means[:] = saved["means"]
             self._learner.variances[:] = saved["variances"]
@@ -135,20 +132,19 @@ class PropagationTrainer:
         chosen = state.search.chosen
         assert chosen is not None
         graph = self._graph
-        rows = addresses_of(vectors)
         if held_out is not None:
-            self._learn_held_out(rows, chosen.step, held_out)
+            self._learn_held_out(vectors, chosen.step, held_out)
+        rows = addresses_of(vectors)
         propagator = Propagator(len(vectors), self._options.dim, self._n_threads)
         propagator.on_parts(graph, lambda part: propagator.kernels.pack_rows(rows[part], None, propagator.inputs[part]))
         units = propagator.units(graph, chosen.step.hops)
         propagator.unpack(graph, units, propagator.exported_lengths(graph, chosen.lengths), vectors)
         self._lean(vectors, chosen.leanings)
 
-    def _learn_held_out(self, rows: NDArray[np.uintp], settings: StepSettings, held_out: Adjacency) -> None:
+    def _learn_held_out(self, rows: Floats, settings: StepSettings, held_out: Adjacency) -> None:
         """These rows are a copy. The tables must never learn the edges, or no later run could score them."""
-        # The run's number is left out of the seed, so that these steps add the same noise every night.
-        learner = self._new_learner(rows, None, 0)
-        learner.pace_by(self._graph, self._graph.links.among(held_out))
+        learner = self._new_learner(rows, None)
+        learner.pace_by(self._graph, self._graph.links.among(held_out), _CLOSING_STEPS)
         for number in range(_CLOSING_STEPS):
             learner.step(self._graph, settings, number + 1, 1 - number / _CLOSING_STEPS)
 
@@ -162,8 +158,8 @@ class PropagationTrainer:
             sources = ranking.sources[part]
             vectors[sources] = leaned(vectors[sources], direction, leanings[part])
 
-    def _new_learner(self, rows: NDArray[np.uintp], slots: tuple[SlotIndex, Side] | None, run: int) -> Learner:
-        return Learner(rows, slots, self._options, run, negatives_per_source(self._graph), self._n_threads)
+    def _new_learner(self, rows: TableGroup | Floats, slots: SlotIndex | None) -> Learner:
+        return Learner(rows, slots, self._options, negatives_per_source(self._graph), self._n_threads)
 
     @cached_property
     def _graph(self) -> LinkGraph:
