@@ -1,8 +1,9 @@
 """What node features add to the vectors, and what they cost. Needs the bench extra and an idle machine.
 
-python scripts/bench_features.py --graphs FOLDER [quality] [cold] [damage] [cost]
+python scripts/bench_features.py --graphs FOLDER [quality] [cold] [damage] [rare] [cost]
 
-FOLDER holds cora_planetoid, cora_ml and tolokers, laid out as docs/benchmarks.md says. `cost` does not need it.
+FOLDER holds cora_planetoid, cora_ml and tolokers, laid out as docs/benchmarks.md says. `rare` and `cost` do not
+need it.
 """
 
 import statistics
@@ -15,6 +16,8 @@ import pyarrow.parquet as pq
 import scoring
 from measure import THREADS, edge_table, mean_and_range, pglite_train, print_table, report_of, run_parts, write_edges
 from scoring import Embeddings, read_labels
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
 
 import pglite
 
@@ -23,6 +26,8 @@ N_NODES = 1_000_000
 N_FLOATS = 768
 N_SLOT_VALUES = 20
 GROUP_ROWS = 20_000
+N_RARE_NODES = 3000
+N_RARE_GROUPS = 6
 
 
 def planetoid_accuracy(embeddings: Embeddings, graph: Path) -> float:
@@ -168,6 +173,42 @@ def bench_damage(work: Path, graphs: Path) -> None:
     print_table("With damaged features", ["Damage", *columns], rows)
 
 
+def rare_cases(groups: np.ndarray, seed: int) -> Iterator[tuple[str, dict[str, object], np.ndarray]]:
+    """Features with rare but sound values. Each case has a name, its columns, and marks for the rare nodes."""
+    rng = np.random.default_rng(seed)
+    n_nodes = len(groups)
+    floats = rng.standard_normal((N_RARE_GROUPS, 64))[groups] + 3 * rng.standard_normal((n_nodes, 64))
+    text = pa.FixedSizeListArray.from_arrays(floats.astype(np.float32).ravel(), 64)
+    is_rare = rng.random(n_nodes) < 0.02
+    usual = rng.uniform(5, 100, n_nodes)
+    luxury = np.where(is_rare, rng.uniform(5000, 10_000, n_nodes), usual)
+    tailed = np.where(rng.random(n_nodes) < 0.06, 100 * (1 + rng.pareto(1, n_nodes)), usual)
+    is_top = tailed > np.quantile(tailed, 0.99)
+    yield "A flag on 2% of nodes, beside a text", {"flag": is_rare.astype(np.float32), "text": text}, is_rare
+    yield "2% of luxury prices, alone", {"price": luxury}, is_rare
+    yield "The top 1% of a price with a 6% Pareto tail, beside a text", {"price": tailed, "text": text}, is_top
+
+
+def bench_rare(work: Path) -> None:
+    """How well a linear probe finds the rare nodes. They lie anywhere in the graph, so only features can tell."""
+    rng = np.random.default_rng(0)
+    ids = np.arange(N_RARE_NODES)
+    sources = ids.repeat(5)
+    targets = rng.integers(N_RARE_NODES, size=len(sources))
+    in_same_group = targets - targets % N_RARE_GROUPS + sources % N_RARE_GROUPS
+    edges = edge_table(np.column_stack([sources, np.where(rng.random(len(sources)) < 0.6, in_same_group, targets)]))
+    scores: dict[str, list[float]] = {}
+    for seed in range(N_SEEDS):
+        for name, columns, is_rare in rare_cases(ids % N_RARE_GROUPS, seed):
+            nodes = pa.table({"id": ids, **columns})
+            model = pglite.train(edges, nodes=nodes, dim=32, feature_mix="27,56,17", threads=1)
+            probe = LogisticRegression(C=30)
+            folds = cross_val_score(probe, model.vectors(ids), is_rare, cv=2, scoring="average_precision")
+            scores.setdefault(name, []).append(float(folds.mean()))
+    rows = [[name, mean_and_range(found)] for name, found in scores.items()]
+    print_table("With rare values", ["Rare nodes", "Average precision"], rows)
+
+
 def write_node_tables(work: Path) -> tuple[Path, Path]:
     """Tables of floats and of slot values for the planted graph. Both tell something of a node's community."""
     rng = np.random.default_rng(0)
@@ -203,7 +244,11 @@ def bench_cost(work: Path) -> None:
 
 
 def main() -> None:
-    run_parts(__doc__, {"quality": bench_quality, "cold": bench_cold, "damage": bench_damage}, {"cost": bench_cost})
+    run_parts(
+        __doc__,
+        {"quality": bench_quality, "cold": bench_cold, "damage": bench_damage},
+        {"rare": bench_rare, "cost": bench_cost},
+    )
 
 
 if __name__ == "__main__":

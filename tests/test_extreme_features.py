@@ -27,7 +27,7 @@ def columns(matrix):
 def exported():
     """Gives the model for some features. Walks do not depend on floats, so they are trained only once."""
     first = trained(EDGES)
-    return lambda nodes, **options: trained(EDGES, nodes, warm_start=first, epochs=0, **options)
+    return lambda nodes, **options: trained(EDGES, nodes, warm_start=first, epochs=0, gate=False, **options)
 
 
 def likeness(first, second):
@@ -90,6 +90,7 @@ def test_a_stand_in_does_not_flatten_a_sparse_column():
 
 
 RANDOM = np.random.default_rng(5).random(N_NODES)
+IS_RARE = IDS % 49 == 0
 
 
 @pytest.mark.parametrize(
@@ -102,6 +103,52 @@ def test_rare_values_still_count(exported, column):
     direction = np.linalg.lstsq(np.c_[vectors, np.ones(N_NODES)], IS_DAMAGED)[0][:-1]
     assert IS_DAMAGED[np.argsort(-vectors @ direction)[: IS_DAMAGED.sum()]].mean() > 0.8
     assert accuracy(vectors) > 0.9
+
+
+@pytest.mark.parametrize(
+    "column",
+    [IS_DAMAGED * 1.0, np.where(IS_DAMAGED, 5000, 50) * (1 + RANDOM), np.where(IS_DAMAGED, 200 / RANDOM, 99 * RANDOM)],
+    ids=["flag", "luxury prices", "pareto tail"],
+)
+def test_rare_values_keep_their_order_and_their_full_say(column):
+    values = np.sort(column).astype(np.float32)[:, None]
+    scales = scales_of_floats(values.copy())
+    assert (scales.weights(values) == 1).all()
+    assert len(np.unique(scales.apply(values.copy()))) > 0.99 * len(np.unique(values))
+
+
+def test_a_tail_makes_no_room_for_a_stand_in_or_for_garbage():
+    prices = np.where(IS_DAMAGED, 5000, 50) * (1 + RANDOM)
+    prices[:10] = -999
+    prices[10:20] = 1e9 * (1 + RANDOM[:10])
+    values = prices.astype(np.float32)[:, None]
+    weights = scales_of_floats(values.copy()).weights(values)
+    np.testing.assert_array_equal(weights < 1, IDS < 20)
+
+
+def share_found(vectors, is_rare):
+    """The share of rare nodes among as many as lie furthest in the direction of the rare nodes' mean."""
+    direction = vectors[is_rare].mean(axis=0) - vectors.mean(axis=0)
+    return is_rare[np.argsort(-vectors @ direction)[: is_rare.sum()]].mean()
+
+
+def test_a_rare_flag_shows_beside_a_text_that_is_wider_than_the_vectors(exported):
+    nodes = table(floats_with(noise=3, width=64)).append_column("flag", [IS_RARE * 1.0])
+    assert share_found(exported(nodes, feature_mix="27,56,17").vectors(IDS), IS_RARE) > 0.9
+
+
+def test_luxury_prices_stand_out_as_the_only_feature(exported):
+    prices = np.where(IS_RARE, 5000 * (1 + RANDOM), 100 * RANDOM)
+    assert share_found(exported({"id": IDS, "price": prices}, feature_mix="27,56,17").vectors(IDS), IS_RARE) > 0.9
+
+
+@pytest.mark.parametrize("kind", ["wide", "partly sparse"])
+def test_garbage_takes_over_neither_the_axes_nor_sparse_columns(exported, kind):
+    wide = floats_with(noise=3, width=200)
+    floats = wide if kind == "wide" else np.hstack([FLOATS, wide[:, :24] > 6])
+    garbage = 1e6 * np.random.default_rng(6).standard_normal(floats.shape, np.float32)
+    damaged = np.where(IS_DAMAGED[:, None], garbage, floats)
+    assert likeness(exported(table(floats)), exported(table(damaged))) > 0.995
 
 
 def test_a_long_tail_keeps_its_order():

@@ -15,7 +15,6 @@ from pglite.graph.adjacency import Adjacency
 from pglite.graph.typed_graph import TypedGraph
 from pglite.model.node_vectors import NodeVectors
 from pglite.training.features.basis import soften
-from pglite.training.features.extremes import usual_weights
 from pglite.training.features.linear import principal_axes, scale_to_unit, squared_lengths
 from pglite.training.features.mix import Evidence, Mix, choose_mix, weigh_evidence
 from pglite.training.features.node_features import NodeFeatures
@@ -45,10 +44,8 @@ class Block:
         rows, has_row = self.rows(sample)
         if not has_row.any():
             return self
-        rows = rows[has_row]
-        lengths = squared_lengths(rows)
-        mean = np.average(rows, axis=0, weights=usual_weights(lengths, lengths))
-        found = float(np.median(squared_lengths(rows - mean)))
+        mean = rows[has_row].mean(axis=0)
+        found = float(np.median(squared_lengths(rows[has_row] - mean)))
         # Smoothing can make all rows alike, and their rounding errors must not be blown up.
         return Block(self.rows, mean, (squared_length / (found + 1e-8 * squared_length)) ** 0.5)
 
@@ -81,10 +78,9 @@ def fuse(
     # The first column is for each node's weight, so that a mean of rows brings the sum of their weights with it.
     weighted = backend.make_matrix(graph.n_nodes, 1 + features.input_widths[0])
     own = weighted[:, 1:]
-    _project(own, features, has_own, n_threads)
-    weights = _centre(own, has_own, sampler)
-    with_own = sampler.take(has_own)
-    squared_length = float((squared_lengths(own[with_own]) * weights[with_own]).mean())
+    weights = _project(own, features, has_own, n_threads)
+    _centre(own, weights, sampler)
+    squared_length = float(squared_lengths(own[sampler.take(has_own)]).mean())
     if squared_length < 1e-10:
         return None
     mix = choose_mix(_evidence(graph, own, weights, sampler), options.mix_weights())
@@ -129,27 +125,24 @@ def in_parts(nodes: NDArray[np.integer], width: int) -> list[Rows]:
     return [nodes[part] for part in slices(len(nodes), max(1, _PART_FLOATS // width))]
 
 
-def _project(own: Floats, features: NodeFeatures, has_own: NDArray[np.bool_], n_threads: int) -> None:
+def _project(own: Floats, features: NodeFeatures, has_own: NDArray[np.bool_], n_threads: int) -> Floats:
+    """Fill `own` with feature vectors. Returns each node's say in other nodes' vectors, which is 0 if it has none."""
+    weights = np.zeros(len(own), np.float32)
+
     def project(nodes: Rows) -> None:
-        own[nodes] = features.vectors(nodes)
+        own[nodes], weights[nodes] = features.vectors_and_weights(nodes)
 
     run_parts(project, in_parts(np.flatnonzero(has_own), features.width), n_threads)
-
-
-def _centre(own: Floats, has_own: NDArray[np.bool_], sampler: NodeSampler) -> Floats:
-    """Centre the feature vectors by type. Left in, the gap between types would pass for a pattern.
-
-    Returns each node's weight in whatever other nodes' vectors depend on. It is small for a row that lies far out.
-    """
-    weights = np.zeros(len(own), np.float32)
-    for node_type, sample in sampler.by_type(has_own):
-        nodes = node_type.nodes
-        rows = own[nodes]
-        lengths = squared_lengths(rows)
-        weights[nodes] = usual_weights(lengths, lengths[sample - node_type.start]) * has_own[nodes]
-        mean = np.average(own[sample].astype(np.float64), axis=0, weights=weights[sample])
-        np.subtract(rows, mean.astype(np.float32), out=rows, where=has_own[nodes, None])
     return weights
+
+
+def _centre(own: Floats, weights: Floats, sampler: NodeSampler) -> None:
+    """Centre the feature vectors by type. Left in, the gap between types would pass for a pattern."""
+    has_own = weights > 0
+    for node_type, sample in sampler.by_type(has_own):
+        rows = own[node_type.nodes]
+        mean = np.average(own[sample].astype(np.float64), axis=0, weights=weights[sample])
+        np.subtract(rows, mean.astype(np.float32), out=rows, where=has_own[node_type.nodes, None])
 
 
 def _evidence(graph: TypedGraph, own: Floats, weights: Floats, sampler: NodeSampler) -> Evidence:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._arrays import Floats
-from pglite.training.features.extremes import are_strays, limits_of, ranges_of
+from pglite.training.features.extremes import are_strays, ranges_of
 from pglite.training.features.linear import spectrum, squared_lengths
 
 # A feature with this many independent columns has full weight, so that a lone price cannot outweigh a text.
@@ -44,6 +44,20 @@ class ColumnScales(NamedTuple):
         values[np.isnan(values)] = 0
         return values.clip(-_LARGEST_VALUE, _LARGEST_VALUE, out=values)
 
+    def weights(self, values: Floats) -> Floats:
+        """Each unscaled row's say in other nodes' vectors. It is 1 unless the row has values that will be clipped.
+
+        It falls with the squared length of those values, so that they add less than a usual row does to a variance.
+        The length of the whole row would not do, since a rare flag or a high price makes a sound row long too.
+        """
+        weights = np.ones(len(values), np.float32)
+        if self.low is not None and self.high is not None:
+            is_clipped = (values < self.low) | (values > self.high)
+            rows = np.flatnonzero(is_clipped.any(axis=1))
+            clipped = self.apply(values[rows]) * is_clipped[rows]
+            weights[rows] = 1 / (1 + squared_lengths(clipped))
+        return weights
+
 
 class FeatureBasis(NamedTuple):
     """The way from all of a model's features, side by side, to a node's feature vector."""
@@ -64,10 +78,9 @@ def soften(rows: Floats) -> Floats:
 
 def scales_of_floats(sample: Floats) -> ColumnScales:
     """The scales of one float feature. The columns of an embedding keep their proportions, which mean something."""
-    ranges = ranges_of(sample)
-    low, high = limits_of(sample, ranges)
-    sample[are_strays(sample, ranges.low, ranges.high)] = np.nan
-    _compress_tails(sample, ranges.median, ranges.knee)
+    median, knee, low, high = ranges_of(sample)
+    sample[are_strays(sample, low, high)] = np.nan
+    _compress_tails(sample, median, knee)
     mean, spread = _mean_and_spread(sample)
     varies = spread > 0
     scale = np.zeros(len(spread))
@@ -76,7 +89,7 @@ def scales_of_floats(sample: Floats) -> ColumnScales:
         ratios[(ratios > _SAME_UNITS) | (ratios < 1 / _SAME_UNITS)] = 1
         scale[varies] = ratios / spread[varies] * _unit_scale(np.square(ratios))
     scale = scale.clip(max=1e30)
-    return ColumnScales(ranges.median, ranges.knee, mean.astype(np.float32), scale.astype(np.float32), low, high)
+    return ColumnScales(median, knee, mean.astype(np.float32), scale.astype(np.float32), low, high)
 
 
 def scales_of_slots(sample: Floats) -> ColumnScales:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from pglite._arrays import Floats
 
-# This share of a column's values, or of the rows, sets what is usual. So nearly a tenth may be anything at all.
+# This share of a column's values sets what is usual. So nearly a tenth may be anything at all.
 _USUAL_SHARE = 0.9
 # A column whose usual values reach this many median deviations from its median has a long tail.
 _LONG_TAIL = 4
@@ -17,9 +17,10 @@ _FENCE = 3
 _STRAY_SHARE = 0.25
 # A narrower feature is taken for quantities, such as prices. There a row of equal numbers, or a huge one, may be meant.
 _VECTOR_WIDTH = 8
-# This many distinct values beyond one end of a quantity's range are a tail, which gets this many times the room.
+# This many distinct values beyond one end of a quantity's range are a tail. A stand-in is just one value.
 _MIN_TAIL_VALUES = 3
-_TAIL_ROOM = 3
+# A tail ends at this many times the usual reach, so that garbage cannot pass for one.
+_TAIL_REACH = 1000
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
@@ -36,27 +37,15 @@ def ranges_of(sample: Floats) -> ColumnRanges:
     """The ranges of one float feature. Rows that may be fillers, or that stray in many columns, have no say in them."""
     sample = _without_few(sample, _are_flat(sample))
     ranges = _ranges(sample)
-    is_damaged = np.asarray(are_strays(sample, ranges.low, ranges.high).all(axis=1))
+    is_damaged = are_strays(sample, ranges.low, ranges.high).mean(axis=1) > _STRAY_SHARE
     kept = _without_few(sample, is_damaged)
     return ranges if kept is sample else _ranges(kept)
 
 
-def limits_of(sample: Floats, ranges: ColumnRanges) -> tuple[Floats, Floats]:
-    """The limits to which values are clipped. They are the ranges, with more room for the tails of quantities."""
-    low = ranges.low.astype(np.float64)
-    high = ranges.high.astype(np.float64)
-    if sample.shape[1] < _VECTOR_WIDTH:
-        for column, (values, median) in enumerate(zip(sample.T, ranges.median, strict=True)):
-            for limits, is_beyond in ((low, values < low[column]), (high, values > high[column])):
-                if len(np.unique(values[is_beyond])) >= _MIN_TAIL_VALUES:
-                    limits[column] = median + _TAIL_ROOM * (limits[column] - median)
-    return _as_floats(low), _as_floats(high)
-
-
 def are_strays(rows: Floats, low: Floats, high: Floats) -> NDArray[np.bool_]:
-    """Which values are out of range, or lie in a filler or in a row that is out of range in many columns."""
+    """Which values are out of range, or lie in a filler."""
     is_stray = (rows < low) | (rows > high)
-    is_stray[(is_stray.mean(axis=1) > _STRAY_SHARE) | are_fillers(rows, low, high)] = True
+    is_stray[are_fillers(rows, low, high)] = True
     return is_stray
 
 
@@ -66,17 +55,6 @@ def are_fillers(rows: Floats, low: Floats, high: Floats) -> NDArray[np.bool_]:
     is_out[is_out] = rows[is_out, 0] == rows[is_out, -1]
     is_out[is_out] = _are_flat(rows[is_out])
     return is_out
-
-
-def usual_weights(squared_lengths: Floats, sample: Floats) -> Floats:
-    """A weight for each centred row: 1 for a usual one, and less for one that is far longer than most of a `sample`.
-
-    A row that is k times as long as the limit gets 1 / k**2, so the further out it lies, the less it moves a mean.
-    """
-    median, usual = np.sqrt(np.quantile(sample, [0.5, _USUAL_SHARE]))
-    # A feature has a variance of at most 1. Without that floor, a rare flag would be far out for being rare.
-    limit = np.float32(max(2 * usual - median, 1) ** 2)
-    return np.asarray(limit / np.maximum(squared_lengths, limit), np.float32)
 
 
 def _are_flat(rows: Floats) -> NDArray[np.bool_]:
@@ -91,7 +69,8 @@ def _without_few(rows: Floats, marks: NDArray[np.bool_]) -> Floats:
 
 
 def _ranges(sample: Floats) -> ColumnRanges:
-    ranges = np.array([_range_of(column) for column in sample.T])
+    is_quantity = sample.shape[1] < _VECTOR_WIDTH
+    ranges = np.array([_range_of(column, is_quantity) for column in sample.T])
     return ColumnRanges(*_as_floats(ranges.T))
 
 
@@ -99,7 +78,7 @@ def _as_floats(values: NDArray[np.float64]) -> Floats:
     return np.ascontiguousarray(values.clip(-_LARGEST_FLOAT, _LARGEST_FLOAT), np.float32)
 
 
-def _range_of(column: Floats) -> tuple[float, float, float, float]:
+def _range_of(column: Floats, is_quantity: bool) -> tuple[float, float, float, float]:
     values = np.sort(column[~np.isnan(column)]).astype(np.float64)
     median = _lower_quantile(values, 0.5) if len(values) else 0
     # Leaving out the median's repeats lets a sparse column be judged by the values that it does have.
@@ -114,8 +93,22 @@ def _range_of(column: Floats) -> tuple[float, float, float, float]:
     deviation = _lower_quantile(distances, 0.5)
     knee = deviation if reach > _LONG_TAIL * deviation else 0
     fence = knee * np.sinh(_FENCE * np.arcsinh(reach / knee)) if knee else _FENCE * reach
+    below = fence
+    above = fence
+    if is_quantity:
+        below = _fence_past_tail(median - values, fence, reach)
+        above = _fence_past_tail(values - median, fence, reach)
+    # Uncompressed, a tail would flatten the usual values. A knee at their reach leaves them nearly as they are.
+    if not knee and max(below, above) > fence:
+        knee = reach
     # The margin at the ends leaves room for values that the sample lacks.
-    return median, knee, max(median - fence, values[0] - deviation), min(median + fence, values[-1] + deviation)
+    return median, knee, max(median - below, values[0] - deviation), min(median + above, values[-1] + deviation)
+
+
+def _fence_past_tail(offsets: NDArray[np.float64], fence: float, reach: float) -> float:
+    """The fence on the side of the positive offsets, moved out to take in the tail if that side has one."""
+    tail = np.unique(offsets[(offsets > fence) & (offsets < _TAIL_REACH * reach)])
+    return float(tail[-1] + reach) if len(tail) >= _MIN_TAIL_VALUES else fence
 
 
 def _lower_quantile(ascending: NDArray[np.float64], share: float) -> float:

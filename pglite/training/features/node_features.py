@@ -18,8 +18,8 @@ from pglite.training.features.basis import (
     scales_of_slots,
     soften,
 )
-from pglite.training.features.extremes import are_fillers, usual_weights
-from pglite.training.features.linear import principal_axes, scale_to_unit, squared_lengths
+from pglite.training.features.extremes import are_fillers
+from pglite.training.features.linear import principal_axes, scale_to_unit
 from pglite.training.features.sampling import NodeSampler
 from pglite.training.slot_pooling import TrainedSlots
 
@@ -76,6 +76,13 @@ class NodeFeatures:
         assert self.basis is not None
         return self.basis.project(self._columns(nodes))
 
+    def vectors_and_weights(self, nodes: Rows) -> tuple[Floats, Floats]:
+        """Each node's feature vector, and its say in other nodes' vectors, which is small for a damaged row."""
+        assert self.basis is not None
+        columns = self._columns(nodes)
+        weights = self.basis.scales.weights(columns)
+        return self.basis.project(columns), weights
+
     def inputs(self, nodes: Rows) -> Floats:
         """What a slot map takes: the feature vector and the slot part, side by side, as far as the model has them."""
         blocks = []
@@ -102,10 +109,11 @@ class NodeFeatures:
         has_vector = kept.have_vectors(nodes)
         if not has_vector.any():
             return self
-        rows = joined.apply(kept._columns(sampler.take(has_vector, self.width)))
-        # Rows that lie far out are drawn in, so that they have no more say in the axes than other long rows.
-        lengths = squared_lengths(rows)
-        rows *= np.sqrt(usual_weights(lengths, lengths))[:, None]
+        columns = kept._columns(sampler.take(has_vector, self.width))
+        weights = joined.weights(columns)
+        # Damaged rows are drawn in, since each of them could otherwise take up an axis.
+        rows = joined.apply(columns)
+        rows *= np.sqrt(weights)[:, None]
         axes = principal_axes(rows, self.dim)
         return replace(kept, basis=FeatureBasis(joined, axes)) if axes.size else self
 
