@@ -427,13 +427,13 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     ] = None
     max_drift: Annotated[
         Annotated[float, Meta(ge=0, le=2)] | None,
-        Meta(
-            description="Gate: the most that 1 - the mean cosine of a node's old and new vector may be. Default: 0.5."
-        ),
+        Meta(description="Gate: the most that 1 - the mean cosine of old and new vectors may be. Default: from 0.5."),
     ] = None
     max_shrink: Annotated[
         _Share | None,
-        Meta(description="Gate: the largest share of a type's nodes or edges, or of a slot, to lose. Default: 0.35."),
+        Meta(
+            description="Gate: the largest share of a type's nodes or edges, or of a slot, to lose. Warm starts: 0.35."
+        ),
     ] = None
     max_collapse: Annotated[
         _Share | None,

@@ -92,7 +92,7 @@ def test_edges_that_were_never_predictable_fail_only_once():
         pglite.train(noise[:7000], "out", warm_start="out")
     pglite.train(noise[:7000], "out", warm_start="out", gate=False)
     pglite.train(noise, "out", warm_start="out")
-    assert report_of()["scores"]["new_edges"]["edge"]["auc"] == pytest.approx(0.5, abs=0.03)
+    assert report_of()["scores"]["new_edges"]["by_edge_type"]["edge"]["auc"] == pytest.approx(0.5, abs=0.03)
 
 
 def test_collapsed_vectors_are_refused():

@@ -4,7 +4,6 @@ Each edge is set against its source with the targets of other new edges. Those a
 whose ends were paired at random score one half, however well popularity would predict them.
 """
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -29,10 +28,13 @@ _N_RIVALS = 16
 _FEWEST_EDGES_TO_KEEP = 300
 
 
-class NewEdgeScores(msgspec.Struct, frozen=True):
+class Prediction(msgspec.Struct, frozen=True):
+    """How the last run's vectors do on the edges of one type."""
+
     edges: int  # This counts a sample of the new edges between nodes that the last run knew well.
     auc: float
-    usual_auc: float  # It is the last run's figure or, failing that, the one for edges that are not new.
+    known_auc: float | None  # This is the figure for edges that are not new.
+    usual_auc: float | None  # This is the latest figure for new edges that an earlier run has found.
 
     @property
     def standard_error(self) -> float:
@@ -40,13 +42,18 @@ class NewEdgeScores(msgspec.Struct, frozen=True):
         return float(np.sqrt(1 / 12 / self.edges))
 
 
+class NewEdges(msgspec.Struct, frozen=True):
+    share: float  # No earlier run had this share of today's edges.
+    by_edge_type: dict[str, Prediction]
+
+
 class _Sample(NamedTuple):
     sources: Rows
     targets: Rows
 
 
-def score_new_edges(graph: TypedGraph, last: WarmStart) -> dict[str, NewEdgeScores]:
-    """The scores of each edge type that has new edges. If the last run has not kept its edges, all count as new."""
+def score_new_edges(graph: TypedGraph, last: WarmStart) -> NewEdges:
+    """If the last run has not kept its edges, all count as new."""
     earlier = last.edges_among(graph.node_types)
     known = Adjacency.empty(graph.n_nodes) if earlier is None else earlier.known
     is_judged = last.has_vectors_for(graph.node_types)
@@ -54,16 +61,19 @@ def score_new_edges(graph: TypedGraph, last: WarmStart) -> dict[str, NewEdgeScor
         is_judged &= known.degrees() >= _FEWEST_KNOWN_EDGES
     sampler = _Sampler(graph, is_judged)
     samples = {}
-    for name in graph.edge_counts():
+    n_new = 0.0
+    for name, n_edges in graph.edge_counts().items():
         edge_types = [edge_type for edge_type in graph.edge_types if edge_type.name == name]
         is_directed = any(edge_type.directed for edge_type in edge_types)
         lists = merge_types(edge_types, graph.n_nodes)
         is_known = lists.among(known)
+        n_new += n_edges * (1 - np.count_nonzero(is_known) / max(1, len(is_known)))
         new = sampler.draw(lists, ~is_known, is_directed)
         if len(new.sources):
             samples[name] = (new, sampler.draw(lists, is_known, is_directed))
+    share = float(n_new / graph.n_edges)
     if not samples:
-        return {}
+        return NewEdges(share, {})
 
     nodes = np.unique(np.concatenate([ends for both in samples.values() for sample in both for ends in sample]))
     judge = _Judge(nodes, unit(last.vectors_for(graph.node_types, nodes)), type_codes(graph.node_types), known)
@@ -73,15 +83,15 @@ def score_new_edges(graph: TypedGraph, last: WarmStart) -> dict[str, NewEdgeScor
         if not len(wins):
             continue
         old_wins = judge.wins(old)
-        usual_auc = last.manifest.new_edge_aucs.get(name, float(old_wins.mean()) if len(old_wins) else 1.0)
-        scores[name] = NewEdgeScores(len(wins), float(wins.mean()), usual_auc)
-    return scores
+        known_auc = float(old_wins.mean()) if len(old_wins) else None
+        scores[name] = Prediction(len(wins), float(wins.mean()), known_auc, last.manifest.new_edge_aucs.get(name))
+    return NewEdges(share, scores)
 
 
-def usual_aucs(last: WarmStart | None, by_edge_type: Mapping[str, NewEdgeScores]) -> dict[str, float]:
+def usual_aucs(last: WarmStart, new_edges: NewEdges) -> dict[str, float]:
     """The figures for the next run to go by: the latest of each type that rests on enough edges."""
-    earlier = {} if last is None else last.manifest.new_edge_aucs
-    return earlier | {name: own.auc for name, own in by_edge_type.items() if own.edges >= _FEWEST_EDGES_TO_KEEP}
+    latest = {name: own.auc for name, own in new_edges.by_edge_type.items() if own.edges >= _FEWEST_EDGES_TO_KEEP}
+    return last.manifest.new_edge_aucs | latest
 
 
 class _Sampler:

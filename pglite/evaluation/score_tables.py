@@ -68,7 +68,8 @@ def score_lines(scores: dict[str, Any]) -> list[tuple[str, str]]:
     for group, content in scores.items():
         members = content if isinstance(content, dict) else {"": content}
         if group == "new_edges":
-            members = {f"of {spelled_out(name)}, AUC": own["auc"] for name, own in content.items()}
+            aucs = {f"of {spelled_out(name)}, AUC": own["auc"] for name, own in content["by_edge_type"].items()}
+            members = content | aucs
         for name, value in members.items():
             if isinstance(value, int | float):
                 lines[f"{group} {name}".strip().replace("_", " ")] = number(value)

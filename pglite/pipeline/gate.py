@@ -9,7 +9,7 @@ from pglite import _files
 from pglite.config import flag
 from pglite.errors import GateError, printable, quoted
 from pglite.evaluation.links import LinkScores
-from pglite.evaluation.new_edges import NewEdgeScores
+from pglite.evaluation.new_edges import Prediction
 from pglite.evaluation.score_tables import group_name
 from pglite.model.output import FAILED_REPORT
 from pglite.model.store import Fingerprint
@@ -18,18 +18,23 @@ from pglite.pipeline.plan import Plan
 from pglite.pipeline.report import RunReport
 from pglite.pipeline.score import Scores
 
-_DEFAULTS = {"max_shrink": 0.35, "max_drift": 0.5, "max_collapse": 0.99}
-# A handful of nodes can lie on one line or all move by right, so the defaults judge the vectors of this many only.
-_FEWEST_NODES = 100
-# The default does not judge the drift of a graph whose edges have grown by more than this factor.
-_MOST_GROWTH = 3
+_MAX_SHRINK = 0.35
 # A count of n varies by about its root from day to day, so the default lets it fall by this many roots in any case.
 _SHRINK_DEVIATIONS = 3
-# New edges must keep this share of their usual lead over random ones, but need never reach more than this AUC.
+# Vectors may drift this far, and further by the second figure times the share of the edges that is new.
+_MAX_DRIFT = 0.5
+_DRIFT_PER_NEW_SHARE = 2
+_MAX_COLLAPSE = 0.99
+# A handful of nodes can lie on one line or all move by right, so the defaults judge the vectors of this many only.
+_FEWEST_NODES = 100
+
+# New edges must keep this share of their usual lead over random ones.
 _LEAST_SHARE_OF_LEAD = 0.25
-_SUFFICIENT_AUC = 0.55
+# Until that lead is known they are expected to reach the first AUC, and the second one passes in any case.
+_TELLING_AUC = 0.55
+_SUFFICIENT_AUC = 0.52
 # They fail only if their AUC is too low by this many standard errors, so a few of them cannot fail by chance.
-_AUC_DEVIATIONS = 2
+_AUC_DEVIATIONS = 2.5
 
 _NEW_EDGES = "new_edges"
 _BY_DEFAULT = "these limits are the defaults; if the change is meant, pass --no-gate for this run"
@@ -56,17 +61,15 @@ class _Limit(NamedTuple):
         return Check(self.option, self.value, value, not failures, worded, self.is_default)
 
 
-def check_input(
-    plan: Plan, new_edges: Mapping[str, NewEdgeScores], report: RunReport, output_dir: OutputDir | None
-) -> None:
+def check_input(plan: Plan, scores: Scores, report: RunReport, output_dir: OutputDir | None) -> None:
     """Check the limits that need no training."""
     checks = []
     # A period of online training holds only its own edges, so a quiet hour is no cut file.
-    limit = _limit(plan, "max_shrink", has_default=_has_defaults(plan) and not plan.is_period)
+    limit = _limit(plan, "max_shrink", _MAX_SHRINK if _has_defaults(plan) and not plan.is_period else None)
     if limit is not None and plan.last_fingerprint is not None:
         checks.append(_check_shrink(plan, plan.last_fingerprint, limit))
-    if _has_defaults(plan) and new_edges:
-        checks.append(_check_new_edges(new_edges))
+    if _has_defaults(plan) and scores["new_edges"].by_edge_type:
+        checks.append(_check_new_edges(scores["new_edges"].by_edge_type))
     _enforce(checks, report, output_dir)
 
 
@@ -79,13 +82,16 @@ def check_scores(plan: Plan, scores: Scores, report: RunReport, output_dir: Outp
         checks.append(_check_lift(_main_scores(plan, scores), limit))
     has_given_limit = bool(checks) or options.max_shrink is not None or options.max_drift is not None
     is_large = report["statuses"]["trained"] >= _FEWEST_NODES and options.dim > 1
-    if limit := _limit(plan, "max_drift", has_default=_has_defaults(plan) and is_large and _should_stay(plan)):
+    default_drift = None
+    if _has_defaults(plan) and is_large and _was_large(plan):
+        default_drift = round(min(_MAX_DRIFT + _DRIFT_PER_NEW_SHARE * scores["new_edges"].share, 2), 2)
+    if limit := _limit(plan, "max_drift", default_drift):
         checks.append(_check_drift(scores, limit))
     must_not_collapse = (_has_defaults(plan) and is_large) or (has_given_limit and options.gate)
-    if limit := _limit(plan, "max_collapse", has_default=must_not_collapse):
+    if limit := _limit(plan, "max_collapse", _MAX_COLLAPSE if must_not_collapse else None):
         failures = [_collapse_in_words(scores)] if scores["collapse"] > limit.value else []
         checks.append(limit.check(scores["collapse"], failures))
-    elif is_large and scores["collapse"] > _DEFAULTS["max_collapse"]:
+    elif is_large and scores["collapse"] > _MAX_COLLAPSE:
         plan.warn(f"{_collapse_in_words(scores)}; --max-collapse would refuse such a model")
     _enforce(checks, report, output_dir)
 
@@ -94,19 +100,15 @@ def _has_defaults(plan: Plan) -> bool:
     return plan.warm_start is not None and plan.options.gate
 
 
-def _should_stay(plan: Plan) -> bool:
-    """Whether the last model knew enough of today's graph that its vectors have no good reason to move far."""
-    assert plan.warm_start is not None
-    last = plan.warm_start.manifest
-    n_last_edges = sum(last.fingerprint.counts["edges"].values())
-    return last.statuses["trained"] >= _FEWEST_NODES and plan.whole_graph.n_edges <= _MOST_GROWTH * n_last_edges
+def _was_large(plan: Plan) -> bool:
+    return plan.warm_start is not None and plan.warm_start.manifest.statuses["trained"] >= _FEWEST_NODES
 
 
-def _limit(plan: Plan, option: str, *, has_default: bool = False) -> _Limit | None:
+def _limit(plan: Plan, option: str, default: float | None = None) -> _Limit | None:
     given = getattr(plan.options, option)
     if given is not None:
         return _Limit(option, given, is_default=False)
-    return _Limit(option, _DEFAULTS[option], is_default=True) if has_default else None
+    return None if default is None else _Limit(option, default, is_default=True)
 
 
 def _enforce(checks: list[Check], report: RunReport, output_dir: OutputDir | None) -> None:
@@ -146,23 +148,27 @@ def _check_shrink(plan: Plan, before: Fingerprint, limit: _Limit) -> Check:
     return limit.check(largest_fall, failures)
 
 
-def _check_new_edges(by_edge_type: Mapping[str, NewEdgeScores]) -> Check:
+def _check_new_edges(by_edge_type: Mapping[str, Prediction]) -> Check:
     """The check shows the edge type that comes closest to failing."""
-    limits = {}
-    failures = []
-    for name, scores in by_edge_type.items():
-        least_auc = min(0.5 + _LEAST_SHARE_OF_LEAD * (scores.usual_auc - 0.5), _SUFFICIENT_AUC)
-        limits[name] = round(least_auc - _AUC_DEVIATIONS * scores.standard_error, 4)
-        # Vectors that have never told this type's edges from random ones cannot judge them.
-        if scores.usual_auc < _SUFFICIENT_AUC:
-            limits[name] = 0
-        if scores.auc < limits[name]:
-            failures.append(
-                f"the new edges of {quoted(name)} look random, as if a column had been shuffled or misread: the last "
-                f"model's AUC on {scores.edges:,} of them is {scores.auc:.3f}, where chance is 0.5"
-            )
+    limits = {name: _least_auc(prediction) for name, prediction in by_edge_type.items()}
+    failures = [
+        f"the new edges of {quoted(name)} look random, as if a column had been shuffled or misread: the last "
+        f"model's AUC on {prediction.edges:,} of them is {prediction.auc:.3f}, where chance is 0.5"
+        for name, prediction in by_edge_type.items()
+        if prediction.auc < limits[name]
+    ]
     closest = min(limits, key=lambda name: by_edge_type[name].auc - limits[name])
     return Check(_NEW_EDGES, limits[closest], by_edge_type[closest].auc, not failures, failures, is_default=True)
+
+
+def _least_auc(prediction: Prediction) -> float:
+    best_evidence = prediction.known_auc if prediction.usual_auc is None else prediction.usual_auc
+    if best_evidence is not None and best_evidence < _TELLING_AUC:
+        return 0  # Vectors that cannot tell this type's sound edges from random ones cannot judge them.
+    margin = _AUC_DEVIATIONS * prediction.standard_error
+    if prediction.usual_auc is None:
+        return round(min(_TELLING_AUC - margin, _SUFFICIENT_AUC), 4)
+    return round(0.5 + _LEAST_SHARE_OF_LEAD * (prediction.usual_auc - 0.5) - margin, 4)
 
 
 def _main_scores(plan: Plan, scores: Scores) -> LinkScores | None:

@@ -104,7 +104,7 @@ class TrainKeywords(ValidateKeywords, total=False):
     clip: float | None
     """Hold every value of a row within this."""
     slots: str | Iterable[object] | None
-    """NAME,... The slots and float features to use. All if not given, none if empty."""
+    """NAME,... The slots and float features to use. If not given, all but labels."""
     feature_mix: str | Iterable[object]
     """auto, off, or OWN,NEIGHBORS,EDGES: the weights of own features, neighbours' ones and edges."""
     slot_pool: Literal["softsign", "sqrt"]
@@ -178,8 +178,8 @@ class TrainKeywords(ValidateKeywords, total=False):
     min_lift: float | None
     """Gate: the lowest recall on the held-out edges, as a multiple of popularity's."""
     max_drift: float | None
-    """Gate: the most that 1 - the mean cosine of a node's old and new vector may be. Default: 0.5."""
+    """Gate: the most that 1 - the mean cosine of old and new vectors may be. Default: from 0.5."""
     max_shrink: float | None
-    """Gate: the largest share of a type's nodes or edges, or of a slot, to lose. Default: 0.35."""
+    """Gate: the largest share of a type's nodes or edges, or of a slot, to lose. Warm starts: 0.35."""
     max_collapse: float | None
     """Gate: the highest mean absolute cosine between nodes. In a gated run, 0.99."""

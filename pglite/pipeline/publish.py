@@ -149,7 +149,7 @@ def _manifest(
         settings=None if state.search is None else state.search.chosen,
         mix=exported.features.mix,
         unhidden_types=exported.unhidden_types,
-        new_edge_aucs=usual_aucs(plan.warm_start, report["scores"].get("new_edges", {})),
+        new_edge_aucs={} if plan.warm_start is None else usual_aucs(plan.warm_start, report["scores"]["new_edges"]),
     )
 
 

@@ -10,7 +10,7 @@ from pglite._arrays import Rows
 from pglite.evaluation import drift, overlap
 from pglite.evaluation.evaluate import DEFAULT_K
 from pglite.evaluation.links import EdgeGroup, GroupScores, LinkScorer, LinkScores
-from pglite.evaluation.new_edges import NewEdgeScores, score_new_edges
+from pglite.evaluation.new_edges import NewEdges, score_new_edges
 from pglite.evaluation.score_tables import band_name, group_name
 from pglite.graph.edge_type import EdgeType
 from pglite.model.node_vectors import TRAINED, NodeVectors
@@ -33,7 +33,7 @@ class Change(drift.Drift, frozen=True):
 
 
 class Scores(TypedDict, total=False):
-    new_edges: dict[str, NewEdgeScores]
+    new_edges: NewEdges
     held_out: LinkScores | None
     collapse: float
     warm_start: Change | None

@@ -63,7 +63,7 @@ def run(
             checkpoints = checkpoints_for(output_dir, plan.fingerprint, plan.options, progress)
             scores = score_input(plan, progress)
             report = report_on_input(plan, scores, backend, progress)
-            gate.check_input(plan, scores.get("new_edges", {}), report, output_dir)
+            gate.check_input(plan, scores, report, output_dir)
             require_resources(plan, backend, output_dir)
 
             def learn() -> tuple[TableGroup, TrainState, Export]:
