@@ -14,14 +14,17 @@ CONFIG = """\
 edges: [{name: buys, source: user, target: item, path: buys.tsv}]
 nodes: nodes.csv
 dim: 4
-walks: 2
-walk_length: 8
-optimizer: adagrad
 shards: 2
 output_types: user
 """
 # Each kind of run that stores something of its own has a suffix for its folder, and more lines for its config.
-KINDS = {"": "", "-16-bit": "precision: 16\n", "-gnn": "gnn: gat\nfeature_mix: 'off'\n"}
+WALKS = "walks: 2\nwalk_length: 8\noptimizer: adagrad\n"
+KINDS = {
+    "": WALKS,
+    "-16-bit": f"{WALKS}precision: 16\n",
+    "-gnn": f"{WALKS}gnn: gat\nfeature_mix: 'off'\n",
+    "-recommend": "task: recommend\nholdout: 0.3\n",
+}
 MODELS = Path(__file__).absolute().parents[1] / "tests/models"
 
 

@@ -21,7 +21,7 @@ step pglite validate "$source"
 
 train=(pglite train "$source" -o "$model" --holdout 0.02 --min-lift 1.2)
 if [[ -e $model/model ]]; then
-    train+=(--warm-start "$model" --expire-after 30 --max-drift 0.3 --max-shrink 0.2)
+    train+=(--warm-start "$model" --expire-after 30)
 fi
 step "${train[@]}" --resume --overwrite "$@"
 

@@ -83,7 +83,7 @@ def test_only_the_recommended_edge_type_hides_a_target(write, directed):
     assert listed >= as_set(EDGES[-300:])
     assert {(item, user) for user, item in listed} == pairs_in(model.recommend(k=300, node_type="item"))
 
-    later = write("".join(f"{user}\t{item}\n" for user, item in [*EDGES[-100:], *(EDGES[:100] + [0, 1])]))
+    later = write("".join(f"{user}\t{item}\n" for user, item in [*EDGES[-100:], *(EDGES[:100] + np.array([0, 1]))]))
     scores = json.loads(call("eval", "out", "--edges", later, "--json").stdout)["edges"]
     assert scores["edges"] > 100
 

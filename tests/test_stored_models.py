@@ -13,7 +13,13 @@ from pglite.model import store
 MODELS = ROOT / "tests/models"
 
 
-@pytest.mark.parametrize("version", [*range(1, store.VERSION + 1), "2-16-bit", "2-gnn"])
+@pytest.mark.parametrize(
+    "version",
+    [
+        *range(1, store.VERSION + 1),
+        *(path.name.removeprefix("version-") for path in sorted(MODELS.glob("version-*-*"))),
+    ],
+)
 def test_a_kept_model_opens_whole(version):
     shutil.copytree(MODELS / f"version-{version}", "kept")
     expected, model = json.loads(Path("kept/expected.json").read_text()), pglite.load("kept/out")

@@ -52,10 +52,6 @@ class Recipe(msgspec.Struct, frozen=True):
     def feature_names(self) -> list[str]:
         return [*self.floats, *self.factored_slots, *self.slots]
 
-    @property
-    def feature_names(self) -> list[str]:
-        return [*self.slots, *self.factored_slots, *self.floats]
-
 
 class UsedSlots(NamedTuple):
     """The slots of a graph that a run uses, by the way in which it does."""
