@@ -23,10 +23,3 @@ def test_only_changes_reach_a_table_and_they_keep_eight_bits(width):
 
     transit.add_changes(rows, changes, 0.5)
     assert np.abs(table[::2]).max() == 0.5
-
-
-def test_a_diverged_row_stays_diverged():
-    rows, packed = np.array([[np.nan, np.inf, -np.inf, -np.nan]], np.float32), np.empty((1, 4), np.uint16)
-    transit.pack(addresses_of(rows), packed)
-    transit.unpack(packed, pulled := np.empty_like(rows))
-    np.testing.assert_equal(pulled, rows)

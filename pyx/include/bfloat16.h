@@ -15,13 +15,23 @@ typedef union {
     uint32_t bits;
 } Pun;
 
-BFLOAT_INLINE uint16_t narrowed(float value) { return ((Pun){.value = value}.bits + 0x8000) >> 16; }
+/* The bits of `value` plus an `increment` below 2^16. Their upper half is the rounded value. A NaN gets all bits set,
+ * since the carry would turn CUDA's 0x7FFFFFFF into -0, and a NaN with bits only in its lower half would be infinite. */
+BFLOAT_INLINE uint32_t rounded_bits(float value, uint32_t increment) {
+    const uint32_t nan_bits = value != value ? 0xFFFFFFFFu : 0;
+    return ((Pun){.value = value}.bits + increment) | nan_bits;
+}
+
+/* Adding half of the last kept bit rounds to the nearest value. */
+BFLOAT_INLINE uint32_t nearest_bits(float value) { return rounded_bits(value, 0x8000); }
+
+BFLOAT_INLINE uint16_t narrowed(float value) { return nearest_bits(value) >> 16; }
 BFLOAT_INLINE float widened(uint16_t half) { return (Pun){.bits = (uint32_t)half << 16}.value; }
 
 /* Rounds up with a chance equal to the share that is cut off, given uniform `noise`. So a step that is too small to
  * change the nearest value still counts in full on average. A value that 16 bits hold exactly stays as it is. */
 BFLOAT_INLINE uint16_t narrowed_at_random(float value, uint32_t noise) {
-    return ((Pun){.value = value}.bits + (noise >> 16)) >> 16;
+    return rounded_bits(value, noise >> 16) >> 16;
 }
 
 BFLOAT_INLINE void narrow_row(bfloat16 *restrict out, const float *restrict row, ptrdiff_t width) {

@@ -11,6 +11,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "bfloat16.h"
 #include "cpu.h"
 
 #define BLOCK_COLUMNS 16 /* Work rows are padded with zeros to a multiple of this. */

@@ -2,10 +2,12 @@
 
 TARGET static void NAME(pack)(uint32_t *packed, const float *row, ptrdiff_t width, float scale) {
     for (ptrdiff_t column = 0; column < width; column += BLOCK_COLUMNS) {
-        /* Adding half of the last kept bit rounds to the nearest value. */
-        const words low = (words)(*(const floats *)(row + column) * scale) + 0x8000;
-        const words high = (words)(*(const floats *)(row + column + 8) * scale) + 0x8000;
-        *(words *)(packed + column / 2) = (low >> 16) | (high & 0xFFFF0000);
+#pragma omp simd
+        for (int i = 0; i < 8; i++) {
+            const uint32_t low = nearest_bits(row[column + i] * scale);
+            const uint32_t high = nearest_bits(row[column + 8 + i] * scale);
+            packed[column / 2 + i] = (low >> 16) | (high & 0xFFFF0000);
+        }
     }
 }
 
