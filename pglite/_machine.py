@@ -10,14 +10,17 @@ import resource
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import ParamSpec, TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from pglite.errors import PgliteError
 
+P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -35,6 +38,44 @@ class StopFlag:
         self.array[0] = 1
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS from adding threads to this one, or to those that it starts through `ordered_map` and `run_parts`.
+
+    Our own threads share the products instead, so that --threads holds and sums are always taken in one order.
+    """
+    with _limited([library.filepath for library in _thread_pools().lib_controllers]):
+        yield
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """NumPy's BLAS, and OpenMP, which has the last word on a BLAS that is built with it. Finding them is slow."""
+    return ThreadpoolController()
+
+
+def _limited(paths: list[str]) -> AbstractContextManager[object]:
+    """Limit these libraries to one thread, and give them their settings back afterwards."""
+    pools = _thread_pools()
+    # A limit of 1 may hold for the whole process and be another thread's. Put back later, it would stay for good.
+    to_limit = [each.filepath for each in pools.lib_controllers if each.filepath in paths and each.num_threads != 1]
+    if not to_limit:
+        return nullcontext()
+    limiter: AbstractContextManager[object] = pools.select(filepath=to_limit).limit(limits=1)
+    return limiter
+
+
+def _with_these_limits(function: Callable[P, R]) -> Callable[P, R]:
+    """Give `function` this thread's limits on whichever thread it runs. OpenMP and MKL keep theirs for each thread."""
+    paths = [library.filepath for library in _thread_pools().lib_controllers if library.num_threads == 1]
+
+    def limited_function(*arguments: P.args, **keywords: P.kwargs) -> R:
+        with _limited(paths):
+            return function(*arguments, **keywords)
+
+    return limited_function
+
+
 def ordered_map(
     function: Callable[[T], R], items: Iterable[T], n_threads: int, abort: Callable[[], None] = lambda: None
 ) -> Generator[R, None, None]:
@@ -42,6 +83,7 @@ def ordered_map(
 
     If the consumer stops or anything fails, `abort` is called to make the calls under way return early.
     """
+    function = _with_these_limits(function)
     pending: deque[Future[R]] = deque()
     with ThreadPoolExecutor(n_threads, thread_name_prefix="pglite") as pool:
         try:
@@ -83,9 +125,9 @@ def run_parts(function: Callable[[T], object], parts: Iterable[T], n_threads: in
                 return
             function(part)
 
-    def work_then_release(busy: _thread.LockType) -> None:
+    def work_then_release(limited_work: Callable[[], None], busy: _thread.LockType) -> None:
         try:
-            work()
+            limited_work()
         except BaseException as error:
             errors.append(error)
             queue.clear()
@@ -97,7 +139,8 @@ def run_parts(function: Callable[[T], object], parts: Iterable[T], n_threads: in
             for _ in range(min(n_threads, len(queue)) - 1):
                 busy = _thread.allocate_lock()
                 busy.acquire()
-                _thread.start_new_thread(work_then_release, (busy,))  # Thread.start would wait 0.3 ms for it to run.
+                # Thread.start would wait 0.3 ms for it to run.
+                _thread.start_new_thread(work_then_release, (_with_these_limits(work), busy))
                 running.append(busy)
         work()
     finally:

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from pglite._arrays import Floats
 from pglite._core.smoothing import BLOCK_WIDTH, set_units
@@ -41,10 +40,8 @@ def whiten_and_smooth(
     def remove_common_part(part: slice) -> None:
         set_units(vectors[part], vectors[part] - common_part, linked[part].view(np.uint8))
 
-    # Our own threads take the parts, so that --threads holds and sums are always taken in one order.
-    with threadpool_limits(1, "blas"):
-        mean, whitening = _fit_whitening(vectors, linked, parts, n_threads)
-        run_parts(whiten, parts, n_threads)
+    mean, whitening = _fit_whitening(vectors, linked, parts, n_threads)
+    run_parts(whiten, parts, n_threads)
     blocks = list(slices(vectors.shape[1], averager.width))
     after_step = partial(advance, 1 / len(blocks) / n_steps)
     for columns in blocks:

@@ -18,7 +18,10 @@ Weights: TypeAlias = Mapping[str, Floats]  # Each array is flat.
 
 class Layers(Protocol):
     def threads(self, n_threads: int) -> AbstractContextManager[int]:
-        """Keep to `n_threads` threads. It gives the number of batches that may be worked on at once."""
+        """Keep to `n_threads` threads. It gives the number of batches that may be worked on at once.
+
+        The work belongs on the threads of `ordered_map`, since it may change the settings of its thread.
+        """
 
     def forward(self, inputs: Floats, blocks: Sequence[MessageBlock]) -> tuple[Floats, Backward]:
         """The last layer's outputs, and the way back, which also takes a step on the layers' own weights."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pglite._arrays import Floats, Rows, zero_matrix
 from pglite._core.neighbor_draws import NeighborLists
 from pglite._extras import require
-from pglite._machine import run_parts
+from pglite._machine import ordered_map
 from pglite.config import NATIVE_LAYERS
 from pglite.training.gnn.blocks import BlockSampler
 from pglite.training.gnn.layers import Layers, Weights
@@ -80,7 +80,7 @@ class Network:
         parts = self._parts(nodes)
         with self._layers.threads(n_threads) as n_at_once:
             for layer in range(self._recipe.depth):
-                run_parts(partial(encode_part, layer), parts, n_at_once)
+                list(ordered_map(partial(encode_part, layer), parts, n_at_once))
 
     def _parts(self, nodes: Rows) -> list[Rows]:
         """Runs of nodes that draw about equally many edges."""

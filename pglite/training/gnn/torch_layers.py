@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -20,6 +21,7 @@ class TorchLayers:
     def __init__(self, recipe: GnnRecipe, dim: int, stored: Weights, seed: int, lr: float) -> None:
         """A weight that is not `stored` starts from values that depend on `seed` and its name alone."""
         self._recipe = recipe
+        self._n_threads = 1
         self._layers: list[dict[str, torch.Tensor]] = []
         self._parameters: dict[str, torch.Tensor] = {}
         for layer in range(recipe.depth):
@@ -41,12 +43,15 @@ class TorchLayers:
     @contextmanager
     def threads(self, n_threads: int) -> Iterator[int]:
         """Batches share the weights, so they take turns, and PyTorch spreads each over the threads."""
-        before = torch.get_num_threads()
-        torch.set_num_threads(n_threads)
-        try:
-            yield 1
-        finally:
-            torch.set_num_threads(before)
+        self._n_threads = n_threads
+        # The caller's thread may hold a limit on BLAS, which is PyTorch's setting too if the two share OpenMP.
+        # On another thread, the limit is neither taken for the user's setting nor lifted.
+        with ThreadPoolExecutor(1) as aside:
+            before = aside.submit(torch.get_num_threads).result()
+            try:
+                yield 1
+            finally:
+                aside.submit(torch.set_num_threads, before).result()
 
     def forward(self, inputs: Floats, blocks: Sequence[MessageBlock]) -> tuple[Floats, Backward]:
         leaves = torch.from_numpy(inputs).requires_grad_()
@@ -73,5 +78,7 @@ class TorchLayers:
         return {name: values.detach().numpy().flatten() for name, values in tensors.items()}
 
     def _layer(self, layer: int, inputs: torch.Tensor, hidden: torch.Tensor, block: MessageBlock) -> torch.Tensor:
+        # A new thread would multiply on every core, whatever another thread has set.
+        torch.set_num_threads(self._n_threads)
         messages = torch_messages.summed(self._recipe, self._layers[layer], hidden, block)
         return self._recipe.alpha * inputs + (1 - self._recipe.alpha) * messages
