@@ -1,5 +1,6 @@
 """Training on a card, against the CPU. The suites of the kernel, the tables and LoD run on each device too."""
 
+import logging
 import re
 import sys
 from contextlib import suppress
@@ -250,10 +251,10 @@ def test_reads_by_the_host_do_not_grow_with_the_rounds(card, monkeypatch):
     assert seen[1][1] == seen[0][1]
 
 
-def test_walks_in_a_corner_of_the_graph_get_warps_for_that_corner(card, monkeypatch, write):
+def test_walks_in_a_corner_of_the_graph_get_warps_for_that_corner(card, monkeypatch, write, caplog):
     monkeypatch.setattr(tiles, "_NODES_PER_WARP", 50)
     monkeypatch.setattr(gpu, "_LEAST_TILES", 1)
-    write("".join(f"{i} {(i + 1) % 5000}\n" for i in range(5000)), "follows.txt")
+    write("".join(f"{i} {(i + gap) % 5000}\n" for i in range(5000) for gap in range(1, 11)), "follows.txt")
     write("".join(f"{i} {i % 3}\n{i} {3 + i % 2}\n" for i in range(100)), "buys.txt")
     edges = "{source: user, target: user, path: follows.txt}, {source: user, target: shop, path: buys.txt}"
     config, options = write(f"edges: [{edges}]", "config.yaml"), QUICK | {"walks": 40, "lr": 0.1, "smooth": 0}
@@ -261,9 +262,10 @@ def test_walks_in_a_corner_of_the_graph_get_warps_for_that_corner(card, monkeypa
         pglite.train(config, device, device=device, metapaths="user-shop-user", **options)
     assert report_of(card)["loss"] == pytest.approx(report_of("cpu")["loss"], rel=0.08)
 
-    monkeypatch.delattr(gpu, "GpuWalker")  # smoothing takes all the edges, which is known before training
-    with pytest.raises(pglite.PgliteError, match=r"100 kB to use and at least 16\d kB needed"):
-        pglite.train(config, device=card, metapaths="user-shop-user", gpu_memory=1e-4, **QUICK)
+    # Smoothing takes all the edges, so it needs more of the card than these walks do.
+    caplog.set_level(logging.INFO, "pglite")
+    pglite.train(config, device=card, metapaths="user-shop-user", gpu_memory=3.5e-4, **QUICK)
+    assert "smoothing runs on the CPU" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,16 @@
+import logging
+
 import numpy as np
 import pytest
-from support import vectors_of
+from devices import emulated
+from support import sample_edges, vectors_of
 
 import pglite
 from pglite.backends.choice import backend_for
 from pglite.config import TrainOptions
-from pglite.model import rounds, smoothing
+from pglite.cuda import runtime
+from pglite.model import export, rounds, smoothing
+from pglite.model.node_vectors import TRAINED, NodeVectors
 
 
 def unit(rows):
@@ -70,7 +75,8 @@ def test_rounds_match_dense_numpy(kernel, dim, n_steps, steps_per_round):
     graph = pglite.load_graph(edges, nodes={"id": np.arange(n + 3)}, weighted=True)
     matrix = np.zeros((n + 3, dim), np.float32)
     expected = matrix[:n] = rng.normal(3, 1, (n, dim))
-    rounds.smooth_in_rounds(matrix, np.arange(n + 3) < n, graph._graph.undirected, n_steps, 2, lambda share: None)
+    averager = backend_for(TrainOptions()).make_row_averager(graph._graph.undirected, dim, 2)
+    rounds.smooth_in_rounds(matrix, np.arange(n + 3) < n, averager, n_steps, 2, lambda share: None)
 
     def recentred(rows):
         return unit(rows - smoothing.geometric_median(rows.astype(np.float32), np.arange(n)))
@@ -94,3 +100,77 @@ def test_rounds_match_dense_numpy(kernel, dim, n_steps, steps_per_round):
 @pytest.mark.parametrize("edges", [[(0, 1)], [(0, 0)], [(0, leaf) for leaf in range(1, 50)], [(0, 1), (2, 3), (4, 4)]])
 def test_rounds_leave_unit_vectors_on_graphs_with_little_to_tell_apart(edges):
     np.testing.assert_allclose(np.linalg.norm(vectors_of(pglite.train(edges)), axis=1), 1, rtol=1e-5)
+
+
+def smoothed(graph, dim, in_rounds, **options):
+    """Random vectors after seven steps, on the backend that `options` choose."""
+    vectors = np.random.default_rng(0).normal(3, 1, (graph.n_nodes, dim)).astype(np.float32)
+    nodes = NodeVectors(
+        graph.node_types, vectors, np.full(len(vectors), TRAINED, np.uint8), np.ones(len(vectors), bool)
+    )
+    shares = []
+    backend = backend_for(TrainOptions(**options))
+    with backend.open():
+        export.smooth(nodes, graph, 7, backend, 2, shares.append, in_rounds=in_rounds)
+    assert sum(shares) == pytest.approx(1)
+    return vectors
+
+
+def ring_with_chords(weighted):
+    """It has 300 nodes with edges, and three without."""
+    rng = np.random.default_rng(0)
+    source = np.r_[np.arange(300), rng.integers(0, 300, 200)]
+    target = (source + rng.integers(1, 9, len(source))) % 300
+    edges = {"src": source, "dst": target, "weight": rng.uniform(0.2, 2, len(source))}
+    return pglite.load_graph(edges, nodes={"id": np.arange(303)}, weighted=weighted)._graph
+
+
+@pytest.mark.parametrize(("dim", "weighted"), [(5, True), (32, False), (70, True)])
+def test_rounds_on_a_card_agree_with_the_cpu(card, monkeypatch, dim, weighted):
+    graph = ring_with_chords(weighted)
+    expected = smoothed(graph, dim, in_rounds=True)
+    monkeypatch.delattr("pglite.backends.threads.ThreadRowAverager")
+    # A sum that differs in its last bit may round to the next value of 16 bits.
+    np.testing.assert_allclose(smoothed(graph, dim, in_rounds=True, device=card), expected, atol=0.02)
+
+
+def test_a_step_keeps_a_cancelled_row_and_a_nan(device):
+    edges = pglite.load_graph([(0, 1), (2, 3)])._graph.undirected
+    halves = np.zeros((4, 2, 2), np.uint16)
+    halves[:, 0] = np.float32([[1, 2], [-1, -2], [np.nan, 1], [1, 3]]).view(np.uint32) >> 16
+    backend = backend_for(TrainOptions(device=device))
+    with backend.open():
+        half = backend.make_row_averager(edges, 2, 1).run(halves, 1, 0.5, 0, lambda: None)
+    found = (halves[:, half].astype(np.uint32) << 16).view(np.float32)
+    np.testing.assert_equal(found, [[1, 2], [-1, -2], [np.nan, 2], [np.nan, 2]])
+
+
+@pytest.mark.parametrize("in_rounds", [False, True])
+def test_under_any_cap_the_card_smooths_or_says_that_the_cpu_does(card, caplog, in_rounds):
+    caplog.set_level(logging.INFO, "pglite")
+    graph = ring_with_chords(weighted=True)
+    expected = smoothed(graph, 8, in_rounds)
+    fell_back = []
+    for kilobytes in [1, *range(44, 62, 2)]:
+        caplog.clear()
+        found = smoothed(graph, 8, in_rounds, device=card, gpu_memory=kilobytes / 1e6)
+        fell_back.append("smoothing runs on the CPU" in caplog.text)
+        np.testing.assert_allclose(found, expected, atol=0 if fell_back[-1] else 0.02)
+    assert fell_back[0]
+    assert not fell_back[-1]
+
+
+@pytest.mark.parametrize("card", ["emulated"], indirect=True)
+def test_a_default_run_smooths_on_the_card_that_training_has_left_empty(card, monkeypatch):
+    bytes_held = []
+
+    def spare_bytes():
+        bytes_held.append(runtime._pool.get().total_bytes())
+        return 10**9
+
+    monkeypatch.setattr(runtime, "spare_bytes", spare_bytes)
+    counts = emulated("cupy").counts
+    counts.clear()
+    model = pglite.train(sample_edges(), device=card, dim=16, max_walks=20)
+    assert counts["average_halves"] == model.report["options"]["smooth"] + 1
+    assert bytes_held == [0]

@@ -5,6 +5,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pglite._arrays import Floats
 from pglite.config import TrainOptions
 from pglite.graph.adjacency import Adjacency
@@ -40,6 +43,23 @@ class Averager(Protocol):
         """`columns` after `n_steps` steps. The next call may overwrite the result."""
 
 
+class RowAverager(Protocol):
+    """Averages whole rows of bfloat16 over each node's neighbours. `halves` has two such rows for each node."""
+
+    def run(
+        self,
+        halves: NDArray[np.uint16],
+        n_steps: int,
+        own_share: float,
+        sharpness: float,
+        after_step: Callable[[], None],
+    ) -> int:
+        """Take `n_steps` steps from halves[:, 0], each into the other half. Returns the half that holds the result.
+
+        A node keeps `own_share` of its row. A neighbour's weight is multiplied by exp(sharpness * their dot product).
+        """
+
+
 class Backend(Protocol):
     has_local_tables: bool  # If so, freeing the tables makes room for the exported vectors.
 
@@ -64,3 +84,5 @@ class Backend(Protocol):
     def make_runner(self, task: SkipGramTask) -> Runner: ...
 
     def make_averager(self, adjacency: Adjacency, n_threads: int) -> Averager: ...
+
+    def make_row_averager(self, adjacency: Adjacency, dim: int, n_threads: int) -> RowAverager: ...

@@ -5,11 +5,12 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pglite._arrays import Floats, zero_matrix
 from pglite._core import skipgram, smoothing
 from pglite._machine import run_parts, thread_count
-from pglite.backends.backend import Averager, MemoryParts, Result
+from pglite.backends.backend import Averager, MemoryParts, Result, RowAverager
 from pglite.backends.local_table import LocalTable
 from pglite.config import TrainOptions
 from pglite.graph.adjacency import Adjacency
@@ -21,6 +22,7 @@ from pglite.training.tables import Table
 from pglite.training.turns import in_turns
 
 _PART_EDGES = 1 << 17
+_ROW_PART_EDGES = 1 << 16
 
 
 class ThreadBackend:
@@ -62,6 +64,9 @@ class ThreadBackend:
 
     def make_averager(self, adjacency: Adjacency, n_threads: int) -> Averager:
         return ThreadAverager(adjacency, n_threads)
+
+    def make_row_averager(self, adjacency: Adjacency, dim: int, n_threads: int) -> RowAverager:
+        return ThreadRowAverager(adjacency, n_threads)
 
 
 class ThreadRunner:
@@ -120,3 +125,28 @@ class ThreadAverager:
         smoothing.average(
             edges.offsets, edges.neighbors, edges.weights, self._strengths, before, after, part.start, part.stop
         )
+
+
+class ThreadRowAverager:
+    def __init__(self, adjacency: Adjacency, n_threads: int) -> None:
+        self._lists = (adjacency.offsets, adjacency.neighbors, adjacency.weights, adjacency.strengths())
+        self._parts = list(adjacency.parts(_ROW_PART_EDGES))
+        self._n_threads = n_threads
+
+    def run(
+        self,
+        halves: NDArray[np.uint16],
+        n_steps: int,
+        own_share: float,
+        sharpness: float,
+        after_step: Callable[[], None],
+    ) -> int:
+        kernel = chosen_kernel()
+
+        def average(source: int, part: slice) -> None:
+            smoothing.average_halves(kernel, *self._lists, halves, source, own_share, sharpness, part.start, part.stop)
+
+        for step in range(n_steps):
+            run_parts(partial(average, step % 2), self._parts, self._n_threads)
+            after_step()
+        return n_steps % 2

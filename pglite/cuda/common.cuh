@@ -1,6 +1,7 @@
 // What every kernel shares. No C library header is included, since NVRTC has none.
 
 typedef unsigned char u8;
+typedef unsigned short u16;
 typedef unsigned int u32;
 typedef long long i64;
 typedef unsigned long long u64;
@@ -15,6 +16,9 @@ typedef unsigned long long u64;
 #define EACH_COLUMN(c, n) for (int c = threadIdx.x; c < (n); c += 32)
 #define ALL_LANES 0xFFFFFFFFu
 #define TILE 8
+#ifndef SHARED_FLOATS
+#define SHARED_FLOATS(name) extern __shared__ float name[]
+#endif
 
 struct Alias {
     float keep;

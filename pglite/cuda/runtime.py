@@ -21,7 +21,17 @@ Array: TypeAlias = Any  # This stands for cupy.ndarray, since cupy may not be in
 OPTIONS = ("--std=c++17",)
 LEAST_CAPABILITY = 60  # The trainer adds doubles atomically, which older cards cannot.
 
-_DTYPES = {"u8": "u1", "short": "i2", "int": "i4", "u32": "u4", "i64": "i8", "u64": "u8", "float": "f4", "double": "f8"}
+_DTYPES = {
+    "u8": "u1",
+    "short": "i2",
+    "u16": "u2",
+    "int": "i4",
+    "u32": "u4",
+    "i64": "i8",
+    "u64": "u8",
+    "float": "f4",
+    "double": "f8",
+}
 _DLPACK_DEVICES = (2, 13)  # These are DLPack's codes for CUDA memory and for CUDA's managed memory.
 _WARP_THREADS = 32
 _BLOCK_THREADS = 256

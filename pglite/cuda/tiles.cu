@@ -8,9 +8,6 @@
 #define WIDTH (32 * COLUMNS)
 #define EACH_CENTER _Pragma("unroll") for (int i = 0; i < TILE; i++)
 #define EACH_OWN _Pragma("unroll") for (int k = 0, c = threadIdx.x; k < COLUMNS; k++, c += 32)
-#ifndef SHARED_FLOATS
-#define SHARED_FLOATS(name) extern __shared__ float name[]
-#endif
 
 // Sums each of eight values over the warp in nine shuffles. Lanes 4i to 4i + 3 get sum i.
 INLINE float sum_eight(float (&values)[TILE]) {

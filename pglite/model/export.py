@@ -88,7 +88,8 @@ def smooth(
     nodes.vectors[~has_edges] = 0
     nodes.statuses[~has_edges] = UNTRAINED
     if in_rounds:
-        smooth_in_rounds(nodes.vectors, nodes.has_vector, graph.undirected, n_steps, n_threads, advance)
+        row_averager = backend.make_row_averager(graph.undirected, nodes.vectors.shape[1], n_threads)
+        smooth_in_rounds(nodes.vectors, nodes.has_vector, row_averager, n_steps, n_threads, advance)
     else:
         averager = backend.make_averager(graph.undirected, n_threads)
         whiten_and_smooth(nodes.vectors, nodes.has_vector, averager, n_steps, n_threads, advance)

@@ -1,4 +1,4 @@
-"""Smoothing in rounds, which is what pglite does when --smooth is not given.
+"""Smoothing in rounds, each of which whitens the vectors and then takes a few steps.
 
 Plain smoothing cannot go on for long, because all vectors sink into the few directions that fade the slowest. Whitening
 before each round spreads them out again, as in subspace iteration, so further steps go on removing noise.
@@ -9,14 +9,12 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from pglite._arrays import Floats
 from pglite._core import smoothing
 from pglite._machine import run_parts, slices
-from pglite.graph.adjacency import Adjacency
+from pglite.backends.backend import RowAverager
 from pglite.model.smoothing import geometric_median, whitening_for
-from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.effort import MOST_STEPS_IN_ONE_ROUND, STEPS_PER_ROUND
 
 # A step keeps this much of a node's vector. With less, the two sides of a bipartite graph would swap places.
@@ -26,30 +24,26 @@ _SHARPNESS = 3
 _LAST_OWN_SHARE = 0.5
 _SAMPLE_NODES = 1 << 16
 _PART_FLOATS = 1 << 17
-_PART_EDGES = 1 << 16
 
 
 def smooth_in_rounds(
     vectors: Floats,
     linked: NDArray[np.bool_],
-    adjacency: Adjacency,
+    averager: RowAverager,
     n_steps: int,
     n_threads: int,
     advance: Callable[[float], None],
 ) -> None:
     """Leave a unit vector for each `linked` node, and zeros for the others. `advance` is told each share done."""
-    rows = _NarrowRows(vectors, linked, adjacency, n_threads)
+    rows = _NarrowRows(vectors, linked, averager, n_threads)
     steps_per_round = n_steps if n_steps <= MOST_STEPS_IN_ONE_ROUND else STEPS_PER_ROUND
-    with threadpool_limits(1, "blas"):
-        for step in range(n_steps):
-            if step % steps_per_round == 0:
-                rows.transform(_whitener(rows.sample()))
-            rows.average(_OWN_SHARE, sharpness=0)
-            advance(1 / (n_steps + 1))
-        rows.transform(_recenterer(rows.sample()))
-        rows.average(_LAST_OWN_SHARE, _SHARPNESS)
-        rows.transform(_recenterer(rows.sample()), to_floats=True)
-        advance(1 / (n_steps + 1))
+    after_step = partial(advance, 1 / (n_steps + 1))
+    for steps in slices(n_steps, steps_per_round):
+        rows.transform(_whitener(rows.sample()))
+        rows.average(steps.stop - steps.start, _OWN_SHARE, 0, after_step)
+    rows.transform(_recenterer(rows.sample()))
+    rows.average(1, _LAST_OWN_SHARE, _SHARPNESS, after_step)
+    rows.transform(_recenterer(rows.sample()), to_floats=True)
 
 
 def _whitener(sample: Floats) -> Callable[[Floats], Floats]:
@@ -70,7 +64,7 @@ class _NarrowRows:
     A row of floats has room for two such rows, so the vectors before and after a step both lie in the matrix itself.
     """
 
-    def __init__(self, vectors: Floats, linked: NDArray[np.bool_], adjacency: Adjacency, n_threads: int) -> None:
+    def __init__(self, vectors: Floats, linked: NDArray[np.bool_], averager: RowAverager, n_threads: int) -> None:
         n_nodes, dim = vectors.shape
         self._vectors = vectors
         self._halves = vectors.view(np.uint16).reshape(n_nodes, 2, dim)
@@ -78,8 +72,7 @@ class _NarrowRows:
         self._linked = linked.view(np.uint8)
         nodes = np.flatnonzero(linked)
         self._sampled = nodes[:: 1 + len(nodes) // _SAMPLE_NODES].copy()
-        self._edges = adjacency
-        self._strengths = adjacency.strengths()
+        self._averager = averager
         self._n_threads = n_threads
 
     def sample(self) -> Floats:
@@ -100,14 +93,9 @@ class _NarrowRows:
         run_parts(transform_part, slices(n_nodes, _PART_FLOATS // dim), self._n_threads)
         self._half = None if to_floats else 0
 
-    def average(self, own_share: float, sharpness: float) -> None:
-        assert self._half is not None
-        edges = self._edges
-        lists = (edges.offsets, edges.neighbors, edges.weights, self._strengths)
-        step = partial(smoothing.average_halves, chosen_kernel(), *lists, self._halves, self._half)
-        parts = edges.parts(_PART_EDGES)
-        run_parts(lambda part: step(own_share, sharpness, part.start, part.stop), parts, self._n_threads)
-        self._half = 1 - self._half
+    def average(self, n_steps: int, own_share: float, sharpness: float, after_step: Callable[[], None]) -> None:
+        assert self._half == 0
+        self._half = self._averager.run(self._halves, n_steps, own_share, sharpness, after_step)
 
     def _read(self, nodes: slice | NDArray[np.intp]) -> Floats:
         if self._half is None:

@@ -55,6 +55,8 @@ static float __shfl_sync(unsigned, float value, int from) {
 static float __shfl_xor_sync(unsigned mask, float value, int gap) {
     return __shfl_sync(mask, value, threadIdx.x ^ gap);
 }
+static unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+static float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 static float __ldcg(const float *at) { return *at; }
 template <class T> static T atomicAdd(T *at, T value) { return std::exchange(*at, *at + value); }
 template <class T> static T atomicExch(T *at, T value) { return std::exchange(*at, value); }

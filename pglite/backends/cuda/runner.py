@@ -12,7 +12,6 @@ from pglite.backends.cuda.round_sizes import RoundSizes
 from pglite.backends.cuda.rows import Resident, Travelling
 from pglite.cuda.rounds import GpuSlots, Held, Numbering
 from pglite.cuda.runtime import cupy, spare_bytes
-from pglite.cuda.smoothing import require_room
 from pglite.cuda.tiles import SlotArrays, TileTrainer, warps_for
 from pglite.cuda.walks import Drawer, GpuWalker, Tiles
 from pglite.training.skipgram.kernel import Outcome
@@ -41,8 +40,6 @@ class GpuRunner:
         self._task = task
         options = task.options
         walks = task.walks
-        if options.smooth:
-            require_room(task.graph.undirected)
         self._group_walks = _GROUP_POSITIONS // options.walk_length
         self._walker = GpuWalker(*walks.tables, walks.routes.starts, walks.routes.first_hops)
         self._trainer = _tile_trainer(task)
