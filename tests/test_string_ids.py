@@ -5,6 +5,7 @@ import pytest
 from support import entries_of
 
 import pglite
+from pglite._core.string_index import StringIndex
 from pglite.loaders import chunks
 
 
@@ -25,3 +26,10 @@ def test_many_chunks_on_many_threads_give_the_files_edges(write, monkeypatch, th
     edges = sorted({(f"user_{source}", f"user_{target}") for source, target in numbers}, key=lambda _: rng.random())
     path = write("".join(f"{source}\t{target}\n" for source, target in edges))
     assert entries_of(pglite.load_graph(path, directed=True, threads=threads)) == sorted(edges)
+
+
+def test_an_empty_id_is_looked_up_without_reading_a_byte():
+    """Only a build with bounds checks can fail this, such as that of scripts/sanitize.py."""
+    rows = np.zeros(2, np.int32)
+    StringIndex().find(np.zeros(3, np.int64), np.empty(0, np.uint8), rows)
+    assert rows.tolist() == [-1, -1]

@@ -127,15 +127,17 @@ cdef class StringIndex:
         cdef uint64_t[BLOCK] hashes
         cdef uint64_t place
         cdef Py_ssize_t first = 0, i, n
+        # If every string is empty, the text has no first byte.
+        cdef const uint8_t *chars = &text[0] if text.shape[0] else <const uint8_t *>b""
         _arrays = self.look(&view)
         with nogil:
             while first < rows.shape[0]:
                 n = min(<Py_ssize_t>BLOCK, rows.shape[0] - first)
                 for i in range(first, first + n):
-                    hashes[i - first] = hash_bytes(&text[0] + starts[i], starts[i + 1] - starts[i])
+                    hashes[i - first] = hash_bytes(chars + starts[i], starts[i + 1] - starts[i])
                 warm(&view, hashes, n)
                 for i in range(first, first + n):
-                    rows[i] = probe(&view, &text[0] + starts[i], starts[i + 1] - starts[i], hashes[i - first], &place)
+                    rows[i] = probe(&view, chars + starts[i], starts[i + 1] - starts[i], hashes[i - first], &place)
                 first += n
 
     def find_spans(self, const uint8_t[::1] text, const int32_t[:, ::1] spans, const uint64_t[::1] hashes,

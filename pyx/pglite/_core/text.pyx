@@ -38,10 +38,11 @@ cdef class Chunk:
         self.faults = self.faults[:self.n_faults]
         if self.row_lines is not None:
             # A quote after a character that is not this file's delimiter continues no row, so a parser may have
-            # counted more rows than `row_lines` has.
-            self.lines = self.row_lines.take(self.lines, mode="clip")
-            self.faults[:, 0] = self.row_lines.take(self.faults[:, 0], mode="clip")
-            self.first_row_like_comment = self.row_lines.take(self.first_row_like_comment, mode="clip")
+            # counted more rows than `row_lines` has. They belong to its last row, since its last entry is no line.
+            starts = self.row_lines[:len(self.row_lines) - 1]
+            self.lines = starts.take(self.lines, mode="clip")
+            self.faults[:, 0] = starts.take(self.faults[:, 0], mode="clip")
+            self.first_row_like_comment = starts.take(self.first_row_like_comment, mode="clip")
             self.n_continued = self.row_lines[len(self.row_lines) - 1] - self.n_lines
             self.n_lines += self.n_continued
         return 0
