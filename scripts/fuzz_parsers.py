@@ -2,7 +2,7 @@
 
 python scripts/fuzz_parsers.py [SECONDS] [SEED]
 
-Builds an instrumented copy of the package in a temporary folder, and feeds it mutated edge and node files. A sanitizer
+Makes an instrumented copy of the package as sanitize.py does, and feeds it mutated edge and node files. A sanitizer
 report, an exception, or a line missing from a file's account fails the run and prints the input.
 """
 

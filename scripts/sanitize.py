@@ -2,8 +2,9 @@
 
 python scripts/sanitize.py [PYTEST_ARGUMENT ...]
 
-Builds an instrumented copy of the package in a temporary folder, which needs Linux, GCC, Cython and setuptools. Test
-files among the arguments replace the usual ones. A sanitizer's report is printed, and fails the run.
+The tests run on a temporary copy of the package. Its instrumented modules are kept in build/, and building them needs
+Linux, GCC, Cython and setuptools. Test files among the arguments replace the usual ones. A sanitizer's report is
+printed, and fails the run.
 """
 
 import os
@@ -11,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,14 +24,60 @@ FLAGS = [
     # CPython passes -fwrapv or -fno-strict-overflow to extensions, and either turns off the checks for overflow.
     "-fno-wrapv",
     "-fstrict-overflow",
+    "-fno-var-tracking",  # Only a debugger needs it, and it slows the build.
 ]
-SUITES = [
-    *("kernel", "losses", "optimizers", "walks", "smoothing", "adjacency", "graph_library"),
-    *("sparse_table", "row_buffer", "transit", "lod"),
-    *("edge_files", "node_files", "input_cases", "parser_properties", "pglbox"),
-    *("eval", "neighbors_and_export", "train", "typed", "propagation", "recommend"),
-    *("edge_formats", "string_ids", "precision", "neighbor_sampling", "gnn_math"),
+# These test files run each compiled module. A test checks that no module is missing.
+SUITES = {
+    "alias": ["walks"],
+    "cell_parser": ["edge_formats", "parser_properties"],
+    "csr": ["adjacency", "graph_library", "typed"],
+    "decimals": ["pglbox"],
+    "edge_hashes": ["eval"],
+    "edge_parser": ["edge_files", "edge_formats", "parser_properties"],
+    "factors": ["features"],
+    "gnn": ["gnn_math", "gnn"],
+    "index": ["sparse_table"],
+    "neighbor_draws": ["neighbor_sampling", "gnn_math", "gnn"],
+    "node_parser": ["node_files", "parser_properties"],
+    "optimizers": ["optimizers"],
+    "pairs": ["graph_library"],
+    "propagation": ["propagation", "bfloat16"],
+    "ranking": ["neighbors_and_export", "recommend", "eval"],
+    "row_buffer": ["row_buffer"],
+    "row_store": ["sparse_table", "precision", "bfloat16"],
+    "skipgram": ["kernel", "losses", "train", "typed", "precision", "bfloat16"],
+    "smoothing": ["smoothing", "features", "bfloat16"],
+    "spans": ["lod"],
+    "string_index": ["string_ids"],
+    "text": ["edge_files", "node_files", "edge_formats", "fuzzed_inputs"],
+    "transit": ["transit", "bfloat16"],
+    "walks": ["walks", "typed"],
+}
+# Tests with one of these in their names are left out.
+LEFT_OUT = [
+    # These run no code that is built here.
+    *("emulated", "gpu"),
+    # These spend their time in scikit-learn, or in starting Python.
+    *("page", "picture", "labels_as_people", "several_labels", "need_the_extra"),
+    # These train for long, with kernels that shorter tests run too.
+    *("planted_groups", "add_up", "do_not_spoil", "resumed_run_ends", "keeps_its_quality"),
 ]
+
+
+def build() -> Path:
+    """Compiles the modules whose sources have changed since the last run. Returns the folder that holds them all."""
+    flags = " ".join(FLAGS)
+    # setuptools notices a change in the sources, but not in the flags or in the set of modules.
+    recipe = repr((flags, (ROOT / "setup.py").read_text(), sorted(path.name for path in ROOT.glob("pyx/**/*.pyx"))))
+    folder = ROOT / f"build/sanitize-{zlib.crc32(recipe.encode()):08x}"
+    env = os.environ | {"CFLAGS": flags, "LDFLAGS": flags, "PGLITE_DEBUG": "1"}
+    print("Building the instrumented modules, which takes a few minutes the first time", flush=True)
+    command = [sys.executable, "setup.py", "-q", "build_ext", f"--build-lib={folder}", f"--build-temp={folder}/objects"]
+    # Cython prints a hint for every bounds check, so the output is shown only after a failure.
+    done = subprocess.run(command, cwd=ROOT, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    if done.returncode:
+        sys.exit(f"{done.stdout}\nThe instrumented build failed")
+    return folder / "pglite/_core"
 
 
 @contextmanager
@@ -38,16 +86,9 @@ def instrumented_copy() -> Iterator[Path]:
         copy = Path(folder).resolve()
         for name in ("pglite", "pyx", "tests", "data", "docs", "scripts"):
             shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("*.so", "__pycache__"))
-        for name in ("setup.py", "pyproject.toml", "README.md"):
+        for name in ("pyproject.toml", "README.md"):
             shutil.copy(ROOT / name, copy)
-        flags = " ".join(FLAGS)
-        env = os.environ | {"CFLAGS": flags, "LDFLAGS": flags, "PGLITE_DEBUG": "1"}
-        print("Building an instrumented copy, which takes a few minutes", flush=True)
-        command = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
-        # Cython prints a hint for every bounds check, so the output is shown only after a failure.
-        build = subprocess.run(command, cwd=copy, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        if build.returncode:
-            sys.exit(f"{build.stdout}\nThe instrumented build failed")
+        shutil.copytree(build(), copy / "pglite/_core", dirs_exist_ok=True)
         yield copy
 
 
@@ -68,6 +109,7 @@ def run_python(copy: Path, arguments: list[str]) -> int:
         # Python's and Arrow's own allocators would hide the ends of their blocks from ASan.
         "PYTHONMALLOC": "malloc",
         "ARROW_DEFAULT_MEMORY_POOL": "system",
+        "PYTHONDONTWRITEBYTECODE": "",  # Otherwise every child would compile the package again.
         "PYTHONPATH": f"{copy}:{copy / 'scripts'}",
     }
     status = subprocess.run([sys.executable, *arguments], cwd=copy, env=env).returncode
@@ -78,9 +120,10 @@ def run_python(copy: Path, arguments: list[str]) -> int:
 
 
 def run_tests(copy: Path, arguments: list[str]) -> int:
-    paths = " ".join(f"tests/test_{name}.py" for name in SUITES)
+    paths = " ".join(sorted({f"tests/test_{name}.py" for names in SUITES.values() for name in names}))
+    chosen = " and ".join(f"not {words}" for words in LEFT_OUT)
     # pytest's usual capture takes over stderr's descriptor, and would lose UBSan's message with the process.
-    options = ["--capture=sys", "-o", f"testpaths={paths}", "-k", "not emulated and not gpu"]
+    options = ["--capture=sys", "-o", f"testpaths={paths}", "-k", chosen]
     return run_python(copy, ["-m", "pytest", *options, *arguments])
 
 
