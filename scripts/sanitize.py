@@ -40,6 +40,7 @@ SUITES = {
     "neighbor_draws": ["neighbor_sampling", "gnn_math", "gnn"],
     "node_parser": ["node_files", "parser_properties"],
     "optimizers": ["optimizers"],
+    "pair_sets": ["adjacency", "lists"],
     "pairs": ["graph_library"],
     "propagation": ["propagation", "bfloat16"],
     "ranking": ["neighbors_and_export", "recommend", "eval"],

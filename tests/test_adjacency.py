@@ -27,3 +27,24 @@ def test_lists_hold_every_edge_in_order_across_blocks(monkeypatch, directed, thr
 def test_a_repeated_edge_counts_each_time_and_a_self_loop_stays(write):
     graph = pglite.load_graph(write("1 2\n2 1\n1 1\n"))
     assert (graph.n_edges, entries_of(graph)) == (3, [(1, 1), (1, 2), (1, 2), (2, 1), (2, 1)])
+
+
+@pytest.mark.parametrize("n_edges", [0, 1, 300])
+def test_graphs_work_as_sets_of_pairs(n_edges, monkeypatch):
+    monkeypatch.setattr(adjacency.Adjacency.parts, "__defaults__", (16,))
+    random = np.random.default_rng(n_edges)
+    identity = np.arange(20, dtype=np.int32)
+
+    def pairs_of(lists):
+        return list(zip(lists.sources().tolist(), lists.neighbors.tolist(), strict=True))
+
+    blocks = [adjacency.EdgeBlock(random.integers(0, 20, (n, 2), np.int32), None) for n in (n_edges, 100)]
+    one, other = (
+        adjacency.build_adjacency([block], (identity, identity), 20, directed=True, weighted=False) for block in blocks
+    )
+    assert pairs_of(one.union(other)) == pairs_of(other.union(one)) == sorted({*pairs_of(one), *pairs_of(other)})
+    assert pairs_of(one.without(other)) == [pair for pair in pairs_of(one) if pair not in pairs_of(other)]
+    sources, targets = random.integers(0, 20, (2, 50), np.int32)
+    assert one.has(sources, targets).tolist() == [pair in pairs_of(one) for pair in zip(sources, targets, strict=True)]
+    places = np.where(identity % 3, 2 * identity, -1).astype(np.int32)
+    assert pairs_of(one.renumbered(places, 40)) == [(2 * a, 2 * b) for a, b in pairs_of(one) if a % 3 and b % 3]

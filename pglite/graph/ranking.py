@@ -5,11 +5,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from pglite._arrays import Floats, Rows
 from pglite._core.ranking import keep_best
-from pglite._machine import ordered_map, slices
+from pglite._machine import one_blas_thread, ordered_map, slices
 from pglite.graph.adjacency import Adjacency
 from pglite.lod.tensor import take_spans
 
@@ -77,7 +76,7 @@ def barred_pairs(queries: Rows, edges: Iterable[Adjacency] = ()) -> Barred:
 def map_queries(function: Callable[[slice], R], n_queries: int, k: int, n_threads: int) -> Iterator[R]:
     """Yield the result of `function` for each block of queries, in order. It makes a list of `k` for each query."""
     block_size = min(_QUERIES, max(1, _LISTED // k))
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         yield from ordered_map(function, slices(n_queries, block_size), n_threads)
 
 

@@ -97,6 +97,8 @@ class Layout:
 def guess_layout(text: TextFile, options: InputOptions) -> Layout:
     """The layout of a file that has rows. What `options` gives is used, and the rest is guessed."""
     dialect = dialects.adopt_dialect(text, options)
+    if not text.sample:
+        raise Refusal("format", f"expected ids, found only punctuation (format: {dialect})")
     delimiter = options.delimiter_byte or _delimiter_of(text, dialect)
     rows = [SampleRow(line.number, split_fields(line.text, delimiter)) for line in text.sample]
     layout = Layout(delimiter, _commonest_width(rows[1:] or rows, text), rows, dialect)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite._arrays import Floats, Rows, to_arrow
-from pglite._machine import slices
+from pglite._machine import one_blas_thread, slices
 from pglite.errors import quoted
 from pglite.graph.node_type import NODE_TYPE
 from pglite.graph.slots import FloatSlot
@@ -55,6 +55,7 @@ def infer(
     return table.replace_schema_metadata({"unknown_slot_values": msgspec.json.encode(n_unknown)})
 
 
+@one_blas_thread()
 def estimate(contents: Contents, known: NodeVectors, given: GivenGraph) -> Estimates:
     """A vector for each given node: the model's if it has one, or else one from its features and its neighbours."""
     vectors, statuses = _known_vectors(known, given.nodes.in_model)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from threadpoolctl import threadpool_limits
 
 from pglite._arrays import Floats, Rows
 from pglite._files import require_local
@@ -87,8 +86,7 @@ class Model:
         There is a row for each node of `nodes`, and for each new end of an edge. A node that the model knows keeps its
         vector and status. The options say how the files are read: see docs/infer.md.
         """
-        with threadpool_limits(1, "blas"):  # Its products are small, and `threads` must hold.
-            return infer(self._contents, self._nodes, nodes, edges, options)
+        return infer(self._contents, self._nodes, nodes, edges, options)
 
     def neighbors(
         self,

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from pglite._arrays import Floats, Rows
 from pglite._machine import run_parts
@@ -52,36 +51,33 @@ def add_features(plan: Plan, nodes: NodeVectors, features: NodeFeatures, backend
 def _columns_in_vectors(plan: Plan) -> dict[str, Slot]:
     """The used columns. A slot that an earlier run trained has shaped the rows of the ids, so it counts too."""
     last_trained = [] if plan.warm_start is None else plan.warm_start.trained_slots
-    return {
-        name: slot for name, slot in plan.graph.slots.items() if name in last_trained
-    } | plan.selection.slots.by_name
+    once_trained = {name: slot for name, slot in plan.graph.slots.items() if name in last_trained}
+    return once_trained | plan.selection.slots.by_name
 
 
 def _fit(plan: Plan, nodes: NodeVectors, features: NodeFeatures, sampler: NodeSampler, backend: Backend) -> FeatureFit:
     graph = plan.graph
     options = plan.options
-    # Our own threads take the parts, so that --threads holds and sums are always taken in one order.
-    with threadpool_limits(1, "blas"):
-        features = features.with_basis(sampler, np.arange(graph.n_nodes, dtype=np.int32))
-        for words in features.filler_warnings():
-            plan.warn(words)
-        if features.width and features.basis is None:
-            plan.warn("the features are the same on all nodes that have any, so they are not used")
-        if not options.smooth:
-            if features.basis is None:
-                return FeatureFit()
-            slot_maps, worths = blend_with_features(nodes, graph.degrees(), features, sampler, plan.n_threads)
-            for name, worth in worths.items():
-                log.info("the features of a %s weigh as much as %g edges", quoted(name), worth)
-            return FeatureFit(features.basis, slot_maps, edges_worth=worths)
-        mix = None
-        if features.basis is not None:
-            mix = fuse(nodes, graph, features, sampler, options, backend)
-        if mix is not None:
-            _log_mix(plan, mix)
-        if mix is not None or _was_fused(plan):
-            _align(plan, nodes)
-        return FeatureFit(features.basis, place_by_features(nodes, features, sampler, plan.n_threads), mix)
+    features = features.with_basis(sampler, np.arange(graph.n_nodes, dtype=np.int32))
+    for words in features.filler_warnings():
+        plan.warn(words)
+    if features.width and features.basis is None:
+        plan.warn("the features are the same on all nodes that have any, so they are not used")
+    if not options.smooth:
+        if features.basis is None:
+            return FeatureFit()
+        slot_maps, worths = blend_with_features(nodes, graph.degrees(), features, sampler, plan.n_threads)
+        for name, worth in worths.items():
+            log.info("the features of a %s weigh as much as %g edges", quoted(name), worth)
+        return FeatureFit(features.basis, slot_maps, edges_worth=worths)
+    mix = None
+    if features.basis is not None:
+        mix = fuse(nodes, graph, features, sampler, options, backend)
+    if mix is not None:
+        _log_mix(plan, mix)
+    if mix is not None or _was_fused(plan):
+        _align(plan, nodes)
+    return FeatureFit(features.basis, place_by_features(nodes, features, sampler, plan.n_threads), mix)
 
 
 def _was_fused(plan: Plan) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Unpack
 
+from pglite._machine import one_blas_thread
 from pglite.backends.choice import backend_for
 from pglite.config import TrainOptions
 from pglite.errors import GateError
@@ -43,6 +44,7 @@ def train(source: Source, output: str | os.PathLike[str] | None = None, **option
     return run(source, None if output is None else Path(output), options, Progress())
 
 
+@one_blas_thread()
 def run(
     source: Source, output: Path | None, given: Mapping[str, object], progress: Progress, *, must_publish: bool = False
 ) -> Model:

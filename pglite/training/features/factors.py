@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from pglite._arrays import Floats, Rows
 from pglite._core.factors import add_gram_product
@@ -37,15 +36,14 @@ def factor_slots(spaces: list[KeySpace], index: SlotIndex, is_linked: NDArray[np
     is_inherited = np.concatenate([space.table.counts(space.keys) > 0 for space in spaces])
     rows = np.vstack([space.table.get(space.keys) for space in spaces])
     inherited_rows = rows[is_inherited]
-    with threadpool_limits(1, "blas"):
-        for _ in range(_STEPS):
-            _multiply_by_gram(index, nodes, rows, n_threads)
-            rows *= idf
-            rows = orthonormal(rows)
-            rows *= idf
-        # Values that a warm start carries keep their rows, so the others must not turn away from them.
-        if len(inherited_rows):
-            rows = rows @ best_rotation(rows[is_inherited].T @ inherited_rows)
+    for _ in range(_STEPS):
+        _multiply_by_gram(index, nodes, rows, n_threads)
+        rows *= idf
+        rows = orthonormal(rows)
+        rows *= idf
+    # Values that a warm start carries keep their rows, so the others must not turn away from them.
+    if len(inherited_rows):
+        rows = rows @ best_rotation(rows[is_inherited].T @ inherited_rows)
     first = 0
     for space in spaces:
         held = np.flatnonzero(n_holders[first : first + len(space.keys)])

@@ -6,7 +6,6 @@ from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from pglite._arrays import Floats, Rows
 from pglite._core.propagation import Kernels
@@ -51,7 +50,6 @@ class Denominators:
         self._n_threads = n_threads
         self._blocks_per_task = _NEGATIVES_IN_A_TASK // n_negatives
         self._idle_workspaces: SimpleQueue[_Workspace] = SimpleQueue()
-        self._libraries = ThreadpoolController()
 
     def push_apart(
         self, graph: LinkGraph, units: Packed, settings: StepSettings, random: np.random.Generator, pushes: Floats
@@ -66,15 +64,12 @@ class Denominators:
         work = partial(self._gradients, units, 1 / settings.temperature)
         loss = 0.0
         # Each product runs on one thread, and the results are added in order. So no byte depends on the thread count.
-        with self._libraries.limit(limits=1, user_api="blas"):
-            for task, (space, task_loss) in zip(tasks, ordered_map(work, tasks, self._n_threads), strict=True):
-                for number, block in enumerate(task):
-                    self._kernels.add_rows(space.source_grads[number, : len(block.sources)], block.sources, pushes)
-                    self._kernels.add_rows(
-                        space.negative_grads[number, : len(block.negatives)], block.negatives, pushes
-                    )
-                self._idle_workspaces.put(space)
-                loss += task_loss
+        for task, (space, task_loss) in zip(tasks, ordered_map(work, tasks, self._n_threads), strict=True):
+            for number, block in enumerate(task):
+                self._kernels.add_rows(space.source_grads[number, : len(block.sources)], block.sources, pushes)
+                self._kernels.add_rows(space.negative_grads[number, : len(block.negatives)], block.negatives, pushes)
+            self._idle_workspaces.put(space)
+            loss += task_loss
         return loss
 
     def _gradients(self, units: Packed, sharpness: float, task: list[_SourceBlock]) -> tuple[_Workspace, float]:
