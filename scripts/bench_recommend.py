@@ -1,6 +1,6 @@
 """--task recommend beside implicit's ALS and counting baselines. Needs the bench extra and an idle machine.
 
-python scripts/bench_recommend.py --graphs FOLDER [items] [links] [dense] [scale]
+python scripts/bench_recommend.py --graphs FOLDER [items] [links] [bands] [holdout] [dense] [scale]
 
 FOLDER holds the public graphs, laid out as docs/benchmarks.md says. The parts `dense` and `scale` do not need it.
 """
@@ -14,12 +14,24 @@ from typing import NamedTuple
 import numpy as np
 import scoring
 from implicit.als import AlternatingLeastSquares
-from measure import THREADS, Usage, measured, pglite_train, print_table, report_of, run_parts, timed, write_edges
+from measure import (
+    THREADS,
+    Usage,
+    mean_and_range,
+    measured,
+    pglite_train,
+    print_table,
+    report_of,
+    run_parts,
+    timed,
+    write_edges,
+)
 from scipy import sparse
 from scoring import Embeddings
 from threadpoolctl import threadpool_limits
 
 import pglite
+from pglite.graph.ranking import BAND_LIMITS
 
 # Each is ALS's factors, regularization and alpha. Its best on the test edges counts, which favours it.
 SPARSE_ALS = [(128, 60, 40), (128, 100, 100), (128, 10, 10)]
@@ -161,6 +173,41 @@ def bench_links(work: Path, graphs: Path) -> None:
     )
 
 
+def bench_bands(work: Path, graphs: Path) -> None:
+    """These are the run's own scores."""
+    rows = []
+    for name in ("movielens_small", "next_ml1m", "dated_retail", "dated_grocery"):
+        edges = graphs / name / "train.tsv.gz"
+        if not edges.exists():
+            print(f"{edges} is missing")
+            continue
+        for split, flags in (("latest", "--holdout-by time"), ("random", "")):
+            pglite_train(edges, work / "out", f"--task recommend --types user,item --holdout 0.1 {flags}")
+            cells = dict.fromkeys([*BAND_LIMITS, None], "")
+            for band in report_of(work / "out")["scores"]["held_out"]["by_activity"]:
+                cells[band["max_edges"]] = (
+                    f"{band['ndcg']:.3f} / {band['popularity']['ndcg']:.3f} ({band['sources']:,})"
+                )
+            rows.append([name, split, *cells.values()])
+    heading = ["Log", "Held out", *(f"To {limit:,}" for limit in BAND_LIMITS), "More"]
+    print_table("NDCG@20 / popularity's (users), by a user's edges", heading, rows)
+
+
+def bench_holdout(work: Path, graphs: Path) -> None:
+    edges = graphs / "amazon_beauty/train.tsv.gz"
+    split = make_split(scoring.read_items(edges), scoring.read_items(graphs / "amazon_beauty/test.tsv.gz"))
+    rows = []
+    for share in (0, 0.1):
+        recalls = []
+        for seed in range(3):
+            result, _ = train_and_score(
+                edges, work / "out", split, f"--types user,item --holdout {share} --seed {seed}"
+            )
+            recalls.append(result.recall)
+        rows.append([share, mean_and_range(recalls)])
+    print_table("Recall@20 of the published vectors on amazon_beauty", ["--holdout", "Recall@20"], rows)
+
+
 def taste_scores(random: np.random.Generator, n_users: int, n_items: int) -> np.ndarray:
     """A user's liking is a dot product of 20 factors plus the item's popularity, which is what ALS assumes."""
     strengths = 1.2 / np.sqrt(np.arange(1, 21))
@@ -214,4 +261,5 @@ def bench_scale(work: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, {"items": bench_items, "links": bench_links}, {"dense": bench_dense, "scale": bench_scale})
+    on_public_graphs = {"items": bench_items, "links": bench_links, "bands": bench_bands, "holdout": bench_holdout}
+    run_parts(__doc__, on_public_graphs, {"dense": bench_dense, "scale": bench_scale})

@@ -106,10 +106,10 @@ def _log_links(links: LinkScores) -> None:
             group.popularity.auc,
         )
     bands = [
-        f"{band_name(band.min_edges, band.max_edges)}: {band.ndcg:.3f} ({band.popularity.ndcg:.3f})"
+        f"{band_name(band.min_edges, band.max_edges)} edges: {band.ndcg:.3f} ({band.popularity.ndcg:.3f})"
         for band in links.by_activity
     ]
-    log.info("NDCG (popularity's) by a source's edges, %s", "; ".join(bands))
+    log.info("NDCG for sources with %s", "; ".join(bands))
 
 
 def _edge_groups(plan: Plan) -> Iterator[EdgeGroup]:
