@@ -161,7 +161,7 @@ def test_a_warm_start_keeps_its_relations_in_place_and_adds_new_ones(caplog):
         return {"edges": [{"path": DATA / "edges.tsv", "name": name} for name in names]}
 
     first = pglite.train(config("views", "buys"), gnn="sage_mean", **SHORT)
-    second = pglite.train(config("likes", "buys"), warm_start=first, walks=1, max_walks=8)
+    second = pglite.train(config("likes", "buys"), warm_start=first, walks=1, max_walks=8, gate=False)
     assert [relation.name for relation in second._contents.recipe.gnn.relations] == ["views", "buys", "likes"]
     untrained = pglite.train(config("views", "buys", "likes"), warm_start=first, epochs=0)
     assert "no weights for some edges of 'likes'" in caplog.text
@@ -244,7 +244,7 @@ def test_a_node_without_neighbours_is_not_exported_as_zeros():
 
 def test_a_warm_start_notes_that_edges_are_now_undirected():
     first = pglite.train(sample_edges(), gnn="lightgcn", directed=True, **SHORT)
-    second = pglite.train(sample_edges(), warm_start=first, epochs=0)
+    second = pglite.train(sample_edges(), warm_start=first, epochs=0, directed=False)
     assert [relation.directed for relation in second._contents.recipe.gnn.relations] == [False]
 
 

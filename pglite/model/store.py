@@ -84,6 +84,7 @@ class ModelManifest(_files.Versioned, frozen=True, rename={"fingerprint": "origi
     edge_ends: list[EdgeEnds] | None = None
     settings: ChosenSettings | None = None  # The trainer of --task recommend chose these, and a warm start keeps them.
     mix: Mix | None = None
+    follows_fused: bool = False  # An earlier model of the chain had a mix, and these vectors were turned onto its.
     unhidden_types: list[str] = msgspec.field(default_factory=list)  # These edge types hide no target.
     # For each edge type, an earlier model of the chain did so well on the latest new edges.
     new_edge_aucs: dict[str, float] = msgspec.field(default_factory=dict)

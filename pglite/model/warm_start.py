@@ -49,6 +49,11 @@ class WarmStart:
         return [name for name in self.stored.names("slot") if name not in self.manifest.recipe.factored_slots]
 
     @property
+    def was_ever_fused(self) -> bool:
+        """If so, its vectors are turned against its rows, even after the features have gone."""
+        return self.manifest.mix is not None or self.manifest.follows_fused
+
+    @property
     def relations(self) -> list[Relation]:
         gnn = self.manifest.recipe.gnn
         return [] if gnn is None else gnn.relations

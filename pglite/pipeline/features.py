@@ -81,7 +81,7 @@ def _fit(plan: Plan, nodes: NodeVectors, features: NodeFeatures, sampler: NodeSa
 
 
 def _was_fused(plan: Plan) -> bool:
-    return plan.warm_start is not None and plan.warm_start.manifest.mix is not None
+    return plan.warm_start is not None and plan.warm_start.was_ever_fused
 
 
 def _align(plan: Plan, nodes: NodeVectors) -> None:

@@ -148,6 +148,7 @@ def _manifest(
         edge_ends=declared_ends(plan.inputs.edges),
         settings=None if state.search is None else state.search.chosen,
         mix=exported.features.mix,
+        follows_fused=plan.warm_start is not None and plan.warm_start.was_ever_fused,
         unhidden_types=exported.unhidden_types,
         new_edge_aucs={} if plan.warm_start is None else usual_aucs(plan.warm_start, report["scores"]["new_edges"]),
     )
