@@ -33,7 +33,7 @@ def last_night(request, tmp_path_factory):
         (LOG[-DAY:], "the edges of 'user-item' fell by 9"),
         (shuffled(LOG), "the new edges of 'user-item' look random"),
         (np.r_[YESTERDAY, shuffled(LOG[-DAY:])], "the new edges of 'user-item' look random"),
-        (LOG + 1000, "no node is trained in both"),
+        (LOG + np.array([1000, 0]), "only 0.0% of the edges of 'user-item' link two nodes of the last run"),
     ],
     ids=["half", "last day", "shuffled", "shuffled day", "other ids"],
 )
@@ -73,6 +73,18 @@ def test_a_given_limit_replaces_its_default_and_outlasts_no_gate(last_night):
     assert pglite.train(half, warm_start=last_night, max_shrink=0.6).report["gate"][0]["limit"] == 0.6
     with pytest.raises(pglite.GateError, match=r"--max-shrink 0.1\)$"):
         pglite.train(half, warm_start=last_night, max_shrink=0.1, no_gate=True)
+
+
+def test_a_log_whose_sources_are_all_new_each_day_can_say_so(last_night):
+    model = pglite.train(frame(LOG + np.array([1000, 0])), warm_start=last_night, max_shrink=1)
+    assert pglite.train(frame(LOG + np.array([2000, 0])), warm_start=model).report["run"] == 3
+
+
+@pytest.mark.parametrize("n_users", [3, 25])
+def test_a_few_users_with_an_odd_day_do_not_fail_it(last_night, n_users):
+    # Three in five of them turn to the next group's items.
+    odd_day = [[user, (user + (user % 5 < 3)) % 6 + 6 * place] for user in range(n_users) for place in range(30)]
+    assert pglite.train(frame(np.r_[YESTERDAY, odd_day]), warm_start=last_night).report["run"] == 2
 
 
 def test_an_opened_gate_closes_again(write):

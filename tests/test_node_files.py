@@ -249,7 +249,7 @@ def test_arrays_that_numpy_cut_short_are_named(write):
 
 def test_a_warm_start_says_which_features_are_gone(write, caplog):
     first = pglite.train([(1, 2), (2, 3)], nodes=write("id,x\n1,0.5\n2,1.5\n3,0.1\n", "nodes.csv"), dim=4)
-    pglite.train([(1, 2), (2, 3)], warm_start=first)
+    pglite.train([(1, 2), (2, 3)], warm_start=first, nodes=None)
     assert "the last run used features that the input lacks: 'x'" in caplog.text
 
 

@@ -84,7 +84,7 @@ def test_no_command_keeps_or_shows_a_secret(uri):
         (1, "neighbors", "out", "--ids", uri("labels")),
         (0, "score", "out", "--pairs", uri("ring")),
         (0, "infer", "out", "--nodes", uri("others"), "--edges", uri("ring"), "-o", "new.parquet"),
-        (0, "eval", "out", "--edges", uri("ring"), "--known-edges", uri("ring"), "--json"),
+        (1, "eval", "out", "--edges", uri("ring"), "--known-edges", uri("ring"), "--json"),
         (1, "eval", "out", "--labels", uri("labels")),
     ]:
         done = secret_free(*arguments)

@@ -106,6 +106,7 @@ def test_a_whole_type_and_slot_are_carried_then_dropped(write):
     assert rows_of(model)["item", 1001] == (first["item", 1001][0], "carried")
     assert len(model.table("tags")) == 60
     pglite.train(config, "out", warm_start="out", expire_after=1, **QUICK)
+    assert report_of()["scores"]["warm_start"]["drift"] < 0.1  # The vectors stay in the space that the features gave.
     assert [space.name for space in store.open_model(Path("out")).manifest.spaces] == ["user"]
 
 

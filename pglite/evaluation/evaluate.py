@@ -145,11 +145,13 @@ class Evaluation:
         n_known = len(given.neighbors) - len(tested.neighbors)
         if n_known:
             log.warning("edges left out, since the model was trained on them: %d", n_known)
-        n_skipped = n_read - n_known - sum(group.edges for group in groups)
-        if n_skipped:
-            reasons = "repeats, loops, of other types, or with an end that has no vector or has left the input"
-            log.warning("edges left out, as %s: %d", reasons, n_skipped)
-        return msgspec.structs.asdict(scores) | {"known": n_known, "skipped": n_skipped}
+        n_foreign = n_read - len(given.neighbors)
+        if n_foreign:
+            log.warning("edges left out, since the model lacks an end or has it under another type: %d", n_foreign)
+        n_unranked = len(tested.neighbors) - sum(group.edges for group in groups)
+        if n_unranked:
+            log.warning("edges left out as repeats or loops, or for an end that cannot be listed: %d", n_unranked)
+        return msgspec.structs.asdict(scores) | {"known": n_known, "skipped": n_foreign + n_unranked}
 
     def _is_own_test(self, source: str) -> bool:
         """Whether the question is the one that the run has answered itself."""

@@ -24,6 +24,8 @@ _MOST_EDGES = 4000
 _MOST_EDGES_OF_A_NODE = 20
 # A vector that was made from fewer edges than this says too little about its node's next ones.
 _FEWEST_KNOWN_EDGES = 3
+# With fewer sources or targets than this, not even the uncertainty of the figure could be told.
+_FEWEST_NODES = 20
 _N_RIVALS = 16
 _FEWEST_EDGES_TO_KEEP = 300
 
@@ -33,17 +35,15 @@ class Prediction(msgspec.Struct, frozen=True):
 
     edges: int  # This counts a sample of the new edges between nodes that the last run knew well.
     auc: float
+    standard_error: float
     known_auc: float | None  # This is the figure for edges that are not new.
     usual_auc: float | None  # This is the latest figure for new edges that an earlier run has found.
-
-    @property
-    def standard_error(self) -> float:
-        """That of a mean of ranks that are uniform between 0 and 1, as those of random edges are."""
-        return float(np.sqrt(1 / 12 / self.edges))
 
 
 class NewEdges(msgspec.Struct, frozen=True):
     share: float  # No earlier run had this share of today's edges.
+    # For each edge type that the last run had too, this share of its edges has no end that is new to the model.
+    between_old_nodes: dict[str, float]
     by_edge_type: dict[str, Prediction]
 
 
@@ -56,10 +56,9 @@ def score_new_edges(graph: TypedGraph, last: WarmStart) -> NewEdges:
     """If the last run has not kept its edges, all count as new."""
     earlier = last.edges_among(graph.node_types)
     known = Adjacency.empty(graph.n_nodes) if earlier is None else earlier.known
-    is_judged = last.has_vectors_for(graph.node_types)
-    if earlier is not None:
-        is_judged &= known.degrees() >= _FEWEST_KNOWN_EDGES
-    sampler = _Sampler(graph, is_judged)
+    is_old = last.has_vectors_for(graph.node_types)
+    sampler = _Sampler(graph, is_old if earlier is None else is_old & (known.degrees() >= _FEWEST_KNOWN_EDGES))
+    between_old_nodes = {}
     samples = {}
     n_new = 0.0
     for name, n_edges in graph.edge_counts().items():
@@ -68,24 +67,27 @@ def score_new_edges(graph: TypedGraph, last: WarmStart) -> NewEdges:
         lists = merge_types(edge_types, graph.n_nodes)
         is_known = lists.among(known)
         n_new += n_edges * (1 - np.count_nonzero(is_known) / max(1, len(is_known)))
+        if n_edges and last.manifest.fingerprint.counts["edges"].get(name):
+            between_old_nodes[name] = float(np.mean(is_old.repeat(lists.degrees()) & is_old[lists.neighbors]))
         new = sampler.draw(lists, ~is_known, is_directed)
-        if len(new.sources):
+        if min(len(np.unique(ends)) for ends in new) >= _FEWEST_NODES:
             samples[name] = (new, sampler.draw(lists, is_known, is_directed))
     share = float(n_new / graph.n_edges)
     if not samples:
-        return NewEdges(share, {})
+        return NewEdges(share, between_old_nodes, {})
 
     nodes = np.unique(np.concatenate([ends for both in samples.values() for sample in both for ends in sample]))
     judge = _Judge(nodes, unit(last.vectors_for(graph.node_types, nodes)), type_codes(graph.node_types), known)
     scores = {}
     for name, (new, old) in samples.items():
-        wins = judge.wins(new)
+        judged, wins = judge.wins(new)
         if not len(wins):
             continue
-        old_wins = judge.wins(old)
+        _, old_wins = judge.wins(old)
         known_auc = float(old_wins.mean()) if len(old_wins) else None
-        scores[name] = Prediction(len(wins), float(wins.mean()), known_auc, last.manifest.new_edge_aucs.get(name))
-    return NewEdges(share, scores)
+        usual_auc = last.manifest.new_edge_aucs.get(name)
+        scores[name] = Prediction(len(wins), float(wins.mean()), _standard_error(judged, wins), known_auc, usual_auc)
+    return NewEdges(share, between_old_nodes, scores)
 
 
 def usual_aucs(last: WarmStart, new_edges: NewEdges) -> dict[str, float]:
@@ -127,13 +129,13 @@ class _Judge(NamedTuple):
     codes: NDArray[np.int16]
     known: Adjacency
 
-    def wins(self, sample: _Sample) -> NDArray[np.float64]:
-        """For each edge that has a rival, the share of its rivals that lie further from its source."""
+    def wins(self, sample: _Sample) -> tuple[_Sample, NDArray[np.float64]]:
+        """The edges that have a rival, and for each the share of its rivals that lie further from its source."""
         sources, targets = sample
         shifts = range(1, _N_RIVALS + 1)
         rivals = np.array([np.roll(targets, shift) for shift in shifts])
-        source_codes = self.codes[sources]
-        is_fair = np.array([np.roll(source_codes, shift) == source_codes for shift in shifts])
+        rival_sources = np.array([np.roll(sources, shift) for shift in shifts])
+        is_fair = (self.codes[rival_sources] == self.codes[sources]) & (rival_sources != sources)
         is_fair &= (self.codes[rivals] == self.codes[targets]) & (rivals != targets) & (rivals != sources)
         # A known neighbour could not have been the target of a new edge.
         is_fair &= ~self.known.has(np.tile(sources, _N_RIVALS), rivals.ravel()).reshape(rivals.shape)
@@ -145,7 +147,17 @@ class _Judge(NamedTuple):
 
         outcomes = (1 + np.sign(cosines(targets) - np.array([cosines(ends) for ends in rivals]))) / 2
         n_rivals = is_fair.sum(axis=0)
-        return np.asarray((outcomes * is_fair).sum(axis=0)[n_rivals > 0] / n_rivals[n_rivals > 0], np.float64)
+        kept = n_rivals > 0
+        wins = (outcomes * is_fair).sum(axis=0, dtype=np.float64)[kept] / n_rivals[kept]
+        return _Sample(sources[kept], targets[kept]), wins
+
+
+def _standard_error(sample: _Sample, wins: NDArray[np.float64]) -> float:
+    """That of the mean. The edges of one node tend to win or lose together, so they count as one observation."""
+    gaps = wins - wins.mean()
+    variances = [np.square(np.bincount(np.unique(ends, return_inverse=True)[1], gaps)).sum() for ends in sample]
+    # Random edges have ranks that are uniform between 0 and 1, and no sample may look more certain than they do.
+    return float(np.sqrt(max(*variances, len(wins) / 12)) / len(wins))
 
 
 def _n_before(nodes: Rows) -> NDArray[np.intp]:

@@ -9,7 +9,7 @@ from pglite import _files
 from pglite.config import flag
 from pglite.errors import GateError, printable, quoted
 from pglite.evaluation.links import LinkScores
-from pglite.evaluation.new_edges import Prediction
+from pglite.evaluation.new_edges import NewEdges, Prediction
 from pglite.evaluation.score_tables import group_name
 from pglite.model.output import FAILED_REPORT
 from pglite.model.store import Fingerprint
@@ -21,6 +21,7 @@ from pglite.pipeline.score import Scores
 _MAX_SHRINK = 0.35
 # A count of n varies by about its root from day to day, so the default lets it fall by this many roots in any case.
 _SHRINK_DEVIATIONS = 3
+_LEAST_BETWEEN_OLD_NODES = 0.01
 # Vectors may drift this far, and further by the second figure times the share of the edges that is new.
 _MAX_DRIFT = 0.5
 _DRIFT_PER_NEW_SHARE = 2
@@ -67,7 +68,7 @@ def check_input(plan: Plan, scores: Scores, report: RunReport, output_dir: Outpu
     # A period of online training holds only its own edges, so a quiet hour is no cut file.
     limit = _limit(plan, "max_shrink", _MAX_SHRINK if _has_defaults(plan) and not plan.is_period else None)
     if limit is not None and plan.last_fingerprint is not None:
-        checks.append(_check_shrink(plan, plan.last_fingerprint, limit))
+        checks.append(_check_shrink(plan, plan.last_fingerprint, scores, limit))
     if _has_defaults(plan) and scores["new_edges"].by_edge_type:
         checks.append(_check_new_edges(scores["new_edges"].by_edge_type))
     _enforce(checks, report, output_dir)
@@ -128,7 +129,7 @@ def _enforce(checks: list[Check], report: RunReport, output_dir: OutputDir | Non
     raise GateError("\n".join([headline, *failures, *([_BY_DEFAULT] if no_gate_would_do else [])]))
 
 
-def _check_shrink(plan: Plan, before: Fingerprint, limit: _Limit) -> Check:
+def _check_shrink(plan: Plan, before: Fingerprint, scores: Scores, limit: _Limit) -> Check:
     """Each type is compared alone, since a cut file may be one of many."""
     counts = before.counts
     if limit.is_default:
@@ -145,7 +146,18 @@ def _check_shrink(plan: Plan, before: Fingerprint, limit: _Limit) -> Check:
             largest_fall = max(largest_fall, (old - new) / max(old, 1))
             if old - new > limit.value * old:
                 failures.append(f"the {what} of {quoted(name)} fell by {1 - new / old:.1%}, from {old:,} to {new:,}")
+    if _has_defaults(plan) and not plan.is_period and limit.value < 1:
+        failures += _lost_ids(plan, scores["new_edges"])
     return limit.check(largest_fall, failures)
+
+
+def _lost_ids(plan: Plan, new_edges: NewEdges) -> list[str]:
+    """Where ids are numbered or spelled anew, every count may stay as it was while all old nodes are lost."""
+    return [
+        f"only {share:.1%} of the edges of {quoted(name)} link two nodes of the last run, as if ids had changed"
+        for name, share in new_edges.between_old_nodes.items()
+        if share < _LEAST_BETWEEN_OLD_NODES and _was_large(plan)
+    ]
 
 
 def _check_new_edges(by_edge_type: Mapping[str, Prediction]) -> Check:
@@ -153,7 +165,8 @@ def _check_new_edges(by_edge_type: Mapping[str, Prediction]) -> Check:
     limits = {name: _least_auc(prediction) for name, prediction in by_edge_type.items()}
     failures = [
         f"the new edges of {quoted(name)} look random, as if a column had been shuffled or misread: the last "
-        f"model's AUC on {prediction.edges:,} of them is {prediction.auc:.3f}, where chance is 0.5"
+        f"model's AUC on {prediction.edges:,} of them is {prediction.auc:.3f}, where chance is 0.5 and "
+        f"{limits[name]:.3f} would pass"
         for name, prediction in by_edge_type.items()
         if prediction.auc < limits[name]
     ]

@@ -1,10 +1,10 @@
 """The share of the training edges on which the trainer compares its settings."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import product
+from itertools import product, takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,10 @@ _SOURCES_IN_A_BAND = 400
 _FEWEST_SOURCES_IN_A_BAND = 3
 _LEANINGS = (0.0, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 _LEANING_LIST_LENGTH = 20
+# A heavy source's next edges follow popularity more than a random tenth of its past ones does. So from this band on,
+# the leaning is the largest that costs no more than this share of the best NDCG.
+_FIRST_HEAVY_BAND = 5
+_HEAVY_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,9 @@ class Validation:
 
             for band, sources in enumerate(self.sources_by_band):
                 if len(sources) >= _FEWEST_SOURCES_IN_A_BAND:
-                    leanings[band] = _best_leaning(leanings[band], partial(ndcgs_at, sources))
+                    leanings[band] = _best_leaning(
+                        leanings[band], partial(ndcgs_at, sources), band >= _FIRST_HEAVY_BAND
+                    )
         return tuple(leanings)
 
     @contextmanager
@@ -153,23 +159,28 @@ def split_off_validation(graph: LinkGraph, ranking: Ranking) -> Validation | Non
     return Validation(replace(graph, links=links.filter(~is_chosen)), ranking, sampled, by_band, forward[is_usable])
 
 
-def _best_leaning(usual: float, ndcgs_at: Callable[[float], NDArray[np.float64]]) -> float:
+def _best_leaning(usual: float, ndcgs_at: Callable[[float], NDArray[np.float64]], is_heavy: bool) -> float:
     """Climb from the `usual` leaning. Another must beat it by a standard error, since a band may have few sources."""
-    ndcgs = {usual: ndcgs_at(usual)}
-    best = usual
-    for direction in (1, -1):
-        place = _LEANINGS.index(usual) + direction
-        while 0 <= place < len(_LEANINGS):
-            leaning = _LEANINGS[place]
-            ndcgs[leaning] = ndcgs_at(leaning)
-            if ndcgs[leaning].mean() <= ndcgs[best].mean():
+    ndcgs_at = cache(ndcgs_at)
+
+    def climb(leanings: Iterable[float]) -> float:
+        best = usual
+        for leaning in leanings:
+            if ndcgs_at(leaning).mean() <= ndcgs_at(best).mean():
                 break
             best = leaning
-            place += direction
-        if best != usual:
-            break
-    gains = ndcgs[best] - ndcgs[usual]
-    return best if gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains)) else usual
+        return best
+
+    best = climb(leaning for leaning in _LEANINGS if leaning > usual)
+    if best == usual:
+        best = climb(leaning for leaning in reversed(_LEANINGS) if leaning < usual)
+    gains = ndcgs_at(best) - ndcgs_at(usual)
+    if gains.mean() <= gains.std(ddof=1) / np.sqrt(len(gains)):
+        return usual
+    if not is_heavy:
+        return best
+    enough = (1 - _HEAVY_TOLERANCE) * ndcgs_at(best).mean()
+    return max(takewhile(lambda leaning: ndcgs_at(leaning).mean() >= enough, _LEANINGS[_LEANINGS.index(best) :]))
 
 
 def _neighborhood(lengths: LengthSettings) -> list[LengthSettings]:
