@@ -7,7 +7,7 @@ from collections.abc import Collection
 _SCHEME = r"[A-Za-z][A-Za-z0-9+.-]+://?"
 # A password may hold any character by mistake, so it reaches to an @ even past a slash. Digits alone are a port.
 _CREDENTIALS = r"(?:[^/?@\[]*:(?!\d+[/?])[^@]*@)?(?:[^/?]*@)?"
-_URI_PARTS = re.compile(rf"{_SCHEME}(?P<credentials>{_CREDENTIALS})[^?]*(?P<query>.*)", re.DOTALL)
+_URI_PARTS = re.compile(rf"{_SCHEME}(?P<credentials>{_CREDENTIALS})[^?#]*(?P<query>.*)", re.DOTALL)
 
 
 class PgliteError(Exception):
@@ -36,7 +36,7 @@ def looks_like_uri(text: str) -> bool:
 
 
 def without_secrets(text: str, uri: str | None = None) -> str:
-    """`text` without the credentials and the query of `uri`, or by default of the URI that it ends with."""
+    """`text` without the credentials, query and fragment of `uri`, or by default of the URI that it ends with."""
     parts = _URI_PARTS.search(text if uri is None else uri)
     if parts is None:
         return text

@@ -66,7 +66,7 @@ def read_source(
     nodes = given.pop("nodes", None)
     flags = check_options(kind, given)
     if isinstance(source, LoadedGraph):
-        return _from_graph(source, flags if nodes is None else flags | {"nodes": nodes})
+        return _from_graph(source, flags if nodes is None else flags | {"nodes": nodes}, earlier)
     period = None
     if isinstance(source, OnePeriod):
         period = source.period
@@ -139,12 +139,18 @@ def _as_path(name: str, source: Source) -> str | None:
     return os.fsdecode(source)
 
 
-def _from_graph(graph: LoadedGraph, flags: dict[str, Any]) -> ReadSource:
+def _from_graph(graph: LoadedGraph, flags: dict[str, Any], earlier: Mapping[str, object]) -> ReadSource:
     """A graph has been read already, so an option about reading may only repeat what it was read with."""
     for name, value in flags.items():
         is_about_reading = name in InputOptions.__struct_fields__ and name != "threads"
         if is_about_reading and (name == "nodes" or value != graph._settings.get(name)):
             raise _read_already(name)
+    for name in ("directed", "weighted"):
+        if earlier.get(name) and not graph._settings[name] and name not in flags:
+            raise ConfigError(
+                f"--warm-start: the last run had {flag(name)}, and this Graph was loaded without; "
+                f"load it with {name}=True, or train with {name}=False"
+            )
 
     def make_inputs(options: TrainOptions) -> Inputs:
         if options.holdout_by is not None:

@@ -107,6 +107,27 @@ def test_edges_that_were_never_predictable_fail_only_once():
     assert report_of()["scores"]["new_edges"]["by_edge_type"]["edge"]["auc"] == pytest.approx(0.5, abs=0.03)
 
 
+def test_a_side_input_that_is_random_by_nature_blocks_nothing():
+    shown = np.random.default_rng(0).integers(0, [400, 180], (9000, 2))
+
+    def night(n_buys, n_shown):
+        inputs = {"buys": LOG[:n_buys], "shown": shown[:n_shown]}
+        return {"edges": [{"name": name, "path": frame(edges)} for name, edges in inputs.items()], "types": "user,item"}
+
+    model = pglite.train(night(4000, 5000), dim=16)
+    for sizes in ((4500, 7000), (5000, 9000)):
+        model = pglite.train(night(*sizes), warm_start=model)
+        assert model.report["scores"]["new_edges"]["by_edge_type"]["shown"]["auc"] < 0.53
+
+
+def test_a_weak_night_that_passes_leaves_the_next_one_judged(last_night):
+    weak = np.r_[YESTERDAY, shuffled(LOG[-DAY:])[:180]]
+    model = pglite.train(frame(weak), warm_start=last_night)
+    assert model.report["scores"]["new_edges"]["by_edge_type"]["user-item"]["auc"] < 0.55
+    with pytest.raises(pglite.GateError, match="look random"):
+        pglite.train(frame(shuffled(LOG)), warm_start=model)
+
+
 def test_collapsed_vectors_are_refused():
     options = QUICK | {"smooth": 0, "nodes": {"id": range(1, 1241), "same": [1] * 1240}, "slot_weight": 1000}
     with pytest.raises(pglite.GateError, match="collapsed"):

@@ -83,6 +83,19 @@ def test_a_matrix_is_read_as_it_was_before():
     assert pglite.train(matrix, warm_start=model).report["changes"]["nodes"]["added"] == 0
 
 
+def test_the_layout_of_a_text_file_does_not_stand_in_a_tables_way(write):
+    edges = write("a;b\n" + "".join(f"{user};{item}\n" for user, item in EDGES))
+    model = pglite.train(edges, delimiter=";", header=True, **QUICK)
+    assert pglite.train(EDGES, warm_start=model).report["run"] == 2
+
+
+def test_a_graph_that_was_loaded_without_direction_is_refused():
+    model = pglite.train(EDGES, directed=True, **QUICK)
+    with pytest.raises(pglite.ConfigError, match="load it with directed=True"):
+        pglite.train(pglite.load_graph(EDGES), warm_start=model)
+    assert pglite.train(pglite.load_graph(EDGES), warm_start=model, directed=False).report["run"] == 2
+
+
 def test_a_released_model_hands_its_options_on(write):
     shutil.copytree(ROOT / "tests/models/version-2-16-bit", "kept")
     config = write("edges: [{name: buys, source: user, target: item, path: buys.tsv}]\nnodes: nodes.csv", "kept/c.yaml")

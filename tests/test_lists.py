@@ -74,6 +74,23 @@ def test_a_warm_start_still_follows_a_user_whose_taste_has_changed():
     assert np.mean(np.array(listed) % 6 == 3) >= 0.9
 
 
+def test_one_sound_night_undoes_a_bad_one():
+    def share_in_group(model):
+        return np.mean([user % 6 == item % 6 for user, item in pairs_in(model.recommend(k=5))])
+
+    first = pglite.train(frame(EDGES), **SHOP)
+    shuffled = np.column_stack([EDGES[:, 0], np.random.default_rng(0).permutation(EDGES[:, 1])])
+    bad = pglite.train(frame(shuffled), warm_start=first, gate=False)
+    assert share_in_group(bad) < 0.6
+    assert share_in_group(pglite.train(frame(EDGES), warm_start=bad, gate=False)) > share_in_group(first) - 0.03
+
+
+def test_a_new_edge_type_brings_no_old_purchase_back():
+    first = pglite.train(shop_of(buys=EDGES))
+    second = pglite.train(shop_of(buys=EDGES[300:], carts=EDGES[:300]), warm_start=first)
+    assert not pairs_in(second.recommend(k=200)) & as_set(EDGES)
+
+
 @pytest.mark.parametrize("directed", [False, True])
 def test_only_the_recommended_edge_type_hides_a_target(write, directed):
     buys, carts = EDGES[:-300], EDGES[-600:]

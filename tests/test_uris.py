@@ -182,3 +182,8 @@ def test_an_outage_is_told_from_a_damaged_file(store, write, name):
     write(Path("bucket", name).read_bytes()[:-30], f"bucket/{name}")
     with pytest.raises(BadInputError):
         pglite.load_graph(uri)
+
+
+def test_a_fragment_is_no_part_of_a_name(write):
+    pglite.train(Path(write("1 2\n2 3\n")).absolute().as_uri() + "#hush", "out", **QUICK)
+    assert not any(b"hush" in path.read_bytes() for path in Path("out").rglob("*") if path.is_file())

@@ -27,12 +27,12 @@ _FEWEST_KNOWN_EDGES = 3
 # With fewer sources or targets than this, not even the uncertainty of the figure could be told.
 _FEWEST_NODES = 20
 _N_RIVALS = 16
-_FEWEST_EDGES_TO_KEEP = 300
 
 
 class Prediction(msgspec.Struct, frozen=True):
     """How the last run's vectors do on the edges of one type."""
 
+    share: float  # The last run did not have this share of the type's edges.
     edges: int  # This counts a sample of the new edges between nodes that the last run knew well.
     auc: float
     standard_error: float
@@ -41,7 +41,7 @@ class Prediction(msgspec.Struct, frozen=True):
 
 
 class NewEdges(msgspec.Struct, frozen=True):
-    share: float  # No earlier run had this share of today's edges.
+    share: float  # The last run did not have this share of today's edges.
     # For each edge type that the last run had too, this share of its edges has no end that is new to the model.
     between_old_nodes: dict[str, float]
     by_edge_type: dict[str, Prediction]
@@ -60,19 +60,20 @@ def score_new_edges(graph: TypedGraph, last: WarmStart) -> NewEdges:
     sampler = _Sampler(graph, is_old if earlier is None else is_old & (known.degrees() >= _FEWEST_KNOWN_EDGES))
     between_old_nodes = {}
     samples = {}
-    n_new = 0.0
+    shares = {}
     for name, n_edges in graph.edge_counts().items():
         edge_types = [edge_type for edge_type in graph.edge_types if edge_type.name == name]
         is_directed = any(edge_type.directed for edge_type in edge_types)
         lists = merge_types(edge_types, graph.n_nodes)
         is_known = lists.among(known)
-        n_new += n_edges * (1 - np.count_nonzero(is_known) / max(1, len(is_known)))
+        was_there = is_known if earlier is None else is_known & ~lists.among(earlier.earlier)
+        shares[name] = 1 - np.count_nonzero(was_there) / max(1, len(was_there))
         if n_edges and last.manifest.fingerprint.counts["edges"].get(name):
             between_old_nodes[name] = float(np.mean(is_old.repeat(lists.degrees()) & is_old[lists.neighbors]))
         new = sampler.draw(lists, ~is_known, is_directed)
         if min(len(np.unique(ends)) for ends in new) >= _FEWEST_NODES:
             samples[name] = (new, sampler.draw(lists, is_known, is_directed))
-    share = float(n_new / graph.n_edges)
+    share = float(np.average(list(shares.values()), weights=list(graph.edge_counts().values())))
     if not samples:
         return NewEdges(share, between_old_nodes, {})
 
@@ -86,14 +87,10 @@ def score_new_edges(graph: TypedGraph, last: WarmStart) -> NewEdges:
         _, old_wins = judge.wins(old)
         known_auc = float(old_wins.mean()) if len(old_wins) else None
         usual_auc = last.manifest.new_edge_aucs.get(name)
-        scores[name] = Prediction(len(wins), float(wins.mean()), _standard_error(judged, wins), known_auc, usual_auc)
+        scores[name] = Prediction(
+            float(shares[name]), len(wins), float(wins.mean()), _standard_error(judged, wins), known_auc, usual_auc
+        )
     return NewEdges(share, between_old_nodes, scores)
-
-
-def usual_aucs(last: WarmStart, new_edges: NewEdges) -> dict[str, float]:
-    """The figures for the next run to go by: the latest of each type that rests on enough edges."""
-    latest = {name: own.auc for name, own in new_edges.by_edge_type.items() if own.edges >= _FEWEST_EDGES_TO_KEEP}
-    return last.manifest.new_edge_aucs | latest
 
 
 class _Sampler:

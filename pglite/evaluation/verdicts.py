@@ -39,7 +39,7 @@ _MEANINGS = {
     "micro f1": "How well a linear classifier finds the labels, over all nodes.",
     "macro f1": "The same, with each label counting alike.",
     "list overlap": "The share of the entries of each top ten that the last run's had too.",
-    "new edges share": "The share of today's edges that no earlier run had.",
+    "new edges share": "The share of today's edges that the last run did not have.",
     "AUC": "How often the last model prefers a new edge's target to another's. Random edges get 0.5.",
     "neighbor overlap": "The share of a node's nearest neighbours that both models name.",
 }

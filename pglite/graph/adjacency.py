@@ -136,7 +136,9 @@ class Adjacency:
         return self.filter(~self.among(other))
 
     def union(self, other: "Adjacency") -> "Adjacency":
-        """The entries of either graph, each once and without a weight."""
+        """The entries of either graph, without weights. Only a graph that is joined with nothing keeps its repeats."""
+        if not len(other.neighbors):
+            return Adjacency(self.offsets, self.neighbors, None)
         offsets = np.zeros_like(self.offsets)
         neighbors = np.empty(len(self.neighbors) + len(other.neighbors), np.int32)  # The unused end is never touched.
         for part in self.parts():

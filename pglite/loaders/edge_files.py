@@ -224,7 +224,7 @@ class EdgeReader:
         options = self._options
         with arrow_files.open_arrow(file, options) as table:
             reading.how = {"format": table.format}
-            if options.delimiter is not None or options.header is not None:
+            if (options.delimiter is not None or options.header is not None) and not self._source.layout_is_kept:
                 raise Refusal("format", f"--delimiter and --header are for text, and this is {table.format}")
             names = table.schema.names
             if len(names) < 2 and table.head.num_rows:

@@ -46,6 +46,7 @@ class EdgeInput(Input):
     edge_type: str = "edge"
     types: tuple[str | None, str | None] = (None, None)
     types_are_defaults: bool = False  # A model implied them, so a file's own columns of types come first.
+    layout_is_kept: bool = False  # The delimiter and the header are the last run's, whose file may have been text.
     time_column: str | None = None  # If it is set, each edge's time is read too.
     # A graph object can have nodes without edges. These are the ids of all its sources and targets.
     lone_nodes: tuple[pa.Array | None, pa.Array | None] = (None, None)

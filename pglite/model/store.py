@@ -94,14 +94,19 @@ class ModelManifest(_files.Versioned, frozen=True, rename={"fingerprint": "origi
 
 
 class SplitEdges(NamedTuple):
-    """The pairs of the model's nodes that any run of its chain had an edge between, each leading both ways."""
+    """The pairs of a model's nodes that the runs of its chain had edges between. Each is in one part, both ways."""
 
-    trained: Adjacency
+    trained: Adjacency  # The last run trained on these.
     held_out: Adjacency  # The tables have never been trained on these, though the exported vectors use them.
+    earlier: Adjacency  # Only runs before the last trained on these.
+
+    @property
+    def ever_trained(self) -> Adjacency:
+        return self.trained.union(self.earlier)
 
     @property
     def known(self) -> Adjacency:
-        return self.trained.union(self.held_out) if len(self.held_out.neighbors) else self.trained
+        return self.ever_trained.union(self.held_out)
 
 
 def write_edges(folder: Path, edges: SplitEdges, files: dict[str, _files.Stamp]) -> None:
@@ -217,15 +222,19 @@ class StoredModel:
         """Before format version 3, only a model that held edges out or recommends has kept any."""
         fingerprint = self.manifest.fingerprint
         if EDGES in self.files:
-            edges = SplitEdges(**{name: _as_lists(column) for name, column in read_arrow(self.files, EDGES).items()})
-            if self.manifest.version >= 3 or fingerprint.unseen >= fingerprint.options["holdout"]:
-                return edges
-            trained = edges.known  # Such a run held out edges that one before it had trained on.
-        elif (seen := self.read_seen()) is not None:
-            trained = merge([seen], both_ways=True)
-        else:
+            parts = {name: _as_lists(column) for name, column in read_arrow(self.files, EDGES).items()}
+            if "earlier" in parts:
+                return SplitEdges(**parts)
+            nothing = Adjacency.empty(parts["trained"].n_nodes)
+            if fingerprint.unseen >= fingerprint.options["holdout"]:
+                return SplitEdges(**parts, earlier=nothing)
+            # Such a run held out edges that one before it had trained on.
+            return SplitEdges(parts["trained"], nothing, parts["held_out"])
+        seen = self.read_seen()
+        if seen is None:
             return None
-        return SplitEdges(trained, Adjacency.empty(trained.n_nodes))
+        nothing = Adjacency.empty(seen.n_nodes)
+        return SplitEdges(merge([seen], both_ways=True), nothing, nothing)
 
     def read_seen(self) -> Adjacency | None:
         """The nodes that are left out of each node's list, if the model was trained to recommend."""

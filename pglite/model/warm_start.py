@@ -141,11 +141,17 @@ class WarmStart:
         seen = self.stored.read_seen()
         return None if seen is None else self._among(seen, node_types)
 
+    def last_trained(self, node_types: Sequence[NodeType]) -> Adjacency:
+        """The pairs that the last run trained on. A model that recommends always knows them."""
+        edges = self.stored.read_edges()
+        assert edges is not None
+        return self._among(edges.trained, node_types)
+
     def maybe_trained(self, graph: TypedGraph) -> Adjacency:
         """The pairs of the graph's nodes that its runs have trained on, as far as that cannot be ruled out."""
         edges = self.edges_among(graph.node_types)
         if edges is not None:
-            return edges.trained
+            return edges.ever_trained
         pairs = graph.undirected
         is_old = self.has_vectors_for(graph.node_types)
         last = self.manifest.fingerprint

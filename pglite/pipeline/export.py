@@ -120,12 +120,14 @@ def _shorten_inferred(nodes: NodeVectors, task: str) -> None:
 def _split_edges(plan: Plan, nodes: NodeVectors) -> SplitEdges:
     """The trained and the held-out edges of this run and those before it, in the numbering of `nodes`."""
     trained = _among(nodes, plan, plan.graph.undirected)
-    held_out = Adjacency.empty(trained.n_nodes) if plan.held_out is None else _among(nodes, plan, plan.held_out.edges)
-    earlier = None if plan.warm_start is None else plan.warm_start.edges_among(nodes.types)
-    if earlier is None:
-        return SplitEdges(trained, held_out)
-    trained = trained.union(earlier.trained)
-    return SplitEdges(trained, held_out.union(earlier.held_out).without(trained))
+    nothing = Adjacency.empty(trained.n_nodes)
+    held_out = nothing if plan.held_out is None else _among(nodes, plan, plan.held_out.edges)
+    # Online training never ends and keeps every period's model, so it carries old edges only to keep scores honest.
+    remembers = not plan.is_period or plan.held_out is not None
+    before = plan.warm_start.edges_among(nodes.types) if plan.warm_start is not None and remembers else None
+    if before is None:
+        return SplitEdges(trained, held_out, nothing)
+    return SplitEdges(trained, held_out.union(before.held_out).without(trained), before.ever_trained.without(trained))
 
 
 def _seen_pairs(plan: Plan, nodes: NodeVectors) -> Seen:
@@ -138,7 +140,9 @@ def _seen_pairs(plan: Plan, nodes: NodeVectors) -> Seen:
     if plan.warm_start is None or earlier is None:
         return Seen(seen, unhidden_types)
     # The last run may have had its edge types in another order, or have been of a release in which all of them hid.
-    released = set(unhidden_types) - set(plan.warm_start.manifest.unhidden_types)
+    last = plan.warm_start.manifest
+    hid = {name for name, n_edges in last.fingerprint.counts["edges"].items() if n_edges} - set(last.unhidden_types)
+    released = hid.intersection(unhidden_types)
     if released:
         edge_types = [edge_type.both_ways() for edge_type in plan.whole_graph.edge_types if edge_type.name in released]
         earlier = earlier.without(_among(nodes, plan, merge_types(edge_types, plan.graph.n_nodes)))

@@ -21,7 +21,8 @@ def trainer_for(plan: Plan, backend: Backend) -> Trainer:
     if plan.options.task == "recommend":
         inherited = None
         if plan.warm_start is not None and plan.warm_start.manifest.settings is not None:
-            inherited = Inherited(plan.warm_start.manifest.settings, partial(plan.warm_start.maybe_trained, plan.graph))
+            read_trained = partial(plan.warm_start.last_trained, plan.graph.node_types)
+            inherited = Inherited(plan.warm_start.manifest.settings, read_trained)
         edge_ends = declared_ends(plan.inputs.edges)
         return PropagationTrainer(plan.graph, edge_ends, plan.options, plan.encoder, inherited, plan.warn)
     if not plan.options.epochs:

@@ -13,6 +13,7 @@ from pglite.evaluation.new_edges import NewEdges, Prediction
 from pglite.evaluation.score_tables import group_name
 from pglite.model.output import FAILED_REPORT
 from pglite.model.store import Fingerprint
+from pglite.pipeline.new_edge_limits import least_auc
 from pglite.pipeline.output_dir import OutputDir
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.report import RunReport
@@ -23,19 +24,12 @@ _MAX_SHRINK = 0.35
 _SHRINK_DEVIATIONS = 3
 _LEAST_BETWEEN_OLD_NODES = 0.01
 # Vectors may drift this far, and further by the second figure times the share of the edges that is new.
+# Unrelated vectors have a drift of 1, so that is the most.
 _MAX_DRIFT = 0.5
 _DRIFT_PER_NEW_SHARE = 2
 _MAX_COLLAPSE = 0.99
 # A handful of nodes can lie on one line or all move by right, so the defaults judge the vectors of this many only.
 _FEWEST_NODES = 100
-
-# New edges must keep this share of their usual lead over random ones.
-_LEAST_SHARE_OF_LEAD = 0.25
-# Until that lead is known they are expected to reach the first AUC, and the second one passes in any case.
-_TELLING_AUC = 0.55
-_SUFFICIENT_AUC = 0.52
-# They fail only if their AUC is too low by this many standard errors, so a few of them cannot fail by chance.
-_AUC_DEVIATIONS = 2.5
 
 _NEW_EDGES = "new_edges"
 _BY_DEFAULT = "these limits are the defaults; if the change is meant, pass --no-gate for this run"
@@ -70,7 +64,7 @@ def check_input(plan: Plan, scores: Scores, report: RunReport, output_dir: Outpu
     if limit is not None and plan.last_fingerprint is not None:
         checks.append(_check_shrink(plan, plan.last_fingerprint, scores, limit))
     if _has_defaults(plan) and scores["new_edges"].by_edge_type:
-        checks.append(_check_new_edges(scores["new_edges"].by_edge_type))
+        checks.append(_check_new_edges(plan, scores["new_edges"].by_edge_type))
     _enforce(checks, report, output_dir)
 
 
@@ -85,7 +79,7 @@ def check_scores(plan: Plan, scores: Scores, report: RunReport, output_dir: Outp
     is_large = report["statuses"]["trained"] >= _FEWEST_NODES and options.dim > 1
     default_drift = None
     if _has_defaults(plan) and is_large and _was_large(plan):
-        default_drift = round(min(_MAX_DRIFT + _DRIFT_PER_NEW_SHARE * scores["new_edges"].share, 2), 2)
+        default_drift = round(min(_MAX_DRIFT + _DRIFT_PER_NEW_SHARE * scores["new_edges"].share, 1), 2)
     if limit := _limit(plan, "max_drift", default_drift):
         checks.append(_check_drift(scores, limit))
     must_not_collapse = (_has_defaults(plan) and is_large) or (has_given_limit and options.gate)
@@ -160,9 +154,9 @@ def _lost_ids(plan: Plan, new_edges: NewEdges) -> list[str]:
     ]
 
 
-def _check_new_edges(by_edge_type: Mapping[str, Prediction]) -> Check:
+def _check_new_edges(plan: Plan, by_edge_type: Mapping[str, Prediction]) -> Check:
     """The check shows the edge type that comes closest to failing."""
-    limits = {name: _least_auc(prediction) for name, prediction in by_edge_type.items()}
+    limits = {name: least_auc(plan, name, prediction) for name, prediction in by_edge_type.items()}
     failures = [
         f"the new edges of {quoted(name)} look random, as if a column had been shuffled or misread: the last "
         f"model's AUC on {prediction.edges:,} of them is {prediction.auc:.3f}, where chance is 0.5 and "
@@ -172,16 +166,6 @@ def _check_new_edges(by_edge_type: Mapping[str, Prediction]) -> Check:
     ]
     closest = min(limits, key=lambda name: by_edge_type[name].auc - limits[name])
     return Check(_NEW_EDGES, limits[closest], by_edge_type[closest].auc, not failures, failures, is_default=True)
-
-
-def _least_auc(prediction: Prediction) -> float:
-    best_evidence = prediction.known_auc if prediction.usual_auc is None else prediction.usual_auc
-    if best_evidence is not None and best_evidence < _TELLING_AUC:
-        return 0  # Vectors that cannot tell this type's sound edges from random ones cannot judge them.
-    margin = _AUC_DEVIATIONS * prediction.standard_error
-    if prediction.usual_auc is None:
-        return round(min(_TELLING_AUC - margin, _SUFFICIENT_AUC), 4)
-    return round(0.5 + _LEAST_SHARE_OF_LEAD * (prediction.usual_auc - 0.5) - margin, 4)
 
 
 def _main_scores(plan: Plan, scores: Scores) -> LinkScores | None:

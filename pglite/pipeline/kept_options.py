@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from pglite.config import GNN_DEFAULTS, NEEDS, SET_BY_RECOMMEND, TrainOptions, as_flag, default_of, flag
-from pglite.errors import ConfigError, DataError
+from pglite.errors import ConfigError, DataError, GateError
 from pglite.loaders.uris import is_uri
 from pglite.model.store import A_PATH, ModelManifest
 from pglite.sources import NEED_NODES
@@ -21,7 +21,7 @@ _FOR_ONE_RUN = (
 _FILES = ("nodes", "start_nodes", "output_nodes")
 # Each of these options was set to suit the one that it maps to, so it is not kept once that is given another value.
 _SUITS = {"margin": "loss", "temperature": "loss", "export_fanouts": "fanouts", "p": "metapaths", "q": "metapaths"}
-_NEED_OUTPUT = ("dump_walks", "checkpoint_seconds")
+_KEPT_FOR_A_FOLDER = ("dump_walks", "checkpoint_seconds")
 
 
 def to_keep(settings: Mapping[str, Any], last: ModelManifest | None) -> dict[str, Any]:
@@ -54,7 +54,7 @@ def kept_options(
     if not any(space.kind == "slot" for space in last.spaces):
         idle += ["slot_pool", "slot_optimizer", "slot_lr"]  # A PGLBox config sets these even without slots.
     if not has_output:
-        idle += _NEED_OUTPUT
+        idle += _KEPT_FOR_A_FOLDER
     if now.get("epochs") == 0:
         idle.append("dump_walks")
     kept = {name: value for name, value in kept.items() if name not in idle}
@@ -72,7 +72,7 @@ def naming_kept(kept: Mapping[str, Any]) -> Iterator[None]:
     """Make an error that is about an option which the user did not give say where that option comes from."""
     try:
         yield
-    except (ConfigError, DataError) as error:
+    except (ConfigError, DataError, GateError) as error:
         named = re.findall(r"--[a-z-]+", str(error))
         flags = [as_flag(name, value) for name, value in kept.items() if flag(name) in named]
         if flags:

@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 
 from pglite import _files, _signals, _staging
 from pglite._arrays import widened
-from pglite.evaluation.new_edges import usual_aucs
 from pglite.graph.edge_type import merge_types
 from pglite.graph.node_type import NodeLabels
 from pglite.graph.walks import WalkPlan, seeded_for_run
@@ -26,6 +25,7 @@ from pglite.model.used_columns import write_used_columns
 from pglite.paddle import pglbox_text
 from pglite.pipeline.checkpoints import Checkpoints
 from pglite.pipeline.export import Export
+from pglite.pipeline.new_edge_limits import usual_aucs
 from pglite.pipeline.output_dir import OutputDir
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress
@@ -150,7 +150,7 @@ def _manifest(
         mix=exported.features.mix,
         follows_fused=plan.warm_start is not None and plan.warm_start.was_ever_fused,
         unhidden_types=exported.unhidden_types,
-        new_edge_aucs={} if plan.warm_start is None else usual_aucs(plan.warm_start, report["scores"]["new_edges"]),
+        new_edge_aucs=usual_aucs(plan, report["scores"].get("new_edges")),
     )
 
 

@@ -25,6 +25,7 @@ from pglite.training.gnn.network import require_layers
 from pglite.training.simd import chosen_kernel
 
 _NEED_OUTPUT = ("overwrite", "dump_walks", "resume", "checkpoint_seconds")
+_TEXT_LAYOUT = ("delimiter", "header")
 # This stands for the path of a warm start that is given as a Model.
 _GIVEN_MODEL = "<model>"
 
@@ -73,6 +74,8 @@ def read_request(source: Source, output: Path | None, given: Mapping[str, object
     described = replace(described, nodes=settings.pop("nodes", None))
     with naming_kept(kept):
         inputs, options = inputs_and_options(described, settings, for_training=True)
+    if kept.keys() & _TEXT_LAYOUT and not described.settings.keys() & _TEXT_LAYOUT:
+        inputs = replace(inputs, edges=[replace(edges, layout_is_kept=True) for edges in inputs.edges])
     chosen_kernel()  # This refuses a wrong PGLITE_KERNEL.
     if options.gnn is not None:
         with naming_keys(described.keys):

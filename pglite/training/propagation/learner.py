@@ -10,7 +10,8 @@ from pglite._core.optimizers import first_state
 from pglite._core.row_store import read_rows, write_rows
 from pglite._machine import ordered_map, slices
 from pglite.config import TrainOptions
-from pglite.training.propagation.graph import LinkGraph
+from pglite.graph.adjacency import Adjacency
+from pglite.training.propagation.graph import LinkGraph, distinct_links
 from pglite.training.propagation.negatives import Denominators
 from pglite.training.propagation.propagator import Packed, Propagator
 from pglite.training.propagation.settings import StepSettings
@@ -23,7 +24,7 @@ _FIRST_LENGTH = 0.3
 _STEP_LENGTH = 0.225
 # Rows grow as they are trained. A warm start shrinks them to this, or each night would learn less than the last.
 _WARM_LENGTH = 1.2
-# Rows that were trained before take this share of a step, and more for the share of all edges that is new.
+# Rows that were trained before take this share of a step, and more for the share of all edges that has changed.
 _LEAST_PACE = 0.02
 _PACE_PER_CHANGE = 3
 # A fit of more steps than this takes smaller ones, so that those rows move no further in all.
@@ -91,14 +92,16 @@ class Learner:
         _scale_rows(self._rows[linked], self._options.dim, factor)
         self._restart_slots(factor)
 
-    def pace_by(self, graph: LinkGraph, is_new: NDArray[np.bool_], n_steps: int, new_slot_share: float = 0) -> None:
+    def pace_by(self, graph: LinkGraph, learned: Adjacency, n_steps: int, new_slot_share: float = 0) -> None:
         """Let rows move by how much they have to learn, so that lists stay as they are where nothing has changed.
 
-        `is_new` marks the links that the rows have not been trained on.
+        The rows were last trained on the pairs in `learned`.
         """
         degrees = graph.links.degrees()
-        own_shares = graph.links.filter(is_new).degrees() / np.maximum(degrees, 1)
-        common_pace = _LEAST_PACE + _PACE_PER_CHANGE * max(float(is_new.mean()), new_slot_share)
+        n_shared = graph.links.filter(graph.links.among(learned)).degrees()
+        n_pairs = np.maximum(degrees, distinct_links(learned).degrees())
+        own_shares = (n_pairs - n_shared) / np.maximum(n_pairs, 1)
+        common_pace = _LEAST_PACE + _PACE_PER_CHANGE * max(1 - n_shared.sum() / n_pairs.sum(), new_slot_share)
         common_pace *= min(1, _PACED_STEPS / n_steps)
         self._paces = np.minimum(common_pace + np.sqrt(own_shares), 1).astype(np.float32)
         self._slot_pace = float(self._paces[degrees > 0].mean())

@@ -41,7 +41,7 @@ class Inherited(NamedTuple):
     """What a warm start knows of the last run."""
 
     settings: ChosenSettings
-    read_trained: Callable[[], Adjacency]  # It gives the pairs that the rows have been trained on.
+    read_trained: Callable[[], Adjacency]  # It gives the pairs that the last run trained on.
 
 
 class PropagationTrainer:
@@ -83,8 +83,8 @@ class PropagationTrainer:
             self._validation = split_off_validation(self._graph, self._main_ranking())
         self._learner = self._new_learner(tables, self._slots)
         if self._inherited is not None:
-            is_new = ~self._graph.links.among(self._inherited.read_trained())
-            self._learner.pace_by(self._graph, is_new, self._inherited.settings.steps, _new_slot_share(tables))
+            learned = self._inherited.read_trained()
+            self._learner.pace_by(self._graph, learned, self._inherited.settings.steps, _new_slot_share(tables))
         if saved is not None:
             self._learner.means[:] = saved["means"]
             self._learner.variances[:] = saved["variances"]
@@ -144,7 +144,7 @@ class PropagationTrainer:
     def _learn_held_out(self, rows: Floats, settings: StepSettings, held_out: Adjacency) -> None:
         """These rows are a copy. The tables must never learn the edges, or no later run could score them."""
         learner = self._new_learner(rows, None)
-        learner.pace_by(self._graph, self._graph.links.among(held_out), _CLOSING_STEPS)
+        learner.pace_by(self._graph, self._graph.links.without(held_out), _CLOSING_STEPS)
         for number in range(_CLOSING_STEPS):
             learner.step(self._graph, settings, number + 1, 1 - number / _CLOSING_STEPS)
 
