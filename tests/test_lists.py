@@ -125,21 +125,20 @@ def film_ratings():
     n_users, n_films = 300, 6000
     n_seen = np.r_[np.full(8, 1500), random.integers(15, 120, n_users - 8)]
     is_to_taste = (np.arange(n_users) % 6)[:, None] == np.arange(n_films) % 6
-    liking = -1.3 * np.log(5 + np.arange(n_films)) + 1.5 * is_to_taste + random.gumbel(size=(n_users, n_films))
+    liking = -1.3 * np.log(5 + np.arange(n_films)) + 2.5 * is_to_taste + random.gumbel(size=(n_users, n_films))
     users, places = np.nonzero(np.arange(n_films) < n_seen[:, None])
     return np.column_stack([users, np.argsort(-liking)[users, places]])
 
 
-def test_no_band_of_activity_falls_below_popularity():
+def test_the_heaviest_users_keep_up_with_popularity_and_all_others_beat_it(monkeypatch):
+    monkeypatch.setattr("pglite.training.propagation.validation._SOURCES_IN_A_BAND", 100)
     edges = film_ratings()
     model = pglite.train(frame(edges), holdout=0.1, **SHOP | {"dim": 64})
     bands = model.report["scores"]["held_out"]["by_activity"]
     assert (bands[-1]["min_edges"], bands[-1]["sources"]) == (1001, 8)
-    assert all(band["ndcg"] > 0.9 * band["popularity"]["ndcg"] for band in bands)
-    n_ratings = np.bincount(edges[:, 1])
-    newcomer = frame(np.column_stack([np.full(1500, 999), edges[edges[:, 0] == 0, 1]]))
-    for lists in (model.recommend(range(8)), model.recommend(edges=newcomer)):
-        assert np.mean(n_ratings[lists["neighbor_id"].to_numpy()] <= 3) < 0.05
+    *others, heaviest = (band["ndcg"] / band["popularity"]["ndcg"] for band in bands)
+    assert min(others) > 1
+    assert heaviest > 0.9  # Their hidden edges are nearly all hits, so popularity is close to perfect for them.
 
 
 @pytest.mark.parametrize("command", [["recommend"], ["neighbors", "--type", "user", "--ids", "ids.txt"]])

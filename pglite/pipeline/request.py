@@ -20,7 +20,7 @@ from pglite.paddle.pglbox_config import naming_keys
 from pglite.pipeline.kept_options import given_to, kept_options, naming_kept, to_keep
 from pglite.pipeline.progress import log
 from pglite.pipeline.validation import warn_or_fail
-from pglite.sources import OnePeriod, Source, inputs_and_options, read_source
+from pglite.sources import OnePeriod, ReadSource, Source, inputs_and_options, read_source
 from pglite.training.gnn.network import require_layers
 from pglite.training.simd import chosen_kernel
 
@@ -49,33 +49,24 @@ def read_request(source: Source, output: Path | None, given: Mapping[str, object
     if isinstance(warm_start, Model):
         last_model = warm_start._original.stored()
         given = {**given, "warm_start": _GIVEN_MODEL}
-    elif isinstance(warm_start, str | os.PathLike) and os.fspath(warm_start):
-        given = {**given, "warm_start": _output_folder(os.fspath(warm_start))}
 
     @cache
     def last_run(folder: str) -> ModelManifest:
-        return (last_model or open_last_model(Path(folder))).manifest
+        return (last_model or open_last_model(Path(_output_folder(folder)))).manifest
 
+    # A graph object is read before the options are complete, so it needs the last run's at once.
     folder = given.get("warm_start")
-    earlier = given_to(last_run(folder)) if folder and isinstance(folder, str) else {}
+    earlier = given_to(last_run(os.fspath(folder))) if folder and isinstance(folder, str | os.PathLike) else {}
     described = read_source(source, TrainOptions, given, earlier)
     settings: dict[str, Any] = described.settings | ({"nodes": given["nodes"]} if "nodes" in given else {})
     last = None
     kept = {}
     if settings.get("warm_start"):
-        settings["warm_start"] = _output_folder(settings["warm_start"])
         with naming_keys(described.keys):
             last = last_run(settings["warm_start"])
             kept = kept_options(last, settings, described.spoken_for, has_output=must_publish or output is not None)
-    if kept:
-        log.info("as in the last run: %s", " ".join(as_flag(name, value) for name, value in kept.items()))
-    settings = kept | settings
-    to_store = to_keep(settings, last)
-    described = replace(described, nodes=settings.pop("nodes", None))
-    with naming_kept(kept):
-        inputs, options = inputs_and_options(described, settings, for_training=True)
-    if kept.keys() & _TEXT_LAYOUT and not described.settings.keys() & _TEXT_LAYOUT:
-        inputs = replace(inputs, edges=[replace(edges, layout_is_kept=True) for edges in inputs.edges])
+        settings["warm_start"] = _output_folder(settings["warm_start"])
+    inputs, options = _resolve(described, settings, kept)
     chosen_kernel()  # This refuses a wrong PGLITE_KERNEL.
     if options.gnn is not None:
         with naming_keys(described.keys):
@@ -90,9 +81,21 @@ def read_request(source: Source, output: Path | None, given: Mapping[str, object
     warn_or_fail(_idle_pglbox_keys(inputs, output), strict=options.strict)
     if not options.epochs and inputs.pglbox is None:
         _warn_of_idle_options(described.settings, strict=options.strict)
-    return Request(
-        inputs, options, output, frozenset(settings), kept, to_store, isinstance(source, OnePeriod), last_model
-    )
+    settings = kept | settings
+    is_period = isinstance(source, OnePeriod)
+    return Request(inputs, options, output, frozenset(settings), kept, to_keep(settings, last), is_period, last_model)
+
+
+def _resolve(described: ReadSource, given: dict[str, Any], kept: dict[str, Any]) -> tuple[Inputs, TrainOptions]:
+    if kept:
+        log.info("as in the last run: %s", " ".join(as_flag(name, value) for name, value in kept.items()))
+    settings = kept | given
+    described = replace(described, nodes=settings.pop("nodes", None))
+    with naming_kept(kept):
+        inputs, options = inputs_and_options(described, settings, for_training=True)
+    if kept.keys() & _TEXT_LAYOUT and not given.keys() & _TEXT_LAYOUT:
+        inputs = replace(inputs, edges=[replace(edges, layout_is_kept=True) for edges in inputs.edges])
+    return inputs, options
 
 
 def _warn_of_idle_options(settings: Mapping[str, object], *, strict: bool) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pglite._arrays import Floats, Rows
 from pglite._core.edge_hashes import pairs_below
 from pglite.graph.node_type import node_hashes
-from pglite.graph.ranking import BAND_LIMITS, bands_of, barred_pairs, best_targets, map_queries
+from pglite.graph.ranking import bands_of, barred_pairs, best_targets, map_queries
 from pglite.training.propagation.graph import LinkGraph, Ranking
 from pglite.training.propagation.learner import Learner
 from pglite.training.propagation.popularity import leaned, popular_direction
@@ -33,7 +33,7 @@ _LIST_LENGTH = 96
 _LENGTH_MOVES = 2
 _LENGTH_POWER_STEP = 0.25
 _DEGREE_POWER_STEP = 0.05
-_SOURCES_IN_A_BAND = 400
+_SOURCES_IN_A_BAND = 500
 _FEWEST_SOURCES_IN_A_BAND = 3
 _LEANINGS = (0.0, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 _LEANING_LIST_LENGTH = 20
@@ -47,8 +47,7 @@ _HEAVY_TOLERANCE = 0.05
 class Validation:
     graph: LinkGraph  # It lacks the validation edges.
     ranking: Ranking
-    sources: Rows  # They are a fair sample of all sources.
-    sources_by_band: list[Rows]  # These include more of the most active sources than such a sample has.
+    sources: Rows
     pairs: NDArray[np.int64]  # Each validation edge is its source << 32 | its target, and they ascend.
 
     def score(self, learner: Learner, n_hops: int, lengths: LengthSettings) -> tuple[float, LengthSettings]:
@@ -91,7 +90,10 @@ class Validation:
                 best_gains = discounts.cumsum()[np.minimum(self._n_targets(sources), len(discounts)) - 1]
                 return np.asarray(self._are_hits(sources, targets) @ discounts / best_gains)
 
-            for band, sources in enumerate(self.sources_by_band):
+            bands = bands_of(self.graph.links.degrees()[self.sources])
+            for band in range(len(leanings)):
+                sources = self.sources[bands == band]
+                sources = sources[:: 1 + len(sources) // _SOURCES_IN_A_BAND].copy()
                 if len(sources) >= _FEWEST_SOURCES_IN_A_BAND:
                     leanings[band] = _best_leaning(
                         leanings[band], partial(ndcgs_at, sources), band >= _FIRST_HEAVY_BAND
@@ -143,20 +145,15 @@ def split_off_validation(graph: LinkGraph, ranking: Ranking) -> Validation | Non
 
     candidates = np.unique(sources[is_usable])
     n_sources = min(max(_FEWEST_SOURCES, _RANKED_PAIRS // len(ranking.target_type.ids)), _MOST_SOURCES)
-    candidates = candidates[np.argsort(hashes[candidates])]
-    sampled = np.sort(candidates[:n_sources])
-    by_band = []
-    if ranking.may_lean:
-        bands = bands_of(links.degrees()[candidates])
-        by_band = [np.sort(candidates[bands == band][:_SOURCES_IN_A_BAND]) for band in range(len(BAND_LIMITS) + 1)]
-    is_usable &= np.isin(sources, np.concatenate([sampled, *by_band]))
+    sampled = np.sort(candidates[np.argsort(hashes[candidates])[:n_sources]])
+    is_usable &= np.isin(sources, sampled)
     if is_usable.sum() < _FEWEST_EDGES:
         return None
 
     forward = sources.astype(np.int64) << 32 | targets
     backward = targets.astype(np.int64) << 32 | sources
     is_chosen[is_chosen] = is_usable | np.isin(backward, forward[is_usable])
-    return Validation(replace(graph, links=links.filter(~is_chosen)), ranking, sampled, by_band, forward[is_usable])
+    return Validation(replace(graph, links=links.filter(~is_chosen)), ranking, sampled, forward[is_usable])
 
 
 def _best_leaning(usual: float, ndcgs_at: Callable[[float], NDArray[np.float64]], is_heavy: bool) -> float:
