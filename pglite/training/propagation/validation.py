@@ -172,7 +172,9 @@ def _best_leaning(usual: float, ndcgs_at: Callable[[float], NDArray[np.float64]]
     if best == usual:
         best = climb(leaning for leaning in reversed(_LEANINGS) if leaning < usual)
     gains = ndcgs_at(best) - ndcgs_at(usual)
-    if gains.mean() <= gains.std(ddof=1) / np.sqrt(len(gains)):
+    # The light bands hold most sources and seldom gain, so a lucky sample must not start them leaning.
+    n_errors = 1 if usual else 2
+    if gains.mean() <= n_errors * gains.std(ddof=1) / np.sqrt(len(gains)):
         return usual
     if not is_heavy:
         return best
