@@ -163,7 +163,9 @@ def bench_damage(work: Path, graphs: Path) -> None:
         trained = pglite.train(edges, threads=THREADS)
         columns[heading] = {}
         for damage, values in damaged(floats):
-            model = pglite.train(edges, nodes=layout(ids, values), warm_start=trained, epochs=0, gate=False, threads=THREADS)
+            model = pglite.train(
+                edges, nodes=layout(ids, values), warm_start=trained, epochs=0, gate=False, threads=THREADS
+            )
             columns[heading][damage] = score(Embeddings.from_table(model.embeddings()), graph)
     ids, floats = read_floats(graphs / "cora_ml")
     cold = ColdStart(graphs / "cora_ml", ids)

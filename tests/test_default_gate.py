@@ -128,6 +128,17 @@ def test_a_weak_night_that_passes_leaves_the_next_one_judged(last_night):
         pglite.train(frame(shuffled(LOG)), warm_start=model)
 
 
+def test_a_model_that_lacks_its_edges_still_judges_a_night_but_sets_no_standard(monkeypatch):
+    with monkeypatch.context() as older_release:
+        older_release.setattr("pglite.model.store.write_edges", lambda *_: None)
+        pglite.train(frame(YESTERDAY), "out", types="user,item", dim=16)
+    with pytest.raises(pglite.GateError, match="look random"):
+        pglite.train(frame(shuffled(LOG)), "out", warm_start="out")
+    pglite.train(frame(YESTERDAY), "out", warm_start="out")
+    scores = pglite.train(frame(LOG), warm_start="out").report["scores"]
+    assert scores["new_edges"]["by_edge_type"]["user-item"]["usual_auc"] is None
+
+
 def test_collapsed_vectors_are_refused():
     options = QUICK | {"smooth": 0, "nodes": {"id": range(1, 1241), "same": [1] * 1240}, "slot_weight": 1000}
     with pytest.raises(pglite.GateError, match="collapsed"):

@@ -22,6 +22,7 @@ from pglite.pipeline.score import Scores
 _MAX_SHRINK = 0.35
 # A count of n varies by about its root from day to day, so the default lets it fall by this many roots in any case.
 _SHRINK_DEVIATIONS = 3
+# At least this share of a type's edges must link two nodes of the last run.
 _LEAST_BETWEEN_OLD_NODES = 0.01
 # Vectors may drift this far, and further by the second figure times the share of the edges that is new.
 # Unrelated vectors have a drift of 1, so that is the most.

@@ -32,7 +32,8 @@ def least_auc(plan: Plan, edge_type: str, prediction: Prediction) -> float:
 
 def usual_aucs(plan: Plan, new_edges: NewEdges | None) -> dict[str, float]:
     """The figures for the next run to go by."""
-    if plan.warm_start is None or new_edges is None:
+    # Against a model that has not kept its edges, all of today's count as new, and their figure is far above the usual.
+    if plan.warm_start is None or new_edges is None or not plan.warm_start.stored.edge_bytes:
         return {}
     aucs = dict(plan.warm_start.manifest.new_edge_aucs)
     for name, prediction in new_edges.by_edge_type.items():
