@@ -135,17 +135,17 @@ class WarmStart:
     def edges_among(self, node_types: Sequence[NodeType]) -> store.SplitEdges | None:
         """The edges of all its runs between nodes of `node_types`, in their numbering, if it has kept them."""
         edges = self.stored.read_edges()
-        return None if edges is None else store.SplitEdges(*(self._among(lists, node_types) for lists in edges))
+        return None if edges is None else store.SplitEdges(*self._among(node_types, *edges))
 
     def seen_among(self, node_types: Sequence[NodeType]) -> Adjacency | None:
         seen = self.stored.read_seen()
-        return None if seen is None else self._among(seen, node_types)
+        return None if seen is None else self._among(node_types, seen)[0]
 
     def last_trained(self, node_types: Sequence[NodeType]) -> Adjacency:
         """The pairs that the last run trained on. A model that recommends always knows them."""
         edges = self.stored.read_edges()
         assert edges is not None
-        return self._among(edges.trained, node_types)
+        return self._among(node_types, edges.trained)[0]
 
     def maybe_trained(self, graph: TypedGraph) -> Adjacency:
         """The pairs of the graph's nodes that its runs have trained on, as far as that cannot be ruled out."""
@@ -159,8 +159,9 @@ class WarmStart:
         was_held_out = pairs_below(pairs.offsets, pairs.neighbors, hashes, int(last.unseen * 2**64))
         return pairs.filter(is_old[pairs.sources()] & is_old[pairs.neighbors] & ~was_held_out)
 
-    def _among(self, lists: Adjacency, node_types: Sequence[NodeType]) -> Adjacency:
-        return lists.renumbered(matching(node_types, self.labels.types), node_types[-1].nodes.stop)
+    def _among(self, node_types: Sequence[NodeType], *graphs: Adjacency) -> list[Adjacency]:
+        places = matching(node_types, self.labels.types)
+        return [lists.renumbered(places, node_types[-1].nodes.stop) for lists in graphs]
 
 
 def open_last_model(folder: Path) -> store.StoredModel:

@@ -157,7 +157,7 @@ def split_off_validation(graph: LinkGraph, ranking: Ranking) -> Validation | Non
 
 
 def _best_leaning(usual: float, ndcgs_at: Callable[[float], NDArray[np.float64]], is_heavy: bool) -> float:
-    """Climb from the `usual` leaning. Another must beat it by a standard error, since a band may have few sources."""
+    """Climb from the `usual` leaning. Another must beat it by more than chance, since a band may have few sources."""
     ndcgs_at = cache(ndcgs_at)
 
     def climb(leanings: Iterable[float]) -> float:
