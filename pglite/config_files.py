@@ -16,9 +16,9 @@ import msgspec
 from pglite._files import require_local
 from pglite.config import PATHS, InputOptions, TrainOptions, check_options, flag
 from pglite.errors import ConfigError, printable
+from pglite.loaders.files.objects import EdgeTable, as_edge_table, as_table
+from pglite.loaders.files.uris import below, is_uri
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput
-from pglite.loaders.objects import EdgeTable, as_edge_table, as_table
-from pglite.loaders.uris import below, is_uri
 from pglite.paddle import pglbox_config
 from pglite.paddle.pglbox_periods import Periods, for_period, is_online, periods_of
 
@@ -158,7 +158,7 @@ def _mapping(source: Any) -> tuple[Mapping[str, Any], Path]:
     """A config's keys, and the folder that its paths start from."""
     if not isinstance(source, Path):
         return source, Path()
-    from pglite.loaders.yaml_files import read_config  # Only a run with a config pays for importing PyYAML.
+    from pglite.loaders.files.yaml_files import read_config  # Only a run with a config pays for importing PyYAML.
 
     require_local(source)
     return read_config(source), source.parent

@@ -15,12 +15,12 @@ from pglite import config_files
 from pglite.config import GNN_OPTIONS, InputOptions, TrainOptions, check_options, flag, options_from
 from pglite.errors import ConfigError
 from pglite.graph import metapaths
+from pglite.loaders.files.objects import as_edge_table, as_table
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput
 from pglite.loaders.loaded_graph import LoadedGraph
-from pglite.loaders.objects import as_edge_table, as_table
 from pglite.paddle import pglbox_config
 
-# A source is a path, a config as a dict, a Graph, or any object of pglite.loaders.objects.
+# A source is a path, a config as a dict, a Graph, or any object of pglite.loaders.files.objects.
 Source: TypeAlias = str | os.PathLike[str] | Any
 
 # These options mean nothing without a node file.

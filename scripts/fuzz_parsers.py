@@ -59,7 +59,7 @@ def fuzz(seconds: float, seed: int) -> None:
     from pglite._core.cell_parser import CellChunk
     from pglite._core.edge_parser import EdgeChunk
     from pglite._core.node_parser import NodeChunk
-    from pglite.loaders import chunks
+    from pglite.loaders.files import chunks
 
     assert Path(pglite.__file__).is_relative_to(Path.cwd()), "the instrumented copy is not the one imported"
     cases = [path.read_bytes() for path in sorted((ROOT / "tests/inputs").glob("*.?sv"))]

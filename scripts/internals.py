@@ -16,7 +16,7 @@ from pglite.graph.node_type import type_codes
 from pglite.graph.sampling import walk_tables
 from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import WalkPlan
-from pglite.loaders.edge_files import EdgeReader
+from pglite.loaders.edges.edge_files import EdgeReader
 from pglite.loaders.ids import Ids, IdSpace
 from pglite.loaders.inputs import EdgeInput, Inputs
 from pglite.loaders.report import Findings

@@ -4,7 +4,7 @@ from support import entries_of
 
 import pglite
 from pglite.graph import adjacency
-from pglite.loaders import edges
+from pglite.loaders.edges import edge_list as edges
 
 
 @pytest.mark.parametrize("directed", [False, True])

@@ -15,7 +15,8 @@ from support import DATA, QUICK, QUICK_FLAGS, command, entries_of, slots_of, vec
 
 import pglite
 from pglite import _machine
-from pglite.loaders import edges, nodes
+from pglite.loaders.edges import edge_list as edges
+from pglite.loaders.nodes import node_list as nodes
 
 
 def typed_ring(write, n_types, n_nodes):

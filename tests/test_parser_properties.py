@@ -9,7 +9,7 @@ from support import entries_of, slots_of
 
 from pglite import Graph
 from pglite.config import InputOptions
-from pglite.loaders import chunks
+from pglite.loaders.files import chunks
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput
 from pglite.loaders.load import load
 

@@ -6,7 +6,7 @@ from support import entries_of
 
 import pglite
 from pglite._core.string_index import StringIndex
-from pglite.loaders import chunks
+from pglite.loaders.files import chunks
 
 
 @pytest.mark.parametrize("prefix", ["", "https://example.org/é/"])

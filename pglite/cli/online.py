@@ -18,7 +18,7 @@ from pglite.cli.display import start_display
 from pglite.cli.main import exit_code_of, show_error
 from pglite.config_files import OnlineConfig
 from pglite.errors import BadInputError, ConfigError, GateError, PgliteError, printable
-from pglite.loaders.uris import below, is_uri, open_uri
+from pglite.loaders.files.uris import below, is_uri, open_uri
 from pglite.model.output import holds_model
 from pglite.paddle.pglbox_periods import DONE_FILE, PERIOD_FORMAT
 from pglite.pipeline.plan import open_previous

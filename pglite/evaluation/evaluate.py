@@ -19,7 +19,7 @@ from pglite.evaluation.leaks import refuse_used_labels
 from pglite.evaluation.links import EdgeGroup, LinkScorer
 from pglite.evaluation.overlap import neighbor_overlap
 from pglite.graph.adjacency import Adjacency
-from pglite.loaders.uris import is_uri
+from pglite.loaders.files.uris import is_uri
 from pglite.model import store
 from pglite.model.neighbors import checked_k
 from pglite.model.node_vectors import TRAINED, NodeVectors

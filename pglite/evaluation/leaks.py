@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite.errors import DataError, printable
-from pglite.loaders.columns import listed_names
+from pglite.loaders.reading.names import listed_names
 from pglite.model.node_vectors import NodeVectors
 from pglite.model.store import StoredModel
 from pglite.model.used_columns import UsedColumn, label_columns, node_keys, read_used_columns

@@ -14,14 +14,15 @@ from pglite.errors import quoted
 from pglite.graph.edge_type import EdgeType
 from pglite.graph.node_type import NODE_TYPE
 from pglite.graph.typed_graph import TypedGraph
-from pglite.loaders import columns, edge_checks
-from pglite.loaders.edge_cells import EndTypes
-from pglite.loaders.edge_files import EdgeReader
-from pglite.loaders.edges import EdgeList
+from pglite.loaders.edges import edge_checks
+from pglite.loaders.edges.edge_cells import EndTypes
+from pglite.loaders.edges.edge_files import EdgeReader
+from pglite.loaders.edges.edge_list import EdgeList
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput
 from pglite.loaders.node_types import NodeTypes
-from pglite.loaders.nodes import NodeFile, NodeList
-from pglite.loaders.odd_ids import odd_ids
+from pglite.loaders.nodes.node_list import NodeFile, NodeList
+from pglite.loaders.reading import names as columns
+from pglite.loaders.reading.odd_ids import odd_ids
 from pglite.loaders.report import Findings, require_ok
 
 

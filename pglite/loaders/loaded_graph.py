@@ -6,8 +6,8 @@ from typing import Any
 from pglite.config import InputOptions
 from pglite.graph.graph import Graph
 from pglite.graph.typed_graph import TypedGraph
+from pglite.loaders.files.uris import storable
 from pglite.loaders.inputs import Inputs
-from pglite.loaders.uris import storable
 
 # These options say how a run treats its input, and not what was read.
 _NOT_ABOUT_THE_GRAPH = ("threads", "nodes", "max_bad_rows", "bad_rows")

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from pglite._arrays import Rows
 from pglite.errors import DataError, printable, quoted
 from pglite.graph.slots import FloatSlot
-from pglite.loaders.columns import listed_names
 from pglite.loaders.load import Loaded
-from pglite.loaders.nodes import NodeFile
+from pglite.loaders.nodes.node_list import NodeFile
+from pglite.loaders.reading.names import listed_names
 from pglite.model.contents import Contents
 
 log = logging.getLogger("pglite")

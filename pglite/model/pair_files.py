@@ -10,9 +10,9 @@ from pglite._machine import thread_count
 from pglite.config import InputOptions, check_options
 from pglite.errors import DataError, printable
 from pglite.graph.node_type import NodeLabels, find_nodes
-from pglite.loaders.edge_cells import EdgeBatch
-from pglite.loaders.edge_checks import check_files
-from pglite.loaders.edge_files import EdgeReader
+from pglite.loaders.edges.edge_cells import EdgeBatch
+from pglite.loaders.edges.edge_checks import check_files
+from pglite.loaders.edges.edge_files import EdgeReader
 from pglite.loaders.ids import IdSpace
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.report import Findings, require_ok

@@ -15,8 +15,8 @@ from pglite._core.edge_hashes import mixed
 from pglite._pinned import PinnedFiles
 from pglite.graph.node_type import NodeType, node_hashes
 from pglite.graph.slots import FloatSlot, Slot
-from pglite.loaders.cells import from_lengths
-from pglite.loaders.columns import plain
+from pglite.loaders.files.cells import from_lengths
+from pglite.loaders.reading.names import plain
 from pglite.model.stored_tables import MODEL, read_arrow, write_arrow
 from pglite.training.features.sampling import NodeSampler
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from pglite.errors import ConfigError, quoted, without_secrets
-from pglite.loaders.uris import below
+from pglite.loaders.files.uris import below
 
 PERIOD_FORMAT = "%Y%m%d/%H"
 DONE_FILE = "to.hadoop.done"

@@ -8,7 +8,7 @@ from typing import Any
 
 from pglite.config import GNN_DEFAULTS, NEEDS, SET_BY_RECOMMEND, TrainOptions, as_flag, default_of, flag
 from pglite.errors import ConfigError, DataError, GateError
-from pglite.loaders.uris import is_uri
+from pglite.loaders.files.uris import is_uri
 from pglite.model.store import A_PATH, ModelManifest
 from pglite.sources import NEED_NODES
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from pglite.backends.backend import Backend
 from pglite.config import options_in_use
 from pglite.graph.slots import Slot
-from pglite.loaders.uris import storable
+from pglite.loaders.files.uris import storable
 from pglite.pipeline.checkpoints import Checkpoints
 from pglite.pipeline.export import Export
 from pglite.pipeline.plan import Plan

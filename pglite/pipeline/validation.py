@@ -15,7 +15,9 @@ from pglite.errors import ConfigError, DataError, printable, quoted, without_sec
 from pglite.graph.graph import Graph
 from pglite.graph.slots import FloatSlot, Slot
 from pglite.graph.typed_graph import TypedGraph
-from pglite.loaders.inputs import InputFile, Inputs, holds_bad_rows
+from pglite.loaders.files.input_file import InputFile
+from pglite.loaders.files.listing import holds_bad_rows
+from pglite.loaders.inputs import Inputs
 from pglite.loaders.load import Loaded, load
 from pglite.loaders.loaded_graph import LoadedGraph
 from pglite.loaders.report import BAD_ROWS_HEADER, Findings, Report, require_ok

@@ -17,8 +17,8 @@ import pyarrow.fs
 
 from pglite._files import CODECS
 from pglite.config import InputOptions
+from pglite.loaders.files.uris import RemoteFile, asking_store
 from pglite.loaders.report import Refusal
-from pglite.loaders.uris import RemoteFile, asking_store
 
 # zipfile raises RuntimeError for a file that is encrypted, or compressed in a way that it lacks.
 READ_ERRORS = (OSError, EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, pa.ArrowException)

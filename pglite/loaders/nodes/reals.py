@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from pglite._arrays import Floats, named, string_buffers, to_arrow, to_numpy
 from pglite._core.text import Chunk, Fault, read_reals
-from pglite.loaders.arrow_files import as_text, is_numeric, is_text
-from pglite.loaders.cells import as_lists, from_lengths, list_lengths
+from pglite.loaders.files.arrow_files import as_text, is_numeric, is_text
+from pglite.loaders.files.cells import as_lists, from_lengths, list_lengths
 
 _SAMPLE_CELLS = 64
 _REAL_SHARE = 0.25

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from pglite._core.text import Limit, row_at, starts_comment, whole_rows
 from pglite.config import InputOptions
-from pglite.loaders.foreign_formats import refuse_by_content, refuse_by_name
-from pglite.loaders.input_file import InputFile
+from pglite.loaders.files.foreign_formats import refuse_by_content, refuse_by_name
+from pglite.loaders.files.input_file import InputFile
 from pglite.loaders.report import Reading, Refusal
 
 CHUNK_BYTES = 1 << 20

@@ -16,14 +16,14 @@ from pglite.config import InputOptions, TrainOptions, names_in
 from pglite.errors import quoted
 from pglite.graph.node_type import NODE_TYPE
 from pglite.graph.slots import FloatSlot, Slot
-from pglite.loaders.batches import RowBatch
-from pglite.loaders.cells import from_lengths, keep_values, list_lengths
-from pglite.loaders.chunks import SAMPLE_ROWS
-from pglite.loaders.float_slots import checked_floats, commonest_width, gap_message
-from pglite.loaders.id_types import are_node_strings
+from pglite.loaders.files.batches import RowBatch
+from pglite.loaders.files.cells import from_lengths, keep_values, list_lengths
+from pglite.loaders.files.chunks import SAMPLE_ROWS
 from pglite.loaders.ids import ids_from_text
 from pglite.loaders.inputs import NodeInput
-from pglite.loaders.node_files import (
+from pglite.loaders.node_types import MAX_TYPES, NodeTypes
+from pglite.loaders.nodes.float_slots import checked_floats, commonest_width, gap_message
+from pglite.loaders.nodes.node_files import (
     MAX_SLOTS,
     NODE_LINES,
     NodeBatch,
@@ -32,10 +32,10 @@ from pglite.loaders.node_files import (
     SlotValues,
     too_many_slots,
 )
-from pglite.loaders.node_types import MAX_TYPES, NodeTypes
-from pglite.loaders.reals import has_fraction, parse_reals
+from pglite.loaders.nodes.reals import has_fraction, parse_reals
+from pglite.loaders.nodes.slot_advice import advice_on
+from pglite.loaders.reading.id_types import are_node_strings
 from pglite.loaders.report import Findings, Reading, Refusal
-from pglite.loaders.slot_advice import advice_on
 
 # If fewer than one in this many nodes have a slot, it stores a list of those nodes instead of an offset for each node.
 _SPARSE_RATIO = 16

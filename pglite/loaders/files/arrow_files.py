@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 from pglite._arrays import decoded, named, to_arrow, to_numpy
 from pglite.config import InputOptions
 from pglite.errors import quoted
-from pglite.loaders.foreign_formats import not_read
-from pglite.loaders.input_file import READ_ERRORS, InputFile, unreadable
+from pglite.loaders.files.foreign_formats import not_read
+from pglite.loaders.files.input_file import READ_ERRORS, InputFile, unreadable
 from pglite.loaders.report import Refusal
 
 BATCH_ROWS = 1 << 17

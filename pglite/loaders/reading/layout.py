@@ -9,11 +9,11 @@ from typing import NamedTuple
 from pglite._core.text import as_integer
 from pglite.config import InputOptions
 from pglite.errors import quoted
-from pglite.loaders import dialects
-from pglite.loaders.arrow_files import HEAD_ROWS
-from pglite.loaders.chooser import Choice, Doubt
-from pglite.loaders.chunks import SampleLine, TextFile
-from pglite.loaders.delimiters import (
+from pglite.loaders.files.arrow_files import HEAD_ROWS
+from pglite.loaders.files.chunks import SampleLine, TextFile
+from pglite.loaders.reading import dialects
+from pglite.loaders.reading.chooser import Choice, Doubt
+from pglite.loaders.reading.delimiters import (
     Row,
     delimiter_name,
     filled_width,
@@ -21,9 +21,9 @@ from pglite.loaders.delimiters import (
     rival_delimiter,
     split_fields,
 )
-from pglite.loaders.header import Header, find_edge_header, is_stray_header
+from pglite.loaders.reading.header import Header, find_edge_header, is_stray_header
+from pglite.loaders.reading.profiles import ColumnSample, text_samples
 from pglite.loaders.report import Refusal
-from pglite.loaders.samples import ColumnSample, text_samples
 
 ANY_COUNT = 2**31 - 1
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from pglite._arrays import decoded, string_buffers, to_arrow, to_numpy
 from pglite._core.text import read_reals
 from pglite.errors import quoted
-from pglite.loaders import arrow_files
-from pglite.loaders.batches import RowBatch
+from pglite.loaders.files import arrow_files
+from pglite.loaders.files.batches import RowBatch
 from pglite.loaders.report import Refusal
 
 

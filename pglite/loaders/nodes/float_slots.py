@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from pglite._arrays import Floats, Rows, to_arrow, to_numpy
 from pglite.errors import quoted
-from pglite.loaders.batches import RowBatch
-from pglite.loaders.cells import list_lengths
-from pglite.loaders.reals import parse_reals
+from pglite.loaders.files.batches import RowBatch
+from pglite.loaders.files.cells import list_lengths
+from pglite.loaders.nodes.reals import parse_reals
 
 
 class FloatRows(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from pglite._arrays import Rows
 from pglite.errors import quoted
-from pglite.loaders.edge_cells import EdgeBatch, Spaces
+from pglite.loaders.edges.edge_cells import EdgeBatch, Spaces
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.report import SHOWN_PER_CODE, Findings
 

@@ -15,20 +15,23 @@ from pglite._arrays import strings, to_arrow
 from pglite._core.cell_parser import CellChunk
 from pglite._core.edge_parser import EdgeChunk
 from pglite.config import InputOptions
-from pglite.loaders import arrow_files, dialects
-from pglite.loaders.batches import arrow_batch, parse_files, text_batch
-from pglite.loaders.cells import keep_values
-from pglite.loaders.chooser import Choice, Doubt, choose
-from pglite.loaders.chunks import TextFile
-from pglite.loaders.delimiters import delimiter_name, filled_width
-from pglite.loaders.edge_cells import CellReader, EdgeBatch, EndTypes, Spaces, settle_id_types
-from pglite.loaders.header import is_lone_header_candidate
+from pglite.loaders.edges.edge_cells import CellReader, EdgeBatch, EndTypes, Spaces, settle_id_types
+from pglite.loaders.files import arrow_files
+from pglite.loaders.files.batches import arrow_batch, parse_files, text_batch
+from pglite.loaders.files.cells import keep_values
+from pglite.loaders.files.chunks import TextFile
+from pglite.loaders.files.input_file import InputFile
+from pglite.loaders.files.listing import each_file
 from pglite.loaders.ids import Ids
-from pglite.loaders.inputs import EdgeInput, InputFile, each_file
-from pglite.loaders.layout import Layout, guess_layout, text_doubts
+from pglite.loaders.inputs import EdgeInput
+from pglite.loaders.reading import dialects
+from pglite.loaders.reading.chooser import Choice, Doubt, choose
+from pglite.loaders.reading.delimiters import delimiter_name, filled_width
+from pglite.loaders.reading.header import is_lone_header_candidate
+from pglite.loaders.reading.layout import Layout, guess_layout, text_doubts
+from pglite.loaders.reading.profiles import ColumnSample, arrow_sample
+from pglite.loaders.reading.times import require_times
 from pglite.loaders.report import Findings, Reading, Refusal
-from pglite.loaders.samples import ColumnSample, arrow_sample
-from pglite.loaders.times import require_times
 
 # A job parses a chunk on any thread. It returns a function that finishes the batch on the consumer's thread,
 # because lines can be numbered only when all the chunks before them have been counted.

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from pglite._core.text import Chunk, Fault
 from pglite._machine import ordered_map
-from pglite.loaders.chunks import BadLine, line_too_long
-from pglite.loaders.faults import CODES, explain
+from pglite.loaders.files.chunks import BadLine, line_too_long
+from pglite.loaders.files.faults import CODES, explain
 from pglite.loaders.report import Findings, Reading, Refusal
 
 FileT = TypeVar("FileT")

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pglite.errors import quoted
-from pglite.loaders import columns
-from pglite.loaders.ends import find_ends
 from pglite.loaders.inputs import EdgeInput
+from pglite.loaders.reading import names as columns
+from pglite.loaders.reading.ends import find_ends
+from pglite.loaders.reading.profiles import ColumnSample
 from pglite.loaders.report import Refusal
-from pglite.loaders.samples import ColumnSample
 
 _MAX_NAMED_RIVALS = 3
 _SMALLEST_MATRIX = 4

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pglite.loaders import columns
-from pglite.loaders.columns import NamedPair
-from pglite.loaders.samples import ColumnSample
+from pglite.loaders.reading import names as columns
+from pglite.loaders.reading.names import NamedPair
+from pglite.loaders.reading.profiles import ColumnSample
 
 # In fewer rows than this, ids go up one by one too often by chance.
 _MIN_COUNTED_ROWS = 20

@@ -11,7 +11,7 @@ from pglite._core.text import read_ids
 from pglite.errors import quoted
 from pglite.graph.node_type import NodeType
 from pglite.graph.typed_graph import TypedGraph
-from pglite.loaders.chooser import Doubt
+from pglite.loaders.reading.chooser import Doubt
 
 _NULLS = ("\\N", "NULL", "null", "Null", "nan", "NaN", "NAN", "None", "<NA>", "#N/A", "N/A", "n/a", "NaT", "undefined")
 # These are also names, as of Namibia and of sodium, so they count as nulls only if they have many edges.

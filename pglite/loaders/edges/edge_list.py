@@ -10,10 +10,10 @@ from pglite._machine import require_memory
 from pglite.errors import quoted
 from pglite.graph.adjacency import EdgeBlock, build_adjacency
 from pglite.graph.edge_type import EdgeType, TimedEdges
-from pglite.loaders import sharding
-from pglite.loaders.edge_cells import EdgeBatch, EndTypes
+from pglite.loaders.edges import sharding
+from pglite.loaders.edges.edge_cells import EdgeBatch, EndTypes
+from pglite.loaders.edges.missing_nodes import MissingNodes
 from pglite.loaders.inputs import EdgeInput
-from pglite.loaders.missing_nodes import MissingNodes
 from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.report import Findings, Reading
 

@@ -10,8 +10,8 @@ from typing import Literal, TypeAlias
 import pyarrow as pa
 
 from pglite._core.text import as_integer, is_number
-from pglite.loaders import arrow_files
-from pglite.loaders.id_types import is_null, is_rounded
+from pglite.loaders.files import arrow_files
+from pglite.loaders.reading.id_types import is_null, is_rounded
 
 Kind: TypeAlias = Literal["integer", "real", "time", "list", "text", "other", "empty"]
 

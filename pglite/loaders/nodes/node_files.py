@@ -14,15 +14,17 @@ from pglite._arrays import Rows, strings, to_arrow, to_numpy
 from pglite._core.node_parser import NodeChunk
 from pglite._core.text import as_integer
 from pglite.errors import quoted
-from pglite.loaders import arrow_files
-from pglite.loaders.batches import RowBatch, arrow_batch, parse_files, text_batch
-from pglite.loaders.cells import as_keys
-from pglite.loaders.chunks import SampleLine, TextFile
-from pglite.loaders.columns import ID_NAMES, TYPE_NAMES, ends_in_id, is_index, listed_names, plain
-from pglite.loaders.delimiters import delimiter_name, guess_delimiter
-from pglite.loaders.header import find_node_header
-from pglite.loaders.inputs import InputFile, NodeInput, each_file
-from pglite.loaders.reals import as_reals, holds_reals, is_float_list, real_slots_in_lines, without_commas
+from pglite.loaders.files import arrow_files
+from pglite.loaders.files.batches import RowBatch, arrow_batch, parse_files, text_batch
+from pglite.loaders.files.cells import as_keys
+from pglite.loaders.files.chunks import SampleLine, TextFile
+from pglite.loaders.files.input_file import InputFile
+from pglite.loaders.files.listing import each_file
+from pglite.loaders.inputs import NodeInput
+from pglite.loaders.nodes.reals import as_reals, holds_reals, is_float_list, real_slots_in_lines, without_commas
+from pglite.loaders.reading.delimiters import delimiter_name, guess_delimiter
+from pglite.loaders.reading.header import find_node_header
+from pglite.loaders.reading.names import ID_NAMES, TYPE_NAMES, ends_in_id, is_index, listed_names, plain
 from pglite.loaders.report import Findings, Reading, Refusal
 
 MAX_SLOTS = 10_000

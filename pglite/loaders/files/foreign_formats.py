@@ -2,7 +2,7 @@
 
 import re
 
-from pglite.loaders.input_file import InputFile
+from pglite.loaders.files.input_file import InputFile
 from pglite.loaders.report import Refusal
 
 

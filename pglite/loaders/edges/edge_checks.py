@@ -7,10 +7,11 @@ from pathlib import PurePosixPath
 
 from pglite._core.text import as_integer, is_number
 from pglite.errors import printable, quoted
-from pglite.loaders import columns, dialects
-from pglite.loaders.edge_files import ReadFile
-from pglite.loaders.edges import EdgeList
-from pglite.loaders.layout import CountLine
+from pglite.loaders.edges.edge_files import ReadFile
+from pglite.loaders.edges.edge_list import EdgeList
+from pglite.loaders.reading import dialects
+from pglite.loaders.reading import names as columns
+from pglite.loaders.reading.layout import CountLine
 from pglite.loaders.report import Findings, Reading
 
 # Each check of an id takes a pass over the edges, so only this many first rows are checked.

@@ -11,9 +11,9 @@ from pglite._arrays import string_buffers, strings
 from pglite._core.text import as_integer, is_number
 from pglite.config import InputOptions
 from pglite.errors import quoted
-from pglite.loaders.chunks import TextFile
-from pglite.loaders.delimiters import Row, filled_width
-from pglite.loaders.foreign_formats import not_read
+from pglite.loaders.files.chunks import TextFile
+from pglite.loaders.files.foreign_formats import not_read
+from pglite.loaders.reading.delimiters import Row, filled_width
 from pglite.loaders.report import Refusal
 
 MATRIX_MARKET = "Matrix Market"

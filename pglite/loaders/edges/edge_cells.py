@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 from pglite._arrays import Floats, string_buffers, to_arrow, to_numpy
 from pglite._core.text import Fault, read_ids, read_reals
 from pglite.errors import quoted
-from pglite.loaders import arrow_files
-from pglite.loaders.batches import RowBatch
-from pglite.loaders.cells import as_lists
-from pglite.loaders.chunks import SAMPLE_ROWS
-from pglite.loaders.id_types import are_strings
+from pglite.loaders.files import arrow_files
+from pglite.loaders.files.batches import RowBatch
+from pglite.loaders.files.cells import as_lists
+from pglite.loaders.files.chunks import SAMPLE_ROWS
 from pglite.loaders.ids import Ids, IdSpace, ids_from_text
 from pglite.loaders.node_types import MAX_TYPES
+from pglite.loaders.reading.id_types import are_strings
+from pglite.loaders.reading.times import TimeChecker, read_times
 from pglite.loaders.report import Reading, Refusal
-from pglite.loaders.times import TimeChecker, read_times
 
 EndTypes: TypeAlias = tuple[str | None, str | None]
 Spaces: TypeAlias = tuple[IdSpace, IdSpace]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pglite._core.text import as_integer, split_line
 from pglite.config import DELIMITERS, DOUBLE_COLON
-from pglite.loaders.chunks import SampleLine
+from pglite.loaders.files.chunks import SampleLine
 
 Row = list[bytes]
 

@@ -14,11 +14,11 @@ from typing import NamedTuple
 from pglite._core.text import as_integer, is_number
 from pglite.config import InputOptions
 from pglite.errors import quoted
-from pglite.loaders import columns
-from pglite.loaders.chunks import SampleLine, TextFile
-from pglite.loaders.delimiters import Row, filled_width, split_fields
-from pglite.loaders.id_types import is_null
+from pglite.loaders.files.chunks import SampleLine, TextFile
 from pglite.loaders.inputs import NodeInput
+from pglite.loaders.reading import names as columns
+from pglite.loaders.reading.delimiters import Row, filled_width, split_fields
+from pglite.loaders.reading.id_types import is_null
 from pglite.loaders.report import Refusal
 
 _MAX_TITLE_ROWS = 12

@@ -1,0 +1,1 @@
+"""From paths and objects to rows of cells."""
