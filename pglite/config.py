@@ -121,10 +121,14 @@ Optimizer: TypeAlias = Literal["sgd", "adagrad", "adagrad_v2", "std_adagrad", "a
 class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
     """How files become a graph."""
 
+    task: Annotated[
+        Literal["similarity", "recommend"],
+        Meta(description="similarity places like nodes close together; recommend ranks each node's likely edges."),
+    ] = "similarity"
     directed: Annotated[bool, Meta(description="Walk each edge from source to target only.")] = False
     weighted: Annotated[bool, Meta(description="Read a weight for each edge.")] = False
     id_type: Annotated[
-        Literal["auto", "int", "string"], Meta(description="Ids are uint64 or text; auto goes by the first data row.")
+        Literal["auto", "int", "string"], Meta(description="Ids are uint64 or text; auto goes by the first rows.")
     ] = "auto"
     delimiter: Annotated[
         str | None, Meta(description="tab, semicolon, comma, pipe, space, :: or one character. Guessed if not given.")
@@ -137,6 +141,16 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
     ] = None
     types: Annotated[
         str | None, Meta(description="SOURCE_TYPE,TARGET_TYPE, as in user,item. Then user 1 and item 1 are two nodes.")
+    ] = None
+    time_column: Annotated[
+        str | None, Meta(description="The column of the edges' times, or none. Guessed if not given.")
+    ] = None
+    relation_column: Annotated[
+        str | None, Meta(description="The column of the edges' relations, or none. Guessed if not given.")
+    ] = None
+    min_weight: Annotated[
+        Annotated[float, Meta(ge=-1e30, le=1e30)] | None,
+        Meta(description="A row whose rating or weight is below this is seen but not liked, and makes no edge."),
     ] = None
     encoding: Annotated[str, Meta(description="The text encoding of the files.")] = "utf-8"
     nodes: Annotated[
@@ -177,8 +191,8 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
             b"\0".decode(self.encoding, "ignore")  # Unlike codecs.lookup, this refuses codecs such as base64 too.
         except (LookupError, ValueError):
             raise _refusal("encoding", "a text encoding such as utf-8, cp1252 or utf-16", self.encoding) from None
-        n_columns = 3 if self.weighted else 2
-        if self.columns is not None and len(self.columns.split(",")) != n_columns:
+        n_columns = (3,) if self.weighted else (2,) if self.min_weight is None else (2, 3)
+        if self.columns is not None and len(self.columns.split(",")) not in n_columns:
             expected = "SOURCE,TARGET,WEIGHT" if self.weighted else "SOURCE,TARGET (a third column needs --weighted)"
             raise _refusal("columns", expected, self.columns)
         if self.bad_rows is not None and not self.max_bad_rows:
@@ -263,10 +277,6 @@ class ValidateOptions(InputOptions, frozen=True, kw_only=True):
 class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     """How a graph becomes a model."""
 
-    task: Annotated[
-        Literal["similarity", "recommend"],
-        Meta(description="similarity places like nodes close together; recommend ranks each node's likely edges."),
-    ] = "similarity"
     walks: Annotated[
         int,
         Meta(ge=1, le=1_000_000, description="Walks from each node in each epoch. Chosen from the graph if not given."),

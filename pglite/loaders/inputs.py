@@ -8,6 +8,7 @@ import pyarrow.fs
 from pglite.config import InputOptions
 from pglite.errors import without_secrets
 from pglite.graph.typed_graph import TypedGraph
+from pglite.loaders.reading.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -66,3 +67,4 @@ class Inputs:
     name: str = "<input>"  # This is what the user gave as SOURCE.
     pglbox: PglboxRun | None = None
     graph: TypedGraph | None = None  # If it is set, the inputs have been read already, and gave this.
+    schema: Schema | None = None  # If it is set, a model has settled how such inputs are read.

@@ -2,8 +2,8 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -12,17 +12,15 @@ from pglite._machine import thread_count
 from pglite.config import InputOptions, TrainOptions
 from pglite.errors import quoted
 from pglite.graph.edge_type import EdgeType
-from pglite.graph.node_type import NODE_TYPE
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.edges import edge_checks
-from pglite.loaders.edges.edge_cells import EndTypes
 from pglite.loaders.edges.edge_files import EdgeReader
 from pglite.loaders.edges.edge_list import EdgeList
-from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput
+from pglite.loaders.inputs import EdgeInput, Inputs
 from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.nodes.node_list import NodeFile, NodeList
-from pglite.loaders.reading import names as columns
 from pglite.loaders.reading.odd_ids import odd_ids
+from pglite.loaders.reading.schema import End, EndTypes, Schema
 from pglite.loaders.report import Findings, require_ok
 
 
@@ -38,6 +36,7 @@ class Loaded:
     n_capped_values: int
     order: Rows | None = None  # For a part, these are its nodes in the order in which it first names them.
     node_files: tuple[NodeFile, ...] = ()
+    schema: Schema = field(default_factory=lambda: Schema({}))
 
 
 def load_part(inputs: Inputs, options: InputOptions) -> TypedGraph:
@@ -60,13 +59,9 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
         return _already_loaded(inputs.graph, inputs, findings)
     types = NodeTypes(options.id_type)
 
-    nodes = NodeList(options, types, findings)
-    for node_input in inputs.nodes:
-        nodes.read(node_input, n_threads)
-    types.declare()
-    has_node_file = _check_node_files(inputs.nodes, types, findings, is_part)
-    if has_node_file:
-        _type_nodes_by_edges(inputs, types, findings)
+    ends = [end for source in inputs.edges for end in _first_ends(source)] if inputs.nodes else []
+    nodes = NodeList(options, types, findings, ends, None if inputs.schema is None else inputs.schema.nodes)
+    has_node_file = nodes.read_all(inputs, n_threads, is_part=is_part)
 
     edge_lists = []
     for source in inputs.edges:
@@ -95,7 +90,20 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
     graph = TypedGraph(node_types, edge_types, slots)
     if options.id_type == "auto":
         _check_strings(graph, inputs, findings)
-    return Loaded(graph, inputs, findings, n_missing, n_created, nodes.n_capped, order, tuple(nodes.files))
+    schema = Schema({each.name: each.id_type for each in node_types}, [], nodes.schema() if has_node_file else None)
+    return Loaded(graph, inputs, findings, n_missing, n_created, nodes.n_capped, order, tuple(nodes.files), schema)
+
+
+def _first_ends(source: EdgeInput) -> list[End]:
+    if isinstance(source.data, str) and Path(source.data).is_fifo():
+        return [End(name, False, "", []) for name in source.types]
+    reader = EdgeReader(source, NodeTypes("string").for_ends, Findings(0), may_lack_times=True)
+    next(reader.read(1), None)
+    if not reader.files:
+        return [End(name, False, "", []) for name in source.types]
+    choice = reader.files[0].choice
+    samples = [choice.samples[choice.roles[role]] for role in ("source", "target")]
+    return [End(name, False, each.name or "", each.values) for name, each in zip(source.types, samples, strict=True)]
 
 
 def _first_mentions(mentions: list[Rows], n_nodes: int) -> Rows:
@@ -111,41 +119,6 @@ def _already_loaded(graph: TypedGraph, inputs: Inputs, findings: Findings) -> Lo
     reading.n_lines = graph.n_edges
     reading.n_rows = graph.n_edges
     return Loaded(graph, inputs, findings, 0, 0, 0)
-
-
-def _check_node_files(sources: list[NodeInput], types: NodeTypes, findings: Findings, is_part: bool) -> bool:
-    """Report node files that are empty or look misread, and return whether edges can be checked against them."""
-    n_nodes = sum(map(len, types.spaces.values()))
-    if len(types.spaces) > max(2, n_nodes * 2 // 3):
-        message = "nearly every node has a type of its own; if this is a table with a header, pass --node-id-column"
-        findings.add("warning", "header-guess", sources[0].name, None, message)
-    # If a node file could not be read, checking the edges against it would report every one of them too.
-    is_usable = n_nodes > 0 and not any(reading.refused for reading in findings.readings)
-    if sources and not is_usable and not findings.failed and not is_part:
-        findings.add("error", "no-nodes", sources[0].name, None, "expected at least one node, found none")
-    return is_usable
-
-
-def _type_nodes_by_edges(inputs: Inputs, types: NodeTypes, findings: Findings) -> None:
-    """Give a node table that names no type one of the edges' types. Otherwise its nodes would be in no edge."""
-    end_types = {name for edges in inputs.edges for name in edges.types}
-    if list(types.spaces) != [NODE_TYPE] or not end_types or end_types & {None, NODE_TYPE}:
-        return
-    reading = findings.readings[0]
-    id_column = str(reading.how.get("columns", {}).get("id", ""))
-    kind = columns.kind_named(id_column) or ""
-    hints = [columns.plain(id_column), columns.plain(PurePosixPath(reading.file).name.partition(".")[0])]
-    names = sorted(map(str, end_types))
-    matches = [name for hint in hints for name in names if columns.plain(name) in hint and len(name) > 1]
-    if len(names) == 1 or matches:
-        types.rename(NODE_TYPE, (matches or names)[0])
-        return
-    source_type, target_type = inputs.edges[0].types
-    name = str(source_type if columns.is_kind_of_person(kind) else target_type)
-    types.rename(NODE_TYPE, name)
-    if len(names) > 2 or not columns.is_known_kind(kind):
-        message = f"took these nodes for the type {quoted(name)}; add a column named type, or name the ids {name}_id"
-        findings.add("warning", "type-guess", reading.file, None, message)
 
 
 def _read_edges(

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from pglite.errors import BadInputError, DataError, printable
+from pglite.loaders.tally import Tally
 
 log = logging.getLogger("pglite")
 
@@ -79,6 +80,7 @@ class Reading:
     skipped: Counter[str] = field(default_factory=Counter)
     refused: bool = False
     had_outage: bool = False
+    tally: Tally = field(default_factory=Tally)
 
     def as_dict(self) -> dict[str, Any]:
         skipped = {reason: count for reason, count in self.skipped.items() if count}

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from pglite._arrays import Floats
 from pglite.graph.adjacency import Adjacency
+from pglite.loaders.reading.schema import Schema
 from pglite.model.edge_ends import EdgeEnds
 from pglite.model.node_vectors import NodeVectors
 from pglite.tables.sparse_table import SparseTable
@@ -31,6 +32,7 @@ class Contents:
     mix: Mix | None
     nodes: Callable[[], NodeVectors]  # These include the nodes that were not exported.
     edge_ends: list[EdgeEnds]
+    schema: Schema
     seen: Callable[[], Adjacency | None]  # It gives the pairs that must not be recommended, if the model keeps them.
     unhidden_types: list[str]
     dense: Callable[[], Weights]

@@ -122,7 +122,9 @@ def _load(
     elif any(None in each.types for each in edge_inputs) and share_ids(known.types):
         edge_inputs = [typed_by_column(each, contents.edge_ends) for each in edge_inputs]
     try:
-        return loaded_part(Inputs([], node_inputs), options), loaded_part(Inputs(edge_inputs, []), options)
+        return loaded_part(Inputs([], node_inputs, schema=contents.schema), options), loaded_part(
+            Inputs(edge_inputs, []), options
+        )
     except DataError as error:
         # The model has settled the type of the ids, so the usual advice would not help here.
         raise DataError(str(error).replace("--id-type string", "--id-type string when training")) from None

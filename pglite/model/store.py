@@ -19,6 +19,7 @@ from pglite._arrays import Floats, Rows, named, to_arrow, to_numpy, widened
 from pglite._pinned import PinnedFiles, open_one_version
 from pglite.errors import DataError, printable
 from pglite.graph.adjacency import Adjacency, merge
+from pglite.loaders.reading.schema import Schema
 from pglite.model.contents import Contents
 from pglite.model.edge_ends import EdgeEnds, ends_in_names
 from pglite.model.node_vectors import NodeVectors
@@ -88,6 +89,12 @@ class ModelManifest(_files.Versioned, frozen=True, rename={"fingerprint": "origi
     unhidden_types: list[str] = msgspec.field(default_factory=list)  # These edge types hide no target.
     # For each edge type, an earlier model of the chain did so well on the latest new edges.
     new_edge_aucs: dict[str, float] = msgspec.field(default_factory=dict)
+    reading: Schema | None = None  # Models of releases before 0.3 lack it.
+
+    @property
+    def schema(self) -> Schema:
+        """How its input was read. Of an older model only the node types are known."""
+        return self.reading or Schema({each.name: each.id_type for each in self.spaces if each.kind == "type"})
 
     def space(self, name: str, role: str) -> StoredSpace:
         return next(space for space in self.spaces if space.name == name and role in space.tables)
@@ -285,6 +292,7 @@ class StoredModel:
             mix=manifest.mix,
             nodes=nodes,
             edge_ends=self.edge_ends,
+            schema=manifest.schema,
             seen=self.read_seen,
             unhidden_types=manifest.unhidden_types,
             dense=cache(lambda: read_dense(self.files)),

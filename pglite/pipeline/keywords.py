@@ -9,12 +9,14 @@ from pglite.sources import Source
 
 
 class InputKeywords(TypedDict, total=False):
+    task: Literal["recommend", "similarity"]
+    """similarity places like nodes close together; recommend ranks each node's likely edges."""
     directed: bool
     """Walk each edge from source to target only."""
     weighted: bool
     """Read a weight for each edge."""
     id_type: Literal["auto", "int", "string"]
-    """Ids are uint64 or text; auto goes by the first data row."""
+    """Ids are uint64 or text; auto goes by the first rows."""
     delimiter: str | None
     """tab, semicolon, comma, pipe, space, :: or one character. Guessed if not given."""
     header: bool | None
@@ -23,6 +25,12 @@ class InputKeywords(TypedDict, total=False):
     """SOURCE,TARGET or SOURCE,TARGET,WEIGHT, by name or by position from 1."""
     types: str | Iterable[object] | None
     """SOURCE_TYPE,TARGET_TYPE, as in user,item. Then user 1 and item 1 are two nodes."""
+    time_column: str | None
+    """The column of the edges' times, or none. Guessed if not given."""
+    relation_column: str | None
+    """The column of the edges' relations, or none. Guessed if not given."""
+    min_weight: float | None
+    """A row whose rating or weight is below this is seen but not liked, and makes no edge."""
     encoding: str
     """The text encoding of the files."""
     nodes: Source | None
@@ -55,8 +63,6 @@ class ValidateKeywords(InputKeywords, total=False):
 
 
 class TrainKeywords(ValidateKeywords, total=False):
-    task: Literal["recommend", "similarity"]
-    """similarity places like nodes close together; recommend ranks each node's likely edges."""
     walks: int
     """Walks from each node in each epoch. Chosen from the graph if not given."""
     walk_length: int

@@ -15,6 +15,7 @@ from pglite.graph.holdout import HeldOut, hold_out
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.load import Loaded
+from pglite.loaders.reading.schema import Schema
 from pglite.loaders.report import Findings, Report, how_read, require_ok
 from pglite.model import store
 from pglite.model.output import PGLBOX_TEXT, holds_model, require_disk
@@ -46,6 +47,7 @@ class InputData(NamedTuple):
 @dataclass(frozen=True)
 class Plan:
     inputs: Inputs
+    schema: Schema
     options: TrainOptions  # Here `threads` is always set.
     graph: TypedGraph  # It lacks the held-out edges.
     whole_graph: TypedGraph
@@ -88,11 +90,13 @@ def open_previous(request: Request) -> Previous:
 def load(request: Request, previous: Previous, progress: Progress) -> InputData:
     """Read and check the input. It raises DataError if that has errors."""
     options = request.options
+    inputs = request.inputs
     if previous.warm_start is not None:
+        inputs = replace(inputs, schema=previous.warm_start.manifest.schema)
         # A slot that has rows in the model goes on holding keys, even if its values look like real numbers.
         options = options.declaring(dict.fromkeys(previous.warm_start.stored.names("slot"), 0))
     with progress.stage("load"):
-        loaded, report = examine(request.inputs, options, request.output or Path())
+        loaded, report = examine(inputs, options, request.output or Path())
         require_ok(report)
     return InputData(loaded, report)
 
@@ -132,6 +136,7 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
     untimed = [replace(edge_type, timed=None) for edge_type in whole_graph.edge_types]
     plan = Plan(
         inputs=inputs,
+        schema=data.loaded.schema,
         options=options,
         graph=graph,
         whole_graph=replace(whole_graph, edge_types=untimed) if options.holdout else whole_graph,

@@ -93,6 +93,7 @@ def model_in_memory(plan: Plan, tables: TableGroup, state: TrainState, exported:
         mix=exported.features.mix,
         nodes=lambda: exported.nodes,
         edge_ends=declared_ends(plan.inputs.edges),
+        schema=plan.schema,
         seen=lambda: exported.seen,
         unhidden_types=exported.unhidden_types,
         dense=lambda: dense,
@@ -150,6 +151,7 @@ def _manifest(
         mix=exported.features.mix,
         follows_fused=plan.warm_start is not None and plan.warm_start.was_ever_fused,
         unhidden_types=exported.unhidden_types,
+        reading=plan.schema,
         new_edge_aucs=usual_aucs(plan, report["scores"].get("new_edges")),
     )
 

@@ -19,10 +19,10 @@ from pglite.loaders.files.chunks import SAMPLE_ROWS
 from pglite.loaders.ids import Ids, IdSpace, ids_from_text
 from pglite.loaders.node_types import MAX_TYPES
 from pglite.loaders.reading.id_types import are_strings
+from pglite.loaders.reading.schema import EndTypes
 from pglite.loaders.reading.times import TimeChecker, read_times
 from pglite.loaders.report import Reading, Refusal
 
-EndTypes: TypeAlias = tuple[str | None, str | None]
 Spaces: TypeAlias = tuple[IdSpace, IdSpace]
 # A column's check is a Fault for each row, and the texts to quote in messages.
 _Check: TypeAlias = tuple[NDArray[np.uint8], pa.Array]
@@ -137,7 +137,7 @@ def _with_an_edge_for_each_item(rows: EdgeBatch, list_side: int, owners: NDArray
     ends = list(rows.ends)
     ends[other_side] = ends[other_side].take(owners)
     # The file's account is of its lines, so what becomes of single edges is counted apart from it.
-    batch = rows.batch.take(owners, Reading(rows.batch.reading.file))
+    batch = rows.batch.take(owners, Reading(rows.batch.reading.file, tally=rows.batch.reading.tally))
     return replace(
         rows,
         batch=batch,

@@ -15,7 +15,7 @@ from pglite._arrays import strings, to_arrow
 from pglite._core.cell_parser import CellChunk
 from pglite._core.edge_parser import EdgeChunk
 from pglite.config import InputOptions
-from pglite.loaders.edges.edge_cells import CellReader, EdgeBatch, EndTypes, Spaces, settle_id_types
+from pglite.loaders.edges.edge_cells import CellReader, EdgeBatch, Spaces, settle_id_types
 from pglite.loaders.files import arrow_files
 from pglite.loaders.files.batches import arrow_batch, parse_files, text_batch
 from pglite.loaders.files.cells import keep_values
@@ -30,6 +30,7 @@ from pglite.loaders.reading.delimiters import delimiter_name, filled_width
 from pglite.loaders.reading.header import is_lone_header_candidate
 from pglite.loaders.reading.layout import Layout, guess_layout, text_doubts
 from pglite.loaders.reading.profiles import ColumnSample, arrow_sample
+from pglite.loaders.reading.schema import EndTypes
 from pglite.loaders.reading.times import require_times
 from pglite.loaders.report import Findings, Reading, Refusal
 

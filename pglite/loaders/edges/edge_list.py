@@ -11,10 +11,11 @@ from pglite.errors import quoted
 from pglite.graph.adjacency import EdgeBlock, build_adjacency
 from pglite.graph.edge_type import EdgeType, TimedEdges
 from pglite.loaders.edges import sharding
-from pglite.loaders.edges.edge_cells import EdgeBatch, EndTypes
+from pglite.loaders.edges.edge_cells import EdgeBatch
 from pglite.loaders.edges.missing_nodes import MissingNodes
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.node_types import NodeTypes
+from pglite.loaders.reading.schema import EndTypes
 from pglite.loaders.report import Findings, Reading
 
 # A block is large enough that malloc hands it back to the system when it is freed.
@@ -65,7 +66,9 @@ class EdgeList:
             batch.skip("zero weight", is_zero)
         kept = slice(None) if batch.good.all() else batch.good
         self._track_sharding(edges, kept)
-        self._append(EdgeBlock(ends, edges.weights).take(kept))
+        block = EdgeBlock(ends, edges.weights).take(kept)
+        batch.reading.tally.add_edges(block.ends, block.weights)
+        self._append(block)
         if edges.times is not None:
             self._timed.append((ends[kept], edges.times[kept]))
 

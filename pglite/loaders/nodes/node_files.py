@@ -22,9 +22,9 @@ from pglite.loaders.files.input_file import InputFile
 from pglite.loaders.files.listing import each_file
 from pglite.loaders.inputs import NodeInput
 from pglite.loaders.nodes.reals import as_reals, holds_reals, is_float_list, real_slots_in_lines, without_commas
-from pglite.loaders.reading.delimiters import delimiter_name, guess_delimiter
-from pglite.loaders.reading.header import find_node_header
+from pglite.loaders.reading.delimiters import delimiter_name, filled_width, guess_delimiter, split_fields
 from pglite.loaders.reading.names import ID_NAMES, TYPE_NAMES, ends_in_id, is_index, listed_names, plain
+from pglite.loaders.reading.node_header import find_node_header
 from pglite.loaders.report import Findings, Reading, Refusal
 
 MAX_SLOTS = 10_000
@@ -110,12 +110,14 @@ class NodeReader:
             return partial(self._parse_text, b"\t", 1, columns)
         delimiter = self._source.options.delimiter_byte or _table_delimiter(text.sample)
         header = find_node_header(text.sample, delimiter, self._source)
-        if header is None or header.line is None:
+        if header is None:
             return partial(self._parse_text, _PGLBOX_LINES, 2, _NodeColumns(type=0, id=1, slots={}))
-        reading.how |= {"format": "text", "delimiter": delimiter_name(delimiter), "header": header.line.number}
-        columns = self._choose_text_columns(reading, text, header.names, header.line.number)
-        text.skip_through(header.line, reading)
-        return partial(self._parse_text, delimiter, len(header.names), columns)
+        reading.how |= {"format": "text", "delimiter": delimiter_name(delimiter), "header": header.number}
+        fields = split_fields(header.text, delimiter)
+        names = [field.decode() for field in fields[: filled_width(fields)]]
+        columns = self._choose_text_columns(reading, text, names, header.number)
+        text.skip_through(header, reading)
+        return partial(self._parse_text, delimiter, len(names), columns)
 
     def _parse_text(self, delimiter: bytes, width: int, columns: _NodeColumns, text: bytearray) -> _Finish:
         floats = set(self._kinds.floats)

@@ -1,6 +1,7 @@
 """Checks nodes and their slots batch by batch, and builds the slot store."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -20,8 +21,9 @@ from pglite.loaders.files.batches import RowBatch
 from pglite.loaders.files.cells import from_lengths, keep_values, list_lengths
 from pglite.loaders.files.chunks import SAMPLE_ROWS
 from pglite.loaders.ids import ids_from_text
-from pglite.loaders.inputs import NodeInput
+from pglite.loaders.inputs import Inputs, NodeInput
 from pglite.loaders.node_types import MAX_TYPES, NodeTypes
+from pglite.loaders.nodes.checks import check_nodes
 from pglite.loaders.nodes.float_slots import checked_floats, commonest_width, gap_message
 from pglite.loaders.nodes.node_files import (
     MAX_SLOTS,
@@ -35,6 +37,8 @@ from pglite.loaders.nodes.node_files import (
 from pglite.loaders.nodes.reals import has_fraction, parse_reals
 from pglite.loaders.nodes.slot_advice import advice_on
 from pglite.loaders.reading.id_types import are_node_strings
+from pglite.loaders.reading.node_schema import NodeSchema
+from pglite.loaders.reading.schema import End
 from pglite.loaders.report import Findings, Reading, Refusal
 
 # If fewer than one in this many nodes have a slot, it stores a list of those nodes instead of an offset for each node.
@@ -69,7 +73,14 @@ class NodeFile:
 class NodeList:
     """The nodes of all node files. `read` collects them, and `build` makes their slots once the nodes are numbered."""
 
-    def __init__(self, options: InputOptions, types: NodeTypes, findings: Findings) -> None:
+    def __init__(
+        self,
+        options: InputOptions,
+        types: NodeTypes,
+        findings: Findings,
+        ends: Sequence[End] = (),
+        earlier: NodeSchema | None = None,
+    ) -> None:
         self.n_capped = 0
         self.files: list[NodeFile] = []
         self._options = options
@@ -84,6 +95,13 @@ class NodeList:
         self._types_in_order: list[NDArray[np.int16]] = []
         self._n_gaps: Counter[str] = Counter()
         self._n_bytes = 0
+
+    def read_all(self, inputs: Inputs, n_threads: int, *, is_part: bool) -> bool:
+        """Read the node inputs, and return whether edges can be checked against them."""
+        for source in inputs.nodes:
+            self.read(source, n_threads)
+        self._types.declare()
+        return check_nodes(inputs, self._types, self._findings, is_part)
 
     def read(self, source: NodeInput, n_threads: int) -> None:
         for nodes in NodeReader(source, self._kinds, self._findings).read(n_threads):
@@ -114,6 +132,9 @@ class NodeList:
                 self._findings.add("warning", code, first_file, None, message)
             slots[name] = slot
         return slots
+
+    def schema(self) -> NodeSchema:
+        return NodeSchema()
 
     def in_order(self) -> Rows:
         """The graph's nodes in the order of the files. Each type's space has its own nodes in that order."""
