@@ -142,7 +142,7 @@ def _as_path(name: str, source: Source) -> str | None:
 def _from_graph(graph: LoadedGraph, flags: dict[str, Any], earlier: Mapping[str, object]) -> ReadSource:
     """A graph has been read already, so an option about reading may only repeat what it was read with."""
     for name, value in flags.items():
-        is_about_reading = name in InputOptions.__struct_fields__ and name != "threads"
+        is_about_reading = name in InputOptions.__struct_fields__ and name not in ("threads", "task")
         if is_about_reading and (name == "nodes" or value != graph._settings.get(name)):
             raise _read_already(name)
     for name in ("directed", "weighted"):
@@ -155,9 +155,11 @@ def _from_graph(graph: LoadedGraph, flags: dict[str, Any], earlier: Mapping[str,
     def make_inputs(options: TrainOptions) -> Inputs:
         if options.holdout_by is not None:
             raise _read_already("holdout_by")
+        if options.task == "recommend" and graph._has_unread_verdicts:
+            raise ConfigError("this Graph has its dislikes as edges; load it with task='recommend', or pass its source")
         return graph._inputs
 
-    spoken_for = InputOptions.__struct_fields__
+    spoken_for = [name for name in InputOptions.__struct_fields__ if name != "task"]
     return ReadSource(graph._inputs.name, graph._settings | flags, make_inputs, spoken_for=spoken_for)
 
 

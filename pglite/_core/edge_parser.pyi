@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,4 +17,6 @@ class EdgeChunk(Chunk):
         min_fields: int,
         max_fields: int,
         as_string: tuple[bool, bool],
+        others: Sequence[int] = (),
     ) -> None: ...
+    def cells(self, other: int) -> tuple[NDArray[np.int64], NDArray[np.uint8]]: ...

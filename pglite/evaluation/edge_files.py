@@ -44,7 +44,7 @@ class EdgeFileReader:
 
     def read_tested(self, source: str) -> tuple[Adjacency, int]:
         """Return the edges to predict, from source to target, and the number of all edges in the file."""
-        edges = self._read(source)
+        edges = self._read(source, with_disliked=False)
         # Where the file itself gives the types, --type and --among select among its edges.
         self._keep_only(edges.sources, self.source_type, _SOURCE_FLAG)
         self._keep_only(edges.targets, self.target_type, _TARGET_FLAG)
@@ -52,13 +52,13 @@ class EdgeFileReader:
 
     def read_known(self, source: str) -> Adjacency:
         """Return the edges that the model was trained on, each leading both ways."""
-        return self._adjacency(self._read(source), directed=False)
+        return self._adjacency(self._read(source, with_disliked=True), directed=False)
 
-    def _read(self, source: str) -> _FileEdges:
+    def _read(self, source: str, *, with_disliked: bool) -> _FileEdges:
         has_layout = any(name in self.options for name in LAYOUT_OPTIONS)
         typed_pairs = None if has_layout else read_typed_pairs(source)
         if typed_pairs is None:
-            return self._load(source)
+            return self._load(source, with_disliked)
         listed_sources, listed_targets = typed_pairs
         sources = self.nodes.find_listed(listed_sources, self.source_type)
         targets = self.nodes.find_listed(listed_targets, self.target_type)
@@ -66,16 +66,22 @@ class EdgeFileReader:
         block = EdgeBlock(np.column_stack([rows, rows]), None)
         return _FileEdges([block], sources, targets, len(rows))
 
-    def _load(self, source: str) -> _FileEdges:
+    def _load(self, source: str, with_disliked: bool) -> _FileEdges:
         """Read anything that `pglite train` takes as its edges."""
-        given = self.options | {"directed": True, "id_type": self.nodes.id_type}
+        given = self.options | {
+            "directed": True,
+            "id_type": self.nodes.id_type,
+            "task": self.stored.manifest.recipe.task,
+        }
         inputs, options = resolve(source, InputOptions, given)
-        graph = load_part(Inputs(self._with_types(inputs.edges), []), options)
+        graph = load_part(Inputs(self._with_types(inputs.edges), [], schema=self.stored.manifest.schema), options)
         sources = self._find(graph.node_types, self.source_type, _SOURCE_FLAG)
         targets = self._find(graph.node_types, self.target_type, _TARGET_FLAG)
         blocks = []
         for edge_type in graph.edge_types:
             blocks += [EdgeBlock(block.ends, None) for block in edge_type.blocks(weighted=False)]
+            if with_disliked and edge_type.disliked is not None:
+                blocks.append(EdgeBlock(edge_type.disliked, None))
         return _FileEdges(blocks, sources, targets, graph.n_edges)
 
     def _with_types(self, inputs: list[EdgeInput]) -> list[EdgeInput]:

@@ -28,7 +28,10 @@ class EdgeType:
     n_edges: int  # This counts the edges as read, before reverse edges are added.
     lists: Adjacency
     nodes: Rows | slice  # Node i of `lists` is the graph's node nodes[i]. They ascend.
-    timed: TimedEdges | None = None  # Only --holdout-by reads times, and it drops them once it has chosen.
+    timed: TimedEdges | None = None  # Only --holdout-by keeps times, and it drops them once it has chosen.
+    disliked: Rows | None = (
+        None  # Each row has the graph's nodes of a source and a target that it saw but did not like.
+    )
 
     @property
     def nbytes(self) -> int:
@@ -52,6 +55,18 @@ class EdgeType:
                 yield block
             else:
                 yield EdgeBlock(self.nodes[block.ends], block.weights)
+
+    def with_disliked(self, n_nodes: int) -> "EdgeType":
+        """The same type without weights, in which the disliked pairs are edges too."""
+        if self.disliked is None:
+            return replace(self, lists=replace(self.lists, weights=None))
+        blocks = [EdgeBlock(block.ends, None) for block in self.blocks(weighted=False)]
+        blocks.append(EdgeBlock(self.disliked.copy(), None))
+        if not self.directed:
+            blocks.append(EdgeBlock(self.disliked[:, ::-1].copy(), None))
+        identity = np.arange(n_nodes, dtype=np.int32)
+        lists = build_adjacency(blocks, (identity, identity), n_nodes, directed=True, weighted=False)
+        return EdgeType(self.name, self.directed, self.n_edges, lists, slice(None))
 
     def ends(self) -> tuple[Rows, Rows]:
         """The graph's node at the start and at the end of each entry."""

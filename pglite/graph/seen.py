@@ -17,20 +17,20 @@ class Seen(NamedTuple):
 
 
 def seen_in(graph: TypedGraph) -> Seen:
-    """Between two node types, the first edge type is the one to recommend, and only its edges hide a target.
+    """Between two node types, the first edge type is the one to recommend, and only its rows hide a target.
 
     An item in a user's cart has an edge, and is still the best one to recommend for buying.
     """
     codes = type_codes(graph.node_types).astype(np.int32)
     first_names: dict[int, str] = {}
     hiding = []
-    for edge_type in graph.edge_types:
+    for edge_type in (each.with_disliked(graph.n_nodes) for each in graph.edge_types):
         source_codes, target_codes = (codes[ends] for ends in edge_type.ends())
         type_pairs = np.minimum(source_codes, target_codes) << 16 | np.maximum(source_codes, target_codes)
         distinct = np.unique(type_pairs).tolist()
         own = [pair for pair in distinct if first_names.setdefault(pair, edge_type.name) == edge_type.name]
         hides = np.isin(type_pairs, own)
-        lists = replace(edge_type.lists, weights=None)
+        lists = edge_type.lists
         if own:
             hiding.append(replace(edge_type, lists=lists if hides.all() else lists.filter(hides)))
         if own and edge_type.directed:

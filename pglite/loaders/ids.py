@@ -13,7 +13,13 @@ from pglite._core.string_index import StringIndex, sort_keys
 from pglite._core.text import Limit, as_integer, read_ids, read_integer_spans
 from pglite._machine import slices
 from pglite.errors import DataError
+from pglite.loaders.reading.id_types import NULL_IDS
 from pglite.loaders.report import Refusal
+
+_NULLS = strings(np.cumsum([0, *map(len, NULL_IDS)]), "".join(NULL_IDS).encode())
+_NULL_HASHES, _ = read_ids(*string_buffers(_NULLS), True)
+_MAY_BE_NULL = np.zeros(1 << 16, np.bool_)
+_MAY_BE_NULL[_NULL_HASHES.astype(np.uint16)] = True
 
 
 class Ids(NamedTuple):
@@ -46,6 +52,16 @@ class Ids(NamedTuple):
         offsets = np.r_[0, lengths.cumsum(dtype=np.int64)]
         places = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
         return strings(offsets, np.frombuffer(self.text, np.uint8)[places])
+
+    def are_nulls(self) -> NDArray[np.bool_]:
+        """Whether each id is a string such as NULL. Hashes rule out nearly all, and the text decides."""
+        are_nulls = np.zeros(len(self.values), np.bool_)
+        if self.text is not None:
+            suspects = np.flatnonzero(_MAY_BE_NULL[self.values.astype(np.uint16)])
+            suspects = suspects[np.isin(self.values[suspects], _NULL_HASHES)]
+            if len(suspects):
+                are_nulls[suspects] = to_numpy(pc.is_in(self.take(suspects).to_array(), _NULLS))
+        return are_nulls
 
     def spelled(self, row: int) -> bytes:
         """One id as text."""

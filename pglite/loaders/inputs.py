@@ -1,6 +1,7 @@
 """Describes what is to be loaded."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.fs
@@ -8,7 +9,7 @@ import pyarrow.fs
 from pglite.config import InputOptions
 from pglite.errors import without_secrets
 from pglite.graph.typed_graph import TypedGraph
-from pglite.loaders.reading.schema import Schema
+from pglite.loaders.reading.schema import EdgeSchema, Schema
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,46 @@ class EdgeInput(Input):
     edge_type: str = "edge"
     types: tuple[str | None, str | None] = (None, None)
     types_are_defaults: bool = False  # A model implied them, so a file's own columns of types come first.
-    layout_is_kept: bool = False  # The delimiter and the header are the last run's, whose file may have been text.
-    time_column: str | None = None  # If it is set, each edge's time is read too.
+    time_column: str | None = None  # If it is set, each edge's time is kept.
+    schema: Schema | None = None  # A model has settled how such an input is read.
+    # A file for a trained model needs only its ends. Pairs to be scored are all taken, whatever their verdict.
+    use: Literal["training", "edges", "pairs"] = "training"
+    may_lack_columns: bool = False  # It is one of several inputs, which need not all have times or relations.
     # A graph object can have nodes without edges. These are the ids of all its sources and targets.
     lone_nodes: tuple[pa.Array | None, pa.Array | None] = (None, None)
+
+    @property
+    def is_query(self) -> bool:
+        return self.use != "training"
+
+    @property
+    def has_exact_ids(self) -> bool:
+        """Whether even NULL is an id."""
+        return self.schema.has_exact_ids if self.schema and self.is_query else self.options.id_type == "string"
+
+    def roles_to_read(self) -> list[str]:
+        """The roles beside the ends that its columns may have, in the order in which they take their columns."""
+        options = self.options
+        has_dislikes = self.use != "pairs" and (options.task == "recommend" or options.min_weight is not None)
+        has_own_types = self.types == (None, None) or self.types_are_defaults
+        is_wanted = {
+            "source_type": has_own_types,
+            "target_type": has_own_types,
+            "weight": options.weighted,
+            "time": not self.is_query and options.time_column != "none",
+            "verdict": has_dislikes and options.task == "recommend",
+            "rating": has_dislikes,
+            "relation": not self.is_query and options.relation_column != "none",
+        }
+        return [role for role in is_wanted if is_wanted[role]]
+
+    def known_schemas(self) -> list[EdgeSchema]:
+        """The model's readings that may be this input's. A config tells its inputs apart by name and by types."""
+        edges = [] if self.schema is None else self.schema.edges
+        if self.types != (None, None) and not self.types_are_defaults:
+            edges = [each for each in edges if each.types == self.types]
+        named = [each for each in edges if each.edge_type == self.edge_type]
+        return named or (edges if self.is_query or not self.may_lack_columns else [])
 
 
 @dataclass(frozen=True)
@@ -67,4 +104,5 @@ class Inputs:
     name: str = "<input>"  # This is what the user gave as SOURCE.
     pglbox: PglboxRun | None = None
     graph: TypedGraph | None = None  # If it is set, the inputs have been read already, and gave this.
+    read_as: Schema | None = None  # This is how they were read then.
     schema: Schema | None = None  # If it is set, a model has settled how such inputs are read.

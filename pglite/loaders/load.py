@@ -3,25 +3,29 @@
 import os
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from functools import partial
 
+import msgspec
 import numpy as np
 
 from pglite._arrays import Rows
 from pglite._machine import thread_count
-from pglite.config import InputOptions, TrainOptions
+from pglite.config import InputOptions
 from pglite.errors import quoted
-from pglite.graph.edge_type import EdgeType
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.edges import edge_checks
 from pglite.loaders.edges.edge_files import EdgeReader
 from pglite.loaders.edges.edge_list import EdgeList
+from pglite.loaders.edges.end_types import fit_types
 from pglite.loaders.inputs import EdgeInput, Inputs
 from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.nodes.node_list import NodeFile, NodeList
 from pglite.loaders.reading.odd_ids import odd_ids
-from pglite.loaders.reading.schema import End, EndTypes, Schema
+from pglite.loaders.reading.schema import EdgeSchema, End, EndTypes, Schema
 from pglite.loaders.report import Findings, require_ok
+
+_TWO_SIDES = ("user", "item")
+_MOST_DISLIKED = 0.8
 
 
 @dataclass(frozen=True)
@@ -57,24 +61,27 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
     findings = Findings(options.max_bad_rows)
     if inputs.graph is not None:
         return _already_loaded(inputs.graph, inputs, findings)
-    types = NodeTypes(options.id_type)
+    earlier = inputs.schema
+    is_known = earlier is not None and (is_part or options.id_type == "auto")
+    types = NodeTypes(options.id_type, earlier.id_types if earlier and is_known else None)
+    use = "edges" if is_part else "training"
+    sources = [replace(each, schema=earlier, use=use, may_lack_columns=len(inputs.edges) > 1) for each in inputs.edges]  # type: ignore[arg-type]
 
-    ends = [end for source in inputs.edges for end in _first_ends(source)] if inputs.nodes else []
-    nodes = NodeList(options, types, findings, ends, None if inputs.schema is None else inputs.schema.nodes)
+    ends = [end for source in sources for end in _first_ends(source)] if inputs.nodes else []
+    nodes = NodeList(options, types, findings, ends, None if earlier is None else earlier.nodes)
     has_node_file = nodes.read_all(inputs, n_threads, is_part=is_part)
 
     edge_lists = []
-    for source in inputs.edges:
+    schemas = []
+    for source in sources:
         n_errors_before = findings.n_errors
-        own_lists = _read_edges(source, types, findings, has_node_file, may_lack_times=len(inputs.edges) > 1)
+        own_lists, edge_schema = _read_edges(source, types, findings, has_node_file)
+        schemas += [] if edge_schema is None else [edge_schema]
         if not any(edges.n_edges for edges in own_lists) and findings.n_errors == n_errors_before and not is_part:
             findings.add("error", "no-edges", source.name, None, "expected at least one edge, found none")
         edge_lists += own_lists
     inputs = replace(inputs, edges=[edges.source for edges in edge_lists])
     _check_repeats(findings)
-    ranks_edges = isinstance(options, TrainOptions) and options.task == "recommend"
-    if ranks_edges and len(edge_lists) == 1 and len(types.spaces) == 1 and not is_part:
-        _check_sides(inputs.edges[0], edge_lists[0], findings)
 
     creates_nodes = options.missing_nodes == "create"
     n_missing = types.n_undeclared() if has_node_file else 0
@@ -86,24 +93,30 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
         order = _first_mentions([nodes.in_order(), *(edges.ends_in_order() for edges in edge_lists)], n_nodes)
     slots = nodes.build(inputs.nodes[0].name, needs_features=not is_part) if has_node_file else {}
     edge_types = [edge_list.build(n_nodes, n_threads) for edge_list in edge_lists]
-    _check_times(inputs.edges, edge_types, findings)
+    _check_given_columns(sources, schemas, findings)
     graph = TypedGraph(node_types, edge_types, slots)
     if options.id_type == "auto":
         _check_strings(graph, inputs, findings)
-    schema = Schema({each.name: each.id_type for each in node_types}, [], nodes.schema() if has_node_file else None)
+    id_types = {each.name: each.id_type for each in node_types}
+    schema = Schema(id_types, schemas, nodes.schema() if has_node_file else None, options.id_type == "string")
     return Loaded(graph, inputs, findings, n_missing, n_created, nodes.n_capped, order, tuple(nodes.files), schema)
 
 
 def _first_ends(source: EdgeInput) -> list[End]:
-    if isinstance(source.data, str) and Path(source.data).is_fifo():
+    """What the first rows of an edge input show. They are read twice for this, so a pipe shows nothing."""
+    reader = EdgeReader(source, NodeTypes("string").for_ends, Findings(0))
+    is_pipe = (
+        isinstance(source.data, str)
+        and os.path.exists(source.data)
+        and not (os.path.isfile(source.data) or os.path.isdir(source.data))
+    )
+    if not is_pipe:
+        next((None for _ in reader.read(1) if reader.how.first is not None), None)
+    if reader.how.first is None:
         return [End(name, False, "", []) for name in source.types]
-    reader = EdgeReader(source, NodeTypes("string").for_ends, Findings(0), may_lack_times=True)
-    next(reader.read(1), None)
-    if not reader.files:
-        return [End(name, False, "", []) for name in source.types]
-    choice = reader.files[0].choice
-    samples = [choice.samples[choice.roles[role]] for role in ("source", "target")]
-    return [End(name, False, each.name or "", each.values) for name, each in zip(source.types, samples, strict=True)]
+    is_guessed = reader.how.types != source.types and not source.known_schemas()
+    ends = zip(reader.how.types, reader.how.first.ends, strict=True)
+    return [End(name, is_guessed, profile.name or "", profile.values) for name, profile in ends]
 
 
 def _first_mentions(mentions: list[Rows], n_nodes: int) -> Rows:
@@ -118,12 +131,13 @@ def _already_loaded(graph: TypedGraph, inputs: Inputs, findings: Findings) -> Lo
     reading.how = {"format": "graph"}
     reading.n_lines = graph.n_edges
     reading.n_rows = graph.n_edges
-    return Loaded(graph, inputs, findings, 0, 0, 0)
+    id_types = {each.name: each.id_type for each in graph.node_types}
+    return Loaded(graph, inputs, findings, 0, 0, 0, schema=inputs.read_as or Schema(id_types))
 
 
 def _read_edges(
-    source: EdgeInput, types: NodeTypes, findings: Findings, has_node_file: bool, *, may_lack_times: bool
-) -> list[EdgeList]:
+    source: EdgeInput, types: NodeTypes, findings: Findings, has_node_file: bool
+) -> tuple[list[EdgeList], EdgeSchema | None]:
     """Read one edge input. It gives a list for each pair of node types that its rows name, and at least one."""
     by_types: dict[EndTypes, EdgeList] = {}
 
@@ -132,40 +146,71 @@ def _read_edges(
             by_types[end_types] = EdgeList(source, end_types, types, findings, has_node_file=has_node_file)
         return by_types[end_types]
 
-    reader = EdgeReader(source, types.for_ends, findings, may_lack_times=may_lack_times)
+    declared = {name: space for name, space in types.spaces.items() if space.n_declared}
+    reader = EdgeReader(source, types.for_ends, findings, partial(fit_types, declared))
     for batches in reader.read(thread_count(source.options.threads)):
         for edges in batches:
             list_for(edges.types).add(edges)
+    schema = reader.how.finish()
     edge_lists = list(by_types.values()) or [list_for(source.types)]
     for edge_list in edge_lists:
-        edge_list.finish()
+        edge_list.finish(schema.min_weight if schema else None, reader.how.time_row)
     edge_checks.check_files(reader.files, findings)
-    if len(edge_lists) == 1:
+    if schema is not None:
+        _check_dislikes(edge_lists, schema, findings)
+    if schema is not None and len(edge_lists) == 1 and not findings.failed:
         edge_checks.check_edges(reader.files, edge_lists[0], findings)
-    return edge_lists
+        if _joins_users_and_items(edge_lists[0]) and not has_node_file:
+            edge_lists[0].split_sides(_TWO_SIDES)
+            schema = msgspec.structs.replace(schema, types=_TWO_SIDES)
+    return edge_lists, schema
 
 
-def _check_sides(source: EdgeInput, edges: EdgeList, findings: Findings) -> None:
-    """Without types, users would be recommended to users."""
-    if source.types == (None, None) and edges.n_edges and edges.has_two_sides():
-        message = "no source is ever a target, but both are of one type, so lists will mix them; pass --types user,item"
-        findings.add("warning", "two-sides", source.name, None, message)
+def _joins_users_and_items(edges: EdgeList) -> bool:
+    """Whether a new recommender's only input has two sides. With one type, users would be recommended to users."""
+    source = edges.source
+    is_first_run = source.options.task == "recommend" and source.schema is None and not source.is_query
+    is_whole_graph = not source.may_lack_columns and all(ids is None for ids in source.lone_nodes)
+    return (
+        is_first_run and is_whole_graph and source.types == (None, None) and edges.n_edges > 0 and edges.has_two_sides()
+    )
 
 
-def _check_times(sources: list[EdgeInput], edge_types: list[EdgeType], findings: Findings) -> None:
-    """Of several edge inputs, some may lack the column of times, but not all."""
-    column = sources[0].time_column if sources else None
-    if column is not None and not findings.failed and all(edge_type.timed is None for edge_type in edge_types):
-        message = f"expected the column {quoted(column)} (--holdout-by) in an edge file, found it in none"
-        findings.add("error", "columns", sources[0].name, None, message)
+def _check_dislikes(edge_lists: list[EdgeList], schema: EdgeSchema, findings: Findings) -> None:
+    """Counts that are named as ratings would nearly all lie below the middle of their range."""
+    n_disliked = sum(edges.n_disliked for edges in edge_lists)
+    n_rows = n_disliked + sum(edges.n_edges for edges in edge_lists)
+    source = edge_lists[0].source
+    if edge_lists[0].has_scale and not source.known_schemas() and n_disliked > _MOST_DISLIKED * n_rows:
+        message = (
+            f"{n_disliked:,} of {n_rows:,} ratings are below {schema.min_weight:g}, the middle of their scale; "
+            f"pass --min-weight {schema.min_weight:g} if those are dislikes, or --min-weight 0 if all are likes"
+        )
+        findings.add("error", "ambiguous", source.name, None, message)
+
+
+def _check_given_columns(sources: list[EdgeInput], schemas: list[EdgeSchema], findings: Findings) -> None:
+    """Of several edge inputs, some may lack the column of times or of relations, but not all."""
+    if not schemas or findings.failed:
+        return
+    source = sources[0]
+    given = [
+        ("--holdout-by", source.time_column, "time"),
+        ("--time-column", source.options.time_column, "time"),
+        ("--relation-column", source.options.relation_column, "relation"),
+    ]
+    for option, column, role in given:
+        if column not in (None, "none") and all(role not in schema.columns for schema in schemas):
+            message = f"expected the column {quoted(str(column))} ({option}) in an edge file, found it in none"
+            findings.add("error", "columns", source.name, None, message)
 
 
 def _check_strings(graph: TypedGraph, inputs: Inputs, findings: Findings) -> None:
     for node_type in graph.node_types:
         if node_type.id_type == "string":
             file = inputs.edges[0].name if inputs.edges else inputs.nodes[0].name
-            for doubt in odd_ids(graph, node_type):
-                findings.add("warning", doubt.code, file, None, doubt.message)
+            for severity, code, message in odd_ids(graph, node_type):
+                findings.add(severity, code, file, None, message)
 
 
 def _check_repeats(findings: Findings) -> None:

@@ -8,13 +8,16 @@ from pglite.graph.graph import Graph
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.files.uris import storable
 from pglite.loaders.inputs import Inputs
+from pglite.loaders.reading.schema import Schema
 
 # These options say how a run treats its input, and not what was read.
-_NOT_ABOUT_THE_GRAPH = ("threads", "nodes", "max_bad_rows", "bad_rows")
+_NOT_ABOUT_THE_GRAPH = ("task", "threads", "nodes", "max_bad_rows", "bad_rows")
 
 
 class LoadedGraph(Graph):
-    def __init__(self, graph: TypedGraph, inputs: Inputs, options: InputOptions) -> None:
+    def __init__(
+        self, graph: TypedGraph, inputs: Inputs, options: InputOptions, schema: Schema, *, has_unread_verdicts: bool
+    ) -> None:
         super().__init__(graph, options.threads)
         # Only the names of the inputs are kept, so that a frame that was read can be freed, and a pickle has
         # no secrets.
@@ -23,6 +26,7 @@ class LoadedGraph(Graph):
             for each in inputs.edges
         ]
         nodes = [replace(each, data=each.name, options=storable(each.options)) for each in inputs.nodes]
-        self._inputs = Inputs(edges, nodes, "<graph>", graph=graph)
+        self._inputs = Inputs(edges, nodes, "<graph>", graph=graph, read_as=schema)
+        self._has_unread_verdicts = has_unread_verdicts
         names = [name for name in InputOptions.__struct_fields__ if name not in _NOT_ABOUT_THE_GRAPH]
         self._settings: dict[str, Any] = {name: getattr(options, name) for name in names}

@@ -1,5 +1,7 @@
 """Keeps the ids of each node type while a graph is loaded, and numbers all nodes at the end."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -20,9 +22,10 @@ class NodeTypes:
     the untyped one, which holds the declared ids of all types.
     """
 
-    def __init__(self, id_type: str) -> None:
+    def __init__(self, id_type: str, known: Mapping[str, str] | None = None) -> None:
         self.spaces: dict[str, IdSpace] = {}
         self._id_type = id_type
+        self._known = known or {}  # A model has settled the kind of id for these types.
         self._untyped: IdSpace | None = None
         # These are the rows of each type's declared ids in the untyped space, and the number of types on each row.
         self._untyped_rows: dict[str, Rows] = {}
@@ -32,7 +35,7 @@ class NodeTypes:
     def named(self, name: str) -> IdSpace:
         """The space of a node type, which is created on first use."""
         if name not in self.spaces:
-            self.spaces[name] = IdSpace(self._id_type)
+            self.spaces[name] = IdSpace(self._known.get(name, self._id_type))
         return self.spaces[name]
 
     def declare(self) -> None:

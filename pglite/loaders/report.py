@@ -93,6 +93,7 @@ class Findings:
 
     def __init__(self, max_bad_rows: int) -> None:
         self.readings: list[Reading] = []
+        self.has_unread_verdicts = False  # With --task recommend, some rows might have been dislikes.
         self.bad_rows: list[BadRow] = []
         self.counts: Counter[str] = Counter()
         self._max_bad_rows = max_bad_rows

@@ -102,6 +102,7 @@ def _load(
     recipe = contents.recipe
     flags = check_options(InputOptions, given, among=OPTIONS)
     flags["id_type"] = known.id_type
+    flags["task"] = recipe.task
     flags["directed"] = True  # This keeps sources apart from targets.
     if nodes is not None:
         flags.setdefault("node_id_column", recipe.node_id_column)
@@ -122,9 +123,8 @@ def _load(
     elif any(None in each.types for each in edge_inputs) and share_ids(known.types):
         edge_inputs = [typed_by_column(each, contents.edge_ends) for each in edge_inputs]
     try:
-        return loaded_part(Inputs([], node_inputs, schema=contents.schema), options), loaded_part(
-            Inputs(edge_inputs, []), options
-        )
+        from_nodes = loaded_part(Inputs([], node_inputs, schema=contents.schema), options)
+        return from_nodes, loaded_part(Inputs(edge_inputs, [], schema=contents.schema), options)
     except DataError as error:
         # The model has settled the type of the ids, so the usual advice would not help here.
         raise DataError(str(error).replace("--id-type string", "--id-type string when training")) from None
@@ -153,7 +153,8 @@ def _identify(given: NodeType, known: NodeVectors, *, is_edge_end: bool) -> Give
     in_model = find_nodes(candidates, given.ids)
     known_codes = np.searchsorted([node_type.start for node_type in known.types], in_model, "right") - 1
     new_code = known.names.index(candidates[0].name) if len(candidates) == 1 else len(known.names)
-    return GivenNodes(given.ids, np.where(in_model >= 0, known_codes, new_code).astype(np.int16), in_model)
+    ids = given.ids.cast(pa.large_string()) if known.id_type == "string" else given.ids
+    return GivenNodes(ids, np.where(in_model >= 0, known_codes, new_code).astype(np.int16), in_model)
 
 
 def _add_edge_ends(linked: TypedGraph, listed: TypedGraph, known: NodeVectors, groups: list[GivenNodes]) -> Rows:
@@ -186,7 +187,7 @@ def _add_edge_ends(linked: TypedGraph, listed: TypedGraph, known: NodeVectors, g
         found[is_unlisted] = n_placed + np.arange(n_unlisted)
         places[ends.nodes] = found
         n_placed += n_unlisted
-        ids = ends.ids.filter(to_arrow(is_unlisted))
+        ids = group.ids.filter(to_arrow(is_unlisted))
         groups.append(GivenNodes(ids, group.codes[is_unlisted], group.in_model[is_unlisted]))
     return places
 

@@ -13,8 +13,8 @@ from pglite.graph.node_type import NodeLabels, find_nodes
 from pglite.loaders.edges.edge_cells import EdgeBatch
 from pglite.loaders.edges.edge_checks import check_files
 from pglite.loaders.edges.edge_files import EdgeReader
-from pglite.loaders.ids import IdSpace
 from pglite.loaders.inputs import EdgeInput
+from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.report import Findings, require_ok
 from pglite.model.node_vectors import NodeVectors, unknown_id
 from pglite.model.recommend import Recommender, warn_of_untrained
@@ -30,9 +30,16 @@ def score_tables(
     source_type, target_type = recommender.pair_types(options.end_types())
     labels = NodeLabels(nodes.types)
     findings = Findings(max_bad_rows=0)
-    spaces = (IdSpace(nodes.id_type), IdSpace(nodes.id_type))
-    source = EdgeInput(path, options, types=(source_type, target_type), types_are_defaults=options.types is None)
-    reader = EdgeReader(source, lambda _: spaces, findings)
+    schema = recommender.schema
+    source = EdgeInput(
+        path,
+        options,
+        types=(source_type, target_type),
+        types_are_defaults=options.types is None,
+        schema=schema,
+        use="pairs",
+    )
+    reader = EdgeReader(source, NodeTypes(nodes.id_type, schema.id_types).for_ends, findings)
 
     def table_of(sources: Rows, targets: Rows) -> pa.Table:
         columns = [labels.ids(sources), labels.ids(targets), to_arrow(recommender.score(sources, targets))]

@@ -15,6 +15,7 @@ from pglite.errors import ConfigError, DataError, quoted
 from pglite.graph.adjacency import Adjacency, build_adjacency
 from pglite.graph.node_type import NodeLabels, NodeType, type_codes
 from pglite.graph.ranking import Barred, barred_pairs, best_targets, map_queries
+from pglite.loaders.reading.schema import Schema
 from pglite.lod.tensor import take_spans
 from pglite.model.contents import Contents
 from pglite.model.edge_ends import share_ids
@@ -98,6 +99,10 @@ class Recommender:
         given = read_given(self._contents, self._nodes, None, edges, options, end_types)
         return self._tables(self._sources_of(given, source_type), target_type, k, n_threads)
 
+    @property
+    def schema(self) -> Schema:
+        return self._contents.schema
+
     def pair_types(self, named: tuple[str, str] | None) -> tuple[str | None, str | None]:
         """The types in which the two ids of a pair are looked up. None stands for any."""
         if named is not None:
@@ -173,7 +178,8 @@ class Recommender:
         n_unknown = int(((nodes.in_model < 0) & ~is_source).sum())
         if n_unknown:
             log.warning("targets of the new edges that the model does not know: %d", n_unknown)
-        hiding = known_edges.filter(known_edges.among(self._hiding_edges(given)))
+        hiding = self._hiding_edges(given)
+        hiding = hiding.filter(nodes.in_model[hiding.neighbors] >= 0)
         new_edges = Adjacency(hiding.offsets, nodes.in_model[hiding.neighbors], None)
         return _Sources(
             source_type.name, nodes.ids.take(to_arrow(rows)), nodes.in_model[rows], vectors, rows, new_edges
@@ -182,6 +188,7 @@ class Recommender:
     def _hiding_edges(self, given: GivenGraph) -> Adjacency:
         """The given edges that keep their target out of a list, as those of the same edge type do in the model."""
         edge_types = [each for each in given.linked.edge_types if each.name not in self._contents.unhidden_types]
+        edge_types = [each.with_disliked(given.linked.n_nodes) for each in edge_types]
         blocks = [block for edge_type in edge_types for block in edge_type.blocks(weighted=False)]
         places = (given.places, given.places)
         return build_adjacency(blocks, places, len(given.nodes.ids), directed=False, weighted=False)

@@ -107,6 +107,8 @@ def _input_digests(
         if edge_type.timed is not None:
             sources, targets, times = edge_type.timed
             total ^= int(mixed(mixed(hashes[sources], 0) + hashes[targets] + times.view(np.uint64), 0).sum())
+        if edge_type.disliked is not None:
+            total ^= int(mixed(mixed(hashes[edge_type.disliked[:, 0]], 1) + hashes[edge_type.disliked[:, 1]], 1).sum())
         digests[f"edges {number}"] = InputDigest(printable(source.name), total)
     if inputs.nodes:
         names = ", ".join(printable(source.name) for source in inputs.nodes)

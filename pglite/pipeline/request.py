@@ -25,7 +25,6 @@ from pglite.training.gnn.network import require_layers
 from pglite.training.simd import chosen_kernel
 
 _NEED_OUTPUT = ("overwrite", "dump_walks", "resume", "checkpoint_seconds")
-_TEXT_LAYOUT = ("delimiter", "header")
 # This stands for the path of a warm start that is given as a Model.
 _GIVEN_MODEL = "<model>"
 
@@ -93,8 +92,6 @@ def _resolve(described: ReadSource, given: dict[str, Any], kept: dict[str, Any])
     described = replace(described, nodes=settings.pop("nodes", None))
     with naming_kept(kept):
         inputs, options = inputs_and_options(described, settings, for_training=True)
-    if kept.keys() & _TEXT_LAYOUT and not given.keys() & _TEXT_LAYOUT:
-        inputs = replace(inputs, edges=[replace(edges, layout_is_kept=True) for edges in inputs.edges])
     return inputs, options
 
 

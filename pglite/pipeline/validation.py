@@ -68,7 +68,9 @@ def load_graph(source: Source, **options: Unpack[InputKeywords]) -> Graph:
     loaded, report = examine(inputs, settings, Path())
     require_ok(report)
     save_bad_rows(loaded.findings, bad_rows_path(settings, Path()))
-    return LoadedGraph(loaded.graph, loaded.inputs, settings)
+    return LoadedGraph(
+        loaded.graph, loaded.inputs, settings, loaded.schema, has_unread_verdicts=loaded.findings.has_unread_verdicts
+    )
 
 
 def examine(inputs: Inputs, options: TrainOptions, folder: Path) -> tuple[Loaded, Report]:

@@ -9,18 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, string_buffers, to_arrow, to_numpy
-from pglite._core.text import Fault, read_ids, read_reals
+from pglite._arrays import string_buffers, to_arrow, to_numpy
+from pglite._core.text import Fault, read_ids
 from pglite.errors import quoted
+from pglite.loaders.edges.attributes import Attributes
 from pglite.loaders.files import arrow_files
 from pglite.loaders.files.batches import RowBatch
 from pglite.loaders.files.cells import as_lists
-from pglite.loaders.files.chunks import SAMPLE_ROWS
 from pglite.loaders.ids import Ids, IdSpace, ids_from_text
 from pglite.loaders.node_types import MAX_TYPES
 from pglite.loaders.reading.id_types import are_strings
 from pglite.loaders.reading.schema import EndTypes
-from pglite.loaders.reading.times import TimeChecker, read_times
 from pglite.loaders.report import Reading, Refusal
 
 Spaces: TypeAlias = tuple[IdSpace, IdSpace]
@@ -30,33 +29,38 @@ _Check: TypeAlias = tuple[NDArray[np.uint8], pa.Array]
 
 @dataclass(frozen=True)
 class EdgeBatch:
-    """The sources, targets and weights of some edges. `batch` has a row for each."""
+    """The sources, targets and attributes of some edges. `batch` has a row for each."""
 
     batch: RowBatch
     types: EndTypes
     ends: tuple[Ids, Ids]
-    weights: Floats | None
-    times: NDArray[np.float64] | None = None
+    attributes: Attributes
     lone: tuple[int, Ids] | None = None  # These are nodes whose lists are empty, and the side that they are on.
 
 
 class CellReader:
     """The reader of one input's cells. It decides whether id spaces hold strings, but adds no ids to them."""
 
-    def __init__(self, types: EndTypes, spaces_of: Callable[[EndTypes], Spaces]) -> None:
-        self._types = types
+    def __init__(self, spaces_of: Callable[[EndTypes], Spaces]) -> None:
         self._spaces_of = spaces_of
-        self._time_checker = TimeChecker()
         self._type_pairs: set[EndTypes] = set()
 
-    def read(self, batch: RowBatch, cells: Mapping[str, pa.Array], list_role: str | None) -> list[EdgeBatch]:
+    def read(
+        self,
+        batch: RowBatch,
+        cells: Mapping[str, pa.Array],
+        attributes: Attributes,
+        types: EndTypes,
+        list_role: str | None,
+    ) -> list[EdgeBatch]:
         """The edges of the rows, in one EdgeBatch for each pair of node types. `cells` has a column for each role."""
+        ends = [cells["source"], cells["target"]]
         if "source_type" not in cells:
-            return [self._edges(batch, cells, self._types, list_role)]
+            return [self._edges(batch, ends, attributes, types, list_role)]
         edges = []
-        for types, rows in self._rows_by_types(batch, cells):
-            own_cells = {role: column.take(to_arrow(rows)) for role, column in cells.items()}
-            edges.append(self._edges(batch.take(rows), own_cells, types, list_role))
+        for own_types, rows in self._rows_by_types(batch, cells):
+            own_ends = [column.take(to_arrow(rows)) for column in ends]
+            edges.append(self._edges(batch.take(rows), own_ends, attributes.take(rows), own_types, list_role))
         return edges
 
     def _rows_by_types(
@@ -77,24 +81,18 @@ class CellReader:
             yield types, good_rows[codes[good_rows] == codes[row]]
 
     def _edges(
-        self, batch: RowBatch, cells: Mapping[str, pa.Array], types: EndTypes, list_role: str | None
+        self, batch: RowBatch, columns: list[pa.Array], attributes: Attributes, types: EndTypes, list_role: str | None
     ) -> EdgeBatch:
-        columns = [cells["source"], cells["target"]]
         list_side = None if list_role is None else ("source", "target").index(list_role)
         # Entry e is the row that edge e comes from.
         owners = np.arange(len(batch.good))
-        first_cells = list(columns)
         if list_side is not None:
             lists = as_lists(columns[list_side], of_reals=False)
             owners = np.repeat(owners, np.diff(to_numpy(lists.offsets)))
             columns[list_side] = lists.flatten()
-            first_cells[list_side] = columns[list_side]
-            first_cells[1 - list_side] = columns[1 - list_side].take(to_arrow(owners[:SAMPLE_ROWS]))
         spaces = self._spaces_of(types)
-        first_ids = list(zip(*map(_first_ids, first_cells), strict=True))
-        if not first_ids and list_side is not None:
-            first_ids = [(each, each) for each in _first_ids(columns[1 - list_side])]
-        as_string = settle_id_types(spaces, first_ids)
+        is_open = any(space.is_string is None for space in spaces)
+        as_string = settle_id_types(spaces, *(_first_ids(column) if is_open else [] for column in columns))
 
         ends = []
         for side, column in enumerate(columns):
@@ -102,31 +100,17 @@ class CellReader:
             ends.append(ids)
             if check is not None:
                 batch.reject_faults(*(_by_row(check, owners, len(batch.good)) if side == list_side else check))
-        weights = None
-        if "weight" in cells:
-            weights, check = _checked_weights(cells["weight"])
-            if check is not None:
-                batch.reject_faults(*check)
-        times = None
-        if "time" in cells:
-            read = read_times(cells["time"])
-            self._time_checker.check(read, batch)
-            times = read.values
-        edges = EdgeBatch(batch, types, (ends[0], ends[1]), weights, times)
+        edges = EdgeBatch(batch, types, (ends[0], ends[1]), attributes)
         return edges if list_side is None else _with_an_edge_for_each_item(edges, list_side, owners)
 
 
-def settle_id_types(spaces: Spaces, rows: Sequence[Sequence[bytes]]) -> tuple[bool, bool]:
-    """Whether each end's ids are strings. The first data row decides for a space that has no type yet."""
-    source_space, target_space = spaces
-    if rows:
-        guess = are_strings(rows) or [True, True]
-        if source_space is target_space:
-            source_space.settle(any(guess))
-        else:
-            source_space.settle(guess[0])
-            target_space.settle(guess[1])
-    return bool(source_space.is_string), bool(target_space.is_string)
+def settle_id_types(spaces: Spaces, sources: Sequence[bytes], targets: Sequence[bytes]) -> tuple[bool, bool]:
+    """Whether each end's ids are strings. These first ids decide for a space that has no type yet."""
+    if (sources or targets) and any(space.is_string is None for space in spaces):
+        guesses = are_strings(sources or targets, targets or sources)
+        for space, guess in zip(spaces, guesses, strict=True):
+            space.settle(any(guesses) if spaces[0] is spaces[1] else guess)
+    return bool(spaces[0].is_string), bool(spaces[1].is_string)
 
 
 def _with_an_edge_for_each_item(rows: EdgeBatch, list_side: int, owners: NDArray[np.intp]) -> EdgeBatch:
@@ -142,8 +126,7 @@ def _with_an_edge_for_each_item(rows: EdgeBatch, list_side: int, owners: NDArray
         rows,
         batch=batch,
         ends=(ends[0], ends[1]),
-        weights=None if rows.weights is None else rows.weights[owners],
-        times=None if rows.times is None else rows.times[owners],
+        attributes=rows.attributes.take(owners),
         lone=(other_side, rows.ends[other_side].take(is_lone)),
     )
 
@@ -167,7 +150,7 @@ def _reject_bad_types(batch: RowBatch, texts: pa.Array) -> None:
 
 def _first_ids(column: pa.Array) -> list[bytes]:
     """The first ids of a column as text, from which their type is guessed."""
-    first = column[:SAMPLE_ROWS]
+    first = column[: arrow_files.HEAD_ROWS]
     if pa.types.is_floating(column.type):
         # A float is never a string id, however it prints.
         return [b"0"] * len(first)
@@ -186,19 +169,3 @@ def _checked_ids(column: pa.Array, as_string: bool) -> tuple[Ids, _Check | None]
         # NaN and rounded numbers make no good string ids either, so floats must pass as integers.
         _, faults = ids_from_text(texts, as_string=False)
     return ids, (faults, texts)
-
-
-def _checked_weights(column: pa.Array) -> tuple[Floats, _Check | None]:
-    """The weights in a column and their check, which is None if all are 0 or a positive float32."""
-    if pa.types.is_floating(column.type) and not column.null_count:
-        exact = to_numpy(column.cast(pa.float64()))
-    else:
-        exact = read_reals(*string_buffers(arrow_files.as_text(column)))
-    with np.errstate(all="ignore"):
-        weights = exact.astype(np.float32)
-    is_positive = (weights > 0) & np.isfinite(weights)
-    is_good = is_positive | (exact == 0)
-    if is_good.all():
-        return weights, None
-    faults = np.where(is_good, Fault.FINE, Fault.BAD_WEIGHT).astype(np.uint8)
-    return weights, (faults, arrow_files.as_text(column))

@@ -1,18 +1,23 @@
 """Collects one input's edges as dense rows, and applies the rules that need more than the line itself."""
 
+from collections import deque
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Rows
+from pglite._arrays import Rows, to_arrow
 from pglite._machine import require_memory
 from pglite.errors import quoted
 from pglite.graph.adjacency import EdgeBlock, build_adjacency
 from pglite.graph.edge_type import EdgeType, TimedEdges
 from pglite.loaders.edges import sharding
+from pglite.loaders.edges.attributes import Attributes
 from pglite.loaders.edges.edge_cells import EdgeBatch
 from pglite.loaders.edges.missing_nodes import MissingNodes
+from pglite.loaders.edges.times import Times
+from pglite.loaders.files.faults import explain_null
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.reading.schema import EndTypes
@@ -22,9 +27,20 @@ from pglite.loaders.report import Findings, Reading
 _BLOCK_EDGES = 5 << 20
 # With this many nodes for each edge, offsets for all nodes would take more memory than the edges.
 _SPARSE_RATIO = 4
+# Fewer lines than this may lie in the part of their target by chance.
+_MIN_SHARDED_LINES = 3
 
 # Each entry holds a batch's file, and for each of its lines the reason why PGLBox's sharding would put it there.
 _PartReasons = list[tuple[Reading, NDArray[np.uint8]]]
+
+
+class _Rows(NamedTuple):
+    """The good rows of a batch."""
+
+    reading: Reading
+    ends: Rows
+    attributes: Attributes
+    part_reasons: NDArray[np.uint8] | None
 
 
 class EdgeList:
@@ -33,23 +49,32 @@ class EdgeList:
     def __init__(
         self, source: EdgeInput, end_types: EndTypes, types: NodeTypes, findings: Findings, *, has_node_file: bool
     ) -> None:
-        if end_types != source.types:  # The file's own columns gave them.
+        if end_types != source.types:  # The file itself gave them.
             name = "-".join(map(str, end_types)) if source.edge_type == "edge" else source.edge_type
             source = replace(source, types=end_types, edge_type=name)
         self.source = source
         self.spaces = types.for_ends(end_types)
         self.n_edges = 0
+        self.n_disliked = 0
+        self.has_scale = False
         self._options = source.options
         self._types = types
         self._findings = findings
         self._missing = MissingNodes(source, self.spaces, findings) if has_node_file else None
         self._blocks: list[EdgeBlock] = []
-        self._timed: list[tuple[Rows, NDArray[np.float64]]] = []  # Each batch adds its edges' ends and times.
+        self._timed: list[tuple[Rows, Times]] = []  # Each batch adds its edges' ends and times.
+        self._time_row = 0
+        self._rated: deque[_Rows] = deque()  # These wait for the last rating, which may show the scale to be larger.
+        self._disliked: list[Rows] = []
         # This becomes None as soon as a line shows that the input is not a sharded folder.
         self._part_reasons: _PartReasons | None = []
+        self._n_in_target_part = 0
 
     def add(self, edges: EdgeBatch) -> None:
         batch = edges.batch
+        for ids in () if self.source.has_exact_ids else edges.ends:
+            if ids.text is not None:
+                batch.reject("empty-id", ids.are_nulls(), lambda row: explain_null(ids.spelled(row)))  # noqa: B023
         valid = slice(None) if batch.good.all() else np.flatnonzero(batch.good)
         ends = np.zeros((len(batch.good), 2), np.int32)
         for side in range(2):
@@ -60,20 +85,23 @@ class EdgeList:
         if self._missing is not None:
             self._reject_ambiguous_ids(edges, ends)
             self._missing.check(edges, ends)
-        if edges.weights is not None:
-            is_zero = edges.weights == 0
+        if edges.attributes.weights is not None and edges.attributes.ratings is None:
+            is_zero = edges.attributes.weights == 0
             batch.note("zero-weight", is_zero, lambda _: "a weight of 0 is no edge; its nodes are kept")
             batch.skip("zero weight", is_zero)
         kept = slice(None) if batch.good.all() else batch.good
-        self._track_sharding(edges, kept)
-        block = EdgeBlock(ends, edges.weights).take(kept)
-        batch.reading.tally.add_edges(block.ends, block.weights)
-        self._append(block)
-        if edges.times is not None:
-            self._timed.append((ends[kept], edges.times[kept]))
+        rows = _Rows(batch.reading, ends[kept], edges.attributes.take(kept), self._sharding_reasons(edges, kept))
+        if edges.attributes.ratings is None:
+            self._keep(rows)
+        else:
+            self._rated.append(rows)
 
-    def finish(self) -> None:
-        """Call this after the last `add`."""
+    def finish(self, min_weight: float | None, time_row: int) -> None:
+        """Call this after the last `add`. Without `min_weight`, a rating above 0 is a like."""
+        self._time_row = time_row
+        self.has_scale = min_weight is not None and self._options.min_weight is None
+        while self._rated:
+            self._keep(self._liked(self._rated.popleft(), min_weight))
         for space, ids in zip(self.spaces, self.source.lone_nodes, strict=True):
             if ids is not None:
                 space.add_array(ids)
@@ -86,6 +114,27 @@ class EdgeList:
             self._drop_copies(self._part_reasons)
         if self._missing is not None:
             self._missing.report()
+
+    @property
+    def has_typed_ends(self) -> bool:
+        """Whether the ends are looked up among several node types."""
+        return self.spaces[0] not in self._types.spaces.values()
+
+    def split_sides(self, names: tuple[str, str]) -> None:
+        """Give the sources one type and the targets another. They must be the graph's only nodes, and share none."""
+        ids = self.spaces[0].ids()
+        self._types.spaces.clear()
+        self.spaces = self._types.for_ends(names)
+        self.source = replace(self.source, types=names, edge_type="-".join(names))
+        all_ends = [*(block.ends for block in self._blocks), *self._disliked]
+        for side, space in enumerate(self.spaces):
+            is_used = np.zeros(len(ids), np.bool_)
+            for ends in all_ends:
+                is_used[ends[:, side]] = True
+            rows = np.zeros(len(ids), np.int32)
+            rows[is_used] = space.add_array(ids.filter(to_arrow(is_used)))
+            for ends in (*all_ends, *(ends for ends, _ in self._timed)):
+                ends[:, side] = rows[ends[:, side]]
 
     def count_uses(self, side: int, row: int) -> int:
         """The number of edge ends that are the node on a row of one side's space. Call it before `build`."""
@@ -103,6 +152,10 @@ class EdgeList:
         weighted = self._options.weighted
         labels = (self._types.labels(self.spaces[0]), self._types.labels(self.spaces[1]))
         timed = self._timed_edges(labels)
+        disliked = None
+        if self._disliked:
+            ends = np.concatenate(self._disliked)
+            disliked = np.column_stack([labels[side][ends[:, side]] for side in range(2)])
         nodes: Rows | slice = slice(None)
         if 0 < self.n_edges < n_nodes // _SPARSE_RATIO:
             nodes = self._renumber(labels)
@@ -113,24 +166,51 @@ class EdgeList:
         lists = build_adjacency(
             self._blocks, labels, n_nodes, directed=directed, weighted=weighted, n_threads=n_threads
         )
-        return EdgeType(self.source.edge_type, directed, self.n_edges, lists, nodes, timed)
+        return EdgeType(self.source.edge_type, directed, self.n_edges, lists, nodes, timed, disliked)
 
     def has_two_sides(self) -> bool:
-        """Whether both ends are of one type, although no id is both a source and a target. Call it before `build`."""
+        """Whether both ends are of one type, and no id is both a source and a target. Call it before `build`."""
         space = self.spaces[0]
         if space is not self.spaces[1]:
             return False
+        all_ends = [*(block.ends for block in self._blocks), *self._disliked]
         is_source = np.zeros(len(space), np.bool_)
-        for block in self._blocks:
-            is_source[block.ends[:, 0]] = True
-        return not any(is_source[block.ends[:, 1]].any() for block in self._blocks)
+        for ends in all_ends:
+            is_source[ends[:, 0]] = True
+        return not any(is_source[ends[:, 1]].any() for ends in all_ends)
+
+    def _liked(self, rows: _Rows, min_weight: float | None) -> _Rows:
+        """The rows that make edges. The others are kept as disliked."""
+        ratings = rows.attributes.ratings
+        assert ratings is not None
+        is_disliked = ratings <= 0 if min_weight is None else ratings < np.float32(min_weight)
+        n_disliked = int(np.count_nonzero(is_disliked))
+        if not n_disliked:
+            return rows
+        self._disliked.append(rows.ends[is_disliked])
+        self.n_disliked += n_disliked
+        rows.reading.tally.n_disliked += n_disliked
+        rows.reading.skipped["disliked"] += n_disliked
+        rows.reading.n_rows -= n_disliked
+        liked = ~is_disliked
+        reasons = None if rows.part_reasons is None else rows.part_reasons[liked]
+        return _Rows(rows.reading, rows.ends[liked], rows.attributes.take(liked), reasons)
+
+    def _keep(self, rows: _Rows) -> None:
+        weights, _, times = rows.attributes
+        rows.reading.tally.add_edges(rows.ends, weights)
+        self._append(EdgeBlock(rows.ends, weights))
+        if times is not None:
+            self._timed.append((rows.ends, times))
+        if self._part_reasons is not None and rows.part_reasons is not None:
+            self._part_reasons.append((rows.reading, rows.part_reasons))
 
     def _timed_edges(self, labels: tuple[Rows, Rows]) -> TimedEdges | None:
         if not self._timed:
             return None
         sources = np.concatenate([labels[0][ends[:, 0]] for ends, _ in self._timed])
         targets = np.concatenate([labels[1][ends[:, 1]] for ends, _ in self._timed])
-        times = np.concatenate([times for _, times in self._timed])
+        times = np.concatenate([times[self._time_row] for _, times in self._timed])
         self._timed.clear()
         return TimedEdges(sources, targets, times)
 
@@ -152,23 +232,24 @@ class EdgeList:
             block.ends[:] = nodes.searchsorted(block.ends)
         return nodes
 
-    def _track_sharding(self, edges: EdgeBatch, kept: slice | NDArray[np.bool_]) -> None:
-        """Note why PGLBox's sharding would put each kept line in this file, or find that it would not."""
+    def _sharding_reasons(self, edges: EdgeBatch, kept: slice | NDArray[np.bool_]) -> NDArray[np.uint8] | None:
+        """Why PGLBox's sharding would put each kept line in this file. It is None once a line shows that it did not."""
         if self._part_reasons is None or not edges.batch.good.any():
-            return
+            return None
         reading = edges.batch.reading
         sources, targets = edges.ends
         reasons = sharding.part_reasons(reading.file, sources.take(kept), targets.take(kept))
         if reasons is not None:
-            self._part_reasons.append((reading, reasons))
-            return
-        if any(sharding.IN_TARGET_PART in earlier for _, earlier in self._part_reasons):
+            self._n_in_target_part += int(np.count_nonzero(reasons == sharding.IN_TARGET_PART))
+            return reasons
+        if self._n_in_target_part >= _MIN_SHARDED_LINES:
             message = (
-                "the parts before look sharded by PGLBox, but this one has a line that belongs in another, "
-                "so every line counts, second copies too"
+                "the parts before look sharded by PGLBox, with each edge twice, but this one has a line that belongs "
+                "in another; mend it, or rename the parts if every line counts"
             )
-            self._findings.add("warning", "sharding-guess", reading.file, None, message)
+            self._findings.add("error", "ambiguous", reading.file, None, message)
         self._part_reasons = None
+        return None
 
     def _reject_ambiguous_ids(self, edges: EdgeBatch, ends: Rows) -> None:
         """Reject the edges that have an end of unknown type, whose id the node files give to several types."""

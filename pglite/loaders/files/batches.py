@@ -151,9 +151,9 @@ def text_batch(chunk: Chunk, shape: str, reading: Reading, findings: Findings) -
             else:
                 findings.reject(reading, CODES[Fault(kind)], len(faults), partial(describe, faults))
     if chunk.n_row_like_comments:
-        message = "skipped as a comment, but it has the shape of a data row; quote an id that starts with # or %"
+        message = "expected a row or a comment, found one that may be either; quote its first field, or put a blank after its mark"
         line = first_line + chunk.first_row_like_comment
-        findings.add("warning", "comment-like-row", reading.file, line, message, chunk.n_row_like_comments)
+        findings.add("error", "comment-like-row", reading.file, line, message, chunk.n_row_like_comments)
     reading.skipped.update(blank=chunk.n_blank, comment=chunk.n_comments, continued=chunk.n_continued)
     return _new_batch(reading, findings, chunk.n_lines, chunk.lines, line_text)
 

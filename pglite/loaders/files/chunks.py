@@ -96,6 +96,14 @@ class TextFile:
         reading.n_lines = len(lines)
         del self._head[: header.end]
 
+    def skip_above_rows(self, reading: Reading) -> None:
+        """Drop the comments and blank lines above the first row, and count them as skipped."""
+        lines = bytes(self._head[: self.sample[0].end]).splitlines(keepends=True)[: self.sample[0].number - 1]
+        n_comments = sum(map(starts_comment, lines))
+        reading.skipped.update(comment=n_comments, blank=len(lines) - n_comments)
+        reading.n_lines = len(lines)
+        del self._head[: sum(map(len, lines))]
+
     def chunks(self) -> Iterator[bytearray]:
         """The rest of the file, in chunks that are never empty."""
         if self._head:

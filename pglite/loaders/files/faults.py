@@ -60,6 +60,10 @@ def explain(fault: Fault, found: bytes, shape: str = "") -> str:
     raise AssertionError(fault)
 
 
+def explain_null(found: bytes) -> str:
+    return f"expected an id, found the null {found.decode()}; if it is an id, pass --id-type string"
+
+
 def _why_not_integer(found: bytes) -> str:
     if is_null(found):
         return " (a null)"

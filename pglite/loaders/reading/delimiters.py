@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pglite._core.text import as_integer, split_line
 from pglite.config import DELIMITERS, DOUBLE_COLON
 from pglite.loaders.files.chunks import SampleLine
+from pglite.loaders.report import Refusal
 
 Row = list[bytes]
 
@@ -26,12 +27,12 @@ def filled_width(row: Sequence[bytes] | Sequence[str]) -> int:
     return width
 
 
-def guess_delimiter(sample: Sequence[SampleLine]) -> bytes:
+def guess_delimiter(sample: Sequence[SampleLine], earlier: bytes | None = None) -> bytes:
     """The likeliest delimiter of the lines.
 
     One that splits at least half of the lines beats one that does not. After that, the one that gives the most lines
-    two leading integers wins, and a tie goes to the earliest in DELIMITERS. The first line may be a header, whose
-    integers mean nothing.
+    two leading integers wins, and a tie goes to the `earlier` one of a model, or else to the first in DELIMITERS. The
+    first line may be a header, whose integers mean nothing.
     """
 
     def score(delimiter: bytes) -> tuple[bool, int]:
@@ -39,18 +40,19 @@ def guess_delimiter(sample: Sequence[SampleLine]) -> bytes:
         n_split = sum(len(row) > 1 for row in rows)
         return 2 * n_split >= len(sample), sum(map(_starts_with_two_integers, rows[1:] or rows))
 
-    return max(_DELIMITER_NAMES, key=score)
+    return max(filter(None, [earlier, *_DELIMITER_NAMES]), key=score)
 
 
-def rival_delimiter(sample: Sequence[SampleLine], chosen: bytes) -> bytes | None:
-    """Another delimiter that gives each line three or more fields, with no `chosen` inside the first two."""
-    if chosen == b"\t":
-        return None  # Tabs hardly stand inside a value.
+def require_no_rival(sample: Sequence[SampleLine], chosen: bytes) -> None:
+    """Refuse lines that another delimiter gives three or more fields, with no `chosen` inside the first two."""
+    # Tabs hardly stand inside a value.
+    if chosen == b"\t" or len(sample) < 2 or _starts_with_two_integers(split_fields(sample[-1].text, chosen)):
+        return
     for rival in _DELIMITER_NAMES:
         rows = (split_fields(line.text, rival) for line in sample)
         if rival != chosen and all(len(row) > 2 and chosen not in row[0] + row[1] for row in rows):
-            return rival
-    return None
+            flags = " or ".join(f"--delimiter {delimiter_name(each)}" for each in (chosen, rival))
+            raise Refusal("ambiguous", f"two delimiters fit the lines; pass {flags}")
 
 
 def delimiter_name(delimiter: bytes) -> str:

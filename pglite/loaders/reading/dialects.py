@@ -28,7 +28,7 @@ _NETWORKX_LINE = re.compile(rb"([^\s,;]+ \S+ |[^\t]+\t[^\t]+\t|[^,]+,[^,]+,)\{(?
 _ENDS_IN_DICT = re.compile(rb"[^\t{]*[^\t{,;] \{(?:'.*)?\}\s*")
 _NETWORKX_WEIGHT = r"""(?m)([ \t,])\{(?:[^\r\n]*, )?'weight': (?:np\.\w+\()?([^,(){}\r\n]*)[^\r\n]*\}[ \t]*(\r|$)"""
 _NETWORKX_DICT = r"(?m)([ \t,])\{(?:'[^\r\n]*)?\}[ \t]*(\r|$)"
-_TUPLE_LINE = re.compile(rb"\s*(\([^()\t]+,[^()\t]+\)|\[[^\[\]\t]+,[^\[\]\t]+\]),?\s*")
+_TUPLE_LINE = re.compile(rb"\s*(\([^()\t,]+,[^()\t]+\)|\[[^\[\]\t,]+,[^\[\]\t]+\]),?\s*")
 _TUPLE_BRACKETS = r"(?m)^[ \x{feff}]*[(\[]([^\r\n]*)[)\]],? *(\r|$)"
 _PYTHON_STRING = r"""(?m)(^|, ?)u?'([^'"\\\r\n]*)'"""
 
@@ -36,8 +36,10 @@ _PYTHON_STRING = r"""(?m)(^|, ?)u?'([^'"\\\r\n]*)'"""
 def adopt_dialect(text: TextFile, options: InputOptions) -> str | None:
     """The format that the first lines show, if any. From then on `text` gives delimited rows."""
     lines = [line.text for line in text.sample]
-    if text.starts_with(b"%%MatrixMarket") or text.starts_with(b"%MatrixMarket"):
-        _check_banner(text.first_line().lower().split(), options)
+    if lines and re.match(rb"(?i)(\xef\xbb\xbf)?%%?MatrixMarket", text.first_line()):
+        if re.search(rb"(?i)\b(array|complex)\b", text.first_line()):
+            advice = "pass pglite.train a sparse matrix of real numbers, as from scipy.io.mmread"
+            raise not_read("a dense or complex matrix in Matrix Market", advice)
         return MATRIX_MARKET
     if not lines:
         return None
@@ -61,6 +63,27 @@ def adopt_dialect(text: TextFile, options: InputOptions) -> str | None:
     return ADJACENCY if text.file.suffix in ADJACENCY_SUFFIXES and options.columns is None else None
 
 
+def delimiter_of(text: TextFile, dialect: str | None) -> bytes | None:
+    """The delimiter, if the dialect settles it."""
+    if dialect == ADJACENCY:
+        lines = b" ".join(line.text for line in text.sample)
+        has_integers = all(as_integer(word) is not None for word in lines.split())
+        return next((mark for mark in (b"\t", b",", b";") if mark in lines and not has_integers), b" ")
+    return {MATRIX_MARKET: b" ", TUPLES: b","}.get(dialect or "")
+
+
+def check_adjacency(rows: Sequence[Row], options: InputOptions) -> None:
+    """A neighbour such as 2:0.5 has its weight with it, unless the nodes before the lists look the same."""
+    if options.weighted:
+        raise Refusal("columns", "expected a column of weights (--weighted), found an adjacency list")
+    weighed = [cell for row in rows for cell in row[1:] if b":" in cell and is_number(cell.rpartition(b":")[2])]
+    if weighed and options.id_type != "string" and not any(b":" in row[0] for row in rows if row):
+        advice = "write a row for each edge, or if it is an id, pass --id-type string"
+        raise Refusal(
+            "ambiguous", f"expected a neighbour, found {quoted(weighed[0])}, which seems to have a weight; {advice}"
+        )
+
+
 def look_like_adjacency(rows: Sequence[Row]) -> bool:
     """Whether rows without a header are each a node and its neighbours, rather than edges of which some are damaged."""
     widths = Counter(map(filled_width, rows))
@@ -79,15 +102,6 @@ def _names_with_spaces(line: bytes) -> str:
         f"expected two ids before networkx's attributes, found {quoted(line)}; "
         "if names hold spaces, write the file with delimiter='\\t'"
     )
-
-
-def _check_banner(words: list[bytes], options: InputOptions) -> None:
-    if b"array" in words or b"complex" in words:
-        advice = "pass pglite.train a sparse matrix of real numbers, as from scipy.io.mmread"
-        raise not_read("a dense or complex matrix in Matrix Market", advice)
-    if b"symmetric" in words and options.directed:
-        message = "expected a general matrix (--directed), found a symmetric one, which lists each edge one way only"
-        raise Refusal("format", message, 1)
 
 
 def _replacing(rules: Sequence[tuple[str, str]]) -> Callable[[bytearray], bytearray]:

@@ -1,140 +1,170 @@
-"""The part of the chooser that finds the source and the target among a file's columns."""
+"""Chooses the source and the target from the profiles of a file's columns, and the node types that they name."""
 
+import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import combinations, permutations
+from os.path import commonprefix
 
-from pglite.loaders.reading import names as columns
-from pglite.loaders.reading.names import NamedPair
-from pglite.loaders.reading.profiles import ColumnSample
+from pglite.loaders.reading import names
+from pglite.loaders.reading.profiles import Profile
+from pglite.loaders.reading.schema import EndTypes
 
-# In fewer rows than this, ids go up one by one too often by chance.
-_MIN_COUNTED_ROWS = 20
+Pair = tuple[Profile, Profile]
 
-
-class Ends(NamedTuple):
-    """Two columns, counted from 0. If there are `rivals`, those pairs might be the ends instead."""
-
-    source: int
-    target: int
-    rivals: Sequence[tuple[int, int]] = ()
+_MAX_CANDIDATES = 12
+_MANY_ROWS = 20  # In fewer rows than this, ids are all different or go up one by one too often by chance.
+_YEARS = (1900, 2100)
 
 
-def find_ends(samples: Sequence[ColumnSample]) -> Ends:
-    """Names decide where they can, then values, and then position."""
-    names = [sample.name or "" for sample in samples]
-    candidates = _candidates(samples)
-    for pair in columns.named_pairs(names):
-        if "time" not in (samples[pair.source].kind, samples[pair.target].kind):
-            return _from_pair(samples, pair, candidates)
-    if len(candidates) < 2:
-        numbered = [column for column, sample in enumerate(samples) if not _numbers_rows(sample)]
-        source, target, *rest = numbered if len(numbered) > 1 else range(len(samples))
-        has_odd_end = any(samples[end].name and columns.names_an_attribute(names[end]) for end in (source, target))
-        return Ends(source, target, [(source, other) for other in rest] or ([(target, source)] if has_odd_end else []))
-    return _from_kinds(samples, candidates) or _from_values(samples, candidates)
+def likeliest_ends(profiles: Sequence[Profile], types: EndTypes) -> list[Pair]:
+    """The pairs of columns for which the evidence is strongest. If there are several, nothing settles it."""
+    possible = [each for each in profiles if _could_hold_nodes(each, types)]
+    possible = sorted(possible, key=lambda each: not each.strength)[:_MAX_CANDIDATES]
+    possible.sort(key=profiles.index)
+    nodes = [each for each in possible if not _describes_edges(each, possible)]
+    if len(nodes) < 2:
+        others = [each for each in profiles[:_MAX_CANDIDATES] if each not in nodes]
+        others.sort(key=lambda each: (each not in possible, each.meaning == "row" or each.is_partition))
+        nodes = sorted([*nodes, *others][:2], key=profiles.index)
+
+    def evidence(pair: Pair) -> tuple[int, ...]:
+        """Each entry counts only among pairs that are equal in those before it."""
+        source, target = pair
+        pairing = names.pairing(source.name or "", target.name or "")
+        n_before = min(map(nodes.index, pair))
+        is_vague = pairing == 1 or names.plain(source.name or "") in names.VAGUE_WORDS
+        if is_vague and (n_before > 1 or (pairing == 1 and n_before)) and not _are_alike_words(source, target):
+            pairing = 0
+        return (
+            sum(map(_is_named_after, pair, types)),
+            pairing if pairing > 1 or max(each.strength for each in nodes) < 3 else 0,
+            source.strength + target.strength if is_vague <= bool(pairing) else 0,
+            # Unnamed integers are often alike by chance, as an item's and a category's are.
+            source.is_like(target) if source.name is not None else _are_alike_words(source, target),
+            pairing,
+            sum(map(_is_of_class, pair, types)),
+        )
+
+    ranked = {pair: evidence(pair) for pair in permutations(nodes, 2)}
+    most = max(ranked.values())
+    best = []
+    for pair in combinations(nodes, 2):
+        best += [each for each in (pair, pair[::-1]) if ranked[each] == most][:1]
+    first = best[0]
+    later = {each for pair in best[1:] for each in pair} - set(first)
+    # Two pairs that are both named as such, as the names and the codes of airports are, give the same graph.
+    return [first] if most[1] or all(_follows_as_detail(each, first) for each in later) else best
 
 
-def _candidates(samples: Sequence[ColumnSample]) -> list[int]:
-    """The columns that could hold nodes."""
-    # Ids such as arXiv's look like real numbers, and then both ends do.
-    has_real_ids = all(sample.kind == "real" for sample in samples[:2])
-    found = []
-    for column, sample in enumerate(samples):
-        is_real = sample.kind == "real" and not (has_real_ids and column < 2) and not _is_named_end(sample)
-        is_attribute = sample.name is not None and columns.names_an_attribute(sample.name)
-        is_folder = sample.is_partition and not _is_named_end(sample)
-        is_void = sample.kind == "empty" and column > 1
-        if not (is_real or is_attribute or is_folder or is_void or sample.kind in ("time", "other")):
-            found.append(column)
-    found = [column for column in found if not _numbers_rows(samples[column])]
-    # A column named id is a node, unless two others are named as ends.
-    others = [column for column in found if columns.plain(samples[column].name or "") != "id"]
-    return others if sum(_is_named_end(samples[column]) for column in others) > 1 else found
-
-
-def _from_pair(samples: Sequence[ColumnSample], pair: NamedPair, candidates: list[int]) -> Ends:
-    """The ends, given two columns that are named as such. Vague names give way to columns that come before them."""
-    named = (pair.source, pair.target)
-    earlier = [column for column in candidates if column < min(named) and not _is_key(samples[column])]
-    if not pair.is_vague or not earlier:
-        return Ends(*named)
-    source = samples[pair.source]
-    target = samples[pair.target]
-    if len(earlier) > 1 and all(_is_named_end(samples[column]) for column in earlier[:2]):
-        return Ends(earlier[0], earlier[1])
-    if len(earlier) > 1 and _is_period(source, target):
-        return Ends(earlier[0], earlier[1], [named])
-    if source.shares_values(target) and source.kind == "text":
-        return Ends(*named)
-    # A column named source often says which database a fact came from. It then has few values.
-    rival = (earlier[0], earlier[1]) if len(earlier) > 1 else (earlier[0], pair.target)
-    has_few_values = len(source.distinct) < len(samples[earlier[0]].distinct) and not source.shares_values(target)
-    if has_few_values and (pair.source > pair.target or _is_named_end(samples[earlier[0]])):
-        return Ends(*rival, [named])
-    is_described = samples[earlier[0]].is_unique or source.shares_values(target)
-    return Ends(*named, [] if is_described and len(earlier) == 1 else [rival])
-
-
-def _from_kinds(samples: Sequence[ColumnSample], candidates: list[int]) -> Ends | None:
-    """The first two columns that are named after kinds of node, such as user and item_id."""
-    named = [column for column in candidates if _is_named_end(samples[column])]
-    if len(named) < 2:
+def kinds_of(source: Profile, target: Profile) -> tuple[str, str] | None:
+    """The two node types that the ends are named after, unless names or values show one kind of node."""
+    one, other = source.node_kind, target.node_kind
+    if one is None or other is None or one == other:
         return None
-    first = samples[named[0]]
-    if len(named) > 2 and first.is_unique and not columns.names_an_end(first.name or ""):
-        return Ends(named[1], named[2], [(named[0], named[1])])  # It is a key such as review_id.
-    # In user_id,user_name,item_id the second column describes the first.
-    kinds = {column: columns.kind_named(samples[column].name or "") for column in named}
-    others = [column for column in named[1:] if kinds[column] is None or kinds[column] != kinds[named[0]]]
-    target = (others or named[1:])[0]
-    skipped = [column for column in candidates if column < named[0] and not _is_key(samples[column])]
-    return Ends(named[0], target, [(candidates[0], candidates[1])] if skipped else [])
+    if names.is_known_kind(one) and names.is_known_kind(other):
+        if not (names.is_kind_of_person(one) and names.is_kind_of_person(other)):
+            return one, other
+    elif len(commonprefix([one[::-1], other[::-1]])) > 3 or names.pairing(source.name or "", target.name or ""):
+        return None  # These are two parts for one kind, as with home_team and away_team.
+    return None if share_rare_ids(source, target) else (one, other)
 
 
-def _from_values(samples: Sequence[ColumnSample], candidates: list[int]) -> Ends:
-    first, second, *rest = candidates
-    if not rest:
-        # Without names, a column that was passed over might have been meant.
-        was_passed_over = samples[0].name is None and second > 1
-        return Ends(first, second, [(0, 1)] if was_passed_over else [])
-    third = rest[0]
-    one, two, three = samples[first], samples[second], samples[third]
-    if three.kind == "text" and one.shares_values(three) and not two.shares_values(one):
-        return Ends(first, third, [(first, second)])  # These are triples of a head, a relation and a tail.
-    if _leads_as_row_number(one, two, three):
-        return Ends(second, third, [(first, second)])
-    if one.counts_rows and len(one.cells) > 3 and two.shares_values(three) and three.kind == "integer":
-        return Ends(first, second, [(second, third)])
-    if three.is_numeric:
-        return Ends(first, second, [(second, third)] if one.could_be_timestamps and not two.could_be_timestamps else [])
-    is_related = three.shares_values(one) or three.shares_values(two)
-    describes_the_edge = one.shares_values(two) or len(three.distinct) < len(two.distinct)
-    return Ends(first, second, [] if describes_the_edge and not is_related else [(first, third), (second, third)])
+def may_be_one_kind(source: Profile, target: Profile) -> bool:
+    """Whether names such as tutor_id and learner_id leave open if an id on both sides is one person or two."""
+    kinds = [each.node_kind or "" for each in (source, target)]
+    are_people = all(names.is_kind_of_person(kind) or re.search("[eo]r$", kind) for kind in kinds)
+    is_known = [bool(names.is_known_kind(kind)) for kind in kinds]
+    has_thing = any(known and not names.is_kind_of_person(kind) for known, kind in zip(is_known, kinds, strict=True))
+    return are_people and not all(is_known) and not has_thing and not source.distinct.isdisjoint(target.distinct)
 
 
-def _leads_as_row_number(one: ColumnSample, two: ColumnSample, three: ColumnSample) -> bool:
-    """Whether the first of three columns numbers the rows, rather than the last one weighing them."""
-    if not (one.counts_rows or _is_key(one)) or three.could_be_timestamps or len(one.cells) < 3:
+def share_rare_ids(source: Profile, target: Profile) -> bool:
+    """Whether the ends have ids in common that two kinds of node, each numbered on its own, would not."""
+    n_shared = len(source.distinct & target.distinct)
+    if not (source.numbers and target.numbers):
+        return n_shared > 0
+    span = max(source.numbers + target.numbers) - min(source.numbers + target.numbers) + 1
+    return n_shared > 2 + 100 * len(source.distinct) * len(target.distinct) / span and min(source.numbers) > 1000
+
+
+def _could_hold_nodes(profile: Profile, types: EndTypes) -> bool:
+    if any(_is_named_after(profile, name) for name in types) or names.plain(profile.name or "") == "t":
+        return (profile.kind != "date" and not profile.unit) or bool(profile.strength)
+    if profile.meaning or profile.kind in ("date", "verdict", "other"):
         return False
-    if one.shares_values(two):
-        has_many_values = len(three.distinct) > _MIN_COUNTED_ROWS
-        return len(one.cells) >= _MIN_COUNTED_ROWS and has_many_values and two.shares_values(three)
-    return two.shares_values(three) or (three.kind == "text" and len(three.distinct) >= len(two.distinct))
+    if profile.strength > 1:
+        return True
+    are_years = profile.strength and profile.numbers and all(_YEARS[0] < n < _YEARS[1] for n in profile.numbers)
+    is_prose = sum(value.count(b" ") for value in profile.values) > 6 * len(profile.values)
+    return not (
+        profile.kind in ("real", "empty")
+        or (profile.is_partition and not profile.strength)
+        or are_years
+        or (is_prose and profile.kind == "text")
+    )
 
 
-def _is_period(start: ColumnSample, end: ColumnSample) -> bool:
-    if not (start.is_numeric and end.is_numeric):
+def _describes_edges(column: Profile, columns: list[Profile]) -> bool:
+    """Whether the other columns show this one to be a time, a key of the rows, a relation or the origin of a fact."""
+    place = columns.index(column)
+    others = [each for each in columns if each is not column]
+    if len(others) < 2 or column.strength == 3:
         return False
-    return all(low <= high for low, high in zip(start.numbers, end.numbers, strict=False))
+    if column.unit and not column.strength and not any(each.unit for each in others[:2]):
+        return True
+    if column.is_unique and not place:
+        one, two = others[:2]
+        if column.is_like(one) and not column.name:
+            is_long = len(column.cells) >= _MANY_ROWS and len(two.distinct) > _MANY_ROWS
+            return column.counts_rows and is_long and one.is_like(two)
+        is_numbered = bool(column.strength) or column.counts_rows
+        has_weight = two.is_numeric and not (one.is_like(two) or two.strength)
+        return one.is_like(two) or (is_numbered and not has_weight and not column.is_like(one))
+    if names.plain(column.name or "") == "source" and place:
+        return any(names.plain(each.name or "") == "target" and not each.is_like(column) for each in columns[:place])
+    if place != 1 or column.strength > 1:
+        return False
+    head, tail = others[:2]
+    if (column.is_like(head) and column.is_like(tail)) or tail.unit:
+        return False
+    if column.is_numeric:
+        return (
+            tail.is_numeric
+            and head.is_like(tail)
+            and 2 * len(column.distinct) < min(len(head.distinct), len(tail.distinct))
+        )
+    are_words = not any(re.search(rb"\d", value) for value in column.distinct)
+    has_few = 2 * len(column.distinct) <= min(len(head.distinct), len(tail.distinct))
+    # Numbers after a word are its weights, unless they look like the heads.
+    is_tail = head.is_like(tail) or (not tail.is_numeric and not tail.is_unique and are_words and has_few)
+    return is_tail and not column.is_like(head)
 
 
-def _is_named_end(sample: ColumnSample) -> bool:
-    return sample.name is not None and (columns.names_an_end(sample.name) or columns.ends_in_id(sample.name))
+def _follows_as_detail(column: Profile, ends: Pair) -> bool:
+    """Whether a column that stands after the likeliest ends is less likely to be one."""
+    if column.name is not None and column.strength >= min(each.strength for each in ends) > 0:
+        return column.strength < 3 and len(column.distinct) < max(len(each.distinct) for each in ends)
+    if column.is_numeric or not column.values:
+        return True
+    is_coarser = len(column.distinct) < len(ends[1].distinct) or ends[0].is_like(ends[1])
+    return is_coarser and not any(column.shares_values(each) for each in ends)
 
 
-def _is_key(sample: ColumnSample) -> bool:
-    return columns.plain(sample.name or "") == "id" and sample.is_unique
+def _are_alike_words(one: Profile, other: Profile) -> bool:
+    return not one.is_numeric and one.is_like(other)
 
 
-def _numbers_rows(sample: ColumnSample) -> bool:
-    return sample.name is not None and columns.names_a_row_number(sample.name)
+def _is_named_after(profile: Profile, node_type: str | None) -> bool:
+    wanted = names.plain(node_type or "")
+    stem = names.plain(profile.name or "").removesuffix("id")
+    return (
+        bool(wanted)
+        and wanted != "node"
+        and not {wanted, wanted.removesuffix("s")}.isdisjoint((stem, profile.node_kind))
+    )
+
+
+def _is_of_class(profile: Profile, node_type: str | None) -> bool:
+    """Whether the column and the type are both people or both things."""
+    kinds = (profile.node_kind or "", names.kind_named(node_type or "") or "")
+    return all(map(names.is_known_kind, kinds)) and len(set(map(names.is_kind_of_person, kinds))) == 1

@@ -1,28 +1,24 @@
-"""Finds the header of a text file. No other module decides whether a line names the columns.
-
-Each kind of file offers different evidence, so each has one entry point:
-
-- An edge file may have any column names, so `find_edge_header` looks for known names and for words above numbers.
-- A node file is a table, which always has a header, or PGLBox's lines, which never do. `find_node_header` tells which.
-- A list of nodes belongs to a model, so `is_list_header` can ask the model whether a word is one of its ids.
-"""
+"""Finds the line that names the columns of an edge file, or of a list of a model's nodes."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
+from itertools import permutations
 from typing import NamedTuple
 
 from pglite._core.text import as_integer, is_number
-from pglite.config import InputOptions
+from pglite.errors import quoted
 from pglite.loaders.files.chunks import SampleLine, TextFile
-from pglite.loaders.reading import names as columns
+from pglite.loaders.reading import names
+from pglite.loaders.reading.dates import LOOKS_DATED
 from pglite.loaders.reading.delimiters import Row, filled_width, split_fields
 from pglite.loaders.reading.id_types import is_null
+from pglite.loaders.report import Refusal
 
 _MAX_TITLE_ROWS = 12
+_MAX_NAMES = 12
 
 # pandas and R start a header like this when the columns have no names.
 _DEFAULT_HEADERS = ([b"", b"0", b"1"], [b"", b"V1", b"V2"], [b"V1", b"V2"], [b"V1", b"V2", b"V3"])
-_ISO_DATE = re.compile(rb"\d{4}-\d\d-\d\d")
 # This matches the counter in a name such as node_1 or node_a.
 _COUNTER = re.compile(rb"\d+|(?<=[\W_])[a-z]$")
 
@@ -32,40 +28,30 @@ class Header(NamedTuple):
 
     names: list[str]
     line: SampleLine | None  # It is None if the names stand in a comment.
-    might_be_data: bool = False
 
 
-def find_edge_header(text: TextFile, delimiter: bytes, width: int, options: InputOptions) -> Header | None:
-    """The header of an edge file whose rows mostly have `width` fields, or None if it has none."""
-    if options.header is False:
-        return None
+def find_edge_header(
+    text: TextFile, delimiter: bytes, width: int, expected: Collection[str], *, has_one: bool
+) -> Header | None:
+    """The header of a file whose rows mostly have `width` fields. One that holds the `expected` names is sure."""
     rows = [split_fields(line.text, delimiter) for line in text.sample]
-    if width == 1 and rows[0]:  # The name of the file's folder holds the other end.
-        is_name = columns.names_an_end(rows[0][0].decode()) or _is_above_numbers(rows[0], rows[1:])
-        if is_name and not is_number(rows[0][0]):
-            return _header_on(text.sample[0], delimiter)
-    index, might_be_data = _edge_header_index(text.sample, rows, width, options)
-    if index is not None and any(map(columns.names_an_end, text.file.partition)):
-        might_be_data = False
-
-    # Some files name their columns in a comment. A row that could be a header takes precedence over it.
+    index = _header_index(rows, width, {name.lower().encode() for name in expected}, has_one, text.starts_with(b'"'))
     comment = split_fields(text.last_comment(), delimiter)
-    has_header_row = index is not None and _could_name_columns(rows[index])
-    if not has_header_row and len(comment) == width and _has_edge_names(comment):
-        return Header(_decoded(comment), None)
-    if index is None:
-        return None
-    return _header_on(text.sample[index], delimiter, might_be_data)
+    if (index is None or not _are_words(rows[index])) and len(comment) == width and _names_ends(comment):
+        return Header([name.decode() for name in comment], None)
+    if index is not None:
+        return Header([name.decode() for name in rows[index][: filled_width(rows[index])]], text.sample[index])
+    strays = [line for line in text.sample if not re.search(rb"\d", line.text)]
+    strays = [line for line in strays if _names_ends(split_fields(line.text, delimiter))]
+    if len(strays) == 1 and strays[0] is not text.sample[0]:
+        advice = "move it to the top if it is a header, or pass --no-header"
+        raise Refusal("ambiguous", f"expected an edge, found {quoted(strays[0].text)}; {advice}", strays[0].number)
+    return None
 
 
 def is_lone_header_candidate(text: TextFile) -> bool:
     """Whether an edge file has a single row, without numbers, which could be the header of an empty part."""
     return len(text.sample) == 1 and not re.search(rb"\b\d", text.sample[0].text)
-
-
-def is_stray_header(row: Row) -> bool:
-    """Whether a row in the middle of an edge file reads like a header."""
-    return _has_edge_names(row) and not re.search(rb"\d", b"".join(row))
 
 
 def is_list_header(row: list[str], is_id: Callable[[str], bool]) -> bool:
@@ -74,56 +60,36 @@ def is_list_header(row: list[str], is_id: Callable[[str], bool]) -> bool:
         return False
     first = row[0]
     # pandas writes "0" above the values of a Series that has no name.
-    if row[1:] == ["0"] and (not first or columns.names_an_id(first)):
+    if row[1:] == ["0"] and (not first or names.names_an_id(first)):
         return not is_id(first)
-    ends_in_label = columns.names_a_label(row[-1])
-    if is_id(first) and not ends_in_label:
+    ends_in_label = names.names_a_label(row[-1])
+    if (is_id(first) and not ends_in_label) or any(as_integer(name.encode()) is not None for name in row):
         return False
-    if _has_integer([name.encode() for name in row]):
-        return False
-    if len(row) > 1 and ends_in_label:
-        return True
-    return any(map(columns.names_an_id, row))
+    return (len(row) > 1 and ends_in_label) or any(map(names.names_an_id, row))
 
 
-def _header_on(line: SampleLine, delimiter: bytes, might_be_data: bool = False) -> Header:
-    row = split_fields(line.text, delimiter)
-    names = _decoded(row[: filled_width(row)])
-    return Header(names, line, might_be_data)
-
-
-def _edge_header_index(
-    text_rows: Sequence[SampleLine], rows: list[Row], width: int, options: InputOptions
-) -> tuple[int | None, bool]:
-    """The index of the header among the rows, or None, and whether that row might be an edge instead."""
-    wanted_names = _names_in_columns_option(options)
-    seen_full_row = False
+def _header_index(rows: list[Row], width: int, expected: set[bytes], has_one: bool, is_quoted: bool) -> int | None:
+    is_below_full_row = False
     for index, row in enumerate(rows[: _MAX_TITLE_ROWS + 1]):
-        if wanted_names and wanted_names <= {field.lower() for field in row}:
-            return index, False
-        if _is_default_header(row, rows[index + 1 :]):
-            return index, False
-        if _could_name_columns(row):
-            below = rows[index + 1 :]
-            is_above_numbers = _is_above_numbers(row, below)
-            if (is_above_numbers or not seen_full_row) and _has_edge_names_unlike(row, below):
-                return index, False
-            is_quoted = text_rows[index].text.startswith(b'"')
-            if is_above_numbers and len(row) == width - 1 and is_quoted and not seen_full_row:
-                return index, False  # R gives its row names no column name.
-            if is_above_numbers and len(row) == width and not seen_full_row:
-                # Words above numbers could also be an edge between two named nodes, but single letters hardly are.
-                are_letters = all(len(name) < 2 for name in row[:2])
-                return index, options.header is None and not are_letters and not _names_two_kinds(row, options)
-        if _looks_like_data(row, rows[-1]):
-            break
+        below = rows[index + 1 :]
+        if (expected and expected <= {field.lower() for field in row}) or _is_default_header(row, below):
+            return index
+        if _are_words(row) or (width == 1 and row and not is_number(row[0])):
+            stands_out = _stands_out(row, below)
+            is_named = _names_ends(row) or (width == 1 and names.names_an_end(row[0].decode()))
+            if is_named and (stands_out or not is_below_full_row) and not _recurs_as_ids(row, below):
+                return index
+            # R gives its row names no column name.
+            if stands_out and not is_below_full_row and len(row) in (width, width - is_quoted):
+                return index
+        are_numbers = list(map(is_number, row))
+        if are_numbers[:2] == [True, True] or (any(are_numbers) and are_numbers == list(map(is_number, rows[-1]))):
+            break  # This row is data, and so no title.
         if len(row) == width and filled_width(row) > 1:
-            if options.header:
-                return index, False
-            seen_full_row = True
-    if options.header:
-        return 0, False
-    return None, False
+            if has_one:
+                return index
+            is_below_full_row = True
+    return 0 if has_one else None
 
 
 def _is_default_header(row: Row, below: list[Row]) -> bool:
@@ -135,96 +101,34 @@ def _is_default_header(row: Row, below: list[Row]) -> bool:
     return is_numbering and len(below) > 1 and not any(all(map(is_number, other[:2])) for other in below)
 
 
-def _names_two_kinds(row: Row, options: InputOptions) -> bool:
-    """Whether the row starts with two names such as film_id, or with the two that --types gives."""
-    names = _decoded(row[:2])
-    types = options.end_types() or ()
-    return all(map(columns.ends_in_id, names)) or set(map(columns.plain, names)) == set(map(columns.plain, types))
+def _are_words(row: Row) -> bool:
+    return sum(map(bool, row)) > 1 and not any(_is_value(name) or is_null(name) for name in row if name)
 
 
-def _names_in_columns_option(options: InputOptions) -> set[bytes]:
-    """The columns that --columns gives by name rather than by position, in lower case."""
-    if not options.columns:
-        return set()
-    words = [word.strip() for word in options.columns.split(",")]
-    return {word.lower().encode() for word in words if not word.isdigit()}
-
-
-def _looks_like_data(row: Row, last_row: Row) -> bool:
-    """Whether the row starts with two numbers or has them where the last row does. Such a row is never a title."""
-    are_numbers = list(map(is_number, row))
-    if are_numbers[:2] == [True, True]:
-        return True
-    return any(are_numbers) and are_numbers == list(map(is_number, last_row))
-
-
-def _could_name_columns(row: Row) -> bool:
-    names = _without_empty_fields(row)
-    return len(names) > 1 and not any(_is_number_or_date(name) or is_null(name) for name in names)
-
-
-def _has_edge_names(row: Row) -> bool:
-    """Whether the row holds names that are usual for the ends of an edge, such as source and target."""
-    return bool(_named_ends(row))
-
-
-def _named_ends(row: Row) -> list[int]:
-    """The two columns that the row would name as ends, or none."""
-    names = _decoded(row)
-    for pair in columns.named_pairs(names):
-        if len(names[pair.source]) > 1 and _is_usual(names, pair):
-            return [pair.source, pair.target]
-    ends = [column for column, name in enumerate(names) if columns.names_an_end(name) or columns.ends_in_id(name)]
-    return ends[:2] if len(ends) > 1 else []
-
-
-def _is_usual(names: Sequence[str], pair: columns.NamedPair) -> bool:
-    """Ids such as d1 and d2 make a pair too, but no header."""
-    return not pair.is_vague or columns.names_an_end(names[pair.source])
-
-
-def _has_edge_names_unlike(row: Row, below: list[Row]) -> bool:
-    """Whether the row holds the usual names of an edge's ends, and the rows below it do not look the same."""
-    ends = _named_ends(row)
-    if not ends or (below and _named_ends(below[0]) == ends):
-        return False
-    return not _recurs_as_ids(row, below)
+def _names_ends(row: Row) -> bool:
+    """Whether the row holds two names that are usual for the ends of an edge. Ids such as d1 and d2 are none."""
+    words = [name.decode() for name in row[:_MAX_NAMES]]
+    return sum(names.strength_of(word) > 0 for word in words) > 1 or any(
+        names.pairing(*pair) > 1 for pair in permutations(words, 2)
+    )
 
 
 def _recurs_as_ids(row: Row, below: list[Row]) -> bool:
     """Whether names such as node_1 turn up again as ids, perhaps with another number or letter."""
     patterns = {_COUNTER.sub(b"0", name) for name in row[:2] if _COUNTER.search(name)}
     ids_below = [field for other in below if other != row for field in other[:2]]
-    return any(_COUNTER.sub(b"0", field) in patterns for field in ids_below)
+    return any(_COUNTER.sub(b"0", field) in patterns for field in ids_below) or (bool(below) and _names_ends(below[0]))
 
 
-def _is_above_numbers(row: Row, below: list[Row]) -> bool:
-    """Whether some field has a number right below it, and numbers in at least three fifths of the rows below."""
-    if not below:
-        return False
-    for column, name in enumerate(row):
-        if name and _has_number_at(below[0], column):
-            n_numbers = sum(_has_number_at(other, column) for other in below)
-            if 5 * n_numbers >= 3 * len(below):
-                return True
-    return False
+def _stands_out(row: Row, below: list[Row]) -> bool:
+    """Whether a word stands right above a column of numbers or dates, or every word above one of codes."""
+    for column, name in enumerate(row[:_MAX_NAMES]):
+        are_values = [column < len(other) and _is_value(other[column]) for other in below]
+        if name and are_values[:1] == [True] and 5 * sum(are_values) >= 3 * len(below):
+            return True
+    are_codes = all(re.search(rb"\d", field) for other in below for field in other[:2])
+    return len(below) > 2 and are_codes and not re.search(rb"\d", b"".join(row))
 
 
-def _has_integer(row: Row) -> bool:
-    return any(as_integer(field) is not None for field in row)
-
-
-def _has_number_at(row: Row, column: int) -> bool:
-    return column < len(row) and _is_number_or_date(row[column])
-
-
-def _is_number_or_date(field: bytes) -> bool:
-    return is_number(field) or bool(_ISO_DATE.match(field))
-
-
-def _without_empty_fields(row: Row) -> Row:
-    return [field for field in row if field]
-
-
-def _decoded(row: Row) -> list[str]:
-    return [field.decode() for field in row]
+def _is_value(field: bytes) -> bool:
+    return is_number(field) or bool(LOOKS_DATED.fullmatch(field))

@@ -1,64 +1,66 @@
 """What the name of a column says about its content, whatever the format of the file."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from pglite.errors import quoted
 
-# These names are compared with the result of `plain`.
+# These names and the patterns below are compared with the result of `plain`.
 ID_NAMES = ("id", "nodeid", "node", "nid")
 TYPE_NAMES = ("type", "nodetype", "ntype")
 
-# A pair of names that differ only in a word from each of these two sets are a source and a target.
-_SOURCE_WORDS = "src|source|from|head|start|origin|orig|subject|subj|sender|caller|follower|parent|citing|buyer|row"
-_TARGET_WORDS = (
+# Two names that differ only in a word from each of these two sets are a source and a target.
+_SIDE_WORDS = (
+    "src|source|from|head|start|origin|orig|subject|subj|sender|caller|follower|parent|citing|buyer|payer|winner"
+    "|lender|left|row",
     "destination|dest|dst|target|tgt|to|tail|end|object|obj|receiver|recipient|callee|followee|followed|child|cited"
-    "|seller|column|col"
+    "|seller|payee|loser|borrower|right|column|col",
 )
+_SIDE_MARKS = ("12", "ab", "01", "xy", "uv", "ij", "ht", "so", "st")
 # Alone, these words are also used for the origin of a fact, for a label, and for the two ends of a period.
-_VAGUE_WORDS = ("source", "target", "origin", "start", "end", "from", "to", "subject", "object", "row")
-_LETTER_PAIRS = (("u", "v"), ("i", "j"), ("h", "t"), ("s", "o"), ("s", "t"))
+VAGUE_WORDS = ("source", "target", "origin", "start", "end", "from", "to", "subject", "object", "row", "left", "right")
 
-_PEOPLE = "user|customer|member|reviewer|visitor|author|person|student|actor|account|client|u"
+# A log is nearly always about these people and things, if it has a column for them.
+_USERS = "user|customer|cust|member|reviewer|visitor|student|client|buyer|shopper|listener|viewer|reader|patient|u"
+_ITEMS = (
+    "item|product|movie|film|book|song|track|video|game|app|anime|article|news|paper|post|business|course|recipe"
+    "|show|ad|sku|stock|asin|isbn|i"
+)
+_PEOPLE = f"{_USERS}|author|person|actor|director|doctor|teacher|driver|rider|employee|player|account"
 _THINGS = (
-    "item|product|movie|film|book|song|track|artist|album|video|game|anime|article|news|paper|page|post|business|course"
-    "|tag|venue|location|playlist|recipe|protein|gene|drug|disease|compound|sku|asin|isbn|i"
+    f"{_ITEMS}|artist|album|page|tag|venue|location|place|playlist|protein|gene|drug|disease|compound|order|offer"
+    "|basket|session|store|shop|merchant|restaurant|hotel|company|job|repo|doc|document|word|query|device"
 )
 # These name the part that a node plays in an edge, and so say nothing of its kind.
-_ROLES = (
-    f"{_SOURCE_WORDS}|{_TARGET_WORDS}|node|vertex|entity|friend|neighbor|neighbour|manager|following|other|related"
-    "|similar|contact|peer|partner|trustor|trustee|employee|reference|ref"
+_PARTS = "|".join(_SIDE_WORDS) + (
+    "|node|vertex|entity|friend|neighbou?r|manager|boss|following|other|related|similar|contact|peer|partner|spouse"
+    "|trustor|trustee|reference|ref|next|prev|previous"
 )
-_KEY = r"(node|vertex)?(id|idx|index|key|name)?"
-_END = re.compile(rf"(node|id)?({_PEOPLE}|{_THINGS}|{_ROLES}|id){_KEY}[012ab]?(id)?")
-_TIME = re.compile(
-    r".*(time|timestamp|date|datetime)(s|ms|utc)?|ts|t|year|month|day|hour|since|epoch|when|created|updated"
-)
-_AMOUNT = re.compile(r".*(weights?|rating|score|count|strength|value|amount|frequency|similarity)|w|freq|stars|plays")
-_ATTRIBUTE = re.compile(
-    r".*(type|label|relation|relationship|predicate|port|lat|latitude|lon|lng|longitude)(id|name)?|rel|r|p"
-)
-_WEIGHT = re.compile(r"(edge)?weights?")
+_KEY = r"(node|vertex)?(id|idx|index|key|name|code|no|number|uuid|hash)?"
+_END = re.compile(rf"(node|id)?({_PARTS})?({_PEOPLE}|{_THINGS}|{_PARTS}|id)s?{_KEY}[012ab]?(id)?")
+_MEANINGS = {
+    "row": r"index|idx|(edge|row|record|link|event|line)(id|no|num|number)|no|nr|pk|uuid",
+    "weight": r"(edge)?weights?",
+    "verdict": r"(is|was|has)?(liked?|recommend(ed)?|votedup|thumbs?(up)?|upvoted?|positive|click(ed)?|verdict|label)",
+    "rating": r"(?!avg|average|mean|n|num).*(rating|stars)|star|overall|vote",
+    "time": r"(event|unix|utc)?(time|date|datetime)(s|ms|utc)?|.*timestamp(s|ms|utc)?|ts|t|when|created",
+    "period": r".*(time|(?<!candi)date)(s|ms|utc)?|.*ed(at|on)|year|month|week|day|hour|since|epoch|updated",
+    "amount": r".*(weights?|score|count|strength|value|amount|frequency|similarity|quantity)|w|freq|plays|qty|hours",
+    "relation": r"(edge|link|event|action|interaction|rel)?type|(relation(ship)?|predicate|behaviou?r)(id|name|type)?"
+    r"|rel|r|p|event|action|interaction",
+    "attribute": r".*(type|label|relation|(?<!air)port|lat|latitude|lon|lng|longitude|price)(id|name)?",
+}
 _LABEL = re.compile(r"(label|class|category|group|target|y)(e?s|id|name)?")
-_ROW_NUMBER = re.compile(r"index|idx|(edge|row|record|link|event|line)(id|no|num|number)|no|nr|pk|uuid")
 _ID_SUFFIX = re.compile(r"[\W_](id|Id|ID)$|[a-z](Id|ID)$")
 # RecBole and Neo4j write a column's type after its name.
 _TYPE_NOTE = re.compile(r"(?<=.):(token|float|int|long|double|string|boolean)(_seq)?$")
 _NEO4J_END = re.compile(r".*:(START|END)_ID(\(.*\))?")
-
-
-class NamedPair(NamedTuple):
-    """Two columns, counted from 0, whose names say that they are a source and a target."""
-
-    source: int
-    target: int
-    is_vague: bool  # The names could also mean something else.
+_LONGEST_NAME = 100
 
 
 def plain(name: str) -> str:
     """The name in lower case, without punctuation, spaces, a type or a remark in parentheses."""
-    return re.sub(r"\(.*\)|[\W_]", "", _TYPE_NOTE.sub("", name).lower())
+    return re.sub(r"\(.*\)|[\W_]", "", _TYPE_NOTE.sub("", name[:_LONGEST_NAME]).lower())
 
 
 def is_index(name: str) -> bool:
@@ -80,30 +82,17 @@ def names_an_end(name: str) -> bool:
     return len(plain(name)) > 1 and bool(_END.fullmatch(plain(name)))
 
 
-def names_a_row_number(name: str) -> bool:
-    return is_index(name) or bool(_ROW_NUMBER.fullmatch(plain(name)))
-
-
-def names_a_time(name: str) -> bool:
-    return bool(_TIME.fullmatch(plain(name)) or re.search(r"_(at|on)$|[a-z]At$", name)) and not names_an_end(name)
-
-
-def names_an_amount(name: str) -> bool:
-    return bool(_AMOUNT.fullmatch(plain(name))) and not names_an_end(name)
-
-
-def names_an_attribute(name: str) -> bool:
-    """Whether the name is that of something which describes an edge, and is no node."""
-    is_other = bool(_ATTRIBUTE.fullmatch(plain(name))) and not plain(name).endswith("airport")
-    return is_other or names_a_time(name) or names_an_amount(name)
-
-
-def names_a_weight(name: str) -> bool:
-    return bool(_WEIGHT.fullmatch(plain(name)))
-
-
 def names_a_label(name: str) -> bool:
     return bool(_LABEL.fullmatch(plain(name)))
+
+
+def meaning_of(name: str) -> str | None:
+    """What the column holds, if its name says that it holds no nodes. The keys of _MEANINGS are the answers."""
+    if is_index(name):
+        return "row"
+    word = plain(name)
+    meanings = (meaning for meaning, pattern in _MEANINGS.items() if re.fullmatch(pattern, word))
+    return None if names_an_end(name) else next(meanings, None)
 
 
 def listed_names(names: Sequence[str]) -> str:
@@ -112,11 +101,13 @@ def listed_names(names: Sequence[str]) -> str:
 
 
 def kind_named(name: str) -> str | None:
-    """The kind of node that a name such as userId gives, or None if it gives none."""
-    if not names_an_end(name) and not ends_in_id(name):
-        return None
-    kind = re.sub(rf"^id|{_KEY}[012]?(id)?$", "", plain(name))
-    return None if not kind or re.match(rf"({_ROLES})(s|{_PEOPLE}|{_THINGS})?$", kind) else kind
+    """The kind of node that a name such as userId or cited_paper gives, or None if it gives none."""
+    stem = re.sub(rf"^id|{_KEY}[012]?(id)?$", "", plain(name))
+    known = re.fullmatch(rf"(?:{_PARTS})?({_PEOPLE}|{_THINGS})s?", stem)
+    if known and (len(known[1]) > 1 or plain(name) == f"{known[1]}id"):
+        return {"u": "user", "i": "item"}.get(known[1], known[1])
+    is_part = re.fullmatch(rf".?|({_PARTS})s?|.*(ee|ed|ing)", stem)
+    return stem if ends_in_id(name) and not is_part else None
 
 
 def is_kind_of_person(kind: str) -> bool:
@@ -127,61 +118,40 @@ def is_known_kind(kind: str) -> bool:
     return bool(re.fullmatch(f"{_PEOPLE}|{_THINGS}", kind))
 
 
-def named_pairs(names: Sequence[str]) -> list[NamedPair]:
-    """The pairs of columns that are named as a source and a target, the likeliest first."""
-    marks = {match[1]: column for column, match in enumerate(map(_NEO4J_END.fullmatch, names)) if match}
-    if len(marks) == 2:
-        return [NamedPair(marks["START"], marks["END"], False)]
-    usable = {column: name for column, name in enumerate(names) if not names_an_attribute(name)}
-    ranked = []
-    for source, source_rest in _with_word(usable, _SOURCE_WORDS, "1|a|0"):
-        for target, target_rest in _with_word(usable, _TARGET_WORDS, "2|b|1"):
-            rank = _rank(source_rest, target_rest)
-            if source != target and rank is not None:
-                is_vague = plain(names[source]) in _VAGUE_WORDS or rank > 2
-                ranked.append((rank, max(source, target), NamedPair(source, target, is_vague)))
-    plain_names = list(map(plain, names))
-    for letters in _LETTER_PAIRS:
-        if set(letters) <= set(plain_names):
-            source, target = map(plain_names.index, letters)
-            ranked.append((5, max(source, target), NamedPair(source, target, True)))
-    return [pair for _, _, pair in sorted(ranked)]
+def strength_of(name: str) -> int:
+    """How strongly the name speaks for an end of the edges, from 0 to 3."""
+    if re.fullmatch(rf"({_USERS}|{_ITEMS})s?{_KEY}", plain(name)) and names_an_end(name):
+        return 2 if plain(name).endswith("name") else 3
+    if plain(name) in ("id", *VAGUE_WORDS):
+        return 1
+    return 2 if names_an_end(name) or ends_in_id(name) or _NEO4J_END.fullmatch(name[:_LONGEST_NAME]) else 0
 
 
-def type_column(names: Sequence[str], end: int) -> int | None:
-    """The column with the node types of the source or target column `end`, as source_type is for source_id."""
-    stem = re.sub(rf"{_KEY}$", "", plain(names[end]))
-    if re.fullmatch(f"{_SOURCE_WORDS}|{_TARGET_WORDS}", stem):
-        for column, name in enumerate(names):
-            if plain(name) in (f"{stem}type", f"{stem}nodetype"):
-                return column
-    return None
+def pairing(source: str, target: str) -> int:
+    """How surely two names are those of a source and its target: 0 if not, 1 if they might be, and up to 5."""
+    marks = [match[1] for name in (source, target) if (match := _NEO4J_END.fullmatch(name[:_LONGEST_NAME]))]
+    if marks == ["START", "END"]:
+        return 5
+    first, second = plain(source), plain(target)
+    for one in _without_word(first, _SIDE_WORDS[0]):
+        for other in _without_word(second, _SIDE_WORDS[1]):
+            if re.fullmatch(r"((node|vertex)?(id|idx|index)?){2}", one + other):
+                return 4 if one == other != "" else 3
+            if one == other:
+                return 4 if one.endswith("id") else 1 if one.endswith("name") else 2
+    for one, other in map(tuple, _SIDE_MARKS):
+        match = re.fullmatch(rf"(.*?){one}({_KEY})", first)
+        if match and second == match[1] + other + match[2] and (one in "01a" or not match[1]):
+            return 2 if match[2] in ("id", "index") or names_an_end(match[1]) else 1
+    return 0
 
 
-def _with_word(names: dict[int, str], words: str, counters: str) -> Iterator[tuple[int, tuple[str, str]]]:
-    """The columns whose names start or end with one of the `words`, or end in a counter, and the rest of each name."""
-    for column, name in names.items():
-        match = re.fullmatch(rf"({words})(.*)", plain(name))
-        rest = match[2] if match else None
-        if match is None and (match := re.fullmatch(rf"(.+?)({words})", plain(name))):
-            rest = match[1]
-        if rest is not None:
-            yield column, ("word", rest)
-        if match := re.fullmatch(rf"(.+?)({counters})(id|name)?", plain(name)):
-            yield column, (f"counter {match[2]}", match[1] + (match[3] or ""))
+def names_types_of(name: str, end: str) -> bool:
+    """Whether a column holds the node types of an end, as source_type does for source_id. user_type is a feature."""
+    stem = re.sub(r"(node)?(id|idx|index|key|name)?$", "", plain(end))
+    return bool(stem) and kind_named(end) is None and plain(name) in (f"{stem}type", f"{stem}nodetype")
 
 
-def _rank(source: tuple[str, str], target: tuple[str, str]) -> int | None:
-    """How surely two names from `_with_word` are a pair, with 0 the surest, or None if they are none."""
-    (source_mark, source_rest), (target_mark, target_rest) = source, target
-    if source_mark == target_mark == "word":
-        if source_rest == target_rest and source_rest.endswith(("id", "idx", "index")):
-            return 0
-        if all(re.fullmatch(r"(node|vertex)?(id|idx|index)?", rest) for rest in (source_rest, target_rest)):
-            return 1
-        if source_rest == target_rest:
-            return 3 if source_rest.endswith("name") else 2
-        return None
-    if source_rest != target_rest or source_mark[-1] + target_mark[-1] not in ("12", "ab", "01"):
-        return None
-    return 2 if source_rest.endswith("id") or names_an_end(source_rest) else 4
+def _without_word(name: str, words: str) -> list[str]:
+    matches = (re.fullmatch(rf"(?:{words})(.*)", name), re.fullmatch(rf"(.+?)(?:{words})", name))
+    return [match[1] for match in matches if match]

@@ -1,19 +1,17 @@
-"""Warns of string ids that were hardly meant as they stand. Ids are never changed."""
+"""Finds string ids that were hardly meant as they stand. Ids are never changed."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pglite._arrays import named, string_buffers, to_arrow, to_numpy
-from pglite._core.text import read_ids
 from pglite.errors import quoted
 from pglite.graph.node_type import NodeType
 from pglite.graph.typed_graph import TypedGraph
-from pglite.loaders.reading.chooser import Doubt
 
-_NULLS = ("\\N", "NULL", "null", "Null", "nan", "NaN", "NAN", "None", "<NA>", "#N/A", "N/A", "n/a", "NaT", "undefined")
 # These are also names, as of Namibia and of sodium, so they count as nulls only if they have many edges.
 _MAYBE_NULLS = ("NA", "none", "nil", "?", "-")
 _MIN_NULL_EDGES = 3
@@ -26,81 +24,59 @@ _SHAPES = {
 }
 _SHAPE_BYTES = np.frombuffer(b"()[]{},;| \r\n", np.uint8)
 _INVISIBLE = r"[\x{200b}-\x{200f}\x{2060}\x{feff}\x{ad}]"
-_CONFIRM = "or pass --id-type string to confirm"
+_CONFIRM = "or pass --id-type string to take every id as it is written"
 
 
-def odd_ids(graph: TypedGraph, node_type: NodeType) -> Iterator[Doubt]:
-    """The warnings about one type's ids, which are strings."""
-    offsets, text = string_buffers(node_type.ids)
+def odd_ids(graph: TypedGraph, node_type: NodeType) -> Iterator[tuple[Literal["error", "warning"], str, str]]:
+    """The severity, code and message of each problem with one type's ids, which are strings."""
+    ids = node_type.ids
+    offsets, text = string_buffers(ids)
     # Most graphs lack the bytes that a check is about, and are spared its pass over the ids.
     has_byte = np.zeros(256, np.bool_)
     has_byte[text[offsets[0] : offsets[-1]]] = True
-    yield from _mostly_integers(node_type)
-    yield from _nulls(graph, node_type)
-    if has_byte[_SHAPE_BYTES].any():
-        yield from _odd_shapes(node_type.ids)
-    is_ascii = not has_byte[128:].any()
-    may_fold = has_byte[ord("A") : ord("Z") + 1].any() or has_byte[ord(".")] or has_byte[ord(" ")]
-    if may_fold or not is_ascii:
-        yield from _look_alikes(node_type.ids, is_ascii)
-
-
-def _mostly_integers(node_type: NodeType) -> Iterator[Doubt]:
-    """One dirty cell in the first row makes every id a string."""
-    _, faults = read_ids(*string_buffers(node_type.ids), False)
-    not_integers = np.flatnonzero(faults)
-    if 0 < 5 * len(not_integers) <= len(node_type.ids):
-        example = node_type.ids[not_integers[0]].as_py()
-        message = (
-            f"ids of the type {quoted(node_type.name)} are taken as strings, but all except {len(not_integers):,} "
-            f"are integers; check {quoted(example)}, or pass --id-type string"
-        )
-        yield Doubt("ids-as-strings", message)
-
-
-def _nulls(graph: TypedGraph, node_type: NodeType) -> Iterator[Doubt]:
-    words = (*_NULLS, *_MAYBE_NULLS)
-    is_null = pc.is_in(node_type.ids, named(np.arange(len(words)), words).cast(pa.large_string()))
-    places = np.flatnonzero(to_numpy(is_null))
-    if not len(places):
-        return
-    for place, degree in zip(places, graph.degrees()[node_type.start + places], strict=True):
-        word = node_type.ids[place].as_py()
-        if word in _NULLS or degree >= _MIN_NULL_EDGES:
-            message = f"took {word} for an id, which joins {degree:,} edges; if it is a null, remove its rows"
-            yield Doubt("odd-id", f"{message}, {_CONFIRM}")
-
-
-def _odd_shapes(ids: pa.Array) -> Iterator[Doubt]:
-    for pattern, what in _SHAPES.items():
+    maybe_nulls = named(np.arange(len(_MAYBE_NULLS)), _MAYBE_NULLS).cast(ids.type)
+    for place in np.flatnonzero(to_numpy(pc.is_in(ids, maybe_nulls))):
+        degree = graph.degrees()[node_type.start + place]
+        if degree >= _MIN_NULL_EDGES:
+            yield (
+                "error",
+                "odd-id",
+                f"the id {ids[place]} joins {degree:,} edges, and may be a null; remove its rows, {_CONFIRM}",
+            )
+    for pattern, what in _SHAPES.items() if has_byte[_SHAPE_BYTES].any() else ():
         odd = ids.filter(pc.match_substring_regex(ids, pattern))
         # Among titles, a few have a bracket without its partner. A misread gives that to many ids.
         if len(odd) and (100 * len(odd) >= len(ids) or pattern == r"[\r\n]"):
-            example = quoted(odd[0].as_py())
-            yield Doubt("odd-id", f"took {example} for one id, but it looks like {what}; mend the file, {_CONFIRM}")
+            yield "error", "odd-id", f"the id {quoted(odd[0].as_py())} looks like {what}; mend the file, {_CONFIRM}"
 
-
-def _look_alikes(ids: pa.Array, is_ascii: bool) -> Iterator[Doubt]:
-    """Ids that differ only in letter case, Unicode form, blanks, or the .0 of a float."""
     folded = ids
-    if not is_ascii:
-        folded = pc.replace_substring_regex(pc.utf8_normalize(folded, "NFKD"), _INVISIBLE, "")
-    folded = pc.utf8_trim_whitespace(pc.utf8_lower(folded))
-    if pc.ends_with(folded, "0").true_count and pc.match_substring(folded, ".0").true_count:
+    if has_byte[128:].any():
+        folded = pc.replace_substring_regex(pc.utf8_normalize(folded, "NFD"), _INVISIBLE, "")
+        folded = pc.replace_substring(folded, "\xa0", " ")
+    if has_byte[ord(" ")] or has_byte[128:].any():
+        folded = pc.utf8_trim_whitespace(folded)
+    if has_byte[ord(".")] and pc.match_substring(folded, ".0").true_count:
         folded = pc.replace_substring_regex(folded, r"^(\d+)\.0+$", r"\1")
-    if folded.equals(ids):
-        return
+    if twins := _twins(ids, folded):
+        message = f"{twins} differ only in Unicode form, blanks or a float's .0; spell each node one way, {_CONFIRM}"
+        yield "error", "similar-ids", message
+    elif has_byte[ord("A") : ord("Z") + 1].any() and (twins := _twins(ids, pc.utf8_lower(ids))):
+        yield (
+            "warning",
+            "similar-ids",
+            f"{twins} differ only in case, and are kept apart; spell each node one way, {_CONFIRM}",
+        )
+
+
+def _twins(ids: pa.Array, folded: pa.Array) -> str | None:
+    """Two ids that are equal once folded, and the number of such ids, in words."""
+    if folded is ids or folded.equals(ids):
+        return None
     encoded = pc.dictionary_encode(folded)
     n_twins = len(ids) - len(encoded.dictionary)
     if not n_twins:
-        return
+        return None
     codes = to_numpy(encoded.indices)
     first, second = ids.filter(to_arrow(codes == np.argmax(np.bincount(codes) > 1)))[:2].to_pylist()
-    example = f"{quoted(first)} and {quoted(second)}"
-    if not (first + second).isascii():
-        example += f" ({first[:60]!a} and {second[:60]!a})"
-    message = (
-        f"took {example} for two nodes, though they differ only in case, Unicode form, blanks or a float's .0 "
-        f"(such ids: {n_twins:,}); spell each node one way, {_CONFIRM}"
-    )
-    yield Doubt("similar-ids", message)
+    escaped = "" if (first + second).isascii() else f"{first[:60]!a} and {second[:60]!a}; "
+    return f"{quoted(first)} and {quoted(second)} ({escaped}such ids: {n_twins:,})"

@@ -1,36 +1,56 @@
-"""What the first values of a column say about its content, whatever the format of the file."""
+"""The profile of a column: what its name and its first values show, whatever the format of the file."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import median
 from typing import Literal, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
+from pglite._arrays import strings
 from pglite._core.text import as_integer, is_number
 from pglite.loaders.files import arrow_files
+from pglite.loaders.reading import dates, names
 from pglite.loaders.reading.id_types import is_null, is_rounded
 
-Kind: TypeAlias = Literal["integer", "real", "time", "list", "text", "other", "empty"]
+Kind: TypeAlias = Literal["integer", "real", "date", "verdict", "list", "text", "other", "empty"]
 
-_DATE = re.compile(rb"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?")
+YES = ("true", "t", "yes", "y", "like", "liked", "up", "upvote", "positive", "recommended")
+NO = ("false", "f", "no", "n", "dislike", "disliked", "down", "downvote", "negative", "not recommended")
+# Times since 1970 are counted in these units. Each has its number in a second.
+UNITS = {"seconds": 1, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
+EPOCH_SECONDS = (631_152_000, 2_208_988_800)  # These are the starts of 1990 and of 2040.
+
 _CLOCK = re.compile(rb"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?")
-_LIST = re.compile(rb"""\[(|[\d\s'"].*|.*,.*)\]""", re.DOTALL)
-# These are the seconds since 1970 at the start of 1990 and of 2040.
-_EPOCH_SECONDS = (631_152_000, 2_208_988_800)
 _N_ROWS_FOR_KIND = 50
+_MANY_VALUES = 50
+_MAX_CELLS = 100_000
 
 
-@dataclass(frozen=True)
-class ColumnSample:
+@dataclass(frozen=True, eq=False)
+class Profile:
     """A column's name, which is None in a file without a header, and its first cells as text."""
 
     name: str | None
     cells: Sequence[bytes]
     stated_kind: Kind | None = None  # An Arrow type can settle the kind.
     is_partition: bool = False  # Its one value comes from a folder's name.
+
+    @cached_property
+    def meaning(self) -> str | None:
+        return None if self.name is None else names.meaning_of(self.name)
+
+    @cached_property
+    def strength(self) -> int:
+        return 0 if self.meaning else names.strength_of(self.name or "")
+
+    @cached_property
+    def node_kind(self) -> str | None:
+        return names.kind_named(self.name or "")
 
     @cached_property
     def values(self) -> list[bytes]:
@@ -45,12 +65,12 @@ class ColumnSample:
         """The kind of most values, so that a damaged row changes nothing."""
         if self.stated_kind is not None:
             return self.stated_kind
+        if self.values and all(value.lower().decode() in (*YES, *NO) for value in self.distinct):
+            return "verdict"
         counts = Counter(map(_kind_of, self.values[:_N_ROWS_FOR_KIND]))
-        if not counts:
-            return "empty"
         if 5 * counts["real"] > counts["integer"]:
             counts["real"] += counts.pop("integer", 0)
-        return counts.most_common(1)[0][0]
+        return counts.most_common(1)[0][0] if counts else "empty"
 
     @property
     def is_numeric(self) -> bool:
@@ -58,49 +78,68 @@ class ColumnSample:
 
     @cached_property
     def numbers(self) -> list[float]:
-        return [float(value) for value in self.values if is_number(value)]
+        spelled = (value.replace(b",", b".") for value in self.values) if self.is_numeric else ()
+        return [float(value) for value in spelled if is_number(value)]
 
     @property
     def is_unique(self) -> bool:
-        return len(self.distinct) == len(self.cells)
+        return len(self.distinct) == len(self.cells) > 2
 
     @property
     def counts_rows(self) -> bool:
         """Whether the values go up one by one from 0 or 1."""
-        first = as_integer(self.cells[0]) if self.cells else None
-        if first is None or first > 1:
+        return self.is_unique and self.numbers[:1] in ([0], [1]) and set(np.diff(self.numbers)) == {1}
+
+    @cached_property
+    def unit(self) -> str | None:
+        """The unit in which nearly all values could count the time since 1970."""
+        low, high = EPOCH_SECONDS
+        counts = {unit: sum(low <= number / size <= high for number in self.numbers) for unit, size in UNITS.items()}
+        return max(counts, key=counts.__getitem__) if sum(counts.values()) > 0.9 * len(self.numbers) else None
+
+    @cached_property
+    def time_forms(self) -> list[str]:
+        """The forms in which the values can be read as times. Several leave the order of day and month open."""
+        if self.is_numeric:
+            return [self.unit or "numbers"]
+        if not self.values:
+            return [dates.ISO]
+        ends = np.cumsum([0, *map(len, self.values)])
+        return dates.date_forms(strings(ends, b"".join(self.values)))
+
+    def shares_values(self, other: "Profile") -> bool:
+        """Whether the columns have more values in common than chance gives. Small integers have some by chance."""
+        n_shared = len(self.distinct & other.distinct)
+        if self.is_numeric and other.is_numeric:
+            return 4 * n_shared >= max(len(self.distinct), len(other.distinct), 1)
+        return n_shared > 0
+
+    def is_like(self, other: "Profile") -> bool:
+        """Whether both could list the nodes of one kind. The first rows of a large graph share hardly any."""
+        if self.shares_values(other):
+            return True
+        if min(len(self.distinct), len(other.distinct)) < _MANY_VALUES:
             return False
-        return all(as_integer(cell) == number for number, cell in enumerate(self.cells, first))
+        if self.numbers and other.numbers:
+            sizes = [(middle(self.numbers), middle(other.numbers)) for middle in (median, max, np.ptp)]
+            return all(one < 2 * two and two < 2 * one for one, two in sizes)
+        return self._shape == other._shape
 
-    @property
-    def could_be_timestamps(self) -> bool:
-        """Whether all values could count the seconds since 1970, or their thousandths, millionths or billionths."""
-        if not self.is_numeric or not self.numbers:
-            return False
-        low, high = _EPOCH_SECONDS
-        units = (1, 1e3, 1e6, 1e9)
-        return any(low * unit <= min(self.numbers) and max(self.numbers) <= high * unit for unit in units)
-
-    def shares_values(self, other: "ColumnSample") -> bool:
-        return not self.distinct.isdisjoint(other.distinct)
+    @cached_property
+    def _shape(self) -> bytes:
+        return Counter(re.sub(rb"\d+", b"0", value) for value in self.values[:_N_ROWS_FOR_KIND]).most_common(1)[0][0]
 
 
-def text_samples(names: Sequence[str] | None, rows: Sequence[Sequence[bytes]], width: int) -> list[ColumnSample]:
-    samples = []
-    for column in range(width):
-        name = None if names is None else names[column] if column < len(names) else ""
-        samples.append(ColumnSample(name, [row[column] if column < len(row) else b"" for row in rows]))
-    return samples
+def n_rows_to_profile(width: int) -> int:
+    return min(arrow_files.HEAD_ROWS, max(_N_ROWS_FOR_KIND, _MAX_CELLS // width))
 
 
-def arrow_sample(name: str, column: pa.Array, *, is_partition: bool) -> ColumnSample:
+def arrow_profile(name: str, column: pa.Array, *, is_partition: bool) -> Profile:
     kind = arrow_files.value_type(column.type)
-    if arrow_files.is_text(kind) or arrow_files.is_numeric(kind):
+    if arrow_files.is_text(kind) or arrow_files.is_numeric(kind) or pa.types.is_boolean(kind):
         cells = arrow_files.as_text(column).cast(pa.large_binary()).to_pylist()
-        return ColumnSample(name, cells, is_partition=is_partition)
-    if pa.types.is_temporal(kind):
-        return ColumnSample(name, [], "time")
-    return ColumnSample(name, [], "list" if arrow_files.is_list(kind) else "other")
+        return Profile(name, cells, is_partition=is_partition)
+    return Profile(name, [], "date" if dates.is_dated(kind) else "list" if arrow_files.is_list(kind) else "other")
 
 
 def _kind_of(value: bytes) -> Kind:
@@ -109,8 +148,8 @@ def _kind_of(value: bytes) -> Kind:
         return "integer"
     if is_number(value.replace(b",", b".")):
         return "real"
-    if _DATE.fullmatch(value) or _CLOCK.fullmatch(value):
-        return "time"
-    if _LIST.fullmatch(value):
+    if dates.LOOKS_DATED.fullmatch(value):
+        return "date"
+    if value.startswith(b"[") and value.endswith(b"]") and (b"," in value or value[1:2] in b"]0123456789 '\""):
         return "list"
-    return "other" if value.lower() in (b"true", b"false") or value.startswith((b"{'", b'{"', b"{}")) else "text"
+    return "other" if _CLOCK.fullmatch(value) or value.startswith((b"{'", b'{"', b"{}")) else "text"

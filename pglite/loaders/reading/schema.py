@@ -24,16 +24,40 @@ class EdgeSchema(msgspec.Struct, frozen=True):
     width: int
     types: EndTypes
     directed: bool
-    delimiter: str | None = None  # This and the next are None unless an option gave them.
+    weighted: bool
+    given_columns: str | None = None  # This and the next two are None unless an option gave them.
+    delimiter: str | None = None
     header: bool | None = None
     time_form: str | None = None
-    min_weight: float | None = None  # A rating below this was a dislike.
+    min_weight: float | None = None  # A rating below this was a dislike. If it is None, one of 0 or less was.
+
+    def find(self, names: Sequence[str | None]) -> dict[str, int]:
+        """The place from 0 of each role among columns of these names: by name if both have one, and else by position."""
+        places = {name.lower(): place for place, name in reversed(list(enumerate(names))) if name}
+        found = {}
+        for role, column in self.columns.items():
+            is_same_place = len(names) == self.width and (
+                column.name is None or names[column.position - 1] in (None, column.name)
+            )
+            if is_same_place:
+                found[role] = column.position - 1
+            elif column.name and column.name.lower() in places:
+                found[role] = places[column.name.lower()]
+        return found
+
+    def is_for(self, names: Sequence[str | None], given_columns: str | None, *, by_name: bool) -> bool:
+        """Whether a file of these columns is of this input, rather than of another that the model has."""
+        has_ends = self.find(names).keys() >= {"source", "target"}
+        if by_name:
+            return has_ends and None not in (*names, self.columns["source"].name)
+        return has_ends and given_columns == self.given_columns
 
 
 class Schema(msgspec.Struct, frozen=True):
     id_types: dict[str, str]  # It gives "int" or "string" for each node type.
     edges: list[EdgeSchema] = []
     nodes: NodeSchema | None = None
+    has_exact_ids: bool = False  # With --id-type string, even NULL is an id.
 
 
 class End(NamedTuple):

@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 
 from pglite._core.text cimport (
     BAD_QUOTE, FINE, LINE_TOO_LONG, MAX_LINE_BYTES, TOO_FEW_FIELDS, TOO_MANY_FIELDS, Chunk, Fault, Field, is_comment,
-    line_end, next_field, next_line, skip_bom, unescape,
+    is_remark, line_end, next_field, next_line, skip_bom, unescape,
 )
 
 import numpy as np
@@ -52,7 +52,7 @@ cdef class CellChunk(Chunk):
             fault = LINE_TOO_LONG if end - at > MAX_LINE_BYTES else self.split(text, at, end, &n_filled)
             if fault != LINE_TOO_LONG and is_comment(text, at, end):
                 # Remarks stand at the top of a file, or have a blank after their mark.
-                self.add_comment(fault == FINE and n_filled > 1 and self.n_rows and text[at + 1] != c" ")
+                self.add_comment(fault == FINE and n_filled > 1 and self.n_rows and not is_remark(text, at, end))
             elif n_filled == 0 and fault != BAD_QUOTE and fault != LINE_TOO_LONG:
                 self.n_blank += 1
             elif fault != FINE:

@@ -1,12 +1,13 @@
 """Parses one chunk of an edge file. Chunks are independent, so threads take one each."""
 
 cimport cython
-from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
 
 from pglite._core.index cimport hash_bytes
 from pglite._core.text cimport (
     BAD_QUOTE, BAD_WEIGHT, FINE, LINE_TOO_LONG, MAX_ID_BYTES, MAX_LINE_BYTES, TOO_FEW_FIELDS, TOO_MANY_FIELDS,
-    Chunk, Fault, Field, check_id, is_comment, line_end, next_field, next_line, read_weight,
+    Chunk, Fault, Field, check_id, is_comment, is_remark, line_end, next_field, next_line, read_weight,
     skip_bom, unescape,
 )
 
@@ -20,6 +21,10 @@ cdef extern from "words.h" nogil:
     const uint8_t *field_end(const uint8_t *at, const uint8_t *stop, uint8_t delimiter)
 
 
+cdef enum:
+    MAX_OTHERS = 6
+
+
 cdef inline bint opens_plainly(uint8_t byte) noexcept nogil:
     """Whether a field that starts so needs no care: it is no quote, blank, comment or byte order mark."""
     return byte > c"%" and byte != 0xEF
@@ -30,24 +35,33 @@ cdef class EdgeChunk(Chunk):
     """The edges in `text`, which is changed where a string id has doubled quotes.
 
     `ends` holds sources, then targets: integer ids, or hashes of the string ids at `spans` (start, length).
+    The columns `others` are left as text, which `cells` gives. A row that is too short for one has it empty.
     """
 
     cdef readonly object ends, spans, weights
 
     cdef uint8_t delimiter
     cdef int[3] columns  # source, target, weight or -1
-    cdef Py_ssize_t min_fields, max_fields
+    cdef int[MAX_OTHERS] others
+    cdef Py_ssize_t min_fields, max_fields, n_others
     cdef bint[2] as_string
     cdef uint64_t[:, ::1] end_view
-    cdef int32_t[:, :, ::1] span_view
+    cdef int32_t[:, :, ::1] span_view, other_view
     cdef float[::1] weight_view
 
-    def __cinit__(self, text, uint8_t delimiter, columns, Py_ssize_t min_fields, Py_ssize_t max_fields, as_string):
+    def __cinit__(self, text, uint8_t delimiter, columns, Py_ssize_t min_fields, Py_ssize_t max_fields, as_string,
+                  others=()):
         cdef uint8_t[::1] view = text
         cdef Py_ssize_t room = self.begin(text)
         self.delimiter, self.min_fields, self.max_fields = delimiter, min_fields, max_fields
         self.columns = columns
         self.as_string = as_string
+        if len(others) > MAX_OTHERS:
+            raise ValueError("too many other columns")
+        self.n_others = len(others)
+        for other, column in enumerate(others):
+            self.others[other] = column
+        self.other_view = np.empty((self.n_others, room, 2), np.int32)
         self.end_view = self.ends = np.empty((2, room), np.uint64)
         self.span_view = self.spans = np.empty((2, room * any(as_string), 2), np.int32)
         self.weight_view = self.weights = np.empty(room * (self.columns[2] >= 0), np.float32)
@@ -58,12 +72,40 @@ cdef class EdgeChunk(Chunk):
         self.weights = self.weights[:self.n_rows]
         self.end()
 
+    def cells(self, Py_ssize_t other):
+        """The offsets and the bytes of one of the other columns, as Arrow lays strings out."""
+        cdef const uint8_t[::1] text = self.text
+        if not 0 <= other < self.n_others:
+            raise IndexError(other)
+        offset_array, byte_array = np.empty(self.n_rows + 1, np.int64), np.empty(text.shape[0], np.uint8)
+        cdef int64_t[::1] offsets = offset_array
+        cdef uint8_t[::1] copy = byte_array
+        cdef Py_ssize_t row, length
+        with nogil:
+            offsets[0] = 0
+            for row in range(self.n_rows):
+                length = self.other_view[other, row, 1]
+                memcpy(&copy[0] + offsets[row], &text[0] + self.other_view[other, row, 0], length)
+                offsets[row + 1] = offsets[row] + length
+        return offset_array, byte_array
+
+    cdef inline void clear_others(self) noexcept nogil:
+        cdef Py_ssize_t other
+        for other in range(self.n_others):
+            self.other_view[other, self.n_rows, 0], self.other_view[other, self.n_rows, 1] = 0, 0
+
+    cdef inline void set_other(self, Py_ssize_t column, int start, int length) noexcept nogil:
+        cdef Py_ssize_t other
+        for other in range(self.n_others):
+            if self.others[other] == column:
+                self.other_view[other, self.n_rows, 0], self.other_view[other, self.n_rows, 1] = start, length
+
     cdef void parse(self, uint8_t *text, Py_ssize_t size) noexcept nogil:
         cdef Py_ssize_t at = 0, end
         cdef bint any_string = self.as_string[0] or self.as_string[1]
         cdef bint only_integers = (
             not any_string and self.columns[0] == 0 and self.columns[1] == 1 and self.columns[2] < 0
-            and self.min_fields == 2
+            and self.min_fields == 2 and not self.n_others
         )
         cdef Field culprit
         cdef Fault fault
@@ -111,6 +153,7 @@ cdef class EdgeChunk(Chunk):
         cdef double weight
         while True:
             after, column, n = text + at - 1, 0, self.n_rows
+            self.clear_others()
             while column == 0 or after[0] == delimiter:
                 start = after + 1
                 if start >= stop or not opens_plainly(start[0]):
@@ -131,6 +174,8 @@ cdef class EdgeChunk(Chunk):
                         if not read_weight(start, length, delimiter, &weight):
                             return at
                         self.weight_view[n] = weight
+                    else:
+                        self.set_other(column, start - text, length)
                 column += 1
             after += after[0] == c"\r"
             if after[0] != c"\n" or not self.min_fields <= column <= self.max_fields:
@@ -156,7 +201,7 @@ cdef class EdgeChunk(Chunk):
         at = skip_bom(text, at, end)
         fault = self.split(text, at, end, fields, &n_filled)
         if is_comment(text, at, end):
-            self.add_comment(fault == FINE and self.has_ids(text, fields))
+            self.add_comment(fault == FINE and self.has_ids(text, fields) and not is_remark(text, at, end))
             return FINE
         if n_filled == 0 and fault != BAD_QUOTE:
             self.n_blank += 1
@@ -194,6 +239,7 @@ cdef class EdgeChunk(Chunk):
         """Pick out the chosen columns. `n_filled` counts the fields up to the last that is not empty."""
         cdef Py_ssize_t n_fields = 0, role
         cdef Field field
+        self.clear_others()
         while at <= end:
             at = next_field(text, at, end, self.delimiter, &field)
             if at < 0:
@@ -201,6 +247,7 @@ cdef class EdgeChunk(Chunk):
             for role in range(3):
                 if self.columns[role] == n_fields:
                     fields[role] = field
+            self.set_other(n_fields, field.start, field.length)
             n_fields += 1
             if field.length:
                 n_filled[0] = n_fields

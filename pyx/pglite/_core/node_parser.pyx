@@ -7,7 +7,7 @@ from libc.string cimport memchr, memcmp, memcpy
 from pglite._core.text cimport (
     BAD_QUOTE, BAD_SLOT, BAD_SLOT_VALUE, FINE, LINE_TOO_LONG, MAX_ID_BYTES, MAX_LINE_BYTES, MAX_SLOT_VALUES,
     NO_NODE_ID, REPEATED_FEATURE, TOO_FEW_FIELDS, TOO_MANY_FIELDS, TOO_MANY_VALUES, Chunk, Fault, Field,
-    count_bytes, is_comment, line_end, next_field, next_line, read_integer, skip_blanks, skip_bom, unescape,
+    count_bytes, is_comment, is_remark, line_end, next_field, next_line, read_integer, skip_blanks, skip_bom, unescape,
 )
 
 import numpy as np
@@ -102,7 +102,7 @@ cdef class NodeChunk(Chunk):
             else:
                 fault = self.pglbox_line(text, at, end, &culprit)
             if comment:
-                self.add_comment(self.delimiter and fault == FINE)
+                self.add_comment(self.delimiter and fault == FINE and not is_remark(text, at, end))
             elif fault != LINE_TOO_LONG and self.is_blank(text, at, end):
                 self.n_blank += 1
             elif fault != FINE:

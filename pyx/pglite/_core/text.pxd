@@ -84,6 +84,11 @@ cdef inline bint is_comment(const uint8_t *text, Py_ssize_t at, Py_ssize_t end) 
     return at < end and (text[at] == c"%" or (text[at] == c"#" and not is_error_cell(text, at + 1, end)))
 
 
+cdef inline bint is_remark(const uint8_t *text, Py_ssize_t at, Py_ssize_t end) noexcept nogil:
+    # Whether a comment's mark is followed by a blank or another mark, as no id's is.
+    return text[at] == c" " or at + 1 == end or text[at + 1] <= c" " or text[at + 1] == text[at]
+
+
 cdef inline bint is_error_cell(const uint8_t *text, Py_ssize_t at, Py_ssize_t end) noexcept nogil:
     # After the # of a spreadsheet's #N/A, #REF!, #DIV/0! or #NAME?, which stand where an id should be.
     cdef Py_ssize_t start = at

@@ -1,0 +1,119 @@
+"""Reads what a row says about its edge beside the two ends: a weight, a verdict, a time and a relation."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pglite._arrays import Floats, named, string_buffers, to_arrow, to_numpy
+from pglite._core.text import Fault, read_reals
+from pglite.errors import quoted
+from pglite.loaders.edges.times import TimeColumn, Times
+from pglite.loaders.files import arrow_files
+from pglite.loaders.files.batches import RowBatch
+from pglite.loaders.inputs import EdgeInput
+from pglite.loaders.reading.profiles import NO, YES
+
+_MAX_RELATIONS = 100_000
+_TOPS_OF_SCALES = (1, 3, 4, 5, 7, 10, 20, 100)
+_WORDS = {
+    **dict.fromkeys(YES, 1.0),
+    **dict.fromkeys(NO, 0.0),
+    **dict.fromkeys(("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"), np.nan),
+}
+
+
+class Attributes(NamedTuple):
+    weights: Floats | None = None
+    ratings: Floats | None = None  # A row that says no outright has -inf, and one that says nothing has NaN.
+    times: Times | None = None  # They are there only if they are to be kept.
+
+    def take(self, rows: slice | NDArray[np.bool_] | NDArray[np.intp]) -> Self:
+        weights, ratings = (None if values is None else values[rows] for values in (self.weights, self.ratings))
+        return type(self)(weights, ratings, None if self.times is None else self.times[:, rows])
+
+
+class AttributeReader:
+    """The reader of one input's attributes."""
+
+    def __init__(self, source: EdgeInput) -> None:
+        self.times: TimeColumn | None = None
+        self._source = source
+        self._lowest = np.inf
+        self._highest = -np.inf
+
+    def parse(self, cells: Mapping[str, pa.Array]) -> Callable[[RowBatch], Attributes]:
+        """Parse the column of each role, on any thread. The result checks the rows of their batch, on the consumer's."""
+        numbers = {role: _numbers(cells[role]) for role in ("weight", "verdict", "rating") if role in cells}
+        times = self.times.parse(cells["time"]) if self.times is not None and "time" in cells else None
+        relations = pc.dictionary_encode(arrow_files.as_text(cells["relation"])) if "relation" in cells else None
+
+        def check(batch: RowBatch) -> Attributes:
+            weights = None
+            if "weight" in numbers:
+                weights = _checked_weights(numbers["weight"], cells["weight"], batch, may_be_negative="rating" in cells)
+            ratings = self._ratings(numbers, cells, batch)
+            if self.times is not None and times is not None:
+                self.times.check(times, cells["time"], batch)
+            if relations is not None and len(batch.reading.tally.relations) < _MAX_RELATIONS:
+                counts = np.bincount(to_numpy(relations.indices)[batch.good]).tolist()
+                by_name = zip(relations.dictionary.to_pylist(), counts, strict=False)
+                batch.reading.tally.relations.update({name: count for name, count in by_name if name and count})
+            return Attributes(weights, ratings, None if self._source.time_column is None else times)
+
+        return check
+
+    def middle_of_scale(self) -> float | None:
+        """The middle of the smallest usual scale that holds all ratings. None stands for a scale whose middle is 0."""
+        top = next((top for top in _TOPS_OF_SCALES if top >= self._highest), None)
+        if top is None or self._highest <= 0 or -2 * self._lowest >= self._highest:
+            return None
+        bottom = next((bottom for bottom in (1, 0.5) if bottom <= self._lowest and bottom < top), 0)
+        return (bottom + top) / 2
+
+    def _ratings(
+        self, numbers: Mapping[str, NDArray[np.float64]], cells: Mapping[str, pa.Array], batch: RowBatch
+    ) -> Floats | None:
+        if numbers.keys() <= {"weight"}:
+            return None
+        for role in sorted(numbers.keys() - {"weight"}):
+            is_bad = np.abs(numbers[role]) > np.finfo(np.float32).max
+            if is_bad.any():
+                texts = arrow_files.as_text(cells[role])
+                batch.reject("bad-weight", is_bad, lambda row: f"expected a {role}, found {quoted(texts[row].as_py())}")  # noqa: B023
+        ratings = np.full(len(batch.good), np.nan, np.float32)
+        if "rating" in numbers:
+            ratings[batch.good] = numbers["rating"][batch.good]
+            self._lowest = float(np.fmin.reduce(ratings, initial=self._lowest))
+            self._highest = float(np.fmax.reduce(ratings, initial=self._highest))
+        for role in numbers.keys() - {"rating"}:
+            ratings[numbers[role] <= 0] = -np.inf
+        return ratings
+
+
+def _numbers(column: pa.Array) -> NDArray[np.float64]:
+    """A word for yes gives 1, one for no 0, one for a gap NaN, and any other infinity."""
+    if (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)) and not column.null_count:
+        return to_numpy(column.cast(pa.float64(), safe=False))
+    texts = arrow_files.as_text(column)
+    numbers = read_reals(*string_buffers(texts))
+    unread = np.flatnonzero(np.isnan(numbers))
+    if len(unread):
+        words = named(np.arange(len(_WORDS)), list(_WORDS)).cast(texts.type)
+        places = pc.index_in(pc.ascii_lower(texts.take(to_arrow(unread))), words)
+        numbers[unread] = np.inf
+        numbers[unread[to_numpy(places.is_valid())]] = np.array([*_WORDS.values()])[to_numpy(places.drop_null())]
+    return numbers
+
+
+def _checked_weights(exact: NDArray[np.float64], cells: pa.Array, batch: RowBatch, *, may_be_negative: bool) -> Floats:
+    with np.errstate(all="ignore"):
+        weights = exact.astype(np.float32)
+    is_good = np.isfinite(weights) & ((weights > 0) | (exact <= 0 if may_be_negative else exact == 0))
+    if not is_good.all():
+        faults = np.where(is_good, Fault.FINE, Fault.BAD_WEIGHT).astype(np.uint8)
+        batch.reject_faults(faults, arrow_files.as_text(cells))
+    return weights
