@@ -18,14 +18,21 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
         path = Path(unquote(url.path)[1:])
-        if path.is_dir():
-            prefix = parse_qs(url.query).get("prefix", [""])[0]
-            sizes = {file.relative_to(path): file.stat().st_size for file in path.rglob("*") if file.is_file()}
-            entries = [
-                f"<Contents><Key>{key}</Key><Size>{size}</Size></Contents>"
-                for key, size in sizes.items()
-                if str(key).startswith(prefix)
-            ]
+        if path.is_dir() and self.server.forbids_listing:
+            self.answer(403)
+        elif path.is_dir():
+            query = parse_qs(url.query)
+            prefix = query.get("prefix", [""])[0]
+            entries = set()
+            for file in path.rglob("*"):
+                key = str(file.relative_to(path))
+                if not file.is_file() or not key.startswith(prefix):
+                    continue
+                folder, is_below, _ = key.removeprefix(prefix).partition("/")
+                if is_below and "delimiter" in query:
+                    entries.add(f"<CommonPrefixes><Prefix>{prefix}{folder}/</Prefix></CommonPrefixes>")
+                else:
+                    entries.add(f"<Contents><Key>{key}</Key><Size>{file.stat().st_size}</Size></Contents>")
             listing = f"<ListBucketResult><KeyCount>{len(entries)}</KeyCount>{''.join(entries)}</ListBucketResult>"
             self.answer(200, listing.encode())
         elif self.server.n_reads_to_fail:
@@ -51,6 +58,7 @@ class Handler(BaseHTTPRequestHandler):
 
 class Store(ThreadingHTTPServer):
     n_reads_to_fail = 0
+    forbids_listing = False
 
     def uri(self, path):
         """It gives the endpoint, the region and the credentials, so that the client looks for none elsewhere."""

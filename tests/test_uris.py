@@ -3,6 +3,7 @@
 import gzip
 import pickle
 import shutil
+from datetime import datetime
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from support import QUICK, QUICK_FLAGS, call, report_of, snapshot_of
 
 import pglite
 from pglite.errors import BadInputError, printable, without_secrets
+from pglite.paddle.pglbox_periods import for_period
 
 RING = "".join(f"{node}\t{(node + 1) % 30}\n" for node in range(30))
 # No library knows this scheme, so nothing is ever asked of a host.
@@ -187,3 +189,21 @@ def test_an_outage_is_told_from_a_damaged_file(store, write, name):
 def test_a_fragment_is_no_part_of_a_name(write):
     pglite.train(Path(write("1 2\n2 3\n")).absolute().as_uri() + "#hush", "out", **QUICK)
     assert not any(b"hush" in path.read_bytes() for path in Path("out").rglob("*") if path.is_file())
+
+
+def test_a_query_hides_no_suffix(uri, write):
+    write('{"src": 1, "dst": 2}', "bucket/edges.jsonl")
+    shutil.make_archive("bucket/ring", "zip", "bucket/ring")
+    assert pglite.validate(uri("ring.zip")).edges == 30
+    assert pglite.validate(uri("edges.jsonl")).edges == 1
+    assert pglite.validate(uri("edges.tsv.gz"), max_bad_rows=1).edges == 30
+    write("edges: ring\ndim: 8\n", "bucket/config.yaml")
+    with pytest.raises(pglite.ConfigError, match="URI"):
+        pglite.validate(uri("config.yaml"))
+
+
+@pytest.mark.parametrize("ending", ["", "?a=b/c", "/?a=b", "#part"])
+def test_a_query_follows_the_path_of_a_period(ending):
+    config = {"graph_data_hdfs_path": f"s3://bucket/data{ending}", "start_time": "20250131/22", "time_delta": 1}
+    path = for_period(config, datetime(2025, 1, 31, 23))["graph_data_local_path"]
+    assert path == f"s3://bucket/data/20250131/23{ending.removeprefix('/')}"

@@ -5,7 +5,7 @@ import json
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,6 +18,7 @@ import pyarrow.fs
 from pglite._files import CODECS
 from pglite.config import InputOptions
 from pglite.loaders.files.uris import RemoteFile, asking_store
+from pglite.loaders.files.xz import XzStreams
 from pglite.loaders.report import Refusal
 
 # zipfile raises RuntimeError for a file that is encrypted, or compressed in a way that it lacks.
@@ -42,6 +43,7 @@ class InputFile:
     path: str
     filesystem: pyarrow.fs.FileSystem | None = None  # It is None for a local path, which may be a pipe.
     member: str | None = None  # If it is set, `path` is a zip archive, and this is the file in it.
+    archive: Callable[[], zipfile.ZipFile] | None = None  # It gives a member's archive, which all members share.
     partition: dict[str, str] = field(default_factory=dict)  # Each of its rows has these further columns.
 
     @property
@@ -70,21 +72,19 @@ class InputFile:
             return "text"  # Whoever reads the file will say what is wrong with it.
         return next((name for first, name in _FIRST_BYTES.items() if start.startswith(first)), "text")
 
-    @contextmanager
-    def open(self) -> Iterator[IO[bytes] | pa.NativeFile]:
-        with self._open_raw() as raw:
-            if self.member is None:
-                yield raw
-                return
-            with zipfile.ZipFile(raw) as archive, archive.open(self.member) as member:
-                yield member
+    def open(self) -> IO[bytes]:
+        if self.archive is not None and self.member is not None:
+            return self.archive().open(self.member)
+        if self.filesystem is None:
+            return Path(self.path).open("rb")
+        with asking_store():
+            return cast(IO[bytes], RemoteFile(self.filesystem.open_input_file(self.path)))
 
     @contextmanager
     def unpacked(self) -> Iterator[pa.NativeFile]:
         with self.open() as raw:
             if self.compression == "xz":
-                with lzma.open(raw) as stream:
-                    yield pa.input_stream(stream, compression=None)
+                yield pa.input_stream(io.BufferedReader(XzStreams(raw)), compression=None)
             else:
                 yield pa.input_stream(raw, compression=self.compression)
 
@@ -104,12 +104,6 @@ class InputFile:
             raise Refusal("encoding", f"expected {encoding} text (--encoding), found other bytes: {error}") from None
         except READ_ERRORS as error:
             raise unreadable(error) from None
-
-    def _open_raw(self) -> IO[bytes]:
-        if self.filesystem is None:
-            return Path(self.path).open("rb")
-        with asking_store():
-            return cast(IO[bytes], RemoteFile(self.filesystem.open_input_file(self.path)))
 
 
 def unreadable(error: Exception) -> Refusal:

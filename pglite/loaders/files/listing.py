@@ -2,25 +2,33 @@
 
 import fnmatch
 import glob
-import os
-import zipfile
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
+import msgspec
 import pyarrow as pa
-import pyarrow.fs
 
-from pglite._files import format_of
-from pglite.errors import without_secrets
+from pglite._files import Versioned
+from pglite.loaders.files.folders import Place, Tree
 from pglite.loaders.files.input_file import READ_ERRORS, InputFile, unreadable
-from pglite.loaders.files.uris import asking_store, is_uri, open_uri
-from pglite.loaders.inputs import Input
-from pglite.loaders.report import BAD_ROWS_HEADER, Findings, Reading
+from pglite.loaders.files.splits import refuse_mixed_splits
+from pglite.loaders.files.uris import is_uri, open_uri
+from pglite.loaders.inputs import EdgeInput, Input
+from pglite.loaders.report import BAD_ROWS_HEADER, Findings, Reading, Refusal
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-_OWN_MANIFESTS = ("manifest.json", "model/manifest.json", "checkpoint/manifest.json")
+_TABLE_MARKS = {
+    "_delta_log": "Delta",
+    ".hoodie": "Hudi",
+    ".hoodie_partition_metadata": "Hudi",
+    ".hoodie_partition_metadata.parquet": "Hudi",
+}
+# A table's files lie in folders such as day=7, 2026/01/31, Iceberg's data, Delta's _change_data or its random xY.
+_FOLDER_OF_TABLE = re.compile(r".+=.*|[\d-]+|data|metadata|[_.].*|[A-Za-z\d]{2}")
 
 
 def each_file(source: Input, findings: Findings) -> Iterator[tuple[Reading, InputFile | pa.Table]]:
@@ -29,16 +37,15 @@ def each_file(source: Input, findings: Findings) -> Iterator[tuple[Reading, Inpu
         yield findings.start(source.name), source.data
         return
     try:
-        listed = [member for file in _list(source.data) for member in _unzipped(file)]
-    except (*READ_ERRORS, ValueError) as error:
-        findings.refuse(findings.start(source.name), unreadable(error))
+        files, own_outputs = _list(source.data, source.name)
+        # Node files and labels of several splits leak no edge.
+        if isinstance(source, EdgeInput):
+            refuse_mixed_splits([file.name for file in files])
+    except (Refusal, *READ_ERRORS, ValueError) as error:
+        findings.refuse(findings.start(source.name), error if isinstance(error, Refusal) else unreadable(error))
         return
-    files = []
-    for file in listed:
-        if file.name != source.name and _is_own_output(file):
-            findings.start(file.name).how = {"format": "written by pglite, so not read"}
-        else:
-            files.append(file)
+    for name in own_outputs:
+        findings.start(name).how = {"format": "written by pglite, so not read"}
     if not files:
         message = "expected a file, a folder of parts or a pattern that matches some, found no file"
         findings.add("error", "no-file", source.name, None, message)
@@ -60,27 +67,128 @@ def holds_bad_rows(file: InputFile) -> bool:
     return bool(start == BAD_ROWS_HEADER.encode())
 
 
-def _is_own_output(file: InputFile) -> bool:
-    """Whether an earlier run left this among the parts, as its output folder or its list of bad rows."""
+def _list(given: str, name: str) -> tuple[list[InputFile], list[str]]:
+    """The files to read, and the names of what earlier runs left among them. `name` is `given` without secrets."""
+    tree = Tree()
+    path = given
+    if is_uri(given):
+        filesystem, path = open_uri(given)
+        tree = Tree(filesystem, prefix=f"{given.partition('://')[0]}://")
+    is_folder = tree.is_folder(path)
+    if is_folder is False and not _is_zip(path):
+        _refuse_tables_above(tree, [Place(path)])
+        return [InputFile(name, path, tree.filesystem)], []
+
+    found: dict[Place, bool] = {}
+    if is_folder is None:
+        top = Place("/" if path.startswith("/") else "")
+        steps = [step for step in path.split("/") if step]
+        for place, is_match_folder in _matches(tree, top, steps or ["."]):
+            # A pattern that ends in a slash matches only folders.
+            if is_match_folder or not name.endswith("/"):
+                found |= _parts(tree, place, is_match_folder)
+    else:
+        tidy_path = str(PurePosixPath(path))
+        top, is_folder = _entered(Place("" if tidy_path == "." else tidy_path), is_folder)
+        found = _parts(tree, top, is_folder, is_given=True)
+    parts = []
+    own_outputs = []
+    for place in sorted(found, key=str):
+        if found[place] or _is_list_of_bad_rows(tree.file(place)):
+            own_outputs.append(tree.name(place))
+        else:
+            parts.append(place)
+    _refuse_tables_above(tree, parts)
+    return list(map(tree.file, parts)), own_outputs
+
+
+def _matches(tree: Tree, folder: Place, steps: Sequence[str]) -> Iterator[tuple[Place, bool]]:
+    """What the steps of a pattern lead to from `folder`, each with whether it is a folder."""
+    step, *rest = steps
+    if step == "**":
+        yield from _matches(tree, folder, rest or ["*"])
+        for name, is_folder in tree.entries(folder).items():
+            if is_folder and _is_part(name) and rest:
+                yield from _matches(tree, folder.below(name), steps)
+    elif rest and not glob.has_magic(step) and not _is_zip(step):
+        # A folder on the way is not listed, since the user may lack the right to.
+        yield from _matches(tree, folder.below(step), rest)
+    else:
+        for name, is_folder in tree.entries(folder).items():
+            # A hidden file or folder is matched only if the pattern spells out its name.
+            if step == glob.escape(name) or (_is_part(name) and fnmatch.fnmatchcase(name, step)):
+                place, is_folder = _entered(folder.below(name), is_folder)
+                if not rest:
+                    yield place, is_folder
+                elif is_folder:
+                    yield from _matches(tree, place, rest)
+
+
+def _parts(tree: Tree, place: Place, is_folder: bool, *, is_given: bool = False) -> dict[Place, bool]:
+    """The files at or below `place`, each with False. An output folder that is found stands for itself, with True."""
+    if not is_folder or (not is_given and _is_output_folder(tree, place)):
+        return {place: is_folder}
+    _refuse_table(tree, place)
+    found: dict[Place, bool] = {}
+    for name, is_child_folder in tree.entries(place).items():
+        if _is_part(name):
+            found |= _parts(tree, *_entered(place.below(name), is_child_folder))
+    return found
+
+
+def _entered(place: Place, is_folder: bool) -> tuple[Place, bool]:
+    """A zip archive stands for its files, as a folder does."""
+    if not is_folder and place.member is None and _is_zip(place.path):
+        return Place(place.path, ""), True
+    return place, is_folder
+
+
+def _refuse_table(tree: Tree, folder: Place) -> None:
+    entries = tree.entries(folder)
+    kinds = [kind for mark, kind in _TABLE_MARKS.items() if mark in entries]
+    if entries.get("metadata") and any(".metadata.json" in name for name in tree.entries(folder.below("metadata"))):
+        kinds.append("Iceberg")
+    if kinds:
+        found = f"the {kinds[0]} table {tree.name(folder)}, whose files hold deleted rows too"
+        raise Refusal("format", f"expected plain files, found {found}; export its rows to a folder outside it")
+
+
+def _refuse_tables_above(tree: Tree, files: Iterable[Place]) -> None:
+    """Refuse files that lie where a table keeps its own. One that lies further below a table is the user's."""
+    starts = {(tree.resolved(file).above(), str(file).endswith(".parquet")) for file in files}
+    for folder, is_parquet in sorted(starts, key=str):
+        # A partition may also have a plain name, but only a Parquet file is suspected for that.
+        n_plain_names_left = 1 if is_parquet else 0
+        with suppress(OSError):  # The user may have the right to read a file, but not to list the folders above it.
+            while n_plain_names_left >= 0 and folder != folder.above():
+                _refuse_table(tree, folder)
+                if not _FOLDER_OF_TABLE.fullmatch(PurePosixPath(str(folder)).name):
+                    n_plain_names_left -= 1
+                folder = folder.above()
+
+
+def _is_output_folder(tree: Tree, folder: Place) -> bool:
+    entries = tree.entries(folder)
+    holders = [folder, *(folder.below(name) for name in ("model", "checkpoint") if entries.get(name))]
+    return "failed_report.json" in entries or any(_has_own_manifest(tree, holder) for holder in holders)
+
+
+def _has_own_manifest(tree: Tree, folder: Place) -> bool:
+    if "manifest.json" not in tree.entries(folder):
+        return False
+    try:
+        with tree.file(folder.below("manifest.json")).open() as raw:
+            return msgspec.json.decode(raw.read(), type=Versioned).format.startswith("pglite ")
+    except (*READ_ERRORS, ValueError, msgspec.DecodeError):
+        return False
+
+
+def _is_list_of_bad_rows(file: InputFile) -> bool:
     if file.filesystem is not None or file.member is not None:
         may_be_list = PurePosixPath(file.name).name == "bad_rows.tsv"  # Opening every remote part would be slow.
-    elif Path(file.path).is_dir():
-        return True
     else:
         may_be_list = Path(file.path).is_file()  # A pipe can be read only once.
     return may_be_list and holds_bad_rows(file)
-
-
-def _unzipped(file: InputFile) -> list[InputFile]:
-    """A zip archive stands for its files, as a folder does."""
-    if not file.name.lower().endswith(".zip"):
-        return [file]
-    with file.open() as raw, zipfile.ZipFile(raw) as archive:
-        names = [info.filename for info in archive.infolist() if not info.is_dir()]
-    parts = [name for name in sorted(names) if all(map(_is_part, PurePosixPath(name).parts))]
-    if len(set(parts)) < len(parts):
-        raise ValueError("the archive holds two files of the same name")
-    return [replace(file, name=f"{file.name}/{name}", member=name) for name in parts]
 
 
 def _partition(file: InputFile, given: str) -> dict[str, str]:
@@ -97,59 +205,10 @@ def _partition(file: InputFile, given: str) -> dict[str, str]:
     return columns
 
 
-def _is_output_folder(folder: Path) -> bool:
-    formats = (format_of(folder / name) or "" for name in _OWN_MANIFESTS)
-    return any(name.startswith("pglite ") for name in formats) or (folder / "failed_report.json").exists()
+def _is_zip(name: str) -> bool:
+    return name.lower().endswith(".zip")
 
 
-def _list(path: str) -> list[InputFile]:
-    if is_uri(path):
-        with asking_store():
-            return _list_remote(path)
-    matches = [path]
-    if not os.path.lexists(path):
-        # A hidden file or folder is matched only if the pattern spells out its name.
-        written = set(Path(path).parts)
-        found = glob.glob(path, recursive=True)  # noqa: PTH207
-        matches = [match for match in found if all(map(_is_part, set(Path(match).parts) - written))]
-    names: set[str] = set()
-    for match in matches:
-        names.update(_parts(match, path))
-    return [InputFile(name, name) for name in sorted(names)]
-
-
-def _parts(path: str, given: str) -> Iterator[str]:
-    """The files at or below `path`. An output folder that is found there stands for itself."""
-    if not Path(path).is_dir() or (path != given and _is_output_folder(Path(path))):
-        yield path
-        return
-    for child in Path(path).iterdir():
-        if child.name in ("_delta_log", ".hoodie"):
-            raise ValueError("it is a Delta or Hudi table, whose folder holds deleted rows too; export it first")
-        if _is_part(child.name):
-            yield from _parts(str(child), given)
-
-
-def _list_remote(uri: str) -> list[InputFile]:
-    filesystem, path = open_uri(uri)
-    kind = filesystem.get_file_info(path).type
-    if kind == pyarrow.fs.FileType.File:
-        return [InputFile(without_secrets(uri), path, filesystem)]
-    if kind == pyarrow.fs.FileType.Directory:
-        folder = path.rstrip("/")
-        pattern = "*"
-    else:
-        folder, _, pattern = path.rpartition("/")
-    scheme, _, _ = uri.partition("://")
-    found = filesystem.get_file_info(pyarrow.fs.FileSelector(folder, allow_not_found=True, recursive=True))
-    files = []
-    for info in sorted(found, key=lambda info: info.path):
-        steps = PurePosixPath(info.path).relative_to(folder).parts
-        if info.is_file and fnmatch.fnmatchcase(steps[0], pattern) and all(map(_is_part, steps)):
-            files.append(InputFile(f"{scheme}://{info.path}", info.path, filesystem))
-    return files
-
-
-def _is_part(path: str) -> bool:
+def _is_part(name: str) -> bool:
     """Whether a file holds data by Hadoop's rule, which leaves out _SUCCESS, .crc files and the like."""
-    return not PurePosixPath(path).name.startswith(("_", "."))
+    return not name.startswith(("_", "."))

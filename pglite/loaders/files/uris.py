@@ -22,9 +22,9 @@ def is_uri(path: str) -> bool:
 
 
 def below(folder: str, *steps: str) -> str:
-    """The path or URI that `steps` lead to from `folder`. A URI's query stays at its end."""
-    place, mark, query = folder.partition("?") if is_uri(folder) else (folder, "", "")
-    return "/".join([place.removesuffix("/"), *steps]) + mark + query
+    """The path or URI that `steps` lead to from `folder`. A URI's query or fragment stays at its end."""
+    place = re.split("[?#]", folder)[0] if is_uri(folder) else folder
+    return "/".join([place.removesuffix("/"), *steps]) + folder.removeprefix(place)
 
 
 def storable(options: Options) -> Options:
