@@ -99,11 +99,15 @@ cdef Py_ssize_t row_end(const uint8_t *text, Py_ssize_t start, Py_ssize_t size, 
     """
     cdef Py_ssize_t first = skip_bom(text, start, size), at = first, stop = min(size, start + MAX_LINE_BYTES)
     cdef Py_ssize_t closing, after, inner
+    cdef Py_ssize_t first_break = 0
+    cdef uint8_t delimiter = c","
     cdef bint may_continue = not is_comment(text, first, size)
     while True:
         while at < size and (text[at] > c'"' or not (is_break(text[at]) or text[at] == c'"')):
             at += 1
         if at == size or text[at] != c'"':
+            if first_break and (text[first] == c'"' or has_tight_delimiter(text, first_break, at, delimiter)):
+                return first_break if swallows_rows(text, first, at, delimiter) else at
             return at
         at += 1
         if not may_continue or (at - 1 > first and not separates(text[at - 2])):
@@ -124,7 +128,77 @@ cdef Py_ssize_t row_end(const uint8_t *text, Py_ssize_t start, Py_ssize_t size, 
             # Programs write tab-separated text without quoting it, so two stray quotes would swallow the rows between.
             may_continue = False
         else:
+            first_break = first_break or inner
+            if at - 1 > first:
+                delimiter = text[at - 2]
+            elif after < size and separates(text[after]):
+                delimiter = text[after]
             at = closing + 1
+
+
+cdef inline bint has_tight_delimiter(const uint8_t *text, Py_ssize_t at, Py_ssize_t end,
+                                     uint8_t delimiter) noexcept nogil:
+    """Whether some delimiter has no blank after it. Most prose has none such, which spares it a closer look."""
+    cdef Py_ssize_t i
+    cdef uint8_t found = text[end - 1] == delimiter
+    for i in range(at, end - 1):
+        found |= (text[i] == delimiter) & (text[i + 1] != c" ")
+    return found
+
+
+cdef struct Shape:
+    Py_ssize_t n_fields
+    int integers  # It has a bit for each of the first two fields that is an integer.
+    int words  # It has a bit for each of the first two fields that has a blank or no digit.
+    bint is_spaced  # A blank follows some delimiter, as it does in prose.
+
+
+cdef bint swallows_rows(const uint8_t *text, Py_ssize_t at, Py_ssize_t end, uint8_t delimiter) noexcept nogil:
+    """Whether over two thirds of the lines that one row spans have that row's shape, as between two stray quotes."""
+    cdef Shape row = shape_of(text, at, end, delimiter), line
+    cdef Py_ssize_t stop, n_lines = 0, n_alike = 0
+    while at < end:
+        stop = at
+        while stop < end and not is_break(text[stop]):
+            stop += 1
+        if stop > at:
+            line = shape_of(text, at, stop, delimiter)
+            n_lines += 1
+            if line.n_fields == row.n_fields and not (line.words & row.integers or is_comment(text, at, stop)):
+                n_alike += row.is_spaced or not line.is_spaced
+        at = stop + 1
+    return 3 * n_alike > 2 * n_lines
+
+
+cdef Shape shape_of(const uint8_t *text, Py_ssize_t at, Py_ssize_t end, uint8_t delimiter) noexcept nogil:
+    """A quote that does not close properly before `end` is taken as ordinary text."""
+    cdef Shape shape = Shape(0, 0, 0, False)
+    cdef Field field
+    cdef Py_ssize_t start
+    cdef uint64_t value
+    while at <= end:
+        start = at
+        at = next_field(text, start, end, delimiter, &field)
+        if at < 0:
+            field = Field(start, 0, False)
+            while start + field.length < end and text[start + field.length] != delimiter:
+                field.length += 1
+            at = start + field.length + 1
+        if shape.n_fields < 2:
+            shape.integers |= read_integer(text + field.start, field.length, &value) << shape.n_fields
+            shape.words |= is_words(text + field.start, field.length) << shape.n_fields
+        if shape.n_fields and start < end and text[start] == c" ":
+            shape.is_spaced = True
+        shape.n_fields += 1
+    return shape
+
+
+cdef inline bint is_words(const uint8_t *text, Py_ssize_t length) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(length):
+        if is_digit(text[i]):
+            return memchr(text, c" ", length) != NULL
+    return True
 
 
 cdef Py_ssize_t line_end(const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil:
@@ -204,6 +278,8 @@ cdef Py_ssize_t next_field(const uint8_t *text, Py_ssize_t at, Py_ssize_t end, u
     else:
         field.start = at
         while at < end and not is_delimiter(text, at, end, delimiter):
+            if is_break(text[at]):
+                return -1  # The row was continued by a quote that follows some other delimiter than this file's.
             at += 1
         stop = at
         while stop > field.start and (text[stop - 1] == c" " or text[stop - 1] == c"\t"):
