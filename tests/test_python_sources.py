@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from scipy import sparse
-from support import DATA, QUICK, entries_of, nodes_of, rows_of
+from support import DATA, QUICK, entries_of, nodes_of, rows_of, slots_of
 
 import pglite
 
@@ -131,3 +131,44 @@ def test_none_of_those_libraries_is_imported():
         "print(sorted({'networkx', 'scipy', 'torch'} & sys.modules.keys()))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"
+
+
+@pytest.mark.parametrize("layout", ["dok", "lil", "csc", "coo", "dia", "bsr"])
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csr_array])
+def test_every_layout_of_a_sparse_matrix_is_read(kind, layout):
+    matrix = kind(nx.to_scipy_sparse_array(nx.Graph(PAIRS))).asformat(layout)
+    for source in (matrix, {"edges": matrix}, {"edges": [{"path": matrix}]}):
+        assert entries_of(pglite.load_graph(source)) == entries_of(pglite.load_graph(COLUMNS))
+
+
+@pytest.mark.parametrize("kind", [nx.Graph, nx.MultiGraph])
+def test_an_undirected_graph_that_is_read_as_directed_has_both_directions(kind):
+    graph = kind([(2, 1), (2, 1), (1, 3), (3, 3)])
+    assert entries_of(pglite.load_graph(graph, directed=True)) == sorted(graph.to_directed().edges())
+
+
+def test_the_index_of_a_pandas_frame_or_series_is_its_first_columns():
+    pd = pytest.importorskip("pandas")
+    log = pd.DataFrame({"author": [1, 1, 2], "coauthor": [2, 2, 3]})
+    counts = log.groupby(["author", "coauthor"]).size()
+    for source in (counts, counts.rename("n"), counts.to_frame("n")):
+        assert entries_of(pglite.load_graph(source, weighted=True, directed=True)) == [(1, 2, 2), (2, 3, 1)]
+    for source in (log, log[log.author > 0], log.set_index("author"), log.groupby("author").coauthor.apply(list)):
+        assert entries_of(pglite.load_graph(source, directed=True)) == [(1, 2), (1, 2), (2, 3)]
+    tags = pd.Series(["a", "b", "a"], pd.RangeIndex(1, 4, name="id"), name="tag")
+    for nodes in (tags, tags.to_frame()):
+        assert slots_of(pglite.load_graph(log, nodes=nodes))["node", 2] == {"tag": ["b"]}
+
+
+def test_polars_frames_are_read_with_every_type_of_text():
+    pl = pytest.importorskip("polars")
+    for kind in (pl.String, pl.Categorical, pl.Enum(["a", "b", "c"]), pl.Binary):
+        edges = pl.DataFrame({"src": ["a", "b"], "dst": [["b", "c"], ["c"]]}).cast({"src": kind, "dst": pl.List(kind)})
+        nodes = pl.DataFrame({"id": ["a", "b", "c"], "tag": ["c", None, "a"], "tags": [["a", "b"], None, []]})
+        nodes = nodes.cast({"id": kind, "tag": kind, "tags": pl.List(kind)})
+        for graph in (
+            pglite.load_graph(edges, nodes=nodes, directed=True),
+            pglite.load_graph(edges.lazy(), nodes=nodes.lazy(), directed=True),
+        ):
+            assert entries_of(graph) == [("a", "b"), ("a", "c"), ("b", "c")]
+            assert list(slots_of(graph).values()) == [{"tag": ["c"], "tags": ["a", "b"]}, {}, {"tag": ["a"]}]

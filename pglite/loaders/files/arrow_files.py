@@ -1,12 +1,11 @@
 """Reads Parquet, Arrow and JSON lines files and tables in memory as record batches."""
 
-from codecs import BOM_UTF8
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,14 +15,18 @@ import pyarrow.parquet as pq
 from pglite._arrays import decoded, named, to_arrow, to_numpy
 from pglite.config import InputOptions
 from pglite.errors import quoted
-from pglite.loaders.files.foreign_formats import not_read
+from pglite.loaders.files.arrow_types import as_plain, is_plain
 from pglite.loaders.files.input_file import READ_ERRORS, InputFile, unreadable
+from pglite.loaders.files.json_lines import read_json_lines
 from pglite.loaders.report import Refusal
 
 BATCH_ROWS = 1 << 17
 # Two columns of a large graph have values in common only after several hundred rows.
 HEAD_ROWS = 1000
-_JSON_BLOCK_BYTES = 1 << 23  # A line must fit in a block.
+_BATCH_CELLS = 1 << 23
+# A Parquet reader has a buffer for each column.
+_COLUMN_BUFFER_BYTES = 1 << 20
+_ALL_BUFFERS_BYTES = 1 << 26
 
 # Arrow's file format and its stream format are both saved as .arrow. Only the file format starts with these bytes.
 _IPC_FILE_MAGIC = b"ARROW1"
@@ -31,29 +34,90 @@ _IPC_FILE_MAGIC = b"ARROW1"
 _SIGNIFICAND_BITS = {16: 11, 32: 24, 64: 53}
 
 
-@dataclass(frozen=True)
-class ArrowFile:
-    """An open table, whatever its format."""
+class _Stored(NamedTuple):
+    """A table as its file has it."""
 
     format: str
     schema: pa.Schema
-    _read: Callable[[Sequence[int], int], Iterator[pa.RecordBatch]]
-    _first_rows: Callable[[], pa.RecordBatch]
+    n_rows: int | None
+    read: Callable[[Sequence[int], int], Iterator[pa.RecordBatch]]
+    first_rows: Callable[[], pa.RecordBatch]
+
+
+class _Column(NamedTuple):
+    """`values` is the place of a stored column, the value of a partition, or the range of a pandas index."""
+
+    field: pa.Field
+    values: int | str | range
+
+
+class ArrowFile:
+    """An open table, whatever its format.
+
+    Its columns are a pandas index, the other stored columns, and those of its partition, in that order. Their types
+    are plain, as `as_plain` makes them.
+    """
+
+    def __init__(self, stored: _Stored, partition: dict[str, str]) -> None:
+        self._stored = stored
+        columns = [_Column(self._plain_field(field, place), place) for place, field in enumerate(stored.schema)]
+        columns = _with_index_first(columns, stored)
+        names = {column.field.name for column in columns}
+        columns += [_Column(pa.field(name, pa.string()), text) for name, text in partition.items() if name not in names]
+        self._columns = columns
+        self.format = stored.format
+        self.schema = pa.schema([column.field for column in columns], stored.schema.metadata)
 
     @cached_property
     def head(self) -> pa.RecordBatch:
         """The first rows, with all columns. They are still among the `batches`."""
-        first = self._first_rows()
-        first.validate(full=True)
-        return first
+        return self._assembled(self._columns, self._stored_head, range(len(self._stored.schema)), 0)
 
     def batches(self, columns: Sequence[int], n_rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
         """The given columns, in batches of at most `n_rows` rows."""
-        for batch in self._read(columns, n_rows):
+        wanted = [self._columns[column] for column in columns]
+        # Some stored column must be read, since it counts the rows.
+        places = [column.values for column in wanted if isinstance(column.values, int)] or [0]
+        n_rows = min(n_rows, max(HEAD_ROWS, _BATCH_CELLS // len(places)))
+        first_row = 0
+        for batch in self._stored.read(places, n_rows) if len(self._stored.schema) else ():
             # The kernels trust an array's offsets, and a damaged file can hold any.
             batch.validate(full=True)
             for start in range(0, len(batch), n_rows):
-                yield batch.slice(start, n_rows)
+                yield self._assembled(wanted, batch.slice(start, n_rows), places, first_row + start)
+            first_row += len(batch)
+
+    @cached_property
+    def _stored_head(self) -> pa.RecordBatch:
+        first = self._stored.first_rows()
+        first.validate(full=True)
+        return first
+
+    def _plain_field(self, field: pa.Field, place: int) -> pa.Field:
+        if is_plain(field.type):
+            return field
+        first_values = self._stored_head.column(place)
+        try:
+            return field.with_type(as_plain(first_values).type)
+        except pa.ArrowInvalid:
+            return field  # Bytes that are no text do no harm in a column that is not used.
+
+    @staticmethod
+    def _assembled(
+        columns: Sequence[_Column], stored: pa.RecordBatch, places: Sequence[int], first_row: int
+    ) -> pa.RecordBatch:
+        """`stored` holds the stored columns at `places`, from `first_row` on."""
+        stored_arrays = dict(zip(places, stored.columns, strict=True))
+        arrays = []
+        for field, values in columns:
+            if isinstance(values, int):
+                arrays.append(_in_type_of(field, stored_arrays[values]))
+            elif isinstance(values, str):
+                arrays.append(constant_column(values, len(stored)))
+            else:
+                rows = np.arange(first_row, first_row + len(stored), dtype=np.int64)
+                arrays.append(to_arrow(values.start + values.step * rows))
+        return pa.record_batch(arrays, [column.field.name for column in columns])
 
 
 def is_arrow(file: InputFile | pa.Table) -> bool:
@@ -65,13 +129,14 @@ def open_arrow(file: InputFile | pa.Table, options: InputOptions | None = None) 
     """Open a table. An error in reading it, then or later inside the block, becomes a Refusal."""
     try:
         if not isinstance(file, InputFile):
-            yield _in_memory("table", file)
+            yield ArrowFile(_in_memory("table", file), {})
         elif file.format == "json lines":
-            table = _read_json(file, options or InputOptions())
-            yield _with_partition(_in_memory(file.format, table), file.partition)
+            table = read_json_lines(file, options or InputOptions())
+            yield ArrowFile(_in_memory(file.format, table), file.partition)
         else:
             with file.open() as raw:
-                yield _with_partition(_open_file(raw, file.format), file.partition)
+                stored = _open_parquet(raw) if file.format == "parquet" else _open_ipc(raw)
+                yield ArrowFile(stored, file.partition)
     except (*READ_ERRORS, UnicodeError) as error:
         raise unreadable(error) from None
 
@@ -80,29 +145,100 @@ def constant_column(value: str, n_rows: int) -> pa.Array:
     return named(np.zeros(n_rows, np.int32), [value])
 
 
-def _with_partition(table: ArrowFile, partition: dict[str, str]) -> ArrowFile:
-    """The table, followed by the columns that its folder's name holds."""
-    added = [(name, value) for name, value in partition.items() if name not in table.schema.names]
-    if not added:
-        return table
-    n_own = len(table.schema)
-    schema = pa.schema([*table.schema, *((name, pa.string()) for name, _ in added)], table.schema.metadata)
+def _in_type_of(field: pa.Field, column: pa.Array) -> pa.Array:
+    if column.type == field.type:
+        return column
+    try:
+        return as_plain(column)
+    except pa.ArrowInvalid:
+        raise Refusal(
+            "encoding", f"expected UTF-8 text in the column {quoted(field.name)}, found other bytes"
+        ) from None
 
-    def widened(batch: pa.RecordBatch, own: Sequence[int], columns: Sequence[int]) -> pa.RecordBatch:
-        arrays = dict(zip(own, batch.columns, strict=True))
-        arrays |= {n_own + place: constant_column(value, len(batch)) for place, (_, value) in enumerate(added)}
-        return pa.record_batch([arrays[column] for column in columns], [schema.names[column] for column in columns])
+
+def _with_index_first(columns: list[_Column], stored: _Stored) -> list[_Column]:
+    """pandas stores an index after the other columns, and one that is a range in no column at all."""
+    if ranged := _range_index(stored.schema):
+        name, values = ranged
+        # Rows that Arrow has filtered or partitioned since keep the metadata of the whole frame.
+        is_current = len(values) == stored.n_rows and bool(columns)
+        return [_Column(pa.field(name, pa.int64()), values), *columns] if is_current else columns
+    levels = _index_levels(stored.schema)
+    index = [column for column in columns if column.field.name in levels]
+    others = [column for column in columns if column.field.name not in levels]
+    is_row_number = levels == ["__index_level_0__"] and all(pa.types.is_integer(each.field.type) for each in index)
+    if is_row_number and len(others) > 1:
+        return columns  # Filtering a frame leaves such an index, and must not shift what --columns 1,2 means.
+    return index + others
+
+
+def _index_levels(schema: pa.Schema) -> list[Any]:
+    """For each level of a pandas index, the name of its column or the description of a range."""
+    try:
+        return list(schema.pandas_metadata["index_columns"])
+    except (TypeError, KeyError, ValueError, RecursionError):
+        return []  # The table has no pandas metadata, or none that can be read.
+
+
+def _range_index(schema: pa.Schema) -> tuple[str, range] | None:
+    """The name and the values of a pandas index that is a named range, and so is in no column."""
+    match _index_levels(schema):
+        case [{"name": str(name), "start": int(start), "stop": int(stop), "step": int(step)}]:
+            is_valid = step != 0 and max(abs(start), abs(stop), abs(step)) < 2**62
+            if is_valid and name not in schema.names:
+                return name, range(start, stop, step)
+    return None
+
+
+def lost_index(schema: pa.Schema) -> str | None:
+    """The name of a pandas index that an ArrowFile lacks, because it was saved as a range of some other length."""
+    ranged = _range_index(schema)
+    return ranged[0] if ranged else None
+
+
+def _in_memory(file_format: str, table: pa.Table) -> _Stored:
+    def read(columns: Sequence[int], n_rows: int) -> Iterator[pa.RecordBatch]:
+        yield from table.select(columns).to_batches(n_rows)
+
+    first_rows = partial(_first_of, table.slice(0, HEAD_ROWS).to_batches(), table.schema)
+    return _Stored(file_format, table.schema, len(table), read, first_rows)
+
+
+def _open_parquet(raw: IO[bytes]) -> _Stored:
+    metadata = pq.read_metadata(raw)
+    buffer_size = min(_COLUMN_BUFFER_BYTES, _ALL_BUFFERS_BYTES // max(1, metadata.num_columns))
+    parquet = pq.ParquetFile(
+        raw, metadata=metadata, page_checksum_verification=True, buffer_size=buffer_size, pre_buffer=False
+    )
+    schema = parquet.schema_arrow
 
     def read(columns: Sequence[int], n_rows: int) -> Iterator[pa.RecordBatch]:
-        own = [column for column in columns if column < n_own] or [0]
-        return (widened(batch, own, columns) for batch in table._read(own, n_rows))
+        names = [schema.field(column).name for column in columns]
+        counts = Counter(schema.names)
+        for name in names:
+            if counts[name] > 1:
+                raise Refusal("columns", f"expected distinct column names, found {quoted(name)} twice")
+        for batch in parquet.iter_batches(n_rows, columns=names, use_threads=False):
+            yield batch.select(names)
 
-    return ArrowFile(table.format, schema, read, lambda: widened(table.head, range(n_own), range(len(schema))))
+    first_rows = partial(_first_of, parquet.iter_batches(HEAD_ROWS, use_threads=False), schema)
+    return _Stored("parquet", schema, metadata.num_rows, read, first_rows)
 
 
-def _in_memory(file_format: str, table: pa.Table) -> ArrowFile:
-    first_rows = partial(_first_of, table.slice(0, HEAD_ROWS).to_batches(), table.schema)
-    return ArrowFile(file_format, table.schema, partial(_read_table, table), first_rows)
+def _open_ipc(raw: IO[bytes]) -> _Stored:
+    is_stream = raw.read(len(_IPC_FILE_MAGIC)) != _IPC_FILE_MAGIC
+    raw.seek(0)
+    reader = pa.ipc.open_stream(raw) if is_stream else pa.ipc.open_file(raw)
+    if _range_index(reader.schema):
+        return _in_memory("arrow", reader.read_all())  # The range is checked against the number of rows.
+    batches = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
+    first = next((batch for batch in batches if len(batch)), None)
+    taken = [] if first is None else [first]
+
+    def read(columns: Sequence[int], n_rows: int) -> Iterator[pa.RecordBatch]:
+        return (batch.select(columns) for batch in chain(taken, batches))
+
+    return _Stored("arrow", reader.schema, None, read, partial(_first_of, taken, reader.schema))
 
 
 def _first_of(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> pa.RecordBatch:
@@ -111,77 +247,6 @@ def _first_of(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> pa.Record
         if len(batch):
             return batch.slice(0, HEAD_ROWS)
     return pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema)
-
-
-def _read_json(file: InputFile, options: InputOptions) -> pa.Table:
-    import pyarrow.json  # Only a run that reads JSON pays for the import.
-
-    with file.as_utf8(options) as (stream, _):
-        blocks = iter(partial(stream.read, _JSON_BLOCK_BYTES), b"")
-        text = b"".join(blocks).removeprefix(BOM_UTF8)
-    if not text.strip():
-        return pa.table({})  # Spark writes an empty file for an empty part.
-    try:
-        table = pyarrow.json.read_json(pa.BufferReader(text), pyarrow.json.ReadOptions(block_size=_JSON_BLOCK_BYTES))
-    except pa.ArrowInvalid as error:
-        message = f"expected a JSON object on each line, with one type for each key, found otherwise: {error}"
-        raise Refusal("format", f"{message}; for one large list, pass pglite.train what json.load returns") from None
-    if len(table) == 1 and {"links", "edges", "elements"} & set(table.column_names):
-        raise not_read("a whole graph in JSON", "pass pglite.train what networkx.node_link_graph returns")
-    return table
-
-
-def _open_file(raw: IO[bytes] | pa.NativeFile, file_format: str) -> ArrowFile:
-    if file_format == "parquet":
-        parquet = pq.ParquetFile(raw, page_checksum_verification=True, buffer_size=1 << 20, pre_buffer=False)
-        schema = parquet.schema_arrow
-        first_rows = partial(_first_of, parquet.iter_batches(HEAD_ROWS, use_threads=False), schema)
-        return ArrowFile("parquet", schema, partial(_read_parquet, parquet), first_rows)
-    if _starts_with(raw, _IPC_FILE_MAGIC):
-        reader = pa.ipc.open_file(raw)
-        schema = reader.schema
-        batches: Any = map(reader.get_batch, range(reader.num_record_batches))
-    else:
-        batches = pa.ipc.open_stream(raw)
-        schema = batches.schema
-    first = next((batch for batch in batches if len(batch)), None)
-    taken = [] if first is None else [first]
-    return ArrowFile("arrow", schema, partial(_select, chain(taken, batches)), partial(_first_of, taken, schema))
-
-
-def _starts_with(raw: IO[bytes] | pa.NativeFile, prefix: bytes) -> bool:
-    start = raw.read(len(prefix))
-    raw.seek(0)
-    return bool(start == prefix)
-
-
-def _read_table(table: pa.Table, columns: Sequence[int], n_rows: int) -> Iterator[pa.RecordBatch]:
-    yield from table.select(columns).to_batches(n_rows)
-
-
-def _select(batches: Iterable[pa.RecordBatch], columns: Sequence[int], n_rows: int) -> Iterator[pa.RecordBatch]:
-    return (batch.select(columns) for batch in batches)
-
-
-def _read_parquet(parquet: pq.ParquetFile, columns: Sequence[int], n_rows: int) -> Iterator[pa.RecordBatch]:
-    all_names = parquet.schema_arrow.names
-    names = [all_names[column] for column in columns]
-    for name in names:
-        if all_names.count(name) > 1:
-            raise Refusal("columns", f"expected distinct column names, found {quoted(name)} twice")
-    for batch in parquet.iter_batches(n_rows, columns=names, use_threads=False):
-        yield batch.select(names)
-
-
-def lost_index(schema: pa.Schema) -> str | None:
-    """The name of a pandas index that was saved as a range, and so is in no column."""
-    try:
-        for index in schema.pandas_metadata["index_columns"]:
-            if "kind" in index and index["name"]:
-                return str(index["name"])
-    except (TypeError, KeyError, ValueError):
-        pass  # The table has no pandas metadata, or none that can be read.
-    return None
 
 
 def value_type(kind: pa.DataType) -> pa.DataType:
@@ -202,7 +267,8 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def require_scalar(field: pa.Field) -> None:
-    if not (is_text(field.type) or is_numeric(field.type) or pa.types.is_null(field.type)):
+    kind = value_type(field.type)
+    if not (is_text(kind) or is_numeric(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind)):
         raise Refusal("columns", f"expected numbers or strings in the column {quoted(field.name)}, found {field.type}")
 
 

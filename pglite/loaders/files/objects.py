@@ -26,6 +26,10 @@ class EdgeTable:
 
 def as_table(name: str, source: Any, expected: str = "a path or a frame") -> pa.Table:
     """A frame of any library, a dict of columns or a list of records. `name` is what an error calls it."""
+    if _is_a(source, "polars", "LazyFrame"):
+        source = source.collect()
+    if _is_a(source, "pandas", "Series"):
+        source = source.to_frame("value" if source.name is None else source.name)
     try:
         if isinstance(source, list | tuple) and source and isinstance(source[0], Mapping):
             return pa.Table.from_struct_array(pa.array(source))
@@ -36,15 +40,16 @@ def as_table(name: str, source: Any, expected: str = "a path or a frame") -> pa.
 
 def as_edge_table(name: str, source: Any, settings: Mapping[str, Any]) -> EdgeTable:
     """The edges of any object that holds some. `settings` are the options that the caller gave."""
-    # An object can come from a library only if the caller has imported it.
-    networkx = sys.modules.get("networkx")
-    sparse = sys.modules.get("scipy.sparse")
-    if networkx is not None and isinstance(source, networkx.Graph):
+    if _is_a(source, "networkx", "Graph"):
         return _from_networkx(name, source, settings)
-    if sparse is not None and sparse.issparse(source):
+    if is_sparse(source):
         return _from_matrix(name, source, settings)
+    if _is_a(source, "pandas", "Series"):
+        # Its index holds the sources, or both ends as after groupby().size(), and its values hold what comes next.
+        next_role = "target" if source.index.nlevels == 1 else "weight"
+        source = source.to_frame(next_role if source.name is None else source.name)
     is_frame = any(hasattr(source, method) for method in ("__arrow_c_stream__", "__arrow_c_array__", "__dataframe__"))
-    if is_frame or type(source) is dict or not isinstance(source, Iterable):
+    if is_frame or _is_a(source, "polars", "LazyFrame") or type(source) is dict or not isinstance(source, Iterable):
         return EdgeTable(as_table(name, source, _FORMS))
     if hasattr(source, "__array__"):
         return EdgeTable(_from_array(name, np.asarray(source)))
@@ -56,9 +61,21 @@ def as_edge_table(name: str, source: Any, settings: Mapping[str, Any]) -> EdgeTa
     return EdgeTable(_from_rows(name, rows))
 
 
+def is_sparse(source: object) -> bool:
+    """Whether this is a matrix of scipy. One of the DOK kind is also a dict."""
+    return _is_a(source, "scipy.sparse", "sparray") or _is_a(source, "scipy.sparse", "spmatrix")
+
+
+def _is_a(source: object, module: str, class_name: str) -> bool:
+    # An object can come from a library only if the caller has imported it.
+    return isinstance(source, getattr(sys.modules.get(module), class_name, ()))
+
+
 def _from_networkx(name: str, graph: Any, settings: Mapping[str, Any]) -> EdgeTable:
     if settings.get("types") is not None and not graph.is_directed():
         raise ConfigError(f"{name}: types need edges that have a source and a target, found an undirected graph")
+    if settings.get("directed") and not graph.is_directed():
+        graph = graph.to_directed(as_view=True)
     nodes = list(graph)
     ids = _id_array(name, nodes)
     places = {node: place for place, node in enumerate(nodes)}
