@@ -15,8 +15,8 @@ import msgspec
 
 from pglite._files import require_local
 from pglite.config import PATHS, InputOptions, TrainOptions, check_options, flag
-from pglite.errors import ConfigError, printable
-from pglite.loaders.files.objects import EdgeTable, as_edge_table, as_table
+from pglite.errors import ConfigError, printable, without_secrets
+from pglite.loaders.files.objects import EdgeTable, as_edge_table, as_table, is_sparse
 from pglite.loaders.files.uris import below, is_uri
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput
 from pglite.paddle import pglbox_config
@@ -58,8 +58,9 @@ class _Data(msgspec.Struct, frozen=True):
 def is_config(source: object) -> bool:
     """Whether a source is the path of a config, or a dict that is one rather than a table of columns."""
     if isinstance(source, str):
-        return source.lower().endswith((".yaml", ".yml"))
-    if not isinstance(source, dict):
+        name = without_secrets(source) if is_uri(source) else source
+        return name.lower().endswith((".yaml", ".yml"))
+    if not isinstance(source, dict) or is_sparse(source):
         return False
     edges = source.get("edges")
     is_column = isinstance(edges, list) and bool(edges) and isinstance(edges[0], Number)
@@ -175,7 +176,7 @@ def _entries(value: object) -> list[object]:
 
 def _is_entry(item: object) -> bool:
     """A dict is an entry, unless it is a table of columns."""
-    if not isinstance(item, dict):
+    if not isinstance(item, dict) or is_sparse(item):
         return False
     has_single_values = any(isinstance(value, str | bool) for value in item.values())
     return "path" in item or has_single_values or not item

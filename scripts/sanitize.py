@@ -37,6 +37,7 @@ SUITES = {
     "factors": ["features"],
     "gnn": ["gnn_math", "gnn"],
     "index": ["sparse_table"],
+    "json_outline": ["arrow_sources"],
     "neighbor_draws": ["neighbor_sampling", "gnn_math", "gnn"],
     "node_parser": ["node_files", "parser_properties"],
     "optimizers": ["optimizers"],
@@ -50,7 +51,7 @@ SUITES = {
     "smoothing": ["smoothing", "features", "bfloat16"],
     "spans": ["lod"],
     "string_index": ["string_ids"],
-    "text": ["edge_files", "node_files", "edge_formats", "fuzzed_inputs"],
+    "text": ["edge_files", "node_files", "edge_formats", "fuzzed_inputs", "vanishing_rows"],
     "transit": ["transit", "bfloat16"],
     "walks": ["walks", "typed"],
 }

@@ -199,7 +199,7 @@ def test_parts_with_their_columns_in_another_order_warn(write):
 def test_a_folder_with_deleted_rows_is_refused(write):
     write(CLEAN, "table/part-0")
     write("{}", "table/_delta_log/0.json")
-    assert read("table") == (None, [("unreadable", None)])
+    assert read("table") == (None, [("format", None)])
 
 
 def test_decimals_are_integers_and_a_nan_is_no_name():

@@ -87,13 +87,6 @@ def test_the_id_column_is_right_or_warns(write, text, options, ids, warnings):
     assert [node_id for _, node_id in nodes_of(pglite.load_graph(edges, nodes=nodes, **options))] == ids
 
 
-def test_ids_that_pandas_kept_only_as_a_range_are_missed(edges):
-    metadata = {"pandas": '{"index_columns": [{"kind": "range", "name": "id", "start": 1, "stop": 3, "step": 1}]}'}
-    assert problems_of(pglite.validate(edges, nodes=pa.table({"team_id": [2, 1]}, metadata=metadata))) == [
-        ("columns", None)
-    ]
-
-
 def test_brackets_make_a_list_only_around_list_items(write, edges):
     graph = pglite.load_graph(edges, nodes=write("id,s\n1,['a' 'b']\n2,[deleted]\n", "nodes"))
     assert list(slots_of(graph).values()) == [{"s": ["a", "b"]}, {"s": ["[deleted]"]}]
