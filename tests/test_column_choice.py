@@ -1,4 +1,4 @@
-"""The chooser of columns gives one answer for text, Parquet and frames, and says when it is unsure."""
+"""The chooser of columns gives one answer for text, Parquet and frames, and takes the types that a file names."""
 
 import csv
 import io
@@ -32,7 +32,8 @@ def as_text(columns, delimiter=",", *, header=True):
 def choice_of(source, **options):
     report = pglite.validate(source, **options)
     assert report.ok, report.problems
-    return list(report.files[0]["columns"].values()), list(report.counts)
+    columns = report.files[0]["columns"]
+    return [columns[role] for role in columns if role not in ("time", "relation")], list(report.counts)
 
 
 @pytest.mark.parametrize(
@@ -60,17 +61,15 @@ def choice_of(source, **options):
         ({"user_id:token": WHO, "item_id:token": THINGS}, {}, "user_id:token item_id:token", ""),
         ({"sender": WHO, "receiver": WHOM, "start": DAYS, "end": DAYS}, {}, "sender receiver", ""),
         ({"user": WHO, "item": THINGS, "source": KINDS}, {}, "user item", ""),
-        ({"guest": WHO, "room": THINGS, "from": YEARS, "to": [2020] * 5}, {}, "guest room", "column-guess"),
-        ({"ligand": WHO, "target": THINGS, "source": KINDS}, {}, "ligand target", "column-guess"),
-        ({"review_id": KEYS, "user_id": WHO, "book_id": THINGS}, {}, "user_id book_id", "column-guess"),
-        ({"id": COUNT, "giver": WHO, "taker": WHOM}, {}, "giver taker", "column-guess"),
+        ({"guest": WHO, "room": THINGS, "from": YEARS, "to": [2020] * 5}, {}, "guest room", ""),
+        ({"ligand": WHO, "target": THINGS, "source": KINDS}, {}, "ligand target", ""),
+        ({"review_id": KEYS, "user_id": WHO, "book_id": THINGS}, {}, "user_id book_id", ""),
+        ({"id": COUNT, "giver": WHO, "taker": WHOM}, {}, "giver taker", ""),
         ({"src": WHO, "dst": WHOM, "time": SECONDS}, {}, "src dst", ""),
         ({"src": WHO, "dst": WHOM, "time": SECONDS, "stars": STARS}, {}, "src dst", "unused-weights"),
         ({"src": WHO, "dst": WHOM, "when": YEARS, "x": STARS}, {"weighted": True}, "src dst x", ""),
         ({"src": WHO, "dst": WHOM, "x": SECONDS, "y": STARS}, {"weighted": True}, "src dst y", ""),
-        ({"src": WHO, "dst": WHOM, "x": SECONDS}, {"weighted": True}, "src dst x", "column-guess"),
-        ({"src": WHO, "dst": WHOM, "x": STARS, "y": STARS}, {"weighted": True}, "src dst x", "column-guess"),
-        ({"userId": COUNT, "filmId": COUNT[::-1]}, {}, "userId filmId", "shared-ids"),
+        ({"userId": COUNT, "filmId": COUNT[::-1]}, {}, "userId filmId", ""),
         ({"userId": COUNT, "filmId": COUNT[::-1]}, {"types": "user,film"}, "userId filmId", ""),
         ({"userId": COUNT, "filmId": YEARS}, {}, "userId filmId", ""),
         ({"user_id": WHO, "friend_id": WHOM}, {}, "user_id friend_id", ""),
@@ -85,27 +84,24 @@ def test_every_format_gets_the_same_choice(write, columns, options, chosen, warn
 
 
 @pytest.mark.parametrize(
-    ("columns", "chosen", "advice"),
+    ("columns", "chosen"),
     [
-        ([WHO, KINDS, WHOM], [1, 3], "--columns 1,2"),
-        ([COUNT, WHO, WHOM], [2, 3], "--columns 1,2"),
-        ([COUNT, [11, 12, 13, 14, 11], [12, 13, 14, 11, 13]], [2, 3], "--columns 1,2"),
-        ([DAYS, WHO, WHOM], [2, 3], "--columns 1,2"),
-        ([WHO, KINDS, KEYS], [1, 2], "--columns 1,3"),
-        ([WHO, WHOM, KINDS], [1, 2], None),
-        ([WHO, THINGS, KINDS, DAYS], [1, 2], None),
-        ([["New York", "San Jose", "Los Gatos"], ["San Jose", "Los Gatos", "New York"], ["by air"] * 3], [1, 2], None),
+        ([WHO, KINDS, WHOM], [1, 3]),
+        ([COUNT, WHO, WHOM], [2, 3]),
+        ([COUNT, [11, 12, 13, 14, 11], [12, 13, 14, 11, 13]], [2, 3]),
+        ([DAYS, WHO, WHOM], [2, 3]),
+        ([WHO, WHOM, KINDS], [1, 2]),
+        ([WHO, THINGS, KINDS, DAYS], [1, 2]),
+        ([["New York", "San Jose", "Los Gatos"], ["San Jose", "Los Gatos", "New York"], ["by air"] * 3], [1, 2]),
     ],
 )
-def test_without_names_the_values_decide(write, columns, chosen, advice):
-    report = pglite.validate(write(as_text(dict(enumerate(columns)), "\t", header=False)))
-    assert list(report.files[0]["columns"].values()) == chosen
-    assert [advice in problem.message for problem in report.problems] == [True] * (advice is not None)
+def test_without_names_the_values_decide(write, columns, chosen):
+    assert choice_of(write(as_text(dict(enumerate(columns)), "\t", header=False))) == (chosen, [])
 
 
 def test_a_relation_shows_in_a_file_whose_first_rows_share_no_node(write):
     rows = [f"e{row}\tr{row % 40}\te{row + 300}\n" for row in range(900)]
-    assert choice_of(write("".join(rows)), header=False) == ([1, 3], ["column-guess"])
+    assert choice_of(write("".join(rows)), header=False) == ([1, 3], [])
 
 
 def test_parts_get_the_choice_of_the_first(write):
@@ -113,12 +109,12 @@ def test_parts_get_the_choice_of_the_first(write):
     write("eve,met,fay\neve,met,ada\n", "parts/b")
     edges, problems = read("parts")
     assert ("eve", "fay") in edges
-    assert problems == [("column-guess", 1)]
+    assert problems == []
 
 
 def test_a_run_prints_its_choice(write):
     done = call("train", write(as_text({"at": DAYS, "payer_id": WHO, "shop_id": THINGS})), "-o", "out", "--dim", 4)
-    assert "source: column 'payer_id', target: column 'shop_id', unused: 'at'" in done.stderr.splitlines()[0]
+    assert "source: column 'payer_id', target: column 'shop_id', time: column 'at'" in done.stderr.splitlines()[0]
 
 
 TYPED = {

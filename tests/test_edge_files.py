@@ -49,39 +49,42 @@ def test_reads_like_the_clean_file(write, text):
         ("source,target\nann,bob\nbob,cy\ncy,ann\n", {}, NAMED, []),
         ("Friends\nfrom,to\nann,bob\nbob,cy\ncy,ann\n", {}, NAMED, []),
         ("ann,bob\nbob,cy\ncy,ann\n", {}, NAMED, []),
-        ("who,whom\nann,bob\nbob,cy\ncy,ann\n", {}, [*NAMED, ("who", "whom")], [("header-guess", 1)]),
+        ("who,whom\nann,bob\nbob,cy\ncy,ann\n", {}, None, [("ambiguous", 1)]),
+        ("who,whom\nann,bob\nbob,cy\ncy,ann\n", {"header": False}, [*NAMED, ("who", "whom")], []),
+        ("ann,bob\ncy,di\ned,flo\ngus,hal\n", {}, [("ann", "bob"), ("cy", "di"), ("ed", "flo"), ("gus", "hal")], []),
+        ("farm,crop\nf1,c1\nf1,c2\nf2,c1\n", {}, [("f1", "c1"), ("f1", "c2"), ("f2", "c1")], []),
         ("who,whom\nann,bob\nbob,cy\ncy,ann\n", {"header": True}, NAMED, []),
         ("Friends\nwho,whom\nann,bob\nbob,cy\ncy,ann\n", {"header": True}, NAMED, []),
         ("who,whom\nann,bob\nbob,cy\ncy,ann\n", {"columns": "who,whom"}, NAMED, []),
         ("from,to\nto,x\n", {"header": False}, [("from", "to"), ("to", "x")], []),
         ("node_1,node_2\nnode_2,node_3\n", {}, [("node_1", "node_2"), ("node_2", "node_3")], []),
         ("user_1,item_2\nuser_37,item_2\n", {}, [("user_1", "item_2"), ("user_37", "item_2")], []),
-        ("src,dst\nann,bob\nsrc,dst\n", {}, [("ann", "bob"), ("src", "dst")], [("header-guess", None)]),
-        ("who,whom\n1,2\n2,3\n3,1\n", {}, EDGES, [("header-guess", 1)]),
-        ("ann\tbob\n#tag\tbob\n", {}, [("ann", "bob")], [("comment-like-row", 2)]),
+        ("src,dst\nann,bob\nsrc,dst\n", {}, None, [("ambiguous", None)]),
+        ("who,whom\n1,2\n2,3\n3,1\n", {}, EDGES, []),
+        ("ann\tbob\n#tag\tbob\n", {}, None, [("comment-like-row", 2)]),
+        ("# two words\nann bob\n# more words\n", {}, [("ann", "bob")], []),
         ('ann\tbob\n"#tag"\t"b""ob"\n', {"header": False}, [("#tag", 'b"ob'), ("ann", "bob")], []),
         ("1 2 5\n2 3 6\n3 1 7\n", {}, EDGES, [("unused-weights", 1)]),
         ("1 2 5\n2 3 6\n3 1 7\n", {"columns": "1,2"}, EDGES, []),
-        ("ann likes bob\nbob likes cy\n", {}, NAMED[:2], [("column-guess", 1)]),
+        ("ann likes bob\nbob likes cy\n", {}, NAMED[:2], []),
         ("ann likes bob\nbob likes cy\ncy sees ann often\n", {"columns": "1,3"}, NAMED, []),
         ("1:2\n2:3\n3:1\n", {"delimiter": ":"}, EDGES, []),
-        ("x,1\n2,3\n4,1\n", {}, [("2", "3"), ("4", "1"), ("x", "1")], [("ids-as-strings", None)]),
+        ("x,1\n2,3\n4,1\n", {}, [("2", "3"), ("4", "1"), ("x", "1")], []),
         ("# FromNodeId\tToNodeId\n" + CLEAN, {"header": True}, EDGES, []),
-        ("u,1\nuser,item\nv,2\n", {}, [("u", "1"), ("user", "item"), ("v", "2")], [("header-guess", 2)]),
-        ("color,src,dst\n#ff0000,1,2\nred,2,3\n", {}, [(2, 3)], [("comment-like-row", 2)]),
+        ("u,1\nuser,item\nv,2\n", {}, None, [("ambiguous", 2)]),
+        ("color,src,dst\n#ff0000,1,2\nred,2,3\n", {}, None, [("comment-like-row", 2)]),
         ("ann bob {'a': 1, 'b': 2}\nbob cy {'a': 1, 'b': 2}\ncy ann {}\n", {}, NAMED, []),
-        ("a b 0,5\na b 0,x\n", {}, [("a b 0", "5"), ("a b 0", "x")], [("delimiter-guess", None)]),
+        ("a b 0,5\na b 0,x\n", {}, None, [("ambiguous", None)]),
         ('"","V1","V2"\n"1","ann","bob"\n"2","bob","cy"\n"3","cy","ann"\n', {}, NAMED, []),
         ("user_a,item_a\nuser_c,item_a\n", {}, [("user_a", "item_a"), ("user_c", "item_a")], []),
         ("src,dst,time,rating\n1,2,99,5\n", {"weighted": True}, [(1, 2, 5)], []),
-        ("% bip unweighted\n" + CLEAN, {}, EDGES, [("shared-ids", 1)]),
         ("007\t7\n7\t-7\n", {}, [("007", "7"), ("7", "-7")], []),
         ("1\t2\n2\tx\n", {"id_type": "string"}, [("1", "2"), ("2", "x")], []),
         ("w,a,b\n.5,1,2\n", {"weighted": True, "columns": "a,B,w"}, [(1, 2, 0.5)], []),
         ("src,dst,time,weight\n1,2,99,25e-2\n", {"weighted": True}, [(1, 2, 0.25)], []),
     ],
 )
-def test_guesses_are_right_or_warn_and_options_override_them(write, text, options, edges, warnings):
+def test_guesses_are_right_or_refused_and_options_override_them(write, text, options, edges, warnings):
     assert read(write(text), **options) == (edges, warnings)
 
 
@@ -187,13 +190,13 @@ def test_arrow_weights_are_checked():
 def test_an_empty_parts_header_is_known_from_the_other_parts(write):
     for name, rows in (("a", ""), ("b", CLEAN), ("c", "")):
         write("giver\ttaker\n" + rows, f"parts/{name}")
-    assert read("parts") == (EDGES, [("header-guess", 1)])
+    assert read("parts") == (EDGES, [])
 
 
-def test_parts_with_their_columns_in_another_order_warn(write):
+def test_parts_with_their_columns_in_another_order_are_read_by_name(write):
     write("user,item\n1,2\n", "parts/a")
     write("item,user\n3,2\n", "parts/b")
-    assert read("parts")[1] == [("column-guess", 2)]
+    assert read("parts") == ([(1, 2), (2, 3)], [])
 
 
 def test_a_folder_with_deleted_rows_is_refused(write):

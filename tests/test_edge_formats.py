@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 from scipy import io as scipy_io
 from scipy import sparse
-from support import read
+from support import nodes_of, read
 
 import pglite
 from pglite._core.edge_parser import EdgeChunk
@@ -56,6 +56,7 @@ JSON_LINES = lines('{{"to": {1}, "from": {0}, "note": {{"n": {number}}}}}')
         ("a.txt", lines("[{},{}],").replace("\n", "\r\n")),
         ("a.txt", lines("{} {} {{}}")),
         ("a.txt", lines("{}\t{}\t{{'color': 'red', 'n': [1, 2]}}")),
+        ("a.txt", "src dst\n" + lines("{number}0 {} {}")),
         ("a.txt", "5\n" + lines("{} {}")),
         ("a.txt", "8 8 5\n" + lines("{} {}")),
         ("a.txt", '"giver" "taker"\n' + lines('"{number}" {} {}')),
@@ -95,7 +96,9 @@ def test_reads_like_the_clean_file(write, name, content):
 )
 def test_weights_in_each_dialect(write, content):
     assert read(write(content), weighted=True) == (WEIGHTED, [])
-    assert [code for code, _ in read("edges.txt")[1]] == ["unused-weights"]
+    edges, problems = read("edges.txt")
+    assert edges == EDGES
+    assert [code for code, _ in problems] == ["unused-weights"] * ("Matrix" not in content)
 
 
 def test_what_networkx_and_scipy_write():
@@ -105,12 +108,32 @@ def test_what_networkx_and_scipy_write():
     nx.write_edgelist(graph, "a.edgelist")
     assert read("a.edgelist", weighted=True) == (sorted(graph.edges(data="weight")), [])
     nx.write_adjlist(graph, "a.txt")
-    assert read("a.txt") == (sorted(graph.edges), [("format-guess", None)])
+    assert read("a.txt") == (sorted(graph.edges), [])
     assert pglite.load_graph("a.txt").n_nodes == 31
     scipy_io.mmwrite("a.mtx", sparse.coo_matrix(nx.to_scipy_sparse_array(graph)), symmetry="symmetric")
     shifted = [(source + 1, target + 1, weight) for source, target, weight in graph.edges(data="weight")]
     assert read("a.mtx", weighted=True, directed=False) == read(shifted, weighted=True, directed=False)
-    assert read("a.mtx") == (None, [("format", 1)])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "%%MatrixMarket matrix coordinate real general\n3 3 3\n1 2 0.5\n2 1 0\n3 3 2\n",
+        "%%MatrixMarket MATRIX Coordinate Integer Symmetric\n3 3 3\n2 1 4\n3 3 1\n3 1 0\n",
+        "%%MatrixMarket matrix coordinate real skew-symmetric\n3 3 2\n2 1 -4\n3 2 1\n",
+        "%%MatrixMarket matrix coordinate pattern general\n2 4 3\n1 1\n2 4\n1 2\n",
+    ],
+)
+def test_matrix_market_has_the_entries_that_scipy_reads(write, text):
+    rows, columns = scipy_io.mmread(write(text, "a.mtx")).nonzero()
+    assert read("a.mtx") == (sorted(zip(rows + 1, columns + 1, strict=True)), [])
+
+
+def test_matrix_market_keeps_to_its_size(write):
+    banner = "%%MatrixMarket matrix coordinate pattern general\n"
+    assert read(write(banner + "3 3 3\n1 2\n0 1\n2 4\n")) == (None, [("bad-id", 4), ("bad-id", 5)])
+    for text in (banner + "2 3 2\n1 1\n2 1\n", "% bip unweighted\n1 1\n2 1\n"):
+        assert nodes_of(pglite.load_graph(write(text))) == [("column", 1), ("row", 1), ("row", 2)]
 
 
 @pytest.mark.parametrize(
@@ -195,38 +218,36 @@ def test_what_is_not_read_is_named(write, name, content, words):
 @pytest.mark.parametrize(
     ("content", "code", "words", "remedy"),
     [
-        ("4 5\n" + lines("{} {}"), "header-guess", "count", {"header": True}),
-        ("8 8 5\n" + lines("{} {} 1"), "header-guess", "count", {"header": True}),
-        ("0,1\n" + lines("{},{}"), "header-guess", "--header", {"header": True}),
-        ("src dst\n" + lines("{number} {} {}"), "header-guess", "row name", None),
-        ("%%MatrixMarket matrix coordinate\n8 9 5\n" + lines("{} {}"), "shared-ids", "--types", {"types": "a,b"}),
+        ("4 5\n" + lines("{} {}"), "ambiguous", "count", {"header": True}),
+        ("8 8 5\n" + lines("{} {} 1"), "ambiguous", "count", {"header": True}),
+        ("0,1\n" + lines("{},{}"), "ambiguous", "--header", {"header": True}),
     ],
 )
-def test_a_first_line_that_may_be_no_edge_is_reported(write, content, code, words, remedy):
+def test_a_first_line_that_may_be_no_edge_is_refused(write, content, code, words, remedy):
     (problem,) = [each for each in pglite.validate(write(content)).problems if each.code != "unused-weights"]
     assert (problem.code, words in problem.message) == (code, True)
-    assert read("edges.txt", **(remedy or {}))[0] == EDGES
+    assert read("edges.txt", **remedy)[0] == EDGES
 
 
 @pytest.mark.parametrize("labels", ["id,target\n5,1\n6,2\n", "5,1\n6,2\n"])
-def test_a_file_of_labels_among_the_parts_is_reported(write, labels):
+def test_a_file_of_labels_among_the_parts_is_refused(write, labels):
     write("src,dst\n" + lines("{},{}"), "set/edges.csv")
     write(labels, "set/a_labels.csv")
-    assert [(each.file, each.code) for each in pglite.validate("set").problems] == [
-        ("set/a_labels.csv", "column-guess")
-    ]
+    report = pglite.validate("set")
+    assert not report.ok
+    assert "set/a_labels.csv" in str(report.problems[0])
+    assert pglite.validate("set/edges*").ok
 
 
 @pytest.mark.parametrize(
     ("ids", "code", "words"),
     [
-        (["\\N"], "odd-id", "\\N"),
-        (["NULL"], "odd-id", "NULL"),
-        (["nan"], "odd-id", "nan"),
+        (["\\N"], "empty-id", "\\N"),
+        (["NULL"], "empty-id", "NULL"),
+        (["nan"], "empty-id", "nan"),
         (["NA", "NA", "NA"], "odd-id", "3 edges"),
         (["(1", "1)"], "odd-id", "bracket"),
         (["12|13"], "odd-id", "list"),
-        (["one\ntwo"], "odd-id", "stray quote"),
         (["101", "101.0"], "similar-ids", "'101' and '101.0'"),
         (["Bo", "bo"], "similar-ids", "'Bo' and 'bo'"),
         (["caf\u00e9", "cafe\u0301"], "similar-ids", "cafe\\u0301"),
@@ -234,11 +255,13 @@ def test_a_file_of_labels_among_the_parts_is_reported(write, labels):
         (["ab", "ab\u200b"], "similar-ids", "u200b"),
     ],
 )
-def test_odd_ids_stay_exact_and_are_reported(ids, code, words):
+def test_odd_ids_are_refused_unless_they_are_asked_for(ids, code, words):
     pairs = [("x", "y"), *(("x", each) for each in ids)]
     (problem,) = pglite.validate(pairs).problems
     assert (problem.code, words in problem.message) == (code, True)
-    assert set(pglite.load_graph(pairs).ids().to_pylist()) == {"x", "y", *ids}
+    # Only letter case is often meant to tell ids apart.
+    assert (problem.severity == "warning") == (ids == ["Bo", "bo"])
+    assert set(pglite.load_graph(pairs, id_type="string").ids().to_pylist()) == {"x", "y", *ids}
     assert pglite.validate(pairs, id_type="string", strict=True).ok
 
 

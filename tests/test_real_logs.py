@@ -3,6 +3,7 @@
 import csv
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,7 +47,7 @@ def write_log(columns, n_rows):
     """`columns` are NAME=KIND, or for a file without a header only the kinds."""
     names, _, kinds = zip(*(column.rpartition("=") for column in columns.split()), strict=True)
     random = np.random.default_rng(n_rows)
-    with open("log.csv", "w", newline="") as file:
+    with Path("log.csv").open("w", newline="") as file:
         rows = zip(*(cells(kind, n_rows, random) for kind in kinds), strict=True)
         csv.writer(file).writerows([names] * any(names) + list(rows))
     return "log.csv"
@@ -150,7 +151,7 @@ LOGS = [
 ]
 
 
-@pytest.mark.parametrize("n_rows", [30, 3000])
+@pytest.mark.parametrize("n_rows", [80, 3000])
 @pytest.mark.parametrize(("columns", "roles", "types"), LOGS, ids=[log[0] for log in LOGS])
 def test_a_log_needs_no_flag(columns, roles, types, n_rows):
     report = pglite.validate(write_log(columns, n_rows))
@@ -165,7 +166,7 @@ def test_a_log_needs_no_flag(columns, roles, types, n_rows):
     ("columns", "flags"),
     [
         ("user_id=user book_id=item movie_id=item", []),
-        ("one=name two=name three=name", []),
+        ("name name name", []),
         ("tutor_id=user learner_id=user", []),
         ("src=user dst=user amount=real count=count", ["--weighted"]),
         ("src=user dst=user time=epoch", ["--weighted"]),

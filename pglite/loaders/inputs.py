@@ -37,7 +37,7 @@ class EdgeInput(Input):
     schema: Schema | None = None  # A model has settled how such an input is read.
     # A file for a trained model needs only its ends. Pairs to be scored are all taken, whatever their verdict.
     use: Literal["training", "edges", "pairs"] = "training"
-    may_lack_columns: bool = False  # It is one of several inputs, which need not all have times or relations.
+    is_one_of_several: bool = False  # Several inputs need not all have times or relations.
     # A graph object can have nodes without edges. These are the ids of all its sources and targets.
     lone_nodes: tuple[pa.Array | None, pa.Array | None] = (None, None)
 
@@ -50,18 +50,28 @@ class EdgeInput(Input):
         """Whether even NULL is an id."""
         return self.schema.has_exact_ids if self.schema and self.is_query else self.options.id_type == "string"
 
+    def single_columns(self) -> list[tuple[str, str, str]]:
+        """The flag, the role and the column for each option that names one column."""
+        given = [
+            ("--time-column", "time", self.options.time_column),
+            ("--holdout-by", "time", self.time_column),
+            ("--relation-column", "relation", self.options.relation_column),
+        ]
+        return [(flag, role, column.strip()) for flag, role, column in given if column not in (None, "none") and column]
+
     def roles_to_read(self) -> list[str]:
         """The roles beside the ends that its columns may have, in the order in which they take their columns."""
         options = self.options
-        has_dislikes = self.use != "pairs" and (options.task == "recommend" or options.min_weight is not None)
+        has_line = options.min_weight is not None or any(each.min_weight is not None for each in self.known_schemas())
+        has_dislikes = self.use != "pairs" and (options.task == "recommend" or has_line)
         has_own_types = self.types == (None, None) or self.types_are_defaults
         is_wanted = {
             "source_type": has_own_types,
             "target_type": has_own_types,
             "weight": options.weighted,
             "time": not self.is_query and options.time_column != "none",
-            "verdict": has_dislikes and options.task == "recommend",
             "rating": has_dislikes,
+            "verdict": has_dislikes and options.task == "recommend",
             "relation": not self.is_query and options.relation_column != "none",
         }
         return [role for role in is_wanted if is_wanted[role]]
@@ -72,7 +82,7 @@ class EdgeInput(Input):
         if self.types != (None, None) and not self.types_are_defaults:
             edges = [each for each in edges if each.types == self.types]
         named = [each for each in edges if each.edge_type == self.edge_type]
-        return named or (edges if self.is_query or not self.may_lack_columns else [])
+        return named or (edges if self.is_query or not self.is_one_of_several else [])
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,10 @@
 
 import os
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -22,7 +24,7 @@ from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.nodes.node_list import NodeFile, NodeList
 from pglite.loaders.reading.odd_ids import odd_ids
 from pglite.loaders.reading.schema import EdgeSchema, End, EndTypes, Schema
-from pglite.loaders.report import Findings, require_ok
+from pglite.loaders.report import Findings, log, require_ok
 
 _TWO_SIDES = ("user", "item")
 _MOST_DISLIKED = 0.8
@@ -65,7 +67,7 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
     is_known = earlier is not None and (is_part or options.id_type == "auto")
     types = NodeTypes(options.id_type, earlier.id_types if earlier and is_known else None)
     use = "edges" if is_part else "training"
-    sources = [replace(each, schema=earlier, use=use, may_lack_columns=len(inputs.edges) > 1) for each in inputs.edges]  # type: ignore[arg-type]
+    sources = [replace(each, schema=earlier, use=use, is_one_of_several=len(inputs.edges) > 1) for each in inputs.edges]  # type: ignore[arg-type]
 
     ends = [end for source in sources for end in _first_ends(source)] if inputs.nodes else []
     nodes = NodeList(options, types, findings, ends, None if earlier is None else earlier.nodes)
@@ -105,13 +107,13 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
 def _first_ends(source: EdgeInput) -> list[End]:
     """What the first rows of an edge input show. They are read twice for this, so a pipe shows nothing."""
     reader = EdgeReader(source, NodeTypes("string").for_ends, Findings(0))
-    is_pipe = (
-        isinstance(source.data, str)
-        and os.path.exists(source.data)
-        and not (os.path.isfile(source.data) or os.path.isdir(source.data))
-    )
-    if not is_pipe:
-        next((None for _ in reader.read(1) if reader.how.first is not None), None)
+    path = Path(source.data if isinstance(source.data, str) else "")
+    with suppress(OSError):  # A URI may be too long for a path.
+        if path.is_fifo() or path.is_char_device():
+            return [End(name, False, "", []) for name in source.types]
+    for _ in reader.read(1):
+        if reader.how.first is not None:
+            break
     if reader.how.first is None:
         return [End(name, False, "", []) for name in source.types]
     is_guessed = reader.how.types != source.types and not source.known_schemas()
@@ -170,7 +172,7 @@ def _joins_users_and_items(edges: EdgeList) -> bool:
     """Whether a new recommender's only input has two sides. With one type, users would be recommended to users."""
     source = edges.source
     is_first_run = source.options.task == "recommend" and source.schema is None and not source.is_query
-    is_whole_graph = not source.may_lack_columns and all(ids is None for ids in source.lone_nodes)
+    is_whole_graph = not source.is_one_of_several and all(ids is None for ids in source.lone_nodes)
     return (
         is_first_run and is_whole_graph and source.types == (None, None) and edges.n_edges > 0 and edges.has_two_sides()
     )
@@ -187,6 +189,11 @@ def _check_dislikes(edge_lists: list[EdgeList], schema: EdgeSchema, findings: Fi
             f"pass --min-weight {schema.min_weight:g} if those are dislikes, or --min-weight 0 if all are likes"
         )
         findings.add("error", "ambiguous", source.name, None, message)
+    elif n_disliked:
+        rule = "a verdict of no, or a weight of 0 or less"
+        if schema.min_weight is not None:
+            rule = f"a rating below {schema.min_weight:g}; see --min-weight"
+        log.info("%s of %s rows are seen but not liked (%s)", f"{n_disliked:,}", f"{n_rows:,}", rule)
 
 
 def _check_given_columns(sources: list[EdgeInput], schemas: list[EdgeSchema], findings: Findings) -> None:
@@ -194,14 +201,9 @@ def _check_given_columns(sources: list[EdgeInput], schemas: list[EdgeSchema], fi
     if not schemas or findings.failed:
         return
     source = sources[0]
-    given = [
-        ("--holdout-by", source.time_column, "time"),
-        ("--time-column", source.options.time_column, "time"),
-        ("--relation-column", source.options.relation_column, "relation"),
-    ]
-    for option, column, role in given:
-        if column not in (None, "none") and all(role not in schema.columns for schema in schemas):
-            message = f"expected the column {quoted(str(column))} ({option}) in an edge file, found it in none"
+    for flag, role, column in source.single_columns():
+        if all(role not in schema.columns for schema in schemas):
+            message = f"expected the column {quoted(column)} ({flag}) in an edge file, found it in none"
             findings.add("error", "columns", source.name, None, message)
 
 

@@ -46,7 +46,7 @@ class AttributeReader:
         self._highest = -np.inf
 
     def parse(self, cells: Mapping[str, pa.Array]) -> Callable[[RowBatch], Attributes]:
-        """Parse the column of each role, on any thread. The result checks the rows of their batch, on the consumer's."""
+        """Parse each role's column, on any thread. The result checks the rows of their batch, on the consumer's."""
         numbers = {role: _numbers(cells[role]) for role in ("weight", "verdict", "rating") if role in cells}
         times = self.times.parse(cells["time"]) if self.times is not None and "time" in cells else None
         relations = pc.dictionary_encode(arrow_files.as_text(cells["relation"])) if "relation" in cells else None

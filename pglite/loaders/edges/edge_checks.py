@@ -32,7 +32,7 @@ def check_files(files: Sequence[ReadFile], findings: Findings) -> None:
     side_files = [file for file in files if _SIDE_FILE.search(PurePosixPath(file.reading.file).name.lower())]
     for file in side_files if len(side_files) < len(files) else ():
         if file.choice.ends[0].name is None:
-            message = "expected edges, found a file without a header whose name says otherwise; name the others with a pattern"
+            message = "expected edges, found a file without a header whose name says otherwise; pass a pattern"
             findings.add("error", "ambiguous", file.reading.file, None, message)
 
 
@@ -47,7 +47,7 @@ def check_edges(files: Sequence[ReadFile], edges: EdgeList, findings: Findings) 
         headers = {tuple(end.name for end in file.choice.ends) for file in files if file.layout is not None}
         for names in [each for each in headers if all(each)][:_MAX_HEADER_CHECKS]:
             if all(_count_uses(edges, [str(name).encode() for name in names])):
-                advice = "remove a repeated header, or pass --no-header if there is none or --id-type string if they are ids too"
+                advice = "remove a repeated header, or pass --id-type string if they are ids too"
                 message = (
                     f"{quoted(str(names[0]))} and {quoted(str(names[1]))} name the columns, but occur as ids; {advice}"
                 )
@@ -114,7 +114,7 @@ def _check_first_rows(files: Sequence[ReadFile], edges: EdgeList, findings: Find
         if is_suspect and is_unusual and 0 < sum(_count_uses(edges, ids)) <= 2 * n_files[ids]:
             doubt = "could be a header, since its ids are in no other edge"
         if doubt is not None:
-            message = f"{quoted(layout.delimiter.join(fields))} {doubt}; pass --header to skip it, or --no-header if it is an edge"
+            message = f"{quoted(b' '.join(fields))} {doubt}; pass --header to skip it, or --no-header if it is an edge"
             findings.add("error", "ambiguous", file.reading.file, line, message)
 
 

@@ -27,7 +27,7 @@ from pglite.loaders.files.listing import each_file
 from pglite.loaders.ids import Ids
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.reading import dates, dialects
-from pglite.loaders.reading.chooser import ENDS, TYPE_ROLES, Choice
+from pglite.loaders.reading.choice import ENDS, TYPE_ROLES, Choice
 from pglite.loaders.reading.delimiters import delimiter_name
 from pglite.loaders.reading.header import is_lone_header_candidate
 from pglite.loaders.reading.layout import Layout, guess_layout

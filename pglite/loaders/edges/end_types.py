@@ -3,7 +3,7 @@
 from pglite.graph.node_type import NODE_TYPE
 from pglite.loaders.ids import IdSpace
 from pglite.loaders.reading import names
-from pglite.loaders.reading.chooser import Choice
+from pglite.loaders.reading.choice import Choice
 from pglite.loaders.reading.profiles import Profile
 from pglite.loaders.reading.schema import EndTypes
 

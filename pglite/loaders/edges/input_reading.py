@@ -10,9 +10,11 @@ from pglite.loaders.edges.attributes import AttributeReader
 from pglite.loaders.edges.times import TimeColumn
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.reading import dialects
-from pglite.loaders.reading.chooser import Choice, choose, holds_verdicts, is_scale, unused_weights
+from pglite.loaders.reading.choice import Choice
+from pglite.loaders.reading.chooser import choose
 from pglite.loaders.reading.layout import Layout
 from pglite.loaders.reading.profiles import Profile
+from pglite.loaders.reading.roles import holds_verdicts, is_scale, likely_weights
 from pglite.loaders.reading.schema import EdgeSchema, EndTypes
 from pglite.loaders.report import Findings, Reading, Refusal
 
@@ -33,7 +35,7 @@ class InputReading:
         self._choices: dict[object, Choice] = {}
         self._in_model = source.known_schemas()
         self.known = self._in_model[0] if len(self._in_model) == 1 else None
-        self._origin = "the model's input"
+        self._first_part: str | None = None
 
     def choose(
         self,
@@ -49,9 +51,7 @@ class InputReading:
             self._choices[shape_key] = self._choose(reading, profiles(), line, layout, first_line)
         choice = self._choices[shape_key]
         reading.how["columns"] = {role: choice.label(profile) for role, profile in choice.roles.items()}
-        reading.how["unused_columns"] = [
-            (each.name or "")[:60] or place for place, each in enumerate(choice.profiles, 1) if each in choice.free_set
-        ]
+        reading.how["unused_columns"] = list(map(choice.label, choice.free))
         return choice
 
     def finish(self) -> EdgeSchema | None:
@@ -87,7 +87,7 @@ class InputReading:
         if is_matrix and source.options.columns is None and len(profiles) >= 2 + source.options.weighted:
             columns = "1,2,3" if source.options.weighted else "1,2"
             source = replace(source, options=msgspec.structs.replace(source.options, columns=columns))
-        choice = choose(profiles, source, self.known, self._origin)
+        choice = choose(profiles, source, self.known, self._first_part)
         if self.first is None:
             shape = layout.count_line.numbers if layout and layout.count_line else []
             # KONECT marks a bipartite graph, and numbers each side from 1.
@@ -99,14 +99,14 @@ class InputReading:
             raise Refusal("columns", "expected the column of --holdout-by in all parts, found it only in some")
         if layout is not None and layout.delimiter == b";" and "weight" in choice.roles:
             _require_one_mark(choice.roles["weight"])
-        weights = [] if source.options.columns or source.is_query else unused_weights(choice)
+        weights = [] if source.options.columns or source.is_query else likely_weights(choice)
         if (
             weights
             and weights[0].is_numeric
             and not choice.roles.keys() & {"weight", "rating"}
             and choice is self.first
         ):
-            message = f"column {choice.label(weights[0])!r} holds numbers and is not used; pass --weighted if they are weights"
+            message = f"column {choice.label(weights[0])!r} is not used; pass --weighted if its numbers are weights"
             self._findings.add("warning", "unused-weights", reading.file, line, message)
         return choice
 
@@ -132,7 +132,7 @@ class InputReading:
                 holds_verdicts(each) or is_scale(each) for each in choice.profiles if each not in choice.ends
             )
         self.first = choice
-        self._origin = printable(reading.file)
+        self._first_part = printable(reading.file)
         self.known = EdgeSchema(
             edge_type=source.edge_type,
             columns=choice.columns(),

@@ -151,7 +151,7 @@ def text_batch(chunk: Chunk, shape: str, reading: Reading, findings: Findings) -
             else:
                 findings.reject(reading, CODES[Fault(kind)], len(faults), partial(describe, faults))
     if chunk.n_row_like_comments:
-        message = "expected a row or a comment, found one that may be either; quote its first field, or put a blank after its mark"
+        message = "this may be a row or a comment; quote its first field, or put a blank after its # or %"
         line = first_line + chunk.first_row_like_comment
         findings.add("error", "comment-like-row", reading.file, line, message, chunk.n_row_like_comments)
     reading.skipped.update(blank=chunk.n_blank, comment=chunk.n_comments, continued=chunk.n_continued)

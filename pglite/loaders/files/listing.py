@@ -38,8 +38,8 @@ def each_file(source: Input, findings: Findings) -> Iterator[tuple[Reading, Inpu
         return
     try:
         files, own_outputs = _list(source.data, source.name)
-        # Node files and labels of several splits leak no edge.
-        if isinstance(source, EdgeInput):
+        # Only training on the edges of several splits leaks any.
+        if isinstance(source, EdgeInput) and not source.is_query:
             refuse_mixed_splits([file.name for file in files])
     except (Refusal, *READ_ERRORS, ValueError) as error:
         findings.refuse(findings.start(source.name), error if isinstance(error, Refusal) else unreadable(error))

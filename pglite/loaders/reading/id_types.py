@@ -41,7 +41,7 @@ def are_node_strings(ids: Sequence[bytes]) -> bool:
     )
     return (
         any(map(_SIGNED_HASH.fullmatch, codes))
-        or (len(codes) > 1 and 2 * len(codes) > len(distinct))
+        or (len(codes) > 2 and 2 * len(codes) > len(distinct))
         or (len(codes) >= _MANY_CODES and 20 * len(codes) > len(distinct))
         or (is_first and 5 * len(codes) > len(distinct))
     )

@@ -119,10 +119,11 @@ def guess_layout(text: TextFile, source: EdgeInput, known: EdgeSchema | None) ->
 def _expected_names(source: EdgeInput, known: EdgeSchema | None) -> list[str]:
     words = [word.strip() for word in (source.options.columns or "").split(",")]
     if known is not None and not source.options.columns:
-        return [name for end in ("source", "target") if (name := known.columns[end].name)]
-    return [word for word in words if word and not word.isdigit()] or list(filter(None, source.types)) * (
-        len(set(source.types) - {None}) == 2
-    )
+        return list(filter(None, known.end_names))
+    if source.options.columns:
+        return [word for word in words if not word.isdigit()]
+    types = {name for name in source.types if name}
+    return sorted(types) if len(types) == 2 else []
 
 
 def _commonest_width(rows: list[SampleRow], text: TextFile) -> int:

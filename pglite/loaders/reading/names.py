@@ -18,7 +18,7 @@ _SIDE_WORDS = (
 )
 _SIDE_MARKS = ("12", "ab", "01", "xy", "uv", "ij", "ht", "so", "st")
 # Alone, these words are also used for the origin of a fact, for a label, and for the two ends of a period.
-VAGUE_WORDS = ("source", "target", "origin", "start", "end", "from", "to", "subject", "object", "row", "left", "right")
+_VAGUE_WORDS = ("source", "target", "origin", "start", "end", "from", "to", "subject", "object", "row", "left", "right")
 
 # A log is nearly always about these people and things, if it has a column for them.
 _USERS = "user|customer|cust|member|reviewer|visitor|student|client|buyer|shopper|listener|viewer|reader|patient|u"
@@ -122,13 +122,15 @@ def strength_of(name: str) -> int:
     """How strongly the name speaks for an end of the edges, from 0 to 3."""
     if re.fullmatch(rf"({_USERS}|{_ITEMS})s?{_KEY}", plain(name)) and names_an_end(name):
         return 2 if plain(name).endswith("name") else 3
-    if plain(name) in ("id", *VAGUE_WORDS):
+    if plain(name) in ("id", *_VAGUE_WORDS):
         return 1
     return 2 if names_an_end(name) or ends_in_id(name) or _NEO4J_END.fullmatch(name[:_LONGEST_NAME]) else 0
 
 
-def pairing(source: str, target: str) -> int:
+def pairing(source: str | None, target: str | None) -> int:
     """How surely two names are those of a source and its target: 0 if not, 1 if they might be, and up to 5."""
+    if not source or not target:
+        return 0
     marks = [match[1] for name in (source, target) if (match := _NEO4J_END.fullmatch(name[:_LONGEST_NAME]))]
     if marks == ["START", "END"]:
         return 5

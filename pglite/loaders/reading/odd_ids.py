@@ -20,9 +20,8 @@ _MIN_NULL_EDGES = 3
 _SHAPES = {
     r"^[(\[{][^)\]}]*$|^[^(\[{]*[)\]}],?$": "a piece of a tuple or a list, with its bracket",
     r"^\[.*[,'].*\]$|^\[[\d ]*\]$|^\{.*,.*\}$|^\d+([,;|] ?\d+)+$|^\d+( \d+)+$": "a list of ids",
-    r"[\r\n]": "several rows, joined by a stray quote",
 }
-_SHAPE_BYTES = np.frombuffer(b"()[]{},;| \r\n", np.uint8)
+_SHAPE_BYTES = np.frombuffer(b"()[]{},;| ", np.uint8)
 _INVISIBLE = r"[\x{200b}-\x{200f}\x{2060}\x{feff}\x{ad}]"
 _CONFIRM = "or pass --id-type string to take every id as it is written"
 
@@ -46,7 +45,7 @@ def odd_ids(graph: TypedGraph, node_type: NodeType) -> Iterator[tuple[Literal["e
     for pattern, what in _SHAPES.items() if has_byte[_SHAPE_BYTES].any() else ():
         odd = ids.filter(pc.match_substring_regex(ids, pattern))
         # Among titles, a few have a bracket without its partner. A misread gives that to many ids.
-        if len(odd) and (100 * len(odd) >= len(ids) or pattern == r"[\r\n]"):
+        if len(odd) and 100 * len(odd) >= len(ids):
             yield "error", "odd-id", f"the id {quoted(odd[0].as_py())} looks like {what}; mend the file, {_CONFIRM}"
 
     folded = ids

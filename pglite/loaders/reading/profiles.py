@@ -52,6 +52,10 @@ class Profile:
     def node_kind(self) -> str | None:
         return names.kind_named(self.name or "")
 
+    @property
+    def is_person(self) -> bool:
+        return names.is_kind_of_person(self.node_kind or "")
+
     @cached_property
     def values(self) -> list[bytes]:
         return [cell for cell in self.cells if not is_null(cell)]
@@ -113,6 +117,14 @@ class Profile:
         if self.is_numeric and other.is_numeric:
             return 4 * n_shared >= max(len(self.distinct), len(other.distinct), 1)
         return n_shared > 0
+
+    def shares_rare_values(self, other: "Profile") -> bool:
+        """Whether the columns have ids in common that two kinds of node, each numbered on its own, would not."""
+        n_shared = len(self.distinct & other.distinct)
+        if not (self.numbers and other.numbers):
+            return n_shared > 0
+        by_chance = len(self.distinct) * len(other.distinct) / (np.ptp(self.numbers + other.numbers) + 1)
+        return bool(n_shared > 2 + 100 * by_chance)
 
     def is_like(self, other: "Profile") -> bool:
         """Whether both could list the nodes of one kind. The first rows of a large graph share hardly any."""

@@ -31,15 +31,17 @@ class EdgeSchema(msgspec.Struct, frozen=True):
     time_form: str | None = None
     min_weight: float | None = None  # A rating below this was a dislike. If it is None, one of 0 or less was.
 
-    def find(self, names: Sequence[str | None]) -> dict[str, int]:
-        """The place from 0 of each role among columns of these names: by name if both have one, and else by position."""
+    @property
+    def end_names(self) -> tuple[str, str]:
+        return self.columns["source"].name or "", self.columns["target"].name or ""
+
+    def find(self, names: Sequence[str | None], *, is_part: bool = False) -> dict[str, int]:
+        """The place from 0 of each role among columns of these names. A later part may lack the first one's header."""
         places = {name.lower(): place for place, name in reversed(list(enumerate(names))) if name}
         found = {}
         for role, column in self.columns.items():
-            is_same_place = len(names) == self.width and (
-                column.name is None or names[column.position - 1] in (None, column.name)
-            )
-            if is_same_place:
+            alike = (column.name, None) if is_part else (column.name,)
+            if len(names) == self.width and names[column.position - 1] in alike:
                 found[role] = column.position - 1
             elif column.name and column.name.lower() in places:
                 found[role] = places[column.name.lower()]
@@ -49,7 +51,7 @@ class EdgeSchema(msgspec.Struct, frozen=True):
         """Whether a file of these columns is of this input, rather than of another that the model has."""
         has_ends = self.find(names).keys() >= {"source", "target"}
         if by_name:
-            return has_ends and None not in (*names, self.columns["source"].name)
+            return has_ends and all(self.end_names)
         return has_ends and given_columns == self.given_columns
 
 

@@ -1,0 +1,102 @@
+"""Chooses the columns that describe an edge, from the profiles of those that its ends have left."""
+
+import re
+
+from pglite.config import InputOptions
+from pglite.loaders.reading import names
+from pglite.loaders.reading.choice import TYPE_ROLES, Choice
+from pglite.loaders.reading.profiles import Profile
+from pglite.loaders.report import Refusal
+
+_OTHER_DATES = re.compile(r"birth|dob|release|publi|regist|signup|join|expir|due")
+
+
+def likeliest(role: str, choice: Choice, options: InputOptions) -> Profile | None:
+    free = choice.free
+    weights = [choice.roles["weight"]] if "weight" in choice.roles else []
+    # Without a header, only the first column after the ids may be a verdict or a rating.
+    judging = [each for place, each in enumerate(weights + free) if each.name is not None or not place]
+    if role in TYPE_ROLES:
+        end = choice.roles[role.removesuffix("_type")].name or ""
+        likely = [each for each in choice.profiles if names.names_types_of(each.name or "", end)]
+    elif role == "time":
+        likely = sorted(filter(_holds_times, free), key=lambda each: each.meaning != "time")
+    elif role == "relation":
+        likely = [each for each in free if each.meaning == "relation" and each.kind in ("text", "integer")]
+        likely += [each for each in free if _holds_relations(each, choice)]
+    elif role == "weight":
+        likely = [_only_weights(choice, "--weighted")]
+    elif role == "verdict":
+        likely = [each for each in judging if each not in choice.roles.values() and holds_verdicts(each)]
+    elif options.min_weight is not None:
+        likely = weights or [_only_weights(choice, "--min-weight")]
+    else:
+        likely = [*filter(is_scale, judging), *weights, *(each for each in free if each.meaning == "weight")]
+        likely = [each for each in likely if each.is_numeric or each in weights]
+    return likely[0] if likely else None
+
+
+def likely_weights(choice: Choice) -> list[Profile]:
+    """The free columns that could hold weights. If names single some out, only those."""
+    numeric = [each for each in choice.free if each.is_numeric or each.kind == "verdict"]
+    for meanings in (["weight"], ["rating", "amount"], ["verdict"]):
+        if named := [each for each in numeric if each.meaning in meanings]:
+            return named
+    after_ends = choice.profiles[max(map(choice.profiles.index, choice.ends)) :]
+    unexplained = [each for each in numeric if each.meaning in (None, "attribute") and not (each.strength or each.unit)]
+    return [each for each in unexplained if (each.kind == "real" or each in after_ends) and not each.is_partition]
+
+
+def is_scale(profile: Profile) -> bool:
+    """Whether the column holds ratings. Unlike counts, stars stop at 5 or 10, and many are in the upper half."""
+    if profile.meaning == "rating" or not names.plain(profile.name or "score").endswith("score"):
+        return profile.meaning == "rating"
+    halves = [2 * number for number in profile.numbers]
+    top = max(halves, default=0)
+    are_stars = top in (10, 20) and all(half > 0 and half.is_integer() for half in halves)
+    return are_stars and 3 * sum(2 * half > top for half in halves) >= len(halves)
+
+
+def holds_verdicts(profile: Profile) -> bool:
+    """A column such as `verified` says yes or no too, so a named one needs the name or the words of a verdict."""
+    if profile.kind == "verdict":
+        says_like = any(b"like" in value.lower() for value in profile.distinct)
+        return says_like or profile.name is None or profile.meaning in ("verdict", "rating")
+    signs = set(profile.numbers)
+    is_meant = profile.meaning == "verdict" or (profile.name is None and len(signs) > 1)
+    return is_meant and profile.is_numeric and signs <= {-1, 0, 1}
+
+
+def _only_weights(choice: Choice, flag: str) -> Profile:
+    likely = likely_weights(choice)
+    if len(likely) > 1 and likely[0].name is not None:
+        flags = " or ".join(choice.as_flag(*choice.ends, each) for each in likely[:3])
+        raise Refusal("ambiguous", f"expected one column of weights ({flag}), found several; pass {flags}")
+    after_ends = choice.profiles[max(map(choice.profiles.index, choice.ends)) :]
+    others = [each for each in after_ends if not each.is_partition and each not in choice.roles.values()]
+    if likely or (others and others[0].kind in ("text", "empty") and others[0].meaning != "relation"):
+        return (likely or others)[0]  # If its cells are no numbers, each row says so.
+    found = f"none among {len(choice.profiles)} columns"
+    if others and others[0].is_numeric:
+        what = "a timestamp" if others[0].unit or others[0].meaning in ("time", "period") else "an id"
+        confirm = choice.as_flag(*choice.ends, others[0])
+        found = f"only column {choice.label(others[0])!r}, which looks like {what}; if it is the weight, pass {confirm}"
+    raise Refusal("columns", f"expected a column of weights ({flag}), found {found}")
+
+
+def _holds_times(profile: Profile) -> bool:
+    if profile.kind == "date":
+        return not _OTHER_DATES.search(names.plain(profile.name or "")) and bool(profile.time_forms)
+    is_unexplained = profile.meaning in (None, "period") and not profile.strength
+    return profile.is_numeric and (profile.meaning == "time" or (is_unexplained and profile.unit is not None))
+
+
+def _holds_relations(profile: Profile, choice: Choice) -> bool:
+    """Whether a few values stand between the ends, or in a file without a header a few words after them."""
+    if profile.meaning or profile.strength or names.plain(profile.name or "").endswith(("name", "title")):
+        return False
+    place = choice.profiles.index(profile)
+    first, last = sorted(map(choice.profiles.index, choice.ends))
+    is_between = first + 1 == place == last - 1 and profile.kind in ("text", "integer") and not profile.unit
+    is_after = profile.name is None and place > last and profile.kind == "text"
+    return (is_between or is_after) and len(profile.distinct) < max(len(each.distinct) for each in choice.ends)
