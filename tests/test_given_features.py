@@ -38,8 +38,8 @@ def test_a_table_without_a_used_column_is_refused(model, name, kind):
     [
         ({"text": [[0.5, 1.5]]}, "expected 3 values .* found 2"),
         ({"text": ["red"]}, "expected 3 values"),
-        ({"a:b": [[0.5, 1.5]]}, "expected 1 real number in 'a:b', found 2 real numbers"),
-        ({"a:b": ["red"]}, "expected 1 real number in 'a:b', found keys"),
+        ({"a:b": [[0.5, 1.5]]}, "expected 1 values in the float feature 'a:b', found 2"),
+        ({"a:b": ["red"]}, "numbers in the feature 'a:b', found 'red'"),
     ],
 )
 def test_another_width_or_kind_is_refused(model, changed, words):

@@ -69,21 +69,23 @@ def test_nodes_without_slots(write, edges, text):
 
 
 @pytest.mark.parametrize(
-    ("text", "options", "ids", "warnings"),
+    ("text", "options", "ids"),
     [
-        ("user_id,country\na,US\nb,ID\n", {}, ["a", "b"], []),
-        ("name,country\na,US\nb,ID\n", {}, ["a", "b"], ["column-guess"]),
-        ("user_id\tage\n1\t30\n2\t31\n", {}, [1, 2], []),
-        ("node\tlabel\n1\tx\n2\ty\n", {}, [1, 2], []),
-        ("org_id,user_id\n7,1\n8,2\n", {}, [7, 8], ["column-guess"]),
-        ("org_id,user_id\n7,1\n8,2\n", {"node_id_column": "user_id"}, [1, 2], []),
-        ("name\tcity\na\tx\nb\ty\n", {}, ["x", "y", "city"], ["header-guess"]),
-        ("name\tcity\na\tx\nb\ty\n", {"node_id_column": "name"}, ["a", "b"], []),
+        ("user_id,country\na,US\nb,ID\n", {}, ["a", "b"]),
+        ("name,country\na,US\nb,ID\n", {}, ["a", "b"]),
+        ("user_id\tage\n1\t30\n2\t31\n", {}, [1, 2]),
+        ("node\tlabel\n1\tx\n2\ty\n", {}, [1, 2]),
+        ("org_id,user_id\n7,1\n8,2\n", {}, [7, 8]),
+        ("org_id,user_id\n7,1\n8,2\n", {"node_id_column": "user_id"}, [1, 2]),
+        ("org_id,user_id\n7,1\n8,2\n", {}, [1, 2]),
+        (",city\n7,x\n8,x\n", {}, [7, 8]),
+        ("id,name\n1,a\n2,b\n", {}, ["a", "b"]),
+        ("name\tcity\na\tx\nb\ty\n", {"node_id_column": "name"}, ["a", "b"]),
     ],
 )
-def test_the_id_column_is_right_or_warns(write, text, options, ids, warnings):
+def test_the_id_column_is_the_one_that_the_edges_use(write, text, options, ids):
     edges, nodes = write(f"{ids[0]} {ids[1]}"), write(text, "nodes")
-    assert [each.code for each in pglite.validate(edges, nodes=nodes, **options).problems] == warnings
+    assert pglite.validate(edges, nodes=nodes, **options).problems == []
     assert [node_id for _, node_id in nodes_of(pglite.load_graph(edges, nodes=nodes, **options))] == ids
 
 
@@ -99,12 +101,11 @@ def test_brackets_make_a_list_only_around_list_items(write, edges):
     assert list(slots_of(graph).values()) == [{"s": ["a", "b"]}, {"s": ["[deleted]"]}]
 
 
-def test_undeclared_reals_are_floats_unless_a_word_is_among_them(write, edges):
-    nodes = write("id,height\n1,1.50\n2,2\n", "nodes.csv")
-    assert slots_of(pglite.load_graph(edges, nodes=nodes))["node", 1] == {"height": [1.5]}
+def test_one_word_among_numbers_is_a_gap(write, edges):
     nodes = write("id,height\n1,1.50\n2,2\n3,tall\n", "nodes.csv")
-    assert problems_of(pglite.validate(edges, nodes=nodes)) == [("slot-as-strings", None)]
-    assert slots_of(pglite.load_graph(edges, nodes=nodes))["node", 1] == {"height": ["1.50"]}
+    assert problems_of(pglite.validate(edges, nodes=nodes)) == [("feature-gap", 4)]
+    assert list(slots_of(pglite.load_graph(edges, nodes=nodes)).values()) == [{"height": [1.5]}, {"height": [2]}, {}]
+    assert problems_of(pglite.validate(edges, nodes=nodes, float_features="height:1")) == [("bad-feature", 4)]
 
 
 @pytest.mark.parametrize(
@@ -182,15 +183,13 @@ def test_types_with_integer_and_string_ids_share_one_edge_file(write):
     assert model.table("u").keys().tolist() == [1, 2]
 
 
-def test_a_joined_column_gets_a_warning_and_can_be_split(write):
+@pytest.mark.parametrize("options", [{}, {"split_slots": ["genres"]}])
+def test_a_joined_column_is_split(write, options):
     nodes = write("id,genres\n1,Action|Adventure\n2,Action\n3, Drama | Action\n", "films.csv")
-    (problem,) = pglite.validate([(1, 2), (2, 3)], nodes=nodes).problems
-    assert problem.code == "slot-looks-joined"
-    assert "--split-slots genres" in problem.message
-    report = pglite.validate([(1, 2), (2, 3)], nodes=nodes, split_slots=["genres"], strict=True)
+    report = pglite.validate([(1, 2), (2, 3)], nodes=nodes, strict=True, **options)
     assert report.ok
     assert report.summary["slots"]["genres"]["distinct"] == 3
-    graph = pglite.load_graph([(1, 2), (2, 3)], nodes=nodes, split_slots="genres")
+    graph = pglite.load_graph([(1, 2), (2, 3)], nodes=nodes, **options)
     assert [slots["genres"] for slots in slots_of(graph).values()] == [
         ["Action", "Adventure"],
         ["Action"],
@@ -225,7 +224,21 @@ def test_partition_folders_give_a_text_table_its_types(write):
         ('id,x\n1,"1,007.25"\n2,"2,500"\n3,"1,2"\n', {"float_features": "x:2"}, [[1, 7.25], [2, 500], [1, 2]]),
         ("id;x\n1;4,75\n2;12\n3;1,5,9\n", {}, [[4, 75], [12], [1, 5, 9]]),
         ("id;x\n1;4,75\n2;12\n3;1,5\n", {"float_features": "x:0"}, [[4, 75], [12], [1, 5]]),
-        ('id,x\n1,"1,234"\n2,12\n3,"1,500"\n', {}, [[1, 234], [12], [1, 500]]),
+        ('id,x\n1,"1,234"\n2,12\n3,"1,500"\n', {}, [[1234], [12], [1500]]),
+        ('id,x\n1,"101,234"\n2,120\n3,"101,500"\n', {}, [[101, 234], [120], [101, 500]]),
+        ("id;x\n1;1.234\n2;12\n3;1.500\n", {}, [[1234], [12], [1500]]),
+        ("id;x\n1;1.234\n2;1.25\n3;2\n", {}, [[pytest.approx(1.234)], [1.25], [2]]),
+        ("id;x\n1;4,75 €\n2;1 200,5 €\n3;-2 €\n", {}, [[4.75], [1200.5], [-2]]),
+        ('id,x\n1,$4.75\n2,"-$1,200"\n3,0\n', {}, [[4.75], [-1200], [0]]),
+        ("id,x\n1,1 day\n2,2 days\n3,N/A\n", {}, [[1], [2], None]),
+        ("id,x\n1,15%\n2,2.5%\n3,\n", {}, [[15], [2.5], None]),
+        ("id,x\n1,90 min\n2,2 Seasons\n3,1 Season\n", {}, [["90 min"], ["2 Seasons"], ["1 Season"]]),
+        ("id,x\n1,c1\n2,c2\n3,c3\n", {}, [["c1"], ["c2"], ["c3"]]),
+        ('id,x\n1,"[1 2\n 3]"\n2,"[ 4\r\n 10]"\n3,[]\n', {}, [[1, 2, 3], [4, 10], None]),
+        ("id,x\n1,\"['a' 'b'\n 'c']\"\n2,['a']\n3,[]\n", {}, [["a", "b", "c"], ["a"], None]),
+        ('id,x\n1,"[0.5 1.\n 2. ]"\n2,"[1. 2.\n 3.]"\n3,\n', {}, [[0.5, 1, 2], [1, 2, 3], None]),
+        ('id,x\n1,"a, b"\n2,"b, a"\n3,a\n', {}, [["a", "b"], ["b", "a"], ["a"]]),
+        ('id,x\n1,"Paris, TX"\n2,"Waco, TX"\n3,Paris\n', {}, [["Paris, TX"], ["Waco, TX"], ["Paris"]]),
         ("id\tx\n1\t[np.float64(0.5), np.float64(1.0)]\n2\tc(0.25, 2)\n3\t[1, 2]\n", {}, [[0.5, 1], [0.25, 2], [1, 2]]),
         ("id\tx\n1\t{'a', 'b c'}\n2\tc(\"a\", \"d\")\n3\tset()\n", {}, [["a", "b c"], ["a", "d"], None]),
         ("id\tx\n1\t{'a': 'b'}\n2\tc(o)\n3\t{x}\n", {}, [["{'a': 'b'}"], ["c(o)"], ["{x}"]]),
@@ -243,7 +256,8 @@ def test_a_matrix_with_pandas_s_column_numbers(write):
 
 def test_arrays_that_numpy_cut_short_are_named(write):
     nodes = write("id,x\n1,[0.41 -0.06 0.3 ... 0.1 0.2 0.3]\n2,[-0.4 0.06 0.3 ... -0.1 0.2 0.3]\n", "nodes.csv")
-    (problem,) = pglite.validate([(1, 2)], nodes=nodes).problems
+    problem = pglite.validate([(1, 2)], nodes=nodes).problems[0]
+    assert problem.severity == "error"
     assert "NumPy has cut short" in problem.message
 
 

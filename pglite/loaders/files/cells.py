@@ -14,7 +14,7 @@ _JOINER = "\x1f"
 # Outside brackets only integers make a list, since 'Paris, TX' is one value.
 _INTEGER_LIST = r"^\d+([,;|] ?\d+)+$"
 # A bare word in brackets, such as [deleted], is one value and does not match.
-_BRACKETED = r"""^\[(|[\d\s'"].*|.*,.*)\]$"""
+_BRACKETED = r"""(?s)^\[(|[\d\s'"].*|.*,.*)\]$"""
 _ITEM = r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]*?))\s*(?:,|$)"""
 # Python prints a set in braces, and R a vector as c(...).
 _ITEMS = r"""(?:(?:'[^']*'|"[^"]*"|\d+)(?:, ?)?)+"""
@@ -32,7 +32,7 @@ def as_lists(cells: pa.Array, *, of_reals: bool) -> pa.LargeListArray:
     if of_reals:
         if pc.match_substring(texts, "(").true_count:
             texts = pc.replace_substring_regex(texts, _WRAPPED_REALS, r"\1\2")
-        inside = pc.utf8_trim(texts, "[]() ")
+        inside = pc.utf8_trim(texts, "[]() \r\n")
         lists = pc.split_pattern_regex(inside, r"\s*[,;|]\s*|\s+")
         # A gap inside a list of reals is kept, so that the caller can report it.
         return _without_empty(lists, whole_cells_only=True)
@@ -85,7 +85,8 @@ def _nested_as_text(cells: pa.Array) -> pa.LargeListArray:
 def _split_bracketed(texts: pa.Array) -> pa.Array:
     """The items of lists that Python or NumPy has printed, without their quotes."""
     inside = pc.utf8_slice_codeunits(texts, 1, -1)
-    # NumPy prints its lists without commas.
+    # NumPy prints its lists without commas, and wraps a long one over several lines.
+    inside = pc.replace_substring_regex(inside, r"\r?\n\s*", " ")
     are_bare_integers = pc.match_substring_regex(inside, r"^[\d ]*$")
     inside = pc.if_else(are_bare_integers, pc.replace_substring(inside, " ", ","), inside)
     inside = pc.replace_substring(inside, "' '", "','")

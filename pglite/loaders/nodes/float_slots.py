@@ -1,5 +1,6 @@
 """Checks a float feature batch by batch, and keeps each batch's numbers where they lie."""
 
+from shlex import quote
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,9 @@ from pglite._arrays import Floats, Rows, to_arrow, to_numpy
 from pglite.errors import quoted
 from pglite.loaders.files.batches import RowBatch
 from pglite.loaders.files.cells import list_lengths
+from pglite.loaders.nodes.node_files import SlotValues
 from pglite.loaders.nodes.reals import parse_reals
+from pglite.loaders.reading.node_schema import SlotForm
 
 
 class FloatRows(NamedTuple):
@@ -28,16 +31,26 @@ def commonest_width(lists: pa.LargeListArray) -> int:
     return int(counts.argmax())
 
 
-def checked_floats(batch: RowBatch, name: str, width: int, lists: pa.LargeListArray) -> FloatRows:
-    """The numbers of `lists`, which has a list for each row of the batch. Bad rows are rejected, and gaps noted."""
+def checked_floats(batch: RowBatch, slot: SlotValues, form: SlotForm, *, is_kept: bool) -> FloatRows:
+    """The numbers of `slot`, which has a list for each row of the batch. Bad rows are rejected, and gaps noted.
+
+    With `is_kept`, the form is that of a model.
+    """
+    name = slot.name
+    lists = slot.lists
+    width = form.width
+    remedy = f"if the column holds words or codes, pass --float-features {quote(f'{name}:0')}"
+    if is_kept:
+        remedy = "the model was trained on such values, so convert these, or train a new model without --warm-start"
     lengths = list_lengths(lists)
     if lists.type.value_type != pa.float32() and width > 1:
         lengths = _without_gap_cells(lists, lengths)
     is_whole = lengths == width
+    advice = f"; {remedy}" if is_kept else ""
     batch.reject(
         "bad-feature",
         (lengths != 0) & ~is_whole,
-        lambda row: f"expected {width} values in the float feature {quoted(name)}, found {lengths[row]}",
+        lambda row: f"expected {width} values in the float feature {quoted(name)}, found {lengths[row]}{advice}",
     )
     rows = np.flatnonzero(is_whole).astype(np.int32)
     values = lists.flatten()
@@ -50,18 +63,27 @@ def checked_floats(batch: RowBatch, name: str, width: int, lists: pa.LargeListAr
     is_infinite = np.isinf(matrix)
     first_bad = np.full(len(lists), -1)
     first_bad[rows] = np.where(is_infinite.any(axis=1), np.arange(len(rows)) * width + is_infinite.argmax(axis=1), -1)
-    expected = f"expected finite float32 numbers in the feature {quoted(name)}"
-    batch.reject(
-        "bad-feature", first_bad >= 0, lambda row: f"{expected}, found {quoted(str(values[first_bad[row]].as_py()))}"
-    )
+
+    def reason(row: int) -> str:
+        found = str((values[first_bad[row]] if width > 1 or slot.cells is None else slot.cells[row]).as_py())
+        advice = "NumPy has cut short this array, so save the table as Parquet" if found == "..." else remedy
+        return f"expected {_values_of(form)} in the feature {quoted(name)}, found {quoted(found)}; {advice}"
+
+    batch.reject("bad-feature", first_bad >= 0, reason)
     n_gaps = np.zeros(len(lists), np.int64)
     n_gaps[rows] = np.isnan(matrix).sum(axis=1)
-    batch.note("feature-gap", n_gaps > 0, lambda row: gap_message(name, n_gaps[row], width))
+    batch.note("feature-gap", n_gaps > 0, lambda row: _gap_message(name, n_gaps[row], width))
     places = np.flatnonzero(n_gaps[rows] < width).astype(np.int32)
     return FloatRows(rows[places], places, matrix, int(n_gaps[batch.good].sum()))
 
 
-def gap_message(name: str, n_gaps: int, n_values: int) -> str:
+def _values_of(form: SlotForm) -> str:
+    if form.kind == "dates":
+        return f"dates of the form {form.date_form}"
+    return f"numbers in {quoted(form.unit)}" if form.unit else "finite float32 numbers"
+
+
+def _gap_message(name: str, n_gaps: int, n_values: int) -> str:
     return f"{n_gaps:,} of {n_values:,} values in the float feature {quoted(name)} are missing, and count as average"
 
 

@@ -8,34 +8,26 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from pglite._arrays import Floats, Rows, named, string_buffers, to_arrow, to_numpy
 from pglite._core.text import Fault, Limit, read_ids
 from pglite._machine import require_memory
-from pglite.config import InputOptions, TrainOptions, names_in
+from pglite.config import InputOptions
 from pglite.errors import quoted
-from pglite.graph.node_type import NODE_TYPE
 from pglite.graph.slots import FloatSlot, Slot
+from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.files.batches import RowBatch
 from pglite.loaders.files.cells import from_lengths, keep_values, list_lengths
 from pglite.loaders.files.chunks import SAMPLE_ROWS
 from pglite.loaders.ids import ids_from_text
 from pglite.loaders.inputs import Inputs, NodeInput
 from pglite.loaders.node_types import MAX_TYPES, NodeTypes
-from pglite.loaders.nodes.checks import check_nodes
-from pglite.loaders.nodes.float_slots import checked_floats, commonest_width, gap_message
-from pglite.loaders.nodes.node_files import (
-    MAX_SLOTS,
-    NODE_LINES,
-    NodeBatch,
-    NodeReader,
-    SlotKinds,
-    SlotValues,
-    too_many_slots,
-)
-from pglite.loaders.nodes.reals import has_fraction, parse_reals
-from pglite.loaders.nodes.slot_advice import advice_on
+from pglite.loaders.nodes.checks import ListedTypes, check_links, check_nodes, nearly_unique, types_holding
+from pglite.loaders.nodes.float_slots import checked_floats, commonest_width
+from pglite.loaders.nodes.node_files import MAX_SLOTS, NODE_LINES, NodeBatch, NodeReader, SlotValues, too_many_slots
+from pglite.loaders.nodes.node_tables import NodeTables
 from pglite.loaders.reading.id_types import are_node_strings
 from pglite.loaders.reading.node_schema import NodeSchema
 from pglite.loaders.reading.schema import End
@@ -61,8 +53,10 @@ class _Piece(NamedTuple):
 class NodeFile:
     """What one node file holds."""
 
+    source: NodeInput
     reading: Reading
     n_nodes: int = 0
+    types: dict[str, None] = field(default_factory=dict)  # Its keys are the types, in the order of the rows.
     slots: set[str] = field(default_factory=set)  # These are a table's columns, or the slots that any line names.
 
     @property
@@ -85,8 +79,11 @@ class NodeList:
         self.files: list[NodeFile] = []
         self._options = options
         self._declared = options.feature_widths()
-        self._widths = {name: width for name, width in self._declared.items() if width}
-        self._kinds = SlotKinds(set(self._widths), {*self._declared, *options.slot_separators()} - self._widths.keys())
+        self._tables = NodeTables(options, findings, ends, earlier)
+        self._forms = self._tables.forms
+        self._ends = ends
+        self._earlier = earlier or NodeSchema()
+        self._type_names = dict(self._earlier.type_names)
         self._max_values = options.max_slot_values
         self._types = types
         self._findings = findings
@@ -95,20 +92,37 @@ class NodeList:
         self._types_in_order: list[NDArray[np.int16]] = []
         self._n_gaps: Counter[str] = Counter()
         self._n_bytes = 0
+        self._holders: list[list[str]] = []
+        self._names_as_read: list[str] = []  # A type keeps its place in NodeTypes.spaces if it is renamed later.
 
     def read_all(self, inputs: Inputs, n_threads: int, *, is_part: bool) -> bool:
         """Read the node inputs, and return whether edges can be checked against them."""
-        for source in inputs.nodes:
-            self.read(source, n_threads)
-        self._types.declare()
-        return check_nodes(inputs, self._types, self._findings, is_part)
-
-    def read(self, source: NodeInput, n_threads: int) -> None:
-        for nodes in NodeReader(source, self._kinds, self._findings).read(n_threads):
+        readers = (NodeReader(source, self._forms, self._findings) for source in inputs.nodes)
+        batches = (batch for reader in readers for batch in reader.read(n_threads))
+        refused = set()
+        for nodes in self._tables.read(batches, n_threads, is_part=is_part):
             try:
-                self._add(nodes, source)
+                if nodes.batch.reading not in refused:
+                    self._add(nodes)
             except Refusal as refusal:
+                refused.add(nodes.batch.reading)
                 self._findings.refuse(nodes.batch.reading, refusal)
+        self._types.declare()
+        self._names_as_read = list(self._types.spaces)
+        self._holders = [types_holding(end, self._types) for end in self._ends]
+        return check_nodes(inputs.nodes, self._types, self._findings, is_part)
+
+    def check_links(self, graph: TypedGraph) -> None:
+        """Report the node inputs whose nodes are in none of the graph's edges."""
+        if not graph.n_edges:
+            return
+        has_edge = graph.degrees() > 0
+        linked = set()
+        for name, space in zip(self._names_as_read, self._types.spaces.values(), strict=False):
+            if has_edge[self._types.labels(space)[: space.n_declared]].any():
+                linked.add(name)
+        files = [ListedTypes(file.source, file.reading, file.is_table, file.types) for file in self.files]
+        check_links(files, linked, self._ends, self._holders, self._findings)
 
     def build(self, file: str, *, needs_features: bool) -> dict[str, Slot]:
         """The slots by name. With `needs_features`, options must name slots that exist, and odd slots get a warning."""
@@ -125,16 +139,16 @@ class NodeList:
             slot = _build_slot(nodes, pieces)
             if name in self._blocks:
                 slot = FloatSlot(slot.nodes, slot.offsets, slot.values, None, self._blocks[name], self._n_gaps[name])
-            elif name not in self._declared and name not in self._options.slot_separators():
-                slot = self._as_floats_if_spelled(name, slot, first_file)
-            if needs_features and self._needs_advice(name, slot) and (advice := advice_on(name, slot)):
-                code, message = advice
-                self._findings.add("warning", code, first_file, None, message)
+            elif needs_features and self._needs_advice(name) and (message := nearly_unique(name, slot)):
+                self._findings.add("warning", "slot-nearly-unique", first_file, None, message)
             slots[name] = slot
         return slots
 
     def schema(self) -> NodeSchema:
-        return NodeSchema()
+        """How the files were read. It keeps the form of a slot that only earlier runs had, in case that returns."""
+        renamed = dict(zip(self._names_as_read, self._types.spaces, strict=False))
+        tables = [replace(table, type=renamed.get(table.type or "", table.type)) for table in self._tables.tables()]
+        return NodeSchema(tables, dict(sorted(self._forms.items())), self._type_names)
 
     def in_order(self) -> Rows:
         """The graph's nodes in the order of the files. Each type's space has its own nodes in that order."""
@@ -146,40 +160,26 @@ class NodeList:
         return nodes
 
     def _check_named_slots(self, file: str) -> None:
-        for name in sorted(self._widths.keys() & self._declared.keys() - self._pieces.keys()):
+        for name in sorted(name for name, width in self._declared.items() if width and name not in self._pieces):
             message = f"expected the float feature {quoted(name)} (--float-features), found it on no node"
             self._findings.add("error", "missing-feature", file, None, message)
         for name in sorted(self._options.slot_separators().keys() - self._pieces.keys()):
             message = f"expected the slot {quoted(name)} (--split-slots), found it on no node"
             self._findings.add("error", "missing-feature", file, None, message)
 
-    def _needs_advice(self, name: str, slot: Slot) -> bool:
+    def _needs_advice(self, name: str) -> bool:
         """Not if the run leaves the slot out, or if the user has said that it holds keys."""
-        wanted = self._options.slots if isinstance(self._options, TrainOptions) else None
-        return slot.kind != "float" and name not in self._declared and (wanted is None or name in names_in(wanted))
+        return name not in self._declared and self._tables.is_wanted(name)
 
-    def _as_floats_if_spelled(self, name: str, slot: Slot, file: str) -> Slot:
-        """A slot of strings becomes a float feature if each node has one number, and some of those have fractions."""
-        if slot.dictionary is None or slot.n_covered() != len(slot.values):
-            return slot
-        numbers = parse_reals(slot.dictionary)
-        if np.isinf(numbers).any() or not has_fraction(numbers):
-            return slot
-        rows = slot.values.view(np.int64)
-        is_number = ~np.isnan(numbers[rows])
-        n_gaps = len(rows) - int(is_number.sum())
-        if n_gaps:
-            self._findings.add("warning", "feature-gap", file, None, gap_message(name, n_gaps, len(rows)), n_gaps)
-        offsets = np.flatnonzero(is_number).searchsorted(slot.offsets)
-        return FloatSlot(slot.nodes, offsets, rows[is_number], None, [numbers[:, None]], n_gaps)
-
-    def _add(self, nodes: NodeBatch, source: NodeInput) -> None:
+    def _add(self, nodes: NodeBatch) -> None:
         batch = nodes.batch
-        _skip_unwanted_types(nodes, source)
+        _skip_unwanted_types(nodes)
         if len(self._pieces.keys() | {slot.name for slot in nodes.slots}) > MAX_SLOTS:
             raise too_many_slots()
         slots = [self._checked(batch, slot) for slot in nodes.slots]
-        types, rows = self._add_ids(nodes, source)
+        if not self.files or self.files[-1].reading is not batch.reading:
+            self.files.append(NodeFile(nodes.source, batch.reading))
+        types, rows = self._add_ids(nodes)
         self._types_in_order.append(types[batch.good].astype(np.int16))
         self._note_file(nodes)
         for slot in slots:
@@ -190,28 +190,24 @@ class NodeList:
                 lists = self._capped(batch, SlotValues(slot.name, places, lists))
                 self._pieces[slot.name].append(_Piece(batch.reading.file, types[places], rows[places], lists))
                 self._count_memory(lists.nbytes + 8 * len(places))
-                if slot.name not in self._kinds.floats:
-                    self._kinds.keys.add(slot.name)
 
     def _note_file(self, nodes: NodeBatch) -> None:
-        if not self.files or self.files[-1].reading is not nodes.batch.reading:
-            self.files.append(NodeFile(nodes.batch.reading))
         file = self.files[-1]
         file.n_nodes += int(nodes.batch.good.sum())
         file.slots.update(slot.name for slot in nodes.slots if file.is_table or list_lengths(slot.lists).any())
 
-    def _add_ids(self, nodes: NodeBatch, source: NodeInput) -> tuple[Rows, Rows]:
+    def _add_ids(self, nodes: NodeBatch) -> tuple[Rows, Rows]:
         """Add the batch's ids, and return the index of each node's type and its row in that type's space."""
         batch = nodes.batch
-        if nodes.types is None:
-            names = [source.type or NODE_TYPE]
+        if isinstance(nodes.types, str):
+            names = [nodes.types]
             codes = np.zeros(len(nodes.ids), np.int32)
         else:
             _, faults = read_ids(*string_buffers(nodes.types), True)
             is_bad = faults != Fault.FINE
             batch.reject("bad-type", is_bad, lambda row: f"expected a node type, found {_quoted_at(nodes.types, row)}")
             encoded = pc.dictionary_encode(nodes.types)
-            names = encoded.dictionary.to_pylist()
+            names = list(map(self._as_in_edges, encoded.dictionary.to_pylist()))
             codes = to_numpy(encoded.indices)
         if len(self._types.spaces.keys() | names) > MAX_TYPES:
             message = f"expected at most {MAX_TYPES:,} node types, found more; is it an edge file?"
@@ -221,9 +217,19 @@ class NodeList:
         for code, name in enumerate(names):
             chosen = np.flatnonzero((codes == code) & batch.good)
             if len(chosen):
-                rows[chosen] = self._add_type(batch, name, nodes.ids, chosen, source.fills_gaps)
+                rows[chosen] = self._add_type(batch, name, nodes.ids, chosen, nodes.source.fills_gaps)
+                self.files[-1].types[name] = None
                 types[chosen] = list(self._types.spaces).index(name)
         return types, rows
+
+    def _as_in_edges(self, name: str) -> str:
+        """The type's name, spelled as the edges' types are if it differs from one of them in letter case alone."""
+        named = [end.type for end in self._ends if end.type is not None and not end.is_guessed]
+        if name in named:
+            self._type_names.pop(name, None)
+        elif alike := [each for each in named if each.casefold() == name.casefold()]:
+            self._type_names[name] = alike[0]
+        return self._type_names.get(name, name)
 
     def _add_type(
         self, batch: RowBatch, name: str, texts: pa.Array, chosen: NDArray[np.intp], fills_gaps: bool
@@ -264,15 +270,18 @@ class NodeList:
             lengths > Limit.MAX_SLOT_VALUES,
             lambda row: f"expected at most {Limit.MAX_SLOT_VALUES:,} values in slot {name}, found {lengths[row]:,}",
         )
-        return self._keep_floats(batch, slot) if slot.name in self._kinds.floats else slot
+        is_float = slot.name in self._forms and self._forms[slot.name].kind != "keys"
+        return self._keep_floats(batch, slot) if is_float else slot
 
     def _keep_floats(self, batch: RowBatch, slot: SlotValues) -> SlotValues:
         """Add the batch's numbers to the feature's blocks. Returns a slot of the numbers of their rows."""
-        width = self._widths.get(slot.name) or commonest_width(slot.lists)
-        if not width:
+        form = self._forms[slot.name]
+        if not form.width:
+            form = replace(form, width=commonest_width(slot.lists))
+        if not form.width:
             return slot
-        self._widths[slot.name] = width
-        floats = checked_floats(batch, slot.name, width, slot.lists)
+        self._forms[slot.name] = form
+        floats = checked_floats(batch, slot, form, is_kept=form == self._earlier.slots.get(slot.name))
         blocks = self._blocks[slot.name]
         numbers = floats.places.astype(np.int64) + sum(map(len, blocks))
         blocks.append(floats.matrix)
@@ -306,12 +315,13 @@ class NodeList:
             require_memory(2 * self._n_bytes, _GOING_ON, "use a larger machine")
 
 
-def _skip_unwanted_types(nodes: NodeBatch, source: NodeInput) -> None:
+def _skip_unwanted_types(nodes: NodeBatch) -> None:
+    source = nodes.source
     batch = nodes.batch
     types = nodes.types
-    if types is None and source.fills_gaps:
+    if isinstance(types, str) and source.fills_gaps:
         batch.skip("no type", batch.good)
-    if types is None or source.kept_types is None:
+    if isinstance(types, str) or source.kept_types is None:
         return
     kept = named(np.arange(len(source.kept_types)), source.kept_types).cast(types.type)
     _, faults = read_ids(*string_buffers(types), True)

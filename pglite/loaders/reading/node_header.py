@@ -12,6 +12,7 @@ from pglite.loaders.reading.delimiters import Row, split_fields
 from pglite.loaders.report import Refusal
 
 _MAX_TITLE_ROWS = 12
+_START_BYTES = 1024  # The patterns see only this much of a line or a field, since they may backtrack.
 # A line of a PGLBox node file holds a type, an id after tabs or spaces, and any number of slots as NAME:VALUES.
 _NODE_LINE = re.compile(
     rb"\s*(?P<type>[^\s,;]+)"
@@ -31,7 +32,8 @@ def find_node_header(sample: Sequence[SampleLine], delimiter: bytes, source: Nod
     widest = max(map(len, rows))
     for index, row in enumerate(rows[:_MAX_TITLE_ROWS]):
         line = sample[index]
-        has_id_column = any(name == id_column or columns.names_an_id(name) for name in map(bytes.decode, row))
+        starts = [field[:_START_BYTES].decode(errors="ignore") for field in row]
+        has_id_column = any(name == id_column or columns.names_an_id(name) for name in starts)
         if has_id_column and _numbers_columns(row):
             return line
         if _has_integer(row):
@@ -66,18 +68,24 @@ def _are_node_lines(sample: Sequence[SampleLine]) -> bool:
     return 2 * sum(map(_is_node_line, sample)) > len(sample)
 
 
+def _as_node_line(line: SampleLine) -> re.Match[bytes] | None:
+    start = line.text[:_START_BYTES]
+    # The cut may have fallen inside a slot's name.
+    return _NODE_LINE.fullmatch(start) or (None if start == line.text else _NODE_LINE.fullmatch(start + b":"))
+
+
 def _is_node_line(line: SampleLine) -> bool:
     """Whether the line reads as a type, an id and slots. After an integer id, the slots may be malformed."""
-    return bool(_NODE_LINE.fullmatch(line.text) or _TYPE_AND_INTEGER_ID.match(line.text))
+    return bool(_as_node_line(line) or _TYPE_AND_INTEGER_ID.match(line.text[:_START_BYTES]))
 
 
 def _is_node_line_rather_than_header(line: SampleLine) -> bool:
     """Whether the line reads as a type, an id and slots, and not as two column names such as "type" and "id"."""
-    match = _NODE_LINE.fullmatch(line.text)
+    match = _as_node_line(line)
     if not match or match["slots"]:
         return _is_node_line(line)
-    first = match["type"].decode()
-    second = (match["id_after_tab"] or match["id_after_space"]).decode()
+    first = match["type"].decode(errors="ignore")
+    second = (match["id_after_tab"] or match["id_after_space"]).decode(errors="ignore")
     if columns.ends_in_id(first) or columns.plain(second) in columns.ID_NAMES:
         return False
     # The word "node" can name an id column, but at the start of a line it is the default node type.
