@@ -134,6 +134,12 @@ def test_a_few_new_nodes_are_read_as_the_model_s_were(night, caplog):
         model.infer(new | {"seen": ["01/02/2022"], "mass": ["5 lb"]})
 
 
+def test_a_loaded_graph_hands_its_reading_to_the_model(night):
+    model = pglite.train(pglite.load_graph(RING, nodes=night[0]), **QUICK)
+    new = {"id": [5000], "x": [3], "mass": ["5 kg"], "seen": ["01/02/2022"], "genres": ["b|c"]}
+    assert model.infer(new)["status"].to_pylist() == ["inferred"]
+
+
 def test_a_warm_start_guesses_only_new_columns(night):
     nodes, model = night
     tonight = nodes | {"x": IDS % 3, "seen": ["01/02/2022", "02/02/2022"] * (N_NODES // 2), "new": COUNTS}
