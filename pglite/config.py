@@ -159,6 +159,10 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
     node_id_column: Annotated[
         str | None, Meta(description="The name of a node table's id column. Guessed if not given.")
     ] = None
+    nodes_type: Annotated[
+        Annotated[str, Meta(min_length=1)] | None,
+        Meta(description="The type of all nodes in a node table. Guessed if the table names none."),
+    ] = None
     missing_nodes: Annotated[
         Literal["create", "drop", "fail"], Meta(description="What to do about an edge end that the node file lacks.")
     ] = "create"

@@ -220,7 +220,7 @@ def _edge_input(entry: _EdgeEntry, options: InputOptions, flags: Mapping[str, An
 def _node_input(entry: _NodeEntry, options: InputOptions, folder: Path) -> NodeInput:
     is_path = isinstance(entry.path, str | os.PathLike)
     data = _locate(folder, os.fspath(entry.path)) if is_path else as_table("nodes", entry.path)
-    return NodeInput(data, _replaced(options.for_nodes(), _own_options(entry)), type=entry.type)
+    return NodeInput(data, _replaced(options.for_nodes(), _own_options(entry)), type=entry.type or options.nodes_type)
 
 
 def _edge_name(entry: _EdgeEntry) -> str:

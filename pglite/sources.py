@@ -24,7 +24,7 @@ from pglite.paddle import pglbox_config
 Source: TypeAlias = str | os.PathLike[str] | Any
 
 # These options mean nothing without a node file.
-NEED_NODES = ("node_id_column", "missing_nodes", "float_features", "split_slots", "max_slot_values")
+NEED_NODES = ("node_id_column", "nodes_type", "missing_nodes", "float_features", "split_slots", "max_slot_values")
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def _inputs_and_options(
         inputs = replace(source.make_inputs(options), name=source.name)
     inputs = _with_end_types(inputs, options)
     if source.nodes is not None:
-        node_input = NodeInput(as_data("--nodes", source.nodes), options.for_nodes())
+        node_input = NodeInput(as_data("--nodes", source.nodes), options.for_nodes(), type=options.nodes_type)
         inputs = replace(inputs, nodes=[node_input])
         options = msgspec.structs.replace(options, nodes=node_input.name)
     for name in NEED_NODES:

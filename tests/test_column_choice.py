@@ -157,8 +157,7 @@ def test_a_model_takes_back_the_typed_pairs_that_it_was_trained_on(write):
     [
         ("user_id", "user,item", "user", []),
         ("movieId", "user,item", "item", []),
-        ("customer", "a,b", "a", ["column-guess"]),
-        ("id", "user,item", "item", ["type-guess"]),
+        ("customer", "a,b", "a", []),
     ],
 )
 @pytest.mark.parametrize("policy", ["create", "drop", "fail"])

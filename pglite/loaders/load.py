@@ -88,6 +88,8 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
     edge_types = [edge_list.build(n_nodes, n_threads) for edge_list in edge_lists]
     _check_times(inputs.edges, edge_types, findings)
     graph = TypedGraph(node_types, edge_types, slots)
+    if has_node_file and not is_part:
+        nodes.check_links(graph)
     if options.id_type == "auto":
         _check_strings(graph, inputs, findings)
     schema = Schema({each.name: each.id_type for each in node_types}, [], nodes.schema() if has_node_file else None)
@@ -118,7 +120,7 @@ def _already_loaded(graph: TypedGraph, inputs: Inputs, findings: Findings) -> Lo
     reading.how = {"format": "graph"}
     reading.n_lines = graph.n_edges
     reading.n_rows = graph.n_edges
-    return Loaded(graph, inputs, findings, 0, 0, 0)
+    return Loaded(graph, inputs, findings, 0, 0, 0, schema=inputs.schema or Schema({}))
 
 
 def _read_edges(

@@ -23,6 +23,6 @@ class LoadedGraph(Graph):
             for each in inputs.edges
         ]
         nodes = [replace(each, data=each.name, options=storable(each.options)) for each in inputs.nodes]
-        self._inputs = Inputs(edges, nodes, "<graph>", graph=graph)
+        self._inputs = Inputs(edges, nodes, "<graph>", graph=graph, schema=inputs.schema)
         names = [name for name in InputOptions.__struct_fields__ if name not in _NOT_ABOUT_THE_GRAPH]
         self._settings: dict[str, Any] = {name: getattr(options, name) for name in names}

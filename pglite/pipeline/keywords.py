@@ -37,6 +37,8 @@ class InputKeywords(TypedDict, total=False):
     """A node file: lines of type, id and slots, or a table with a header."""
     node_id_column: str | None
     """The name of a node table's id column. Guessed if not given."""
+    nodes_type: str | None
+    """The type of all nodes in a node table. Guessed if the table names none."""
     missing_nodes: Literal["create", "drop", "fail"]
     """What to do about an edge end that the node file lacks."""
     float_features: str | Iterable[object] | None

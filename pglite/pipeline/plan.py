@@ -15,6 +15,7 @@ from pglite.graph.holdout import HeldOut, hold_out
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.load import Loaded
+from pglite.loaders.reading.node_schema import schema_of_widths
 from pglite.loaders.reading.schema import Schema
 from pglite.loaders.report import Findings, Report, how_read, require_ok
 from pglite.model import store
@@ -92,7 +93,10 @@ def load(request: Request, previous: Previous, progress: Progress) -> InputData:
     options = request.options
     inputs = request.inputs
     if previous.warm_start is not None:
-        inputs = replace(inputs, schema=previous.warm_start.manifest.schema)
+        manifest = previous.warm_start.manifest
+        nodes = manifest.schema.nodes or schema_of_widths(manifest.recipe.floats)
+        if inputs.graph is None:
+            inputs = replace(inputs, schema=msgspec.structs.replace(manifest.schema, nodes=nodes))
         # A slot that has rows in the model goes on holding keys, even if its values look like real numbers.
         options = options.declaring(dict.fromkeys(previous.warm_start.stored.names("slot"), 0))
     with progress.stage("load"):

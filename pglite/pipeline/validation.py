@@ -1,6 +1,7 @@
 """Loading as a product of its own: validate, load_graph, and the check of a run's input."""
 
 import codecs
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -68,7 +69,7 @@ def load_graph(source: Source, **options: Unpack[InputKeywords]) -> Graph:
     loaded, report = examine(inputs, settings, Path())
     require_ok(report)
     save_bad_rows(loaded.findings, bad_rows_path(settings, Path()))
-    return LoadedGraph(loaded.graph, loaded.inputs, settings)
+    return LoadedGraph(loaded.graph, replace(loaded.inputs, schema=loaded.schema), settings)
 
 
 def examine(inputs: Inputs, options: TrainOptions, folder: Path) -> tuple[Loaded, Report]:
