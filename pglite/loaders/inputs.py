@@ -114,5 +114,4 @@ class Inputs:
     name: str = "<input>"  # This is what the user gave as SOURCE.
     pglbox: PglboxRun | None = None
     graph: TypedGraph | None = None  # If it is set, the inputs have been read already, and gave this.
-    read_as: Schema | None = None  # This is how they were read then.
-    schema: Schema | None = None  # If it is set, a model has settled how such inputs are read.
+    schema: Schema | None = None  # If it is set, a model has settled how such inputs are read, or `graph` was so.

@@ -97,6 +97,8 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
     edge_types = [edge_list.build(n_nodes, n_threads) for edge_list in edge_lists]
     _check_given_columns(sources, schemas, findings)
     graph = TypedGraph(node_types, edge_types, slots)
+    if has_node_file and not is_part:
+        nodes.check_links(graph)
     if options.id_type == "auto":
         _check_strings(graph, inputs, findings)
     id_types = {each.name: each.id_type for each in node_types}
@@ -133,8 +135,7 @@ def _already_loaded(graph: TypedGraph, inputs: Inputs, findings: Findings) -> Lo
     reading.how = {"format": "graph"}
     reading.n_lines = graph.n_edges
     reading.n_rows = graph.n_edges
-    id_types = {each.name: each.id_type for each in graph.node_types}
-    return Loaded(graph, inputs, findings, 0, 0, 0, schema=inputs.read_as or Schema(id_types))
+    return Loaded(graph, inputs, findings, 0, 0, 0, schema=inputs.schema or Schema({}))
 
 
 def _read_edges(

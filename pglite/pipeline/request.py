@@ -64,6 +64,10 @@ def read_request(source: Source, output: Path | None, given: Mapping[str, object
         with naming_keys(described.keys):
             last = last_run(settings["warm_start"])
             kept = kept_options(last, settings, described.spoken_for, has_output=must_publish or output is not None)
+            if not described.is_config and len(last.schema.edges) == 1:
+                # A config's entry may have set these for itself.
+                own = [name for name in ("directed", "weighted") if getattr(last.schema.edges[0], name)]
+                kept |= {name: True for name in own if name not in settings}
         settings["warm_start"] = _output_folder(settings["warm_start"])
     inputs, options = _resolve(described, settings, kept)
     chosen_kernel()  # This refuses a wrong PGLITE_KERNEL.

@@ -88,7 +88,7 @@ class TimeColumn:
         place = self._forms.index(str(form))
         is_open = len(best) > 1 and form != self._known_form
         if self._is_used and (is_open or n_gaps[place]):
-            found = "no day past the 12th" if is_open else "dates of both orders"
+            found = "dates of both orders" if n_gaps[place] else "no day past the 12th"
             advice = f"write dates as 2024-03-31, {_IGNORE}"
             raise Refusal(
                 "ambiguous", f"expected times that show whether day or month comes first, found {found}; {advice}"
