@@ -458,6 +458,8 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
         super().__post_init__()
         if self.warm_start == "":
             raise ConfigError("--warm-start: expected a path, found an empty string")
+        if self.time_column == "none" and self.holdout_by is not None:
+            raise ConfigError("--holdout-by needs times, so it cannot be used with --time-column none")
         if not self.gate and self.warm_start is None:
             raise ConfigError("--no-gate needs --warm-start, since only a warm start has limits by default")
         for name, needed in NEEDS.items():

@@ -88,13 +88,18 @@ def test_an_unsharded_folder_keeps_every_line_whatever_the_config_claims(write):
 
 
 @pytest.mark.parametrize(
-    ("parts", "n_edges"), [({0: "1000 2000\n1000 2000\n"}, 1), ({1: "1 2\n2 1\n", 2: "1 2\n2 1\n7 8\n"}, 5)]
+    ("parts", "expected"),
+    [
+        ({0: "1000 2000\n1000 2000\n"}, (1, True, [("sharding-guess", None)])),
+        ({1: "1 2\n2 1\n3 1\n4 1\n", 2: "1 2\n2 1\n7 8\n"}, (7, False, [("ambiguous", None)])),
+        ({1: "2 1\n", 2: "7 8\n"}, (2, True, [])),
+    ],
 )
-def test_doubt_about_sharding_warns(write, parts, n_edges):
+def test_doubt_about_sharding_is_refused_where_it_changes_the_graph(write, parts, expected):
     for number, text in parts.items():
         write(text, f"edges/part-{number:05}")
     report = pglite.validate("edges")
-    assert (report.edges, problems_of(report)) == (n_edges, [("sharding-guess", None)])
+    assert (report.edges, report.ok, problems_of(report)) == expected
 
 
 @pytest.mark.parametrize(

@@ -85,13 +85,13 @@ def test_lists_hold_neither_the_hated_genre_nor_a_disliked_film(write):
     assert "2,880 of 3,840 rows are seen but not liked (a rating below 3" in done.stderr
     model = pglite.load("out")
     lists = model.recommend(k=10).to_pydict()
-    assert np.mean(np.array(lists["id"]) % 2 == np.array(lists["target"]) % 2) > 0.95
+    assert np.mean(np.array(lists["id"]) % 2 == np.array(lists["neighbor_id"]) % 2) > 0.95
     everything = model.recommend([0], k=80).to_pydict()
-    assert set(everything["target"]) == set(range(80)) - {film for user, film, _ in rows if user == 0}
+    assert set(everything["neighbor_id"]) == set(range(80)) - {film for user, film, _ in rows if user == 0}
 
     # These few rows would suggest another scale, so the model's line must hold for them.
     newcomer = write(as_csv([(500, 0, 3), (500, 2, 3), (500, 1, 2), (500, 3, 2), (500, 5, 2), (500, 4, 1)]), "new.csv")
-    targets = model.recommend(edges=newcomer, k=80)["target"].to_pylist()
+    targets = model.recommend(edges=newcomer, k=80)["neighbor_id"].to_pylist()
     assert sorted(targets) == list(range(6, 80))
     assert not any(film % 2 for film in targets[:10])
     assert len(call("score", "out", "--pairs", write(as_csv(rows[:40]), "pairs.csv")).stdout.splitlines()) == 41

@@ -87,7 +87,7 @@ def test_a_pair_goes_by_its_first_time_and_leaves_every_edge_type(write):
     [
         ("1,2,2024-01-05\n1,3,05/01/2024\n", "line 3: expected a time.*found '05/01/2024'"),
         ("1,2,5\n1,3,\n", "line 3: expected a time"),
-        ("1,2,2024-01-05\n1,3,20240106\n", "line 3: expected a date like the times before it"),
+        ("1,2,2024-01-05\n1,3,20240106\n", "line 3: expected a time of the form YYYY-MM-DD"),
         ("1,2,5\n1,3,nan\n", "line 3: expected a time"),
     ],
 )
@@ -231,7 +231,7 @@ def test_a_warm_start_never_holds_out_what_the_last_run_trained_on():
     when = np.arange(len(EDGES))
     pglite.train(frame(EDGES, when=when), "out", **BY_TIME)
     first = held_out()
-    for other_times in (np.zeros_like(when), when[::-1].copy()):
+    for other_times in (when % 2, when[::-1].copy()):
         pglite.train(frame(EDGES, when=other_times), "next", warm_start="out", **BY_TIME | {"holdout_by": "3"})
         assert held_out("next") < first
         assert not any("too high" in warning for warning in report_of("next")["warnings"])

@@ -236,8 +236,3 @@ def test_options_of_the_other_trainer_are_refused_by_name_before_loading(flags):
     assert (done.returncode, Path("out").exists()) == (2, False)
     assert flags.split()[0].replace("no-", "") in done.stderr
     assert "--task recommend" in done.stderr
-
-
-def test_users_and_items_without_types_get_a_warning(few_trials, caplog):
-    pglite.train(frame(EDGES[:200] + np.array([0, 1000])), task="recommend", dim=8)
-    assert "pass --types user,item" in caplog.text

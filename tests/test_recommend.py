@@ -214,8 +214,8 @@ def test_a_new_users_list_depends_on_its_own_edges_alone(shop):
         model.recommend([1], weighted=True)
 
 
-def test_column_names_that_agree_with_the_types_pass_and_swapped_ones_are_named(write):
+def test_columns_that_are_named_after_the_types_are_taken_in_their_order(write):
     for header in ("reader,book", "reader_id,book_id"):
         assert pglite.validate(write(f"{header}\n1,2\n3,4\n"), types="reader,book", strict=True).ok
-    (problem,) = pglite.validate(write("bookId,readerId,stars\n1,2,5\n3,4,5\n"), types="reader,book").problems
-    assert "looks swapped" in problem.message
+    report = pglite.validate(write("bookId,readerId\n1,2\n3,4\n"), types="reader,book", strict=True)
+    assert (report.ok, report.files[0]["columns"]) == (True, {"source": "readerId", "target": "bookId"})

@@ -5,11 +5,14 @@ import re
 import shlex
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 from support import QUICK, QUICK_FLAGS, call, nodes_of, shop_edges
 
 import pglite
+from pglite._files import write_manifest
+from pglite.model import store
 
 EDGES = shop_edges(60, 48, 8)
 
@@ -86,8 +89,9 @@ def test_queries_read_columns_by_the_models_names(write):
     model = first_night(
         write, "n,giver,taker", "{row},{user},{item}", columns="giver,taker", types="a,b", task="recommend", dim=8
     )
-    turned = write(as_csv("taker,extra,giver", "{item},{item},{user}", EDGES[:20]), "turned.csv")
-    plain = write(as_csv("# pairs", "{user},{item}", EDGES[:20]), "plain.csv")
+    later = [(user, (user + 1) % 12) for user in range(20)]
+    turned = write(as_csv("taker,extra,giver", "{item},{item},{user}", later), "turned.csv")
+    plain = write(as_csv("# pairs", "{user},{item}", later), "plain.csv")
     assert call("score", "out", "--pairs", turned).stdout == call("score", "out", "--pairs", plain).stdout != ""
     assert model.recommend(edges=turned).equals(model.recommend(edges=plain))
     scores = [json.loads(call("eval", "out", "--edges", file, "--json").stdout) for file in (turned, plain)]
@@ -98,12 +102,12 @@ def test_queries_read_columns_by_the_models_names(write):
 
 def test_a_model_of_an_earlier_release_keeps_its_one_type(write):
     pglite.train(EDGES, "out", **QUICK)
-    manifest = json.loads(Path("out/model/manifest.json").read_text())
-    del manifest["reading"]
-    Path("out/model/manifest.json").write_text(json.dumps(manifest))
-    done = next_night(write, "userId,movieId", "{user},{item}")
-    assert (done.returncode, "takes it for one node" in done.stderr) == (0, True)
-    assert {row["type"] for row in labels_of(pglite.load("next"))} == {"node"}
+    manifest = store.open_model(Path("out")).manifest
+    write_manifest(Path("out", store.MANIFEST), msgspec.structs.replace(manifest, reading=None))
+    for header, template in (("x_id,x_type,y_id,y_type", "{user},a,{item},b"), ("userId,movieId", "{user},{item}")):
+        done = next_night(write, header, template)
+        assert {row["type"] for row in labels_of(pglite.load("next"))} == {"node"}
+    assert "takes it for one node" in done.stderr
 
 
 def test_a_bare_file_goes_on_as_the_configs_entry_did(write):
@@ -115,9 +119,9 @@ def test_a_bare_file_goes_on_as_the_configs_entry_did(write):
 
 
 def test_a_recommender_tells_two_sides_apart_without_names():
-    model = pglite.train(EDGES + [0, 1000], "out", task="recommend", dim=8)
-    assert min(model.recommend(k=48)["target"].to_pylist()) >= 1000
-    again = pglite.train(np.r_[EDGES + [0, 1000], [[1000, 1001]]], warm_start="out")
+    model = pglite.train(EDGES + np.array([0, 1000]), "out", task="recommend", dim=8)
+    assert min(model.recommend(k=48)["neighbor_id"].to_pylist()) >= 1000
+    again = pglite.train(np.r_[EDGES + np.array([0, 1000]), [[1000, 1001]]], warm_start="out")
     assert {"type": "user", "id": 1000} in labels_of(again)
 
 

@@ -133,7 +133,7 @@ def test_optimizer_state_goes_on():
     ("source", "options", "words"),
     [
         (ring(1, 2), {"dim": 8}, "expected --dim 16, as in out, found 8"),
-        (ring("a", "b"), {}, "expected int ids"),
+        (ring("a", "b"), {}, "expected an integer id"),
         (ring(1, 2), {"warm_start": "absent"}, "no model in absent"),
         (ring(1, 2), {"optimizer": "adam"}, "--optimizer sgd"),
         (ring(1, 2), {"smooth": 0}, "different spaces"),

@@ -8,6 +8,7 @@ import pyarrow.fs
 
 from pglite.config import InputOptions
 from pglite.errors import without_secrets
+from pglite.graph.node_type import NODE_TYPE
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.reading.schema import EdgeSchema, Schema
 
@@ -52,27 +53,29 @@ class EdgeInput(Input):
 
     def single_columns(self) -> list[tuple[str, str, str]]:
         """The flag, the role and the column for each option that names one column."""
+        options = self.options
         given = [
-            ("--time-column", "time", self.options.time_column),
-            ("--holdout-by", "time", self.time_column),
-            ("--relation-column", "relation", self.options.relation_column),
+            ("--time-column", "time", options.time_column),
+            ("--relation-column", "relation", options.relation_column),
         ]
-        return [(flag, role, column.strip()) for flag, role, column in given if column not in (None, "none") and column]
+        given = [each for each in given if each[2] != "none"] + [("--holdout-by", "time", self.time_column)]
+        return [(flag, role, column.strip()) for flag, role, column in given if column is not None]
 
     def roles_to_read(self) -> list[str]:
-        """The roles beside the ends that its columns may have, in the order in which they take their columns."""
+        """The roles that no option gives but that its columns may have, in the order in which they take their columns."""
         options = self.options
         has_line = options.min_weight is not None or any(each.min_weight is not None for each in self.known_schemas())
         has_dislikes = self.use != "pairs" and (options.task == "recommend" or has_line)
-        has_own_types = self.types == (None, None) or self.types_are_defaults
+        has_one_type = self.schema is not None and list(self.schema.id_types) == [NODE_TYPE]
+        has_own_types = (self.types == (None, None) or self.types_are_defaults) and not has_one_type
         is_wanted = {
             "source_type": has_own_types,
             "target_type": has_own_types,
             "weight": options.weighted,
-            "time": not self.is_query and options.time_column != "none",
+            "time": not self.is_query and options.time_column is None and self.time_column is None,
             "rating": has_dislikes,
             "verdict": has_dislikes and options.task == "recommend",
-            "relation": not self.is_query and options.relation_column != "none",
+            "relation": not self.is_query and options.relation_column is None,
         }
         return [role for role in is_wanted if is_wanted[role]]
 
