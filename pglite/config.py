@@ -265,13 +265,26 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class ValidateOptions(InputOptions, frozen=True, kw_only=True):
-    """How files are judged."""
+    """How files are judged, and the options of a run that decide what is read or name things in the data."""
 
     strict: Annotated[bool, Meta(description="Fail on warnings too.")] = False
     dim: Annotated[int, Meta(ge=1, le=1024, description="Numbers in each embedding.")] = 128
     precision: Annotated[
         Literal[32, 16], Meta(description="Bits in which each value of a row is stored. Exports stay float32.")
     ] = 32
+    slots: Annotated[
+        str | None, Meta(description="NAME,... The slots and float features to use. If not given, all but labels.")
+    ] = None
+    start_nodes: Annotated[str | None, Meta(description="A node file. Only its nodes start walks.")] = None
+    output_types: Annotated[str | None, Meta(description="TYPE,... Export only the nodes of these types.")] = None
+    output_nodes: Annotated[str | None, Meta(description="A node file. Export only its nodes.")] = None
+    warm_start: Annotated[str | None, Meta(description=_WARM_START_HELP)] = None
+    holdout: Annotated[
+        float, Meta(ge=0, le=0.5, description="The share of edges to keep from training, and score the model on.")
+    ] = 0.0
+    holdout_by: Annotated[
+        str | None, Meta(description="A column of times, by name or position. Hold out each source's latest edges.")
+    ] = None
 
 
 class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
@@ -291,7 +304,6 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     metapaths: Annotated[
         str | None, Meta(description="Walk only along these, as in user-item-user,user-[follows]-user.")
     ] = None
-    start_nodes: Annotated[str | None, Meta(description="A node file. Only its nodes start walks.")] = None
     exclude_pairs: Annotated[
         str | None, Meta(description="CENTRE-CONTEXT,... Pairs of node types that are not trained.")
     ] = None
@@ -336,9 +348,6 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
         Annotated[float, Meta(ge=1e-6, le=1e6)] | None, Meta(description="Hold every value of a row within this.")
     ] = None
 
-    slots: Annotated[
-        str | None, Meta(description="NAME,... The slots and float features to use. If not given, all but labels.")
-    ] = None
     feature_mix: Annotated[
         str,
         Meta(description="auto, off, or OWN,NEIGHBORS,EDGES: the weights of own features, neighbours' ones and edges."),
@@ -390,8 +399,6 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
         Annotated[float, Meta(ge=0, le=1000)] | None,
         Meta(description="The weight of slots in the exported vector. If not given, 30, or 1 with --smooth 0."),
     ] = None
-    output_types: Annotated[str | None, Meta(description="TYPE,... Export only the nodes of these types.")] = None
-    output_nodes: Annotated[str | None, Meta(description="A node file. Export only its nodes.")] = None
     dump_walks: Annotated[bool, Meta(description="Write the walks to walks.parquet in the output folder.")] = False
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="Seed of walks, negatives and first values.")] = 0
     shards: Annotated[int, Meta(ge=1, le=4096, description="Shards of each table.")] = 1
@@ -409,7 +416,6 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     ] = None
     overwrite: Annotated[bool, Meta(description="Replace the model in the output folder.")] = False
 
-    warm_start: Annotated[str | None, Meta(description=_WARM_START_HELP)] = None
     expire_after: Annotated[
         Annotated[int, Meta(ge=0, le=1_000_000)] | None,
         Meta(description="Carry a node or slot value that the input lacks through N runs, then drop it."),
@@ -420,12 +426,6 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
         Meta(description="Time between checkpoints within an epoch. If not given, 300, or more for huge tables."),
     ] = None
 
-    holdout: Annotated[
-        float, Meta(ge=0, le=0.5, description="The share of edges to keep from training, and score the model on.")
-    ] = 0.0
-    holdout_by: Annotated[
-        str | None, Meta(description="A column of times, by name or position. Hold out each source's latest edges.")
-    ] = None
     holdout_seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="Seed of the choice of held-out edges.")] = 0
     gate: Annotated[
         bool, Meta(description="Hold a warm start to the default limits. With --no-gate only given limits count.")
@@ -441,9 +441,7 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
     ] = None
     max_shrink: Annotated[
         _Share | None,
-        Meta(
-            description="Gate: the largest share of a type's nodes or edges, or of a slot, to lose. Warm starts: 0.35."
-        ),
+        Meta(description="Gate: the largest share of a type's nodes or edges, or of a slot, to lose."),
     ] = None
     max_collapse: Annotated[
         _Share | None,

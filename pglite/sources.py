@@ -12,7 +12,7 @@ import msgspec
 import pyarrow as pa
 
 from pglite import config_files
-from pglite.config import GNN_OPTIONS, InputOptions, TrainOptions, check_options, flag, options_from
+from pglite.config import GNN_OPTIONS, InputOptions, TrainOptions, ValidateOptions, check_options, flag, options_from
 from pglite.errors import ConfigError
 from pglite.graph import metapaths
 from pglite.loaders.files.objects import as_edge_table, as_table
@@ -25,6 +25,11 @@ Source: TypeAlias = str | os.PathLike[str] | Any
 
 # These options mean nothing without a node file.
 NEED_NODES = ("node_id_column", "missing_nodes", "float_features", "split_slots", "max_slot_values")
+# These are all that act on a node file alone.
+_FOR_NODES_ALONE = (
+    *("node_id_column", "float_features", "split_slots", "max_slot_values", "id_type", "encoding", "max_bad_rows"),
+    *("bad_rows", "threads", "strict", "dim", "precision", "warm_start"),
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,8 @@ def read_source(
     flags = check_options(kind, given)
     if isinstance(source, LoadedGraph):
         return _from_graph(source, flags if nodes is None else flags | {"nodes": nodes}, earlier)
+    if source is None and kind is ValidateOptions:
+        return _nodes_alone(nodes, flags)
     period = None
     if isinstance(source, OnePeriod):
         period = source.period
@@ -159,6 +166,16 @@ def _from_graph(graph: LoadedGraph, flags: dict[str, Any], earlier: Mapping[str,
 
     spoken_for = InputOptions.__struct_fields__
     return ReadSource(graph._inputs.name, graph._settings | flags, make_inputs, spoken_for=spoken_for)
+
+
+def _nodes_alone(nodes: Source | None, flags: dict[str, Any]) -> ReadSource:
+    if nodes is None:
+        raise ConfigError("expected SOURCE, or --nodes FILE alone")
+    for name in flags:
+        if name not in _FOR_NODES_ALONE:
+            raise ConfigError(f"{flag(name)} needs SOURCE, the edges")
+    name = _as_path("--nodes", nodes) or "<table>"
+    return ReadSource(name, flags, lambda _: Inputs([], []), nodes, spoken_for=("types", "metapaths"))
 
 
 def _read_already(name: str) -> ConfigError:

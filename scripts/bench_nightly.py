@@ -156,7 +156,7 @@ def judge_week(work: Path, week: list[pd.DataFrame], options: dict) -> list[obje
     reports = [gated_report(night, output) for night in week[1:]]
     values = [(check["option"], check["value"]) for report in reports for check in report["gate"]]
     worst = []
-    for option, choose in (("max_shrink", max), ("new_edges", min), ("max_drift", max)):
+    for option, choose in (("new_edges", min), ("max_drift", max)):
         worst.append(f"{choose((value for name, value in values if name == option), default=np.nan):.2f}")
     return [sum("failures" not in report for report in reports), *worst, ", ".join(missed) or "none"]
 
@@ -172,7 +172,7 @@ def bench_gate(work: Path, graphs: Path) -> None:
         for task, slides in product(("similarity", "recommend"), (False, True)):
             verdicts = judge_week(work, week_of(log, slides), options | {"task": task, "threads": THREADS})
             rows.append([name, task, "sliding" if slides else "growing", *verdicts])
-    heading = ["Log", "Task", "Input", "Sound nights passed", "Most shrinking", "Lowest AUC", "Most drift", "Missed"]
+    heading = ["Log", "Task", "Input", "Sound nights passed", "Lowest AUC", "Most drift", "Missed"]
     print_table("The default gate", heading, rows)
 
 

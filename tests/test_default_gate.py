@@ -34,8 +34,10 @@ def last_night(request, tmp_path_factory):
         (shuffled(LOG), "the new edges of 'user-item' look random"),
         (np.r_[YESTERDAY, shuffled(LOG[-DAY:])], "the new edges of 'user-item' look random"),
         (LOG + np.array([1000, 0]), "only 0.0% of the edges of 'user-item' link two nodes of the last run"),
+        (np.r_[LOG, LOG], "rows of 'user-item' seem doubled"),
+        (LOG[:, ::-1], "the sources and targets of 'user-item' seem swapped"),
     ],
-    ids=["half", "last day", "shuffled", "shuffled day", "other ids"],
+    ids=["half", "last day", "shuffled", "shuffled day", "other ids", "doubled", "swapped"],
 )
 def test_a_broken_night_is_refused_until_the_gate_is_opened(last_night, edges, words):
     pglite.load(last_night).save("out")
@@ -55,7 +57,9 @@ def test_a_broken_night_is_refused_until_the_gate_is_opened(last_night, edges, w
 )
 def test_a_sound_night_passes(last_night, edges):
     checks = pglite.train(frame(edges), warm_start=last_night).report["gate"]
-    assert {"max_shrink", "max_drift", "max_collapse"} <= {check["option"] for check in checks if check["is_default"]}
+    assert {"input_changes", "max_drift", "max_collapse"} <= {
+        check["option"] for check in checks if check["is_default"]
+    }
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -73,6 +77,22 @@ def test_a_given_limit_replaces_its_default_and_outlasts_no_gate(last_night):
     assert pglite.train(half, warm_start=last_night, max_shrink=0.6).report["gate"][0]["limit"] == 0.6
     with pytest.raises(pglite.GateError, match=r"--max-shrink 0.1\)$"):
         pglite.train(half, warm_start=last_night, max_shrink=0.1, no_gate=True)
+
+
+def test_the_sound_file_passes_after_a_doubled_one_was_let_through(last_night):
+    model = pglite.train(frame(np.r_[LOG, LOG]), warm_start=last_night, gate=False)
+    assert pglite.train(frame(LOG), warm_start=model).report["run"] == 3
+
+
+def test_an_older_export_is_refused_and_a_rerun_is_not():
+    def export(n_rows):
+        return frame(LOG[:n_rows], time=1_700_000_000 + 60 * np.arange(n_rows))
+
+    model = pglite.train(export(5000), types="user,item", time_column="time", **QUICK)
+    assert pglite.train(export(5000), warm_start=model).report["run"] == 2
+    assert pglite.validate(export(5000), warm_start=model).ok
+    with pytest.raises(pglite.GateError, match="has gone back"):
+        pglite.train(export(4900), warm_start=model)
 
 
 def test_a_log_whose_sources_are_all_new_each_day_can_say_so(last_night):

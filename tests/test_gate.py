@@ -195,7 +195,7 @@ def test_the_nightly_script_over_three_days(write):
     served = Path("served.parquet").read_bytes()
 
     done = night({name: ends[:1500] for name, ends in sample_edges().items()})  # a file cut at a line's end
-    assert (done.returncode, "--max-shrink" in done.stderr) == (1, True)
+    assert (done.returncode, "[shrunk]" in done.stderr) == (1, True)
     assert Path("served.parquet").read_bytes() == served
 
     write('{"format": "pglite checkpoint", "version": 1}', "model/checkpoint/manifest.json")  # a damaged one

@@ -69,8 +69,10 @@ def _add_train(subparsers: _Subparsers) -> None:
 
 
 def _add_validate(subparsers: _Subparsers) -> None:
-    command = _add_command(subparsers, "validate", commands.validate, "SOURCE [options]")
-    _add_source(command)
+    command = _add_command(subparsers, "validate", commands.validate, "[SOURCE] [--against OUT|REPORT.json] [options]")
+    command.add_argument("source", metavar="SOURCE", nargs="?", help=f"{_SOURCE_HELP} Without it, --nodes is checked.")
+    text = "An earlier model or --json report. Fail on a change that no ordinary day brings."
+    command.add_argument("--against", metavar="OUT|REPORT.json", help=text)
     command.add_argument("--json", dest="as_json", action="store_true", help="Print the report as JSON.")
     add_flags(command, ValidateOptions)
 

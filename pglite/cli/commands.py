@@ -41,10 +41,10 @@ def train(source: str, output: Path | None, quiet: bool, **flags: object) -> int
     return 0
 
 
-def validate(source: str, as_json: bool, **flags: Any) -> int:
+def validate(source: str | None, as_json: bool, **flags: Any) -> int:
     """Check the input as train would, and report every problem and what the graph holds."""
-    online = read_online(source)
-    report = validation.validate(source if online is None else OnePeriod(source, online.periods.first), **flags)
+    online = None if source is None else read_online(source)
+    report = validation.validate(source if online is None else OnePeriod(str(source), online.periods.first), **flags)
     if as_json:
         print(json.dumps(report.as_dict(), indent=2))
     else:

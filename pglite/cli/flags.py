@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from pglite.config import CHOSEN, GNN_DEFAULTS, InputOptions, TrainOptions, flag, shown, value_type
+from pglite.config import CHOSEN, GNN_DEFAULTS, InputOptions, flag, shown, value_type
 
 
 def add_flags(command: argparse.ArgumentParser, kind: type[InputOptions], among: Collection[str] = ()) -> None:
@@ -26,7 +26,7 @@ def add_flags(command: argparse.ArgumentParser, kind: type[InputOptions], among:
             text += f" With --gnn: {shown(GNN_DEFAULTS[field.name])}."
         group = inputs if field.name in InputOptions.__struct_fields__ else command
         group.add_argument(flag(field.name), help=text, default=argparse.SUPPRESS, **_how_to_read(field.type))
-        if kind is TrainOptions and field.default is None and field.name != "header":
+        if kind is not InputOptions and field.default is None and field.name != "header":
             _add_undoing_flag(group, field.name)
 
 

@@ -2,10 +2,12 @@
 
 import gc
 import io
+import json
 import os
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 from pglite import _signals
 from pglite.errors import ConfigError, PgliteError, printable, without_secrets
@@ -45,10 +47,11 @@ def run_command(words: list[str]) -> int:
         return int(command(**arguments))
 
     use_flags(None)
-    return exit_code_of(parse_and_run)
+    return exit_code_of(parse_and_run, prints_json=words[:1] == ["validate"] and "--json" in words)
 
 
-def exit_code_of(command: Callable[[], int]) -> int:
+def exit_code_of(command: Callable[[], int], *, prints_json: bool = False) -> int:
+    """With `prints_json`, an error is printed as a report too, since a script is waiting for one."""
     from pglite._files import naming
     from pglite.cli.display import fit_advice
 
@@ -66,12 +69,25 @@ def exit_code_of(command: Callable[[], int]) -> int:
         show_error(fit_advice(str(error)))
         if getattr(error, "filename", None) == "standard output":
             _drop_output()
+        elif prints_json:
+            _print_failed_report("option" if isinstance(error, ConfigError) else "unreadable", str(error))
         return 2 if isinstance(error, ConfigError) else 1
     except MemoryError:
         show_error(fit_advice("out of memory; use a larger machine; or lower --dim or --threads"))
+        if prints_json:
+            _print_failed_report("unreadable", "out of memory")
         return 1
     except KeyboardInterrupt:
         return _stopped_by(signal.SIGINT)
+
+
+def _print_failed_report(code: str, message: str) -> None:
+    from pglite.cli.display import fit_advice
+    from pglite.loaders.report import Problem, Report
+
+    problem = Problem("error", code, "", None, fit_advice(message))
+    with suppress(OSError):  # The error has been shown, and the exit status tells of it.
+        print(json.dumps(Report(False, 0, 0, [problem], {code: 1}, [], {}).as_dict(), indent=2), flush=True)
 
 
 def _stopped_by(number: int) -> int:

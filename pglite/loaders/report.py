@@ -42,6 +42,7 @@ class Report:
     counts: dict[str, int]
     files: list[dict[str, Any]]
     summary: dict[str, Any]
+    profile: dict[str, Any] | None = None
 
     def as_dict(self) -> dict[str, Any]:
         """What `pglite validate --json` prints."""

@@ -22,6 +22,7 @@ from pglite.graph.adjacency import Adjacency, merge
 from pglite.loaders.reading.schema import Schema
 from pglite.model.contents import Contents
 from pglite.model.edge_ends import EdgeEnds, ends_in_names
+from pglite.model.input_profile import InputProfile
 from pglite.model.node_vectors import NodeVectors
 from pglite.model.stored_tables import MODEL, StoredSpace, read_arrow, read_dense, space_folder, write_arrow
 from pglite.tables import snapshot
@@ -90,6 +91,7 @@ class ModelManifest(_files.Versioned, frozen=True, rename={"fingerprint": "origi
     # For each edge type, an earlier model of the chain did so well on the latest new edges.
     new_edge_aucs: dict[str, float] = msgspec.field(default_factory=dict)
     reading: Schema | None = None  # Models of releases before 0.3 lack it.
+    profile: InputProfile | None = None  # They lack this too.
 
     @property
     def schema(self) -> Schema:

@@ -21,6 +21,7 @@ from pglite.loaders.inputs import Inputs
 from pglite.loaders.load import Loaded
 from pglite.model.store import A_PATH, Fingerprint, InputDigest
 from pglite.model.warm_start import WarmStart
+from pglite.pipeline.checking.profiling import counts_of
 from pglite.pipeline.selection import Selection
 
 WARM_START = "warm_start"
@@ -50,12 +51,7 @@ def fingerprint_of(
     inputs = loaded.inputs
     graph = loaded.graph
     digests = _input_digests(graph, inputs, options, selection)
-    counts = {
-        "nodes": {node_type.name: len(node_type.ids) for node_type in graph.node_types},
-        "edges": graph.edge_counts(),
-        "rows": {"node files": graph.n_nodes - loaded.n_created_nodes} if inputs.nodes else {},
-        "slot values": {name: slot.n_values for name, slot in graph.slots.items()},
-    }
+    counts = counts_of(loaded)
     values = {name: value for name, value in msgspec.structs.asdict(options).items() if name not in _MAY_CHANGE}
     for name in (*PATHS, "nodes"):
         if values[name] is not None:

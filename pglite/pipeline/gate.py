@@ -13,15 +13,14 @@ from pglite.evaluation.new_edges import NewEdges, Prediction
 from pglite.evaluation.score_tables import group_name
 from pglite.model.output import FAILED_REPORT
 from pglite.model.store import Fingerprint
+from pglite.pipeline.checking.changes import changes, falls
+from pglite.pipeline.checking.earlier import profile_in
 from pglite.pipeline.new_edge_limits import least_auc
 from pglite.pipeline.output_dir import OutputDir
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.report import RunReport
 from pglite.pipeline.score import Scores
 
-_MAX_SHRINK = 0.35
-# A count of n varies by about its root from day to day, so the default lets it fall by this many roots in any case.
-_SHRINK_DEVIATIONS = 3
 # At least this share of a type's edges must link two nodes of the last run.
 _LEAST_BETWEEN_OLD_NODES = 0.01
 # Vectors may drift this far, and further by the second figure times the share of the edges that is new.
@@ -32,6 +31,9 @@ _MAX_COLLAPSE = 0.99
 # A handful of nodes can lie on one line or all move by right, so the defaults judge the vectors of this many only.
 _FEWEST_NODES = 100
 
+_MOST_FAILURES = 20
+
+_CHANGES = "input_changes"
 _NEW_EDGES = "new_edges"
 _BY_DEFAULT = "these limits are the defaults; if the change is meant, pass --no-gate for this run"
 
@@ -60,10 +62,11 @@ class _Limit(NamedTuple):
 def check_input(plan: Plan, scores: Scores, report: RunReport, output_dir: OutputDir | None) -> None:
     """Check the limits that need no training."""
     checks = []
-    # A period of online training holds only its own edges, so a quiet hour is no cut file.
-    limit = _limit(plan, "max_shrink", _MAX_SHRINK if _has_defaults(plan) and not plan.is_period else None)
-    if limit is not None and plan.last_fingerprint is not None:
-        checks.append(_check_shrink(plan, plan.last_fingerprint, scores, limit))
+    if (limit := _limit(plan, "max_shrink")) and plan.last_fingerprint is not None:
+        checks.append(_check_shrink(plan, plan.last_fingerprint, limit))
+    # A period of online training holds only its own edges, and an hour says little about the next.
+    if _has_defaults(plan) and not plan.is_period:
+        checks.append(_check_changes(plan, scores["new_edges"]))
     if _has_defaults(plan) and scores["new_edges"].by_edge_type:
         checks.append(_check_new_edges(plan, scores["new_edges"].by_edge_type))
     _enforce(checks, report, output_dir)
@@ -124,26 +127,23 @@ def _enforce(checks: list[Check], report: RunReport, output_dir: OutputDir | Non
     raise GateError("\n".join([headline, *failures, *([_BY_DEFAULT] if no_gate_would_do else [])]))
 
 
-def _check_shrink(plan: Plan, before: Fingerprint, scores: Scores, limit: _Limit) -> Check:
-    """Each type is compared alone, since a cut file may be one of many."""
-    counts = before.counts
-    if limit.is_default:
-        assert plan.warm_start is not None
-        used = plan.warm_start.manifest.recipe.feature_names
-        counts = counts | {"slot values": {name: n for name, n in counts["slot values"].items() if name in used}}
-    failures = []
-    largest_fall = 0.0
-    for what, by_name in counts.items():
-        for name, old in by_name.items():
-            new = plan.fingerprint.counts[what].get(name, 0)
-            if limit.is_default and old - new <= _SHRINK_DEVIATIONS * old**0.5:
-                continue
-            largest_fall = max(largest_fall, (old - new) / max(old, 1))
-            if old - new > limit.value * old:
-                failures.append(f"the {what} of {quoted(name)} fell by {1 - new / old:.1%}, from {old:,} to {new:,}")
-    if _has_defaults(plan) and not plan.is_period and limit.value < 1:
-        failures += _lost_ids(plan, scores["new_edges"])
-    return limit.check(largest_fall, failures)
+def _check_shrink(plan: Plan, before: Fingerprint, limit: _Limit) -> Check:
+    fallen = list(falls(before.counts, plan.fingerprint.counts))
+    failures = [str(fall) for fall in fallen if fall.exceeds(limit.value)]
+    return limit.check(max((fall.share for fall in fallen), default=0.0), failures)
+
+
+def _check_changes(plan: Plan, new_edges: NewEdges) -> Check:
+    """This is the comparison of validate --against. Its value is the number of changes."""
+    assert plan.warm_start is not None
+    max_shrink = plan.options.max_shrink
+    before = profile_in(plan.warm_start.manifest)
+    # A given limit on shrinking has a check of its own, which outlasts --no-gate.
+    signs = changes(before, plan.profile, plan.oddities, None if max_shrink is None else 1, may_repeat=True)
+    failures = [f"{sign.message} [{sign.code}]" for sign in signs]
+    if max_shrink != 1:
+        failures += _lost_ids(plan, new_edges)
+    return Check(_CHANGES, 0, len(failures), not failures, failures[:_MOST_FAILURES], is_default=True)
 
 
 def _lost_ids(plan: Plan, new_edges: NewEdges) -> list[str]:

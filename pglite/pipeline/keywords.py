@@ -60,6 +60,20 @@ class ValidateKeywords(InputKeywords, total=False):
     """Numbers in each embedding."""
     precision: Literal[16, 32]
     """Bits in which each value of a row is stored. Exports stay float32."""
+    slots: str | Iterable[object] | None
+    """NAME,... The slots and float features to use. If not given, all but labels."""
+    start_nodes: str | PathLike[str] | None
+    """A node file. Only its nodes start walks."""
+    output_types: str | Iterable[object] | None
+    """TYPE,... Export only the nodes of these types."""
+    output_nodes: str | PathLike[str] | None
+    """A node file. Export only its nodes."""
+    warm_start: str | PathLike[str] | Model | None
+    """The output folder of an earlier run, to go on from. Its options hold unless given; --no-NAME takes one back."""
+    holdout: float
+    """The share of edges to keep from training, and score the model on."""
+    holdout_by: str | None
+    """A column of times, by name or position. Hold out each source's latest edges."""
 
 
 class TrainKeywords(ValidateKeywords, total=False):
@@ -75,8 +89,6 @@ class TrainKeywords(ValidateKeywords, total=False):
     """node2vec's q: above 1, walks stay closer."""
     metapaths: str | Iterable[object] | None
     """Walk only along these, as in user-item-user,user-[follows]-user."""
-    start_nodes: str | PathLike[str] | None
-    """A node file. Only its nodes start walks."""
     exclude_pairs: str | Iterable[object] | None
     """CENTRE-CONTEXT,... Pairs of node types that are not trained."""
     epochs: int
@@ -109,8 +121,6 @@ class TrainKeywords(ValidateKeywords, total=False):
     """An id's first values are uniform within this. If not given, rows start about 0.1 long."""
     clip: float | None
     """Hold every value of a row within this."""
-    slots: str | Iterable[object] | None
-    """NAME,... The slots and float features to use. If not given, all but labels."""
     feature_mix: str | Iterable[object]
     """auto, off, or OWN,NEIGHBORS,EDGES: the weights of own features, neighbours' ones and edges."""
     slot_pool: Literal["softsign", "sqrt"]
@@ -143,10 +153,6 @@ class TrainKeywords(ValidateKeywords, total=False):
     """rounds whitens again every few steps. If not given, plain with --smooth, and else chosen."""
     slot_weight: float | None
     """The weight of slots in the exported vector. If not given, 30, or 1 with --smooth 0."""
-    output_types: str | Iterable[object] | None
-    """TYPE,... Export only the nodes of these types."""
-    output_nodes: str | PathLike[str] | None
-    """A node file. Export only its nodes."""
     dump_walks: bool
     """Write the walks to walks.parquet in the output folder."""
     seed: int
@@ -163,18 +169,12 @@ class TrainKeywords(ValidateKeywords, total=False):
     """The Ray cluster to join, as HOST:PORT or auto. If not given, one is started."""
     overwrite: bool
     """Replace the model in the output folder."""
-    warm_start: str | PathLike[str] | Model | None
-    """The output folder of an earlier run, to go on from. Its options hold unless given; --no-NAME takes one back."""
     expire_after: int | None
     """Carry a node or slot value that the input lacks through N runs, then drop it."""
     resume: bool
     """Go on from the output folder's checkpoint, if it has one."""
     checkpoint_seconds: float | None
     """Time between checkpoints within an epoch. If not given, 300, or more for huge tables."""
-    holdout: float
-    """The share of edges to keep from training, and score the model on."""
-    holdout_by: str | None
-    """A column of times, by name or position. Hold out each source's latest edges."""
     holdout_seed: int
     """Seed of the choice of held-out edges."""
     gate: bool
@@ -186,6 +186,6 @@ class TrainKeywords(ValidateKeywords, total=False):
     max_drift: float | None
     """Gate: the most that 1 - the mean cosine of old and new vectors may be. Default: from 0.5."""
     max_shrink: float | None
-    """Gate: the largest share of a type's nodes or edges, or of a slot, to lose. Warm starts: 0.35."""
+    """Gate: the largest share of a type's nodes or edges, or of a slot, to lose."""
     max_collapse: float | None
     """Gate: the highest mean absolute cosine between nodes. In a gated run, 0.99."""

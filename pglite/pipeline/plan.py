@@ -18,16 +18,17 @@ from pglite.loaders.load import Loaded
 from pglite.loaders.reading.schema import Schema
 from pglite.loaders.report import Findings, Report, how_read, require_ok
 from pglite.model import store
+from pglite.model.input_profile import InputProfile, Sign
 from pglite.model.output import PGLBOX_TEXT, holds_model, require_disk
 from pglite.model.warm_start import WarmStart, make_warm_start, open_last_model
 from pglite.paddle import pglbox_text
 from pglite.pipeline import budget
+from pglite.pipeline.examine import examine, warn_or_fail
 from pglite.pipeline.fingerprint import fingerprint_of
 from pglite.pipeline.output_dir import OutputDir
 from pglite.pipeline.progress import Progress, log
 from pglite.pipeline.request import Request
 from pglite.pipeline.selection import Selection, log_features, select
-from pglite.pipeline.validation import examine, warn_or_fail
 from pglite.training.encoder import Encoder, encoder_for, recipe_of
 from pglite.training.gnn.relations import choose_relations
 
@@ -42,6 +43,8 @@ class Previous(NamedTuple):
 class InputData(NamedTuple):
     loaded: Loaded
     report: Report
+    profile: InputProfile
+    oddities: list[Sign]
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class Plan:
     last_fingerprint: store.Fingerprint | None
     findings: Findings
     input_report: Report
+    profile: InputProfile
+    oddities: list[Sign]
     degree_counts: list[int]  # Entry b counts the nodes whose degree has b bits.
     warnings: list[str]
     is_period: bool  # The input is one period of online training.
@@ -90,15 +95,13 @@ def open_previous(request: Request) -> Previous:
 def load(request: Request, previous: Previous, progress: Progress) -> InputData:
     """Read and check the input. It raises DataError if that has errors."""
     options = request.options
-    inputs = request.inputs
-    if previous.warm_start is not None:
-        inputs = replace(inputs, schema=previous.warm_start.manifest.schema)
-        # A slot that has rows in the model goes on holding keys, even if its values look like real numbers.
-        options = options.declaring(dict.fromkeys(previous.warm_start.stored.names("slot"), 0))
+    last = None if previous.warm_start is None else previous.warm_start.stored
     with progress.stage("load"):
-        loaded, report = examine(inputs, options, request.output or Path())
+        examined = examine(request.inputs, options, request.output or Path(), last)
+        examined.warn_of(examined.oddities)
+        report = examined.report(strict=options.strict)
         require_ok(report)
-    return InputData(loaded, report)
+    return InputData(examined.loaded, report, examined.profile, examined.oddities)
 
 
 def make_plan(request: Request, data: InputData, previous: Previous, progress: Progress) -> Plan:
@@ -148,6 +151,8 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
         last_fingerprint=previous.fingerprint,
         findings=data.loaded.findings,
         input_report=data.report,
+        profile=data.profile,
+        oddities=data.oddities,
         degree_counts=np.bincount(degree_bits).tolist(),
         warnings=warnings,
         is_period=request.is_period,

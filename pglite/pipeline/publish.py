@@ -24,13 +24,13 @@ from pglite.model.stored_tables import StoredSpace, write_tables
 from pglite.model.used_columns import write_used_columns
 from pglite.paddle import pglbox_text
 from pglite.pipeline.checkpoints import Checkpoints
+from pglite.pipeline.examine import bad_rows_path, save_bad_rows
 from pglite.pipeline.export import Export
 from pglite.pipeline.new_edge_limits import usual_aucs
 from pglite.pipeline.output_dir import OutputDir
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress
 from pglite.pipeline.report import RunReport
-from pglite.pipeline.validation import bad_rows_path, save_bad_rows
 from pglite.pipeline.walk_dump import dump_walks
 from pglite.tables.sparse_table import SparseTable
 from pglite.training.gnn.layers import Weights
@@ -152,6 +152,7 @@ def _manifest(
         follows_fused=plan.warm_start is not None and plan.warm_start.was_ever_fused,
         unhidden_types=exported.unhidden_types,
         reading=plan.schema,
+        profile=plan.profile,
         new_edge_aucs=usual_aucs(plan, report["scores"].get("new_edges")),
     )
 

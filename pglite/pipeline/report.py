@@ -8,11 +8,11 @@ from pglite.config import options_in_use
 from pglite.graph.slots import Slot
 from pglite.loaders.files.uris import storable
 from pglite.pipeline.checkpoints import Checkpoints
+from pglite.pipeline.examine import describe_slot
 from pglite.pipeline.export import Export
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress
 from pglite.pipeline.score import Scores
-from pglite.pipeline.validation import describe_slot
 from pglite.training.table_group import TableGroup, total_changes
 from pglite.training.trainer import TrainState
 

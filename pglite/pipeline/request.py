@@ -2,24 +2,25 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pglite.config import FOR_TRAINING, TrainOptions, as_flag, flag
+from pglite import sources
+from pglite.config import FOR_TRAINING, InputOptions, TrainOptions, as_flag, flag
 from pglite.errors import ConfigError, printable
 from pglite.loaders.inputs import Inputs
 from pglite.model.model import Model
 from pglite.model.output import holds_model
-from pglite.model.store import ModelManifest, StoredModel
+from pglite.model.store import StoredModel
 from pglite.model.stored_tables import MODEL
 from pglite.model.warm_start import open_last_model
 from pglite.paddle.pglbox_config import naming_keys
+from pglite.pipeline.examine import warn_or_fail
 from pglite.pipeline.kept_options import given_to, kept_options, naming_kept, to_keep
 from pglite.pipeline.progress import log
-from pglite.pipeline.validation import warn_or_fail
 from pglite.sources import OnePeriod, ReadSource, Source, inputs_and_options, read_source
 from pglite.training.gnn.network import require_layers
 from pglite.training.simd import chosen_kernel
@@ -39,37 +40,17 @@ class Request:
     kept: dict[str, Any]  # These of them come from the last run.
     to_keep: dict[str, Any]  # These of them are stored for the next run.
     is_period: bool  # The input is one period of online training.
-    last_model: StoredModel | None  # A warm start that is given as a folder is opened later, under the output's lock.
+    last_model: StoredModel | None  # A run has it only if its warm start is given as a Model.
 
 
 def read_request(source: Source, output: Path | None, given: Mapping[str, object], *, must_publish: bool) -> Request:
     """With `must_publish`, a PGLBox config's working_root stands in for a missing `output`."""
-    last_model = None
-    warm_start = given.get("warm_start")
-    if isinstance(warm_start, Model):
-        last_model = warm_start._original.stored()
-        given = {**given, "warm_start": _GIVEN_MODEL}
-
-    @cache
-    def last_run(folder: str) -> ModelManifest:
-        return (last_model or open_last_model(Path(_output_folder(folder)))).manifest
-
-    # A graph object is read before the options are complete, so it needs the last run's at once.
-    folder = given.get("warm_start")
-    earlier = given_to(last_run(os.fspath(folder))) if folder and isinstance(folder, str | os.PathLike) else {}
-    described = read_source(source, TrainOptions, given, earlier)
-    settings: dict[str, Any] = described.settings | ({"nodes": given["nodes"]} if "nodes" in given else {})
-    last = None
-    kept = {}
-    if settings.get("warm_start"):
-        with naming_keys(described.keys):
-            last = last_run(settings["warm_start"])
-            kept = kept_options(last, settings, described.spoken_for, has_output=must_publish or output is not None)
-        settings["warm_start"] = _output_folder(settings["warm_start"])
-    inputs, options = _resolve(described, settings, kept)
+    request = settle(source, TrainOptions, given, has_output=must_publish or output is not None)
+    inputs = request.inputs
+    options = request.options
     chosen_kernel()  # This refuses a wrong PGLITE_KERNEL.
     if options.gnn is not None:
-        with naming_keys(described.keys):
+        with sources.naming_keys(inputs):
             require_layers(options.gnn)
     if output is None and must_publish:
         if inputs.pglbox is None or inputs.pglbox.output is None:
@@ -80,10 +61,42 @@ def read_request(source: Source, output: Path | None, given: Mapping[str, object
             raise ConfigError(f"{name} needs an output folder")
     warn_or_fail(_idle_pglbox_keys(inputs, output), strict=options.strict)
     if not options.epochs and inputs.pglbox is None:
-        _warn_of_idle_options(described.settings, strict=options.strict)
+        _warn_of_idle_options(request.given - request.kept.keys(), strict=options.strict)
+    # Another run may replace a folder until this one has the output's lock, so that is opened again later.
+    last_model = request.last_model if options.warm_start == _GIVEN_MODEL else None
+    return replace(request, output=output, last_model=last_model)
+
+
+def settle(source: Source, kind: type[InputOptions], given: Mapping[str, object], *, has_output: bool) -> Request:
+    """The inputs and the options, with those that a warm start takes over. `kind` says which the caller may give."""
+    given_model = given.get("warm_start")
+    if isinstance(given_model, Model):
+        given_model = given_model._original.stored()
+    if isinstance(given_model, StoredModel):
+        given = {**given, "warm_start": _GIVEN_MODEL}
+
+    @cache
+    def last_run(folder: str) -> StoredModel:
+        return given_model if isinstance(given_model, StoredModel) else open_last_model(Path(_output_folder(folder)))
+
+    # A graph object is read before the options are complete, so it needs the last run's at once.
+    folder = given.get("warm_start")
+    earlier = given_to(last_run(os.fspath(folder)).manifest) if folder and isinstance(folder, str | os.PathLike) else {}
+    described = read_source(source, kind, given, earlier)
+    settings: dict[str, Any] = described.settings | ({"nodes": given["nodes"]} if "nodes" in given else {})
+    last_model = None
+    last = None
+    kept = {}
+    if settings.get("warm_start"):
+        with naming_keys(described.keys):
+            last_model = last_run(settings["warm_start"])
+            last = last_model.manifest
+            kept = kept_options(last, settings, described.spoken_for, has_output=has_output)
+        settings["warm_start"] = _output_folder(settings["warm_start"])
+    inputs, options = _resolve(described, settings, kept)
     settings = kept | settings
     is_period = isinstance(source, OnePeriod)
-    return Request(inputs, options, output, frozenset(settings), kept, to_keep(settings, last), is_period, last_model)
+    return Request(inputs, options, None, frozenset(settings), kept, to_keep(settings, last), is_period, last_model)
 
 
 def _resolve(described: ReadSource, given: dict[str, Any], kept: dict[str, Any]) -> tuple[Inputs, TrainOptions]:
@@ -98,7 +111,7 @@ def _resolve(described: ReadSource, given: dict[str, Any], kept: dict[str, Any])
     return inputs, options
 
 
-def _warn_of_idle_options(settings: Mapping[str, object], *, strict: bool) -> None:
+def _warn_of_idle_options(settings: Collection[str], *, strict: bool) -> None:
     """They are not refused, so that a config that trains also serves to export."""
     idle = [flag(name) for name in FOR_TRAINING if name in settings]
     if idle:

@@ -1,30 +1,31 @@
-"""Loading as a product of its own: validate, load_graph, and the check of a run's input."""
+"""Loading as a product of its own: validate and load_graph."""
 
-import codecs
+import os
 from pathlib import Path
 from typing import Any, Unpack
 
 import msgspec
 import numpy as np
 
-from pglite._files import check_packing, compressing, naming, real
-from pglite._spreadsheets import delimited, inert
 from pglite.backends.choice import backend_for
 from pglite.config import InputOptions, TrainOptions, ValidateOptions, default_of
-from pglite.errors import ConfigError, DataError, printable, quoted, without_secrets
+from pglite.errors import quoted, without_secrets
 from pglite.graph.graph import Graph
-from pglite.graph.slots import FloatSlot, Slot
+from pglite.graph.holdout import hold_out
 from pglite.graph.typed_graph import TypedGraph
-from pglite.loaders.files.input_file import InputFile
-from pglite.loaders.files.listing import holds_bad_rows
 from pglite.loaders.inputs import Inputs
-from pglite.loaders.load import Loaded, load
 from pglite.loaders.loaded_graph import LoadedGraph
-from pglite.loaders.report import BAD_ROWS_HEADER, Findings, Report, require_ok
-from pglite.model.output import BAD_ROWS, is_part_of_model
+from pglite.loaders.report import Report, require_ok
+from pglite.model.input_profile import InputProfile, Sign
+from pglite.model.model import Model
+from pglite.model.warm_start import WarmStart, make_warm_start
 from pglite.pipeline import budget
+from pglite.pipeline.checking.changes import changes
+from pglite.pipeline.checking.earlier import open_earlier, profile_in
+from pglite.pipeline.examine import Examined, bad_rows_path, describe_slot, examine, load_input, save_bad_rows
+from pglite.pipeline.kept_options import naming_kept
 from pglite.pipeline.keywords import InputKeywords, ValidateKeywords
-from pglite.pipeline.progress import log
+from pglite.pipeline.request import Request, settle
 from pglite.pipeline.selection import select
 from pglite.pipeline.signatures import showing_options
 from pglite.sources import Source, naming_keys, resolve
@@ -32,28 +33,68 @@ from pglite.training.skipgram.effort import may_smooth_in_rounds
 
 
 @showing_options(ValidateOptions)
-def validate(source: Source, **options: Unpack[ValidateKeywords]) -> Report:
-    """Check `source` as train would, and report every problem. Only a wrong option or config raises."""
-    inputs, settings = resolve(source, ValidateOptions, options)
-    loaded, report = examine(inputs, settings, Path())
-    report.summary.update(_describe(loaded.graph, settings))
-    if not loaded.findings.failed:
-        # A config may name types, slots or nodes that the data lacks.
-        with naming_keys(inputs):
-            warnings = [*_unknown_keys(inputs), *select(loaded.graph, inputs, settings).warnings]
-        for warning in warnings:
-            loaded.findings.add("warning", "option", without_secrets(inputs.name), None, warning)
-        report = loaded.findings.report(report.nodes, report.edges, report.summary, strict=settings.strict)
-        save_bad_rows(loaded.findings, bad_rows_path(settings, Path()))
-    return report
+def validate(
+    source: Source | None = None,
+    *,
+    against: str | os.PathLike[str] | Report | Model | None = None,
+    **options: Unpack[ValidateKeywords],
+) -> Report:
+    """Check `source` as train would, and report every problem. Without a source, it checks `nodes` alone.
+
+    `against` is an earlier report or model, or the path of one. A change that no ordinary day brings is then an error.
+    Only a wrong option or config raises, or a model or report that cannot be read.
+    """
+    earlier = None if against is None else open_earlier(against)
+    given: dict[str, Any] = dict(options)
+    if earlier is not None and earlier.model is not None and given.get("warm_start") is None:
+        given["warm_start"] = earlier.model
+    request = settle(source, ValidateOptions, given, has_output=True)
+    settings = request.options
+    last = request.last_model
+    with naming_kept(request.kept), naming_keys(request.inputs):
+        examined = examine(request.inputs, settings, Path(), last)
+        findings = examined.loaded.findings
+        examined.summary.update(_describe(examined.loaded.graph, settings))
+        if findings.failed:
+            return examined.report(strict=settings.strict)
+        _check_options(request, examined)
+    save_bad_rows(findings, bad_rows_path(settings, Path()))
+    errors = []
+    if earlier is not None:
+        errors = _changes_since(earlier.profile, examined, settings, may_repeat=False)
+    elif last is not None and settings.gate and not request.is_period:
+        errors = _changes_since(profile_in(last.manifest), examined, settings, may_repeat=True)
+    for sign in errors:
+        findings.add("error", sign.code, without_secrets(request.inputs.name), None, sign.message)
+    codes = {sign.code for sign in errors}
+    examined.warn_of([sign for sign in examined.oddities if sign.code not in codes])
+    return examined.report(strict=settings.strict)
 
 
-def warn_or_fail(warnings: list[str], *, strict: bool) -> None:
-    """Log a run's warnings about its options, or with --strict fail on them."""
-    if strict and warnings:
-        raise DataError("\n".join(["--strict makes these warnings fail:", *warnings]))
-    for warning in warnings:
-        log.warning("%s", warning)
+def _check_options(request: Request, examined: Examined) -> None:
+    """Options may name types, slots or nodes that the data lacks."""
+    inputs = examined.loaded.inputs
+    graph = examined.loaded.graph
+    options = request.options
+    if not inputs.edges:
+        return
+    warm_start: WarmStart | None = None
+    if request.last_model is not None:
+        warm_start = make_warm_start(request.last_model, str(options.warm_start), options)
+    if options.holdout:
+        trained_before = None if warm_start is None else warm_start.maybe_trained(graph)
+        graph, _ = hold_out(graph, options.holdout, options.holdout_seed, trained_before)
+        examined.summary["held_out_edges"] = examined.loaded.graph.n_edges - graph.n_edges
+    warnings = [*_unknown_keys(inputs), *select(graph, inputs, options, warm_start).warnings]
+    examined.warn_of([Sign("option", warning) for warning in warnings])
+
+
+def _changes_since(before: InputProfile, examined: Examined, options: TrainOptions, *, may_repeat: bool) -> list[Sign]:
+    if not examined.loaded.inputs.edges and before.counts.get("edges"):
+        # Edges add nodes of their own, so only what the node files held can be compared with a node table alone.
+        counts = {what: before.counts.get(what, {}) for what in ("rows", "slot values")}
+        before = msgspec.structs.replace(before, counts=counts)
+    return changes(before, examined.profile, examined.oddities, options.max_shrink, may_repeat=may_repeat)
 
 
 def _unknown_keys(inputs: Inputs) -> list[str]:
@@ -65,64 +106,10 @@ def _unknown_keys(inputs: Inputs) -> list[str]:
 def load_graph(source: Source, **options: Unpack[InputKeywords]) -> Graph:
     """The checked graph in `source`. Errors raise DataError, and warnings are logged."""
     inputs, settings = resolve(source, InputOptions, options)
-    loaded, report = examine(inputs, settings, Path())
-    require_ok(report)
+    loaded, summary = load_input(inputs, settings, Path())
+    require_ok(loaded.findings.report(loaded.graph.n_nodes, loaded.graph.n_edges, summary, strict=settings.strict))
     save_bad_rows(loaded.findings, bad_rows_path(settings, Path()))
     return LoadedGraph(loaded.graph, loaded.inputs, settings)
-
-
-def examine(inputs: Inputs, options: TrainOptions, folder: Path) -> tuple[Loaded, Report]:
-    """Load, writing nothing. `folder` is where bad rows will go unless an option says otherwise."""
-    path = bad_rows_path(options, folder)
-    if options.max_bad_rows:
-        _check_replaceable(path, folder)
-    loaded = load(inputs, options)
-    graph = loaded.graph
-    findings = loaded.findings
-    summary = {
-        "node_types": {each.name: {"nodes": len(each.ids), "ids": each.id_type} for each in graph.node_types},
-        "edge_types": graph.edge_counts(),
-        "missing_nodes": loaded.n_missing_nodes,
-        "capped_values": loaded.n_capped_values,
-        "bad_rows_file": str(path) if findings.bad_rows and not findings.failed else None,
-    }
-    return loaded, findings.report(graph.n_nodes, graph.n_edges, summary, strict=options.strict)
-
-
-def bad_rows_path(options: InputOptions, folder: Path) -> Path:
-    return folder / BAD_ROWS if options.bad_rows is None else Path(options.bad_rows)
-
-
-def save_bad_rows(findings: Findings, path: Path) -> None:
-    if not findings.bad_rows:
-        return
-    file_order = {reading.file: place for place, reading in enumerate(findings.readings)}
-    rows = sorted(findings.bad_rows, key=lambda row: (file_order[row.file], row.line))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with naming(path), path.open("wb") as raw, compressing(raw, path) as packed:
-        file = codecs.getwriter("utf-8")(packed, "surrogateescape")
-        file.write(BAD_ROWS_HEADER)
-        for row in rows:
-            file.write(delimited([map(inert, row)], "\t"))
-
-
-def _check_replaceable(path: Path, folder: Path) -> None:
-    if path.is_dir():
-        raise ConfigError(f"--bad-rows: expected a file, found the folder {printable(path)}")
-    if is_part_of_model(path, folder):
-        raise ConfigError(f"--bad-rows: {printable(path)} is part of a model; name another file")
-    if not path.parent.is_dir() and real(path.parent) != real(folder):
-        raise ConfigError(f"--bad-rows: the folder {printable(path.parent)} does not exist")
-    check_packing("--bad-rows", path)
-    if path.is_file() and path.stat().st_size and not holds_bad_rows(InputFile(str(path), str(path))):
-        raise ConfigError(f"{printable(path)} is not a list of bad rows; name another file with --bad-rows")
-
-
-def describe_slot(slot: Slot) -> dict[str, Any]:
-    facts = {"kind": slot.kind, "nodes": slot.n_covered(), "values": slot.n_values}
-    if isinstance(slot, FloatSlot):
-        return facts | {"width": slot.width, "gaps": slot.n_gaps}
-    return facts | {"distinct": slot.n_distinct}
 
 
 def _describe(graph: TypedGraph, options: TrainOptions) -> dict[str, Any]:

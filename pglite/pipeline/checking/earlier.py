@@ -1,0 +1,86 @@
+"""The earlier input that today's is compared with: that of a report, or of a model's run."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from pglite._files import require_local
+from pglite._staging import published
+from pglite.errors import ConfigError, DataError, printable
+from pglite.loaders.report import Report
+from pglite.model import store
+from pglite.model.input_profile import Count, InputProfile
+from pglite.model.model import Model
+from pglite.model.output import holds_model
+
+_EXPECTED = "expected the output folder of a run, or a report of validate --json"
+
+
+class Earlier(NamedTuple):
+    profile: InputProfile
+    model: store.StoredModel | None
+
+
+class _Sized(msgspec.Struct):
+    nodes: Count
+    values: Count = 0
+
+
+class _OlderSummary(msgspec.Struct):
+    """What the report of a release without profiles has."""
+
+    node_types: dict[str, _Sized]
+    edge_types: dict[str, Count]
+    slots: dict[str, _Sized] = {}
+
+
+def open_earlier(against: object) -> Earlier:
+    if isinstance(against, Report):
+        return Earlier(_in_report(against.as_dict(), "the report"), None)
+    if isinstance(against, Model):
+        model = against._original.stored()
+        return Earlier(profile_in(model.manifest), model)
+    if not isinstance(against, str | os.PathLike) or not os.fspath(against):
+        raise ConfigError(f"--against: expected a path, a Report or a Model, found {printable(f'{against!r:.60}')}")
+    path = Path(against)
+    require_local(path)
+    if holds_model(published(path)):
+        model = store.open_model(path)
+        return Earlier(profile_in(model.manifest), model)
+    if path.is_dir():
+        raise DataError(f"--against: {_EXPECTED}, found no readable model in {printable(path)}")
+    try:
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise DataError(f"--against: {_EXPECTED}, but cannot read {printable(path)}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"--against: {_EXPECTED}, but {printable(path)} is no JSON: {printable(error)}") from None
+    return Earlier(_in_report(content, printable(path)), None)
+
+
+def profile_in(manifest: store.ModelManifest) -> InputProfile:
+    """It leaves out the slots that the run did not use, since those may come and go."""
+    profile = manifest.profile or InputProfile(manifest.fingerprint.counts)
+    used = set(manifest.recipe.feature_names)
+    slots = {name: count for name, count in profile.counts["slot values"].items() if name in used}
+    features = {name: feature for name, feature in profile.features.items() if name in used}
+    return msgspec.structs.replace(profile, counts=profile.counts | {"slot values": slots}, features=features)
+
+
+def _in_report(content: object, name: str) -> InputProfile:
+    try:
+        report = msgspec.convert(content, dict[str, Any])
+        report = msgspec.convert(report.get("input", report), dict[str, Any])  # A run's report holds its input's.
+        if report.get("nodes") == 0:
+            raise DataError(f"--against: {name} has nothing to compare with, since its input could not be read")
+        if report.get("profile") is not None:
+            return msgspec.convert(report["profile"], InputProfile)
+        summary = msgspec.convert(report.get("summary"), _OlderSummary)
+    except msgspec.ValidationError as error:
+        raise DataError(f"--against: {_EXPECTED}, but {name} is damaged or no report: {printable(error)}") from None
+    nodes = {name: each.nodes for name, each in summary.node_types.items()}
+    slots = {name: each.values for name, each in summary.slots.items()}
+    return InputProfile({"nodes": nodes, "edges": summary.edge_types, "slot values": slots})
