@@ -106,6 +106,7 @@ BROKEN = {
     "a day appended twice": (days(1, 4), pd.concat([days(1, 5), day(5)]), "doubled"),
     "doubled export": (day(1), pd.concat([day(2), day(2)]), "doubled"),
     "cut": (days(1, 5), days(1, 2), "shrunk"),
+    "cut, with many repeats": (pd.concat([days(1, 2)] * 3), days(1, 2), "shrunk"),
     "placeholder": (day(1), with_target(day(2), 7777, 0.2), "placeholder"),
     "a few zeros": (day(1), with_target(day(2), 0, 0.05), "placeholder"),
     "a part in cents": (numbered(day(1)), changed(numbered(day(2)), 3, amount=in_cents), "other-unit"),

@@ -7,13 +7,20 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from pglite.errors import quoted
-from pglite.model.input_profile import MOST_RELATIONS, Counts, EdgeProfile, InputProfile, Quantiles, Sign, TimeRange
+from pglite.model.input_profile import (
+    MOST_RELATIONS,
+    Counts,
+    EdgeProfile,
+    InputProfile,
+    Quantiles,
+    SideProfile,
+    Sign,
+    TimeRange,
+)
 from pglite.pipeline.checking.oddities import looks_like_placeholder
 from pglite.pipeline.checking.parts import lost_parts
 from pglite.pipeline.checking.profiling import SAMPLED_PAIRS
 from pglite.pipeline.checking.scales import have_other_units
-
-SHRUNK = "shrunk"
 
 # Two inputs are one log, which has grown or slid, if the larger has this share of the smaller one's pairs.
 _LEAST_OVERLAP = 0.6
@@ -28,6 +35,8 @@ _DEVIATIONS = 3
 _MOST_RISE = 0.15
 _MOST_RISE_OF_PLACEHOLDER = 0.02
 _MOST_RISE_OF_REPEATS = 0.06
+_ODD_SHARE_IF_DOUBLED = 0.1
+_CROSSED_HUBS = 5
 _FEWEST_PAIRS = 50
 _FEWEST_PLACEHOLDERS = 20
 _DAY = 86_400
@@ -53,7 +62,7 @@ class Fall(NamedTuple):
 def falls(before: Counts, now: Counts) -> Iterator[Fall]:
     """Each count that is lower than it was. Each type is compared alone, since a cut file may be one of many."""
     for what, by_name in before.items():
-        today = now.get(what, {})
+        today = now.get(what, by_name)
         is_cut = what == "relation rows" and len(today) == MOST_RELATIONS
         for name, old in by_name.items():
             new = today.get(name, old if is_cut else 0)
@@ -83,7 +92,7 @@ def changes(
         found += _shrunk(before, now, both)
     else:
         too_far = [fall for fall in falls(before.counts, now.counts) if fall.exceeds(max_shrink)]
-        found += [Sign(SHRUNK, f"{fall} (--max-shrink {max_shrink:g})") for fall in too_far]
+        found += [Sign("shrunk", f"{fall} (--max-shrink {max_shrink:g})") for fall in too_far]
     return found
 
 
@@ -99,20 +108,17 @@ def _is_same_log(old: EdgeProfile, new: EdgeProfile) -> bool:
 def _shrunk(
     before: InputProfile, now: InputProfile, both: dict[str, tuple[EdgeProfile, EdgeProfile]]
 ) -> Iterator[Sign]:
-    days = {name: pair for name, pair in both.items() if not _is_same_log(*pair)}
-    # On a quiet day, there are fewer nodes too.
-    traffic = min([1, *(new.edges / old.edges for old, new in days.values())])
+    limits = {name: _most_fall_of_edges(*pair) for name, pair in both.items()}
+    # Where edges may fall further than usual, as on a quiet day, other counts may fall with them.
+    traffic = min([1, *(new.edges / old.edges for name, (old, new) in both.items() if limits[name] > _MOST_FALL)])
     for fall in falls(before.counts, now.counts):
         limit = 1 - (1 - _MOST_FALL) * traffic
         if fall.what == "edges":
-            limit = _most_fall_of_edges(*both[fall.name]) if fall.name in both else _MOST_FALL
-        elif days and fall.what in ("nodes", "relation rows"):
+            limit = limits.get(fall.name, _MOST_FALL)
+        elif fall.what in ("nodes", "relation rows") and _MOST_FALL_BETWEEN_DAYS in limits.values():
             limit = max(limit, _MOST_FALL_BETWEEN_DAYS)
-        elif fall.what == "relation rows":
-            # Where the last input was doubled, every relation has fallen with it.
-            limit = 1 - (1 - _MOST_FALL) * min([1, *(new.edges / old.edges for old, new in both.values())])
         if fall.exceeds(limit) and fall.old - fall.new > _DEVIATIONS * math.sqrt(fall.old + fall.new):
-            yield Sign(SHRUNK, str(fall))
+            yield Sign("shrunk", str(fall))
 
 
 def _most_fall_of_edges(old: EdgeProfile, new: EdgeProfile) -> float:
@@ -120,8 +126,10 @@ def _most_fall_of_edges(old: EdgeProfile, new: EdgeProfile) -> float:
         return _MOST_FALL_BETWEEN_DAYS
     starts_alike = old.times and new.times and old.times.earliest == new.times.earliest
     limit = _MOST_FALL_OF_GROWING_LOG if starts_alike else _MOST_FALL
-    # An input that has lost only duplicates follows a doubled one.
-    return limit if new.pairs < (1 - limit) * old.pairs else 1
+    # After an input that was doubled, in part or as a whole, a sound one has lost only duplicates.
+    if _odd_share(old) < _ODD_SHARE_IF_DOUBLED:
+        return (1 + limit) / 2
+    return 1 if new.pairs > old.pairs and new.edges < old.edges else limit
 
 
 def _doubled(name: str, old: EdgeProfile, new: EdgeProfile) -> Iterator[Sign]:
@@ -129,7 +137,7 @@ def _doubled(name: str, old: EdgeProfile, new: EdgeProfile) -> Iterator[Sign]:
     if min(old.pairs, new.pairs) < _FEWEST_PAIRS or old.directed != new.directed:
         return
     # However often pairs repeat by nature, about half of them or more stand an odd number of times.
-    has_turned_even = _odd_share(new) < 0.1 and _odd_share(old) > 0.3
+    has_turned_even = _odd_share(new) < _ODD_SHARE_IF_DOUBLED < _odd_share(old) / 3
     old_share = 1 - old.pairs / old.edges
     new_share = 1 - new.pairs / new.edges
     # In a larger log more rows repeat a pair, the more so the more did before. Separate days differ further.
@@ -164,17 +172,22 @@ def _swapped(name: str, old: EdgeProfile, new: EdgeProfile) -> list[Sign]:
     if not old.sides.keys() == new.sides.keys() == {"sources", "targets"}:
         return []
     old_sources, old_targets, sources, targets = (
-        {hub.id for hub in edges.sides[side].hubs} for edges in (old, new) for side in ("sources", "targets")
+        _clear_hubs(edges.sides[side]) for edges in (old, new) for side in ("sources", "targets")
     )
     n_stayed = len(sources & old_sources) + len(targets & old_targets)
     n_crossed = len(sources & old_targets) + len(targets & old_sources)
-    if n_crossed - n_stayed < (len(sources) + len(targets)) / (8 if _is_same_log(old, new) else 4) + 1:
+    if n_crossed - n_stayed < (_CROSSED_HUBS if _is_same_log(old, new) else 2 * _CROSSED_HUBS):
         return []
     message = (
         f"the sources and targets of {quoted(name)} seem swapped: {n_crossed} of the top hubs were on the other side, "
         f"and {n_stayed} on the same"
     )
     return [Sign("swapped", message)]
+
+
+def _clear_hubs(side: SideProfile) -> set[str]:
+    """Those that tie for the last place are listed only because their ids are low."""
+    return {hub.id for hub in side.hubs if hub.edges > side.hubs[-1].edges}
 
 
 def _new_hubs(name: str, old: EdgeProfile, new: EdgeProfile) -> Iterator[Sign]:

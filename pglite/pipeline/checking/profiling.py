@@ -69,7 +69,9 @@ def profile_of(loaded: Loaded) -> tuple[InputProfile, list[Sign]]:
             signs += odd_edges(name, edge_types[name])
             # PGLBox's parts follow ids, so a small graph leaves some of them out.
             signs += odd_parts(name, readings[name], may_skip_numbers=loaded.inputs.pglbox is not None)
-    counts = counts_of(loaded) | {"relation rows": dict(relations.most_common(MOST_RELATIONS))}
+    counts = counts_of(loaded)
+    if loaded.inputs.graph is None:  # A Graph no longer knows what its files held.
+        counts["relation rows"] = dict(relations.most_common(MOST_RELATIONS))
     floats = ((name, slot) for name, slot in graph.slots.items() if isinstance(slot, FloatSlot) and slot.n_values)
     features = {name: _feature_profile(slot) for name, slot in islice(floats, _MOST_FEATURES)}
     return InputProfile(counts, edge_types, features, dict(Counter(sign.code for sign in signs))), signs
