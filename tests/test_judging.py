@@ -232,7 +232,9 @@ def test_a_warm_start_never_holds_out_what_the_last_run_trained_on():
     pglite.train(frame(EDGES, when=when), "out", **BY_TIME)
     first = held_out()
     for other_times in (np.zeros_like(when), when[::-1].copy()):
-        pglite.train(frame(EDGES, when=other_times), "next", warm_start="out", **BY_TIME | {"holdout_by": "3"})
+        pglite.train(
+            frame(EDGES, when=other_times), "next", warm_start="out", gate=False, **BY_TIME | {"holdout_by": "3"}
+        )
         assert held_out("next") < first
         assert not any("too high" in warning for warning in report_of("next")["warnings"])
     pglite.train(frame(EDGES, when=when), "next", warm_start="out", **BY_TIME)

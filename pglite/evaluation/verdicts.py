@@ -28,6 +28,7 @@ _LIMITS = {
     "min_lift": "Held-out recall over popularity's must reach the limit.",
     "max_drift": "The vectors may move this far since the last run.",
     "new_edges": "The last model's AUC on today's new edges must reach the limit. Random edges get 0.5.",
+    "input_changes": "The input may show no change that an ordinary day would not bring.",
     "max_shrink": "No type of nodes or edges may lose a larger share.",
     "max_collapse": "The mean absolute cosine between nodes may be this high.",
 }
@@ -143,6 +144,6 @@ def _checks_table(checks: list[_ReportedCheck]) -> str:
     rows = []
     for check in checks:
         verdict = "passed" if check.passed else "FAILED"
-        name = "new edges" if check.option == "new_edges" else flag(check.option)
+        name = check.option.replace("_", " ") if check.option in ("new_edges", "input_changes") else flag(check.option)
         rows.append((name, f"{check.limit:g}", number(check.value), verdict, _LIMITS.get(check.option, "")))
     return table(["", "limit", "found", "verdict", ""], rows, ends_in_words=True) if rows else ""
