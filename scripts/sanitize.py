@@ -30,6 +30,7 @@ FLAGS = [
 SUITES = {
     "alias": ["walks"],
     "cell_parser": ["edge_formats", "parser_properties"],
+    "clocks": ["times"],
     "csr": ["adjacency", "graph_library", "typed"],
     "decimals": ["pglbox"],
     "edge_hashes": ["eval"],

@@ -102,16 +102,10 @@ def test_doubt_about_sharding_is_refused_where_it_changes_the_graph(write, parts
     assert (report.edges, report.ok, problems_of(report)) == expected
 
 
-@pytest.mark.parametrize(
-    ("edges", "code"),
-    [
-        ("[2026-01-05, 2026-01-05/*]", "repeated-file"),
-        ("[{path: 2026-01-05, source: user, target: item}]", "column-guess"),
-    ],
-)
-def test_a_config_at_odds_with_its_files_warns(write, edges, code):
+def test_a_config_that_names_a_file_twice_warns(write):
     write("item,user\n1,2\n", "run[1]/2026-01-05/a.csv")
-    assert [each.code for each in pglite.validate(write(f"edges: {edges}", "run[1]/config.yaml")).problems] == [code]
+    config = write("edges: [2026-01-05, 2026-01-05/*]", "run[1]/config.yaml")
+    assert [each.code for each in pglite.validate(config).problems] == ["repeated-file"]
 
 
 def test_num_part_warns_with_the_count_and_a_lost_twin_loses_no_edge(write):

@@ -62,7 +62,7 @@ class EdgeInput(Input):
         return [(flag, role, column.strip()) for flag, role, column in given if column is not None]
 
     def roles_to_read(self) -> list[str]:
-        """The roles that no option gives but that its columns may have, in the order in which they take their columns."""
+        """The roles that its columns may have though no option gives them, in the order in which they choose."""
         options = self.options
         has_line = options.min_weight is not None or any(each.min_weight is not None for each in self.known_schemas())
         has_dislikes = self.use != "pairs" and (options.task == "recommend" or has_line)

@@ -19,9 +19,11 @@ from pglite._arrays import Floats, Rows, named, to_arrow, to_numpy, widened
 from pglite._pinned import PinnedFiles, open_one_version
 from pglite.errors import DataError, printable
 from pglite.graph.adjacency import Adjacency, merge
+from pglite.loaders.reading.node_schema import schema_of_widths
 from pglite.loaders.reading.schema import Schema
 from pglite.model.contents import Contents
 from pglite.model.edge_ends import EdgeEnds, ends_in_names
+from pglite.model.input_profile import InputProfile
 from pglite.model.node_vectors import NodeVectors
 from pglite.model.stored_tables import MODEL, StoredSpace, read_arrow, read_dense, space_folder, write_arrow
 from pglite.tables import snapshot
@@ -90,11 +92,14 @@ class ModelManifest(_files.Versioned, frozen=True, rename={"fingerprint": "origi
     # For each edge type, an earlier model of the chain did so well on the latest new edges.
     new_edge_aucs: dict[str, float] = msgspec.field(default_factory=dict)
     reading: Schema | None = None  # Models of releases before 0.3 lack it.
+    profile: InputProfile | None = None  # They lack this too.
 
     @property
     def schema(self) -> Schema:
-        """How its input was read. Of an older model only the node types are known."""
-        return self.reading or Schema({each.name: each.id_type for each in self.spaces if each.kind == "type"})
+        """How its input was read. Of an older model only the node types and the float features are known."""
+        id_types = {each.name: each.id_type for each in self.spaces if each.kind == "type"}
+        has_exact_ids = self.fingerprint.options.get("id_type") == "string"
+        return self.reading or Schema(id_types, [], schema_of_widths(self.recipe.floats), has_exact_ids)
 
     def space(self, name: str, role: str) -> StoredSpace:
         return next(space for space in self.spaces if space.name == name and role in space.tables)

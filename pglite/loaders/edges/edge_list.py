@@ -22,6 +22,7 @@ from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.reading.schema import EndTypes
 from pglite.loaders.report import Findings, Reading
+from pglite.loaders.tally import Tally
 
 # A block is large enough that malloc hands it back to the system when it is freed.
 _BLOCK_EDGES = 5 << 20
@@ -64,6 +65,7 @@ class EdgeList:
         self._blocks: list[EdgeBlock] = []
         self._timed: list[tuple[Rows, Times]] = []  # Each batch adds its edges' ends and times.
         self._time_row = 0
+        self._tallies: list[Tally] = []
         self._rated: deque[_Rows] = deque()  # These wait for the last rating, which may show the scale to be larger.
         self._disliked: list[Rows] = []
         # This becomes None as soon as a line shows that the input is not a sharded folder.
@@ -126,6 +128,8 @@ class EdgeList:
         self._types.spaces.clear()
         self.spaces = self._types.for_ends(names)
         self.source = replace(self.source, types=names, edge_type="-".join(names))
+        for tally in self._tallies:
+            tally.edge_types = {self.source.edge_type}
         all_ends = [*(block.ends for block in self._blocks), *self._disliked]
         for side, space in enumerate(self.spaces):
             is_used = np.zeros(len(ids), np.bool_)
@@ -199,6 +203,8 @@ class EdgeList:
     def _keep(self, rows: _Rows) -> None:
         weights, _, times = rows.attributes
         rows.reading.tally.add_edges(rows.ends, weights)
+        rows.reading.tally.edge_types.add(self.source.edge_type)
+        self._tallies.append(rows.reading.tally)
         self._append(EdgeBlock(rows.ends, weights))
         if times is not None:
             self._timed.append((rows.ends, times))

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import decoded, to_arrow, to_numpy
+from pglite._arrays import decoded, string_buffers, strings, to_arrow, to_numpy
+from pglite._core.clocks import split_clocks
 
 ISO = "%Y-%m-%d"
 
@@ -20,10 +21,8 @@ _DAYS = (
     *("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d/%b/%Y", "%b %d, %Y", "%b %d %Y", "%Y-%b-%d", "%m %d, %Y"),
     *("%a, %d %b %Y", "%a, %b %d, %Y", "%a %b %d %Y", "%a %b %d %T %Y", "%a %b %d %T %z %Y", "%Y-%m", "%b %Y"),
 )
-_CLOCKS = (
-    *("", " %T", " %H:%M", "T%T", "T%T%z", " %T%z", " %T UTC", " %T GMT", " %I:%M:%S %p", " %I:%M %p"),
-    *("T%H:%M", "T%H:%M%z", ", %T", ", %H:%M", ", %I:%M:%S %p", ", %I:%M %p", ":%T %z"),
-)
+# These are the clocks that split_clocks leaves on a day: those with a zone or with a half of the day.
+_CLOCKS = ("", "T%T%z", " %T%z", "T%H:%M%z", ":%T %z", " %I:%M:%S %p", " %I:%M %p", ", %I:%M:%S %p", ", %I:%M %p")
 # This is only a quick test of whether a value is worth the parser's time.
 LOOKS_DATED = re.compile(
     rb"(?i)(\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}-\d\d|\d\d?[-/. ]\d\d?([-/]|, |\.(?=\d{4}|\d\d( |$)))\d{2,4}"
@@ -57,18 +56,18 @@ def read_dates(cells: pa.Array, form: str) -> NDArray[np.float64]:
     cells = decoded(cells)
     if is_dated(cells.type):
         return _seconds(cells)
-    if form == ISO:
-        for zone in (None, "UTC"):
-            with suppress(pa.ArrowInvalid):  # The cast is ten times as fast, but fails unless every cell suits it.
-                cells[:1].cast(pa.timestamp("us", zone))
-                return _seconds(cells.cast(pa.timestamp("us", zone)))
-    encoded = pc.dictionary_encode(cells)
-    return _parsed(encoded.dictionary, form).take(to_numpy(encoded.indices))
+    offsets, text, days, seconds = split_clocks(*string_buffers(cells))
+    encoded = pc.dictionary_encode(strings(offsets, text))
+    return _parsed(encoded.dictionary, form).take(to_numpy(encoded.indices)).take(days) + seconds
 
 
 def _parsed(texts: pa.Array, form: str) -> NDArray[np.float64]:
+    for zone in (None, "UTC") if form == ISO else ():
+        with suppress(pa.ArrowInvalid):  # The cast is ten times as fast, but fails unless every text suits it.
+            texts[:1].cast(pa.timestamp("us", zone))
+            return _seconds(texts.cast(pa.timestamp("us", zone)))
     seconds = np.zeros(len(texts))
-    if pc.match_substring_regex(texts[:100], _FRACTION).true_count:
+    if pc.match_substring_regex(texts, _FRACTION).true_count:
         fractions = pc.replace_substring_regex(texts, rf"^.*?{_FRACTION}.*$|^.*$", r"0.\2")
         seconds += to_numpy(pc.replace_substring_regex(fractions, r"(?s)^(.*\n.*)?$", "0").cast(pa.float64()))
         texts = pc.replace_substring_regex(texts, _FRACTION, r"\1")

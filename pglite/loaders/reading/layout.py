@@ -103,6 +103,7 @@ def guess_layout(text: TextFile, source: EdgeInput, known: EdgeSchema | None) ->
     if dialect is not None and not options.header:
         return layout
     layout = replace(layout, width=_commonest_width(rows, text))
+    n_rows_to_profile(layout.width)  # This refuses a file of too many columns before its header is sought.
     if options.header is False:
         return layout
     header = find_edge_header(

@@ -16,6 +16,7 @@ from pglite._core.text import as_integer, is_number
 from pglite.loaders.files import arrow_files
 from pglite.loaders.reading import dates, names
 from pglite.loaders.reading.id_types import is_null, is_rounded
+from pglite.loaders.report import Refusal
 
 Kind: TypeAlias = Literal["integer", "real", "date", "verdict", "list", "text", "other", "empty"]
 
@@ -29,6 +30,7 @@ _CLOCK = re.compile(rb"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?")
 _N_ROWS_FOR_KIND = 50
 _MANY_VALUES = 50
 _MAX_CELLS = 100_000
+_MAX_COLUMNS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +145,8 @@ class Profile:
 
 
 def n_rows_to_profile(width: int) -> int:
+    if width > _MAX_COLUMNS:
+        raise Refusal("columns", f"expected at most {_MAX_COLUMNS:,} columns, found {width:,}")
     return min(arrow_files.HEAD_ROWS, max(_N_ROWS_FOR_KIND, _MAX_CELLS // width))
 
 
