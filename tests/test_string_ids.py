@@ -1,12 +1,16 @@
 """String ids are looked up on the parsing threads, and sorted by their leading bytes."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
+import pyarrow as pa
 import pytest
 from support import entries_of
 
 import pglite
 from pglite._core.string_index import StringIndex
 from pglite.loaders.files import chunks
+from pglite.loaders.ids import IdSpace, ids_from_text
 
 
 @pytest.mark.parametrize("prefix", ["", "https://example.org/é/"])
@@ -33,3 +37,16 @@ def test_an_empty_id_is_looked_up_without_reading_a_byte():
     rows = np.zeros(2, np.int32)
     StringIndex().find(np.zeros(3, np.int64), np.empty(0, np.uint8), rows)
     assert rows.tolist() == [-1, -1]
+
+
+def test_lookups_outlive_the_growth_of_the_table():
+    """Freeing the old table lets another thread run. A lookup that still pointed at it would crash."""
+    ids, _ = ids_from_text(pa.array(map(str, range(600_000)), pa.large_string()), as_string=True)
+    first = ids.take(slice(20_000))
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(10):
+            space = IdSpace("string")
+            space.add(first)
+            adding = pool.submit(space.add, ids)
+            while not adding.done():
+                assert (space.look_up(first).known_rows == np.arange(20_000)).all()

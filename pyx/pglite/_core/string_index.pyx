@@ -181,8 +181,11 @@ cdef class StringIndex:
                         view.n_rows += 1
                         if is_crowded(&view.table):
                             with gil:
+                                # Freeing the old table lets other threads run, so they must find the new one whole.
+                                old_owner = self.owner
                                 self.owner = rehash(&view.table)
                                 self.table = view.table
+                                del old_owner
                     rows[i] = row
         finally:
             self.table = view.table
