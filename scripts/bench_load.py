@@ -1,6 +1,6 @@
 """Parsing and loading speed and memory, beside pyarrow.csv and polars. Needs the bench extra and an idle machine.
 
-python scripts/bench_load.py [parse] [load] [growth]
+python scripts/bench_load.py [parse] [load] [times] [growth]
 """
 
 import json
@@ -8,11 +8,13 @@ import os
 import statistics
 import sys
 from collections.abc import Iterator, Sized
+from functools import partial
 from pathlib import Path
 
 import internals
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 from measure import THREADS, column_medians, measured, power_law_edges, print_table, run_parts, timed, write_edges
 
@@ -118,6 +120,23 @@ def bench_load(work: Path) -> None:
     print_table("load_graph", heading, rows)
 
 
+def bench_times(work: Path) -> None:
+    """What reading a column of times adds to the load of a log."""
+    edges = power_law_edges(N_NODES, N_LINES)
+    seconds = pa.array(1_600_000_000 + 3 * np.arange(N_LINES))
+    moments = seconds.cast(pa.timestamp("s"))
+    forms = {"seconds since 1970": seconds, "ISO 8601": moments, "day first": pc.strftime(moments, "%d/%m/%Y %T")}
+    path = work / "log.csv"
+    rows = []
+    for name, times in forms.items():
+        table = pa.table({"source": edges[:, 0], "target": edges[:, 1], "time": times})
+        pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
+        loads = [partial(pglite.load_graph, path, threads=THREADS, time_column=column) for column in ("none", None)]
+        without, with_times = column_medians([[timed(load) for load in loads] for _ in range(N_RUNS)])
+        rows.append([name, f"{without:.2f}", f"{with_times:.2f}"])
+    print_table("load_graph with times", ["Times", "Seconds with --time-column none", "Seconds"], rows)
+
+
 def bench_growth(work: Path) -> None:
     rows = []
     for n_nodes, n_lines in GROWTH_SIZES:
@@ -130,7 +149,7 @@ def bench_growth(work: Path) -> None:
 def main() -> None:
     pa.set_cpu_count(THREADS)
     os.environ["POLARS_MAX_THREADS"] = str(THREADS)
-    run_parts(__doc__, {}, {"parse": bench_parse, "load": bench_load, "growth": bench_growth})
+    run_parts(__doc__, {}, {"parse": bench_parse, "load": bench_load, "times": bench_times, "growth": bench_growth})
 
 
 if __name__ == "__main__":

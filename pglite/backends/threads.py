@@ -24,6 +24,8 @@ from pglite.training.turns import in_turns
 _PART_EDGES = 1 << 17
 _ROW_PART_EDGES = 1 << 16
 
+_FEWEST_SHARED_ROWS = 8
+
 
 class ThreadBackend:
     """The other backends start from this one, and replace what they do elsewhere."""
@@ -80,7 +82,9 @@ class ThreadRunner:
 
     def train(self, epoch: int, passes: range, is_due: Callable[[], bool]) -> Generator[Outcome, None, None]:
         task = self._task
-        n_threads = thread_count(task.options.threads)
+        # Threads that all update the same few rows overshoot, and have no work worth sharing.
+        is_tiny = all(len(rows) < _FEWEST_SHARED_ROWS for rows in self._sides.values())
+        n_threads = 1 if is_tiny else thread_count(task.options.threads)
 
         def train_pass(number: int) -> Outcome:
             return self.train_pass(task.passes.make(epoch, number))
