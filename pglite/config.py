@@ -195,7 +195,9 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
             b"\0".decode(self.encoding, "ignore")  # Unlike codecs.lookup, this refuses codecs such as base64 too.
         except (LookupError, ValueError):
             raise _refusal("encoding", "a text encoding such as utf-8, cp1252 or utf-16", self.encoding) from None
-        n_columns = (3,) if self.weighted else (2,) if self.min_weight is None else (2, 3)
+        n_columns = (
+            (3,) if self.weighted else (2, 3) if self.min_weight is not None or self.task == "recommend" else (2,)
+        )
         if self.columns is not None and len(self.columns.split(",")) not in n_columns:
             expected = "SOURCE,TARGET,WEIGHT" if self.weighted else "SOURCE,TARGET (a third column needs --weighted)"
             raise _refusal("columns", expected, self.columns)

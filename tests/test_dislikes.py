@@ -26,6 +26,10 @@ ALL = list(zip(*PAIRS.values(), strict=True))
         ({"liked": [True, False, True, True, False]}, {}, "10110"),
         ({"is_recommended": ["Yes", "no", "YES", "", "no"]}, {}, "10110"),
         ({"feedback": ["like", "dislike", "like", "like", "like"]}, {}, "10111"),
+        ({"disliked": [True, False, True, True, False]}, {}, "01001"),
+        ({"feedback": ["positive", "negative", "neutral", "positive", "negative"]}, {}, "10110"),
+        ({"rating": ["1/5", "2 stars", "3.0 out of 5 stars", "4/5", "5 stars"]}, {}, "00111"),
+        ({"imdb_rating": [9, 9, 9, 2, 2], "my_rating": [1, 2, 3, 4, 5]}, {}, "00111"),
         ({"label": [1, 0, 1, 1, 0]}, {}, "10110"),
         ({"verified": [True, False, True, True, False]}, {}, "11111"),
         ({"weight": [2, 0, -1, 1, 1]}, {}, "10011"),
@@ -53,6 +57,22 @@ def test_the_scale_is_that_of_all_rows(write):
     ratings = [1, 2, 3, 4, 5] * 400 + [6, 7, 8, 9, 10] * 200
     write("user,item,rating\n" + "".join(f"{row},{row % 9},{rating}\n" for row, rating in enumerate(ratings)))
     assert pglite.validate("edges.txt", task="recommend").edges == 1000
+
+
+def test_a_few_ratings_past_the_scale_do_not_move_its_middle(write):
+    ratings = [1, 2, 3, 4, 5] * 40 + [999]
+    write("user,item,rating\n" + "".join(f"{row},{row % 9},{rating}\n" for row, rating in enumerate(ratings)))
+    (problem,) = pglite.validate("edges.txt", task="recommend").problems
+    assert "found 1 above that, up to 999; mend them, or pass --min-weight 3 " in problem.message
+    assert pglite.validate("edges.txt", task="recommend", min_weight=3).edges == 121
+
+
+def test_later_ratings_keep_to_the_models_scale():
+    model = pglite.train(PAIRS | {"rating": [1, 2, 3, 4, 5]}, task="recommend", dim=4)
+    for ratings, words in (([2, 4, 6, 8, 10], "ratings up to 5"), ([None] * 5, "the rating in column 'rating'")):
+        assert words in pglite.validate(PAIRS | {"rating": ratings}, against=model).problems[0].message
+    renamed = {"user": [9, 9], "item": [7, 9], "stars": [5, 2]}
+    assert model.recommend(edges=renamed).equals(model.recommend(edges={**renamed, "rating": renamed["stars"]}))
 
 
 def test_stars_need_no_header(write):

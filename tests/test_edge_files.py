@@ -97,7 +97,7 @@ def test_guesses_are_right_or_refused_and_options_override_them(write, text, opt
         ("1,2\n#N/A,3\n", {}, ("bad-id", 2), "a null"),
         ("#DIV/0!,3\n1,2\n", {}, ("bad-id", 1), "a null"),
         ("1,1\xa0033\n", {}, ("bad-id", 1), "xa0"),
-        ("target,weight\na,1\n", {"weighted": True}, ("columns", 1), "weights"),
+        ("target,weight\na,1\n", {}, ("ambiguous", 1), "--columns target,weight"),
         ("1,040\t1,041\n", {}, ("bad-id", 1), "'1,040'"),
         ("NULL\t1\n2\t3\n", {}, ("bad-id", 1), "a null"),
         ("NaN,NaN\n2,3\n", {}, ("bad-id", 1), "a null"),

@@ -108,7 +108,7 @@ def test_a_model_of_an_earlier_release_keeps_its_one_type(write):
     for header, template in (("x_id,x_type,y_id,y_type", "{user},a,{item},b"), ("userId,movieId", "{user},{item}")):
         done = next_night(write, header, template)
         assert {row["type"] for row in labels_of(pglite.load("next"))} == {"node"}
-    assert "takes it for one node" in done.stderr
+    assert "has one type and keeps it" in done.stderr
 
 
 def test_a_bare_file_goes_on_as_the_configs_entry_did(write):
@@ -154,3 +154,43 @@ def test_codes_are_strings_and_damage_is_not(write, ids, kind):
 def test_named_kinds_give_way_to_the_types_of_a_node_file(nodes, expected):
     graph = pglite.load_graph({"userId": [1, 1, 2], "movieId": [11, 12, 11]}, nodes=nodes)
     assert [name for name, _ in nodes_of(graph)] == expected
+
+
+def test_the_inputs_of_a_config_share_their_types():
+    buys = {"user_id": [1, 2], "item_id": [11, 12]}
+    graph = pglite.load_graph({"edges": [{"path": buys}, {"path": {"user_id": [1], "friend_id": [2]}}]})
+    assert nodes_of(graph) == [("item", 11), ("item", 12), ("user", 1), ("user", 2)]
+    graph = pglite.load_graph({"edges": [{"path": buys}, {"path": {"src": [1], "dst": [2]}}]})
+    assert nodes_of(graph) == [("node", 1), ("node", 2), ("node", 11), ("node", 12)]
+    report = pglite.validate({"edges": [{"path": buys | {"item_id": [2, 1]}}, {"path": {"src": [1], "dst": [2]}}]})
+    assert list(report.counts) == ["shared-ids"]
+
+
+def test_all_ids_tell_whether_an_unknown_kind_is_another():
+    sources = np.arange(2000) % 400
+    alike = {"farm_id": sources, "twin_id": (sources + 1 + np.arange(2000) % 97) % 400}
+    assert pglite.load_graph(alike).node_types == ["node"]
+    assert pglite.load_graph(alike | {"twin_id": sources % 60}).node_types == ["farm", "twin"]
+
+
+def test_the_advice_for_a_renamed_column_keeps_the_ends_in_their_order(write):
+    first_night(write, "movieId,userId", "{item},{user}")
+    assert "pass --columns who,movieId" in next_night(write, "movieId,who", "{item},{user}").stderr
+
+
+def test_a_night_of_iso_dates_leaves_the_models_form_alone(write):
+    first_night(write)
+    next_night(write, "userId,movieId,date", "{user},{item},2024-03-15")
+    later = write(as_csv("userId,movieId,date", "{user},{item},01/04/2024"))
+    report = pglite.validate(later, against="next")
+    assert (report.ok, report.profile["edge_types"]["user-movie"]["times"]["latest"]) == (True, 1711929600)
+
+
+def test_a_stale_file_shows_even_if_day_and_month_are_open(write):
+    days = [
+        write(as_csv("user,item,date", "{user},{item}," + day), f"{number}.csv")
+        for number, day in enumerate(["03/12/2024", "03/13/2024"])
+    ]
+    first = pglite.validate(days[0])
+    assert list(pglite.validate(days[0], against=first).counts) == ["stale"]
+    assert pglite.validate(days[1], against=first).ok

@@ -38,6 +38,8 @@ class EdgeInput(Input):
     schema: Schema | None = None  # A model has settled how such an input is read.
     # A file for a trained model needs only its ends. Pairs to be scored are all taken, whatever their verdict.
     use: Literal["training", "edges", "pairs"] = "training"
+    may_name_types: bool = True  # Its header may give two node types.
+    may_name_one_type: bool = False  # So may one such as user_id,friend_id, since another input has given two.
     is_one_of_several: bool = False  # Several inputs need not all have times or relations.
     # A graph object can have nodes without edges. These are the ids of all its sources and targets.
     lone_nodes: tuple[pa.Array | None, pa.Array | None] = (None, None)

@@ -2,12 +2,8 @@
 
 import os
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
-from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from pglite._arrays import Rows
@@ -15,19 +11,13 @@ from pglite._machine import thread_count
 from pglite.config import InputOptions
 from pglite.errors import quoted
 from pglite.graph.typed_graph import TypedGraph
-from pglite.loaders.edges import edge_checks
-from pglite.loaders.edges.edge_files import EdgeReader
-from pglite.loaders.edges.edge_list import EdgeList
-from pglite.loaders.edges.end_types import fit_types
+from pglite.loaders.edges.edge_input import first_ends, read_edges, with_common_types
 from pglite.loaders.inputs import EdgeInput, Inputs
 from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.nodes.node_list import NodeFile, NodeList
 from pglite.loaders.reading.odd_ids import odd_ids
-from pglite.loaders.reading.schema import EdgeSchema, End, EndTypes, Schema
-from pglite.loaders.report import Findings, log, require_ok
-
-_TWO_SIDES = ("user", "item")
-_MOST_DISLIKED = 0.8
+from pglite.loaders.reading.schema import EdgeSchema, Schema
+from pglite.loaders.report import Findings, require_ok
 
 
 @dataclass(frozen=True)
@@ -66,10 +56,10 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
     earlier = inputs.schema
     is_known = earlier is not None and (is_part or options.id_type == "auto")
     types = NodeTypes(options.id_type, earlier.id_types if earlier and is_known else None)
-    use = "edges" if is_part else "training"
-    sources = [replace(each, schema=earlier, use=use, is_one_of_several=len(inputs.edges) > 1) for each in inputs.edges]  # type: ignore[arg-type]
+    sources = [replace(each, schema=earlier, is_one_of_several=len(inputs.edges) > 1) for each in inputs.edges]
+    sources = [replace(each, use="edges") for each in sources] if is_part else with_common_types(sources)
 
-    ends = [end for source in sources for end in _first_ends(source)] if inputs.nodes else []
+    ends = [end for source in sources for end in first_ends(source)] if inputs.nodes else []
     nodes = NodeList(options, types, findings, ends, None if earlier is None else earlier.nodes)
     has_node_file = nodes.read_all(inputs, n_threads, is_part=is_part)
 
@@ -77,7 +67,7 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
     schemas = []
     for source in sources:
         n_errors_before = findings.n_errors
-        own_lists, edge_schema = _read_edges(source, types, findings, has_node_file)
+        own_lists, edge_schema = read_edges(source, types, findings, has_node_file)
         schemas += [] if edge_schema is None else [edge_schema]
         if not any(edges.n_edges for edges in own_lists) and findings.n_errors == n_errors_before and not is_part:
             findings.add("error", "no-edges", source.name, None, "expected at least one edge, found none")
@@ -106,23 +96,6 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
     return Loaded(graph, inputs, findings, n_missing, n_created, nodes.n_capped, order, tuple(nodes.files), schema)
 
 
-def _first_ends(source: EdgeInput) -> list[End]:
-    """What the first rows of an edge input show. They are read twice for this, so a pipe shows nothing."""
-    reader = EdgeReader(source, NodeTypes("string").for_ends, Findings(0))
-    path = Path(source.data if isinstance(source.data, str) else "")
-    with suppress(OSError):  # A URI may be too long for a path.
-        if path.is_fifo() or path.is_char_device():
-            return [End(name, False, "", []) for name in source.types]
-    for _ in reader.read(1):
-        if reader.how.first is not None:
-            break
-    if reader.how.first is None:
-        return [End(name, False, "", []) for name in source.types]
-    is_guessed = reader.how.types != source.types and not source.known_schemas()
-    ends = zip(reader.how.types, reader.how.first.ends, strict=True)
-    return [End(name, is_guessed, profile.name or "", profile.values) for name, profile in ends]
-
-
 def _first_mentions(mentions: list[Rows], n_nodes: int) -> Rows:
     """All nodes in the order in which `mentions` first has them, and then those that it lacks."""
     nodes = np.concatenate([*mentions, np.arange(n_nodes, dtype=np.int32)])
@@ -136,65 +109,6 @@ def _already_loaded(graph: TypedGraph, inputs: Inputs, findings: Findings) -> Lo
     reading.n_lines = graph.n_edges
     reading.n_rows = graph.n_edges
     return Loaded(graph, inputs, findings, 0, 0, 0, schema=inputs.schema or Schema({}))
-
-
-def _read_edges(
-    source: EdgeInput, types: NodeTypes, findings: Findings, has_node_file: bool
-) -> tuple[list[EdgeList], EdgeSchema | None]:
-    """Read one edge input. It gives a list for each pair of node types that its rows name, and at least one."""
-    by_types: dict[EndTypes, EdgeList] = {}
-
-    def list_for(end_types: EndTypes) -> EdgeList:
-        if end_types not in by_types:
-            by_types[end_types] = EdgeList(source, end_types, types, findings, has_node_file=has_node_file)
-        return by_types[end_types]
-
-    declared = {name: space for name, space in types.spaces.items() if space.n_declared}
-    reader = EdgeReader(source, types.for_ends, findings, partial(fit_types, declared))
-    for batches in reader.read(thread_count(source.options.threads)):
-        for edges in batches:
-            list_for(edges.types).add(edges)
-    schema = reader.how.finish()
-    edge_lists = list(by_types.values()) or [list_for(source.types)]
-    for edge_list in edge_lists:
-        edge_list.finish(schema.min_weight if schema else None, reader.how.time_row)
-    edge_checks.check_files(reader.files, findings)
-    if schema is not None:
-        _check_dislikes(edge_lists, schema, findings)
-    if schema is not None and len(edge_lists) == 1 and not findings.failed:
-        edge_checks.check_edges(reader.files, edge_lists[0], findings)
-        if _joins_users_and_items(edge_lists[0]) and not has_node_file:
-            edge_lists[0].split_sides(_TWO_SIDES)
-            schema = msgspec.structs.replace(schema, types=_TWO_SIDES)
-    return edge_lists, schema
-
-
-def _joins_users_and_items(edges: EdgeList) -> bool:
-    """Whether a new recommender's only input has two sides. With one type, users would be recommended to users."""
-    source = edges.source
-    is_first_run = source.options.task == "recommend" and source.schema is None and not source.is_query
-    is_whole_graph = not source.is_one_of_several and all(ids is None for ids in source.lone_nodes)
-    return (
-        is_first_run and is_whole_graph and source.types == (None, None) and edges.n_edges > 0 and edges.has_two_sides()
-    )
-
-
-def _check_dislikes(edge_lists: list[EdgeList], schema: EdgeSchema, findings: Findings) -> None:
-    """Counts that are named as ratings would nearly all lie below the middle of their range."""
-    n_disliked = sum(edges.n_disliked for edges in edge_lists)
-    n_rows = n_disliked + sum(edges.n_edges for edges in edge_lists)
-    source = edge_lists[0].source
-    if edge_lists[0].has_scale and not source.known_schemas() and n_disliked > _MOST_DISLIKED * n_rows:
-        message = (
-            f"{n_disliked:,} of {n_rows:,} ratings are below {schema.min_weight:g}, the middle of their scale; "
-            f"pass --min-weight {schema.min_weight:g} if those are dislikes, or --min-weight 0 if all are likes"
-        )
-        findings.add("error", "ambiguous", source.name, None, message)
-    elif n_disliked:
-        rule = "a verdict of no, or a weight of 0 or less"
-        if schema.min_weight is not None:
-            rule = f"a rating below {schema.min_weight:g}; see --min-weight"
-        log.info("%s of %s rows are seen but not liked (%s)", f"{n_disliked:,}", f"{n_rows:,}", rule)
 
 
 def _check_given_columns(sources: list[EdgeInput], schemas: list[EdgeSchema], findings: Findings) -> None:

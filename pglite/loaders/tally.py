@@ -15,6 +15,7 @@ class Tally:
     earliest: float | None = None  # This and the next are seconds since 1970 if `has_dates`, and else as written.
     latest: float | None = None
     has_dates: bool = False
+    has_open_dates: bool = False  # The dates do not show whether day or month comes first.
     n_time_gaps: int = 0  # This many rows have no time in the column of times.
     relations: Counter[str] = field(default_factory=Counter)
     n_disliked: int = 0

@@ -44,6 +44,7 @@ class TimeRange(msgspec.Struct, frozen=True):
     latest: float
     are_dates: bool  # If so, they are seconds since 1970.
     gaps: Count
+    is_open: bool = False  # Day and month may be the other way round.
 
 
 class PartProfile(msgspec.Struct, frozen=True):

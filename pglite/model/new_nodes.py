@@ -79,6 +79,9 @@ def read_given(
     is_source = np.zeros(len(joined.ids), np.bool_)
     ends = places[from_edges.order]
     order = np.concatenate([from_nodes.order, ends[ends >= listed.n_nodes]])
+    for edge_type in linked.edge_types:
+        if edge_type.disliked is not None:
+            is_source[places[edge_type.disliked[:, 0]]] = True
     if not linked.n_edges:
         return GivenGraph(listed, joined, None, is_source, order, linked, places)
     is_source[places[linked.walkable.degrees() > 0]] = True

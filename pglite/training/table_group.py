@@ -208,7 +208,7 @@ def _check_id_type(space: KeySpace, node_type: NodeType) -> None:
     if len(space.table) and space.id_type != node_type.id_type:
         raise ConfigError(
             f"--warm-start: expected {space.id_type} ids for the type {quoted(space.name)}, as in the model, found "
-            f"{node_type.id_type} ids; check the first rows of the files, or pass --id-type {space.id_type}"
+            f"{node_type.id_type} ids; ids of another kind need a new model, without --warm-start"
         )
 
 

@@ -11,19 +11,16 @@ from numpy.typing import NDArray
 from pglite._arrays import Floats, named, string_buffers, to_arrow, to_numpy
 from pglite._core.text import Fault, read_reals
 from pglite.errors import quoted
+from pglite.loaders.edges.ratings import Ratings
 from pglite.loaders.edges.times import TimeColumn, Times
 from pglite.loaders.files import arrow_files
 from pglite.loaders.files.batches import RowBatch
 from pglite.loaders.inputs import EdgeInput
-from pglite.loaders.reading.profiles import NO, YES
+from pglite.loaders.reading.id_types import NULLS
+from pglite.loaders.reading.profiles import NO, STARS, YES
 
 _MAX_RELATIONS = 100_000
-_TOPS_OF_SCALES = (1, 3, 4, 5, 7, 10, 20, 100)
-_WORDS = {
-    **dict.fromkeys(YES, 1.0),
-    **dict.fromkeys(NO, 0.0),
-    **dict.fromkeys(("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"), np.nan),
-}
+_WORDS = {**dict.fromkeys(YES, 1.0), **dict.fromkeys(NO, 0.0), **dict.fromkeys((*NULLS, "neutral"), np.nan)}
 
 
 class Attributes(NamedTuple):
@@ -41,9 +38,9 @@ class AttributeReader:
 
     def __init__(self, source: EdgeInput) -> None:
         self.times: TimeColumn | None = None
+        self.ratings = Ratings()
+        self.says_no = False  # The column of verdicts is named like disliked, so true means no.
         self._source = source
-        self._lowest = np.inf
-        self._highest = -np.inf
 
     def parse(self, cells: Mapping[str, pa.Array]) -> Callable[[RowBatch], Attributes]:
         """Parse each role's column, on any thread. The result checks the rows of their batch, on the consumer's."""
@@ -66,14 +63,6 @@ class AttributeReader:
 
         return check
 
-    def middle_of_scale(self) -> float | None:
-        """The middle of the smallest usual scale that holds all ratings. None stands for a scale whose middle is 0."""
-        top = next((top for top in _TOPS_OF_SCALES if top >= self._highest), None)
-        if top is None or self._highest <= 0 or -2 * self._lowest >= self._highest:
-            return None
-        bottom = next((bottom for bottom in (1, 0.5) if bottom <= self._lowest and bottom < top), 0)
-        return (bottom + top) / 2
-
     def _ratings(
         self, numbers: Mapping[str, NDArray[np.float64]], cells: Mapping[str, pa.Array], batch: RowBatch
     ) -> Floats | None:
@@ -87,10 +76,9 @@ class AttributeReader:
         ratings = np.full(len(batch.good), np.nan, np.float32)
         if "rating" in numbers:
             ratings[batch.good] = numbers["rating"][batch.good]
-            self._lowest = float(np.fmin.reduce(ratings, initial=self._lowest))
-            self._highest = float(np.fmax.reduce(ratings, initial=self._highest))
+            self.ratings.add(ratings)
         for role in numbers.keys() - {"rating"}:
-            ratings[numbers[role] <= 0] = -np.inf
+            ratings[numbers[role] > 0 if role == "verdict" and self.says_no else numbers[role] <= 0] = -np.inf
         return ratings
 
 
@@ -103,8 +91,12 @@ def _numbers(column: pa.Array) -> NDArray[np.float64]:
     unread = np.flatnonzero(np.isnan(numbers))
     if len(unread):
         words = named(np.arange(len(_WORDS)), list(_WORDS)).cast(texts.type)
-        places = pc.index_in(pc.ascii_lower(texts.take(to_arrow(unread))), words)
+        others = texts.take(to_arrow(unread))
+        places = pc.index_in(pc.ascii_lower(others), words)
         numbers[unread] = np.inf
+        if places.null_count:
+            stars = read_reals(*string_buffers(pc.replace_substring_regex(others, STARS, r"\1")))
+            numbers[unread] = np.nan_to_num(stars, nan=np.inf)
         numbers[unread[to_numpy(places.is_valid())]] = np.array([*_WORDS.values()])[to_numpy(places.drop_null())]
     return numbers
 

@@ -1,7 +1,6 @@
 """Refuses the misreads of an edge input that show only once all its rows are read."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
@@ -11,7 +10,6 @@ from pglite.errors import quoted
 from pglite.loaders.edges.edge_files import ReadFile
 from pglite.loaders.edges.edge_list import EdgeList
 from pglite.loaders.reading import dialects
-from pglite.loaders.reading.ends import kinds_of
 from pglite.loaders.reading.layout import CountLine
 from pglite.loaders.report import Findings, Reading
 
@@ -52,8 +50,6 @@ def check_edges(files: Sequence[ReadFile], edges: EdgeList, findings: Findings) 
                     f"{quoted(str(names[0]))} and {quoted(str(names[1]))} name the columns, but occur as ids; {advice}"
                 )
                 findings.add("error", "ambiguous", source.name, None, message)
-    if source.types == (None, None) and not source.is_query and not edges.has_typed_ends:
-        _check_kinds(files[0], edges, findings)
 
 
 def _n_data_rows(reading: Reading) -> int:
@@ -116,18 +112,3 @@ def _check_first_rows(files: Sequence[ReadFile], edges: EdgeList, findings: Find
         if doubt is not None:
             message = f"{quoted(b' '.join(fields))} {doubt}; pass --header to skip it, or --no-header if it is an edge"
             findings.add("error", "ambiguous", file.reading.file, line, message)
-
-
-def _check_kinds(file: ReadFile, edges: EdgeList, findings: Findings) -> None:
-    """Refuse an id on both sides of a file that shows two kinds of node. Only an older model may go on so."""
-    kinds = kinds_of(*file.choice.ends)
-    rating = file.choice.roles.get("rating")
-    is_new = edges.source.schema is None
-    has_stars = is_new and rating is not None and rating.name is None and edges.has_scale
-    if (kinds or has_stars) and (is_new or not edges.source.known_schemas()) and not edges.has_two_sides():
-        reason = "the columns name two kinds of node" if kinds else "the ratings suggest two kinds of node"
-        flags = f"--types {shlex.quote(','.join(kinds or ('user', 'item')))}, or --types node,node if it is one"
-        message = f"{reason}, but an id is on both sides; " + (
-            f"pass {flags}" if is_new else "the model takes it for one node"
-        )
-        findings.add("error" if is_new else "warning", "shared-ids", file.reading.file, None, message)

@@ -24,7 +24,7 @@ from pglite.loaders.files.cells import keep_values
 from pglite.loaders.files.chunks import TextFile
 from pglite.loaders.files.input_file import InputFile
 from pglite.loaders.files.listing import each_file
-from pglite.loaders.ids import Ids
+from pglite.loaders.ids import Ids, IdSpace
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.reading import dates, dialects
 from pglite.loaders.reading.choice import ENDS, TYPE_ROLES, Choice
@@ -69,10 +69,10 @@ class EdgeReader:
         source: EdgeInput,
         spaces_of: Callable[[EndTypes], Spaces],
         findings: Findings,
-        fit_types: Callable[[Choice], EndTypes] = lambda choice: choice.types,
+        declared: dict[str, IdSpace] | None = None,
     ) -> None:
         self.files: list[ReadFile] = []
-        self.how = InputReading(source, findings, fit_types)
+        self.how = InputReading(source, findings, declared or {})
         self._source = source
         self._options = source.options
         self._spaces_of = spaces_of

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Rows, to_arrow
+from pglite._arrays import Rows, to_arrow, to_numpy
 from pglite._machine import require_memory
 from pglite.errors import quoted
 from pglite.graph.adjacency import EdgeBlock, build_adjacency
@@ -20,6 +20,7 @@ from pglite.loaders.edges.times import Times
 from pglite.loaders.files.faults import explain_null
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.node_types import NodeTypes
+from pglite.loaders.reading.kinds import Sides
 from pglite.loaders.reading.schema import EndTypes
 from pglite.loaders.report import Findings, Reading
 from pglite.loaders.tally import Tally
@@ -57,7 +58,6 @@ class EdgeList:
         self.spaces = types.for_ends(end_types)
         self.n_edges = 0
         self.n_disliked = 0
-        self.has_scale = False
         self._options = source.options
         self._types = types
         self._findings = findings
@@ -101,7 +101,6 @@ class EdgeList:
     def finish(self, min_weight: float | None, time_row: int) -> None:
         """Call this after the last `add`. Without `min_weight`, a rating above 0 is a like."""
         self._time_row = time_row
-        self.has_scale = min_weight is not None and self._options.min_weight is None
         while self._rated:
             self._keep(self._liked(self._rated.popleft(), min_weight))
         for space, ids in zip(self.spaces, self.source.lone_nodes, strict=True):
@@ -123,7 +122,7 @@ class EdgeList:
         return self.spaces[0] not in self._types.spaces.values()
 
     def split_sides(self, names: tuple[str, str]) -> None:
-        """Give the sources one type and the targets another. They must be the graph's only nodes, and share none."""
+        """Give the sources one type and the targets another. They must be the graph's only nodes."""
         ids = self.spaces[0].ids()
         self._types.spaces.clear()
         self.spaces = self._types.for_ends(names)
@@ -172,16 +171,15 @@ class EdgeList:
         )
         return EdgeType(self.source.edge_type, directed, self.n_edges, lists, nodes, timed, disliked)
 
-    def has_two_sides(self) -> bool:
-        """Whether both ends are of one type, and no id is both a source and a target. Call it before `build`."""
+    def sides(self) -> Sides:
+        """How the ids are used, if both ends are of one type. Call it before `build`."""
         space = self.spaces[0]
-        if space is not self.spaces[1]:
-            return False
-        all_ends = [*(block.ends for block in self._blocks), *self._disliked]
-        is_source = np.zeros(len(space), np.bool_)
-        for ends in all_ends:
-            is_source[ends[:, 0]] = True
-        return not any(is_source[ends[:, 1]].any() for ends in all_ends)
+        degrees = np.zeros((2, len(space)), np.int64)
+        n_loops = 0
+        for ends in (*(block.ends for block in self._blocks), *self._disliked):
+            degrees += [np.bincount(ends[:, side], minlength=len(space)) for side in range(2)]
+            n_loops += int(np.count_nonzero(ends[:, 0] == ends[:, 1]))
+        return Sides(None if space.is_string else to_numpy(space.ids()), degrees[0], degrees[1], n_loops)
 
     def _liked(self, rows: _Rows, min_weight: float | None) -> _Rows:
         """The rows that make edges. The others are kept as disliked."""

@@ -8,30 +8,33 @@ import msgspec
 from pglite.errors import printable, quoted
 from pglite.loaders.edges.attributes import AttributeReader
 from pglite.loaders.edges.times import TimeColumn
+from pglite.loaders.ids import IdSpace
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.reading import dialects
 from pglite.loaders.reading.choice import Choice
 from pglite.loaders.reading.chooser import choose
+from pglite.loaders.reading.kinds import fit_types
 from pglite.loaders.reading.layout import Layout
+from pglite.loaders.reading.names import plain
 from pglite.loaders.reading.profiles import Profile
 from pglite.loaders.reading.roles import holds_verdicts, is_scale, likely_weights
-from pglite.loaders.reading.schema import EdgeSchema, EndTypes
+from pglite.loaders.reading.schema import EdgeSchema
 from pglite.loaders.report import Findings, Reading, Refusal
 
 _MATRIX_TYPES = ("row", "column")
 
 
 class InputReading:
-    """`fit_types` turns the types that a header names into those that the node files have."""
+    """`declared` are the types that the node files list."""
 
-    def __init__(self, source: EdgeInput, findings: Findings, fit_types: Callable[[Choice], EndTypes]) -> None:
+    def __init__(self, source: EdgeInput, findings: Findings, declared: dict[str, IdSpace]) -> None:
         self.types = source.types
         self.first: Choice | None = None
         self.attributes = AttributeReader(source)
         self.time_row = 0  # This row of each batch's Times holds. It is known only after `finish`.
         self._source = source
         self._findings = findings
-        self._fit_types = fit_types
+        self._declared = declared
         self._choices: dict[object, Choice] = {}
         self._in_model = source.known_schemas()
         self.known = self._in_model[0] if len(self._in_model) == 1 else None
@@ -58,20 +61,21 @@ class InputReading:
         """What the model is to keep, once all rows are read. It is None if no file had any."""
         if self.first is None or self.known is None:
             return None
-        time_form = None
-        if self.attributes.times is not None and not self._findings.failed:
-            try:
-                self.time_row, time_form = self.attributes.times.finish()
-            except Refusal as refusal:
-                self._findings.add("error", refusal.code, self._source.name, None, str(refusal))
-        min_weight = self.known.min_weight
-        if min_weight is None and "rating" in self.first.roles and self._has_new_scale(self.first.roles["rating"]):
-            min_weight = self.attributes.middle_of_scale()
-        return msgspec.structs.replace(self.known, time_form=time_form, min_weight=min_weight)
-
-    def _has_new_scale(self, rating: Profile) -> bool:
-        was_read = any("rating" in each.columns for each in self._in_model)
-        return is_scale(rating) and not was_read
+        schema = self.known
+        try:
+            if self.attributes.times is not None and not self._findings.failed:
+                self.time_row, time_form = self.attributes.times.finish(self._findings)
+                schema = msgspec.structs.replace(schema, time_form=time_form)
+            rating = self.first.roles.get("rating")
+            was_read = any("rating" in each.columns for each in self._in_model)
+            if schema.top_rating is not None and self._source.use != "pairs":
+                self.attributes.ratings.require_within(schema.top_rating)
+            elif schema.min_weight is None and rating is not None and is_scale(rating) and not was_read:
+                min_weight, top_rating = self.attributes.ratings.scale() or (None, None)
+                schema = msgspec.structs.replace(schema, min_weight=min_weight, top_rating=top_rating)
+        except Refusal as refusal:
+            self._findings.add("error", refusal.code, self._source.name, None, str(refusal))
+        return schema
 
     def _choose(
         self, reading: Reading, profiles: Sequence[Profile], line: int | None, layout: Layout | None, first_line: bytes
@@ -100,12 +104,8 @@ class InputReading:
         if layout is not None and layout.delimiter == b";" and "weight" in choice.roles:
             _require_one_mark(choice.roles["weight"])
         weights = [] if source.options.columns or source.is_query else likely_weights(choice)
-        if (
-            weights
-            and weights[0].is_numeric
-            and not choice.roles.keys() & {"weight", "rating"}
-            and choice is self.first
-        ):
+        is_unweighted = not choice.roles.keys() & {"weight", "rating"}
+        if weights and weights[0].is_numeric and is_unweighted and choice is self.first:
             message = f"column {choice.label(weights[0])!r} is not used; pass --weighted if its numbers are weights"
             self._findings.add("warning", "unused-weights", reading.file, line, message)
         return choice
@@ -115,18 +115,15 @@ class InputReading:
         options = source.options
         earlier = self.known
         if "time" in choice.roles:
-            is_same = earlier is not None and choice.places["time"] == earlier.find(
-                [each.name for each in choice.profiles]
-            ).get("time")
-            self.attributes.times = TimeColumn(
-                choice.roles["time"], source, earlier.time_form if earlier and is_same else None
-            )
+            places = earlier.find([each.name for each in choice.profiles]) if earlier else {}
+            known_form = earlier.time_form if earlier and places.get("time") == choice.places["time"] else None
+            self.attributes.times = TimeColumn(choice.roles["time"], source, known_form)
+        if "verdict" in choice.roles:
+            self.attributes.says_no = "dislike" in plain(choice.roles["verdict"].name or "")
         if choice.types != (None, None):
-            fitted = choice.types if earlier is not None else self._fit_types(choice)
+            fitted = choice.types if earlier is not None else fit_types(choice.types, choice.ends, self._declared)
             self.types = source.types if fitted == (None, None) else fitted
-        min_weight = options.min_weight
-        if min_weight is None and earlier is not None and "rating" in choice.roles:
-            min_weight = earlier.min_weight
+        line = earlier if options.min_weight is None and "rating" in choice.roles else None
         if options.task != "recommend" and options.min_weight is None:
             self._findings.has_unread_verdicts |= any(
                 holds_verdicts(each) or is_scale(each) for each in choice.profiles if each not in choice.ends
@@ -143,7 +140,8 @@ class InputReading:
             given_columns=options.columns,
             delimiter=options.delimiter,
             header=options.header,
-            min_weight=min_weight,
+            min_weight=line.min_weight if line else options.min_weight,
+            top_rating=line.top_rating if line else None,
         )
 
 

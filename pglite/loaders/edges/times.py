@@ -16,12 +16,10 @@ from pglite.loaders.files.batches import RowBatch
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.reading import dates
 from pglite.loaders.reading.profiles import EPOCH_SECONDS, UNITS, Profile
-from pglite.loaders.report import Reading, Refusal
+from pglite.loaders.report import Findings, Reading, Refusal
 
 # It has a row for each form that the column may have, and a column for each cell. NaN stands for no time.
 Times: TypeAlias = NDArray[np.float64]
-
-_IGNORE = "or pass --time-column none"
 
 
 @dataclass
@@ -40,10 +38,15 @@ class TimeColumn:
         self._source = source
         self._is_used = source.time_column is not None or source.options.time_column is not None
         self._forms: Sequence[str] = profile.time_forms or [dates.ISO]
+        self._or_ignore = ", or pass --time-column none" if source.time_column is None else ""
         self._ranges: dict[Reading, _Range] = {}
-        # ISO 8601 has one reading, so it may take the place of any other form of dates.
-        self._known_form = None if self._forms == [dates.ISO] and known_form != "numbers" else known_form
-        if self._known_form is not None and self._known_form not in self._forms and profile.values:
+        self._known_form = known_form
+        # ISO 8601 has one reading, so it may stand in the place of any other form of dates, and any in its place.
+        if known_form not in (None, "numbers", dates.ISO) and self._forms == [dates.ISO]:
+            self._forms = [known_form if "%" in known_form else dates.ISO]
+        is_free = known_form in (None, dates.ISO) or self._forms == [dates.ISO]
+        fits = known_form in self._forms or (is_free and "numbers" not in (known_form, *self._forms))
+        if known_form is not None and not fits and profile.values:
             raise self._changed(f"such as {quoted(profile.values[0])}")
 
     def parse(self, cells: pa.Array) -> Times:
@@ -51,7 +54,7 @@ class TimeColumn:
         kind = arrow_files.value_type(cells.type)
         if "%" in self._forms[0]:
             cells = cells if dates.is_dated(kind) else arrow_files.as_text(cells)
-            return np.array([dates.read_dates(cells, form) for form in self._forms])
+            return np.array([dates.read_any(cells, form) for form in self._forms])
         if pa.types.is_integer(cells.type) and not cells.null_count:
             numbers = to_numpy(cells).astype(np.float64)
         else:
@@ -78,34 +81,37 @@ class TimeColumn:
         seen.latest = np.fmax(seen.latest, np.fmax.reduce(times[:, good], axis=1, initial=-np.inf))
         seen.n_gaps += np.count_nonzero(is_gap[:, good], axis=1)
 
-    def finish(self) -> tuple[int, str | None]:
+    def finish(self, findings: Findings) -> tuple[int, str | None]:
         """The row of Times that holds, and its form if that is settled. Each file's tally gets its range of times."""
         n_gaps = sum((each.n_gaps for each in self._ranges.values()), np.zeros(len(self._forms), np.int64))
         best = [form for form, count in zip(self._forms, n_gaps, strict=True) if count == n_gaps.min()]
         if self._known_form in self._forms and self._known_form not in best:
             raise self._changed(_in_words(best[0]))
-        form = self._known_form if self._known_form in best else best[0]
-        place = self._forms.index(str(form))
+        form = self._known_form if self._known_form and self._known_form in best else best[0]
+        place = self._forms.index(form)
         is_open = len(best) > 1 and form != self._known_form
         if self._is_used and (is_open or n_gaps[place]):
             found = "dates of both orders" if n_gaps[place] else "no day past the 12th"
-            advice = f"write dates as 2024-03-31, {_IGNORE}"
+            expected = "times that show whether day or month comes first"
             raise Refusal(
-                "ambiguous", f"expected times that show whether day or month comes first, found {found}; {advice}"
+                "ambiguous", f"expected {expected}, found {found}; write dates as 2024-03-31{self._or_ignore}"
             )
-        if is_open:
-            return place, None
         for reading, seen in self._ranges.items():
-            reading.tally.n_time_gaps = int(seen.n_gaps[place])
-            reading.tally.has_dates = form != "numbers"
+            tally = reading.tally
+            tally.n_time_gaps = int(seen.n_gaps[place])
+            tally.has_dates = form != "numbers"
+            tally.has_open_dates = is_open
             if np.isfinite(seen.earliest[place]):
-                reading.tally.earliest = float(seen.earliest[place]) / UNITS.get(str(form), 1)
-                reading.tally.latest = float(seen.latest[place]) / UNITS.get(str(form), 1)
+                tally.earliest = float(seen.earliest[place]) / UNITS.get(form, 1)
+                tally.latest = float(seen.latest[place]) / UNITS.get(form, 1)
+            if 2 * tally.n_time_gaps > reading.n_rows:
+                message = f"expected times {_in_words(form)}, found none in most rows; mend them{self._or_ignore}"
+                findings.add("error" if self._known_form else "warning", "time-gaps", reading.file, None, message)
         moments = {moment for each in self._ranges for moment in (each.tally.earliest, each.tally.latest)} - {None}
         needs_order = self._source.time_column is not None or self._source.options.task == "recommend"
         if self._is_used and needs_order and len(moments) == 1 and sum(each.n_rows for each in self._ranges) > 1:
             raise Refusal("bad-time", "expected times that put the edges in order, found the same one in every row")
-        return place, form
+        return place, None if is_open else form
 
     def _explain(self, text: str) -> str:
         unit = Profile(None, [text.encode()]).unit
@@ -115,7 +121,8 @@ class TimeColumn:
     def _changed(self, found: str) -> Refusal:
         expected = f"times {_in_words(str(self._known_form))}, as in the model's input"
         return Refusal(
-            "changed", f"expected {expected}, found times {found}; write them as before or as 2024-03-31, {_IGNORE}"
+            "changed",
+            f"expected {expected}, found times {found}; write them as before or as 2024-03-31{self._or_ignore}",
         )
 
 

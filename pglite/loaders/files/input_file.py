@@ -5,6 +5,7 @@ import json
 import lzma
 import zipfile
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -95,7 +96,7 @@ class InputFile:
         try:
             with self.unpacked() as unpacked:
                 buffered = io.BufferedReader(unpacked)
-                if options.is_utf8:
+                if options.is_utf8 or buffered.peek(3).startswith(BOM_UTF8):
                     # This reads a byte order mark. The parsers skip that of UTF-8 themselves.
                     encoding = json.detect_encoding(buffered.peek(4)).removesuffix("-sig")
                 stream = pa.input_stream(buffered, compression=None)

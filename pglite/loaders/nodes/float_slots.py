@@ -11,8 +11,8 @@ from pglite.errors import quoted
 from pglite.loaders.files.batches import RowBatch
 from pglite.loaders.files.cells import list_lengths
 from pglite.loaders.nodes.node_files import SlotValues
-from pglite.loaders.nodes.reals import parse_reals
 from pglite.loaders.reading.node_schema import SlotForm
+from pglite.loaders.reading.reals import parse_reals
 
 
 class FloatRows(NamedTuple):

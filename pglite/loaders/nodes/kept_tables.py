@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from shlex import quote
 
 from pglite.errors import quoted
-from pglite.loaders.nodes.table_rows import TableRows
 from pglite.loaders.reading.names import listed_names
 from pglite.loaders.reading.node_columns import choose_table, first_named
 from pglite.loaders.reading.node_schema import TableSchema
 from pglite.loaders.reading.schema import End
+from pglite.loaders.reading.table_rows import TableRows
 from pglite.loaders.report import Refusal
 
 

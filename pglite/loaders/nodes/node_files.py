@@ -21,12 +21,12 @@ from pglite.loaders.files.chunks import SampleLine, TextFile
 from pglite.loaders.files.input_file import InputFile
 from pglite.loaders.files.listing import each_file
 from pglite.loaders.inputs import NodeInput
-from pglite.loaders.nodes.reals import is_float_list
 from pglite.loaders.reading.delimiters import delimiter_name, filled_width, guess_delimiter, split_fields
 from pglite.loaders.reading.names import ID_NAMES, is_index, listed_names
 from pglite.loaders.reading.node_header import find_node_header
 from pglite.loaders.reading.node_schema import SlotForm, form_of_width
 from pglite.loaders.reading.node_slots import real_slots_in_lines
+from pglite.loaders.reading.reals import is_float_list
 from pglite.loaders.report import Findings, Reading, Refusal
 
 MAX_SLOTS = 10_000

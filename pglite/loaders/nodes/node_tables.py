@@ -18,15 +18,15 @@ from pglite.config import InputOptions, TrainOptions, names_in
 from pglite.errors import quoted
 from pglite.loaders.files import arrow_files
 from pglite.loaders.files.cells import as_keys
-from pglite.loaders.nodes import reals
 from pglite.loaders.nodes.kept_tables import kept_table
 from pglite.loaders.nodes.node_files import NodeBatch, SlotValues, TableBatch
-from pglite.loaders.nodes.table_rows import TableRows, TooFewRows
+from pglite.loaders.reading import reals
 from pglite.loaders.reading.names import ID_NAMES, is_index, plain
 from pglite.loaders.reading.node_columns import choose_table
 from pglite.loaders.reading.node_schema import NodeSchema, SlotForm, TableSchema, form_of_width
 from pglite.loaders.reading.node_slots import choose_form, profile_slot
 from pglite.loaders.reading.schema import End
+from pglite.loaders.reading.table_rows import TableRows, TooFewRows
 from pglite.loaders.report import Findings, Reading, Refusal
 
 WAITING_BYTES = 1 << 26

@@ -1,13 +1,13 @@
 """Chooses the role of each column of an edge file: as the options say, as it was before, or from its profile."""
 
-import shlex
 from collections.abc import Sequence
 
 from pglite.graph.node_type import NODE_TYPE
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.reading import names, roles
 from pglite.loaders.reading.choice import ENDS, TYPE_ROLES, Choice, given_roles
-from pglite.loaders.reading.ends import Pair, kinds_of, likeliest_ends, may_be_one_kind
+from pglite.loaders.reading.ends import Pair, likeliest_ends
+from pglite.loaders.reading.kinds import named_kinds, sure_kinds
 from pglite.loaders.reading.profiles import Profile
 from pglite.loaders.reading.schema import EdgeSchema, EndTypes
 from pglite.loaders.report import Refusal
@@ -24,12 +24,16 @@ def choose(profiles: Sequence[Profile], source: EdgeInput, known: EdgeSchema | N
     found = {role: profiles[place] for role, place in places.items()}
     if options.columns is None:
         ends = (found["source"], found["target"]) if found.keys() >= {*ENDS} else _guess_ends(choice, source)
+        if found.get("source") is ends[1] or found.get("target") is ends[0]:
+            ends = (ends[1], ends[0])  # The end that has kept its name keeps its role.
         choice.roles = dict(zip(ENDS, ends, strict=True)) | choice.roles
     is_known = choice.ends == (found.get("source"), found.get("target"))
     for role in source.roles_to_read():
         is_demanded = role == "weight" or (role == "rating" and options.min_weight is not None)
+        # A query may have its ratings under another name, since the model's line holds for them all the same.
+        is_open = (source.is_query and role not in found) if known and role in known.columns else is_demanded
         profile = choice.roles.get(role)
-        if profile is None and known and is_known and (role in known.columns or not is_demanded):
+        if profile is None and is_known and not is_open:
             # Only a rating may share its column, with the weight.
             profile = None if role != "rating" and found.get(role) in choice.roles.values() else found.get(role)
         elif profile is None:
@@ -40,7 +44,7 @@ def choose(profiles: Sequence[Profile], source: EdgeInput, known: EdgeSchema | N
         choice.roles = {role: each for role, each in choice.roles.items() if role not in TYPE_ROLES}
         choice.types = _types(choice, source, known)
     if known and holds:
-        _require_fit(choice, source, known, first_part, is_known=is_known)
+        _require_fit(choice, source, known, first_part, found)
     return choice
 
 
@@ -62,13 +66,14 @@ def _guess_ends(choice: Choice, source: EdgeInput) -> Pair:
     is_turned = profiles.index(first) > profiles.index(second) and not names.pairing(first.name, second.name)
     if is_turned and source.schema is not None and not source.schema.edges:
         pairs = [(first, second), (second, first)]
-    if len(pairs) > 1:
+    if len(pairs) > 1 or first.describes_rows or second.describes_rows:
         flags = " or ".join(_flag_for(choice, pair, source) for pair in pairs[:3])
-        raise Refusal("ambiguous", f"expected a source and a target, found several ways to choose them; pass {flags}")
+        found = "several ways to choose them" if len(pairs) > 1 else "times or amounts in the place of one"
+        raise Refusal("ambiguous", f"expected a source and a target, found {found}; to choose, pass {flags}")
     # Lists are for the sources, so a user comes before an item wherever the order means nothing else.
     is_free = source.types == (None, None) and source.schema is None and not source.options.directed
-    is_user_second = second.strength == 3 and second.is_person and not first.is_person
-    return (second, first) if is_free and is_user_second and kinds_of(first, second) else (first, second)
+    is_user_second = second.is_person and not first.is_person and not names.pairing(first.name, second.name)
+    return (second, first) if is_free and is_user_second and named_kinds(first, second) else (first, second)
 
 
 def _flag_for(choice: Choice, pair: Pair, source: EdgeInput) -> str:
@@ -85,43 +90,52 @@ def _types(choice: Choice, source: EdgeInput, known: EdgeSchema | None) -> EndTy
         not source.is_query or (choice.end_names == known.end_names and any(each.node_kind for each in choice.ends))
     ):
         return known.types
-    kinds = kinds_of(*choice.ends)
+    kinds = sure_kinds(*choice.ends)
+    own_kinds = {each.node_kind for each in choice.ends} - {None}
+    if source.may_name_one_type and len(own_kinds) == 1:
+        kind = str(own_kinds.pop())
+        kinds = (kind, kind)
     if kinds is not None and source.schema is not None:
         # A model keeps the types that it has, though an input that is new to it may bring another.
         may_add = not source.is_query and bool(source.schema.edges) and NODE_TYPE not in source.schema.id_types
         return kinds if may_add or source.schema.id_types.keys() >= {*kinds} else (None, None)
-    if kinds is not None and may_be_one_kind(*choice.ends):
-        flags = f"--types {shlex.quote(','.join(kinds))} if not, and --types node,node if so"
-        raise Refusal("ambiguous", f"the names leave open whether an id in both columns is one node; pass {flags}")
-    return kinds or (None, None)
+    return kinds if kinds and source.may_name_types else (None, None)
 
 
 def _require_fit(
-    choice: Choice, source: EdgeInput, known: EdgeSchema, first_part: str | None, *, is_known: bool
+    choice: Choice, source: EdgeInput, known: EdgeSchema, first_part: str | None, found: dict[str, Profile]
 ) -> None:
     """Refuse a file that lacks a column of the `known` reading, unless it can only mean the same graph."""
-    is_pair = names.pairing(*choice.end_names) > 1 and (first_part is None or names.pairing(*known.end_names) > 1)
+    is_known = choice.ends == (found.get("source"), found.get("target"))
+    pairings = [names.pairing(*each.end_names) > names.Pairing.VAGUE for each in (choice, known)]
+    is_pair = pairings[0] and (first_part is None or pairings[1])
     is_bare = len(choice.profiles) == 2 + source.options.weighted
     is_in_place = all(known.columns[end].position == choice.places[end] + 1 for end in ENDS)
     has_ends = (
         is_known
         or is_pair
         or (not all(known.end_names + choice.end_names) and (is_bare or is_in_place))
-        or (source.is_query and kinds_of(*choice.ends) == known.types)
+        or (source.is_query and named_kinds(*choice.ends) == known.types)
         or (first_part is not None and source.options.columns is not None)
     )
     needed = {"weight"} if source.is_query else set(known.columns)
     if first_part is not None or not is_known:
         needed -= {"time", "relation"}  # The graph is the same without these.
     lost = [role for role in source.roles_to_read() if role in needed & known.columns.keys() - choice.roles.keys()]
+    lost += [
+        role
+        for role in needed & choice.roles.keys() & {"rating", "verdict"}
+        if choice.roles[role].kind == "empty" and first_part is None
+    ]
     lost = lost if has_ends else [*ENDS, *lost]
     if not lost:
         return
     labels = [f"the {role} in column {known.columns[role].name or known.columns[role].position!r}" for role in lost]
     header = [each.name for each in choice.profiles if each.name is not None]
-    found = f"the header {names.listed_names(header)}" if header else f"{len(choice.profiles)} columns and no header"
+    columns = f"the header {names.listed_names(header)}" if header else f"{len(choice.profiles)} columns and no header"
     remedy = "name the files of one kind with a pattern, or give each kind an entry in a config"
     if first_part is None:
-        remedy = f"to choose the columns anew, pass {_flag_for(choice, choice.ends, source)}"
+        ends = (found["source"], found["target"]) if found.keys() >= {*ENDS} else choice.ends
+        remedy = f"to choose the columns anew, pass {_flag_for(choice, ends, source)}"
     origin = first_part or "the model's input"
-    raise Refusal("changed", f"expected {' and '.join(labels)}, as in {origin}, found {found}; {remedy}")
+    raise Refusal("changed", f"expected {' and '.join(labels)}, as in {origin}, found {columns}; {remedy}")

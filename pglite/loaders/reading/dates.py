@@ -19,7 +19,16 @@ _NUMERIC_ORDERS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y")
 _DAYS = (
     *(order.replace(" ", mark) for order, mark in product(_NUMERIC_ORDERS, "-/.")),
     *("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d/%b/%Y", "%b %d, %Y", "%b %d %Y", "%Y-%b-%d", "%m %d, %Y"),
-    *("%a, %d %b %Y", "%a, %b %d, %Y", "%a %b %d %Y", "%a %b %d %T %Y", "%a %b %d %T %z %Y", "%Y-%m", "%b %Y"),
+    *(
+        "%a, %d %b %Y",
+        "%a, %b %d, %Y",
+        "%a %b %d %Y",
+        "%a %b %d %T %Y",
+        "%a %b %d %T %z %Y",
+        "%Y-%m",
+        "%b %Y",
+        "%y-%m-%d",
+    ),
 )
 # These are the clocks that split_clocks leaves on a day: those with a zone or with a half of the day.
 _CLOCKS = ("", "T%T%z", " %T%z", "T%H:%M%z", ":%T %z", " %I:%M:%S %p", " %I:%M %p", ", %I:%M:%S %p", ", %I:%M %p")
@@ -59,6 +68,15 @@ def read_dates(cells: pa.Array, form: str) -> NDArray[np.float64]:
     offsets, text, days, seconds = split_clocks(*string_buffers(cells))
     encoded = pc.dictionary_encode(strings(offsets, text))
     return _parsed(encoded.dictionary, form).take(to_numpy(encoded.indices)).take(days) + seconds
+
+
+def read_any(cells: pa.Array, form: str) -> NDArray[np.float64]:
+    """As read_dates. ISO 8601 has one reading, so it may stand beside any other form."""
+    seconds = read_dates(cells, form)
+    unread = np.flatnonzero(np.isnan(seconds))
+    if len(unread) and form != ISO:
+        seconds[unread] = read_dates(cells.take(to_arrow(unread)), ISO)
+    return seconds
 
 
 def _parsed(texts: pa.Array, form: str) -> NDArray[np.float64]:

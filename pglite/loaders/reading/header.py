@@ -109,7 +109,7 @@ def _names_ends(row: Row) -> bool:
     """Whether the row holds two names that are usual for the ends of an edge. Ids such as d1 and d2 are none."""
     words = [name.decode() for name in row[:_MAX_NAMES]]
     return sum(names.strength_of(word) > 0 for word in words) > 1 or any(
-        names.pairing(*pair) > 1 for pair in permutations(words, 2)
+        names.pairing(*pair) > names.Pairing.VAGUE for pair in permutations(words, 2)
     )
 
 

@@ -10,7 +10,8 @@ NULL_IDS = (
     *("\\N", "NULL", "null", "Null", "nan", "NaN", "NAN", "None", "<NA>", "#N/A", "N/A", "n/a", "NaT", "undefined"),
     *("#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "(null)"),
 )
-_NULLS = {word.lower().encode() for word in (*NULL_IDS, "", "na", "-nan", "nil", "inf", "-inf")}
+NULLS = tuple(dict.fromkeys(word.lower() for word in (*NULL_IDS, "", "na", "-nan", "nil")))
+_NULLS = {word.encode() for word in (*NULLS, "inf", "-inf")}
 # This matches values such as 12a and 1 033, and full-width digits.
 _NEARLY_DIGITS = re.compile(r"\d[\d.,'\s]*\D?|-\d{1,4}")
 # Points are not accepted between the groups, because IP addresses would match too.

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from enum import IntEnum
+from itertools import product
 
 from pglite.errors import quoted
 
@@ -12,50 +14,76 @@ TYPE_NAMES = ("type", "nodetype", "ntype")
 # Two names that differ only in a word from each of these two sets are a source and a target.
 _SIDE_WORDS = (
     "src|source|from|head|start|origin|orig|subject|subj|sender|caller|follower|parent|citing|buyer|payer|winner"
-    "|lender|left|row",
+    "|lender|debtor|debit|originator|left|row",
     "destination|dest|dst|target|tgt|to|tail|end|object|obj|receiver|recipient|callee|followee|followed|child|cited"
-    "|seller|payee|loser|borrower|right|column|col",
+    "|seller|payee|loser|borrower|creditor|credit|beneficiary|counterparty|right|column|col",
 )
 _SIDE_MARKS = ("12", "ab", "01", "xy", "uv", "ij", "ht", "so", "st")
 # Alone, these words are also used for the origin of a fact, for a label, and for the two ends of a period.
 _VAGUE_WORDS = ("source", "target", "origin", "start", "end", "from", "to", "subject", "object", "row", "left", "right")
 
 # A log is nearly always about these people and things, if it has a column for them.
-_USERS = "user|customer|cust|member|reviewer|visitor|student|client|buyer|shopper|listener|viewer|reader|patient|u"
+_USERS = (
+    "user|customer|cust|member|reviewer|visitor|student|client|buyer|shopper|listener|viewer|reader|patient|guest"
+    "|subscriber|household|u"
+)
 _ITEMS = (
     "item|product|movie|film|book|song|track|video|game|app|anime|article|news|paper|post|business|course|recipe"
-    "|show|ad|sku|stock|asin|isbn|i"
+    "|show|ad|listing|sku|stock|asin|isbn|upc|ean|i"
 )
 _PEOPLE = f"{_USERS}|author|person|actor|director|doctor|teacher|driver|rider|employee|player|account"
 _THINGS = (
     f"{_ITEMS}|artist|album|page|tag|venue|location|place|playlist|protein|gene|drug|disease|compound|order|offer"
     "|basket|session|store|shop|merchant|restaurant|hotel|company|job|repo|doc|document|word|query|device"
+    "|building|feed|channel|subreddit|community|question|skill|journal|beer|wine"
 )
 # These name the part that a node plays in an edge, and so say nothing of its kind.
 _PARTS = "|".join(_SIDE_WORDS) + (
     "|node|vertex|entity|friend|neighbou?r|manager|boss|following|other|related|similar|contact|peer|partner|spouse"
-    "|trustor|trustee|reference|ref|next|prev|previous"
+    "|trustor|trustee|reference|ref|next|prev|previous|follow|connection|citation|dependency|supervisor|white|black"
 )
-_KEY = r"(node|vertex)?(id|idx|index|key|name|code|no|number|uuid|hash)?"
+_KEY = r"(node|vertex)?(id|idx|index|key|name|code|no|number|uuid|hash|account|acct|iban)?"
 _END = re.compile(rf"(node|id)?({_PARTS})?({_PEOPLE}|{_THINGS}|{_PARTS}|id)s?{_KEY}[012ab]?(id)?")
 _MEANINGS = {
-    "row": r"index|idx|(edge|row|record|link|event|line)(id|no|num|number)|no|nr|pk|uuid",
+    "row": r"index|idx|(edge|row|record|link|event|line)(id|no|num|number)|no|nr|pk|uuid|guid|hash|txn|tx",
     "weight": r"(edge)?weights?",
-    "verdict": r"(is|was|has)?(liked?|recommend(ed)?|votedup|thumbs?(up)?|upvoted?|positive|click(ed)?|verdict|label)",
+    "verdict": r"(is|was|has|would)?((dis)?liked?|recommend(ed)?|votedup|thumbs?(up)?|upvoted?|positive|click(ed)?)"
+    r"|verdict|label|feedback|sentiment",
     "rating": r"(?!avg|average|mean|n|num).*(rating|stars)|star|overall|vote",
     "time": r"(event|unix|utc)?(time|date|datetime)(s|ms|utc)?|.*timestamp(s|ms|utc)?|ts|t|when|created",
-    "period": r".*(time|(?<!candi)date)(s|ms|utc)?|.*ed(at|on)|year|month|week|day|hour|since|epoch|updated",
-    "amount": r".*(weights?|score|count|strength|value|amount|frequency|similarity|quantity)|w|freq|plays|qty|hours",
+    "period": r".*(time|(?<!candi)date)(s|ms|utc|start|stop|end)?|.*ed(at|on)|year|month|week|day|hour|since|epoch|updated",
+    "amount": r".*(weights?|score|(?<!ac)count|strength|value|amount|frequency|similarity|quantity)|w|freq|plays|qty"
+    r"|hours",
     "relation": r"(edge|link|event|action|interaction|rel)?type|(relation(ship)?|predicate|behaviou?r)(id|name|type)?"
     r"|rel|r|p|event|action|interaction",
     "attribute": r".*(type|label|relation|(?<!air)port|lat|latitude|lon|lng|longitude|price)(id|name)?",
 }
 _LABEL = re.compile(r"(label|class|category|group|target|y)(e?s|id|name)?")
-_ID_SUFFIX = re.compile(r"[\W_](id|Id|ID)$|[a-z](Id|ID)$")
+_ID_SUFFIX = re.compile(r"[\W_](id|Id|ID)$|[a-z](Id|ID)$|^(id|ID)_[a-zA-Z]{3}")
 # RecBole and Neo4j write a column's type after its name.
 _TYPE_NOTE = re.compile(r"(?<=.):(token|float|int|long|double|string|boolean)(_seq)?$")
 _NEO4J_END = re.compile(r".*:(START|END)_ID(\(.*\))?")
 _LONGEST_NAME = 100
+
+
+class Strength(IntEnum):
+    """How strongly a name speaks for an end of the edges."""
+
+    NONE = 0
+    VAGUE = 1  # Examples are id and source.
+    NAMED = 2  # Examples are store, sender and farm_id.
+    USUAL = 3  # It is a usual word for a user or an item.
+
+
+class Pairing(IntEnum):
+    """How surely two names are those of a source and its target."""
+
+    NONE = 0
+    VAGUE = 1  # Examples are x and y, and from_name and to_name.
+    STEM = 2  # An example is start_station and end_station.
+    STEM_ID = 3  # An example is start_station_id and end_station_id.
+    BARE = 4  # An example is src and dst.
+    IDS = 5  # An example is from_id and to_id.
 
 
 def plain(name: str) -> str:
@@ -106,7 +134,7 @@ def kind_named(name: str) -> str | None:
     known = re.fullmatch(rf"(?:{_PARTS})?({_PEOPLE}|{_THINGS})s?", stem)
     if known and (len(known[1]) > 1 or plain(name) == f"{known[1]}id"):
         return {"u": "user", "i": "item"}.get(known[1], known[1])
-    is_part = re.fullmatch(rf".?|({_PARTS})s?|.*(ee|ed|ing)", stem)
+    is_part = re.fullmatch(rf".?|({_PARTS})s?|(also|reply|inreply).*", stem)
     return stem if ends_in_id(name) and not is_part else None
 
 
@@ -118,40 +146,39 @@ def is_known_kind(kind: str) -> bool:
     return bool(re.fullmatch(f"{_PEOPLE}|{_THINGS}", kind))
 
 
-def strength_of(name: str) -> int:
-    """How strongly the name speaks for an end of the edges, from 0 to 3."""
-    if re.fullmatch(rf"({_USERS}|{_ITEMS})s?{_KEY}", plain(name)) and names_an_end(name):
-        return 2 if plain(name).endswith("name") else 3
-    if plain(name) in ("id", *_VAGUE_WORDS):
-        return 1
-    return 2 if names_an_end(name) or ends_in_id(name) or _NEO4J_END.fullmatch(name[:_LONGEST_NAME]) else 0
+def strength_of(name: str) -> Strength:
+    word = plain(name)
+    if re.fullmatch(rf"({_USERS}|{_ITEMS})s?{_KEY}", word) and names_an_end(name):
+        return Strength.NAMED if word.endswith(("name", "no", "number")) else Strength.USUAL
+    if word in ("id", *_VAGUE_WORDS):
+        return Strength.VAGUE
+    is_named = names_an_end(name) or ends_in_id(name) or _NEO4J_END.fullmatch(name[:_LONGEST_NAME])
+    return Strength.NAMED if is_named else Strength.NONE
 
 
-def pairing(source: str | None, target: str | None) -> int:
-    """How surely two names are those of a source and its target: 0 if not, 1 if they might be, and up to 5."""
-    if not source or not target:
-        return 0
-    marks = [match[1] for name in (source, target) if (match := _NEO4J_END.fullmatch(name[:_LONGEST_NAME]))]
+def pairing(source: str | None, target: str | None) -> Pairing:
+    marks = [match[1] for name in (source, target) if (match := _NEO4J_END.fullmatch((name or "")[:_LONGEST_NAME]))]
     if marks == ["START", "END"]:
-        return 5
-    first, second = plain(source), plain(target)
-    for one in _without_word(first, _SIDE_WORDS[0]):
-        for other in _without_word(second, _SIDE_WORDS[1]):
-            if re.fullmatch(r"((node|vertex)?(id|idx|index)?){2}", one + other):
-                return 4 if one == other != "" else 3
-            if one == other:
-                return 4 if one.endswith("id") else 1 if one.endswith("name") else 2
+        return Pairing.IDS
+    first, second = plain(source or ""), plain(target or "")
+    for one, other in product(_without_word(first, _SIDE_WORDS[0]), _without_word(second, _SIDE_WORDS[1])):
+        if re.fullmatch(r"((node|vertex)?(id|idx|index)?){2}", one + other):
+            return Pairing.IDS if one == other != "" else Pairing.BARE
+        if one == other:
+            return Pairing.VAGUE if one.endswith("name") else Pairing.STEM_ID if one.endswith("id") else Pairing.STEM
     for one, other in map(tuple, _SIDE_MARKS):
         match = re.fullmatch(rf"(.*?){one}({_KEY})", first)
         if match and second == match[1] + other + match[2] and (one in "01a" or not match[1]):
-            return 2 if match[2] in ("id", "index") or names_an_end(match[1]) else 1
-    return 0
+            return Pairing.STEM if match[2] in ("id", "index") or names_an_end(match[1]) else Pairing.VAGUE
+    return Pairing.NONE
 
 
-def names_types_of(name: str, end: str) -> bool:
+def names_types_of(name: str, end: str, side: int) -> bool:
     """Whether a column holds the node types of an end, as source_type does for source_id. user_type is a feature."""
-    stem = re.sub(r"(node)?(id|idx|index|key|name)?$", "", plain(end))
-    return bool(stem) and kind_named(end) is None and plain(name) in (f"{stem}type", f"{stem}nodetype")
+    stem, n_type_words = re.subn(r"(node)?(type|kind)", "", plain(name))
+    own_stem = re.sub(r"(node)?(id|idx|index|key|name)", "", plain(end))
+    is_side = re.fullmatch(f"{_SIDE_WORDS[side]}|{side + 1}", stem)
+    return n_type_words == 1 and kind_named(end) is None and bool(stem) and bool(stem == own_stem or is_side)
 
 
 def _without_word(name: str, words: str) -> list[str]:

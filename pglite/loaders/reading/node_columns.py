@@ -6,10 +6,10 @@ from shlex import quote
 
 from pglite.errors import quoted
 from pglite.graph.node_type import NODE_TYPE
-from pglite.loaders.nodes.table_rows import TableRows
 from pglite.loaders.reading import names
 from pglite.loaders.reading.node_schema import TableSchema
 from pglite.loaders.reading.schema import End
+from pglite.loaders.reading.table_rows import TableRows
 from pglite.loaders.report import Refusal
 
 
@@ -62,6 +62,9 @@ def _holds_types(table: TableRows, id_column: str, type_column: str, ends: Seque
     if not ends or any(end.type is None for end in ends):
         return True
     values = {value.casefold() for value in table.distinct(type_column)}
+    own = {str(end.type).casefold() for end in _named_after(id_column, ends)}
+    if len(own) == 1 and not values & ({str(end.type).casefold() for end in ends} - own):
+        return values == own  # A table of user_id holds users, whatever else they are.
     if len(values) < 2 or values & {str(end.type).casefold() for end in ends} or not table.is_unique(id_column):
         return True
     by_end = [table.values_beside(id_column, end, type_column) for end in ends]
@@ -90,7 +93,10 @@ def _hinted_ends(table: TableRows, id_column: str, ends: Sequence[End]) -> Itera
     yield _named_in(table.name, ends)
     table.require_all_rows()
     yield [end for end in ends if table.share(id_column, [end])]
-    kind = names.kind_named(id_column) or ""
+    shares = [table.share(id_column, [end]) for end in ends]
+    if min(shares) < 0.6:  # Where both kinds count from 1, the table of one holds some ids of the other.
+        yield [end for end, share in zip(ends, shares, strict=True) if share > 0.9]
+    kind = names.kind_named(id_column) or names.kind_named(table.name) or ""
     if names.is_known_kind(kind):
         is_person = names.is_kind_of_person(kind)
         yield [end for end in ends if names.is_kind_of_person(str(end.type)) == is_person]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pglite._arrays import to_arrow, to_numpy
 from pglite._core.text import Chunk, Fault
 from pglite.loaders.files.cells import list_lengths
-from pglite.loaders.nodes import reals
+from pglite.loaders.reading import reals
 from pglite.loaders.reading.dates import ISO, LOOKS_DATED, date_forms, is_dated
 from pglite.loaders.reading.node_schema import SlotForm, form_of_width
 
@@ -24,12 +24,14 @@ _SAMPLE_LISTS = 200
 _CODE_WORD = re.compile(
     r"(id|uid|key|code|zip|zipcode|postcode|postal|fips|phone|isbn|ean|upc|sku|hash|no|nr|number|version|type|kind"
     r"|class|label|category|categorie|cat|group|cluster|segment|community|tag|genre|topic|brand|region|district|city"
-    r"|state|country|store|shop|department|dept|team|occupation|gender|status|language|colou?r|port)s?"
+    r"|state|country|store|shop|department|dept|team|occupation|gender|status|language|colou?r|port"
+    r"|shelf|aisle|seat|maker|manufacturer|vendor|supplier|seller|author|publisher|sector|industry)s?"
 )
 _QUANTITY_WORD = re.compile(
     r"(count|cnt|total|sum|amount|qty|quantity|stock|price|cost|fee|revenue|income|salary|balance|age|year|days|minutes"
     r"|seconds|duration|tenure|time|timestamp|ts|date|weight|height|width|length|distance|score|rating|population"
-    r"|views|clicks|likes|votes|followers|sales|visits|orders|purchases|payments|reviews|downloads|citations)s?"
+    r"|views|clicks|likes|votes|followers|sales|visits|orders|purchases|payments|reviews|downloads|citations"
+    r"|children|rooms|bedrooms|pages|employees)s?"
 )
 _COUNT_OF = re.compile(r"(n|num|nb|count|total|avg|mean|(number|no) of) ")
 

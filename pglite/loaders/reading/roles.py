@@ -5,9 +5,12 @@ import re
 from pglite.config import InputOptions
 from pglite.loaders.reading import names
 from pglite.loaders.reading.choice import TYPE_ROLES, Choice
-from pglite.loaders.reading.profiles import Profile
+from pglite.loaders.reading.profiles import DISLIKES, LIKES, STARS, Profile
 from pglite.loaders.report import Refusal
 
+_OWN_RATING = re.compile(r"(my|user|review|star)?(rating|stars)|overall")
+_ANY_WORDS = ("label", "feedback", "sentiment")
+_STARS = re.compile(STARS.encode())
 _OTHER_DATES = re.compile(r"birth|dob|release|publi|regist|signup|join|expir|due")
 
 
@@ -18,7 +21,9 @@ def likeliest(role: str, choice: Choice, options: InputOptions) -> Profile | Non
     judging = [each for place, each in enumerate(weights + free) if each.name is not None or not place]
     if role in TYPE_ROLES:
         end = choice.roles[role.removesuffix("_type")].name or ""
-        likely = [each for each in choice.profiles if names.names_types_of(each.name or "", end)]
+        likely = [
+            each for each in choice.profiles if names.names_types_of(each.name or "", end, TYPE_ROLES.index(role))
+        ]
     elif role == "time":
         likely = sorted(filter(_holds_times, free), key=lambda each: each.meaning != "time")
     elif role == "relation":
@@ -29,10 +34,12 @@ def likeliest(role: str, choice: Choice, options: InputOptions) -> Profile | Non
     elif role == "verdict":
         likely = [each for each in judging if each not in choice.roles.values() and holds_verdicts(each)]
     elif options.min_weight is not None:
-        likely = weights or [_only_weights(choice, "--min-weight")]
+        # Beside ratings that cannot be read, the option says that all rows are likes.
+        is_confirmed = not likely_weights(choice) and any(map(_is_unreadable, free))
+        likely = weights or ([] if is_confirmed else [_only_weights(choice, "--min-weight")])
     else:
-        likely = [*filter(is_scale, judging), *weights, *(each for each in free if each.meaning == "weight")]
-        likely = [each for each in likely if each.is_numeric or each in weights]
+        likely = [*_only_scale(judging, choice), *weights]
+        likely += [each for each in free if each.meaning == "weight" and each.is_numeric]
     return likely[0] if likely else None
 
 
@@ -49,7 +56,9 @@ def likely_weights(choice: Choice) -> list[Profile]:
 
 def is_scale(profile: Profile) -> bool:
     """Whether the column holds ratings. Unlike counts, stars stop at 5 or 10, and many are in the upper half."""
-    if profile.meaning == "rating" or not names.plain(profile.name or "score").endswith("score"):
+    if profile.meaning == "rating" or not re.fullmatch(
+        ".*score|rate|grade|ratingvalue", names.plain(profile.name or "score")
+    ):
         return profile.meaning == "rating"
     halves = [2 * number for number in profile.numbers]
     top = max(halves, default=0)
@@ -60,11 +69,32 @@ def is_scale(profile: Profile) -> bool:
 def holds_verdicts(profile: Profile) -> bool:
     """A column such as `verified` says yes or no too, so a named one needs the name or the words of a verdict."""
     if profile.kind == "verdict":
-        says_like = any(b"like" in value.lower() for value in profile.distinct)
+        says_like = any(value.lower().decode() in (*LIKES, *DISLIKES) for value in profile.distinct)
         return says_like or profile.name is None or profile.meaning in ("verdict", "rating")
     signs = set(profile.numbers)
     is_meant = profile.meaning == "verdict" or (profile.name is None and len(signs) > 1)
     return is_meant and profile.is_numeric and signs <= {-1, 0, 1}
+
+
+def _only_scale(profiles: list[Profile], choice: Choice) -> list[Profile]:
+    scales = [
+        each for each in profiles if is_scale(each) and (each.is_numeric or _STARS.match(b"".join(each.values[:1])))
+    ]
+    own = [each for each in scales if _OWN_RATING.fullmatch(names.plain(each.name or ""))]
+    if len(own or scales) > 1:
+        flags = " or ".join(choice.as_flag(*choice.ends, each) for each in scales[:3])
+        raise Refusal("ambiguous", f"expected one column of ratings, found several; pass {flags}")
+    for each in filter(_is_unreadable, [] if scales else profiles):
+        found = names.listed_names([value.decode() for value in sorted(each.distinct)])
+        advice = "write them as true and false, or pass --min-weight 0 to take all rows for likes"
+        raise Refusal("ambiguous", f"expected verdicts in column {choice.label(each)!r}, found {found}; {advice}")
+    return own or scales
+
+
+def _is_unreadable(profile: Profile) -> bool:
+    """Whether a column is named as a verdict, but has a few unknown words. A label may have any."""
+    is_named = profile.meaning in ("rating", "verdict") and names.plain(profile.name or "") not in _ANY_WORDS
+    return is_named and profile.kind == "text" and 1 < len(profile.distinct) < 4
 
 
 def _only_weights(choice: Choice, flag: str) -> Profile:

@@ -4,7 +4,10 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from statistics import median
 from typing import NamedTuple
+
+import msgspec
 
 from pglite.errors import quoted
 from pglite.model.input_profile import (
@@ -33,7 +36,7 @@ _MOST_FALL_BETWEEN_DAYS = 0.8
 _DEVIATIONS = 3
 # A share of the edges or of a feature may rise by this much.
 _MOST_RISE = 0.15
-_MOST_RISE_OF_PLACEHOLDER = 0.02
+_MOST_RISE_OF_PLACEHOLDER = 0.005
 _MOST_RISE_OF_REPEATS = 0.06
 _ODD_SHARE_IF_DOUBLED = 0.1
 _CROSSED_HUBS = 5
@@ -77,6 +80,9 @@ def changes(
 
     If `max_shrink` is given, it replaces the limits on how far counts may fall.
     """
+    if not before.edge_types:  # An earlier release counted dislikes as edges.
+        rows = {name: edges.edges + edges.disliked for name, edges in now.edge_types.items()}
+        now = msgspec.structs.replace(now, counts=now.counts | {"edges": now.counts["edges"] | rows})
     found = [sign for sign in oddities if now.oddities[sign.code] > before.oddities.get(sign.code, 0)]
     both = {name: (before.edge_types[name], new) for name, new in now.edge_types.items() if name in before.edge_types}
     for name, (old, new) in both.items():
@@ -98,7 +104,12 @@ def changes(
 
 def _is_same_log(old: EdgeProfile, new: EdgeProfile) -> bool:
     """Whether one input goes on from the other. If not, each holds only the edges of its own day."""
-    if old.times and new.times and new.times.earliest >= old.times.latest > old.times.earliest:
+    if (
+        old.times
+        and new.times
+        and not (old.times.is_open or new.times.is_open)
+        and new.times.earliest >= old.times.latest > old.times.earliest
+    ):
         return False
     fewer, more = sorted([old.pairs, new.pairs])
     n_shared = len(set(old.sample.split()) & set(new.sample.split()))
@@ -125,7 +136,13 @@ def _most_fall_of_edges(old: EdgeProfile, new: EdgeProfile) -> float:
     if not _is_same_log(old, new):
         # One day in the place of several is no quiet day.
         old_span, new_span = (each.times.latest - each.times.earliest if each.times else 0 for each in (old, new))
-        is_shorter = old.times and new.times and old.times.are_dates and old_span > max(2 * new_span, 1.5 * _DAY)
+        is_shorter = (
+            old.times
+            and new.times
+            and old.times.are_dates
+            and not old.times.is_open
+            and old_span > max(2 * new_span, 1.5 * _DAY)
+        )
         return _MOST_FALL if is_shorter else _MOST_FALL_BETWEEN_DAYS
     starts_alike = old.times and new.times and old.times.earliest == new.times.earliest
     limit = _MOST_FALL_OF_GROWING_LOG if starts_alike else _MOST_FALL
@@ -146,13 +163,21 @@ def _doubled(name: str, old: EdgeProfile, new: EdgeProfile) -> Iterator[Sign]:
     # In a larger log more rows repeat a pair, the more so the more did before. Separate days differ further.
     growth = max(1, new.edges / old.edges) ** min(1, 2 * old_share)
     noise = _DEVIATIONS * math.sqrt(new_share / min(old.pairs, new.pairs))
-    leeway = _MOST_RISE_OF_REPEATS + noise + (0 if _is_same_log(old, new) else 4 * old_share + _MOST_RISE)
+    has_swollen_part = _largest_part(new) > 1.7 and _largest_part(old) < 1.3
+    is_comparable = _is_same_log(old, new) or has_swollen_part
+    leeway = _MOST_RISE_OF_REPEATS + noise + (0 if is_comparable else 4 * old_share + _MOST_RISE)
     if has_turned_even or new.edges / new.pairs > old.edges / old.pairs * growth * (1 + leeway):
         yield Sign(
             "doubled",
             f"rows of {quoted(name)} seem doubled: the share of duplicates rose from {old_share:.1%} to "
             f"{new_share:.1%}, and the edges went from {old.edges:,} to {new.edges:,}",
         )
+
+
+def _largest_part(edges: EdgeProfile) -> float:
+    """The rows of the largest part, as a multiple of the median one's."""
+    rows = [part.rows for part in edges.parts] or [1]
+    return max(rows) / max(median(rows), 1)
 
 
 def _odd_share(edges: EdgeProfile) -> float:
@@ -270,7 +295,9 @@ def _stale(both: dict[str, tuple[EdgeProfile, EdgeProfile]], may_repeat: bool) -
 def _are_comparable(old: TimeRange, new: TimeRange) -> bool:
     """A date in the future, such as 9999-12-31, hides the true newest one."""
     is_in_future = old.are_dates and old.latest > time.time() + 365 * _DAY
-    return old.are_dates == new.are_dates and not is_in_future
+    # Where day and month may be swapped, only the same date is known to be no later.
+    is_open = (old.is_open or new.is_open) and old.latest != new.latest
+    return old.are_dates == new.are_dates and not is_in_future and not is_open
 
 
 def shown_time(moment: float, is_date: bool) -> str:

@@ -99,7 +99,7 @@ def _lacks_last_parts(
     *others, last = (part.rows for part in now)
     if others and last < 0.9 * min(others) and last != kept[-1].rows:
         return False  # Parts are filled one after the other, and this is the remainder.
-    if len(gone) > 1 and not is_same_log:
+    if len(gone) > 1 and not is_same_log and kept[0].name != now[0].name:
         return False  # A quiet day may need fewer parts.
     # It is 0 if the parts are as large as they were, and 1 if they have taken all rows of the others.
     taken = (sum(others) + last - sum(part.rows for part in kept)) / sum(part.rows for part in gone)

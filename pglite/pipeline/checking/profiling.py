@@ -164,8 +164,9 @@ def _time_range(tallies: Sequence[Tally]) -> TimeRange | None:
     if not latest:
         return None
     are_dates = any(tally.has_dates for tally in tallies)
+    is_open = any(tally.has_open_dates for tally in tallies)
     n_gaps = sum(tally.n_time_gaps for tally in tallies)
-    return TimeRange(float(min(earliest)), float(max(latest)), are_dates, int(n_gaps))
+    return TimeRange(float(min(earliest)), float(max(latest)), are_dates, int(n_gaps), is_open)
 
 
 def _feature_profile(slot: FloatSlot) -> FeatureProfile:

@@ -11,7 +11,7 @@ from pglite._arrays import Floats, decoded, string_buffers, to_arrow, to_numpy
 from pglite._core.text import read_reals
 from pglite.loaders.files.arrow_files import as_text, is_numeric
 from pglite.loaders.files.cells import as_lists, from_lengths, list_lengths
-from pglite.loaders.reading.dates import ISO, is_dated, read_dates
+from pglite.loaders.reading.dates import ISO, is_dated, read_any
 from pglite.loaders.reading.node_schema import SlotForm
 
 DAY_SECONDS = 86_400
@@ -87,12 +87,8 @@ def have_unit(values: NDArray[np.float64], units: NDArray[np.object_], unit: str
 
 
 def days_of(cells: pa.Array, date_form: str) -> NDArray[np.float64]:
-    """Each date's days since 1970, or NaN. ISO's form has one reading, so it may stand beside any other."""
-    seconds = read_dates(cells, date_form)
-    unread = np.flatnonzero(np.isnan(seconds))
-    if len(unread) and date_form != ISO:
-        seconds[unread] = read_dates(cells.take(to_arrow(unread)), ISO)
-    return seconds / DAY_SECONDS
+    """Each date's days since 1970, or NaN."""
+    return read_any(cells, date_form) / DAY_SECONDS
 
 
 def parse_reals(texts: pa.Array) -> Floats:
