@@ -99,6 +99,18 @@ def test_without_names_the_values_decide(write, columns, chosen):
     assert choice_of(write(as_text(dict(enumerate(columns)), "\t", header=False))) == (chosen, [])
 
 
+@pytest.mark.parametrize(
+    ("columns", "options", "chosen"),
+    [
+        ([range(1, 41), [7, 31, 12, 25] * 10, range(60, 20, -1)], {"weighted": True}, [1, 2, 3]),
+        ([range(40), range(1_027_790_447, 1_027_790_487), [1, 5, 3, 4] * 10], {"weighted": True}, [1, 2, 3]),
+        ([range(10**18, 10**18 + 40), range(300, 260, -1), [1, 5, 3, 4] * 10], {}, [1, 2]),
+    ],
+)
+def test_ids_that_look_like_times_or_row_numbers_stay_ends_beside_weights(write, columns, options, chosen):
+    assert choice_of(write(as_text(dict(enumerate(columns)), "\t", header=False)), **options)[0] == chosen
+
+
 def test_a_relation_shows_in_a_file_whose_first_rows_share_no_node(write):
     rows = [f"e{row}\tr{row % 40}\te{row + 300}\n" for row in range(900)]
     assert choice_of(write("".join(rows)), header=False) == ([1, 3], [])

@@ -55,6 +55,9 @@ def _guess_ends(choice: Choice, source: EdgeInput) -> Pair:
     if {"_labels", "_start", "_end"} <= {each.name for each in profiles}:
         found = "Neo4j's export of nodes and edges in one table"
         raise Refusal("format", f"expected edges, found {found}; export the relationships alone")
+    is_triple = source.options.weighted and len(profiles) == 3 and profiles[2].name is None and profiles[2].is_numeric
+    if is_triple and profiles[0].could_hold_ids and profiles[1].could_hold_ids:
+        profiles.pop()  # It is the weight that was asked for.
     pairs = likeliest_ends(profiles, source.types)
     first, second = pairs[0]
     if _SMALLEST_MATRIX <= len(first.cells) <= len(profiles) and not (first.strength or second.strength):

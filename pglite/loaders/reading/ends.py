@@ -77,7 +77,9 @@ def _evidence(pair: Pair, nodes: list[Profile], types: EndTypes) -> tuple[int, .
 def _describes_edges(column: Profile, columns: list[Profile]) -> bool:
     """Whether the other columns show this one to be a time, a label, a key of the rows or a relation."""
     one, two, *_ = (each for each in columns if each is not column)
-    if column.unit and not column.strength and not (one.unit or two.unit):
+    # ISBNs and snowflake ids have the size of times. They are ids if only a handful of values could replace them.
+    is_needed = len(columns) == 3 and two.is_numeric and len(two.distinct) <= _MOST_VERBS < len(one.distinct)
+    if column.unit and not column.strength and not (one.unit or two.unit or is_needed):
         return True
     has_richer_rivals = sum(not each.is_label and each.strength >= min(column.strength, 2) for each in columns) > 1
     if column.is_label and has_richer_rivals and (column.name is not None or not column.is_numeric):

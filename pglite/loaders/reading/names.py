@@ -51,7 +51,8 @@ _MEANINGS = {
     r"|verdict|label|feedback|sentiment",
     "rating": r"(?!avg|average|mean|n|num).*(rating|stars)|star|overall|vote",
     "time": r"(event|unix|utc)?(time|date|datetime)(s|ms|utc)?|.*timestamp(s|ms|utc)?|ts|t|when|created",
-    "period": r".*(time|(?<!candi)date)(s|ms|utc|start|stop|end)?|.*ed(at|on)|year|month|week|day|hour|since|epoch|updated",
+    "period": r".*(time|(?<!candi)date)(s|ms|utc|start|stop|end)?|.*ed(at|on)"
+    r"|year|month|week|day|hour|since|epoch|updated",
     "amount": r".*(weights?|score|(?<!ac)count|strength|value|amount|frequency|similarity|quantity)|w|freq|plays|qty"
     r"|hours",
     "relation": r"(edge|link|event|action|interaction|rel)?type|(relation(ship)?|predicate|behaviou?r)(id|name|type)?"

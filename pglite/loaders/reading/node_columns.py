@@ -94,7 +94,8 @@ def _hinted_ends(table: TableRows, id_column: str, ends: Sequence[End]) -> Itera
     table.require_all_rows()
     yield [end for end in ends if table.share(id_column, [end])]
     shares = [table.share(id_column, [end]) for end in ends]
-    if min(shares) < 0.6:  # Where both kinds count from 1, the table of one holds some ids of the other.
+    # Where both kinds count from 1, the table of one holds some ids of the other.
+    if min(shares) < 0.6 and not set(ends[0].ids).isdisjoint(ends[1].ids):
         yield [end for end, share in zip(ends, shares, strict=True) if share > 0.9]
     kind = names.kind_named(id_column) or names.kind_named(table.name) or ""
     if names.is_known_kind(kind):
