@@ -9,13 +9,13 @@ from setuptools import Extension, setup
 DEBUG = os.environ.get("PGLITE_DEBUG") == "1"  # symbols and bounds checks
 VECTORIZE = ["-fopenmp-simd", "-fno-math-errno"]  # marked sums, and square roots. Neither needs a runtime.
 
-sources = sorted(Path("pyx/pglite/_core").glob("*.pyx"))
+sources = sorted(Path("pyx/pglite/_core").rglob("*.pyx"))
 if not sources:  # otherwise the wheel would build, with no compiled code in it
     raise SystemExit("no Cython sources found under pyx/")
 
 extensions = [
     Extension(
-        f"pglite._core.{source.stem}",
+        ".".join(source.with_suffix("").parts[1:]),
         [str(source)],
         include_dirs=["pyx/include"],
         depends=sorted(str(header) for header in Path("pyx/include").glob("*.h")),

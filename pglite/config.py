@@ -314,7 +314,12 @@ class TrainOptions(ValidateOptions, frozen=True, kw_only=True):
         str | None, Meta(description="CENTRE-CONTEXT,... Pairs of node types that are not trained.")
     ] = None
     epochs: Annotated[
-        int, Meta(ge=0, le=100_000, description="Rounds of fresh walks. With 0, a warm start exports without training.")
+        int,
+        Meta(
+            ge=0,
+            le=100_000,
+            description="Sets of fresh walks. With 0, a warm start exports without training.",
+        ),
     ] = 1
     max_walks: Annotated[
         Annotated[int, Meta(ge=1, le=10**13)] | None, Meta(description="End each epoch after N walks.")

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from pglite._files import require_local
+from pglite._support.disk import require_local
 from pglite.config import PATHS, InputOptions, TrainOptions, check_options, flag
 from pglite.errors import ConfigError, printable, without_secrets
 from pglite.loaders.files.objects import EdgeTable, as_edge_table, as_table, is_sparse

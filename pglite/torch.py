@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pglite._checks import as_keys, one_of
+from pglite._support.checks import as_keys, one_of
 from pglite.cuda.runtime import on_host
 from pglite.lod.tensor import LoDTensor
 from pglite.tables import arrays

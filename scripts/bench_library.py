@@ -24,7 +24,7 @@ N_KEYS = 10_000_000
 N_NODES = 1_000_000
 DIM = 64
 BATCH = 65_536
-N_ROUNDS = 7
+N_REPEATS = 7
 N_BATCHES = 10
 
 rng = np.random.default_rng(0)
@@ -58,16 +58,16 @@ class Entrant(NamedTuple):
 def race(entrants: list[Entrant], n_items: int) -> list[float]:
     """Median seconds a batch. The entrants take turns, and each gets fresh picks, so none finds its rows cached."""
 
-    def one_round(entrant: Entrant) -> float:
+    def one_repeat(entrant: Entrant) -> float:
         # The last entrant's threads need a moment to stop spinning.
         time.sleep(0.2)
         batches = [entrant.prepare(rng.integers(0, n_items, BATCH)) for _ in range(N_BATCHES)]
         return statistics.median(timed(entrant.function, batch) for batch in batches)
 
-    rounds = []
-    for _ in range(N_ROUNDS):
-        rounds.append([one_round(entrant) for entrant in entrants])
-    return column_medians(rounds)
+    repeats = []
+    for _ in range(N_REPEATS):
+        repeats.append([one_repeat(entrant) for entrant in entrants])
+    return column_medians(repeats)
 
 
 def filled(keys: np.ndarray, threads: int) -> pglite.SparseTable:

@@ -67,10 +67,10 @@ def fuzz(seconds: float, seed: int) -> None:
     import numpy as np
 
     import pglite
-    from pglite._core.cell_parser import CellChunk
-    from pglite._core.clocks import split_clocks
-    from pglite._core.edge_parser import EdgeChunk
-    from pglite._core.node_parser import NodeChunk
+    from pglite._core.parsing.cell_parser import CellChunk
+    from pglite._core.parsing.clocks import split_clocks
+    from pglite._core.parsing.edge_parser import EdgeChunk
+    from pglite._core.parsing.node_parser import NodeChunk
     from pglite.loaders.files import chunks
 
     assert Path(pglite.__file__).is_relative_to(Path.cwd()), "the instrumented copy is not the one imported"

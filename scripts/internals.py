@@ -8,8 +8,8 @@ import numpy as np
 from measure import THREADS
 
 import pglite
-from pglite._core.pairs import make_pairs
-from pglite._core.skipgram import KERNELS, TILE_SIZE
+from pglite._core.kernels.pairs import make_pairs
+from pglite._core.kernels.skipgram import KERNELS, TILE_SIZE
 from pglite.backends.threads import ThreadBackend, ThreadRunner
 from pglite.config import InputOptions, TrainOptions, options_from
 from pglite.graph.node_type import type_codes

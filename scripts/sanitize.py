@@ -123,7 +123,8 @@ def run_python(copy: Path, arguments: list[str]) -> int:
 
 
 def run_tests(copy: Path, arguments: list[str]) -> int:
-    paths = " ".join(sorted({f"tests/test_{name}.py" for names in SUITES.values() for name in names}))
+    wanted = {f"test_{name}" for names in SUITES.values() for name in names}
+    paths = " ".join(sorted(str(path.relative_to(copy)) for path in copy.glob("tests/**/*.py") if path.stem in wanted))
     chosen = " and ".join(f"not {words}" for words in LEFT_OUT)
     # pytest's usual capture takes over stderr's descriptor, and would lose UBSan's message with the process.
     options = ["--capture=sys", "-o", f"testpaths={paths}", "-k", chosen]

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 from devices import CARDS, use
 
-from pglite._core import skipgram
-from pglite._core.skipgram import KERNELS
+from pglite._core.kernels import skipgram
+from pglite._core.kernels.skipgram import KERNELS
 from pglite.backends.cuda import single_pass
 
 

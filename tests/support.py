@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 import pglite
-from pglite._arrays import to_numpy
+from pglite._support.arrays import to_numpy
 from pglite.cli.main import run_command
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "data"
-GOLDEN = ROOT / "tests/paddle"  # files and results from PaddlePaddle 1.8.5 and 2.6.2
+GOLDEN = ROOT / "tests/paddle/golden"  # files and results from PaddlePaddle 1.8.5 and 2.6.2
 COMMAND = Path(sys.executable).with_name("pglite")
 QUICK = {"dim": 16, "walks": 2, "walk_length": 10, "window": 3}
 QUICK_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in QUICK.items()]

@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats
+from pglite._support.arrays import Floats
 from pglite.config import TrainOptions
 from pglite.graph.adjacency import Adjacency
 from pglite.training.skipgram.task import Runner, SkipGramTask

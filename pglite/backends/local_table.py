@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Keys
-from pglite._machine import slices
+from pglite._support.arrays import Floats, Keys
+from pglite._support.machine import slices
 from pglite.config import TrainOptions
 from pglite.lod.tensor import LoDTensor
 from pglite.tables import snapshot

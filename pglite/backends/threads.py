@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, zero_matrix
-from pglite._core import skipgram, smoothing
-from pglite._machine import run_parts, thread_count
+from pglite._core.kernels import skipgram, smoothing
+from pglite._support.arrays import Floats, zero_matrix
+from pglite._support.machine import run_parts, thread_count
 from pglite.backends.backend import Averager, MemoryParts, Result, RowAverager
 from pglite.backends.local_table import LocalTable
 from pglite.config import TrainOptions

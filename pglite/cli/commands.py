@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pglite._arrays import Rows
-from pglite._files import replacing
-from pglite._machine import thread_count
+from pglite._support.arrays import Rows
+from pglite._support.disk import replacing
+from pglite._support.machine import thread_count
 from pglite.cli.display import start_display
 from pglite.cli.info import about_installation, about_model
 from pglite.cli.outputs import PARQUET, check_file, check_table_output, print_facts, write_tables

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 import pglite
-from pglite import _machine
 from pglite._core.index import MAX_ROWS
-from pglite._core.text import Limit
+from pglite._core.parsing.text import Limit
+from pglite._support import machine
 from pglite.errors import quoted
 from pglite.model import store
 from pglite.training.simd import chosen_kernel
@@ -27,8 +27,8 @@ def about_installation() -> dict[str, object]:
         "platform": f"{platform.system()} {platform.machine()}",
         "libraries": f"Python {platform.python_version()}, numpy {np.__version__}, pyarrow {pa.__version__}",
         "kernel": _KERNELS[chosen_kernel()],
-        "threads": f"{_machine.thread_count(None)} (native threads; OpenMP is not used)",
-        "free memory": _machine.size(_machine.free_memory()),
+        "threads": f"{machine.thread_count(None)} (native threads; OpenMP is not used)",
+        "free memory": machine.size(machine.free_memory()),
         "model format": store.VERSION,
         "limits": (
             f"{MAX_ROWS:,} nodes, edges as memory allows, "

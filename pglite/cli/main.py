@@ -9,13 +9,13 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from pglite import _signals
+from pglite._support import signals
 from pglite.errors import ConfigError, PgliteError, printable, without_secrets
 
 
 def main() -> int:
     try:
-        _signals.watch()
+        signals.watch()
         import pglite.cli.arguments  # noqa: F401
 
         gc.freeze()  # Otherwise the collector would go through everything imported, again and again.
@@ -24,9 +24,9 @@ def main() -> int:
         return run_command(sys.argv[1:])
     except BaseException:
         # A library may turn the signal's exception into another, as an interrupted import does.
-        if _signals.state.received is None:
+        if signals.state.received is None:
             raise
-        return _stopped_by(_signals.state.received)
+        return _stopped_by(signals.state.received)
 
 
 def run_command(words: list[str]) -> int:
@@ -52,7 +52,7 @@ def run_command(words: list[str]) -> int:
 
 def exit_code_of(command: Callable[[], int], *, prints_json: bool = False) -> int:
     """With `prints_json`, an error is printed as a report too, since a script is waiting for one."""
-    from pglite._files import naming
+    from pglite._support.disk import naming
     from pglite.cli.display import fit_advice
 
     try:
@@ -62,9 +62,9 @@ def exit_code_of(command: Callable[[], int], *, prints_json: bool = False) -> in
         return status
     except BrokenPipeError:  # The reader, such as head, has had enough.
         _drop_output()
-        return 0 if _signals.state.is_committed else 128 + signal.SIGPIPE
+        return 0 if signals.state.is_committed else 128 + signal.SIGPIPE
     except (PgliteError, OSError) as error:
-        if _signals.state.received is not None:
+        if signals.state.received is not None:
             raise
         show_error(fit_advice(str(error)))
         if getattr(error, "filename", None) == "standard output":

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pyarrow.fs
 
-from pglite import _signals, _staging
+from pglite._support import atomic, signals
 from pglite.cli.display import start_display
 from pglite.cli.main import exit_code_of, show_error
 from pglite.config_files import OnlineConfig
@@ -46,7 +46,7 @@ def train_online(
     if root is None:
         raise ConfigError("expected -o OUT or working_root, the folder for the periods' models")
     try:
-        with _staging.staging(Path(root)):  # Its lock keeps a second loop away from these periods.
+        with atomic.staging(Path(root)):  # Its lock keeps a second loop away from these periods.
             _train_periods(source, config, Path(root), flags, quiet)
     except SystemExit:
         log.info("stopped by SIGTERM")
@@ -143,14 +143,14 @@ def _in_own_process(source: OnePeriod, output: Path, flags: Mapping[str, object]
 
 def _train_period(source: OnePeriod, output: Path, flags: Mapping[str, object], quiet: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the loop too, which stops this process.
-    _signals.watch()
+    signals.watch()
     threading.Thread(target=_end_with_loop, daemon=True).start()
 
     def train() -> int:
         try:
             run(source, output, flags, start_display(quiet), must_publish=True)
         except (BadInputError, GateError) as error:
-            if _signals.state.received is not None:  # A library may turn the signal's exception into another.
+            if signals.state.received is not None:  # A library may turn the signal's exception into another.
                 raise
             show_error(str(error))
             return _REJECTED

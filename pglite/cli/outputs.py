@@ -10,9 +10,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pglite._files import replacing
-from pglite._machine import slices
-from pglite._spreadsheets import FormulaWatch, delimited
+from pglite._support.disk import replacing
+from pglite._support.machine import slices
+from pglite._support.spreadsheets import FormulaWatch, delimited
 from pglite.errors import ConfigError, printable, spelled_out
 from pglite.model.output import is_part_of_model
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from pglite._machine import size
+from pglite._support.machine import size
 from pglite.errors import printable
 from pglite.loaders.report import Report, how_read, problem_lines
 from pglite.model.input_profile import EdgeProfile, InputProfile, Quantiles

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite._extras import require
-from pglite._machine import ceil_div, size
+from pglite._support.extras import require
+from pglite._support.machine import ceil_div, size
 from pglite.errors import ConfigError, PgliteError, printable
 
 Array: TypeAlias = Any  # This stands for cupy.ndarray, since cupy may not be installed.

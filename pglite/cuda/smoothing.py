@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats
-from pglite._core.smoothing import BLOCK_WIDTH
+from pglite._core.kernels.smoothing import BLOCK_WIDTH
+from pglite._support.arrays import Floats
 from pglite.cuda.runtime import Array, Kernel, cupy, spare_bytes, upload
 
 _AVERAGE = Kernel("smoothing.cu", "average")

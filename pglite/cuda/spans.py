@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pglite._arrays import Offsets
-from pglite._machine import ceil_div
+from pglite._support.arrays import Offsets
+from pglite._support.machine import ceil_div
 from pglite.cuda.runtime import Array, Kernel, cupy, upload
 
 UNITS = {1: "u8", 2: "short", 4: "u32", 8: "u64"}  # The kernels copy items as C integers of one of these sizes.

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pglite._core.kernels.skipgram import LOSSES, TILE_SIZE
 from pglite._core.optimizers import OPTIMIZERS
-from pglite._core.skipgram import LOSSES, TILE_SIZE
-from pglite._machine import ceil_div
-from pglite.cuda.rounds import Held
+from pglite._support.machine import ceil_div
 from pglite.cuda.runtime import Array, Kernel, cupy, upload
 from pglite.cuda.walks import Tiles
+from pglite.cuda.waves import Held
 
 _NODES_PER_WARP = 256  # A warp works on some 60 rows, so at most a quarter of all rows are being changed at once.
 _MAX_OVERLAP = 4  # This many simultaneous steps on one row add up in full. More are scaled down.

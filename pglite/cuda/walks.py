@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Offsets, Rows
-from pglite._core.skipgram import TILE_SIZE
-from pglite._machine import ceil_div
+from pglite._core.kernels.skipgram import TILE_SIZE
+from pglite._support.arrays import Offsets, Rows
+from pglite._support.machine import ceil_div
 from pglite.cuda.runtime import Array, Kernel, cupy, upload
 
 _WALK = Kernel("walks.cu", "walk")

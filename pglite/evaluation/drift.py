@@ -4,8 +4,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Rows
-from pglite._machine import slices
+from pglite._support.arrays import Rows
+from pglite._support.machine import slices
 from pglite.model.estimates import unit
 from pglite.model.node_vectors import TRAINED, NodeVectors
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pglite._arrays import Rows
+from pglite._support.arrays import Rows
 from pglite.config import InputOptions
 from pglite.graph.adjacency import Adjacency, EdgeBlock, build_adjacency
 from pglite.graph.node_type import NODE_TYPE, NodeType, find_nodes

@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from pglite._files import real
-from pglite._machine import thread_count
+from pglite._support.disk import real
+from pglite._support.machine import thread_count
 from pglite.errors import ConfigError, DataError, printable
 from pglite.evaluation import drift
 from pglite.evaluation.edge_files import LAYOUT_OPTIONS, EdgeFileReader

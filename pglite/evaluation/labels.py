@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from pglite._extras import require
+from pglite._support.extras import require
 from pglite.errors import DataError, printable
 from pglite.loaders.lists import read_list
 from pglite.model.estimates import unit

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Rows
+from pglite._support.arrays import Rows
 from pglite.evaluation.ranks import ListMetrics, Metrics, Ranker, Ranks, list_metrics, metrics_of
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.node_type import NodeType, type_codes

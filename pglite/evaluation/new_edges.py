@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows
+from pglite._support.arrays import Floats, Rows
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import merge_types
 from pglite.graph.node_type import node_hashes, type_codes

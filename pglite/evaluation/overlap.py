@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows
+from pglite._support.arrays import Floats, Rows
 from pglite.evaluation.drift import sample, trained_in_both
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.ranking import barred_pairs, best_targets, map_queries

@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pglite._arrays import Floats, to_arrow
-from pglite._extras import require
+from pglite._support.arrays import Floats, to_arrow
+from pglite._support.extras import require
 from pglite.config import TrainOptions, default_of, flag
 from pglite.errors import DataError, printable
 from pglite.evaluation import charts

@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows
-from pglite._core.ranking import count_above
+from pglite._core.kernels.ranking import count_above
+from pglite._support.arrays import Floats, Rows
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.ranking import Barred, BestLists, barred_pairs, map_queries, score_blocks
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from pglite._arrays import Rows
+from pglite._support.arrays import Rows
 from pglite.config import flag
 from pglite.errors import PgliteError
 from pglite.evaluation.evaluate import Evaluation

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Offsets, Rows
 from pglite._core import csr, pair_sets
-from pglite._machine import ceil_div, run_parts
+from pglite._support.arrays import Floats, Offsets, Rows
+from pglite._support.machine import ceil_div, run_parts
 
 _PART_EDGES = 1 << 20  # A kernel call gets about this many edges, so that Ctrl-C is seen soon.
 _MAX_APPENDERS = 8  # Each appender reads every edge, so more of them gain little.

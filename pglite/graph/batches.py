@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pglite._arrays import Floats, Rows
-from pglite._core.pairs import make_pairs
+from pglite._core.kernels.pairs import make_pairs
+from pglite._support.arrays import Floats, Rows
 from pglite.config import TrainOptions
 from pglite.graph.drawn_nodes import DrawnNodes, NodeKeys
 from pglite.graph.routes import no_pairs

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Keys, Rows
+from pglite._support.arrays import Keys, Rows
 from pglite.graph.lookup import StringKeys
 from pglite.graph.node_type import NodeType, node_hashes, type_codes
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Rows
+from pglite._support.arrays import Rows
 from pglite.graph.adjacency import Adjacency, EdgeBlock, build_adjacency, merge
 
 

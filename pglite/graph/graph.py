@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from pglite._arrays import Rows
-from pglite._checks import in_range
-from pglite._machine import run_parts, thread_count
+from pglite._support.arrays import Rows
+from pglite._support.checks import in_range
+from pglite._support.machine import run_parts, thread_count
 from pglite.config import TrainOptions, check_options
 from pglite.errors import ConfigError, quoted, require_among
 from pglite.graph import batches

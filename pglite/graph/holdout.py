@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Keys, Rows
 from pglite._core.edge_hashes import mixed, pairs_below
+from pglite._support.arrays import Keys, Rows
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import EdgeType, TimedEdges, merge_types
 from pglite.graph.node_type import node_hashes

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from pglite._arrays import Keys, Rows, decoded, string_buffers, string_spans, to_arrow, to_numpy, widened
-from pglite._checks import as_keys
 from pglite._core.index import KeyIndex
+from pglite._core.parsing.text import read_ids
 from pglite._core.string_index import StringIndex
-from pglite._core.text import read_ids
-from pglite._machine import slices
+from pglite._support.arrays import Keys, Rows, decoded, string_buffers, string_spans, to_arrow, to_numpy, widened
+from pglite._support.checks import as_keys
+from pglite._support.machine import slices
 
 GivenIds: TypeAlias = ArrayLike | Any  # Any stands for an Arrow array, since pyarrow has no type hints.
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Offsets, Rows
 from pglite._core.index import Renumberer
-from pglite._core.neighbor_draws import NeighborLists
-from pglite._machine import run_parts, slices
+from pglite._core.kernels.neighbor_draws import NeighborLists
+from pglite._support.arrays import Offsets, Rows
+from pglite._support.machine import run_parts, slices
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import merge_types
 from pglite.graph.typed_graph import TypedGraph

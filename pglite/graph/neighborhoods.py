@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pglite._arrays import Rows
-from pglite._checks import in_range
 from pglite._core.index import Renumberer
+from pglite._support.arrays import Rows
+from pglite._support.checks import in_range
 from pglite.errors import require_among
 from pglite.graph.drawn_nodes import DrawnNodes, NodeKeys
 from pglite.graph.neighbor_sampler import NeighborSampler, edges_named, lists_of

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite._arrays import Keys, Rows, named, to_arrow, to_numpy
 from pglite._core.edge_hashes import mixed
-from pglite._machine import slices
+from pglite._support.arrays import Keys, Rows, named, to_arrow, to_numpy
+from pglite._support.machine import slices
 from pglite.errors import ConfigError, quoted
 from pglite.graph.lookup import IdIndex, string_hashes
 

@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows
-from pglite._core.ranking import keep_best
-from pglite._machine import one_blas_thread, ordered_map, slices
+from pglite._core.kernels.ranking import keep_best
+from pglite._support.arrays import Floats, Rows
+from pglite._support.machine import one_blas_thread, ordered_map, slices
 from pglite.graph.adjacency import Adjacency
 from pglite.lod.tensor import take_spans
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Rows
+from pglite._support.arrays import Rows
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, quoted, require_among
 from pglite.graph import metapaths

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Offsets, Rows
 from pglite._core import alias
 from pglite._core.walks import Walker
-from pglite._machine import StopFlag, run_parts
+from pglite._support.arrays import Floats, Offsets, Rows
+from pglite._support.machine import StopFlag, run_parts
 from pglite.graph.adjacency import Adjacency
 
 _MIXING_STEPS = 4

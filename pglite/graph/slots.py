@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Keys, Rows, to_arrow
 from pglite._core.row_store import read_rows
-from pglite._machine import slices
+from pglite._support.arrays import Floats, Keys, Rows, to_arrow
+from pglite._support.machine import slices
 from pglite.graph.lookup import string_hashes
 from pglite.lod.tensor import LoDTensor, take_spans, unchecked
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Offsets
+from pglite._support.arrays import Offsets
 from pglite.config import TrainOptions
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import EdgeType, merge_types

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from pglite._arrays import Rows
-from pglite._machine import StopFlag
+from pglite._support.arrays import Rows
+from pglite._support.machine import StopFlag
 from pglite.config import TrainOptions
 from pglite.graph.routes import Routes
 from pglite.graph.sampling import walk_tables

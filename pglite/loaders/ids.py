@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import Keys, Rows, string_buffers, string_spans, strings, to_arrow, to_numpy
 from pglite._core.index import MAX_ROWS, KeyIndex
+from pglite._core.parsing.text import Limit, as_integer, read_ids, read_integer_spans
 from pglite._core.string_index import StringIndex, sort_keys
-from pglite._core.text import Limit, as_integer, read_ids, read_integer_spans
-from pglite._machine import slices
+from pglite._support.arrays import Keys, Rows, string_buffers, string_spans, strings, to_arrow, to_numpy
+from pglite._support.machine import slices
 from pglite.errors import DataError
 from pglite.loaders.reading.id_types import NULL_IDS
 from pglite.loaders.report import Refusal

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 
-from pglite._core.text import as_integer, split_line, starts_comment
+from pglite._core.parsing.text import as_integer, split_line, starts_comment
 from pglite.config import InputOptions
 from pglite.errors import DataError, printable, quoted
 from pglite.loaders.files import arrow_files

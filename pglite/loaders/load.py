@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pglite._arrays import Rows
-from pglite._machine import thread_count
+from pglite._support.arrays import Rows
+from pglite._support.machine import thread_count
 from pglite.config import InputOptions
 from pglite.errors import quoted
 from pglite.graph.typed_graph import TypedGraph

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite._arrays import Rows
 from pglite._core.index import MAX_ROWS
+from pglite._support.arrays import Rows
 from pglite.errors import BadInputError
 from pglite.graph.node_type import NODE_TYPE, NodeType
 from pglite.loaders.ids import IdSpace, too_many_nodes

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pglite._arrays import Floats, Rows
+from pglite._support.arrays import Floats, Rows
 
 _SAMPLED_WEIGHTS = 1024
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pglite._arrays import Offsets
-from pglite._checks import as_integers, as_shape, in_range
 from pglite._core import spans
+from pglite._support.arrays import Offsets
+from pglite._support.checks import as_integers, as_shape, in_range
 from pglite.cuda import spans as gpu_spans
 from pglite.cuda.runtime import is_on_device, namespace, on_host
 from pglite.lod.tensor import as_values, row_bytes

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pglite._checks import in_range
+from pglite._support.checks import in_range
 from pglite.cuda.runtime import namespace
 from pglite.lod.tensor import LoDTensor, as_levels, as_tensor, take_spans, unchecked
 

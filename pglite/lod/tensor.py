@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from pglite._arrays import Offsets, to_arrow, to_numpy
-from pglite._checks import as_integers, as_numbers, packed
 from pglite._core import spans
+from pglite._support.arrays import Offsets, to_arrow, to_numpy
+from pglite._support.checks import as_integers, as_numbers, packed
 from pglite.cuda.runtime import as_array, is_on_device, on_host, upload
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from pglite._arrays import Floats
+from pglite._support.arrays import Floats
 from pglite.graph.adjacency import Adjacency
 from pglite.loaders.reading.schema import Schema
 from pglite.model.edge_ends import EdgeEnds

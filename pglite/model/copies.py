@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from pglite import _files, _staging
+from pglite._support import atomic, disk
 from pglite.errors import DataError, printable
 from pglite.model import store
 from pglite.model.output import check_output, check_place
@@ -62,7 +62,7 @@ class StoredOriginal:
         model = self.model
         for name, stamp in model.manifest.files.items():
             source = model.files.open(name)
-            with _files.StampedFile(folder / name) as file:
+            with disk.StampedFile(folder / name) as file:
                 for start in range(0, stamp.size, _BLOCK_BYTES):
                     file.write(source.read_at(_BLOCK_BYTES, start))
         extras = self.extras()
@@ -70,9 +70,9 @@ class StoredOriginal:
             extra = model.files.folder / name
             copy = shutil.copytree if extra.is_dir() else shutil.copy
             copy(extra, folder / name)
-        _files.write_manifest(folder / store.MANIFEST, msgspec.structs.replace(model.manifest, extras=extras))
+        disk.write_manifest(folder / store.MANIFEST, msgspec.structs.replace(model.manifest, extras=extras))
         if model.report is not None:
-            with _files.StampedFile(folder / store.REPORT) as file:
+            with disk.StampedFile(folder / store.REPORT) as file:
                 file.write(model.report)
 
     def stored(self) -> store.StoredModel:
@@ -92,7 +92,7 @@ def parse_report(model: store.StoredModel) -> dict[str, Any]:
 def save(original: Original, output: Path, overwrite: bool) -> None:
     """Publish the model in `output`, under the rules by which a run does."""
     check_place(output)
-    with _staging.publishing(output, lambda folder: check_output(folder, overwrite, original.extras())) as draft:
+    with atomic.publishing(output, lambda folder: check_output(folder, overwrite, original.extras())) as draft:
         original.write(draft)
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows
-from pglite._core.smoothing import average_known
-from pglite._machine import slices
+from pglite._core.kernels.smoothing import average_known
+from pglite._support.arrays import Floats, Rows
+from pglite._support.machine import slices
 from pglite.graph.adjacency import Adjacency
 from pglite.model.node_vectors import TRAINED, NodeVectors
 

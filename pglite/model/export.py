@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Keys
-from pglite._machine import slices
+from pglite._support.arrays import Floats, Keys
+from pglite._support.machine import slices
 from pglite.backends.backend import Backend
 from pglite.graph.node_type import NodeType
 from pglite.graph.slots import FloatSlot

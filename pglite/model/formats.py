@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pglite._arrays import string_buffers, strings, to_arrow, to_numpy, widened
-from pglite._files import check_packing, compressing, replacing
-from pglite._machine import ordered_map, thread_count
-from pglite._spreadsheets import FormulaWatch, is_sheet
+from pglite._support.arrays import string_buffers, strings, to_arrow, to_numpy, widened
+from pglite._support.disk import check_packing, compressing, replacing
+from pglite._support.machine import ordered_map, thread_count
+from pglite._support.spreadsheets import FormulaWatch, is_sheet
 from pglite.errors import DataError, quoted, require_among
 from pglite.model import store
 from pglite.paddle import pglbox_text

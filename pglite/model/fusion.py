@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows
-from pglite._core.smoothing import average_known
-from pglite._machine import run_parts, slices, thread_count
+from pglite._core.kernels.smoothing import average_known
+from pglite._support.arrays import Floats, Rows
+from pglite._support.machine import run_parts, slices, thread_count
 from pglite.backends.backend import Backend
 from pglite.config import TrainOptions
 from pglite.graph.adjacency import Adjacency

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Rows
+from pglite._support.arrays import Rows
 from pglite.errors import DataError, printable, quoted
 from pglite.graph.slots import FloatSlot
 from pglite.loaders.load import Loaded

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats
-from pglite._core.neighbor_draws import NeighborLists
-from pglite._machine import thread_count
+from pglite._core.kernels.neighbor_draws import NeighborLists
+from pglite._support.arrays import Floats
+from pglite._support.machine import thread_count
 from pglite.errors import DataError, quoted
 from pglite.graph.adjacency import EdgeBlock, build_adjacency
 from pglite.graph.edge_type import EdgeType

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows, to_arrow
-from pglite._machine import one_blas_thread, slices
+from pglite._support.arrays import Floats, Rows, to_arrow
+from pglite._support.machine import one_blas_thread, slices
 from pglite.errors import quoted
 from pglite.graph.node_type import NODE_TYPE
 from pglite.graph.slots import FloatSlot

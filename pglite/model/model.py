@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pglite._arrays import Floats, Rows
-from pglite._files import require_local
-from pglite._machine import thread_count
+from pglite._support.arrays import Floats, Rows
+from pglite._support.disk import require_local
+from pglite._support.machine import thread_count
 from pglite.config import InputOptions, check_options
 from pglite.errors import ConfigError, DataError, printable, require_among
 from pglite.graph.lookup import GivenIds, as_ids, is_one_id

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows, to_arrow
+from pglite._support.arrays import Floats, Rows, to_arrow
 from pglite.errors import ConfigError, DataError, quoted, require_among
 from pglite.graph.node_type import NodeLabels, type_codes
 from pglite.graph.ranking import BestLists, barred_pairs, map_queries, score_blocks

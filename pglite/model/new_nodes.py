@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite._arrays import Rows, to_arrow
+from pglite._support.arrays import Rows, to_arrow
 from pglite.config import InputOptions, TrainOptions, check_options
 from pglite.errors import ConfigError, DataError, quoted
 from pglite.graph.adjacency import Adjacency, build_adjacency

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows, named, to_arrow, to_numpy, widened
-from pglite._machine import slices
+from pglite._support.arrays import Floats, Rows, named, to_arrow, to_numpy, widened
+from pglite._support.machine import slices
 from pglite.errors import quoted, require_among
 from pglite.graph.lookup import as_ids
 from pglite.graph.node_type import CHUNK_NODES, NODE_TYPE, NodeType, all_ids, find_nodes, matching, type_codes

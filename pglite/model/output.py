@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from pglite import _files, _machine, _staging
+from pglite._support import atomic, disk, machine
 from pglite.errors import ConfigError, DataError, PgliteError, printable
 from pglite.model import store
 from pglite.model.stored_tables import MODEL
@@ -23,11 +23,11 @@ CHECKPOINT_FORMAT = "pglite checkpoint"
 
 def check_place(output: Path) -> None:
     """Refuse a path at which no folder can be published."""
-    output = _files.real(output)
+    output = disk.real(output)
     shown = printable(output)
     if os.path.lexists(output) and not output.is_dir():
         raise ConfigError(f"the output {shown} exists and is not a folder")
-    if _staging.is_mount_point(output) or Path.cwd().is_relative_to(output):
+    if atomic.is_mount_point(output) or Path.cwd().is_relative_to(output):
         raise ConfigError(
             f"the output {shown} is a mount point or holds the current folder, so it cannot be replaced in one step; "
             "name a new folder inside it"
@@ -42,7 +42,7 @@ def check_output(output: Path, overwrite: bool, extras: Collection[str]) -> list
 
     The caller holds the folder's lock, or it could take another run's half-made changes for a user's files.
     """
-    output = _files.real(output)
+    output = disk.real(output)
     shown = printable(output)
     unfinished = [FAILED_REPORT]  # A run that did not finish leaves these behind.
     if _holds(output / CHECKPOINT, "manifest.json", CHECKPOINT_FORMAT):
@@ -54,7 +54,7 @@ def check_output(output: Path, overwrite: bool, extras: Collection[str]) -> list
         raise ConfigError(f"the output {shown} holds other files and no pglite model; name a new or empty folder")
     from_runs = list(unfinished)
     with suppress(DataError):
-        manifest = _files.read_manifest(output / store.MANIFEST, store.ModelManifest, store.FORMAT, store.VERSION)
+        manifest = disk.read_manifest(output / store.MANIFEST, store.ModelManifest, store.FORMAT, store.VERSION)
         from_runs += manifest.extras
     for name in (*extras, CHECKPOINT):
         if os.path.lexists(output / name) and name not in from_runs:
@@ -68,26 +68,26 @@ def holds_model(output: Path) -> bool:
 
 def is_part_of_model(path: Path, output: Path | None = None) -> bool:
     """Whether the path belongs to any stored model, or to the one that a run is about to write in `output`."""
-    path = _files.real(path)
+    path = disk.real(path)
     folders = [parent for parent in path.parents if holds_model(parent)]
     if output is not None:
-        folders.append(_files.real(output))
+        folders.append(disk.real(output))
     names = (store.EMBEDDINGS, MODEL, store.REPORT, CHECKPOINT, HELD_OUT, WALKS)
-    return any(path.is_relative_to(_files.real(folder / name)) for folder in folders for name in names)
+    return any(path.is_relative_to(disk.real(folder / name)) for folder in folders for name in names)
 
 
 def require_disk(output: Path, n_bytes: int) -> None:
-    free = shutil.disk_usage(_nearest_parent(_files.real(output))).free
+    free = shutil.disk_usage(_nearest_parent(disk.real(output))).free
     if n_bytes > free:
         raise PgliteError(
-            f"the output {printable(output)} needs about {_machine.size(n_bytes)}, "
-            f"and {_machine.size(free)} is free on its disk"
+            f"the output {printable(output)} needs about {machine.size(n_bytes)}, "
+            f"and {machine.size(free)} is free on its disk"
         )
 
 
 def _holds(folder: Path, manifest: str, name: str) -> bool:
     """Whether the folder's `manifest` declares the format `name`."""
-    found = _files.format_of(folder / manifest)
+    found = disk.format_of(folder / manifest)
     if found is None:  # The manifest is missing or damaged, so the first table has to tell.
         return (folder / MODEL / "space-0/center").is_dir()
     return found == name

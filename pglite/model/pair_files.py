@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
-from pglite._arrays import Rows, to_arrow
-from pglite._machine import thread_count
+from pglite._support.arrays import Rows, to_arrow
+from pglite._support.machine import thread_count
 from pglite.config import InputOptions, check_options
 from pglite.errors import DataError, printable
 from pglite.graph.node_type import NodeLabels, find_nodes

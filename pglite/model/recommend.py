@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows, to_arrow
-from pglite._machine import slices
+from pglite._support.arrays import Floats, Rows, to_arrow
+from pglite._support.machine import slices
 from pglite.errors import ConfigError, DataError, quoted
 from pglite.graph.adjacency import Adjacency, build_adjacency
 from pglite.graph.node_type import NodeLabels, NodeType, type_codes

@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats
-from pglite._core import smoothing
-from pglite._machine import run_parts, slices
+from pglite._core.kernels import smoothing
+from pglite._support.arrays import Floats
+from pglite._support.machine import run_parts, slices
 from pglite.backends.backend import RowAverager
 from pglite.model.smoothing import geometric_median, whitening_for
 from pglite.training.skipgram.effort import MOST_STEPS_IN_ONE_ROUND, STEPS_PER_ROUND

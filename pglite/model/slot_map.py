@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows
-from pglite._machine import run_parts
+from pglite._support.arrays import Floats, Rows
+from pglite._support.machine import run_parts
 from pglite.model import estimates
 from pglite.model.fusion import in_parts
 from pglite.model.node_vectors import INFERRED, TRAINED, NodeVectors

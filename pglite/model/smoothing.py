@@ -6,16 +6,16 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats
-from pglite._core.smoothing import BLOCK_WIDTH, set_units
-from pglite._machine import ordered_map, run_parts, slices
+from pglite._core.kernels.smoothing import BLOCK_WIDTH, set_units
+from pglite._support.arrays import Floats
+from pglite._support.machine import ordered_map, run_parts, slices
 from pglite.backends.backend import Averager
 
 _PART_FLOATS = 1 << 20
 # This share of the mean variance is added to each, so that whitening does not blow up directions that hold only noise.
 _VARIANCE_FLOOR = 0.01
 _MEDIAN_SAMPLE = 4096
-_MEDIAN_ROUNDS = 6
+_MEDIAN_STEPS = 6
 # This much of the unsmoothed vector is added back, since smoothing can cancel a vector, as it does on a single edge.
 _UNSMOOTHED_SHARE = 1e-5
 
@@ -84,7 +84,7 @@ def geometric_median(vectors: Floats, nodes: NDArray[np.intp]) -> Floats:
     """
     sample = vectors[nodes[:: 1 + len(nodes) // _MEDIAN_SAMPLE]].astype(np.float64)
     point = sample.mean(axis=0)
-    for _ in range(_MEDIAN_ROUNDS):
+    for _ in range(_MEDIAN_STEPS):
         gaps = sample - point
         pull = 1 / np.sqrt(np.einsum("ij,ij->i", gaps, gaps) + 1e-18)
         point += np.einsum("i,ij->j", pull, gaps) / pull.sum()

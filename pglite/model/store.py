@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from pglite import _files
-from pglite._arrays import Floats, Rows, named, to_arrow, to_numpy, widened
-from pglite._pinned import PinnedFiles, open_one_version
+from pglite._support import disk
+from pglite._support.arrays import Floats, Rows, named, to_arrow, to_numpy, widened
+from pglite._support.pinned import PinnedFiles, open_one_version
 from pglite.errors import DataError, printable
 from pglite.graph.adjacency import Adjacency, merge
 from pglite.loaders.reading.node_schema import schema_of_widths
@@ -75,14 +75,14 @@ class Fingerprint(msgspec.Struct, frozen=True):
             self.chosen.append("smoothing")
 
 
-class ModelManifest(_files.Versioned, frozen=True, rename={"fingerprint": "origin"}):
+class ModelManifest(disk.Versioned, frozen=True, rename={"fingerprint": "origin"}):
     recipe: Recipe
     fingerprint: Fingerprint
     statuses: dict[str, int]
     spaces: list[StoredSpace]
     transform: str | None  # It is unused, and stays because format version 1 requires the key.
     slot_maps: dict[str, str]  # It maps a node type to its file.
-    files: dict[str, _files.Stamp]
+    files: dict[str, disk.Stamp]
     extras: list[str]  # The run wrote these entries of the output folder, but they are no part of the model.
     edge_ends: list[EdgeEnds] | None = None
     settings: ChosenSettings | None = None  # The trainer of --task recommend chose these, and a warm start keeps them.
@@ -121,38 +121,38 @@ class SplitEdges(NamedTuple):
         return self.ever_trained.union(self.held_out)
 
 
-def write_edges(folder: Path, edges: SplitEdges, files: dict[str, _files.Stamp]) -> None:
+def write_edges(folder: Path, edges: SplitEdges, files: dict[str, disk.Stamp]) -> None:
     """This and the next six functions add the stamps of what they write to `files`."""
     columns = {name: _as_column(lists) for name, lists in edges._asdict().items()}
     files[EDGES] = write_arrow(folder / EDGES, columns)
 
 
-def write_seen(folder: Path, seen: Adjacency, files: dict[str, _files.Stamp]) -> None:
+def write_seen(folder: Path, seen: Adjacency, files: dict[str, disk.Stamp]) -> None:
     files[SEEN] = write_arrow(folder / SEEN, {"seen": _as_column(seen)})
 
 
-def write_idle(folder: Path, idle: Rows, files: dict[str, _files.Stamp]) -> None:
+def write_idle(folder: Path, idle: Rows, files: dict[str, disk.Stamp]) -> None:
     files[IDLE] = write_arrow(folder / IDLE, {"node": to_arrow(idle)})
 
 
-def write_layer_inputs(folder: Path, inputs: LayerInputs, files: dict[str, _files.Stamp]) -> None:
+def write_layer_inputs(folder: Path, inputs: LayerInputs, files: dict[str, disk.Stamp]) -> None:
     columns = {f"layer-{layer}": to_arrow(rows) for layer, rows in enumerate(inputs.hidden)}
     files[LAYER_INPUTS] = write_arrow(folder / LAYER_INPUTS, {"degree": to_arrow(inputs.degrees), **columns})
 
 
-def write_vectors(folder: Path, name: str, table: pa.Table, files: dict[str, _files.Stamp]) -> None:
-    with _files.StampedFile(folder / name) as file:
+def write_vectors(folder: Path, name: str, table: pa.Table, files: dict[str, disk.Stamp]) -> None:
+    with disk.StampedFile(folder / name) as file:
         write_embeddings(file, table.schema, [table])
     files[name] = file.stamp
 
 
-def write_basis(folder: Path, basis: FeatureBasis, files: dict[str, _files.Stamp]) -> None:
+def write_basis(folder: Path, basis: FeatureBasis, files: dict[str, disk.Stamp]) -> None:
     columns = basis.scales._asdict() | {"axes": basis.axes}
     files[BASIS] = write_arrow(folder / BASIS, {name: to_arrow(values) for name, values in columns.items()})
 
 
 def write_slot_maps(
-    folder: Path, spaces: Sequence[StoredSpace], slot_maps: Mapping[str, Floats], files: dict[str, _files.Stamp]
+    folder: Path, spaces: Sequence[StoredSpace], slot_maps: Mapping[str, Floats], files: dict[str, disk.Stamp]
 ) -> dict[str, str]:
     """Returns the file of each node type that has a map."""
     names = {}
@@ -344,7 +344,7 @@ def _as_lists(column: pa.Array) -> Adjacency:
 
 
 def _pin(output: Path) -> StoredModel:
-    manifest = _files.read_manifest(output / MANIFEST, ModelManifest, FORMAT, VERSION)
+    manifest = disk.read_manifest(output / MANIFEST, ModelManifest, FORMAT, VERSION)
     if EMBEDDINGS not in manifest.files:
         raise DataError(f"{printable(output / MANIFEST)}: the manifest is damaged: it does not list {EMBEDDINGS}")
     report = None

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from pglite import _files
-from pglite._arrays import Floats, named, to_arrow, to_numpy
-from pglite._pinned import PinnedFiles
+from pglite._support import disk
+from pglite._support.arrays import Floats, named, to_arrow, to_numpy
+from pglite._support.pinned import PinnedFiles
 from pglite.tables import snapshot
 from pglite.training.table_group import KeySpace, Kind, TableGroup
 
@@ -36,7 +36,7 @@ def space_folder(number: int) -> str:
 
 
 def write_tables(
-    folder: Path, tables: Iterable[KeySpace], dense: Mapping[str, Floats], files: dict[str, _files.Stamp]
+    folder: Path, tables: Iterable[KeySpace], dense: Mapping[str, Floats], files: dict[str, disk.Stamp]
 ) -> list[StoredSpace]:
     """Write every space and the dense weights, and add the stamps of their files to `files`."""
     stored = []
@@ -76,9 +76,9 @@ def read_dense(files: PinnedFiles) -> dict[str, Floats]:
     return dict(zip(columns["name"].to_pylist(), arrays, strict=True))
 
 
-def write_arrow(path: Path, columns: Mapping[str, pa.Array]) -> _files.Stamp:
+def write_arrow(path: Path, columns: Mapping[str, pa.Array]) -> disk.Stamp:
     table = pa.Table.from_arrays(list(columns.values()), list(columns))
-    with _files.StampedFile(path) as file, pa.ipc.new_file(file, table.schema) as writer:
+    with disk.StampedFile(path) as file, pa.ipc.new_file(file, table.schema) as writer:
         writer.write_table(table, _BATCH_ROWS)
     return file.stamp
 

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite import _files
-from pglite._arrays import Floats, Keys, Rows, named, to_arrow, to_numpy
 from pglite._core.edge_hashes import mixed
-from pglite._pinned import PinnedFiles
+from pglite._support import disk
+from pglite._support.arrays import Floats, Keys, Rows, named, to_arrow, to_numpy
+from pglite._support.pinned import PinnedFiles
 from pglite.graph.node_type import NodeType, node_hashes
 from pglite.graph.slots import FloatSlot, Slot
 from pglite.loaders.files.cells import from_lengths
@@ -71,7 +71,7 @@ def sample_columns(node_types: Sequence[NodeType], slots: Mapping[str, Slot], sa
     return columns
 
 
-def write_used_columns(folder: Path, columns: Sequence[UsedColumn], files: dict[str, _files.Stamp]) -> None:
+def write_used_columns(folder: Path, columns: Sequence[UsedColumn], files: dict[str, disk.Stamp]) -> None:
     names = [column.name for column in columns]
     lengths = np.array([len(column.nodes) for column in columns], np.int64)
     nodes = np.concatenate([np.empty(0, np.uint64), *(column.nodes for column in columns)])

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, MakeMatrix, Rows, to_numpy
 from pglite._core.edge_hashes import pairs_below
-from pglite._staging import published
+from pglite._support.arrays import Floats, MakeMatrix, Rows, to_numpy
+from pglite._support.atomic import published
 from pglite.config import TrainOptions, default_of, flag, shown
 from pglite.errors import ConfigError, DataError, printable
 from pglite.graph.adjacency import Adjacency

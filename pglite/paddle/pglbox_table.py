@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Keys, string_buffers, strings, to_arrow, to_numpy
-from pglite._checks import one_of
 from pglite._core.optimizers import first_state
-from pglite._core.text import read_ids, read_reals
+from pglite._core.parsing.text import read_ids, read_reals
+from pglite._support.arrays import Floats, Keys, string_buffers, strings, to_arrow, to_numpy
+from pglite._support.checks import one_of
 from pglite.errors import DataError, printable, quoted
 from pglite.tables.sparse_table import SparseTable
 from pglite.tables.storage import MAX_COUNTER

@@ -7,10 +7,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pglite._arrays import string_buffers, to_numpy, widened
-from pglite._core.decimals import pglbox_lines
-from pglite._files import StampedFile
-from pglite._machine import ordered_map, slices
+from pglite._core.parsing.decimals import pglbox_lines
+from pglite._support.arrays import string_buffers, to_numpy, widened
+from pglite._support.disk import StampedFile
+from pglite._support.machine import ordered_map, slices
 from pglite.errors import BadInputError, quoted
 from pglite.graph.node_type import NodeType
 

@@ -9,8 +9,8 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pglite._checks import packed
-from pglite._machine import slices
+from pglite._support.checks import packed
+from pglite._support.machine import slices
 from pglite.errors import DataError, printable
 
 VERSION = bytes(4)

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pglite._checks import MAX_INT64, as_integers, as_numbers, in_range, one_of
-from pglite._files import replacing
+from pglite._support.checks import MAX_INT64, as_integers, as_numbers, in_range, one_of
+from pglite._support.disk import replacing
 from pglite.paddle.records import VERSION, RecordReader, body_parts
 from pglite.tables.sparse_table import SparseTable
 

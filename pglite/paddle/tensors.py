@@ -9,8 +9,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from pglite._checks import as_part, as_shape, in_range
-from pglite._files import replacing
+from pglite._support.checks import as_part, as_shape, in_range
+from pglite._support.disk import replacing
 from pglite.cuda.runtime import on_host
 from pglite.errors import printable
 from pglite.lod.tensor import LoDTensor, as_tensor

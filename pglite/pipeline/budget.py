@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pglite._core.optimizers import first_state
-from pglite._machine import ceil_div
+from pglite._support.machine import ceil_div
 from pglite.backends.backend import Backend, MemoryParts
 from pglite.config import NATIVE_LAYERS, TrainOptions, names_in
 from pglite.graph.slots import FloatSlot

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from pglite import _files, _staging
-from pglite._arrays import to_arrow, to_numpy
-from pglite._pinned import PinnedFiles
+from pglite._support import atomic, disk
+from pglite._support.arrays import to_arrow, to_numpy
+from pglite._support.pinned import PinnedFiles
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, DataError, printable
 from pglite.model.output import CHECKPOINT, CHECKPOINT_FORMAT
@@ -31,12 +31,12 @@ _USUAL_SECONDS = 300
 _WAIT_PER_WRITE = 30
 
 
-class CheckpointManifest(_files.Versioned, frozen=True, rename={"fingerprint": "origin", "state": "position"}):
+class CheckpointManifest(disk.Versioned, frozen=True, rename={"fingerprint": "origin", "state": "position"}):
     fingerprint: Fingerprint
     state: TrainState
     spaces: list[StoredSpace]
     n_inherited: dict[Kind, dict[str, int]]
-    files: dict[str, _files.Stamp]
+    files: dict[str, disk.Stamp]
 
 
 class Checkpoints:
@@ -63,7 +63,7 @@ class Checkpoints:
         """Forget all since the last checkpoint, because of `reason`. Returns a warning that says so."""
         return f"{reason}, so the run went back to its start"
 
-    def link_tables(self, draft: Path) -> tuple[list[StoredSpace], dict[str, _files.Stamp]]:
+    def link_tables(self, draft: Path) -> tuple[list[StoredSpace], dict[str, disk.Stamp]]:
         """Put the last checkpoint's tables into a model's draft, so that they are written only once."""
         return [], {}
 
@@ -128,14 +128,14 @@ class DiskCheckpoints(Checkpoints):
         columns = {name: to_arrow(array) for name, array in trainer.snapshot().items()}
         started = time.monotonic()
         entries = (MODEL, _MANIFEST, _TRAINER_ARRAYS)
-        files: dict[str, _files.Stamp] = {}
-        with _staging.publishing(self._folder, lambda _: entries, checkpoint_drafts(self._output_dir.path)) as draft:
+        files: dict[str, disk.Stamp] = {}
+        with atomic.publishing(self._folder, lambda _: entries, checkpoint_drafts(self._output_dir.path)) as draft:
             spaces = write_tables(draft, tables, tables.dense, files)
             files[_TRAINER_ARRAYS] = write_arrow(draft / _TRAINER_ARRAYS, columns)
             manifest = CheckpointManifest(
                 CHECKPOINT_FORMAT, VERSION, self._fingerprint, state, spaces, tables.n_inherited, files
             )
-            _files.write_manifest(draft / _MANIFEST, manifest)
+            disk.write_manifest(draft / _MANIFEST, manifest)
             self._output_dir.path.mkdir(exist_ok=True)
         self.last = manifest
         seconds = time.monotonic() - started
@@ -148,9 +148,9 @@ class DiskCheckpoints(Checkpoints):
         self.last = read_checkpoint(self._folder)  # The state in memory has moved on since it was saved.
         return f"{reason}, so the run went back to its last checkpoint"
 
-    def link_tables(self, draft: Path) -> tuple[list[StoredSpace], dict[str, _files.Stamp]]:
+    def link_tables(self, draft: Path) -> tuple[list[StoredSpace], dict[str, disk.Stamp]]:
         assert self.last is not None
-        _staging.link_tree(self._folder / MODEL, draft / MODEL)
+        atomic.link_tree(self._folder / MODEL, draft / MODEL)
         files = {name: stamp for name, stamp in self.last.files.items() if name != _TRAINER_ARRAYS}
         return self.last.spaces, files
 
@@ -192,7 +192,7 @@ class DiskCheckpoints(Checkpoints):
 
 
 def read_checkpoint(folder: Path) -> CheckpointManifest:
-    return _files.read_manifest(folder / _MANIFEST, CheckpointManifest, CHECKPOINT_FORMAT, VERSION)
+    return disk.read_manifest(folder / _MANIFEST, CheckpointManifest, CHECKPOINT_FORMAT, VERSION)
 
 
 def checkpoints_for(

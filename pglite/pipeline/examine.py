@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from pglite._files import check_packing, compressing, naming, real
-from pglite._spreadsheets import delimited, inert
+from pglite._support.disk import check_packing, compressing, naming, real
+from pglite._support.spreadsheets import delimited, inert
 from pglite.config import InputOptions, TrainOptions
 from pglite.errors import ConfigError, DataError, printable, without_secrets
 from pglite.graph.slots import FloatSlot, Slot

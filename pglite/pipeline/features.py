@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pglite._arrays import Floats, Rows
-from pglite._machine import run_parts
+from pglite._support.arrays import Floats, Rows
+from pglite._support.machine import run_parts
 from pglite.backends.backend import Backend
 from pglite.errors import quoted
 from pglite.graph.slots import Slot

@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import string_buffers
 from pglite._core.edge_hashes import digest, mixed
+from pglite._support.arrays import string_buffers
 from pglite.config import PATHS, TrainOptions, default_of, flag, shown
 from pglite.errors import printable
 from pglite.graph.node_type import node_hashes

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from pglite import _files
+from pglite._support import disk
 from pglite.config import flag
 from pglite.errors import GateError, printable, quoted
 from pglite.evaluation.links import LinkScores
@@ -120,7 +120,7 @@ def _enforce(checks: list[Check], report: RunReport, output_dir: OutputDir | Non
         report["input"]["summary"]["bad_rows_file"] = None  # That file is written only with a model.
         output_dir.path.mkdir(exist_ok=True)
         draft = output_dir.staging / FAILED_REPORT
-        _files.write_json(draft, report | {"failures": failures})
+        disk.write_json(draft, report | {"failures": failures})
         path = draft.replace(output_dir.path / FAILED_REPORT)
         headline += f"; see {printable(path)}"
     no_gate_would_do = report["run"] > 1 and all(check.passed or check.is_default for check in checks)

@@ -94,7 +94,7 @@ class TrainKeywords(ValidateKeywords, total=False):
     exclude_pairs: str | Iterable[object] | None
     """CENTRE-CONTEXT,... Pairs of node types that are not trained."""
     epochs: int
-    """Rounds of fresh walks. With 0, a warm start exports without training."""
+    """Sets of fresh walks. With 0, a warm start exports without training."""
     max_walks: int | None
     """End each epoch after N walks."""
     loss: Literal["hinge", "nce", "sigmoid"]

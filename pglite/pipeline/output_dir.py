@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from pglite import _files, _staging
+from pglite._support import atomic, disk
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, printable
 from pglite.model import output, store
@@ -55,10 +55,10 @@ def open_output(request: Request) -> Iterator[OutputDir | None]:
         yield None
         return
     options = request.options
-    path = _files.real(request.output)
+    path = disk.real(request.output)
     extras = _extras(request)
     output.check_place(request.output)
-    with _staging.staging(request.output) as staging:
+    with atomic.staging(request.output) as staging:
         _recover_checkpoint(path)
         # Whether --resume may replace a model shows only once the input is read, so `finished_model` decides that.
         may_replace = options.overwrite or options.resume or _continues_in_place(path, options)
@@ -68,17 +68,17 @@ def open_output(request: Request) -> Iterator[OutputDir | None]:
 
 def checkpoint_drafts(path: Path) -> Path:
     """The folder in which checkpoints are drafted. It lies outside the output, so that a kill leaves no draft there."""
-    return _staging.work_folder(path) / output.CHECKPOINT
+    return atomic.work_folder(path) / output.CHECKPOINT
 
 
 def _recover_checkpoint(path: Path) -> None:
     """Put back a checkpoint that a killed run had set aside to replace it. Opening its staging folder does that."""
-    with _staging.staging(path / output.CHECKPOINT, checkpoint_drafts(path)):
+    with atomic.staging(path / output.CHECKPOINT, checkpoint_drafts(path)):
         pass
 
 
 def _continues_in_place(path: Path, options: TrainOptions) -> bool:
-    return options.warm_start is not None and _files.real(Path(options.warm_start)) == path
+    return options.warm_start is not None and disk.real(Path(options.warm_start)) == path
 
 
 def _extras(request: Request) -> list[str]:

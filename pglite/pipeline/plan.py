@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from pglite._machine import require_memory, thread_count
+from pglite._support.machine import require_memory, thread_count
 from pglite.backends.backend import Backend
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, printable, quoted

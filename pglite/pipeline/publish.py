@@ -10,8 +10,8 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pglite import _files, _signals, _staging
-from pglite._arrays import widened
+from pglite._support import atomic, disk, signals
+from pglite._support.arrays import widened
 from pglite.graph.edge_type import merge_types
 from pglite.graph.node_type import NodeLabels
 from pglite.graph.walks import WalkPlan, seeded_for_run
@@ -57,12 +57,12 @@ class Unpublished:
         return self.manifest.extras
 
     def write(self, folder: Path) -> None:
-        files: dict[str, _files.Stamp] = {}
+        files: dict[str, disk.Stamp] = {}
         spaces = write_tables(folder, self.spaces, self.dense, files)
         _write_model(folder, self.manifest, self.exported, spaces, files)
         if self.held_out is not None:
             _write_held_out(folder, self.held_out)
-        _files.write_json(folder / store.REPORT, self.run_report)
+        disk.write_json(folder / store.REPORT, self.run_report)
 
     def stored(self) -> store.StoredModel:
         with copies.temporary_copy(self) as folder:
@@ -120,12 +120,12 @@ def publish(
         manifest = _manifest(plan, state, exported, report, output_dir.extras)
         embeddings = _write_model(draft, manifest, exported, spaces, files)
         _write_extras(plan, embeddings, output_dir)
-    _files.write_json(draft / store.REPORT, report)
-    bad_rows = _files.real(bad_rows_path(plan.options, output_dir.path))
+    disk.write_json(draft / store.REPORT, report)
+    bad_rows = disk.real(bad_rows_path(plan.options, output_dir.path))
     if bad_rows.is_relative_to(output_dir.path):
         bad_rows = draft / bad_rows.relative_to(output_dir.path)
     save_bad_rows(plan.findings, bad_rows)
-    _staging.publish(draft, output_dir.path, output_dir.replaced, _signals.commit)
+    atomic.publish(draft, output_dir.path, output_dir.replaced, signals.commit)
     stored = store.open_model(output_dir.path)
     contents = stored.contents(exported.nodes if exported.nodes.exported.all() else None)
     return Model(embeddings, contents, copies.StoredOriginal(stored, str(output_dir.path)))
@@ -162,7 +162,7 @@ def _write_model(
     manifest: store.ModelManifest,
     exported: Export,
     spaces: list[StoredSpace],
-    files: dict[str, _files.Stamp],
+    files: dict[str, disk.Stamp],
 ) -> pa.Table:
     """Complete a folder that holds the tables, which `spaces` and `files` list. Returns the embeddings."""
     embeddings, others = exported.nodes.tables()
@@ -182,7 +182,7 @@ def _write_model(
         write_used_columns(folder, exported.features.columns, files)
     slot_maps = store.write_slot_maps(folder, spaces, exported.features.slot_maps, files)
     manifest = msgspec.structs.replace(manifest, spaces=spaces, slot_maps=slot_maps, files=files)
-    _files.write_manifest(folder / store.MANIFEST, manifest)
+    disk.write_manifest(folder / store.MANIFEST, manifest)
     return embeddings
 
 
@@ -199,7 +199,7 @@ def _write_extras(plan: Plan, embeddings: pa.Table, output_dir: OutputDir) -> No
 
 
 def _write_held_out(folder: Path, table: pa.Table) -> None:
-    with _files.StampedFile(folder / HELD_OUT) as file:
+    with disk.StampedFile(folder / HELD_OUT) as file:
         pq.write_table(table, file)
 
 

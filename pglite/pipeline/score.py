@@ -6,7 +6,7 @@ from typing import TypedDict
 import msgspec
 import numpy as np
 
-from pglite._arrays import Rows
+from pglite._support.arrays import Rows
 from pglite.evaluation import drift, overlap
 from pglite.evaluation.evaluate import DEFAULT_K
 from pglite.evaluation.links import EdgeGroup, GroupScores, LinkScorer, LinkScores

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Unpack
 
-from pglite._machine import one_blas_thread
+from pglite._support.machine import one_blas_thread
 from pglite.backends.choice import backend_for
 from pglite.config import TrainOptions
 from pglite.errors import GateError

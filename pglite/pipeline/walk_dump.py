@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pglite._arrays import named, to_arrow
-from pglite._files import StampedFile
-from pglite._machine import ordered_map
+from pglite._support.arrays import named, to_arrow
+from pglite._support.disk import StampedFile
+from pglite._support.machine import ordered_map
 from pglite.graph.node_type import all_ids, type_codes
 from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import WalkPlan

@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Keys
-from pglite._checks import packed
+from pglite._support.arrays import Floats, Keys
+from pglite._support.checks import packed
 from pglite.tables.storage import MAX_COUNTER, Settings, Storage
 
 NamedArrays: TypeAlias = Mapping[str, NDArray[Any]]

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from pglite._arrays import Floats, Offsets
-from pglite._checks import as_keys, as_numbers
 from pglite._core import optimizers
-from pglite._machine import slices
+from pglite._support.arrays import Floats, Offsets
+from pglite._support.checks import as_keys, as_numbers
+from pglite._support.machine import slices
 from pglite.cuda.runtime import Array, as_array, cupy, is_on_device, require_gpu, upload
 from pglite.cuda.tables import GpuGroups, GpuKeyIndex, GpuRowStore
 from pglite.tables.storage import MAX_GRADIENT, Settings, Storage, bad_gradient, require_room

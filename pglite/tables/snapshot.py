@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite import _files, _staging
-from pglite._arrays import Floats, Keys, Rows, to_arrow, to_numpy
 from pglite._core.index import KeyIndex, shards_of
 from pglite._core.row_store import RowStore
-from pglite._machine import ceil_div, run_parts, slices
-from pglite._pinned import PinnedFiles, open_one_version
+from pglite._support import atomic, disk
+from pglite._support.arrays import Floats, Keys, Rows, to_arrow, to_numpy
+from pglite._support.machine import ceil_div, run_parts, slices
+from pglite._support.pinned import PinnedFiles, open_one_version
 from pglite.errors import DataError, printable
 from pglite.tables.storage import Settings, Storage
 
@@ -27,16 +27,16 @@ _KEY_COLUMNS = [("key", pa.uint64()), ("order", pa.int32()), ("count", pa.uint32
 _BATCH_KEYS = 1 << 16
 _RUN_BATCHES = 32  # A thread reads this many batches at a time.
 
-Stamps: TypeAlias = dict[Path, _files.Stamp]
+Stamps: TypeAlias = dict[Path, disk.Stamp]
 
 
-class TableManifest(_files.Versioned, frozen=True, omit_defaults=True):
+class TableManifest(disk.Versioned, frozen=True, omit_defaults=True):
     settings: Settings
     clock: int
     key_mix: str
-    shards: list[_files.Stamp]
+    shards: list[disk.Stamp]
     # The keys without rows have one file for each shard, or none if there are no such keys.
-    waiting: list[_files.Stamp]
+    waiting: list[disk.Stamp]
     precision: Literal[32, 16] = 32
 
 
@@ -48,7 +48,7 @@ class Snapshot(NamedTuple):
 
 
 def publishing(target: Path) -> AbstractContextManager[Path]:
-    return _staging.publishing(target, _replaceable)
+    return atomic.publishing(target, _replaceable)
 
 
 def write(folder: Path, storage: Storage) -> Stamps:
@@ -77,12 +77,12 @@ def finish(folder: Path, storage: Storage, shards: Stamps, waiting: Stamps) -> S
         waiting=list(waiting.values()),
         precision=16 if is_narrow else 32,
     )
-    manifest_stamp = _files.write_manifest(folder / MANIFEST, manifest)
+    manifest_stamp = disk.write_manifest(folder / MANIFEST, manifest)
     return shards | waiting | {folder / MANIFEST: manifest_stamp}
 
 
 def read_manifest(folder: Path) -> TableManifest:
-    return _files.read_manifest(folder / MANIFEST, TableManifest, FORMAT, VERSION)
+    return disk.read_manifest(folder / MANIFEST, TableManifest, FORMAT, VERSION)
 
 
 def open_folder(folder: Path, index: int = 0, count: int = 1) -> Snapshot:
@@ -100,7 +100,7 @@ def open_folder(folder: Path, index: int = 0, count: int = 1) -> Snapshot:
 def open_pinned(files: PinnedFiles) -> Snapshot:
     """Open a snapshot that lies inside a model or a checkpoint."""
     text = files.read_bytes(MANIFEST)
-    manifest = _files.parse_manifest(text, files.folder / MANIFEST, TableManifest, FORMAT, VERSION)
+    manifest = disk.parse_manifest(text, files.folder / MANIFEST, TableManifest, FORMAT, VERSION)
     return Snapshot(manifest, files)
 
 
@@ -131,7 +131,7 @@ def _as_floats(matrix: NDArray[Any]) -> Floats:
     return floats
 
 
-def _part_stamps(kind: str, stamps: list[_files.Stamp], index: int, count: int) -> dict[str, _files.Stamp]:
+def _part_stamps(kind: str, stamps: list[disk.Stamp], index: int, count: int) -> dict[str, disk.Stamp]:
     """The files that part `index` of `count` needs. Shards and parts both cut one range of hashes, so few overlap."""
     first = index * len(stamps) // count
     stop = ceil_div((index + 1) * len(stamps), count)
@@ -145,7 +145,7 @@ class _PartReader:
         self,
         files: PinnedFiles,
         kind: str,
-        stamps: list[_files.Stamp],
+        stamps: list[disk.Stamp],
         schema: pa.Schema,
         index: int,
         count: int,
@@ -223,7 +223,7 @@ def _write_file(
     schema = _schema(stores, storage.values.precision)
     keys = index.keys()
     counters = index.counters()
-    with _files.StampedFile(path) as file, pa.ipc.new_file(file, schema) as writer:
+    with disk.StampedFile(path) as file, pa.ipc.new_file(file, schema) as writer:
         for part in storage.parts(len(rows)):
             batch_rows = rows[part]
             counts, last_seen = counters[batch_rows].T

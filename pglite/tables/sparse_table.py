@@ -10,12 +10,12 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pglite._arrays import Floats, Keys, Offsets, Rows
-from pglite._checks import as_keys, as_part, in_range, one_of, real_in_range
 from pglite._core import optimizers
 from pglite._core.index import KeyIndex, shards_of
-from pglite._files import real
-from pglite._machine import thread_count
+from pglite._support.arrays import Floats, Keys, Offsets, Rows
+from pglite._support.checks import as_keys, as_part, in_range, one_of, real_in_range
+from pglite._support.disk import real
+from pglite._support.machine import thread_count
 from pglite.cuda.runtime import on_host
 from pglite.errors import printable
 from pglite.lod.tensor import LoDTensor

@@ -7,12 +7,12 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pglite._arrays import Floats, Keys, Offsets, Rows
-from pglite._checks import as_keys, as_numbers, packed
 from pglite._core import optimizers
 from pglite._core.index import MAX_ROWS, KeyIndex, Renumberer
 from pglite._core.row_store import RowStore
-from pglite._machine import run_parts, slices
+from pglite._support.arrays import Floats, Keys, Offsets, Rows
+from pglite._support.checks import as_keys, as_numbers, packed
+from pglite._support.machine import run_parts, slices
 
 # With these two, no step is large enough to round a finite float32 value or accumulator up to infinity.
 MAX_LR = 1e6

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows
+from pglite._support.arrays import Floats, Rows
 from pglite.config import TrainOptions
 from pglite.graph.slots import FloatSlot, Slot
 from pglite.graph.typed_graph import TypedGraph

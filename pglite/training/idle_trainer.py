@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator
 
-from pglite._arrays import Floats
+from pglite._support.arrays import Floats
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.typed_graph import TypedGraph
 from pglite.training.encoder import Encoder

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pglite._arrays import addresses_of
+from pglite._support.arrays import addresses_of
 from pglite.graph.adjacency import Adjacency
 from pglite.training.slot_pooling import sum_rows
 from pglite.training.table_group import TableGroup

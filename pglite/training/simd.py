@@ -2,7 +2,7 @@
 
 import os
 
-from pglite._core.skipgram import KERNELS
+from pglite._core.kernels.skipgram import KERNELS
 from pglite.errors import ConfigError, quoted
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Keys, Offsets, Rows
 from pglite._core.index import KeyIndex, Renumberer
-from pglite._machine import slices
+from pglite._support.arrays import Keys, Offsets, Rows
+from pglite._support.machine import slices
 from pglite.graph.slots import Slot
 from pglite.lod.tensor import take_spans
 

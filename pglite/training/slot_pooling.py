@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Keys, Offsets, Rows, addresses_of, to_arrow
 from pglite._core import optimizers
+from pglite._support.arrays import Floats, Keys, Offsets, Rows, addresses_of, to_arrow
 from pglite.config import TrainOptions
 from pglite.graph.lookup import IdIndex
 from pglite.graph.slots import Slot

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Keys, Rows, strings, to_arrow, to_numpy
-from pglite._machine import slices
+from pglite._support.arrays import Floats, Keys, Rows, strings, to_arrow, to_numpy
+from pglite._support.machine import slices
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, quoted
 from pglite.graph.lookup import IdIndex

@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Keys
-from pglite._core import skipgram
+from pglite._core.kernels import skipgram
 from pglite._core.optimizers import first_state
+from pglite._support.arrays import Floats, Keys
 from pglite.config import TrainOptions
 from pglite.lod.tensor import LoDTensor
 from pglite.tables import snapshot

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import msgspec
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats
+from pglite._support.arrays import Floats
 from pglite.config import NATIVE_LAYERS, TrainOptions
 from pglite.errors import PgliteError
 from pglite.graph.adjacency import Adjacency

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from itertools import takewhile
 
-from pglite._machine import StopFlag, ordered_map
+from pglite._support.machine import StopFlag, ordered_map
 from pglite.training.skipgram.kernel import Outcome
 
 

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pglite._machine import size
+from pglite._support.machine import size
 from pglite.backends.backend import Averager, MemoryParts, RowAverager
-from pglite.backends.cuda.round_sizes import pinned_bytes
 from pglite.backends.cuda.runner import GpuRunner
+from pglite.backends.cuda.wave_sizes import pinned_bytes
 from pglite.backends.threads import ThreadBackend
 from pglite.cuda import runtime
 from pglite.cuda.smoothing import GpuAverager, GpuRowAverager, bytes_needed

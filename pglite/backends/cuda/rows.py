@@ -1,4 +1,4 @@
-"""Where a role's rows lie while a GPU trains them: on the card, or on the host with a round's share travelling."""
+"""Where a role's rows lie while a GPU trains them: on the card, or on the host with a wave's share travelling."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Rows
 from pglite._core.row_store import read_rows, write_rows
-from pglite._machine import run_parts, slices
-from pglite.cuda.rounds import Held, Numbering
+from pglite._support.arrays import Rows
+from pglite._support.machine import run_parts, slices
 from pglite.cuda.runtime import Array, cupy, pinned
+from pglite.cuda.waves import Held, Numbering
 from pglite.training.tables import Side
 
 _PART_FLOATS = 1 << 19
@@ -40,7 +40,7 @@ class Resident:
 
 
 class Travelling:
-    """Only a round's rows are on the card. Of its two buffers, one is copied on `stream` while the other is trained."""
+    """Only a wave's rows are on the card. Of its two buffers, one is copied on `stream` while the other is trained."""
 
     def __init__(self, side: Side, widths: list[int], n_threads: int, numberings: list[Numbering], stream: Any) -> None:
         self._side = side
@@ -56,7 +56,7 @@ class Travelling:
         self._numbers: dict[int, Rows] = {}
 
     def fetch(self, turn: int) -> None:
-        """Start to copy a round's rows to the card."""
+        """Start to copy a wave's rows to the card."""
         numbering = self._numberings[turn]
         count = int(numbering.count.get(self._stream)[0])
         self._numbers[turn] = numbering.items[:count].get(self._stream)
@@ -65,7 +65,7 @@ class Travelling:
             on_card.set(staged, self._stream)
 
     def retire(self, turn: int) -> None:
-        """Copy a trained round's rows back into the tables."""
+        """Copy a trained wave's rows back into the tables."""
         for addresses, on_card, staged in self._parts(turn):
             on_card.get(self._stream, out=staged)
             _on_threads(write_rows, addresses, staged, self._n_threads)

@@ -1,4 +1,4 @@
-"""Trains passes on a GPU. They are joined into groups, which share a rate, and these are cut into rounds that fit."""
+"""Trains passes on a GPU. They are joined into groups, which share a rate, and these are cut into waves that fit."""
 
 import logging
 from collections.abc import Callable, Generator
@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from pglite._core.skipgram import NOISE_STARTS, TILE_SIZE
-from pglite._machine import size, thread_count
-from pglite.backends.cuda.round_sizes import RoundSizes
+from pglite._core.kernels.skipgram import NOISE_STARTS, TILE_SIZE
+from pglite._support.machine import size, thread_count
 from pglite.backends.cuda.rows import Resident, Travelling
-from pglite.cuda.rounds import GpuSlots, Held, Numbering
+from pglite.backends.cuda.wave_sizes import WaveSizes
 from pglite.cuda.runtime import cupy, spare_bytes
 from pglite.cuda.tiles import SlotArrays, TileTrainer, warps_for
 from pglite.cuda.walks import Drawer, GpuWalker, Tiles
+from pglite.cuda.waves import GpuSlots, Held, Numbering
 from pglite.training.skipgram.kernel import Outcome
 from pglite.training.skipgram.passes import decay, shared_negatives
 from pglite.training.skipgram.task import SkipGramTask
@@ -22,7 +22,7 @@ from pglite.training.tables import widths_of
 
 # The host waits for the card after each group, to read its sums.
 _GROUP_POSITIONS = 1 << 27
-# Slots get one step a round, and should get _SLOT_STEPS of them in an epoch.
+# Slots get one step a wave, and should get _SLOT_STEPS of them in an epoch.
 _SLOT_STEPS = 2048
 _MAX_SLOT_POSITIONS = 1 << 18
 # Each warp should train this many tiles in a run. Hubs learn only from one tile to the next, so a short run has few.
@@ -32,7 +32,7 @@ log = logging.getLogger("pglite")
 
 
 class GpuRunner:
-    """If rows travel, each buffer exists twice, and rounds take them in turn. Otherwise `turn` is always 0."""
+    """If rows travel, each buffer exists twice, and waves take them in turn. Otherwise `turn` is always 0."""
 
     n_workers = 1
 
@@ -50,30 +50,30 @@ class GpuRunner:
         self._centers = cupy().zeros(task.graph.n_nodes, np.uint8)
         self._noise = cupy().empty(NOISE_STARTS + options.dim + 32, np.float32) if options.simgcl else None
 
-        # Rounds get what is left of the card's memory, so they are sized last.
-        sizes = RoundSizes(task, self._max_round_walks())
-        travels, self._round_walks = sizes.choose(spare_bytes())
-        self._make_buffers(sizes.capacities(self._round_walks, travels), n_turns=2 if travels else 1)
+        # Waves get what is left of the card's memory, so they are sized last.
+        sizes = WaveSizes(task, self._max_wave_walks())
+        travels, self._wave_walks = sizes.choose(spare_bytes())
+        self._make_buffers(sizes.capacities(self._wave_walks, travels), n_turns=2 if travels else 1)
         self._place_rows(travels)
-        where = "stay in host memory, and each round's rows travel" if travels else "stay on the GPU"
+        where = "stay in host memory, and each wave's rows travel" if travels else "stay on the GPU"
         log.info("the tables (%s) %s", size(sizes.table_bytes), where)
 
     def train(self, epoch: int, passes: range, is_due: Callable[[], bool]) -> Generator[Outcome, None, None]:
         schedule = self._task.walks
         for group in schedule.groups(passes, self._group_walks, is_due):
             walks = schedule.walks_of(epoch, group.start, len(group))
-            rounds = [walks[first : first + self._round_walks] for first in range(0, len(walks), self._round_walks)]
+            waves = [walks[first : first + self._wave_walks] for first in range(0, len(walks), self._wave_walks)]
             if self._noise is not None:
                 random = np.random.default_rng([self._task.options.seed, epoch, group.start])
                 self._noise.set(random.random(self._noise.size, np.float32))
             self._trainer.sums.fill(0)
             rate_share = decay(schedule.done_before(walks.start))
             if self._travelling:
-                self._train_travelling(rounds, rate_share)
+                self._train_travelling(waves, rate_share)
             else:
-                for round_walks in rounds:
-                    self._make_round(round_walks, 0)
-                    self._train_round(round_walks, 0, rate_share)
+                for wave_walks in waves:
+                    self._make_wave(wave_walks, 0)
+                    self._train_wave(wave_walks, 0, rate_share)
             loss, n_measured, n_pairs, n_tokens = self._trainer.sums.get().tolist()
             yield Outcome(int(n_tokens), loss, n_measured, n_pairs, len(group))
 
@@ -84,7 +84,7 @@ class GpuRunner:
         coverage.paired |= self._paired.get() > 0
         coverage.centers |= self._centers.get() > 0
 
-    def _max_round_walks(self) -> int:
+    def _max_wave_walks(self) -> int:
         schedule = self._task.walks
         walk_length = self._task.options.walk_length
         n_walks = schedule.group_size(self._group_walks) * schedule.walks_per_pass
@@ -99,7 +99,7 @@ class GpuRunner:
         task = self._task
         options = task.options
         n_negatives = shared_negatives(options)
-        self._tiles = [Tiles.empty(self._round_walks, options.walk_length, n_negatives) for _ in range(n_turns)]
+        self._tiles = [Tiles.empty(self._wave_walks, options.walk_length, n_negatives) for _ in range(n_turns)]
         self._numberings: dict[str, list[Numbering]] = {}
         for role, capacity in capacities.items():
             self._numberings[role] = [Numbering(task.tables.n_rows(role), capacity) for _ in range(n_turns)]
@@ -122,8 +122,8 @@ class GpuRunner:
             else:
                 self._resident[role] = Resident(side, widths, n_threads)
 
-    def _train_travelling(self, rounds: list[range], rate_share: float) -> None:
-        """While a round is trained, the last one's rows go back to the host and the next one's come."""
+    def _train_travelling(self, waves: list[range], rate_share: float) -> None:
+        """While a wave is trained, the last one's rows go back to the host and the next one's come."""
         work = cupy().cuda.get_current_stream()
 
         def copy(action: Callable[[Travelling, int], None], turn: int, after: Any) -> Any:
@@ -133,23 +133,23 @@ class GpuRunner:
                 action(rows, turn)
             return self._copies.record()
 
-        self._make_round(rounds[0], 0)
+        self._make_wave(waves[0], 0)
         arrived = copy(Travelling.fetch, 0, work.record())
         trained = None
-        for number, walks in enumerate(rounds):
+        for number, walks in enumerate(waves):
             turn = number % 2
             other = 1 - turn
             is_first = number == 0
-            is_last = number == len(rounds) - 1
+            is_last = number == len(waves) - 1
             work.wait_event(arrived)
             if not is_first:
-                # Rows that both rounds hold were fetched before the last round changed them.
+                # Rows that both waves hold were fetched before the last wave changed them.
                 for role, rows in self._travelling.items():
                     self._numberings[role][turn].catch_up(rows.held[turn], rows.held[other])
             if not is_last:
-                self._make_round(rounds[number + 1], other)
+                self._make_wave(waves[number + 1], other)
             made = work.record()
-            self._train_round(walks, turn, rate_share)
+            self._train_wave(walks, turn, rate_share)
             last_trained = trained
             trained = work.record()
             if not is_first:
@@ -158,7 +158,7 @@ class GpuRunner:
                 arrived = copy(Travelling.fetch, other, made)
         copy(Travelling.retire, turn, trained)
 
-    def _make_round(self, walks: range, turn: int) -> None:
+    def _make_wave(self, walks: range, turn: int) -> None:
         """Walk, draw the negatives, and number the rows that they need."""
         options = self._task.options
         tiles = self._tiles[turn].first(len(walks))
@@ -175,7 +175,7 @@ class GpuRunner:
                 if role == "context" or options.shared_table:
                     numbering.add(tiles.negatives)
 
-    def _train_round(self, walks: range, turn: int, rate_share: float) -> None:
+    def _train_wave(self, walks: range, turn: int, rate_share: float) -> None:
         options = self._task.options
         slots = self._slots
         held: dict[str, Held] = {role: rows.held for role, rows in self._resident.items()}

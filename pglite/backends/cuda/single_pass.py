@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._core.skipgram import TILE_SIZE
+from pglite._core.kernels.skipgram import TILE_SIZE
 from pglite.backends.cuda.rows import Resident
 from pglite.cuda.runtime import cupy, upload
 from pglite.cuda.tiles import SlotArrays, TileTrainer, warps_for
@@ -14,7 +14,7 @@ from pglite.training.tables import Side, row_widths
 
 
 def train(work: Pass, centers: Side, targets: Side, method: Method, stop: NDArray[np.uint8]) -> tuple[float, ...]:
-    """The twin of pglite._core.skipgram.train. A launch cannot be stopped."""
+    """The twin of pglite._core.kernels.skipgram.train. A launch cannot be stopped."""
     if stop[0]:
         return 0, 0, 0
     dim = method.dim

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 import pglite
-from pglite._arrays import Floats, filed_matrix, zero_matrix
+from pglite._support.arrays import Floats, filed_matrix, zero_matrix
 from pglite.backends.backend import MemoryParts, Result
 from pglite.backends.ray.runner import RayRunner
 from pglite.backends.ray.session import ShardLost, connected, from_shards, losses, machines, ray, started

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pglite._arrays import Floats, Offsets, Rows, addresses_of
-from pglite._core import transit
-from pglite._machine import run_parts, slices
+from pglite._core.kernels import transit
+from pglite._support.arrays import Floats, Offsets, Rows, addresses_of
+from pglite._support.machine import run_parts, slices
 from pglite.training.tables import Side
 
 Packed: TypeAlias = list[NDArray[np.uint16]]  # It holds rows at 16 bits, and then any optimizer states.

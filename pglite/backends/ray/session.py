@@ -15,8 +15,8 @@ from contextlib import AbstractContextManager, ExitStack, chdir, contextmanager,
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from pglite._extras import require
-from pglite._machine import require_memory, size, thread_count
+from pglite._support.extras import require
+from pglite._support.machine import require_memory, size, thread_count
 from pglite.config import TrainOptions
 from pglite.errors import ConfigError, PgliteError, printable
 

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import pglite
-from pglite._arrays import Keys, Rows
-from pglite._core import transit
+from pglite._core.kernels import transit
+from pglite._support.arrays import Keys, Rows
 from pglite.backends.local_table import LocalTable
 from pglite.backends.ray.row_transfer import Packed, ScratchArrays
 from pglite.config import TrainOptions

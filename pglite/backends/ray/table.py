@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Keys, addresses_of
-from pglite._checks import as_keys
 from pglite._core.index import shards_of
-from pglite._machine import slices
+from pglite._support.arrays import Floats, Keys, addresses_of
+from pglite._support.checks import as_keys
+from pglite._support.machine import slices
 from pglite.backends.local_table import LocalTable
 from pglite.backends.ray.session import from_shards
 from pglite.config import TrainOptions

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import pglite
-from pglite._arrays import Floats, Rows
-from pglite._core import skipgram
-from pglite._machine import StopFlag, run_parts, slices
+from pglite._core.kernels import skipgram
+from pglite._support.arrays import Floats, Rows
+from pglite._support.machine import StopFlag, run_parts, slices
 from pglite.backends.ray.row_transfer import RowTransfer, ScratchArrays, ShardLayout
 from pglite.backends.ray.session import from_shards, ray
 from pglite.config import TrainOptions

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, named, string_buffers, to_arrow, to_numpy
-from pglite._core.text import Fault, read_reals
+from pglite._core.parsing.text import Fault, read_reals
+from pglite._support.arrays import Floats, named, string_buffers, to_arrow, to_numpy
 from pglite.errors import quoted
 from pglite.loaders.edges.ratings import Ratings
 from pglite.loaders.edges.times import TimeColumn, Times

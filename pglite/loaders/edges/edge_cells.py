@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import string_buffers, to_arrow, to_numpy
-from pglite._core.text import Fault, read_ids
+from pglite._core.parsing.text import Fault, read_ids
+from pglite._support.arrays import string_buffers, to_arrow, to_numpy
 from pglite.errors import quoted
 from pglite.loaders.edges.attributes import Attributes
 from pglite.loaders.files import arrow_files

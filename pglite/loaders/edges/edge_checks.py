@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from pglite._core.text import as_integer
+from pglite._core.parsing.text import as_integer
 from pglite.errors import quoted
 from pglite.loaders.edges.edge_files import ReadFile
 from pglite.loaders.edges.edge_list import EdgeList

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pglite._arrays import strings, to_arrow
-from pglite._core.cell_parser import CellChunk
-from pglite._core.edge_parser import EdgeChunk
+from pglite._core.parsing.cell_parser import CellChunk
+from pglite._core.parsing.edge_parser import EdgeChunk
+from pglite._support.arrays import strings, to_arrow
 from pglite.errors import quoted
 from pglite.loaders.edges import matrix_market
 from pglite.loaders.edges.edge_cells import CellReader, EdgeBatch, Spaces, settle_id_types

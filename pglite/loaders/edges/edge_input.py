@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from pglite._machine import thread_count
+from pglite._support.machine import thread_count
 from pglite.loaders.edges import edge_checks
 from pglite.loaders.edges.edge_files import EdgeReader
 from pglite.loaders.edges.edge_list import EdgeList

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Rows, to_arrow, to_numpy
-from pglite._machine import require_memory
+from pglite._support.arrays import Rows, to_arrow, to_numpy
+from pglite._support.machine import require_memory
 from pglite.errors import quoted
 from pglite.graph.adjacency import EdgeBlock, build_adjacency
 from pglite.graph.edge_type import EdgeType, TimedEdges

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from pglite._arrays import string_buffers
-from pglite._core.text import read_reals
+from pglite._core.parsing.text import read_reals
+from pglite._support.arrays import string_buffers
 from pglite.config import InputOptions
 from pglite.loaders.edges.edge_cells import EdgeBatch
 from pglite.loaders.report import Reading, Refusal

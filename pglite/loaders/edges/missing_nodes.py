@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from pglite._arrays import Rows
+from pglite._support.arrays import Rows
 from pglite.errors import quoted
 from pglite.loaders.edges.edge_cells import EdgeBatch, Spaces
 from pglite.loaders.inputs import EdgeInput

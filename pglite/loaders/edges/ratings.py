@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pglite._arrays import Floats
+from pglite._support.arrays import Floats
 from pglite.loaders.report import Refusal
 
 _TOPS = (1, 3, 4, 5, 7, 10, 20, 100)

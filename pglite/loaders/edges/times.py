@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite._arrays import string_buffers, to_numpy
-from pglite._core.text import read_reals
+from pglite._core.parsing.text import read_reals
+from pglite._support.arrays import string_buffers, to_numpy
 from pglite.errors import quoted
 from pglite.loaders.files import arrow_files
 from pglite.loaders.files.batches import RowBatch

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pglite._arrays import decoded, named, to_arrow, to_numpy
+from pglite._support.arrays import decoded, named, to_arrow, to_numpy
 from pglite.config import InputOptions
 from pglite.errors import quoted
 from pglite.loaders.files.arrow_types import as_plain, is_plain

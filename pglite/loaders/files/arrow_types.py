@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pglite._arrays import strings, to_arrow, to_numpy
+from pglite._support.arrays import strings, to_arrow, to_numpy
 
 _UUID_BYTES = 16
 _UUID_LENGTH = 36

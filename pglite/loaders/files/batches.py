@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite._core.text import Chunk, Fault
-from pglite._machine import ordered_map
+from pglite._core.parsing.text import Chunk, Fault
+from pglite._support.machine import ordered_map
 from pglite.loaders.files.chunks import BadLine, line_too_long
 from pglite.loaders.files.faults import CODES, explain
 from pglite.loaders.report import Findings, Reading, Refusal

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import to_arrow, to_numpy
+from pglite._support.arrays import to_arrow, to_numpy
 from pglite.loaders.files.arrow_files import as_text
 
 # ASCII's unit separator stands between the items of a list while it is being split.

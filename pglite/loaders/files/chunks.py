@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from pglite._core.text import Limit, row_at, starts_comment, whole_rows
+from pglite._core.parsing.text import Limit, row_at, starts_comment, whole_rows
 from pglite.config import InputOptions
 from pglite.loaders.files.foreign_formats import refuse_by_content, refuse_by_name
 from pglite.loaders.files.input_file import InputFile

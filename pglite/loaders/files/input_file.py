@@ -16,7 +16,7 @@ from typing import IO, cast
 import pyarrow as pa
 import pyarrow.fs
 
-from pglite._files import CODECS
+from pglite._support.disk import CODECS
 from pglite.config import InputOptions
 from pglite.loaders.files.uris import RemoteFile, asking_store
 from pglite.loaders.files.xz import XzStreams

@@ -5,8 +5,8 @@ from codecs import BOM_UTF8
 import numpy as np
 import pyarrow as pa
 
-from pglite._core.json_outline import JsonLimit, Outline
-from pglite._core.text import Limit
+from pglite._core.parsing.json_outline import JsonLimit, Outline
+from pglite._core.parsing.text import Limit
 from pglite.config import InputOptions
 from pglite.loaders.files.chunks import CHUNK_BYTES, line_too_long
 from pglite.loaders.files.foreign_formats import not_read

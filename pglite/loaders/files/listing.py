@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import msgspec
 import pyarrow as pa
 
-from pglite._files import Versioned
+from pglite._support.disk import Versioned
 from pglite.loaders.files.folders import Place, Tree
 from pglite.loaders.files.input_file import READ_ERRORS, InputFile, unreadable
 from pglite.loaders.files.splits import refuse_mixed_splits

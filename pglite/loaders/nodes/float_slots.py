@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pglite._arrays import Floats, Rows, to_arrow, to_numpy
+from pglite._support.arrays import Floats, Rows, to_arrow, to_numpy
 from pglite.errors import quoted
 from pglite.loaders.files.batches import RowBatch
 from pglite.loaders.files.cells import list_lengths

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pglite._arrays import Rows, decoded, strings, to_arrow, to_numpy, widened
-from pglite._core.node_parser import NodeChunk
-from pglite._core.text import Limit, as_integer
+from pglite._core.parsing.node_parser import NodeChunk
+from pglite._core.parsing.text import Limit, as_integer
+from pglite._support.arrays import Rows, decoded, strings, to_arrow, to_numpy, widened
 from pglite.errors import quoted
 from pglite.loaders.files import arrow_files
 from pglite.loaders.files.batches import RowBatch, arrow_batch, parse_files, text_batch

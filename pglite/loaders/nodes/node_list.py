@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows, named, string_buffers, to_arrow, to_numpy
-from pglite._core.text import Fault, Limit, read_ids
-from pglite._machine import require_memory
+from pglite._core.parsing.text import Fault, Limit, read_ids
+from pglite._support.arrays import Floats, Rows, named, string_buffers, to_arrow, to_numpy
+from pglite._support.machine import require_memory
 from pglite.config import InputOptions
 from pglite.errors import quoted
 from pglite.graph.slots import FloatSlot, Slot

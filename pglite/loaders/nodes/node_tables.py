@@ -12,8 +12,8 @@ from shlex import quote
 import numpy as np
 import pyarrow as pa
 
-from pglite._arrays import to_arrow
-from pglite._machine import ordered_map
+from pglite._support.arrays import to_arrow
+from pglite._support.machine import ordered_map
 from pglite.config import InputOptions, TrainOptions, names_in
 from pglite.errors import quoted
 from pglite.loaders.files import arrow_files

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import decoded, string_buffers, strings, to_arrow, to_numpy
-from pglite._core.clocks import split_clocks
+from pglite._core.parsing.clocks import split_clocks
+from pglite._support.arrays import decoded, string_buffers, strings, to_arrow, to_numpy
 
 ISO = "%Y-%m-%d"
 

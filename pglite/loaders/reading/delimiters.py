@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pglite._core.text import as_integer, split_line
+from pglite._core.parsing.text import as_integer, split_line
 from pglite.config import DELIMITERS, DOUBLE_COLON
 from pglite.loaders.files.chunks import SampleLine
 from pglite.loaders.report import Refusal

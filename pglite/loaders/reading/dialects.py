@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pyarrow.compute as pc
 
-from pglite._arrays import string_buffers, strings
-from pglite._core.text import as_integer, is_number
+from pglite._core.parsing.text import as_integer, is_number
+from pglite._support.arrays import string_buffers, strings
 from pglite.config import InputOptions
 from pglite.errors import quoted
 from pglite.loaders.files.chunks import TextFile

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from itertools import permutations
 from typing import NamedTuple
 
-from pglite._core.text import as_integer, is_number
+from pglite._core.parsing.text import as_integer, is_number
 from pglite.errors import quoted
 from pglite.loaders.files.chunks import SampleLine, TextFile
 from pglite.loaders.reading import names

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from pglite._core.text import as_integer, is_number
+from pglite._core.parsing.text import as_integer, is_number
 
 # Programs write a missing value in these ways. NA and the like are names too, so a string id may be one of those.
 NULL_IDS = (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Keys
+from pglite._support.arrays import Keys
 from pglite.graph.node_type import NODE_TYPE
 from pglite.loaders.ids import IdSpace
 from pglite.loaders.reading import names

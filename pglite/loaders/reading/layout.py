@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from pglite._core.text import as_integer
+from pglite._core.parsing.text import as_integer
 from pglite.config import InputOptions
 from pglite.errors import quoted
 from pglite.loaders.files.chunks import SampleLine, TextFile

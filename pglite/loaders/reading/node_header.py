@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from pglite._core.text import as_integer
+from pglite._core.parsing.text import as_integer
 from pglite.errors import quoted
 from pglite.loaders.files.chunks import SampleLine
 from pglite.loaders.inputs import NodeInput

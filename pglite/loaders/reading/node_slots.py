@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import to_arrow, to_numpy
-from pglite._core.text import Chunk, Fault
+from pglite._core.parsing.text import Chunk, Fault
+from pglite._support.arrays import to_arrow, to_numpy
 from pglite.loaders.files.cells import list_lengths
 from pglite.loaders.reading import reals
 from pglite.loaders.reading.dates import ISO, LOOKS_DATED, date_forms, is_dated

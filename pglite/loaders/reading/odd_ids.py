@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pglite._arrays import named, string_buffers, to_arrow, to_numpy
+from pglite._support.arrays import named, string_buffers, to_arrow, to_numpy
 from pglite.errors import quoted
 from pglite.graph.node_type import NodeType
 from pglite.graph.typed_graph import TypedGraph

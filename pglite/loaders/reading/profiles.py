@@ -11,8 +11,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from pglite._arrays import strings
-from pglite._core.text import as_integer, is_number
+from pglite._core.parsing.text import as_integer, is_number
+from pglite._support.arrays import strings
 from pglite.loaders.files import arrow_files
 from pglite.loaders.reading import dates, names
 from pglite.loaders.reading.id_types import is_null, is_rounded

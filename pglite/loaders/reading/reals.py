@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, decoded, string_buffers, to_arrow, to_numpy
-from pglite._core.text import read_reals
+from pglite._core.parsing.text import read_reals
+from pglite._support.arrays import Floats, decoded, string_buffers, to_arrow, to_numpy
 from pglite.loaders.files.arrow_files import as_text, is_numeric
 from pglite.loaders.files.cells import as_lists, from_lengths, list_lengths
 from pglite.loaders.reading.dates import ISO, is_dated, read_any

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pglite._arrays import strings
-from pglite._core.text import as_integer
+from pglite._core.parsing.text import as_integer
+from pglite._support.arrays import strings
 from pglite.loaders.files.arrow_files import as_text, is_numeric, is_text
 from pglite.loaders.reading.schema import End
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from pglite._files import require_local
-from pglite._staging import published
+from pglite._support.atomic import published
+from pglite._support.disk import require_local
 from pglite.errors import ConfigError, DataError, printable
 from pglite.loaders.report import Report
 from pglite.model import store

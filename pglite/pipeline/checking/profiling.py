@@ -8,8 +8,8 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Keys, Rows
 from pglite._core.edge_hashes import pairs_below
+from pglite._support.arrays import Keys, Rows
 from pglite.errors import printable
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import merge_types

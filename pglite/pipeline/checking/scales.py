@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from pglite._arrays import Floats
+from pglite._support.arrays import Floats
 from pglite.model.input_profile import Quantiles
 
 _SAMPLED_NUMBERS = 8192

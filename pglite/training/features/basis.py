@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats
+from pglite._support.arrays import Floats
 from pglite.training.features.extremes import are_strays, ranges_of
 from pglite.training.features.linear import spectrum, squared_lengths
 

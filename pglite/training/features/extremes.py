@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats
+from pglite._support.arrays import Floats
 
 # This share of a column's values sets what is usual. So nearly a tenth may be anything at all.
 _USUAL_SHARE = 0.9

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows
-from pglite._core.factors import add_gram_product
-from pglite._machine import ceil_div, run_parts, slices
+from pglite._core.kernels.factors import add_gram_product
+from pglite._support.arrays import Floats, Rows
+from pglite._support.machine import ceil_div, run_parts, slices
 from pglite.graph.slots import Slot
 from pglite.training.features.linear import best_rotation, orthonormal
 from pglite.training.slot_index import SlotIndex

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats
+from pglite._support.arrays import Floats
 
 _MAX_EXACT_WIDTH = 1024
 _POWER_STEPS = 4

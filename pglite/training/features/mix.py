@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows
+from pglite._support.arrays import Floats, Rows
 from pglite.graph.adjacency import Adjacency
 from pglite.training.features.linear import spectrum
 

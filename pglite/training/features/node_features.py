@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows
+from pglite._support.arrays import Floats, Rows
 from pglite.errors import quoted
 from pglite.graph.slots import FloatSlot
 from pglite.training.features.basis import (

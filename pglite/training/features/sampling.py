@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Rows
+from pglite._support.arrays import Rows
 from pglite.graph.node_type import NodeType, node_hashes
 
 _SAMPLE_NODES = 1 << 15

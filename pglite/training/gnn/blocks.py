@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows
-from pglite._core.neighbor_draws import NeighborLists
+from pglite._core.kernels.neighbor_draws import NeighborLists
+from pglite._support.arrays import Floats, Rows
 from pglite.graph.neighbor_sampler import Hop, NeighborSampler
 from pglite.training.gnn.recipe import GnnRecipe
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pglite._arrays import Floats, Rows
 from pglite._core import optimizers
 from pglite._core.row_store import read_rows
+from pglite._support.arrays import Floats, Rows
 from pglite.config import TrainOptions
 from pglite.training.slot_index import SlotIndex
 from pglite.training.slot_pooling import TrainableSlots

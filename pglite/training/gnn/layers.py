@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol, TypeAlias
 
-from pglite._arrays import Floats
+from pglite._support.arrays import Floats
 from pglite.training.gnn.blocks import MessageBlock
 
 # It takes the gradient of the outputs, and adds that of the inputs to its second argument.

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows
-from pglite._core import gnn
+from pglite._core.kernels import gnn
+from pglite._support.arrays import Floats, Rows
 from pglite.config import TrainOptions
 from pglite.training.gnn.blocks import MessageBlock
 from pglite.training.simd import chosen_kernel

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from pglite._arrays import Floats
-from pglite._core.gnn import pass_messages
+from pglite._core.kernels.gnn import pass_messages
+from pglite._support.arrays import Floats
 from pglite.training.gnn.blocks import MessageBlock
 from pglite.training.gnn.layers import Backward, Weights
 from pglite.training.gnn.recipe import GnnRecipe

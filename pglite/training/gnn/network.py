@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows, zero_matrix
-from pglite._core.neighbor_draws import NeighborLists
-from pglite._extras import require
-from pglite._machine import ordered_map
+from pglite._core.kernels.neighbor_draws import NeighborLists
+from pglite._support.arrays import Floats, Rows, zero_matrix
+from pglite._support.extras import require
+from pglite._support.machine import ordered_map
 from pglite.config import NATIVE_LAYERS
 from pglite.training.gnn.blocks import BlockSampler
 from pglite.training.gnn.layers import Layers, Weights

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pglite._core.neighbor_draws import NeighborLists
+from pglite._core.kernels.neighbor_draws import NeighborLists
 from pglite.config import NATIVE_LAYERS, TrainOptions
 from pglite.errors import ConfigError, quoted
 from pglite.graph.adjacency import Adjacency

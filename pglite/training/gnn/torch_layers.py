@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from pglite._arrays import Floats
+from pglite._support.arrays import Floats
 from pglite.training.gnn import torch_messages
 from pglite.training.gnn.blocks import MessageBlock
 from pglite.training.gnn.layers import Backward, Weights

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from pglite._arrays import Floats, Rows
 from pglite._core.index import Renumberer
-from pglite._core.pairs import make_pairs
-from pglite._machine import StopFlag, ceil_div, thread_count
+from pglite._core.kernels.pairs import make_pairs
+from pglite._support.arrays import Floats, Rows
+from pglite._support.machine import StopFlag, ceil_div, thread_count
 from pglite.config import TrainOptions
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.node_type import type_codes

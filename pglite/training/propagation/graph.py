@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows
-from pglite._core.propagation import Edges
-from pglite._machine import slices
+from pglite._core.kernels.propagation import Edges
+from pglite._support.arrays import Floats, Rows
+from pglite._support.machine import slices
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.node_type import NodeType, type_codes
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, addresses_of, mapped_words
 from pglite._core.optimizers import first_state
 from pglite._core.row_store import read_rows, write_rows
-from pglite._machine import ordered_map, slices
+from pglite._support.arrays import Floats, addresses_of, mapped_words
+from pglite._support.machine import ordered_map, slices
 from pglite.config import TrainOptions
 from pglite.graph.adjacency import Adjacency
 from pglite.training.propagation.graph import LinkGraph, distinct_links

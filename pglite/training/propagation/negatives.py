@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pglite._arrays import Floats, Rows
-from pglite._core.propagation import Kernels
-from pglite._machine import ceil_div, ordered_map, slices
+from pglite._core.kernels.propagation import Kernels
+from pglite._support.arrays import Floats, Rows
+from pglite._support.machine import ceil_div, ordered_map, slices
 from pglite.training.propagation.graph import LinkGraph, Ranking
 from pglite.training.propagation.propagator import Packed
 from pglite.training.propagation.settings import StepSettings

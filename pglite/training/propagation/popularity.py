@@ -7,7 +7,7 @@ much for rarities. Left like that, its list fills with the rarities of other hea
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats
+from pglite._support.arrays import Floats
 from pglite.graph.node_type import NodeType
 from pglite.graph.ranking import BAND_LIMITS
 

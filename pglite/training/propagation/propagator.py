@@ -6,9 +6,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, mapped_words
-from pglite._core.propagation import Kernels
-from pglite._machine import run_parts
+from pglite._core.kernels.propagation import Kernels
+from pglite._support.arrays import Floats, mapped_words
+from pglite._support.machine import run_parts
 from pglite.training.propagation.graph import LinkGraph
 from pglite.training.propagation.settings import LengthSettings
 from pglite.training.simd import chosen_kernel

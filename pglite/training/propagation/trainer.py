@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pglite._arrays import Floats, addresses_of
-from pglite._machine import slices, thread_count
+from pglite._support.arrays import Floats, addresses_of
+from pglite._support.machine import slices, thread_count
 from pglite.config import TrainOptions
 from pglite.errors import BadInputError
 from pglite.graph.adjacency import Adjacency

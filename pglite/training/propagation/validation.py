@@ -9,8 +9,8 @@ from itertools import product, takewhile
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows
 from pglite._core.edge_hashes import pairs_below
+from pglite._support.arrays import Floats, Rows
 from pglite.graph.node_type import node_hashes
 from pglite.graph.ranking import bands_of, barred_pairs, best_targets, map_queries
 from pglite.training.propagation.graph import LinkGraph, Ranking

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._core.skipgram import TILE_SIZE
+from pglite._core.kernels.skipgram import TILE_SIZE
 from pglite.training.skipgram.passes import Pass
 
 

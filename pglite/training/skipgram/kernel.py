@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Rows
-from pglite._machine import StopFlag
+from pglite._support.arrays import Rows
+from pglite._support.machine import StopFlag
 from pglite.config import TrainOptions
 from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.passes import N_USES, Pass

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._arrays import Floats, Rows
-from pglite._core import alias, skipgram
+from pglite._core import alias
 from pglite._core.index import Renumberer
-from pglite._core.skipgram import TILE_SIZE
-from pglite._machine import thread_count
+from pglite._core.kernels import skipgram
+from pglite._core.kernels.skipgram import TILE_SIZE
+from pglite._support.arrays import Floats, Rows
+from pglite._support.machine import thread_count
 from pglite.config import TrainOptions
 from pglite.graph.node_type import type_codes
 from pglite.graph.sampling import negative_table, negative_weights

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Protocol
 
-from pglite._machine import StopFlag
+from pglite._support.machine import StopFlag
 from pglite.config import TrainOptions
 from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import WalkPlan

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Generator
 from contextlib import closing
 
-from pglite._arrays import Floats
-from pglite._machine import StopFlag, thread_count
+from pglite._support.arrays import Floats
+from pglite._support.machine import StopFlag, thread_count
 from pglite.config import TrainOptions
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.routes import Routes

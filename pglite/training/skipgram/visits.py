@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pglite._arrays import Floats
-from pglite._machine import thread_count
+from pglite._support.arrays import Floats
+from pglite._support.machine import thread_count
 from pglite.graph.sampling import negative_weights
 from pglite.training.skipgram.task import SkipGramTask
 

@@ -10,7 +10,7 @@ from pglite._core.row_store cimport RowStore
 
 import numpy as np
 
-from pglite._arrays import mapped_words
+from pglite._support.arrays import mapped_words
 
 MAX_ROWS = INT32_MAX
 

@@ -8,7 +8,7 @@ from pglite._core.bits cimport next_bits, substream
 
 import numpy as np
 
-from pglite._arrays import mapped_zeros
+from pglite._support.arrays import mapped_zeros
 
 
 cdef extern from "rows.h" nogil:

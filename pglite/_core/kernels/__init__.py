@@ -1,0 +1,1 @@
+"""The compiled modules that train, smooth and rank vectors."""

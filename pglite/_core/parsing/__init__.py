@@ -1,0 +1,1 @@
+"""The compiled modules that read and write text."""
