@@ -1,28 +1,31 @@
 """Reads a config, from a YAML file or a dict: the inputs that it lists, and the options that it sets."""
 
 import glob
-import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from numbers import Number
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from pglite._support.disk import require_local
-from pglite.config import PATHS, InputOptions, TrainOptions, check_options, flag
 from pglite.errors import ConfigError, printable, without_secrets
 from pglite.loaders.files.objects import EdgeTable, as_edge_table, as_table, is_sparse
 from pglite.loaders.files.uris import below, is_uri
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput
+from pglite.methods.choice import train_options
+from pglite.options.declaration import Trait, check_options, flag, having
+from pglite.options.inputs import INPUT_OPTIONS, InputOptions
+from pglite.options.run import RunOptions
 from pglite.paddle import pglbox_config
 from pglite.paddle.pglbox_periods import Periods, for_period, is_online, periods_of
 
-log = logging.getLogger("pglite")
+T = TypeVar("T")
 
 
 class _Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -75,43 +78,68 @@ def naming_errors(name: str) -> Iterator[None]:
         raise ConfigError(f"{printable(name)}: {error}") from None
 
 
+@dataclass(frozen=True)
+class Config:
+    """A config that has been parsed. It serves as a source, so that nothing reads the file again."""
+
+    name: str
+    keys: Mapping[str, Any]
+    folder: Path  # Its paths start here.
+    period: datetime | None = None  # It chooses one run of a config with online_train.
+
+
 class ReadConfig(NamedTuple):
     settings: dict[str, Any]  # These are the options that the config and the flags set.
-    make_inputs: Callable[[TrainOptions], Inputs]
+    make_inputs: Callable[[RunOptions], Inputs]
     keys: dict[str, str]  # For a PGLBox config, it maps flags to the keys that errors must name instead.
     spoken_for: list[str]  # The config settles these options even where `settings` lacks them.
 
 
 class OnlineConfig(NamedTuple):
+    config: Config
     periods: Periods
     working_root: str | None
     has_warm_start: bool
 
+    def at(self, period: datetime) -> Config:
+        return replace(self.config, period=period)
 
-def read_online(path: str) -> OnlineConfig | None:
-    """What the file says about its periods, if it is a PGLBox config with online_train."""
-    if not is_config(path):
+
+def opened(source: T) -> T | Config:
+    """The parsed config, if the source is one."""
+    if not is_config(source):
+        return source
+    if isinstance(source, dict):
+        return Config("<config>", source, Path())
+    from pglite.loaders.files.yaml_files import read_config  # Only a run with a config pays for importing PyYAML.
+
+    path = Path(str(source))
+    with naming_errors(str(source)):
+        require_local(path)
+        return Config(str(source), read_config(path), path.parent)
+
+
+def read_online(source: object) -> OnlineConfig | None:
+    """What the source says about its periods, if it is a PGLBox config with online_train."""
+    if not isinstance(source, Config) or not pglbox_config.is_pglbox(source.keys):
         return None
-    with naming_errors(path):
-        config, folder = _mapping(Path(path))
-        if not pglbox_config.is_pglbox(config) or not is_online(config):
+    with naming_errors(source.name):
+        if not is_online(source.keys):
             return None
-        periods = periods_of(config)
-        root = config.get("working_root")
-        has_warm_start = "warm_start" in pglbox_config.options_of(config, {})
+        periods = periods_of(source.keys)
+        root = source.keys.get("working_root")
+        has_warm_start = "warm_start" in pglbox_config.options_of(source.keys, {})
 
     def located(place: str) -> str:
-        return place if is_uri(place) else str(folder / place)
+        return place if is_uri(place) else str(source.folder / place)
 
     working_root = located(str(root)) if root else None
-    return OnlineConfig(periods._replace(folder=located(periods.folder)), working_root, has_warm_start)
+    return OnlineConfig(source, periods._replace(folder=located(periods.folder)), working_root, has_warm_start)
 
 
-def read(source: Any, flags: dict[str, Any], period: datetime | None = None) -> ReadConfig:
-    """`source` is a Path or a dict. `period` chooses one run of a config with online_train."""
-    config, folder = _mapping(source)
-    if period is not None:
-        config = for_period(config, period)
+def read(source: Config, flags: dict[str, Any]) -> ReadConfig:
+    folder = source.folder
+    config = source.keys if source.period is None else for_period(source.keys, source.period)
     is_pglbox = pglbox_config.is_pglbox(config)
     keys = pglbox_config.keys_by_flag(config, flags) if is_pglbox else {}
     if is_pglbox:
@@ -119,20 +147,14 @@ def read(source: Any, flags: dict[str, Any], period: datetime | None = None) -> 
             settings = pglbox_config.options_of(config, flags)
     else:
         option_keys = {key: value for key, value in config.items() if key not in _Data.__struct_fields__}
-        settings = check_options(TrainOptions, option_keys, from_text=True)
-    paths = {name: _locate(folder, settings[name]) for name in PATHS if settings.get(name)}
+        settings = check_options(train_options(), option_keys, from_text=True)
+    paths = {
+        name: _locate(folder, settings[name]) for name in having(train_options(), Trait.PATH) if settings.get(name)
+    }
     if is_pglbox:
-        for name, steps in pglbox_config.paths_in_data_folder(config).items():
-            # Release 0.1.0 looked beside the config, and configs that were written for it must go on working.
-            located = _locate(folder, *steps)
-            is_in_data = _exists(located)
-            is_beside_config = _exists(paths[name])
-            if is_in_data and is_beside_config and Path(located).resolve() != Path(paths[name]).resolve():
-                log.warning("%s is read, as in PGLBox, and not %s", printable(located), printable(paths[name]))
-            if is_in_data or not is_beside_config:
-                paths[name] = located
+        paths |= {name: _locate(folder, *steps) for name, steps in pglbox_config.paths_in_data_folder(config).items()}
 
-    def make_inputs(options: TrainOptions) -> Inputs:
+    def make_inputs(options: RunOptions) -> Inputs:
         if is_pglbox:
             inputs = pglbox_config.inputs_of(config, options, flags, partial(_locate, folder))
         else:
@@ -148,21 +170,11 @@ def read(source: Any, flags: dict[str, Any], period: datetime | None = None) -> 
 
 def _spoken_for(config: Mapping[str, Any], keys: Mapping[str, str]) -> list[str]:
     if keys:  # Each key of a PGLBox config has a meaning when it is left out, too.
-        return ["types", *(name for name in TrainOptions.__struct_fields__ if flag(name) in keys)]
+        return ["types", *(name for name in train_options() if flag(name) in keys)]
     entries = [entry for entry in _entries(config.get("edges")) if isinstance(entry, dict)]
     names_its_types = all(entry.get("source") or entry.get("target") for entry in entries)
     names = ["types"] if names_its_types else []
     return [*names, "nodes"] if _entries(config.get("nodes")) else names
-
-
-def _mapping(source: Any) -> tuple[Mapping[str, Any], Path]:
-    """A config's keys, and the folder that its paths start from."""
-    if not isinstance(source, Path):
-        return source, Path()
-    from pglite.loaders.files.yaml_files import read_config  # Only a run with a config pays for importing PyYAML.
-
-    require_local(source)
-    return read_config(source), source.parent
 
 
 def _entries(value: object) -> list[object]:
@@ -193,11 +205,6 @@ def _locate(folder: Path, *steps: str) -> str:
         return str(exact)
     # The steps may be a pattern, but the name of the config's folder must not be read as one.
     return str(Path(glob.escape(str(folder)), *steps))
-
-
-def _exists(path: str) -> bool:
-    """Whether a local path or pattern names anything."""
-    return os.path.lexists(path) or bool(glob.glob(path, recursive=True))  # noqa: PTH207
 
 
 def _edge_input(entry: _EdgeEntry, options: InputOptions, flags: Mapping[str, Any], folder: Path) -> EdgeInput:
@@ -235,8 +242,8 @@ def _edge_name(entry: _EdgeEntry) -> str:
 def _own_options(entry: _Entry) -> dict[str, Any]:
     """The options that an entry sets. They override the config's, and the flags override both."""
     fields = msgspec.structs.asdict(entry)
-    own = {name: value for name, value in fields.items() if name in InputOptions.__struct_fields__}
-    return check_options(InputOptions, {name: value for name, value in own.items() if value is not None})
+    own = {name: value for name, value in fields.items() if name in INPUT_OPTIONS}
+    return check_options(INPUT_OPTIONS, {name: value for name, value in own.items() if value is not None})
 
 
 def _replaced(options: InputOptions, changes: Mapping[str, Any]) -> InputOptions:

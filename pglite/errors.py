@@ -1,7 +1,7 @@
 """The exceptions pglite raises, and the quoting that keeps users' text harmless inside their messages."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 # A Path makes one slash of a URI's two.
 _SCHEME = r"[A-Za-z][A-Za-z0-9+.-]+://?"
@@ -62,6 +62,10 @@ def quoted(text: str | bytes, limit: int = 60) -> str:
         start = start.decode(errors="replace")
     ellipsis = "..." if len(start) > limit else ""
     return repr(start[:limit]) + ellipsis
+
+
+def quoted_all(names: Iterable[str]) -> str:
+    return ", ".join(map(quoted, names))
 
 
 def require_among(what: str, name: object, names: Collection[str], prefix: str = "") -> str:

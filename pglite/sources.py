@@ -4,40 +4,26 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from datetime import datetime
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import msgspec
 import pyarrow as pa
 
 from pglite import config_files
-from pglite.config import GNN_OPTIONS, InputOptions, TrainOptions, ValidateOptions, check_options, flag, options_from
 from pglite.errors import ConfigError
-from pglite.graph import metapaths
 from pglite.loaders.files.objects import as_edge_table, as_table
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput
 from pglite.loaders.loaded_graph import LoadedGraph
+from pglite.methods.choice import method_of, options_from, validate_options
+from pglite.options.declaration import Declarations, Trait, check_options, declared, flag
+from pglite.options.inputs import INPUT_OPTIONS, InputOptions
+from pglite.options.run import RunOptions
 from pglite.paddle import pglbox_config
 
 # A source is a path, a config as a dict, a Graph, or any object of pglite.loaders.files.objects.
 Source: TypeAlias = str | os.PathLike[str] | Any
 
-# These options mean nothing without a node file.
-NEED_NODES = ("node_id_column", "nodes_type", "missing_nodes", "float_features", "split_slots", "max_slot_values")
-# These are all that act on a node file alone.
-_FOR_NODES_ALONE = (
-    *("node_id_column", "float_features", "split_slots", "max_slot_values", "id_type", "encoding", "max_bad_rows"),
-    *("nodes_type", "bad_rows", "threads", "strict", "dim", "precision", "warm_start"),
-)
-
-
-@dataclass(frozen=True)
-class OnePeriod:
-    """A source that stands for one run of a config with online_train."""
-
-    config: str
-    period: datetime
+NO_EDGES = object()  # As a source, it stands for the option nodes alone.
 
 
 @dataclass(frozen=True)
@@ -46,50 +32,47 @@ class ReadSource:
 
     name: str
     settings: dict[str, Any]  # These are the options that the caller gave, over those that the source implies.
-    make_inputs: Callable[[TrainOptions], Inputs]
+    make_inputs: Callable[[RunOptions], Inputs]
     nodes: Source | None = None
     is_config: bool = False
     keys: dict[str, str] = field(default_factory=dict)  # It maps flags to the keys of a PGLBox config.
     spoken_for: Collection[str] = ()  # The source settles these options even where `settings` lacks them.
 
 
-def resolve(source: Source, kind: type[InputOptions], given: Mapping[str, object]) -> tuple[Inputs, TrainOptions]:
-    """The inputs that `source` stands for, and the full options.
-
-    `kind` says which options the caller may give. A config may hold any, so that it serves every command.
-    """
-    read = read_source(source, kind, given)
-    return inputs_and_options(read, read.settings, for_training=kind is not InputOptions)
+def resolve(source: Source, given: Mapping[str, object]) -> tuple[Inputs, RunOptions]:
+    """The inputs that `source` stands for, and the options that say how to read them."""
+    read = read_source(source, INPUT_OPTIONS, given)
+    return inputs_and_options(read, read.settings, for_training=False)
 
 
 def read_source(
-    source: Source, kind: type[InputOptions], given: Mapping[str, object], earlier: Mapping[str, object] | None = None
+    source: Source, accepted: Declarations, given: Mapping[str, object], earlier: Mapping[str, object] | None = None
 ) -> ReadSource:
-    """`earlier` are the options that a warm start will add. They override what an object implies."""
+    """The caller may give the `accepted` options. A config may hold any, so that it serves every command.
+
+    `earlier` are the options that a warm start will add. They override what an object implies.
+    """
     earlier = dict(earlier or {})
     given = dict(given)
     nodes = given.pop("nodes", None)
-    flags = check_options(kind, given)
+    flags = check_options(accepted, given)
     if isinstance(source, LoadedGraph):
         return _from_graph(source, flags if nodes is None else flags | {"nodes": nodes}, earlier)
-    if source is None and kind is ValidateOptions:
-        return _nodes_alone(nodes, flags)
-    period = None
-    if isinstance(source, OnePeriod):
-        period = source.period
-        source = source.config
+    if source is NO_EDGES:
+        name = _as_path("--nodes", nodes) or "<table>"
+        return ReadSource(name, flags, lambda _: Inputs([], []), nodes, spoken_for=("types", "metapaths"))
     path = _as_path("SOURCE", source)
-    if config_files.is_config(path or source):
-        name = path or "<config>"
-        with config_files.naming_errors(name):
-            config = config_files.read(source if path is None else Path(path), flags, period)
-        return ReadSource(name, config.settings, config.make_inputs, nodes, True, config.keys, config.spoken_for)
+    source = config_files.opened(path or source)
+    if isinstance(source, config_files.Config):
+        with config_files.naming_errors(source.name):
+            config = config_files.read(source, flags)
+        return ReadSource(source.name, config.settings, config.make_inputs, nodes, True, config.keys, config.spoken_for)
     if path is not None:
         return ReadSource(path, flags, lambda options: Inputs([EdgeInput(path, options)], []), nodes)
     edges = as_edge_table("SOURCE", source, earlier | flags)
     implied = {name: value for name, value in edges.settings.items() if name not in earlier}
 
-    def inputs_of_table(options: TrainOptions) -> Inputs:
+    def inputs_of_table(options: RunOptions) -> Inputs:
         return Inputs([EdgeInput(edges.table, options, lone_nodes=edges.lone_nodes)], [])
 
     return ReadSource("<table>", implied | flags, inputs_of_table, nodes)
@@ -97,7 +80,7 @@ def read_source(
 
 def inputs_and_options(
     source: ReadSource, settings: Mapping[str, Any], *, for_training: bool
-) -> tuple[Inputs, TrainOptions]:
+) -> tuple[Inputs, RunOptions]:
     """`settings` are those of the source, and any that a warm start adds."""
     with pglbox_config.naming_keys(source.keys) if source.keys else nullcontext():
         return _inputs_and_options(source, settings, for_training)
@@ -110,22 +93,21 @@ def naming_keys(inputs: Inputs) -> AbstractContextManager[None]:
 
 def _inputs_and_options(
     source: ReadSource, settings: Mapping[str, Any], for_training: bool
-) -> tuple[Inputs, TrainOptions]:
-    if not for_training:
-        # The data of a config can be read even if its way of training would be refused.
-        settings = {name: value for name, value in settings.items() if name not in (*GNN_OPTIONS, "temperature")}
-        settings = {name: value for name, value in settings.items() if (name, value) != ("epochs", 0)}
+) -> tuple[Inputs, RunOptions]:
+    # The data of a config can be read even if its way of training would be refused.
+    reading = {
+        name: settings[name] for name in settings.keys() & validate_options().keys() & declared(RunOptions).keys()
+    }
     with config_files.naming_errors(source.name) if source.is_config else nullcontext():
-        options = options_from(settings)
+        options = options_from(settings) if for_training else RunOptions(**reading)
         inputs = replace(source.make_inputs(options), name=source.name)
     inputs = _with_end_types(inputs, options)
     if source.nodes is not None:
         node_input = NodeInput(as_data("--nodes", source.nodes), options.for_nodes(), type=options.nodes_type)
         inputs = replace(inputs, nodes=[node_input])
         options = msgspec.structs.replace(options, nodes=node_input.name)
-    for name in NEED_NODES:
-        if not inputs.nodes and getattr(options, name) != getattr(InputOptions(), name):
-            raise ConfigError(f"{flag(name)} needs a node file (--nodes)")
+    if not inputs.nodes and (changed := options.changed(Trait.ON_NODE_FILE)):
+        raise ConfigError(f"{flag(changed[0])} needs a node file (--nodes)")
     if for_training:
         _check_training(inputs, options)
         timed = [replace(edges, time_column=options.holdout_by) for edges in inputs.edges]
@@ -149,7 +131,7 @@ def _as_path(name: str, source: Source) -> str | None:
 def _from_graph(graph: LoadedGraph, flags: dict[str, Any], earlier: Mapping[str, object]) -> ReadSource:
     """A graph has been read already, so an option about reading may only repeat what it was read with."""
     for name, value in flags.items():
-        is_about_reading = name in InputOptions.__struct_fields__ and name not in ("threads", "task")
+        is_about_reading = name in INPUT_OPTIONS and name not in ("threads", "task")
         if is_about_reading and (name == "nodes" or value != graph._settings.get(name)):
             raise _read_already(name)
     for name in ("directed", "weighted"):
@@ -159,25 +141,15 @@ def _from_graph(graph: LoadedGraph, flags: dict[str, Any], earlier: Mapping[str,
                 f"load it with {name}=True, or train with {name}=False"
             )
 
-    def make_inputs(options: TrainOptions) -> Inputs:
+    def make_inputs(options: RunOptions) -> Inputs:
         if options.holdout_by is not None:
             raise _read_already("holdout_by")
         if options.task == "recommend" and graph._has_unread_verdicts:
             raise ConfigError("this Graph has its dislikes as edges; load it with task='recommend', or pass its source")
         return graph._inputs
 
-    spoken_for = [name for name in InputOptions.__struct_fields__ if name != "task"]
+    spoken_for = [name for name in INPUT_OPTIONS if name != "task"]
     return ReadSource(graph._inputs.name, graph._settings | flags, make_inputs, spoken_for=spoken_for)
-
-
-def _nodes_alone(nodes: Source | None, flags: dict[str, Any]) -> ReadSource:
-    if nodes is None:
-        raise ConfigError("expected SOURCE, or --nodes FILE alone")
-    for name in flags:
-        if name not in _FOR_NODES_ALONE:
-            raise ConfigError(f"{flag(name)} needs SOURCE, the edges")
-    name = _as_path("--nodes", nodes) or "<table>"
-    return ReadSource(name, flags, lambda _: Inputs([], []), nodes, spoken_for=("types", "metapaths"))
 
 
 def _read_already(name: str) -> ConfigError:
@@ -200,17 +172,10 @@ def _with_end_types(inputs: Inputs, options: InputOptions) -> Inputs:
     return replace(inputs, edges=typed)
 
 
-def _check_training(inputs: Inputs, options: TrainOptions) -> None:
+def _check_training(inputs: Inputs, options: RunOptions) -> None:
     """Refuse the mistakes that can be seen before any data is read."""
     if inputs.pglbox is not None and inputs.pglbox.refusals:
         raise ConfigError("\n".join(inputs.pglbox.refusals))
-    if options.metapaths is not None:
-        declared = []
-        for edges in inputs.edges:
-            source_type, target_type = edges.types
-            declared.append(metapaths.Declared(edges.edge_type, source_type, target_type, edges.options.directed))
-        metapaths.check(metapaths.parse(options.metapaths), declared, options.walk_length)
-    if options.exclude_pairs is not None:
-        metapaths.parse_pairs(options.exclude_pairs)
+    method_of(options).check(options, inputs)
     if options.slots and not inputs.nodes and inputs.pglbox is None:
         raise ConfigError("--slots needs a node file (--nodes)")

@@ -11,7 +11,6 @@ import pglite
 from pglite._core.kernels.pairs import make_pairs
 from pglite._core.kernels.skipgram import KERNELS, TILE_SIZE
 from pglite.backends.threads import ThreadBackend, ThreadRunner
-from pglite.config import InputOptions, TrainOptions, options_from
 from pglite.graph.node_type import type_codes
 from pglite.graph.sampling import walk_tables
 from pglite.graph.typed_graph import TypedGraph
@@ -20,12 +19,14 @@ from pglite.loaders.edges.edge_files import EdgeReader
 from pglite.loaders.ids import Ids, IdSpace
 from pglite.loaders.inputs import EdgeInput, Inputs
 from pglite.loaders.report import Findings
+from pglite.methods.choice import options_from
+from pglite.options.inputs import InputOptions
 from pglite.pipeline.selection import select
-from pglite.training.encoder import encoder_for, recipe_of
 from pglite.training.gnn.blocks import BlockSampler
 from pglite.training.gnn.recipe import gnn_recipe_of
 from pglite.training.gnn.relations import choose_relations, relation_lists
 from pglite.training.gnn.trainer import GnnTrainer, pass_positions
+from pglite.training.skipgram.options import SkipGramOptions
 from pglite.training.skipgram.passes import Pass, PassPlan, shared_negatives
 from pglite.training.skipgram.task import Runner, SkipGramTask
 from pglite.training.skipgram.trainer import SkipGramTrainer
@@ -64,7 +65,7 @@ def kernel_names() -> tuple[str, ...]:
 
 def bytes_a_position(**settings: object) -> float:
     """A tile reads and writes its centres, the contexts within its mean radius, and its negatives."""
-    options = TrainOptions(**settings)
+    options = options_from(settings)
     n_rows = 2 * TILE_SIZE + options.window + 1 + shared_negatives(options)
     row_bytes = 4 * options.dim
     return 2 * n_rows * row_bytes / TILE_SIZE
@@ -75,7 +76,7 @@ class KernelWork:
 
     def __init__(self, graph: pglite.Graph, **settings: object) -> None:
         self._graph = graph._graph
-        self._options = TrainOptions(**settings)
+        self._options = options_from(settings)
         walks = WalkPlan(self._graph.routes(self._options), self._options, THREADS)
         plan = PassPlan(self._graph, walks, self._options)
         self.passes = [plan.make(0, number) for number in range(plan.n_passes)]
@@ -104,7 +105,7 @@ class KernelWork:
 
 def seconds_a_token(graph: pglite.Graph, **settings: object) -> float:
     """Time walking and training from the end of the first pass, which leaves out making the tables."""
-    trainer = _start_trainer(graph._graph, TrainOptions(threads=THREADS, **settings), ThreadRunner)
+    trainer = _start_trainer(graph._graph, options_from({"threads": THREADS, **settings}), ThreadRunner)
     times = []
     tokens = []
     while not trainer.is_done():
@@ -137,13 +138,12 @@ def gnn_pairs_a_second(graph: pglite.Graph, n_batches: int, **settings: object) 
     """Time walking, sampling and training of that many batches, on tables that are made beforehand."""
     typed = graph._graph
     options = options_from({"threads": THREADS, **settings})
-    selection = select(typed, Inputs([], []), options)
     tables = TableGroup(options, 1, ThreadBackend(options).make_table)
     tables.admit(typed, {})
-    encoder = encoder_for(recipe_of(options, selection.slots, choose_relations(typed, options, [], print)))
-    trainer = GnnTrainer(typed, selection.routes, options, encoder, print)
+    recipe = gnn_recipe_of(options, choose_relations(typed, options, [], print))
+    trainer = GnnTrainer(typed, typed.routes(options), options, print, recipe)
     state = TrainState()
-    trainer.start(tables, state, None)
+    trainer.start(tables, tables.add_rows(typed), state, None)
     start = time.perf_counter()
     for _ in trainer.train(lambda: state.n_passes >= n_batches):
         pass
@@ -156,12 +156,11 @@ def adjacency_arrays(graph: pglite.Graph) -> dict[str, np.ndarray]:
 
 
 def _start_trainer(
-    graph: TypedGraph, options: TrainOptions, make_runner: Callable[[SkipGramTask], Runner]
+    graph: TypedGraph, options: SkipGramOptions, make_runner: Callable[[SkipGramTask], Runner]
 ) -> SkipGramTrainer:
-    selection = select(graph, Inputs([], []), options)
+    job = select(graph, Inputs([], []), options, None, print).method.job
     tables = TableGroup(options, 1, ThreadBackend(options).make_table)
-    tables.admit(graph, selection.slots.trained)
-    encoder = encoder_for(recipe_of(options, selection.slots))
-    trainer = SkipGramTrainer(graph, selection.routes, options, encoder, make_runner, print)
-    trainer.start(tables, TrainState(), None)
+    tables.admit(graph, job.slots.trained)
+    trainer = SkipGramTrainer(graph, graph.routes(options), options, print, make_runner)
+    trainer.start(tables, tables.add_rows(graph), TrainState(), None)
     return trainer

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pglite
 from pglite.model import store
+from pglite.model.manifest import VERSION
 
 CONFIG = """\
 edges: [{name: buys, source: user, target: item, path: buys.tsv}]
@@ -63,6 +64,6 @@ def write_model(folder: Path, config: str) -> None:
 
 if __name__ == "__main__":
     for suffix, lines in KINDS.items():
-        folder = MODELS / f"version-{store.VERSION}{suffix}"
+        folder = MODELS / f"version-{VERSION}{suffix}"
         if not folder.exists():
             write_model(folder, CONFIG + lines)

@@ -1,15 +1,16 @@
-"""Writes pglite/pipeline/keywords.py, the options of pglite.config in the form that type checkers and editors read.
+"""Writes pglite/pipeline/keywords.py, the declared options in the form that type checkers and editors read.
 
 python scripts/make_keywords.py
 """
 
 import json
 from pathlib import Path
-from typing import get_args
 
 import msgspec
 
-from pglite.config import LISTS, PATHS, InputOptions, TrainOptions, ValidateOptions, value_type
+from pglite.methods.choice import train_options, validate_options
+from pglite.options.declaration import Declared, Trait, having
+from pglite.options.inputs import INPUT_OPTIONS
 
 PATH = Path(__file__).parents[1] / "pglite/pipeline/keywords.py"
 
@@ -23,23 +24,23 @@ from pglite.model.model import Model
 from pglite.sources import Source
 '''
 CLASSES = [
-    ("InputKeywords", "TypedDict", InputOptions),
-    ("ValidateKeywords", "InputKeywords", ValidateOptions),
-    ("TrainKeywords", "ValidateKeywords", TrainOptions),
+    ("InputKeywords", "TypedDict", INPUT_OPTIONS),
+    ("ValidateKeywords", "InputKeywords", validate_options()),
+    ("TrainKeywords", "ValidateKeywords", train_options()),
 ]
 # From Python, these options take more than the text that their flags take.
 WIDER_TYPES = (
-    dict.fromkeys(LISTS, "str | Iterable[object]")
-    | dict.fromkeys(PATHS, "str | PathLike[str]")
+    dict.fromkeys(having(train_options(), Trait.LIST), "str | Iterable[object]")
+    | dict.fromkeys(having(train_options(), Trait.PATH), "str | PathLike[str]")
     | {"nodes": "Source", "warm_start": "str | PathLike[str] | Model"}
 )
 PLAIN_TYPES = {"BoolType": "bool", "IntType": "int", "FloatType": "float", "StrType": "str"}
 
 
-def annotation_of(field: msgspec.structs.FieldInfo) -> str:
-    kind = value_type(field.type)
-    if field.name in WIDER_TYPES:
-        name = WIDER_TYPES[field.name]
+def annotation_of(option: str, field: Declared) -> str:
+    kind = field.value_type
+    if option in WIDER_TYPES:
+        name = WIDER_TYPES[option]
     elif isinstance(kind, msgspec.inspect.LiteralType):
         name = f"Literal{json.dumps(kind.values)}"
     else:
@@ -50,13 +51,12 @@ def annotation_of(field: msgspec.structs.FieldInfo) -> str:
 def source() -> str:
     lines = [HEAD.rstrip()]
     inherited = set()
-    for name, base, kind in CLASSES:
+    for name, base, declarations in CLASSES:
         lines += ["", "", f"class {name}({base}, total=False):"]
-        for field in msgspec.structs.fields(kind):
-            if field.name not in inherited:
-                _, meta = get_args(field.type)
-                lines += [f"    {field.name}: {annotation_of(field)}", f'    """{meta.description}"""']
-        inherited.update(kind.__struct_fields__)
+        for option, field in declarations.items():
+            if option not in inherited:
+                lines += [f"    {option}: {annotation_of(option, field)}", f'    """{field.option.help}"""']
+        inherited.update(declarations)
     return "\n".join(lines) + "\n"
 
 

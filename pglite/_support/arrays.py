@@ -141,3 +141,9 @@ def decoded(column: pa.Array) -> pa.Array:
         return column
     # Polars makes dictionaries of string views, which Arrow's take does not support.
     return widened(column.dictionary).take(column.indices)
+
+
+def unit(rows: Floats) -> Floats:
+    """The rows scaled to length 1. A row of zeros stays as it is."""
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return np.asarray(rows / np.where(lengths > 0, lengths, 1), np.float32)

@@ -8,10 +8,10 @@ import os
 import shutil
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeAlias, TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -27,6 +27,8 @@ NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _SYNC_BYTES = 64 << 20  # A file is synced after this many bytes, because Ctrl-C cannot interrupt a long fsync.
 _SEND_BYTES = 4 << 20  # The disk is told to start on this many bytes at a time, so that a sync finds little left to do.
+Upgrade: TypeAlias = Callable[[dict[str, Any]], dict[str, Any]]  # It turns any version's JSON into today's.
+
 _DRAFT_PREFIX = ".pglite-"
 _OTHER_PACKINGS = (".xz", ".lzma", ".zip", ".7z", ".tar", ".tgz", ".br", ".snappy", ".z", ".gzip", ".zstd")
 
@@ -153,20 +155,20 @@ def write_json(path: Path, content: object) -> Stamp:
     return file.stamp
 
 
-def write_manifest(path: Path, manifest: Versioned) -> Stamp:
+def write_manifest(path: Path, manifest: Versioned | dict[str, Any]) -> Stamp:
     content = msgspec.to_builtins(manifest)
     return write_json(path, content | {"crc32": _checksum(content)})
 
 
-def read_manifest(path: Path, kind: type[M], name: str, version: int) -> M:
+def read_manifest(path: Path, kind: type[M], name: str, version: int, upgrade: Upgrade = dict) -> M:
     try:
         text = path.read_bytes()
     except OSError as error:
         raise DataError(f"{printable(path)}: expected the manifest of a {name}: {error.strerror}") from None
-    return parse_manifest(text, path, kind, name, version)
+    return parse_manifest(text, path, kind, name, version, upgrade)
 
 
-def parse_manifest(text: bytes, path: Path, kind: type[M], name: str, version: int) -> M:
+def parse_manifest(text: bytes, path: Path, kind: type[M], name: str, version: int, upgrade: Upgrade = dict) -> M:
     try:
         head = msgspec.json.decode(text, type=Versioned)
         if head.format != name:
@@ -178,8 +180,8 @@ def parse_manifest(text: bytes, path: Path, kind: type[M], name: str, version: i
         content = json.loads(text)
         if content.pop("crc32", None) != _checksum(content):
             raise DataError(f"{printable(path)}: the manifest is damaged: it does not match its own checksum")
-        return msgspec.convert(content, kind)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        return msgspec.convert(upgrade(content), kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
         raise DataError(f"{printable(path)}: the manifest is damaged: {printable(error)}") from None
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Floats
-from pglite.config import TrainOptions
 from pglite.graph.adjacency import Adjacency
+from pglite.options.run import RunOptions
 from pglite.training.skipgram.task import Runner, SkipGramTask
 from pglite.training.tables import Table
 
@@ -76,7 +76,7 @@ class Backend(Protocol):
     def run(self, work: Callable[[], Result], on_lost_tables: Callable[[str], None]) -> Result:
         """Call `work`, which makes its own tables. If those are lost, tell `on_lost_tables` why and call it again."""
 
-    def make_table(self, options: TrainOptions, space: str, role: str, run: int) -> Table: ...
+    def make_table(self, options: RunOptions, space: str, role: str, run: int) -> Table: ...
 
     def make_matrix(self, n_rows: int, dim: int) -> Floats:
         """Zeros, for the exported vectors."""

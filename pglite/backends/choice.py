@@ -4,11 +4,14 @@ from pathlib import Path
 
 from pglite.backends.backend import Backend
 from pglite.backends.threads import ThreadBackend
-from pglite.config import TrainOptions
+from pglite.options.run import RunOptions
+from pglite.training.skipgram.options import SkipGramOptions
 
 
-def backend_for(options: TrainOptions, staging: Path | None = None) -> Backend:
+def backend_for(options: RunOptions, staging: Path | None = None) -> Backend:
     """`staging` is the folder in which the run drafts its output, if it has one."""
+    if not isinstance(options, SkipGramOptions):
+        return ThreadBackend(options)
     if options.workers is not None:
         from pglite.backends.ray.backend import RayBackend
 

@@ -6,17 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Floats, Keys
 from pglite._support.machine import slices
-from pglite.config import TrainOptions
 from pglite.lod.tensor import LoDTensor
+from pglite.options.run import RunOptions
 from pglite.tables import snapshot
 from pglite.tables.sparse_table import SparseTable
-from pglite.training.tables import Side, optimizer_of, padded, precision_of
+from pglite.training.tables import Side, padded
 
 _COPY_ROWS = 1 << 16
 
@@ -24,25 +23,24 @@ _COPY_ROWS = 1 << 16
 class LocalTable:
     """A pglite.training.tables.Table. Each of Ray's shards holds its part of a table in one of these too."""
 
-    def __init__(self, options: TrainOptions, space: str, role: str, run: int) -> None:
+    def __init__(self, options: RunOptions, space: str, role: str, run: int, *, as_floats: bool = False) -> None:
         seeds = np.random.SeedSequence([options.seed, zlib.crc32(f"{space}/{role}".encode())])
-        # Contexts start at zero, as in word2vec.
-        init_ranges = {"center": options.init_range, "context": 0, "slot": None}
+        settings = options.table_settings(role)
         self._table = SparseTable(
             dim=options.dim,
-            optimizer=optimizer_of(options, role),
-            lr=options.slot_lr if role == "slot" else options.lr,
+            optimizer=settings.optimizer,
+            lr=settings.lr,
             shards=options.shards,
             seed=int(seeds.generate_state(1, np.uint64)[0]),
             threads=options.threads,
-            init_range=init_ranges[role],
-            clip=options.clip,
+            init_range=settings.init_range,
+            clip=settings.clip,
         )
         self._storage = self._table._storage
-        self._storage.lay_out_rows(padded(options.dim), precision_of(options, role))
+        self._storage.lay_out_rows(padded(options.dim), 32 if as_floats else settings.precision)
         self._table.clock = run
         # A user's table holds floats, whatever the precision of the run.
-        self._make_twin = partial(LocalTable, msgspec.structs.replace(options, precision=32), space, role, run)
+        self._make_twin = partial(LocalTable, options, space, role, run, as_floats=True)
 
     def __len__(self) -> int:
         return len(self._table)

@@ -12,14 +12,14 @@ from pglite._support.arrays import Floats, zero_matrix
 from pglite._support.machine import run_parts, thread_count
 from pglite.backends.backend import Averager, MemoryParts, Result, RowAverager
 from pglite.backends.local_table import LocalTable
-from pglite.config import TrainOptions
 from pglite.graph.adjacency import Adjacency
+from pglite.options.run import RunOptions
+from pglite.training.pairs.turns import in_turns
 from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.kernel import Outcome, rows_of, train_pass
 from pglite.training.skipgram.passes import Pass
 from pglite.training.skipgram.task import Runner, SkipGramTask
 from pglite.training.tables import Table
-from pglite.training.turns import in_turns
 
 _PART_EDGES = 1 << 17
 _ROW_PART_EDGES = 1 << 16
@@ -32,7 +32,7 @@ class ThreadBackend:
 
     has_local_tables = True
 
-    def __init__(self, options: TrainOptions) -> None:
+    def __init__(self, options: RunOptions) -> None:
         self._options = options
 
     @property
@@ -55,7 +55,7 @@ class ThreadBackend:
     def run(self, work: Callable[[], Result], on_lost_tables: Callable[[str], None]) -> Result:
         return work()
 
-    def make_table(self, options: TrainOptions, space: str, role: str, run: int) -> Table:
+    def make_table(self, options: RunOptions, space: str, role: str, run: int) -> Table:
         return LocalTable(options, space, role, run)
 
     def make_matrix(self, n_rows: int, dim: int) -> Floats:
@@ -96,7 +96,7 @@ class ThreadRunner:
         task.coverage.add(work)
         numbers, bags = rows_of(work, task.slots, task.options)
         sides = {role: self._sides[role].take(numbers[role]) for role in numbers}
-        return train_pass(skipgram.train, work, sides, bags, task.method, task.options, task.stop)
+        return train_pass(skipgram.train, work, sides, bags, task.settings, task.options, task.stop)
 
     def sync(self) -> None:
         """There is nothing to do, since the tables are trained in place."""

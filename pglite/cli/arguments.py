@@ -8,15 +8,16 @@ from typing import Any, NoReturn, TypeAlias
 from pglite import __version__
 from pglite.cli import commands
 from pglite.cli.flags import add_flags
-from pglite.config import InputOptions, TrainOptions, ValidateOptions
 from pglite.errors import ConfigError
-from pglite.evaluation.evaluate import DEFAULT_K
-from pglite.evaluation.evaluate import OPTIONS as EVAL_OPTIONS
+from pglite.evaluation.evaluate import DEFAULT_K, EVAL_OPTIONS
+from pglite.methods.choice import train_options, validate_options
 from pglite.model.formats import FORMATS
-from pglite.model.neighbors import METRICS
-from pglite.model.new_nodes import OPTIONS as INFER_OPTIONS
-from pglite.model.pair_files import OPTIONS as SCORE_OPTIONS
-from pglite.model.recommend import EDGE_OPTIONS
+from pglite.model.queries.neighbors import METRICS
+from pglite.model.queries.new_nodes import INFER_OPTIONS
+from pglite.model.queries.recommend import RECOMMEND_OPTIONS
+from pglite.model.queries.score import SCORE_OPTIONS
+from pglite.options.declaration import only
+from pglite.options.inputs import INPUT_OPTIONS
 
 _SOURCE_HELP = "An edge file, a folder of parts, a glob, a URI, or a YAML config."
 _TABLE_HELP = "Write a Parquet, CSV or TSV file, by its ending, instead of printing."
@@ -65,7 +66,7 @@ def _add_train(subparsers: _Subparsers) -> None:
     text = "The folder for the results. A PGLBox config's working_root if not given."
     command.add_argument("-o", "--output", metavar="OUT", type=Path, help=text)
     _add_quiet(command)
-    add_flags(command, TrainOptions)
+    add_flags(command, train_options())
 
 
 def _add_validate(subparsers: _Subparsers) -> None:
@@ -74,7 +75,7 @@ def _add_validate(subparsers: _Subparsers) -> None:
     text = "An earlier model or --json report. Fail on a change that no ordinary day brings."
     command.add_argument("--against", metavar="OUT|REPORT.json", help=text)
     command.add_argument("--json", dest="as_json", action="store_true", help="Print the report as JSON.")
-    add_flags(command, ValidateOptions)
+    add_flags(command, validate_options())
 
 
 def _add_infer(subparsers: _Subparsers) -> None:
@@ -85,7 +86,7 @@ def _add_infer(subparsers: _Subparsers) -> None:
     command.add_argument("--edges", metavar="FILE", help="Their edges: a file, or a config that names their types.")
     _add_file(command, "The Parquet file to write.", required=True)
     _add_quiet(command)
-    add_flags(command, InputOptions, INFER_OPTIONS)
+    add_flags(command, INFER_OPTIONS)
 
 
 def _add_neighbors(subparsers: _Subparsers) -> None:
@@ -98,7 +99,7 @@ def _add_neighbors(subparsers: _Subparsers) -> None:
     command.add_argument("-k", type=int, default=10, metavar="N", help="Neighbours for each id. Default: 10.")
     command.add_argument("--metric", choices=METRICS, default=METRICS[0], help="Default: cosine.")
     _add_file(command, _TABLE_HELP)
-    add_flags(command, InputOptions, ("encoding", "threads"))
+    add_flags(command, only(INPUT_OPTIONS, ("encoding", "threads")))
 
 
 def _add_recommend(subparsers: _Subparsers) -> None:
@@ -114,7 +115,7 @@ def _add_recommend(subparsers: _Subparsers) -> None:
     command.add_argument("--among", metavar="T", help="The type to list. That of the sources' targets if not given.")
     command.add_argument("-k", type=int, default=10, metavar="N", help="Targets for each source. Default: 10.")
     _add_file(command, _TABLE_HELP)
-    add_flags(command, InputOptions, EDGE_OPTIONS)
+    add_flags(command, RECOMMEND_OPTIONS)
 
 
 def _add_score(subparsers: _Subparsers) -> None:
@@ -122,7 +123,7 @@ def _add_score(subparsers: _Subparsers) -> None:
     _add_model(command)
     command.add_argument("--pairs", metavar="FILE", required=True, help="Rows of a source and a target, like edges.")
     _add_file(command, _TABLE_HELP)
-    add_flags(command, InputOptions, SCORE_OPTIONS)
+    add_flags(command, SCORE_OPTIONS)
 
 
 def _add_export(subparsers: _Subparsers) -> None:
@@ -179,7 +180,7 @@ def _add_scores(command: argparse.ArgumentParser) -> None:
     command.add_argument("--type", dest="node_type", metavar="T", help="The type of labelled ids, and of sources.")
     command.add_argument("--among", metavar="T", help="The type of the edges' targets.")
     command.add_argument("-k", type=int, metavar="N", help=f"For Recall@k and shared neighbours. Default: {DEFAULT_K}.")
-    add_flags(command, InputOptions, EVAL_OPTIONS)
+    add_flags(command, EVAL_OPTIONS)
 
 
 def parse_arguments(words: list[str]) -> dict[str, Any]:

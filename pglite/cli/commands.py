@@ -4,47 +4,46 @@ import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from pglite._support.arrays import Rows
-from pglite._support.disk import replacing
+from pglite._support.disk import replacing, require_local
 from pglite._support.machine import thread_count
 from pglite.cli.display import start_display
 from pglite.cli.info import about_installation, about_model
 from pglite.cli.outputs import PARQUET, check_file, check_table_output, print_facts, write_tables
-from pglite.config import InputOptions, check_options, flag
-from pglite.config_files import read_online
-from pglite.errors import ConfigError, DataError, printable, quoted
-from pglite.evaluation.evaluate import Evaluation
+from pglite.config_files import opened, read_online
+from pglite.errors import ConfigError, printable
+from pglite.evaluation.evaluate import EVAL_OPTIONS, Evaluation
 from pglite.evaluation.score_tables import link_tables, score_lines
-from pglite.loaders.lists import Listed, read_list
 from pglite.model import formats, store
 from pglite.model.model import load
-from pglite.model.neighbors import neighbor_tables
-from pglite.model.node_vectors import NodeVectors, unknown_id
 from pglite.model.output import PAGE
-from pglite.model.pair_files import score_tables
+from pglite.model.queries.ids import IdFile, find_ids
+from pglite.model.queries.neighbors import neighbor_tables
+from pglite.model.queries.recommend import recommendation_tables
+from pglite.model.queries.score import score_tables
+from pglite.options.declaration import check_options
+from pglite.options.inputs import INPUT_OPTIONS, InputOptions
 from pglite.pipeline import validation
 from pglite.pipeline.progress import log
 from pglite.pipeline.train import run
-from pglite.sources import OnePeriod
 
 
 def train(source: str, output: Path | None, quiet: bool, **flags: object) -> int:
     """Train embeddings, and write embeddings.parquet, model/ and report.json."""
-    online = read_online(source)
+    parsed = opened(source)
+    online = read_online(parsed)
     if online is not None:
         from pglite.cli.online import train_online  # It imports multiprocessing, which other runs need not wait for.
 
-        return train_online(source, online, output, flags, quiet)
-    run(source, output, flags, start_display(quiet), must_publish=True)
+        return train_online(online, output, flags, quiet)
+    run(parsed, output, flags, start_display(quiet), must_publish=True)
     return 0
 
 
 def validate(source: str | None, as_json: bool, **flags: Any) -> int:
     """Check the input as train would, and report every problem and what the graph holds."""
-    online = None if source is None else read_online(source)
-    report = validation.validate(source if online is None else OnePeriod(str(source), online.periods.first), **flags)
+    parsed = opened(source)
+    online = read_online(parsed)
+    report = validation.validate(parsed if online is None else online.at(online.periods.first), **flags)
     if as_json:
         print(json.dumps(report.as_dict(), indent=2))
     else:
@@ -78,19 +77,16 @@ def neighbors(
 ) -> int:
     """Print the exact nearest neighbours of one id, or of a file of them."""
     start_display(quiet=True)
-    options = InputOptions(**check_options(InputOptions, flags))
     if (node_id is None) == (ids is None):
         raise ConfigError("expected either an ID or --ids FILE")
-    if "encoding" in flags and ids is None:
+    wanted = _wanted_ids(node_id, ids, flags)
+    if "encoding" in flags:
         raise ConfigError("--encoding needs --ids")
+    n_threads = thread_count(check_options(INPUT_OPTIONS, flags).get("threads"))
     check_table_output(output, model, overwrite)
-    nodes = load(model)._nodes
-    nodes.of_type(node_type)  # It raises if the model has no such type.
-    if ids is None:
-        queries = _find_one(nodes, str(node_id), node_type)
-    else:
-        queries = _find_all(nodes, ids, options.encoding, node_type)
-    write_tables(neighbor_tables(nodes, queries, k, among, metric, thread_count(options.threads)), output)
+    contents = _open(model)
+    queries = find_ids(contents.nodes, wanted, node_type)
+    write_tables(neighbor_tables(contents, queries, k, among, metric, n_threads), output)
     return 0
 
 
@@ -108,28 +104,11 @@ def recommend(
 ) -> int:
     """List the best targets that a source has no edge to: for one id, a file of ids, new edges, or all sources."""
     start_display(quiet=True)
-    options = InputOptions(**check_options(InputOptions, flags))
     if sum(source is not None for source in (node_id, ids, edges)) > 1:
         raise ConfigError("expected only one of an ID, --ids FILE and --edges FILE")
-    for name in flags:
-        if edges is None and name != "threads" and (name != "encoding" or ids is None):
-            raise ConfigError(f"{flag(name)} needs --edges")
+    wanted = None if node_id is None and ids is None else _wanted_ids(node_id, ids, flags)
     check_table_output(output, model, overwrite)
-    loaded = load(model)
-    recommender = loaded._recommender
-    n_threads = thread_count(options.threads)
-    if edges is not None:
-        write_tables(recommender.lists_for_edges(edges, flags, node_type, among, k, n_threads), output)
-        return 0
-    source_type = recommender.source_type(node_type)
-    queries = None
-    if node_id is not None:
-        queries = _find_one(loaded._nodes, node_id, source_type.name)
-    elif ids is not None:
-        queries = _find_all(loaded._nodes, ids, options.encoding, source_type.name)
-        if queries.min() < source_type.nodes.start or queries.max() >= source_type.nodes.stop:
-            raise DataError(f"{printable(ids)}: expected ids of the type {quoted(source_type.name)} only; see --type")
-    write_tables(recommender.lists(queries, source_type, among, k, n_threads), output)
+    write_tables(recommendation_tables(_open(model), wanted, edges, node_type, among, k, flags), output)
     return 0
 
 
@@ -137,8 +116,7 @@ def score(model: Path, pairs: str, output: Path | None, overwrite: bool, **flags
     """Score each pair of a source and a target in a file, in its order."""
     start_display(quiet=True)
     check_table_output(output, model, overwrite)
-    loaded = load(model)
-    write_tables(score_tables(loaded._recommender, loaded._nodes, pairs, flags), output)
+    write_tables(score_tables(_open(model), pairs, flags), output)
     return 0
 
 
@@ -173,17 +151,17 @@ def evaluate(as_json: bool, **asked: Any) -> int:
     return 0
 
 
-def report(output: Path | None, overwrite: bool, **asked: Any) -> int:
+def report(model: Path, output: Path | None, overwrite: bool, **asked: Any) -> int:
     """Write one self-contained HTML page about a model, with any scores that eval can give."""
     from pglite.evaluation.page import make_page
 
     start_display(quiet=True)
-    evaluation = _evaluation(**asked)
+    evaluation = _evaluation(model, **asked)
     if output is not None:
-        check_file(output, evaluation.output, overwrite, (".html", ".htm"))
+        check_file(output, model, overwrite, (".html", ".htm"))
     else:
-        output = evaluation.output / PAGE
-    page = make_page(evaluation)
+        output = model / PAGE
+    page = make_page(evaluation, model)
     with replacing(output) as file:
         file.write(page.encode())
     print(printable(output))
@@ -197,26 +175,18 @@ def info(model: Path | None) -> int:
     return 0
 
 
-def _find_one(nodes: NodeVectors, node_id: str, node_type: str | None) -> Rows:
-    node_id = node_id.encode(errors="replace").decode()  # An argument may hold bytes that are not UTF-8.
-    queries = nodes.find_listed(Listed([node_id], [None]), node_type)
-    if queries[0] < 0:
-        raise DataError(unknown_id(node_id, node_type))
-    return queries
+def _open(model: Path) -> store.StoredModel:
+    require_local(model)
+    return store.open_model(model)
 
 
-def _find_all(nodes: NodeVectors, path: str, encoding: str, node_type: str | None) -> Rows:
-    listed = read_list(path, encoding, nodes.has_id, with_labels=False)
-    queries = nodes.find_listed(listed, node_type)
-    unknown = np.flatnonzero(queries < 0)
-    if len(unknown):
-        row = unknown[0]
-        message = unknown_id(listed.ids[row], listed.types[row] or node_type)
-        raise DataError(f"{listed.where(row)}: {message} (unknown ids: {len(unknown):,})")
-    return queries
+def _wanted_ids(node_id: str | None, path: str | None, flags: dict[str, Any]) -> list[str] | IdFile:
+    """A file of ids takes --encoding out of the `flags`."""
+    if path is not None:
+        return IdFile(path, InputOptions(encoding=flags.pop("encoding", "utf-8")).encoding)
+    return [str(node_id).encode(errors="replace").decode()]  # An argument may hold bytes that are not UTF-8.
 
 
 def _evaluation(model: Path, **asked: Any) -> Evaluation:
-    flags = {name: asked.pop(name) for name in InputOptions.__struct_fields__ if name in asked}
-    InputOptions(**check_options(InputOptions, flags))  # It raises if a flag has a bad value.
-    return Evaluation(model, flags, **asked)
+    flags = {name: asked.pop(name) for name in EVAL_OPTIONS if name in asked}
+    return Evaluation(_open(model), flags, **asked)

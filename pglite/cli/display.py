@@ -5,8 +5,9 @@ import re
 import sys
 from collections.abc import Collection
 
-from pglite.config import TrainOptions, flag
 from pglite.errors import printable
+from pglite.methods.choice import train_options
+from pglite.options.declaration import flag
 from pglite.pipeline.progress import Progress, log
 
 # Advice is a clause after a semicolon, or an aside in brackets. One with quotes may be a user's text, so it is not.
@@ -26,7 +27,7 @@ def use_flags(flags: Collection[str] | None) -> None:
     """Name the flags of the running command, or None before it is known."""
     _foreign_flags.clear()
     if flags is not None:
-        train_flags = {flag(name) for name in TrainOptions.__struct_fields__}
+        train_flags = {flag(name) for name in train_options()}
         _foreign_flags.update(train_flags - set(flags))
 
 

@@ -1,33 +1,29 @@
-"""Turns the options declared in pglite.config into a command's flags."""
+"""Turns declared options into a command's flags."""
 
 import argparse
-from collections.abc import Collection
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 
-from pglite.config import CHOSEN, GNN_DEFAULTS, InputOptions, flag, shown, value_type
+from pglite.methods.choice import METHODS, label_of
+from pglite.options.declaration import Declarations, Declared, flag, shown
+from pglite.options.inputs import INPUT_OPTIONS
 
 
-def add_flags(command: argparse.ArgumentParser, kind: type[InputOptions], among: Collection[str] = ()) -> None:
-    """Add a flag for each option of `kind`, or only for those `among` them.
-
-    A flag that is not given stays out of the result, so that a config file's value holds.
-    """
+def add_flags(command: argparse.ArgumentParser, declarations: Declarations) -> None:
+    """A flag that is not given stays out of the result, so that a config file's value holds."""
     inputs = command.add_argument_group("input options")
-    for field in msgspec.structs.fields(kind):
-        if among and field.name not in among:
-            continue
-        _, meta = get_args(field.type)
-        text = meta.description
-        if field.default is not None and not isinstance(field.default, bool) and field.name not in CHOSEN:
-            text += f" Default: {field.default}."
-        if field.name in GNN_DEFAULTS:
-            text += f" With --gnn: {shown(GNN_DEFAULTS[field.name])}."
-        group = inputs if field.name in InputOptions.__struct_fields__ else command
-        group.add_argument(flag(field.name), help=text, default=argparse.SUPPRESS, **_how_to_read(field.type))
-        if kind is not InputOptions and field.default is None and field.name != "header":
-            _add_undoing_flag(group, field.name)
+    for name, each in declarations.items():
+        text = each.option.help
+        if each.default is not None and not isinstance(each.default, bool):
+            text += f" Default: {each.default}."
+        for method in METHODS[:-1]:
+            if name in method.defaults:
+                text += f" With {label_of(method)}: {shown(method.defaults[name])}."
+        group = inputs if name in INPUT_OPTIONS else command
+        group.add_argument(flag(name), help=text, default=argparse.SUPPRESS, **_how_to_read(each))
+        if "warm_start" in declarations and each.default is None and name != "header":
+            _add_undoing_flag(group, name)
 
 
 def _add_undoing_flag(group: argparse._ActionsContainer, name: str) -> None:
@@ -37,8 +33,8 @@ def _add_undoing_flag(group: argparse._ActionsContainer, name: str) -> None:
     group.add_argument(flag(f"no_{name}"), dest=name, **how)  # type: ignore[arg-type]
 
 
-def _how_to_read(annotation: object) -> dict[str, Any]:
-    match value_type(annotation):
+def _how_to_read(declared: Declared) -> dict[str, Any]:
+    match declared.value_type:
         case msgspec.inspect.BoolType():
             return {"action": argparse.BooleanOptionalAction}
         case msgspec.inspect.IntType():

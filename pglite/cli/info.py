@@ -12,6 +12,7 @@ from pglite._core.parsing.text import Limit
 from pglite._support import machine
 from pglite.errors import quoted
 from pglite.model import store
+from pglite.model.manifest import VERSION
 from pglite.training.simd import chosen_kernel
 
 _KERNELS = {
@@ -29,7 +30,7 @@ def about_installation() -> dict[str, object]:
         "kernel": _KERNELS[chosen_kernel()],
         "threads": f"{machine.thread_count(None)} (native threads; OpenMP is not used)",
         "free memory": machine.size(machine.free_memory()),
-        "model format": store.VERSION,
+        "model format": VERSION,
         "limits": (
             f"{MAX_ROWS:,} nodes, edges as memory allows, "
             f"{Limit.MAX_ID_BYTES:,} bytes an id, {Limit.MAX_LINE_BYTES:,} bytes a line"
@@ -47,14 +48,10 @@ def about_model(output: Path) -> dict[str, object]:
             facts[f"  {status}"] = f"{count:,}"
     facts["dim"] = manifest.recipe.dim
     facts["run"] = manifest.fingerprint.run
-    facts["smoothing steps"] = manifest.recipe.smooth
-    if manifest.recipe.task != "similarity":
-        facts["task"] = manifest.recipe.task
-    gnn = manifest.recipe.gnn
-    if gnn is not None:
-        facts["gnn"] = f"{gnn.layer}, fanouts {','.join(map(str, gnn.fanouts))}, {len(gnn.relations)} relations"
-    if manifest.mix is not None:
-        facts["feature mix"] = f"{manifest.mix.own:g},{manifest.mix.neighbors:g},{manifest.mix.edges:g}"
+    facts["task"] = manifest.recipe.task
+    facts["method"] = manifest.method.name
+    for stage in manifest.stages:
+        facts |= stage.facts()
     for name, width in manifest.recipe.floats.items():
         facts[f"float feature {quoted(name)}"] = f"{width:,} wide"
     for space in manifest.spaces:

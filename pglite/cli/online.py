@@ -15,8 +15,8 @@ import pyarrow.fs
 
 from pglite._support import atomic, signals
 from pglite.cli.display import start_display
-from pglite.cli.main import exit_code_of, show_error
-from pglite.config_files import OnlineConfig
+from pglite.cli.exits import exit_code_of, show_error
+from pglite.config_files import Config, OnlineConfig
 from pglite.errors import BadInputError, ConfigError, GateError, PgliteError, printable
 from pglite.loaders.files.uris import below, is_uri, open_uri
 from pglite.model.output import holds_model
@@ -25,7 +25,7 @@ from pglite.pipeline.plan import open_previous
 from pglite.pipeline.progress import log
 from pglite.pipeline.request import read_request
 from pglite.pipeline.train import run
-from pglite.sources import OnePeriod, naming_keys
+from pglite.sources import naming_keys
 
 _LOCAL_POLL_SECONDS = 1
 _REMOTE_POLL_SECONDS = 30
@@ -37,9 +37,7 @@ _WRONG_CONFIG = 2
 _WITHOUT_A_LAST_RUN = {"expire_after": None, "max_drift": None, "max_shrink": None, "gate": True}
 
 
-def train_online(
-    source: str, config: OnlineConfig, output: Path | None, flags: Mapping[str, object], quiet: bool
-) -> int:
+def train_online(config: OnlineConfig, output: Path | None, flags: Mapping[str, object], quiet: bool) -> int:
     """It ends only on an error or a signal. SIGTERM is the usual way to stop it, and so counts as success."""
     start_display(quiet)
     root = output or config.working_root
@@ -47,13 +45,13 @@ def train_online(
         raise ConfigError("expected -o OUT or working_root, the folder for the periods' models")
     try:
         with atomic.staging(Path(root)):  # Its lock keeps a second loop away from these periods.
-            _train_periods(source, config, Path(root), flags, quiet)
+            _train_periods(config, Path(root), flags, quiet)
     except SystemExit:
         log.info("stopped by SIGTERM")
     return 0
 
 
-def _train_periods(source: str, config: OnlineConfig, root: Path, flags: Mapping[str, object], quiet: bool) -> None:
+def _train_periods(config: OnlineConfig, root: Path, flags: Mapping[str, object], quiet: bool) -> None:
     period = config.periods.first
     # A period that was stopped goes on from its checkpoint, unless its data has changed since.
     flags = {**flags, "resume": True, "overwrite": True}
@@ -69,13 +67,13 @@ def _train_periods(source: str, config: OnlineConfig, root: Path, flags: Mapping
         return {**flags} if has_last_run else {**flags, **_WITHOUT_A_LAST_RUN}
 
     # A mistake in the config is refused now, and not once for every period.
-    request = read_request(OnePeriod(source, period), root / _name(period), flags_now(), must_publish=True)
+    request = read_request(config.at(period), root / _name(period), flags_now(), must_publish=True)
     with naming_keys(request.inputs):
         open_previous(request)
     while True:
         _wait_for(below(config.periods.folder, _name(period), DONE_FILE))
         output = root / _name(period)
-        if _settle(OnePeriod(source, period), output, flags_now(), quiet):
+        if _settle(config.at(period), _name(period), output, flags_now(), quiet):
             log.info("published the period %s", _name(period))
             flags["warm_start"] = str(output)
         else:
@@ -83,9 +81,8 @@ def _train_periods(source: str, config: OnlineConfig, root: Path, flags: Mapping
         period += config.periods.step
 
 
-def _settle(source: OnePeriod, output: Path, flags: Mapping[str, object], quiet: bool) -> bool:
+def _settle(source: Config, name: str, output: Path, flags: Mapping[str, object], quiet: bool) -> bool:
     """Train a period until it is published or rejected, and return whether it was published."""
-    name = _name(source.period)
     waits = iter(_RETRY_SECONDS)
     while True:
         exit_code = _in_own_process(source, output, flags, quiet)
@@ -129,7 +126,7 @@ def _exists(path: str) -> bool:
         return False
 
 
-def _in_own_process(source: OnePeriod, output: Path, flags: Mapping[str, object], quiet: bool) -> int | None:
+def _in_own_process(source: Config, output: Path, flags: Mapping[str, object], quiet: bool) -> int | None:
     """Returns its exit code. A crash or a lack of memory then costs one attempt only."""
     process = multiprocessing.get_context("spawn").Process(target=_train_period, args=(source, output, flags, quiet))
     process.start()
@@ -141,7 +138,7 @@ def _in_own_process(source: OnePeriod, output: Path, flags: Mapping[str, object]
     return process.exitcode
 
 
-def _train_period(source: OnePeriod, output: Path, flags: Mapping[str, object], quiet: bool) -> None:
+def _train_period(source: Config, output: Path, flags: Mapping[str, object], quiet: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the loop too, which stops this process.
     signals.watch()
     threading.Thread(target=_end_with_loop, daemon=True).start()

@@ -31,7 +31,7 @@ class SlotArrays(NamedTuple):
 class TileTrainer:
     """Trains on tiles of walks, with one warp for each walk.
 
-    `method` is the skip-gram kernel's Method, and `visits` holds each node's share of the walks. A tile has up to
+    `method` is skip-gram's KernelSettings, and `visits` holds each node's share of the walks. A tile has up to
     `n_contexts` contexts. `has_extras` is for slots and SimGCL, which make the kernel work on copies of the rows.
     """
 

@@ -4,10 +4,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._support.arrays import Rows
+from pglite._support.arrays import Rows, unit
 from pglite._support.machine import slices
-from pglite.model.estimates import unit
-from pglite.model.node_vectors import TRAINED, NodeVectors
+from pglite.vectors.node_vectors import TRAINED, NodeVectors
 
 _PART_NODES = 1 << 13
 _COLLAPSE_SAMPLE = 256

@@ -1,7 +1,9 @@
-"""What `pglite eval` and `pglite report` work out for a stored model."""
+"""What `pglite eval` and `pglite report` work out for a model."""
 
 import json
 import logging
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,20 +15,25 @@ from pglite._support.disk import real
 from pglite._support.machine import thread_count
 from pglite.errors import ConfigError, DataError, printable
 from pglite.evaluation import drift
-from pglite.evaluation.edge_files import LAYOUT_OPTIONS, EdgeFileReader
 from pglite.evaluation.labels import read_labels, score_labels
 from pglite.evaluation.leaks import refuse_used_labels
-from pglite.evaluation.links import EdgeGroup, LinkScorer
+from pglite.evaluation.links import EdgeGroup, LinkTest
 from pglite.evaluation.overlap import neighbor_overlap
-from pglite.graph.adjacency import Adjacency
+from pglite.graph.adjacency import Adjacency, merge
 from pglite.loaders.files.uris import is_uri
 from pglite.model import store
-from pglite.model.neighbors import checked_k
-from pglite.model.node_vectors import TRAINED, NodeVectors
+from pglite.model.contents import Contents
+from pglite.model.edge_parts import EDGES, SEEN
 from pglite.model.output import HELD_OUT
+from pglite.model.queries.lists import checked_k
+from pglite.model.queries.pairs import read_pairs
+from pglite.options.declaration import check_options
+from pglite.options.inputs import LAYOUT_OPTIONS, InputOptions, query_options
+from pglite.sources import Source
+from pglite.vectors.node_vectors import TRAINED, NodeVectors
 
 DEFAULT_K = 20
-OPTIONS = (*LAYOUT_OPTIONS, "encoding", "threads")
+EVAL_OPTIONS = query_options()
 
 # A file of edges to predict is refused if the model knows more than this share of them.
 _MOST_KNOWN = 0.9
@@ -36,41 +43,43 @@ log = logging.getLogger("pglite")
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A stored model, and the scores that were asked of it. Each file is read when it is first needed."""
+    """A model, and the scores that were asked of it. Each file is read when it is first needed."""
 
-    output: Path
-    options: dict[str, Any]  # These are the OPTIONS that the user gave.
-    labels: str | None = None
-    edges: str | None = None
-    known_edges: str | None = None
-    against: Path | None = None
+    contents: Contents
+    given: Mapping[str, object]
+    labels: str | os.PathLike[str] | None = None
+    edges: Source | None = None
+    known_edges: Source | None = None
+    against: Contents | str | os.PathLike[str] | None = None
     node_type: str | None = None
     among: str | None = None
     k: int | None = None
 
     def __post_init__(self) -> None:
-        if self.known_edges and not self.edges:
+        InputOptions(**self.options)  # It raises if an option has a bad value.
+        has_edges = self.edges is not None
+        if self.known_edges is not None and not has_edges:
             raise ConfigError("--known-edges needs --edges")
-        if self.among and not self.edges:
+        if self.among and not has_edges:
             raise ConfigError("--among needs --edges")
-        reads_a_file = self.labels or self.edges
+        reads_a_file = self.labels is not None or has_edges
         if self.node_type and not reads_a_file:
             raise ConfigError("--type needs --labels or --edges")
         if "encoding" in self.options and not reads_a_file:
             raise ConfigError("--encoding needs --labels or --edges")
-        if self.k is not None and not (self.edges or self.against):
+        if self.k is not None and not has_edges and self.against is None:
             raise ConfigError("-k needs --edges or --against")
         for name in LAYOUT_OPTIONS:
-            if name in self.options and not self.edges:
+            if name in self.options and not has_edges:
                 raise ConfigError(f"--{name} needs --edges")
 
     @cached_property
-    def stored(self) -> store.StoredModel:
-        return store.open_model(self.output)
+    def options(self) -> dict[str, Any]:
+        return check_options(EVAL_OPTIONS, self.given)
 
-    @cached_property
+    @property
     def nodes(self) -> NodeVectors:
-        return self.stored.read_nodes(self.stored.embedding_files)
+        return self.contents.nodes
 
     @property
     def n_threads(self) -> int:
@@ -78,20 +87,14 @@ class Evaluation:
 
     @cached_property
     def report(self) -> dict[str, Any]:
-        path = self.output / store.REPORT
-        if self.stored.report is None:
-            raise DataError(f"{printable(path)}: expected a run's report, found no readable file")
-        try:
-            return msgspec.convert(json.loads(self.stored.report), dict[str, Any])
-        except (ValueError, msgspec.ValidationError) as error:
-            raise DataError(f"{printable(path)}: expected a run's report: {error}") from None
+        return self.contents.report()
 
     @cached_property
     def node_labels(self) -> dict[int, list[str]]:
         assert self.labels is not None
         encoding = self.options.get("encoding", "utf-8")
-        labels, n_skipped = read_labels(self.nodes, self.labels, self.node_type, encoding)
-        refuse_used_labels(self.stored, self.nodes, labels, self.labels)
+        labels, n_skipped = read_labels(self.nodes, os.fspath(self.labels), self.node_type, encoding)
+        refuse_used_labels(self.contents, labels, os.fspath(self.labels))
         if n_skipped:
             log.warning("labelled ids that have no vector in the model, and are left out: %d", n_skipped)
         return labels
@@ -107,41 +110,46 @@ class Evaluation:
         if self.edges is not None:
             scores["edges"] = self._score_edges(self.edges, k, n_threads)
         if self.against is not None:
-            other = store.open_model(self.against)
-            scores["against"] = self._compare(other.read_nodes(other.embedding_files), k, n_threads)
-        return dict(msgspec.to_builtins(scores))
+            other = self.against if isinstance(self.against, Contents) else store.open_model(Path(self.against))
+            scores["against"] = self._compare(other.nodes, k, n_threads)
+        return dict(json.loads(json.dumps(msgspec.to_builtins(scores))))
 
-    def _score_edges(self, source: str, k: int, n_threads: int) -> dict[str, Any]:
+    def _score_edges(self, source: Source, k: int, n_threads: int) -> dict[str, Any]:
         nodes = self.nodes
         if self._is_own_test(source):
             # The published vectors use these edges, so only the run could score them.
             return dict(self.report["scores"]["held_out"])
-        reader = EdgeFileReader(self.stored, nodes, self.options, self.node_type, self.among)
-        given, n_read = reader.read_tested(source)
-        edges = self.stored.read_edges()
-        seen = self.stored.read_seen()
+        name = printable(source) if isinstance(source, str | os.PathLike) else "edges"
+        manifest = self.contents.manifest
+        end_types = (self.node_type, self.among)
+        given, n_read = read_pairs(self.contents, source, self.options, end_types, is_tested=True)
+        edges = self.contents.read(EDGES)
+        seen = self.contents.read(SEEN)
         linked = None if edges is None else edges.known
         if self.known_edges is not None:
-            named = reader.read_known(self.known_edges)
+            named, _ = read_pairs(self.contents, self.known_edges, self.options, end_types, is_tested=False)
+            named = merge([named], both_ways=True)
             linked = named if linked is None else linked.union(named)
             seen = None if seen is None else seen.union(named)
         # A pair that lists may hold, such as one with only a cart between its ends, is still one to predict.
         known = linked if seen is None else seen
         tested = given
         if linked is not None and known is not None:
-            _refuse_training_edges(source, given, linked)
+            _refuse_training_edges(name, given, linked)
             tested = given.without(known)
 
         testable = nodes.has_vector
-        if edges is None and self.stored.manifest.fingerprint.options["holdout"]:
+        if edges is None and manifest.fingerprint.options["holdout"]:
             testable = nodes.statuses == TRAINED  # Another node may have got its vector from a held-out edge.
-        scorer = LinkScorer(nodes, testable, [tested] if known is None else [tested, known], k, n_threads)
+        test = LinkTest(
+            nodes, self.contents.scorer, testable, [tested] if known is None else [tested, known], k, n_threads
+        )
         trained = None if known is None else (known.sources(), known.neighbors)
-        groups = list(scorer.score(EdgeGroup(None, "forward", tested.pairs(), trained)))
-        groups.sort(key=lambda group: (group.source_type, group.target_type) != self.stored.edge_ends[0])
-        scores = scorer.summary(groups)
+        groups = list(test.score(EdgeGroup(None, "forward", tested.pairs(), trained)))
+        groups.sort(key=lambda group: (group.source_type, group.target_type) != manifest.edge_ends[0])
+        scores = test.summary(groups)
         if scores is None:
-            raise DataError(f"{printable(source)}: expected an edge between two nodes that have vectors, found none")
+            raise DataError(f"{name}: expected an edge between two nodes that have vectors, found none")
         n_known = len(given.neighbors) - len(tested.neighbors)
         if n_known:
             log.warning("edges left out, since the model was trained on them: %d", n_known)
@@ -153,10 +161,12 @@ class Evaluation:
             log.warning("edges left out as repeats or loops, or for an end that cannot be listed: %d", n_unranked)
         return msgspec.structs.asdict(scores) | {"known": n_known, "skipped": n_foreign + n_unranked}
 
-    def _is_own_test(self, source: str) -> bool:
+    def _is_own_test(self, source: Source) -> bool:
         """Whether the question is the one that the run has answered itself."""
-        asks_more = self.known_edges or self.node_type or self.among or self.k not in (None, DEFAULT_K)
-        is_own_file = not is_uri(source) and real(Path(source)) == real(self.output / HELD_OUT)
+        asks_more = self.known_edges is not None or self.node_type or self.among or self.k not in (None, DEFAULT_K)
+        folder = self.contents.folder
+        is_path = isinstance(source, str | os.PathLike) and not is_uri(os.fspath(source))
+        is_own_file = is_path and folder is not None and real(Path(source)) == real(folder / HELD_OUT)
         return is_own_file and not asks_more and bool(self.report.get("scores", {}).get("held_out"))
 
     def _compare(self, other: NodeVectors, k: int, n_threads: int) -> dict[str, Any]:
@@ -178,12 +188,12 @@ class Evaluation:
         }
 
 
-def _refuse_training_edges(source: str, given: Adjacency, linked: Adjacency) -> None:
+def _refuse_training_edges(name: str, given: Adjacency, linked: Adjacency) -> None:
     """The few other edges of such a file would be no fair sample of anything."""
     n_known = int(given.among(linked).sum())
     if n_known > _MOST_KNOWN * len(given.neighbors):
         raise DataError(
-            f"{printable(source)}: expected edges that the model has not seen, found {n_known:,} of "
+            f"{name}: expected edges that the model has not seen, found {n_known:,} of "
             f"{len(given.neighbors):,} among those that it was made from; give later edges, or leave --edges out "
             "to see the run's own scores on any edges that it held out"
         )

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from pglite._support.arrays import unit
 from pglite._support.extras import require
 from pglite.errors import DataError, printable
 from pglite.loaders.lists import read_list
-from pglite.model.estimates import unit
-from pglite.model.node_vectors import NodeVectors
-from pglite.model.used_columns import MAX_LABELS
+from pglite.vectors.features.used_columns import MAX_LABELS
+from pglite.vectors.node_vectors import NodeVectors
 
 _N_SPLITS = 3
 _MAX_NODES = 100_000

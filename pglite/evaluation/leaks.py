@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from pglite.errors import DataError, printable
 from pglite.loaders.reading.names import listed_names
-from pglite.model.node_vectors import NodeVectors
-from pglite.model.store import StoredModel
-from pglite.model.used_columns import UsedColumn, label_columns, node_keys, read_used_columns
+from pglite.model.contents import Contents
+from pglite.vectors.features.used_columns import USED_COLUMNS, UsedColumn, label_columns, node_keys
+from pglite.vectors.node_vectors import NodeVectors
 
 _Codes = NDArray[np.integer]
 
@@ -22,9 +22,9 @@ _MIN_TELLING = 5
 _ANSWERS = {"yes", "no", "y", "n", "true", "false", "t", "f"}
 
 
-def refuse_used_labels(stored: StoredModel, nodes: NodeVectors, labels: Mapping[int, list[str]], path: str) -> None:
-    columns = read_used_columns(stored.files)
-    names = _by_names(stored, labels) if columns is None else _by_values(columns, _as_column(nodes, labels))
+def refuse_used_labels(contents: Contents, labels: Mapping[int, list[str]], path: str) -> None:
+    columns = contents.read(USED_COLUMNS)
+    names = _by_names(contents, labels) if columns is None else _by_values(columns, _as_column(contents.nodes, labels))
     if names:
         raise DataError(
             f"{printable(path)}: expected labels that the model has not seen, found those that it used as the feature "
@@ -96,19 +96,18 @@ def _exceptions(effect: _Codes, cause: _Codes) -> NDArray[np.int64]:
     return totals - commonest
 
 
-def _by_names(stored: StoredModel, labels: Mapping[int, list[str]]) -> list[str]:
-    """A model before format version 3 does not hold which node had which value, so names and spellings must tell."""
-    recipe = stored.manifest.recipe
+def _by_names(contents: Contents, labels: Mapping[int, list[str]]) -> list[str]:
+    """Where a model does not hold which node had which value, names and spellings must tell."""
+    recipe = contents.manifest.recipe
     classes = {name.casefold() for names in labels.values() for name in names}
-    widths = dict.fromkeys(stored.names("slot"), 0) | recipe.floats
+    widths = dict.fromkeys(contents.manifest.names("slot"), 0) | recipe.floats
     named_as_labels = label_columns(widths)
-    dictionary_of = stored.contents(None).dictionary
     found = [name for name in named_as_labels if name in recipe.floats]
-    for name in stored.names("slot"):
-        dictionary = dictionary_of(name)
+    for name in contents.manifest.names("slot"):
+        dictionary = contents.dictionary(name)
         words = set() if dictionary is None else {word.casefold() for word in dictionary.to_pylist() if word}
         is_spelled_alike = len(words) > 1 and classes <= words and len(words - classes) <= 1 and not classes <= _ANSWERS
-        could_hold_them = stored.manifest.space(name, "slot").n_keys >= len(classes)
+        could_hold_them = contents.manifest.space(name, "slot").n_keys >= len(classes)
         if is_spelled_alike or (name in named_as_labels and could_hold_them):
             found.append(name)
     return found

@@ -1,7 +1,7 @@
-"""Link prediction: how well dot products rank tested edges, by edge type and by activity, beside popularity."""
+"""Link prediction: how well a model ranks tested edges, by edge type and by activity, beside popularity."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import msgspec
@@ -12,8 +12,8 @@ from pglite._support.arrays import Rows
 from pglite.evaluation.ranks import ListMetrics, Metrics, Ranker, Ranks, list_metrics, metrics_of
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.node_type import NodeType, type_codes
-from pglite.graph.ranking import BAND_LIMITS, bands_of
-from pglite.model.node_vectors import NodeVectors
+from pglite.graph.ranking import BAND_LIMITS, Scorer, TopK, bands_of
+from pglite.vectors.node_vectors import NodeVectors
 
 
 class EdgeGroup(NamedTuple):
@@ -53,10 +53,11 @@ class LinkScores(GroupScores, frozen=True):
 
 
 @dataclass(frozen=True)
-class LinkScorer:
+class LinkTest:
     """It scores edges between `testable` nodes. A source's rivals are the listable nodes, except its `barred` ones."""
 
     nodes: NodeVectors
+    scorer: Scorer
     testable: NDArray[np.bool_]
     barred: Sequence[Adjacency]  # These must hold the tested edges too.
     k: int
@@ -93,20 +94,19 @@ class LinkScorer:
     def _score(
         self, group: EdgeGroup, source_type: NodeType, target_type: NodeType, sources: Rows, targets: Rows
     ) -> GroupScores:
-        vectors = self.nodes.vectors
-        listable = self.nodes.listable
-        ranker = Ranker(vectors, vectors, listable, self.barred, self.k)
-        ranks = ranker.rank(sources, targets, target_type.nodes, self.n_threads)
+        n_nodes = len(self.nodes.statuses)
+        top_k = TopK(self.scorer, self.nodes.listable, target_type.nodes, min(self.k, len(target_type.ids)))
+        ranks = Ranker(top_k, self.barred).rank(sources, targets, self.n_threads)
         popularity = None
         bands = []
         if group.trained is not None:
             trained_sources, trained_targets = group.trained
             is_alike = source_type.has(trained_sources) & target_type.has(trained_targets)
-            counts = np.bincount(trained_targets[is_alike], minlength=len(vectors)).astype(np.float32)[:, None]
-            by_counts = Ranker(np.ones_like(counts), counts, listable, self.barred, self.k)
-            baseline = by_counts.rank(sources, targets, target_type.nodes, self.n_threads)
+            counts = np.bincount(trained_targets[is_alike], minlength=n_nodes).astype(np.float32)[:, None]
+            by_counts = replace(top_k, scorer=Scorer(np.ones_like(counts), counts))
+            baseline = Ranker(by_counts, self.barred).rank(sources, targets, self.n_threads)
             popularity = metrics_of(baseline, self.k)
-            activity = np.bincount(trained_sources[is_alike], minlength=len(vectors))
+            activity = np.bincount(trained_sources[is_alike], minlength=n_nodes)
             bands = _by_activity(ranks, baseline, bands_of(activity[sources]), self.k)
         return GroupScores(
             **msgspec.structs.asdict(metrics_of(ranks, self.k)),

@@ -10,12 +10,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._support.arrays import Floats, Rows
+from pglite._support.arrays import Floats, Rows, unit
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import merge_types
 from pglite.graph.node_type import node_hashes, type_codes
+from pglite.graph.ranking import Scorer
 from pglite.graph.typed_graph import TypedGraph
-from pglite.model.estimates import unit
 from pglite.model.warm_start import WarmStart
 
 _DRAWN_ENTRIES = 1 << 16
@@ -137,10 +137,8 @@ class _Judge(NamedTuple):
         # A known neighbour could not have been the target of a new edge.
         is_fair &= ~self.known.has(np.tile(sources, _N_RIVALS), rivals.ravel()).reshape(rivals.shape)
 
-        source_units = self.units[self.nodes.searchsorted(sources)]
-
         def cosines(ends: Rows) -> Floats:
-            return np.asarray(np.einsum("ij,ij->i", source_units, self.units[self.nodes.searchsorted(ends)]))
+            return Scorer(self.units, self.units).pairs(self.nodes.searchsorted(sources), self.nodes.searchsorted(ends))
 
         outcomes = (1 + np.sign(cosines(targets) - np.array([cosines(ends) for ends in rivals]))) / 2
         n_rivals = is_fair.sum(axis=0)

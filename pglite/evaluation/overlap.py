@@ -1,18 +1,16 @@
 """How much of their lists two models share. Turning a model's whole space does not change that."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._support.arrays import Floats, Rows
+from pglite._support.arrays import Rows
 from pglite.evaluation.drift import sample, trained_in_both
 from pglite.graph.adjacency import Adjacency
-from pglite.graph.ranking import barred_pairs, best_targets, map_queries
-from pglite.model.edge_ends import EdgeEnds
-from pglite.model.neighbors import inverse_lengths, nearest
-from pglite.model.node_vectors import NodeVectors
+from pglite.graph.edge_type import EdgeEnds
+from pglite.graph.ranking import Scorer, TopK
+from pglite.vectors.node_vectors import NodeVectors
 
 _MOST_QUERIES = 1000
 _FEWEST_QUERIES = 100
@@ -20,23 +18,22 @@ _RANKED_PAIRS = 200_000_000  # Within the limits above, a run's own comparison r
 _LIST_LENGTH = 10
 
 
-@dataclass(frozen=True)
-class Lister:
-    """Makes the lists that a model serves: recommendations if it has `seen` pairs, and else nearest neighbours."""
+class Lister(NamedTuple):
+    """A model as it makes lists."""
 
     nodes: NodeVectors
-    seen: Adjacency | None = None
+    scorer: Scorer
+    barred: list[Adjacency]
 
-    @cached_property
-    def _scales(self) -> Floats:
-        return inverse_lengths(self.nodes.vectors)
+    def top_k(self, usable: NDArray[np.bool_], k: int) -> TopK:
+        return TopK(self.scorer, usable, slice(0, len(usable)), k)
 
-    def lists(self, queries: Rows, usable: NDArray[np.bool_], k: int) -> Rows:
-        vectors = self.nodes.vectors
-        if self.seen is None:
-            return nearest(vectors, usable, self._scales, queries, k)[0]
-        barred = barred_pairs(queries, [self.seen])
-        return best_targets(vectors[queries], vectors, usable, slice(0, len(vectors)), barred, k)[0]
+
+def lister(nodes: NodeVectors, scorer: Scorer | None = None, seen: Adjacency | None = None) -> Lister:
+    """It recommends if there are `seen` pairs, and else lists nearest neighbours."""
+    if scorer is None or seen is None:
+        return Lister(nodes, Scorer(nodes.vectors, nodes.vectors, is_cosine=True), [])
+    return Lister(nodes, scorer, [seen])
 
 
 def list_overlap(new: Lister, old: Lister, end_types: EdgeEnds, n_threads: int) -> float | None:
@@ -55,7 +52,7 @@ def neighbor_overlap(new: NodeVectors, old: NodeVectors, k: int, n_threads: int)
     chosen = sample(np.arange(len(new_nodes), dtype=np.int32), _MOST_QUERIES)
     usable = [np.isin(np.arange(len(each.statuses)), own) for each, own in ((new, new_nodes), (old, old_nodes))]
     queries = (new_nodes[chosen], old_nodes[chosen])
-    return _overlap((Lister(new), Lister(old)), queries, usable, min(k, len(new_nodes)), n_threads) or 0.0
+    return _overlap((lister(new), lister(old)), queries, usable, min(k, len(new_nodes)), n_threads) or 0.0
 
 
 def _overlap(
@@ -65,15 +62,18 @@ def _overlap(
     new, old = listers
     in_new = np.append(new.nodes.matching(old.nodes.types), -1)  # An empty place of a list holds -1, and stays so.
 
+    new_search = new.top_k(usable[0], k)
+    old_search = old.top_k(usable[1], k)
+
     def count(part: slice) -> tuple[int, int]:
-        new_lists = new.lists(queries[0][part], usable[0], k)
-        old_lists = in_new[old.lists(queries[1][part], usable[1], k)]
+        new_lists, _ = new_search.of_nodes(queries[0][part], new.barred)
+        old_lists = in_new[old_search.of_nodes(queries[1][part], old.barred)[0]]
         # A node that both lists name stands twice in a row once they are sorted together.
         merged = np.sort(np.hstack([new_lists, old_lists]))
         is_shared = (merged[:, 1:] == merged[:, :-1]) & (merged[:, 1:] >= 0)
         return int(is_shared.sum()), int((new_lists >= 0).sum())
 
-    counts = list(map_queries(count, len(queries[0]), k, n_threads))
+    counts = list(new_search.in_blocks(count, len(queries[0]), n_threads))
     n_listed = sum(n_listed for _, n_listed in counts)
     return sum(n_shared for n_shared, _ in counts) / n_listed if n_listed else None
 

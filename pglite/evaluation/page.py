@@ -1,17 +1,17 @@
 """One HTML page about a model. It has no script and fetches nothing."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pglite._support.arrays import Floats, to_arrow
+from pglite._support.arrays import Floats, to_arrow, unit
 from pglite._support.extras import require
-from pglite.config import TrainOptions, default_of, flag
 from pglite.errors import DataError, printable
 from pglite.evaluation import charts
 from pglite.evaluation.charts import safe
@@ -19,10 +19,11 @@ from pglite.evaluation.evaluate import Evaluation
 from pglite.evaluation.html_tables import table
 from pglite.evaluation.verdicts import gate_section, sample_lists, score_sections
 from pglite.graph.node_type import all_ids, type_codes
-from pglite.model import store
-from pglite.model.estimates import unit
-from pglite.model.node_vectors import STATUSES, NodeVectors
+from pglite.methods.choice import defaults_of
+from pglite.model.manifest import REPORT
+from pglite.options.declaration import flag
 from pglite.training.propagation.settings import ChosenSettings
+from pglite.vectors.node_vectors import STATUSES, NodeVectors
 
 _SAMPLE_NODES = 1500
 _N_COLORS = 10  # page.css has this many, and one more for all other groups.
@@ -45,38 +46,36 @@ class _RunReport(msgspec.Struct):
     warnings: list[str]
     seconds: dict[str, float]
     changes: dict[str, dict[str, int]]
-    tokens: int
     loss: list[float]
     loss_curve: list[float | None]
     settings: ChosenSettings | None = None
 
 
-def make_page(evaluation: Evaluation) -> str:
+def make_page(evaluation: Evaluation, output: Path) -> str:
     require("sklearn", "eval", "the report")
     nodes = evaluation.nodes
     try:
         report = msgspec.convert(evaluation.report, _RunReport)
     except msgspec.ValidationError as error:
-        raise DataError(f"{printable(evaluation.output / store.REPORT)}: expected a run's report: {error}") from None
-    title = safe(evaluation.output.absolute().name)
-    recommends = report.settings is not None
-    work = f"{len(report.loss):,} steps" if recommends else f"{report.tokens:,} walk positions"
+        raise DataError(f"{printable(output / REPORT)}: expected a run's report: {error}") from None
+    title = safe(output.absolute().name)
+    method = evaluation.contents.manifest.method
     summary = (
-        f"Run {report.run}: {report.input.nodes:,} nodes and {report.input.edges:,} edges read, {work} trained, "
+        f"Run {report.run}: {report.input.nodes:,} nodes and {report.input.edges:,} edges read, {method.loss_unit}: {len(report.loss):,}, "
         f"{nodes.vectors.shape[1]} dimensions, {sum(report.seconds.values()):,.1f} s."
     )
-    loss_chart = charts.line_chart(report.loss_curve, len(report.loss), "steps" if recommends else "epochs", "loss")
+    loss_chart = charts.line_chart(report.loss_curve, len(report.loss), method.loss_unit, "loss")
     warnings = report.warnings + [f"{each.get('file')}: {each.get('message')}" for each in report.input.problems]
     sections = {
-        "Gate": gate_section(evaluation),
+        "Gate": gate_section(evaluation, output),
         **score_sections(evaluation.scores()),
         "Sample lists": sample_lists(evaluation),
         "Chosen settings": _chosen_settings(report),
         "Coverage of the nodes": _coverage(nodes, report),
-        "Loss of an edge" if recommends else "Loss of a pair and its negatives": loss_chart,
+        "Loss": loss_chart,
         "Nodes by degree": _degree_chart(report.degrees),
         "A sample of nodes": _picture(evaluation),
-        "Options that are not defaults": table([], _changed_options(report)),
+        "Options that are not defaults": table([], _changed_options(report, defaults_of(method))),
         "Seconds": table([], [(name, f"{seconds:,.2f}") for name, seconds in report.seconds.items()]),
         "Warnings": "".join(f"<p>{safe(each)}</p>" for each in warnings),
     }
@@ -110,19 +109,15 @@ def _chosen_settings(report: _RunReport) -> str:
         return ""
     values = {"steps": chosen.steps} | msgspec.structs.asdict(chosen.step) | msgspec.structs.asdict(chosen.lengths)
     rows = [(name.replace("_", " "), f"{value:g}") for name, value in values.items()]
-    return table([], [*rows, ("validation edges", f"{chosen.n_validation_edges:,}")])
+    return table([], [*rows, ("tuning edges", f"{chosen.n_tuning_edges:,}")])
 
 
 def _numbers(counts: Iterable[int]) -> list[str]:
     return [f"{count:,}" for count in counts]
 
 
-def _changed_options(report: _RunReport) -> list[tuple[str, object]]:
-    return [
-        (flag(name), value)
-        for name, value in report.options.items()
-        if name not in TrainOptions.__struct_fields__ or value != default_of(name)
-    ]
+def _changed_options(report: _RunReport, defaults: Mapping[str, object]) -> list[tuple[str, object]]:
+    return [(flag(name), value) for name, value in report.options.items() if value != defaults.get(name, value)]
 
 
 def _degree_chart(counts: list[int]) -> str:

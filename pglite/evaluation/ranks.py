@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._core.kernels.ranking import count_above
-from pglite._support.arrays import Floats, Rows
+from pglite._support.arrays import Rows
 from pglite.graph.adjacency import Adjacency
-from pglite.graph.ranking import Barred, BestLists, barred_pairs, map_queries, score_blocks
+from pglite.graph.ranking import Barred, TopK, barred_pairs
 
 # Two scores tie if they differ by less than this share of the product of the vectors' lengths. That is about what
 # the order of a sum can change.
@@ -50,70 +50,65 @@ class _RankedPart(NamedTuple):
 
 @dataclass(frozen=True)
 class Ranker:
-    """Ranks by the dot product of a source's row of `source_vectors` and a target's row of `target_vectors`.
+    """A source's rivals are the candidates of `top_k`, except itself and its neighbours in any of `barred`."""
 
-    A source's rivals are the `usable` nodes, except itself and its neighbours in any of `barred`.
-    """
-
-    source_vectors: Floats
-    target_vectors: Floats
-    usable: NDArray[np.bool_]
+    top_k: TopK
     barred: Sequence[Adjacency]
-    k: int
 
-    def rank(self, sources: Rows, targets: Rows, among: slice, n_threads: int) -> Ranks:
-        """The edges are in order of source, and their targets lie `among` the nodes of one type."""
+    def rank(self, sources: Rows, targets: Rows, n_threads: int) -> Ranks:
+        """The edges are in order of source."""
         queries, starts = np.unique(sources, return_index=True)
-        k = min(self.k, among.stop - among.start)
-        rank_part = partial(self._rank_part, among, k, queries, np.append(starts, len(sources)), targets)
-        is_listed = np.zeros(len(self.usable), np.bool_)
+        rank_part = partial(self._rank_part, queries, np.append(starts, len(sources)), targets)
+        is_listed = np.zeros(len(self.top_k.usable), np.bool_)
         columns = []
-        for part in map_queries(rank_part, len(queries), k, n_threads):
+        for part in self.top_k.in_blocks(rank_part, len(queries), n_threads):
             is_listed[part.listed] = True
             columns.append((part.n_ahead, part.n_rivals, part.places))
         n_ahead, n_rivals, places = map(np.concatenate, zip(*columns, strict=True))
-        return Ranks(sources, n_ahead, n_rivals, places, float(is_listed.sum() / self.usable[among].sum()))
+        return Ranks(sources, n_ahead, n_rivals, places, float(is_listed.sum() / self._n_candidates))
 
-    def _rank_part(
-        self, among: slice, k: int, queries: Rows, offsets: NDArray[np.int64], targets: Rows, part: slice
-    ) -> _RankedPart:
+    @property
+    def _n_candidates(self) -> int:
+        return int(self.top_k.usable[self.top_k.among].sum())
+
+    def _rank_part(self, queries: Rows, offsets: NDArray[np.int64], targets: Rows, part: slice) -> _RankedPart:
+        k = self.top_k.k
+        scorer = self.top_k.scorer
         queries = queries[part]
         offsets = offsets[part.start : part.stop + 1]
         targets = targets[offsets[0] : offsets[-1]]
         offsets = offsets - offsets[0]
         rows = np.repeat(np.arange(len(queries)), np.diff(offsets))  # Edge j belongs to the query rows[j].
 
-        vectors = self.source_vectors[queries]
-        target_vectors = self.target_vectors[targets]
-        scores = np.einsum("ij,ij->i", vectors[rows], target_vectors)
-        slack = _TIE * np.linalg.norm(vectors, axis=1)[rows] * np.linalg.norm(target_vectors, axis=1)
+        vectors = scorer.queries[queries]
+        scores = scorer.pairs(queries[rows], targets)
+        slack = _TIE * np.linalg.norm(vectors, axis=1)[rows] * np.linalg.norm(scorer.targets[targets], axis=1)
         thresholds = np.column_stack([scores - slack, scores + slack])
         n_above = np.zeros((len(rows), 2), np.int64)
-        best = BestLists(len(queries), k)
-        barred = self._barred_candidates(queries, among)
-        for first, block in score_blocks(vectors, self.target_vectors, self.usable, among, barred):
-            count_above(block, offsets, thresholds, n_above)
-            best.offer(first, block)
+        barred = self._barred_candidates(queries)
+        best_rivals, _ = self.top_k.of_queries(
+            vectors, barred, lambda block: count_above(block, offsets, thresholds, n_above)
+        )
         # A rival that ties is above only one threshold. It counts half, so that equal vectors earn nothing.
         n_ahead = n_above.mean(axis=1)
-        n_rivals = self.usable[among].sum() - np.bincount(barred.rows, minlength=len(queries))
+        n_rivals = self._n_candidates - np.bincount(barred.rows, minlength=len(queries))
 
         # A source's own targets compete for its first k places too.
         n_targets_ahead = np.empty(len(rows))
         n_targets_ahead[np.lexsort((-scores, rows))] = np.arange(len(rows)) - offsets[rows]
         places = n_ahead + n_targets_ahead
         is_hit = places < k
-        best_rivals, _ = best.in_order()
         is_listed = np.arange(k) < (k - np.bincount(rows, is_hit))[:, None]
         listed = np.r_[targets[is_hit], best_rivals[is_listed & (best_rivals >= 0)]]
         return _RankedPart(n_ahead, n_rivals[rows], places, listed)
 
-    def _barred_candidates(self, queries: Rows, among: slice) -> Barred:
+    def _barred_candidates(self, queries: Rows) -> Barred:
         """Each barred pair once, if its node could otherwise have been a rival."""
         rows, nodes = barred_pairs(queries, self.barred)
         distinct = np.unique(rows << 32 | nodes)
         nodes = distinct.astype(np.int32)
-        is_candidate = (nodes >= among.start) & (nodes < among.stop) & self.usable[nodes]
+        among = self.top_k.among
+        is_candidate = (nodes >= among.start) & (nodes < among.stop) & self.top_k.usable[nodes]
         return Barred(distinct[is_candidate] >> 32, nodes[is_candidate])
 
 

@@ -38,8 +38,7 @@ def link_tables(scores: dict[str, Any]) -> list[LinkTable]:
         links = scores.get(key)
         if not links:
             continue
-        # The report of an older release has only the pooled scores.
-        for group in links.get("by_edge_type") or [links]:
+        for group in links["by_edge_type"]:
             rows = []
             for metric in METRICS:
                 if metric.key in group:

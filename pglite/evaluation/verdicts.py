@@ -1,6 +1,7 @@
 """The sections of the HTML page that say how good a model is: the gate, the scores and a few lists."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -8,16 +9,17 @@ import numpy as np
 import pyarrow as pa
 
 from pglite._support.arrays import Rows
-from pglite.config import flag
 from pglite.errors import PgliteError
 from pglite.evaluation.evaluate import Evaluation
 from pglite.evaluation.html_tables import table
 from pglite.evaluation.score_tables import link_tables, number, score_lines
-from pglite.graph.node_type import NodeLabels
-from pglite.model.neighbors import neighbor_tables
-from pglite.model.node_vectors import TRAINED, NodeVectors
+from pglite.graph.adjacency import Adjacency
+from pglite.model.edge_parts import SEEN
 from pglite.model.output import FAILED_REPORT
-from pglite.model.recommend import Recommender
+from pglite.model.queries.neighbors import neighbor_tables
+from pglite.model.queries.recommend import lists_of_nodes, source_type_of
+from pglite.options.declaration import flag
+from pglite.vectors.node_vectors import TRAINED, NodeVectors
 
 _N_LISTS = 5
 _LIST_LENGTH = 8
@@ -54,10 +56,10 @@ class _ReportedCheck(msgspec.Struct):
 
 
 class _ReportedGate(msgspec.Struct):
-    gate: list[_ReportedCheck] | None = None  # The report of an older release lacks it.
+    gate: list[_ReportedCheck] | None = None
 
 
-def gate_section(evaluation: Evaluation) -> str:
+def gate_section(evaluation: Evaluation, output: Path) -> str:
     """The limits that this model kept, and those of a later run that was not published."""
     checks = msgspec.convert(evaluation.report, _ReportedGate).gate
     content = ""
@@ -66,7 +68,7 @@ def gate_section(evaluation: Evaluation) -> str:
     elif checks is not None:
         content = "<p>This run set no limits. With --holdout and --min-lift, a bad model would not be published.</p>"
     with suppress(OSError, msgspec.DecodeError):
-        failed = msgspec.json.decode((evaluation.output / FAILED_REPORT).read_bytes(), type=_ReportedGate)
+        failed = msgspec.json.decode((output / FAILED_REPORT).read_bytes(), type=_ReportedGate)
         content += f"<p class=failed>A later run failed the gate, and was not published. See {FAILED_REPORT}.</p>"
         content += _checks_table(failed.gate or [])
     return content
@@ -91,29 +93,33 @@ def sample_lists(evaluation: Evaluation) -> str:
     """Recommendations for a few sources, or nearest neighbours if the model was not trained to recommend."""
     nodes = evaluation.nodes
     with suppress(PgliteError):  # The options may have left no node to list.
-        if evaluation.stored.manifest.recipe.task == "recommend":
-            return _recommendations(evaluation)
+        if (seen := evaluation.contents.part(SEEN)) is not None:
+            return _recommendations(evaluation, seen)
         queries = _sample(nodes, slice(0, len(nodes.statuses)))
         lists = _lists(
-            pa.concat_tables(neighbor_tables(nodes, queries, _LIST_LENGTH, None, "cosine", evaluation.n_threads))
+            pa.concat_tables(
+                neighbor_tables(evaluation.contents, queries, _LIST_LENGTH, None, "cosine", evaluation.n_threads)
+            )
         )
         return table(["node", "nearest, by cosine"], lists.items(), ends_in_words=True)
     return ""
 
 
-def _recommendations(evaluation: Evaluation) -> str:
+def _recommendations(evaluation: Evaluation, seen: Adjacency) -> str:
     nodes = evaluation.nodes
-    recommender = Recommender(evaluation.stored.contents(nodes), nodes)
-    source_type = recommender.source_type(None if recommender.has_source_type else nodes.names[0])
+    contents = evaluation.contents
+    source_type = source_type_of(contents, None if contents.typed_ends else nodes.names[0])
     queries = _sample(nodes, source_type.nodes)
-    lists = _lists(pa.concat_tables(recommender.lists(queries, source_type, None, _LIST_LENGTH, evaluation.n_threads)))
-    labels = NodeLabels(nodes.types)
+    lists = _lists(
+        pa.concat_tables(lists_of_nodes(contents, queries, source_type, None, _LIST_LENGTH, evaluation.n_threads))
+    )
+    labels = contents.labels
     rows = []
     for query in queries:
         name = f"{source_type.name} {_shortened(labels.ids(query[None])[0].as_py())}"
-        seen = recommender.seen_by(query)
-        examples = ", ".join(map(_shortened, labels.ids(seen[:3]).to_pylist()))
-        rows.append((name, examples + (f" and {len(seen) - 3:,} more" if len(seen) > 3 else ""), lists.get(name, "")))
+        own = np.unique(seen.neighbors[seen.offsets[query] : seen.offsets[query + 1]])
+        examples = ", ".join(map(_shortened, labels.ids(own[:3]).to_pylist()))
+        rows.append((name, examples + (f" and {len(own) - 3:,} more" if len(own) > 3 else ""), lists.get(name, "")))
     return table(["source", "has edges to", "is recommended"], rows, ends_in_words=True)
 
 

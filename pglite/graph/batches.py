@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from pglite._core.kernels.pairs import make_pairs
 from pglite._support.arrays import Floats, Rows
-from pglite.config import TrainOptions
 from pglite.graph.drawn_nodes import DrawnNodes, NodeKeys
 from pglite.graph.routes import no_pairs
 from pglite.graph.slots import FloatSlot, Slot
+from pglite.graph.walk_options import DEEPWALK_WALKS, WalkOptions
 from pglite.graph.walks import WalkPlan
 from pglite.lod import LoDTensor, unzip
-
-OPTIONS = ("walks", "walk_length", "window", "p", "q", "metapaths", "exclude_pairs", "epochs", "max_walks", "seed")
+from pglite.options.declaration import check_options, declared, only
+from pglite.options.run import RunOptions
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,16 @@ class Batch:
         return len(self.center.keys)
 
 
+def batch_options(given: Mapping[str, object]) -> WalkOptions:
+    """The options of walks, but for the one that names a file."""
+    names = declared(WalkOptions).keys() - declared(RunOptions).keys() - {"start_nodes"} | {"seed"}
+    checked = check_options(only(declared(WalkOptions), names), given)
+    settings: dict[str, Any] = DEEPWALK_WALKS | {name: value for name, value in checked.items() if value is not None}
+    return WalkOptions(**settings)
+
+
 def make_batches(
-    plan: WalkPlan, keys: NodeKeys, slots: Mapping[str, Slot], options: TrainOptions, size: int
+    plan: WalkPlan, keys: NodeKeys, slots: Mapping[str, Slot], options: WalkOptions, size: int
 ) -> Iterator[Batch]:
     """Only the batch that ends an epoch can hold fewer than `size` pairs."""
     codes = keys.codes

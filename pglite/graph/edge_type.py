@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,10 @@ class TimedEdges(NamedTuple):
     sources: Rows
     targets: Rows
     times: NDArray[np.float64]
+
+
+# These are the node types of an edge type's sources and of its targets. Each is None unless something named it.
+EdgeEnds: TypeAlias = tuple[str | None, str | None]
 
 
 @dataclass(frozen=True)

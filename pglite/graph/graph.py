@@ -9,7 +9,6 @@ import pyarrow as pa
 from pglite._support.arrays import Rows
 from pglite._support.checks import in_range
 from pglite._support.machine import run_parts, thread_count
-from pglite.config import TrainOptions, check_options
 from pglite.errors import ConfigError, quoted, require_among
 from pglite.graph import batches
 from pglite.graph.drawn_nodes import DrawnNodes, NodeKeys
@@ -119,7 +118,7 @@ class Graph:
         """
         size = in_range("batch_size", batch_size, 1, 1 << 28)
         n_ahead = in_range("prefetch", prefetch, 1, 1024)
-        settings = TrainOptions(**check_options(TrainOptions, options, among=batches.OPTIONS))
+        settings = batches.batch_options(options)
         chosen = self._chosen_slots(slots)
         plan = WalkPlan(self._graph.routes(settings), settings, self._n_threads)
         source = batches.make_batches(plan, self._keys, chosen, settings, size)

@@ -1,27 +1,65 @@
-"""Ranks many candidates for a few queries by dot product, a block at a time, so that memory stays small."""
+"""The Scorer seam, and the one search for the top k. Lists, pairs, tuning, eval and the gate all come through here."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pglite._core.kernels.ranking import keep_best
-from pglite._support.arrays import Floats, Rows
+from pglite._support.arrays import Floats, Rows, unit
 from pglite._support.machine import one_blas_thread, ordered_map, slices
 from pglite.graph.adjacency import Adjacency
 from pglite.lod.tensor import take_spans
 
 R = TypeVar("R")
+# These are each query's nodes and their scores, best first. Places past the last candidate hold the node -1.
+Lists: TypeAlias = tuple[Rows, Floats]
 
 # A block has this many queries and candidates, so that its scores fit the cache.
 _QUERIES = 256
 _CANDIDATES = 2048
 # Long lists get fewer queries to a block, so that its lists have about this many places.
 _LISTED = 1 << 18
+_PART_PAIRS = 1 << 13
 
 # Sources are put in bands of activity by their number of edges. Each band but the last ends with one of these.
 BAND_LIMITS = (3, 10, 30, 100, 300, 1000)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Scores a query and a target by their dot product. A node has a row as a query, and one as a target."""
+
+    queries: Floats
+    targets: Floats
+    is_cosine: bool = False
+
+    def pairs(self, sources: NDArray[np.integer], targets: NDArray[np.integer]) -> Floats:
+        scores = np.empty(len(sources), np.float32)
+        for part in slices(len(sources), _PART_PAIRS):
+            queries = self._prepared(self.queries[sources[part]])
+            scores[part] = np.einsum("ij,ij->i", queries, self.targets[targets[part]])
+        return scores * self._target_scales[targets] if self.is_cosine else scores
+
+    def blocks(self, queries: Floats, blocks: Iterable[slice]) -> Iterator[Floats]:
+        """Yield the [n_queries, n_targets] scores for each run of targets."""
+        queries = self._prepared(queries)
+        for targets in blocks:
+            scores = queries @ self.targets[targets].T
+            if self.is_cosine:
+                scores *= self._target_scales[targets]
+            yield scores
+
+    def _prepared(self, queries: Floats) -> Floats:
+        return unit(queries) if self.is_cosine else queries
+
+    @cached_property
+    def _target_scales(self) -> Floats:
+        squares = np.einsum("ij,ij->i", self.targets, self.targets)
+        return np.asarray(np.where(squares > 0, squares, 1) ** -0.5, np.float32)
 
 
 class Barred(NamedTuple):
@@ -31,34 +69,44 @@ class Barred(NamedTuple):
     nodes: Rows
 
 
-class BestLists:
-    """Keeps the k best candidates of each query, from blocks of scores."""
+@dataclass(frozen=True)
+class TopK:
+    """The exact k best of the `usable` nodes `among` a range. It scores a block at a time, so memory stays small."""
 
-    def __init__(self, n_queries: int, k: int) -> None:
-        self._scores = np.full((n_queries, k), -np.inf, np.float32)
-        self._nodes = np.full((n_queries, k), -1, np.int32)
+    scorer: Scorer
+    usable: NDArray[np.bool_]
+    among: slice
+    k: int
 
-    def offer(self, first_node: int, scores: Floats) -> None:
-        keep_best(scores, first_node, self._scores, self._nodes)
+    def in_blocks(self, function: Callable[[slice], R], n_queries: int, n_threads: int) -> Iterator[R]:
+        """Yield the result of `function`, which searches for a block of the queries, for each block in order."""
+        block_size = min(_QUERIES, max(1, _LISTED // self.k))
+        with one_blas_thread():
+            yield from ordered_map(function, slices(n_queries, block_size), n_threads)
 
-    def in_order(self) -> tuple[Rows, Floats]:
-        """The nodes and their scores, best first. Places past the last candidate hold the node -1."""
-        order = np.lexsort((self._nodes, -self._scores))
-        return np.take_along_axis(self._nodes, order, 1), np.take_along_axis(self._scores, order, 1)
+    def of_nodes(self, nodes: Rows, edges: Iterable[Adjacency] = ()) -> Lists:
+        """Neither a node nor its neighbours in any of `edges` are in its list."""
+        return self.of_queries(self.scorer.queries[nodes], barred_pairs(nodes, edges))
 
-
-def bands_of(n_edges: NDArray[np.integer]) -> NDArray[np.intp]:
-    return np.searchsorted(BAND_LIMITS, n_edges)
-
-
-def best_targets(
-    queries: Floats, vectors: Floats, usable: NDArray[np.bool_], among: slice, barred: Barred, k: int
-) -> tuple[Rows, Floats]:
-    """Each query's k best candidates and their scores, as BestLists gives them. The rest is as in `score_blocks`."""
-    best = BestLists(len(queries), k)
-    for first, scores in score_blocks(queries, vectors, usable, among, barred):
-        best.offer(first, scores)
-    return best.in_order()
+    def of_queries(self, queries: Floats, barred: Barred, watch: Callable[[Floats], None] | None = None) -> Lists:
+        """`watch` sees every block of scores, in which a pair that cannot be listed has minus infinity."""
+        best_scores = np.full((len(queries), self.k), -np.inf, np.float32)
+        best_nodes = np.full((len(queries), self.k), -1, np.int32)
+        order = np.argsort(barred.nodes)
+        barred_rows = barred.rows[order]
+        barred_nodes = barred.nodes[order]
+        starts = range(self.among.start, self.among.stop, _CANDIDATES)
+        blocks = [slice(start, min(start + _CANDIDATES, self.among.stop)) for start in starts]
+        blocks = [block for block in blocks if self.usable[block].any()]
+        for block, scores in zip(blocks, self.scorer.blocks(queries, blocks), strict=True):
+            scores[:, np.flatnonzero(~self.usable[block])] = -np.inf
+            first, last = barred_nodes.searchsorted([block.start, block.stop])
+            scores[barred_rows[first:last], barred_nodes[first:last] - block.start] = -np.inf
+            if watch is not None:
+                watch(scores)
+            keep_best(scores, block.start, best_scores, best_nodes)
+        ranks = np.lexsort((best_nodes, -best_scores))
+        return np.take_along_axis(best_nodes, ranks, 1), np.take_along_axis(best_scores, ranks, 1)
 
 
 def barred_pairs(queries: Rows, edges: Iterable[Adjacency] = ()) -> Barred:
@@ -73,30 +121,5 @@ def barred_pairs(queries: Rows, edges: Iterable[Adjacency] = ()) -> Barred:
     return Barred(np.concatenate(rows), np.concatenate(nodes))
 
 
-def map_queries(function: Callable[[slice], R], n_queries: int, k: int, n_threads: int) -> Iterator[R]:
-    """Yield the result of `function` for each block of queries, in order. It makes a list of `k` for each query."""
-    block_size = min(_QUERIES, max(1, _LISTED // k))
-    with one_blas_thread():
-        yield from ordered_map(function, slices(n_queries, block_size), n_threads)
-
-
-def score_blocks(
-    queries: Floats, vectors: Floats, usable: NDArray[np.bool_], among: slice, barred: Barred
-) -> Iterator[tuple[int, Floats]]:
-    """For each block of the candidates `among`, yield its first node and its [n_queries, n_candidates] scores.
-
-    A barred pair scores minus infinity, and so does every node that is not `usable`.
-    """
-    barred_rows, barred_nodes = barred
-    order = np.argsort(barred_nodes)
-    barred_rows = barred_rows[order]
-    barred_nodes = barred_nodes[order]
-    for start in range(among.start, among.stop, _CANDIDATES):
-        stop = min(start + _CANDIDATES, among.stop)
-        if not usable[start:stop].any():
-            continue
-        scores = queries @ vectors[start:stop].T
-        scores[:, np.flatnonzero(~usable[start:stop])] = -np.inf
-        first, last = barred_nodes.searchsorted([start, stop])
-        scores[barred_rows[first:last], barred_nodes[first:last] - start] = -np.inf
-        yield start, scores
+def bands_of(n_edges: NDArray[np.integer]) -> NDArray[np.intp]:
+    return np.searchsorted(BAND_LIMITS, n_edges)

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows
-from pglite.config import TrainOptions
 from pglite.errors import ConfigError, quoted, require_among
 from pglite.graph import metapaths
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import EdgeType, merge_types
 from pglite.graph.node_type import NodeType
+from pglite.graph.walk_options import WalkOptions
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def find_routes(
     node_types: Sequence[NodeType],
     edge_types: Sequence[EdgeType],
     all_edges: Callable[[], Adjacency],
-    options: TrainOptions,
+    options: WalkOptions,
     may_start: NDArray[np.bool_] | None = None,
 ) -> Routes:
     """`all_edges` is called only if there are no metapaths, since merging the edge types can take a copy of them."""
@@ -50,7 +50,7 @@ def _metapath_routes(
     paths: list[list[metapaths.Step]],
     node_types: dict[str, NodeType],
     edge_types: Sequence[EdgeType],
-    options: TrainOptions,
+    options: WalkOptions,
     may_start: NDArray[np.bool_] | None,
 ) -> Routes:
     declared = [metapaths.Declared(edge_type.name, None, None, edge_type.directed) for edge_type in edge_types]
@@ -123,7 +123,7 @@ def _types_reached(paths: list[list[metapaths.Step]], walk_length: int) -> set[s
     return reached
 
 
-def _allowed_pairs(names: list[str], options: TrainOptions) -> NDArray[np.uint8] | None:
+def _allowed_pairs(names: list[str], options: WalkOptions) -> NDArray[np.uint8] | None:
     if options.exclude_pairs is None:
         return None
     allowed = np.ones((len(names), len(names)), np.uint8)

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Offsets
-from pglite.config import TrainOptions
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import EdgeType, merge_types
 from pglite.graph.node_type import NodeType
 from pglite.graph.routes import Routes, find_routes
 from pglite.graph.slots import Slot
+from pglite.graph.walk_options import WalkOptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,5 +82,14 @@ class TypedGraph:
             counts[edge_type.name] += edge_type.n_edges
         return counts
 
-    def routes(self, options: TrainOptions, may_start: NDArray[np.bool_] | None = None) -> Routes:
+    @property
+    def n_entries(self) -> int:
+        """An undirected edge has one at each of its ends."""
+        return sum(len(edge_type.lists.neighbors) for edge_type in self.edge_types)
+
+    @property
+    def is_weighted(self) -> bool:
+        return any(edge_type.lists.weights is not None for edge_type in self.edge_types)
+
+    def routes(self, options: WalkOptions, may_start: NDArray[np.bool_] | None = None) -> Routes:
         return find_routes(self.node_types, self.edge_types, lambda: self.walkable, options, may_start)

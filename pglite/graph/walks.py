@@ -1,22 +1,24 @@
 """A run's walks, cut into numbered passes. A pass depends only on the options, its epoch and its number."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
 from pglite._support.arrays import Rows
 from pglite._support.machine import StopFlag
-from pglite.config import TrainOptions
 from pglite.graph.routes import Routes
 from pglite.graph.sampling import walk_tables
+from pglite.graph.walk_options import WalkOptions
 
 MAX_POSITIONS = 1 << 16
 # An epoch has at least this many passes, so that a small graph too sees the rate fall and keeps every thread busy.
 MIN_PASSES = 64
 # Passes that are joined share a learning rate, so an epoch needs as many groups of them.
 _MIN_GROUPS = MIN_PASSES
+
+OptionsT = TypeVar("OptionsT", bound=WalkOptions)
 
 
 class Walks(NamedTuple):
@@ -28,7 +30,7 @@ class Walks(NamedTuple):
 class Schedule:
     """Says which walks each pass has. Walks are numbered through all epochs."""
 
-    def __init__(self, n_starts: int, options: TrainOptions, max_positions: int) -> None:
+    def __init__(self, n_starts: int, options: WalkOptions, max_positions: int) -> None:
         self._walks_per_epoch = n_starts * options.walks
         if options.max_walks is not None:
             self._walks_per_epoch = min(self._walks_per_epoch, options.max_walks)
@@ -65,7 +67,7 @@ class WalkPlan(Schedule):
     def __init__(
         self,
         routes: Routes,
-        options: TrainOptions,
+        options: WalkOptions,
         n_threads: int,
         stop: StopFlag | None = None,
         max_positions: int = MAX_POSITIONS,
@@ -95,7 +97,7 @@ class WalkPlan(Schedule):
         return Walks(nodes, lengths, self.done_before(walks.start))
 
 
-def seeded_for_run(options: TrainOptions, run: int) -> TrainOptions:
+def seeded_for_run(options: OptionsT, run: int) -> OptionsT:
     """The options with the seed that a run's walks and negatives use, so that a warm start trains on fresh ones."""
     if run == 1:
         return options

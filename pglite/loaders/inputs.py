@@ -6,11 +6,12 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.fs
 
-from pglite.config import InputOptions
 from pglite.errors import without_secrets
+from pglite.graph.edge_type import EdgeEnds
 from pglite.graph.node_type import NODE_TYPE
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.reading.schema import EdgeSchema, Schema
+from pglite.options.inputs import InputOptions
 
 
 @dataclass(frozen=True)
@@ -120,3 +121,7 @@ class Inputs:
     pglbox: PglboxRun | None = None
     graph: TypedGraph | None = None  # If it is set, the inputs have been read already, and gave this.
     schema: Schema | None = None  # If it is set, a model has settled how such inputs are read, or `graph` was so.
+
+    @property
+    def edge_ends(self) -> list[EdgeEnds]:
+        return list(dict.fromkeys(each.types for each in self.edges))

@@ -9,7 +9,6 @@ from typing import NamedTuple, TypeAlias
 import pyarrow as pa
 
 from pglite._core.parsing.text import as_integer, split_line, starts_comment
-from pglite.config import InputOptions
 from pglite.errors import DataError, printable, quoted
 from pglite.loaders.files import arrow_files
 from pglite.loaders.files.chunks import TextFile, all_rows
@@ -21,6 +20,7 @@ from pglite.loaders.reading.header import is_list_header
 from pglite.loaders.reading.id_types import is_null
 from pglite.loaders.reading.names import TYPE_NAMES, is_index, listed_names, names_a_label, names_an_id, plain
 from pglite.loaders.report import Findings, Refusal, require_ok
+from pglite.options.inputs import InputOptions
 
 # A row is the number of its line, and its fields.
 _Row: TypeAlias = tuple[int, list[str]]
@@ -28,7 +28,6 @@ _IsId: TypeAlias = Callable[[str], bool]
 
 # No line holds this delimiter, so with it each line is one id, whatever is in it.
 _WHOLE_LINES = b"\n"
-_TYPED_PAIR_NAMES = {"source", "source_type", "target", "target_type"}
 
 
 @dataclass
@@ -74,34 +73,6 @@ def read_list(path: str, encoding: str, is_id: Callable[[str], bool], *, with_la
         raise DataError(f"{printable(path)}: expected at least one id, found none")
     _drop_null_labels(listed)
     return listed
-
-
-def read_typed_pairs(path: str) -> tuple[Listed, Listed] | None:
-    """The sources and the targets, if `path` is one table that gives their types, as held_out.parquet does."""
-    source = Input(path, InputOptions())
-    files = each_file(source, Findings(max_bad_rows=0))
-    first = next(files, None)
-    if first is None:
-        return None
-    reading, file = first
-    try:
-        if reading.file != source.name or not arrow_files.is_arrow(file):
-            return None
-        numbered_rows = _arrow_rows(file)
-        _, names = next(numbered_rows)
-        if not _TYPED_PAIR_NAMES.issubset(names):
-            return None
-        rows = [row for _, row in numbered_rows]
-    except Refusal:
-        # The caller goes on to read it as an edge file, which reports what is wrong.
-        return None
-
-    def nodes_at(end: str) -> Listed:
-        id_column = names.index(end)
-        type_column = names.index(f"{end}_type")
-        return Listed(ids=[row[id_column] for row in rows], types=[row[type_column] for row in rows])
-
-    return nodes_at("source"), nodes_at("target")
 
 
 def _add_arrow_file(listed: Listed, name: str, file: InputFile, with_labels: bool) -> None:

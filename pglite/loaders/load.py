@@ -8,7 +8,6 @@ import numpy as np
 
 from pglite._support.arrays import Rows
 from pglite._support.machine import thread_count
-from pglite.config import InputOptions
 from pglite.errors import quoted
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.edges.edge_input import first_ends, read_edges, with_common_types
@@ -18,6 +17,7 @@ from pglite.loaders.nodes.node_list import NodeFile, NodeList
 from pglite.loaders.reading.odd_ids import odd_ids
 from pglite.loaders.reading.schema import EdgeSchema, Schema
 from pglite.loaders.report import Findings, require_ok
+from pglite.options.inputs import InputOptions
 
 
 @dataclass(frozen=True)

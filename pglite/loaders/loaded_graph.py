@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from pglite.config import InputOptions
 from pglite.graph.graph import Graph
 from pglite.loaders.files.uris import storable
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.load import Loaded
+from pglite.options.inputs import InputOptions
 
 # These options say how a run treats its input, and not what was read.
 _NOT_ABOUT_THE_GRAPH = ("task", "threads", "nodes", "max_bad_rows", "bad_rows")

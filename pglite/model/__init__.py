@@ -1,1 +1,1 @@
-"""The exported vector, and the model as it is stored and used."""
+"""The model, as it is stored and used."""

@@ -1,39 +1,91 @@
-"""What a model holds beside its embeddings, whether in memory or on disk."""
+"""What a model holds, whether a run has left it in memory or it is read from a folder."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from pglite._support.arrays import Floats
-from pglite.graph.adjacency import Adjacency
-from pglite.loaders.reading.schema import Schema
-from pglite.model.edge_ends import EdgeEnds
-from pglite.model.node_vectors import NodeVectors
+from pglite.graph.node_type import NodeLabels, all_ids
+from pglite.graph.ranking import Scorer
+from pglite.model.manifest import ModelManifest
 from pglite.tables.sparse_table import SparseTable
-from pglite.training.encoder import Recipe
-from pglite.training.features.basis import FeatureBasis
-from pglite.training.features.mix import Mix
-from pglite.training.gnn.layers import Weights
-from pglite.training.gnn.network import LayerInputs
+from pglite.vectors.node_vectors import NodeVectors
+from pglite.vectors.parts import Part, T
 
 
-@dataclass(frozen=True)
-class Contents:
-    """Each large piece is a function, so that a stored model reads it on first use."""
+class Contents(ABC):
+    def __init__(self, manifest: ModelManifest, name: str, folder: Path | None) -> None:
+        self.manifest = manifest
+        self.name = name  # Messages call the model this.
+        self.folder = folder
+        self._parts: dict[Part[Any], Any] = {}
+        self._tables: dict[tuple[str, str], SparseTable] = {}
 
-    recipe: Recipe
-    node_types: list[str]
-    slots: list[str]
-    table: Callable[[str, str], SparseTable]  # It takes a space's name, and the role "center" or "slot".
-    dictionary: Callable[[str], pa.Array | None]  # It takes a slot's name. Only a slot of strings has one.
-    slot_map: Callable[[str], Floats | None]  # It takes a node type.
-    basis: Callable[[], FeatureBasis | None]
-    mix: Mix | None
-    nodes: Callable[[], NodeVectors]  # These include the nodes that were not exported.
-    edge_ends: list[EdgeEnds]
-    schema: Schema
-    seen: Callable[[], Adjacency | None]  # It gives the pairs that must not be recommended, if the model keeps them.
-    unhidden_types: list[str]
-    dense: Callable[[], Weights]
-    layer_inputs: Callable[[], LayerInputs | None]
+    @cached_property
+    def nodes(self) -> NodeVectors:
+        """These include the nodes that were not exported."""
+        return self.read_nodes()
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return self.manifest.method.scorer(self.nodes)
+
+    @cached_property
+    def labels(self) -> NodeLabels:
+        return NodeLabels(self.nodes.types)
+
+    @cached_property
+    def types_share_ids(self) -> bool:
+        """Whether any id belongs to more than one node type."""
+        if len(self.nodes.types) == 1:
+            return False
+        ids = all_ids(self.nodes.types)
+        return bool(pc.count_distinct(ids).as_py() < len(ids))
+
+    @property
+    def typed_ends(self) -> list[tuple[str, str]]:
+        """The source and the target type of each edge type that names both."""
+        names = self.nodes.names
+        ends = self.manifest.edge_ends
+        return [(str(source), str(target)) for source, target in ends if source in names and target in names]
+
+    def part(self, part: Part[T]) -> T | None:
+        """As `read`, but it is kept for the next query."""
+        if part not in self._parts:
+            self._parts[part] = self.read(part)
+        value: T | None = self._parts[part]
+        return value
+
+    def table(self, space: str, role: str) -> SparseTable:
+        if (space, role) not in self._tables:
+            self._tables[space, role] = self.read_table(space, role)
+        return self._tables[space, role]
+
+    @abstractmethod
+    def read(self, part: Part[T]) -> T | None:
+        """It is None if the model has no such part."""
+
+    @abstractmethod
+    def read_nodes(self) -> NodeVectors: ...
+
+    @abstractmethod
+    def read_table(self, space: str, role: str) -> SparseTable: ...
+
+    @abstractmethod
+    def dictionary(self, slot: str) -> pa.Array | None:
+        """Only a slot of strings has one."""
+
+    @abstractmethod
+    def report(self) -> dict[str, Any]:
+        """The content of report.json."""
+
+    @abstractmethod
+    def extras(self) -> list[str]:
+        """The entries that `write` puts beside the model."""
+
+    @abstractmethod
+    def write(self, folder: Path) -> None:
+        """Fill an empty folder."""

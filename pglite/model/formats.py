@@ -50,7 +50,7 @@ def export(output: Path, kind: str, path: Path, node_type: str | None) -> int:
     check_packing("-o", path, can_compress=kind != "parquet")
     stored = store.open_model(output)
     if node_type is not None:
-        require_among("node types", node_type, stored.names("type"), "--type: ")
+        require_among("node types", node_type, stored.manifest.names("type"), "--type: ")
     source = stored.parquet()
 
     def tables(columns: list[str] | None = None) -> Iterator[pa.Table]:

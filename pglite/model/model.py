@@ -11,21 +11,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pglite._support.arrays import Floats, Rows
+from pglite._support.arrays import Floats
 from pglite._support.disk import require_local
 from pglite._support.machine import thread_count
-from pglite.config import InputOptions, check_options
-from pglite.errors import ConfigError, DataError, printable, require_among
-from pglite.graph.lookup import GivenIds, as_ids, is_one_id
-from pglite.graph.node_type import NODE_TYPE, NodeType, find_nodes
+from pglite.errors import printable, require_among
+from pglite.evaluation.evaluate import Evaluation
+from pglite.graph.lookup import GivenIds
+from pglite.graph.node_type import NODE_TYPE
 from pglite.model import copies, store
 from pglite.model.contents import Contents
-from pglite.model.infer import infer
-from pglite.model.neighbors import neighbor_tables
-from pglite.model.node_vectors import UNTRAINED, NodeVectors, unknown_id
-from pglite.model.recommend import EDGE_OPTIONS, Recommender, warn_of_untrained
+from pglite.model.queries.ids import find_ids
+from pglite.model.queries.infer import infer
+from pglite.model.queries.neighbors import neighbor_tables
+from pglite.model.queries.recommend import recommendation_tables
+from pglite.model.queries.score import score_ids
 from pglite.sources import Source
 from pglite.tables.sparse_table import SparseTable
+from pglite.vectors.node_vectors import UNTRAINED, NodeVectors
 
 _SHOWN_TYPES = 5
 
@@ -35,38 +37,37 @@ log = logging.getLogger("pglite")
 class Model:
     """Node embeddings and the tables behind them. Get one from pglite.train or pglite.load."""
 
-    def __init__(self, embeddings: pa.Table, contents: Contents, original: copies.Original) -> None:
+    def __init__(self, embeddings: pa.Table, contents: Contents) -> None:
         self._embeddings = embeddings
         self._contents = contents
-        self._original = original
 
     def __len__(self) -> int:
         """The number of rows of embeddings()."""
         return len(self._embeddings)
 
     def __repr__(self) -> str:
-        recipe = self._contents.recipe
+        recipe = self._contents.manifest.recipe
         nodes = f"{len(self):,} nodes"
-        if self._contents.node_types != [NODE_TYPE]:
+        if self._contents.manifest.names("type") != [NODE_TYPE]:
             counts = pc.value_counts(self._embeddings["type"]).to_pylist()
             by_type = [f"{each['counts']:,} {printable(each['values'])}" for each in counts[:_SHOWN_TYPES]]
             if len(counts) > _SHOWN_TYPES:
                 by_type.append("...")
             nodes += f" ({', '.join(by_type)})"
-        return f"<Model of {nodes}, dim {recipe.dim}, task {recipe.task}, from {printable(self._original.name)}>"
+        return f"<Model of {nodes}, dim {recipe.dim}, task {recipe.task}, from {printable(self._contents.name)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the model's files, so it opens on other machines and in later releases."""
-        return _unpickle, (copies.packed(self._original),)
+        return _unpickle, (copies.packed(self._contents),)
 
     @cached_property
     def report(self) -> dict[str, Any]:
         """The content of report.json: the run's options, how its input was read, its warnings and its scores."""
-        return self._original.report()
+        return self._contents.report()
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write an output folder like that of a run, in one atomic step. Every command works on it."""
-        copies.save(self._original, Path(path), overwrite)
+        copies.save(self._contents, Path(path), overwrite)
 
     def embeddings(self) -> pa.Table:
         """One row a node, with the columns id, type, embedding and status, as in embeddings.parquet."""
@@ -74,7 +75,7 @@ class Model:
 
     def vectors(self, ids: GivenIds, *, node_type: str | None = None) -> Floats:
         """A float32 matrix with a row for each id, in their order. An unknown id is a DataError."""
-        nodes = _find(self._nodes.of_type(node_type), ids)
+        nodes = find_ids(self._nodes, ids, node_type)
         n_untrained = np.count_nonzero(self._nodes.statuses[nodes] == UNTRAINED)
         if n_untrained:
             log.warning("ids that are untrained, whose vectors are zeros: %d", n_untrained)
@@ -86,7 +87,7 @@ class Model:
         There is a row for each node of `nodes`, and for each new end of an edge. A node that the model knows keeps its
         vector and status. The options say how the files are read: see docs/infer.md.
         """
-        return infer(self._contents, self._nodes, nodes, edges, options)
+        return infer(self._contents, nodes, edges, options)
 
     def neighbors(
         self,
@@ -101,8 +102,8 @@ class Model:
 
         `node_type` is that of the ids, and `among` that of the neighbours. `metric` is "cosine" or "dot".
         """
-        queries = _find(self._nodes.of_type(node_type), ids)
-        return pa.concat_tables(neighbor_tables(self._nodes, queries, k, among, metric, thread_count(None)))
+        queries = find_ids(self._nodes, ids, node_type)
+        return pa.concat_tables(neighbor_tables(self._contents, queries, k, among, metric, thread_count(None)))
 
     def recommend(
         self,
@@ -120,18 +121,7 @@ class Model:
         and `among` the targets'; both default to those of the model's first edges. The options say how `edges` are
         read: see docs/recommend.md.
         """
-        recommender = self._recommender
-        flags = check_options(InputOptions, options, among=EDGE_OPTIONS)
-        n_threads = thread_count(flags.get("threads"))
-        if edges is None and flags.keys() - {"threads"}:
-            raise ConfigError(f"{min(flags.keys() - {'threads'})} is for edges, and none are given")
-        if edges is not None:
-            if ids is not None:
-                raise ConfigError("expected ids or edges, found both")
-            return pa.concat_tables(recommender.lists_for_edges(edges, flags, node_type, among, k, n_threads))
-        source_type = recommender.source_type(node_type)
-        queries = None if ids is None else _find([source_type], ids)
-        return pa.concat_tables(recommender.lists(queries, source_type, among, k, n_threads))
+        return pa.concat_tables(recommendation_tables(self._contents, ids, edges, node_type, among, k, options))
 
     def score(self, sources: GivenIds, targets: GivenIds, *, types: str | Sequence[str] | None = None) -> Floats:
         """The score of each pair of a source and a target, in their order. An unknown id is a DataError.
@@ -139,49 +129,44 @@ class Model:
         A single id on one side is paired with every id on the other.
         `types` names the node types of the two, as in "user,item", where they are not those of the model's first edges.
         """
-        options = InputOptions(**check_options(InputOptions, {"types": types}))
-        source_type, target_type = self._recommender.pair_types(options.end_types())
-        source_nodes = _find(self._nodes.of_type(source_type), sources)
-        target_nodes = _find(self._nodes.of_type(target_type), targets)
-        if is_one_id(sources) or is_one_id(targets):
-            source_nodes, target_nodes = map(np.array, np.broadcast_arrays(source_nodes, target_nodes))
-        if len(source_nodes) != len(target_nodes):
-            raise ValueError(
-                f"expected a target for each of {len(source_nodes):,} sources, found {len(target_nodes):,}"
-            )
-        warn_of_untrained(self._recommender.count_untrained(source_nodes, target_nodes))
-        return self._recommender.score(source_nodes, target_nodes)
+        return score_ids(self._contents, sources, targets, types)
+
+    def evaluate(
+        self,
+        labels: str | os.PathLike[str] | None = None,
+        edges: Source | None = None,
+        known_edges: Source | None = None,
+        against: "Model | str | os.PathLike[str] | None" = None,
+        *,
+        k: int | None = None,
+        node_type: str | None = None,
+        among: str | None = None,
+        **options: object,
+    ) -> dict[str, Any]:
+        """What `pglite eval --json` prints: the run's own scores, and those on `labels`, `edges` or another model.
+
+        The options say how the files are read: see docs/using.md.
+        """
+        other = against._contents if isinstance(against, Model) else against
+        return Evaluation(self._contents, options, labels, edges, known_edges, other, node_type, among, k).scores()
 
     def table(self, space: str) -> SparseTable:
         """The raw centre rows of a node type ("node" in an untyped graph), or the rows of a slot. Read on first use.
 
         "slot:NAME" is always the slot. An integer is its own key; a string's is its place in the model's dictionary.
         """
-        slots = self._contents.slots
+        slots = self._contents.manifest.names("slot")
         spaces = {name: (name, "slot") for name in slots}
         spaces |= {f"slot:{name}": (name, "slot") for name in slots}
-        spaces |= {name: (name, "center") for name in self._contents.node_types}
+        spaces |= {name: (name, "center") for name in self._contents.manifest.names("type")}
         if not isinstance(space, str) or space not in spaces:
-            require_among("spaces", space, [*self._contents.node_types, *slots])
+            require_among("spaces", space, [*self._contents.manifest.names("type"), *slots])
         name, role = spaces[space]
         return self._contents.table(name, role)
 
-    @cached_property
+    @property
     def _nodes(self) -> NodeVectors:
-        return self._contents.nodes()
-
-    @cached_property
-    def _recommender(self) -> Recommender:
-        return Recommender(self._contents, self._nodes)
-
-
-def _find(node_types: list[NodeType], ids: GivenIds) -> Rows:
-    wanted = as_ids(ids)
-    nodes = find_nodes(node_types, wanted)
-    if (nodes < 0).any():
-        first = wanted[int(nodes.argmin())].as_py()
-        raise DataError(unknown_id(str(first), node_types[0].name if len(node_types) == 1 else None))
-    return nodes
+        return self._contents.nodes
 
 
 def load(output: str | os.PathLike[str]) -> Model:
@@ -194,9 +179,8 @@ def load(output: str | os.PathLike[str]) -> Model:
 
 
 def _model_of(stored: store.StoredModel, name: str) -> Model:
-    exported = stored.read_nodes([store.EMBEDDINGS])
-    embeddings, _ = exported.tables()
-    return Model(embeddings, stored.contents(exported), copies.StoredOriginal(stored, name))
+    stored.name = name
+    return Model(stored.embeddings(), stored)
 
 
 def _unpickle(files: dict[str, bytes]) -> Model:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from pglite._support import atomic, disk, machine
 from pglite.errors import ConfigError, DataError, PgliteError, printable
-from pglite.model import store
-from pglite.model.stored_tables import MODEL
+from pglite.methods.walks import WALKS
+from pglite.model import upgrade
+from pglite.model.manifest import EMBEDDINGS, FORMAT, MANIFEST, MODEL, REPORT, VERSION, ModelManifest
 
 BAD_ROWS = "bad_rows.tsv"
 PAGE = "report.html"
-WALKS = "walks.parquet"
 HELD_OUT = "held_out.parquet"
 PGLBOX_TEXT = "embedding"
 FAILED_REPORT = "failed_report.json"
@@ -54,16 +54,16 @@ def check_output(output: Path, overwrite: bool, extras: Collection[str]) -> list
         raise ConfigError(f"the output {shown} holds other files and no pglite model; name a new or empty folder")
     from_runs = list(unfinished)
     with suppress(DataError):
-        manifest = disk.read_manifest(output / store.MANIFEST, store.ModelManifest, store.FORMAT, store.VERSION)
+        manifest = disk.read_manifest(output / MANIFEST, ModelManifest, FORMAT, VERSION, upgrade.manifest)
         from_runs += manifest.extras
     for name in (*extras, CHECKPOINT):
         if os.path.lexists(output / name) and name not in from_runs:
             raise ConfigError(f"this run would replace {printable(output / name)}, which no run wrote; move it first")
-    return [store.EMBEDDINGS, store.REPORT, MODEL, BAD_ROWS, PAGE, CHECKPOINT, *from_runs]
+    return [EMBEDDINGS, REPORT, MODEL, BAD_ROWS, PAGE, CHECKPOINT, *from_runs]
 
 
 def holds_model(output: Path) -> bool:
-    return _holds(output, store.MANIFEST, store.FORMAT)
+    return _holds(output, MANIFEST, FORMAT)
 
 
 def is_part_of_model(path: Path, output: Path | None = None) -> bool:
@@ -72,7 +72,7 @@ def is_part_of_model(path: Path, output: Path | None = None) -> bool:
     folders = [parent for parent in path.parents if holds_model(parent)]
     if output is not None:
         folders.append(disk.real(output))
-    names = (store.EMBEDDINGS, MODEL, store.REPORT, CHECKPOINT, HELD_OUT, WALKS)
+    names = (EMBEDDINGS, MODEL, REPORT, CHECKPOINT, HELD_OUT, WALKS)
     return any(path.is_relative_to(disk.real(folder / name)) for folder in folders for name in names)
 
 

@@ -3,31 +3,18 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-import msgspec
-import numpy as np
 import pyarrow as pa
 
 from pglite._support import disk
-from pglite._support.arrays import Floats, named, to_arrow, to_numpy
+from pglite._support.arrays import Floats
 from pglite._support.pinned import PinnedFiles
+from pglite.model.manifest import MODEL, StoredSpace, file_of
 from pglite.tables import snapshot
-from pglite.training.table_group import KeySpace, Kind, TableGroup
-
-MODEL = "model"
-DENSE_WEIGHTS = f"{MODEL}/dense_weights.arrow"
+from pglite.training.table_group import KeySpace, TableGroup
+from pglite.vectors.layers import DENSE_WEIGHTS
+from pglite.vectors.parts import Part, T
 
 _BATCH_ROWS = 1 << 16
-
-
-class StoredSpace(msgspec.Struct, frozen=True):
-    """Where a KeySpace is stored. Paths start at the output folder, or at the checkpoint's."""
-
-    name: str
-    kind: Kind
-    id_type: str
-    n_keys: int
-    tables: dict[str, str]  # It maps each role to a table's folder.
-    dictionary: str | None  # For strings, row k of this file holds the string of key k.
 
 
 def space_folder(number: int) -> str:
@@ -51,10 +38,7 @@ def write_tables(
             files[dictionary] = write_arrow(folder / dictionary, {"id": space.dictionary})
         stored.append(StoredSpace(space.name, space.kind, space.id_type, len(space.table), paths, dictionary))
     if dense:
-        offsets = np.cumsum([0, *map(len, dense.values())])
-        values = pa.LargeListArray.from_arrays(to_arrow(offsets), to_arrow(np.concatenate(list(dense.values()))))
-        columns = {"name": named(np.arange(len(dense)), list(dense)), "values": values}
-        files[DENSE_WEIGHTS] = write_arrow(folder / DENSE_WEIGHTS, columns)
+        write_part(folder, DENSE_WEIGHTS, dense, files)
     return stored
 
 
@@ -65,15 +49,12 @@ def read_tables(files: PinnedFiles, stored_spaces: Sequence[StoredSpace], tables
             table.read(snapshot.open_pinned(files.below(stored.tables[role])))
         if stored.dictionary is not None:
             space.dictionary = read_arrow(files, stored.dictionary)["id"]
-    tables.dense = read_dense(files)
+    if file_of(DENSE_WEIGHTS) in files:
+        tables.dense = DENSE_WEIGHTS.from_columns(read_arrow(files, file_of(DENSE_WEIGHTS)))
 
 
-def read_dense(files: PinnedFiles) -> dict[str, Floats]:
-    if DENSE_WEIGHTS not in files:
-        return {}
-    columns = read_arrow(files, DENSE_WEIGHTS)
-    arrays = np.split(to_numpy(columns["values"].values), to_numpy(columns["values"].offsets)[1:-1])
-    return dict(zip(columns["name"].to_pylist(), arrays, strict=True))
+def write_part(folder: Path, part: Part[T], value: T, files: dict[str, disk.Stamp]) -> None:
+    files[file_of(part)] = write_arrow(folder / file_of(part), part.to_columns(value))
 
 
 def write_arrow(path: Path, columns: Mapping[str, pa.Array]) -> disk.Stamp:

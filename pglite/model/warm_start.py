@@ -1,9 +1,10 @@
 """The model that a warm start goes on from. It is only ever read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,49 +15,54 @@ from numpy.typing import NDArray
 from pglite._core.edge_hashes import pairs_below
 from pglite._support.arrays import Floats, MakeMatrix, Rows, to_numpy
 from pglite._support.atomic import published
-from pglite.config import TrainOptions, default_of, flag, shown
 from pglite.errors import ConfigError, DataError, printable
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.node_type import NodeType, matching, node_hashes
 from pglite.graph.typed_graph import TypedGraph
+from pglite.methods.choice import method_of, selectors
 from pglite.model import store
-from pglite.model.node_vectors import CARRIED, TRAINED, UNTRAINED, NodeVectors
+from pglite.model.edge_parts import EDGES, SEEN, SplitEdges
+from pglite.model.manifest import ModelManifest
 from pglite.model.output import holds_model
 from pglite.model.stored_tables import read_tables
-from pglite.training.features.linear import best_rotation
-from pglite.training.gnn.network import LayerInputs
-from pglite.training.gnn.recipe import Relation
+from pglite.options.declaration import Trait, declared, flag, having, only, shown
+from pglite.options.run import RunOptions
 from pglite.training.table_group import TableGroup
-
-# These options decide what a stored row means, so a warm start must keep them.
-_ROW_OPTIONS = ("task", "gnn", "dim", "shared_table", "optimizer", "softsign")
-_GNN_OPTIONS = ("gnn_alpha", "degree_norm", "gnn_activation")
-_SLOT_ROW_OPTIONS = ("slot_optimizer", "slot_pool")
+from pglite.vectors.features.linear import best_rotation
+from pglite.vectors.node_vectors import CARRIED, TRAINED, UNTRAINED, NodeVectors
+from pglite.vectors.parts import Part, T
+from pglite.vectors.stage import StageT
 
 
 @dataclass(frozen=True)
 class WarmStart:
+    """It serves as the LastRun of methods and stages."""
+
     name: str  # Messages call the model this.
     stored: store.StoredModel
     embedding_files: list[pq.ParquetFile]
 
     @property
-    def manifest(self) -> store.ModelManifest:
+    def manifest(self) -> ModelManifest:
         return self.stored.manifest
 
     @property
+    def options(self) -> Mapping[str, Any]:
+        return self.manifest.fingerprint.options
+
+    @property
+    def n_nodes(self) -> int:
+        return sum(self.manifest.fingerprint.counts["nodes"].values())
+
+    @property
     def trained_slots(self) -> list[str]:
-        return [name for name in self.stored.names("slot") if name not in self.manifest.recipe.factored_slots]
+        return [name for name in self.manifest.names("slot") if name not in self.manifest.recipe.factored_slots]
 
-    @property
-    def was_ever_fused(self) -> bool:
-        """If so, its vectors are turned against its rows, even after the features have gone."""
-        return self.manifest.mix is not None or self.manifest.follows_fused
+    def stage(self, kind: type[StageT]) -> StageT | None:
+        return next((stage for stage in self.manifest.stages if isinstance(stage, kind)), None)
 
-    @property
-    def relations(self) -> list[Relation]:
-        gnn = self.manifest.recipe.gnn
-        return [] if gnn is None else gnn.relations
+    def read(self, part: Part[T]) -> T | None:
+        return self.stored.read(part)
 
     def fill(self, tables: TableGroup) -> None:
         read_tables(self.stored.files, self.manifest.spaces, tables)
@@ -66,12 +72,12 @@ class WarmStart:
     @cached_property
     def labels(self) -> NodeVectors:
         """Its nodes, without their vectors."""
-        return self.stored.read_labels(self.stored.embedding_files)
+        return self.stored.read_labels()
 
     def shares_a_node_with(self, graph: TypedGraph) -> bool:
         return bool((matching(graph.node_types, self.labels.types) >= 0).any())
 
-    def parts(self) -> Iterator[NodeVectors]:
+    def _pieces(self) -> Iterator[NodeVectors]:
         """Its nodes, a few at a time."""
         for file in self.embedding_files:
             for table in store.row_groups(file):
@@ -80,7 +86,7 @@ class WarmStart:
     def rotation_from(self, today: NodeVectors) -> Floats:
         """The rotation that brings today's trained vectors closest to the ones that the same nodes had."""
         products = np.zeros((self.manifest.recipe.dim,) * 2)
-        for old in self.parts():
+        for old in self._pieces():
             places = today.matching(old.types)
             rows = np.flatnonzero((places >= 0) & (today.statuses[places] == TRAINED))
             products += today.vectors[places[rows]].T @ old.vectors[rows]
@@ -95,34 +101,17 @@ class WarmStart:
         nodes, places = _with_room_for(today, absent, make_matrix)
         keeps_vector = np.ones(len(nodes.statuses), np.bool_)
         keeps_vector[places] = is_idle
-        for old in self.parts():
+        for old in self._pieces():
             new_places = nodes.matching(old.types)
             rows = np.flatnonzero((new_places >= 0) & keeps_vector[new_places])
             nodes.vectors[new_places[rows]] = old.vectors[rows]
             nodes.statuses[new_places[rows]] = np.where(old.has_vector[rows], CARRIED, UNTRAINED)
         return replace(nodes, idle=places[nodes.statuses[places] == CARRIED].astype(np.int32))
 
-    def carry_layer_inputs(self, today: LayerInputs, graph: TypedGraph, nodes: NodeVectors) -> LayerInputs:
-        """The layer inputs of the graph's nodes, renumbered as the `nodes` that `carry` gave, and with its own."""
-        is_carried = nodes.statuses == CARRIED
-        if len(is_carried) == graph.n_nodes and not is_carried.any():
-            return today
-        places = nodes.matching(graph.node_types)
-        joined = LayerInputs(np.zeros(len(is_carried), np.int64), [nodes.vectors.copy() for _ in today.hidden])
-        for whole, part in zip(joined.columns(), today.columns(), strict=True):
-            whole[places] = part
-        old = self.stored.read_layer_inputs()
-        if old is not None:
-            places = nodes.matching(self.labels.types)
-            rows = np.flatnonzero((places >= 0) & is_carried[places])
-            for whole, part in zip(joined.columns(), old.columns(), strict=True):
-                whole[places[rows]] = part[rows]
-        return joined
-
     def vectors_for(self, node_types: Sequence[NodeType], nodes: Rows) -> Floats:
         """The vectors that it gave these ascending nodes of `node_types`, or zeros."""
         vectors = np.zeros((len(nodes), self.manifest.recipe.dim), np.float32)
-        for old in self.parts():
+        for old in self._pieces():
             places = matching(node_types, old.types)
             rows = np.flatnonzero(np.isin(places, nodes))
             vectors[nodes.searchsorted(places[rows])] = old.vectors[rows]
@@ -132,18 +121,18 @@ class WarmStart:
         places = self.labels.matching(node_types)
         return np.asarray((places >= 0) & self.labels.has_vector[places])
 
-    def edges_among(self, node_types: Sequence[NodeType]) -> store.SplitEdges | None:
+    def edges_among(self, node_types: Sequence[NodeType]) -> SplitEdges | None:
         """The edges of all its runs between nodes of `node_types`, in their numbering, if it has kept them."""
-        edges = self.stored.read_edges()
-        return None if edges is None else store.SplitEdges(*self._among(node_types, *edges))
+        edges = self.read(EDGES)
+        return None if edges is None else SplitEdges(*self._among(node_types, *edges))
 
     def seen_among(self, node_types: Sequence[NodeType]) -> Adjacency | None:
-        seen = self.stored.read_seen()
+        seen = self.read(SEEN)
         return None if seen is None else self._among(node_types, seen)[0]
 
     def last_trained(self, node_types: Sequence[NodeType]) -> Adjacency:
         """The pairs that the last run trained on. A model that recommends always knows them."""
-        edges = self.stored.read_edges()
+        edges = self.read(EDGES)
         assert edges is not None
         return self._among(node_types, edges.trained)[0]
 
@@ -173,37 +162,21 @@ def open_last_model(folder: Path) -> store.StoredModel:
     return store.open_model(folder)
 
 
-def make_warm_start(stored: store.StoredModel, name: str, options: TrainOptions) -> WarmStart:
+def make_warm_start(stored: store.StoredModel, name: str, options: RunOptions) -> WarmStart:
     """A warm start from `stored`, if a run with these options can go on from it."""
-    old_options = stored.manifest.fingerprint.options
-    for option in _row_options(stored.manifest):
-        old = old_options.get(option, default_of(option))
-        new = getattr(options, option)
+    last = stored.manifest.fingerprint.options
+    fixed = having(declared(type(options)), Trait.FIXED)
+    if not stored.manifest.names("slot"):
+        fixed = only(fixed, fixed.keys() - having(fixed, Trait.ON_SLOTS).keys())
+    for option in (*selectors(), *fixed):
+        old = last.get(option)
+        new = getattr(options, option, None)
         if old != new:
             raise ConfigError(
                 f"--warm-start: expected {flag(option)} {shown(old)}, as in {printable(name)}, found {shown(new)}"
             )
-    gnn = stored.manifest.recipe.gnn
-    if gnn is not None and gnn.depth != len(options.hop_fanouts()[0]):
-        raise ConfigError(
-            f"--warm-start: expected as many hops as --fanouts {old_options['fanouts']} in {printable(name)}, "
-            f"found {options.fanouts}"
-        )
-    if bool(old_options["smooth"]) != bool(options.smooth):
-        raise ConfigError(
-            f"--warm-start: {printable(name)} has --smooth {old_options['smooth']}, and raw and smoothed vectors lie "
-            f"in different spaces; found --smooth {options.smooth}"
-        )
+    method_of(options).check_warm_start(options, last, printable(name))
     return WarmStart(name, stored, [stored.parquet(file) for file in stored.embedding_files])
-
-
-def _row_options(manifest: store.ModelManifest) -> list[str]:
-    names = list(_ROW_OPTIONS)
-    if any(space.kind == "slot" for space in manifest.spaces):
-        names += _SLOT_ROW_OPTIONS
-    if manifest.recipe.gnn is not None:
-        names += _GNN_OPTIONS
-    return names
 
 
 def _with_room_for(

@@ -9,11 +9,13 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from pglite.config import TrainOptions, check_options, flag
 from pglite.errors import ConfigError, PgliteError, quoted, without_secrets
 from pglite.graph import metapaths
 from pglite.graph.metapaths import Step
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput, PglboxRun
+from pglite.methods.choice import train_options
+from pglite.options.declaration import check_options, flag
+from pglite.options.run import RunOptions
 from pglite.paddle import pglbox_gnn
 
 # These keys are options under another name. Each has pglite's name and the value in the config that PGLBox ships.
@@ -188,7 +190,7 @@ def naming_keys(keys: Mapping[str, str]) -> Iterator[None]:
 
 
 def inputs_of(
-    config: Mapping[str, Any], options: TrainOptions, flags: Mapping[str, Any], locate: Callable[..., str]
+    config: Mapping[str, Any], options: RunOptions, flags: Mapping[str, Any], locate: Callable[..., str]
 ) -> Inputs:
     """The config's edge and node inputs. `locate` joins the steps of a path in the config, and resolves it."""
     keys = _keys(config)
@@ -208,7 +210,7 @@ def inputs_of(
         nodes.append(NodeInput(listed, options.for_nodes(), kept_types=types, fills_gaps=True))
     output = locate(keys.working_root) if keys.working_root else None
     gnn = _gnn_options(config, flags)
-    without_effect = _without_effect(config, options, gnn.options.get("gnn"))
+    without_effect = _without_effect(config, options_of(config, flags) | dict(flags))
     refusals = _refusals(config) + gnn.refusals
     run = PglboxRun(output, keys.need_inference, without_effect, refusals, keys_by_flag(config, flags))
     return Inputs(edges, nodes, pglbox=run)
@@ -223,13 +225,13 @@ def _renamed_options(given: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(value, str):
             value = _SPELLINGS.get(key, {}).get(value, value)
         with naming_keys({flag(name): key}):
-            options |= check_options(TrainOptions, {name: value}, from_text=True)
+            options |= check_options(train_options(), {name: value}, from_text=True)
     return options
 
 
 def _native_options(given: Mapping[str, Any]) -> dict[str, Any]:
     native = {key: value for key, value in given.items() if _is_pglite_option(key)}
-    return check_options(TrainOptions, native, from_text=True)
+    return check_options(train_options(), native, from_text=True)
 
 
 def _gnn_options(config: Mapping[str, Any], flags: Mapping[str, Any]) -> _GnnOptions:
@@ -267,18 +269,18 @@ def _refusals(config: Mapping[str, Any]) -> list[str]:
     return messages
 
 
-def _without_effect(config: Mapping[str, Any], options: TrainOptions, layer: str | None) -> dict[str, str]:
+def _without_effect(config: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, str]:
     """The config's keys that have no effect, each with the reason."""
-    reasons = _REASONS | pglbox_gnn.idle_keys(layer)
+    reasons = _REASONS | pglbox_gnn.idle_keys(settings.get("gnn"))
     if _keys(config).max_steps > 0:
         del reasons["batch_size"]
-    if options.loss != "hinge":
+    if settings["loss"] != "hinge":
         reasons["margin"] = "for the hinge loss only"
-    if options.slots == "":
+    if settings.get("slots") == "":
         reasons["slot_feature_lr"] = "no slots are listed"
-    elif options.optimizer not in _TWO_RATES:
+    elif settings["optimizer"] not in _TWO_RATES:
         reasons["slot_feature_lr"] = "as in PGLBox, this sparse_type takes sparse_lr for slots too"
-    if not options.epochs:
+    if not settings["epochs"]:
         reasons |= dict.fromkeys(_FOR_TRAINING.split(), "nothing is trained")
     for key, (name, _) in (_RENAMED | pglbox_gnn.KEYS).items():
         if name in config and _is_pglite_option(name):
@@ -308,7 +310,7 @@ def _keys(config: Mapping[str, Any]) -> _Keys:
 
 def _is_pglite_option(key: str) -> bool:
     """Whether the key is one of pglite's options and not PGLBox's. Nodes come only from ntype2files."""
-    return key in TrainOptions.__struct_fields__ and key not in _KNOWN and key != "nodes"
+    return key in train_options() and key not in _KNOWN and key != "nodes"
 
 
 def _metapath(text: str, declared: list[str], symmetry: bool) -> list[Step]:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pglite.config import LAYERS_WITH_ACTIVATION, NATIVE_LAYERS, TrainOptions, check_options
 from pglite.errors import ConfigError, quoted
+from pglite.options.declaration import check_options, declared
+from pglite.training.gnn.options import LAYERS_WITH_ACTIVATION, NATIVE_LAYERS, GnnOptions
 
 # Each key has pglite's name, and its value when absent: PGLBox's default, or else that of its LightGCN config.
 KEYS: dict[str, tuple[str, object]] = {
@@ -35,7 +36,7 @@ def gnn_options(given: Mapping[str, Any], sage_mode: bool, by_name: Mapping[str,
     for key, (name, shipped) in KEYS.items():
         value = shipped if given.get(key, "None") == "None" else given[key]
         if key not in idle and value is not None:
-            options |= check_options(TrainOptions, {name: value}, from_text=True)
+            options |= check_options(declared(GnnOptions), {name: value}, from_text=True)
     return options
 
 

@@ -11,18 +11,19 @@ from pathlib import Path
 from pglite._support import atomic, disk
 from pglite._support.arrays import to_arrow, to_numpy
 from pglite._support.pinned import PinnedFiles
-from pglite.config import TrainOptions
 from pglite.errors import ConfigError, DataError, printable
+from pglite.model import upgrade
+from pglite.model.manifest import MODEL, Fingerprint, StoredSpace
 from pglite.model.output import CHECKPOINT, CHECKPOINT_FORMAT
-from pglite.model.store import Fingerprint
-from pglite.model.stored_tables import MODEL, StoredSpace, read_arrow, read_tables, write_arrow, write_tables
+from pglite.model.stored_tables import read_arrow, read_tables, write_arrow, write_tables
+from pglite.options.run import RunOptions
 from pglite.pipeline.fingerprint import differences
 from pglite.pipeline.output_dir import OutputDir, checkpoint_drafts
 from pglite.pipeline.progress import Progress, log
 from pglite.training.table_group import Kind, TableGroup
 from pglite.training.trainer import Arrays, Trainer, TrainState
 
-VERSION = 1
+VERSION = 2
 
 _MANIFEST = "manifest.json"
 _TRAINER_ARRAYS = "coverage.arrow"
@@ -80,7 +81,7 @@ class DiskCheckpoints(Checkpoints):
     are_on_disk = True
 
     def __init__(
-        self, output_dir: OutputDir, fingerprint: Fingerprint, options: TrainOptions, progress: Progress
+        self, output_dir: OutputDir, fingerprint: Fingerprint, options: RunOptions, progress: Progress
     ) -> None:
         self._output_dir = output_dir
         self._folder = output_dir.path / CHECKPOINT
@@ -192,11 +193,11 @@ class DiskCheckpoints(Checkpoints):
 
 
 def read_checkpoint(folder: Path) -> CheckpointManifest:
-    return disk.read_manifest(folder / _MANIFEST, CheckpointManifest, CHECKPOINT_FORMAT, VERSION)
+    return disk.read_manifest(folder / _MANIFEST, CheckpointManifest, CHECKPOINT_FORMAT, VERSION, upgrade.checkpoint)
 
 
 def checkpoints_for(
-    output_dir: OutputDir | None, fingerprint: Fingerprint, options: TrainOptions, progress: Progress
+    output_dir: OutputDir | None, fingerprint: Fingerprint, options: RunOptions, progress: Progress
 ) -> Checkpoints:
     if output_dir is None:
         return Checkpoints()

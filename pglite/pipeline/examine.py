@@ -9,7 +9,6 @@ import msgspec
 
 from pglite._support.disk import check_packing, compressing, naming, real
 from pglite._support.spreadsheets import delimited, inert
-from pglite.config import InputOptions, TrainOptions
 from pglite.errors import ConfigError, DataError, printable, without_secrets
 from pglite.graph.slots import FloatSlot, Slot
 from pglite.loaders.files.input_file import InputFile
@@ -20,6 +19,8 @@ from pglite.loaders.report import BAD_ROWS_HEADER, Findings, Report
 from pglite.model.input_profile import InputProfile, Sign
 from pglite.model.output import BAD_ROWS, is_part_of_model
 from pglite.model.store import StoredModel
+from pglite.options.inputs import InputOptions
+from pglite.options.run import RunOptions
 from pglite.pipeline.checking.profiling import profile_of
 from pglite.pipeline.progress import log
 
@@ -48,19 +49,19 @@ def warn_or_fail(warnings: list[str], *, strict: bool) -> None:
         log.warning("%s", warning)
 
 
-def examine(inputs: Inputs, options: TrainOptions, folder: Path, last: StoredModel | None = None) -> Examined:
+def examine(inputs: Inputs, options: RunOptions, folder: Path, last: StoredModel | None = None) -> Examined:
     """Load and profile the input, as a warm start from `last` does."""
     if last is not None:
         inputs = inputs if inputs.graph is not None else replace(inputs, schema=last.manifest.schema)
         # A slot that has rows in the model goes on holding keys, even if its values look like real numbers.
-        options = options.declaring(dict.fromkeys(last.names("slot"), 0))
+        options = options.declaring(dict.fromkeys(last.manifest.names("slot"), 0))
     loaded, summary = load_input(inputs, options, folder)
     profile, oddities = profile_of(loaded)
     # What is left of an input with errors may well look odd.
     return Examined(loaded, summary, profile, [] if loaded.findings.failed else oddities)
 
 
-def load_input(inputs: Inputs, options: TrainOptions, folder: Path) -> tuple[Loaded, dict[str, Any]]:
+def load_input(inputs: Inputs, options: RunOptions, folder: Path) -> tuple[Loaded, dict[str, Any]]:
     """The input and its summary. It writes nothing. `folder` is where bad rows will go unless an option says where."""
     path = bad_rows_path(options, folder)
     if options.max_bad_rows:

@@ -12,72 +12,57 @@ from numpy.typing import NDArray
 
 from pglite._core.edge_hashes import digest, mixed
 from pglite._support.arrays import string_buffers
-from pglite.config import PATHS, TrainOptions, default_of, flag, shown
 from pglite.errors import printable
 from pglite.graph.node_type import node_hashes
 from pglite.graph.slots import FloatSlot
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.load import Loaded
-from pglite.model.store import A_PATH, Fingerprint, InputDigest
+from pglite.methods.choice import selectors
+from pglite.model.manifest import A_PATH, Fingerprint, InputDigest
 from pglite.model.warm_start import WarmStart
+from pglite.options.declaration import Trait, declared, flag, having, shown
 from pglite.pipeline.checking.profiling import counts_of
 from pglite.pipeline.selection import Selection
 
 WARM_START = "warm_start"
 
-# A run may be resumed with other values of these options.
-_MAY_CHANGE = (
-    "threads",
-    "shards",
-    "device",
-    "gpu_memory",
-    "workers",
-    "ray_address",
-    "overwrite",
-    "resume",
-    "checkpoint_seconds",
-    "gate",
-)
-
 
 def fingerprint_of(
-    loaded: Loaded, options: TrainOptions, given: dict[str, Any], selection: Selection, warm_start: WarmStart | None
+    loaded: Loaded, given: dict[str, Any], selection: Selection, warm_start: WarmStart | None
 ) -> Fingerprint:
     """Inputs count by what was read from them, so a file may be moved, sorted or compressed.
 
     `given` are the options that a warm start from this run will take over.
     """
-    inputs = loaded.inputs
-    graph = loaded.graph
-    digests = _input_digests(graph, inputs, options, selection)
+    method = selection.method
+    options = method.options
+    digests = _input_digests(loaded.graph, loaded.inputs, selection)
     counts = counts_of(loaded)
-    values = {name: value for name, value in msgspec.structs.asdict(options).items() if name not in _MAY_CHANGE}
-    for name in (*PATHS, "nodes"):
-        if values[name] is not None:
-            values[name] = A_PATH
+    own = declared(type(options))
+    values = {name: getattr(options, name) for name in own if name not in having(own, Trait.NEUTRAL)}
+    values |= {name: A_PATH for name in having(own, Trait.PATH) if values[name] is not None}
     if warm_start is None:
-        return Fingerprint(1, values, digests, counts, options.holdout, given=given)
+        return Fingerprint(1, method.name, values, digests, counts, options.holdout, given)
 
     files = json.dumps(msgspec.to_builtins(warm_start.manifest.files)).encode()
     digests[WARM_START] = InputDigest(f"the model in {printable(warm_start.name)}", zlib.crc32(files))
     last = warm_start.manifest.fingerprint
     # Where the edges are chosen in the same way, a smaller share of them lies within a larger one.
     if options.holdout_by is None:
-        is_same_way = last.options.get("holdout_by") is None and last.options["holdout_seed"] == options.holdout_seed
+        is_same_way = last.options["holdout_by"] is None and last.options["holdout_seed"] == options.holdout_seed
     else:
-        is_same_way = last.options.get("holdout_by") is not None
+        is_same_way = last.options["holdout_by"] is not None
     unseen = min(last.unseen, options.holdout) if is_same_way else 0
-    return Fingerprint(last.run + 1, values, digests, counts, unseen, given=given)
+    return Fingerprint(last.run + 1, method.name, values, digests, counts, unseen, given)
 
 
 def differences(old: Fingerprint, new: Fingerprint, *, but: str | None = None) -> list[str]:
     """The options and inputs that have changed, in words. The content of the input `but` may differ."""
     changes = []
-    for name, value in new.options.items():
-        if name == "feature_mix" and name not in old.options and value == "off":
-            continue  # A run from before that option was one without it.
-        before = old.options.get(name, default_of(name))
+    for name in new.options if old.method == new.method else selectors():
+        before = old.options.get(name)
+        value = new.options.get(name)
         if before != value:
             changes.append(f"{flag(name)} was {shown(before)} and is {shown(value)}")
     for key, latest in (old.inputs | new.inputs).items():
@@ -90,9 +75,8 @@ def differences(old: Fingerprint, new: Fingerprint, *, but: str | None = None) -
     return changes
 
 
-def _input_digests(
-    graph: TypedGraph, inputs: Inputs, options: TrainOptions, selection: Selection
-) -> dict[str, InputDigest]:
+def _input_digests(graph: TypedGraph, inputs: Inputs, selection: Selection) -> dict[str, InputDigest]:
+    options = selection.method.options
     hashes = node_hashes(graph.node_types, 0)
     digests = {}
     for number, (source, edge_type) in enumerate(zip(inputs.edges, graph.edge_types, strict=True), start=1):
@@ -110,9 +94,8 @@ def _input_digests(
         names = ", ".join(printable(source.name) for source in inputs.nodes)
         isolated = hashes[graph.degrees() == 0]
         digests["nodes"] = InputDigest(names, _crc(chain([isolated], _slot_arrays(graph, hashes))))
-    if options.start_nodes is not None:
-        starts = hashes[selection.routes.starts]
-        digests["start_nodes"] = InputDigest(printable(options.start_nodes), _crc([starts]))
+    for name, nodes in selection.method.listed_nodes().items():
+        digests[name] = InputDigest(printable(getattr(options, name)), _crc([hashes[nodes]]))
     if selection.exported.listed is not None:
         listed = node_hashes(selection.exported.listed, 0)
         digests["output_nodes"] = InputDigest(printable(options.output_nodes), _crc([listed]))

@@ -1,37 +1,15 @@
 """The steps restore and fit: fill the tables from an earlier state, and train them to the end."""
 
 from contextlib import closing
-from functools import partial
 
 from pglite.backends.backend import Backend
 from pglite.errors import quoted
-from pglite.model.edge_ends import declared_ends
 from pglite.pipeline.checkpoints import Checkpoints
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress, log
-from pglite.training.gnn.trainer import GnnTrainer
-from pglite.training.idle_trainer import IdleTrainer
-from pglite.training.propagation.trainer import Inherited, PropagationTrainer
-from pglite.training.skipgram.trainer import SkipGramTrainer
 from pglite.training.table_group import TableGroup, total_changes
 from pglite.training.trainer import Trainer, TrainState
-
-
-def trainer_for(plan: Plan, backend: Backend) -> Trainer:
-    if plan.options.task == "recommend":
-        inherited = None
-        if plan.warm_start is not None and plan.warm_start.manifest.settings is not None:
-            read_trained = partial(plan.warm_start.last_trained, plan.graph.node_types)
-            inherited = Inherited(plan.warm_start.manifest.settings, read_trained)
-        edge_ends = declared_ends(plan.inputs.edges)
-        return PropagationTrainer(plan.graph, edge_ends, plan.options, plan.encoder, inherited, plan.warn)
-    if not plan.options.epochs:
-        return IdleTrainer(plan.graph, plan.encoder)
-    if plan.options.gnn is not None:
-        return GnnTrainer(plan.graph, plan.selection.routes, plan.options, plan.encoder, plan.warn)
-    return SkipGramTrainer(
-        plan.graph, plan.selection.routes, plan.options, plan.encoder, backend.make_runner, plan.warn
-    )
+from pglite.vectors.features.factors import factor_slots
 
 
 def restore(plan: Plan, backend: Backend, checkpoints: Checkpoints, progress: Progress) -> TableGroup:
@@ -44,18 +22,19 @@ def restore(plan: Plan, backend: Backend, checkpoints: Checkpoints, progress: Pr
     return tables
 
 
-def fit(plan: Plan, trainer: Trainer, tables: TableGroup, checkpoints: Checkpoints, progress: Progress) -> TrainState:
+def fit(plan: Plan, backend: Backend, tables: TableGroup, checkpoints: Checkpoints, progress: Progress) -> TrainState:
     state = TrainState() if checkpoints.last is None else checkpoints.last.state
     with progress.stage("train"):
-        tables.admit(plan.graph, plan.selection.slots.trained)
+        tables.admit(plan.job.graph, plan.job.slots.trained)
         if state.changes is None:
+            trainer = plan.method.trainer(backend) if plan.options.trains else Trainer()
             _train(plan, trainer, tables, state, checkpoints, progress)
         else:
             _admit_factored(plan, tables)
     for space in tables.spaces_of("slot"):
         if not len(space.table):
-            role = "was a centre" if space.name in plan.selection.slots.trained else "has an edge"
-            plan.warn(f"no node with the slot {quoted(space.name)} {role}, so it is not trained")
+            role = "was a centre" if space.name in plan.job.slots.trained else "has an edge"
+            plan.job.warn(f"no node with the slot {quoted(space.name)} {role}, so it is not trained")
     if plan.warm_start is not None:
         assert state.changes is not None
         counts = total_changes(state.changes["type"])
@@ -66,7 +45,7 @@ def fit(plan: Plan, trainer: Trainer, tables: TableGroup, checkpoints: Checkpoin
 def _train(
     plan: Plan, trainer: Trainer, tables: TableGroup, state: TrainState, checkpoints: Checkpoints, progress: Progress
 ) -> None:
-    share_done = trainer.start(tables, state, checkpoints.saved_arrays())
+    share_done = trainer.start(tables, tables.add_rows(plan.job.graph), state, checkpoints.saved_arrays())
     progress.skip(share_done)
     while state.changes is None:
         with checkpoints.deferring_sigterm():
@@ -76,12 +55,13 @@ def _train(
             if trainer.is_done():
                 trainer.finish()
                 _admit_factored(plan, tables)
-                plan.encoder.finish(plan.graph, tables, plan.n_threads)
+                if plan.job.slots.factored:
+                    factor_slots(plan.job.graph, tables, list(plan.job.slots.factored), plan.job.n_threads)
                 state.changes = tables.expire()
             checkpoints.save(tables, state, trainer)
 
 
 def _admit_factored(plan: Plan, tables: TableGroup) -> None:
     """These slots join the tables only after training, since a trainer trains all that it finds there."""
-    if plan.selection.slots.factored:
-        tables.admit(plan.graph, plan.selection.slots.factored)
+    if plan.job.slots.factored:
+        tables.admit(plan.job.graph, plan.job.slots.factored)

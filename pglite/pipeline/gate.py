@@ -6,13 +6,13 @@ from typing import NamedTuple
 import msgspec
 
 from pglite._support import disk
-from pglite.config import flag
 from pglite.errors import GateError, printable, quoted
 from pglite.evaluation.links import LinkScores
 from pglite.evaluation.new_edges import NewEdges, Prediction
 from pglite.evaluation.score_tables import group_name
+from pglite.model.manifest import Fingerprint
 from pglite.model.output import FAILED_REPORT
-from pglite.model.store import Fingerprint
+from pglite.options.declaration import flag
 from pglite.pipeline.checking.changes import changes, falls
 from pglite.pipeline.checking.earlier import profile_in
 from pglite.pipeline.new_edge_limits import least_auc
@@ -91,7 +91,7 @@ def check_scores(plan: Plan, scores: Scores, report: RunReport, output_dir: Outp
         failures = [_collapse_in_words(scores)] if scores["collapse"] > limit.value else []
         checks.append(limit.check(scores["collapse"], failures))
     elif is_large and scores["collapse"] > _MAX_COLLAPSE:
-        plan.warn(f"{_collapse_in_words(scores)}; --max-collapse would refuse such a model")
+        plan.job.warn(f"{_collapse_in_words(scores)}; --max-collapse would refuse such a model")
     _enforce(checks, report, output_dir)
 
 
@@ -172,7 +172,7 @@ def _check_new_edges(plan: Plan, by_edge_type: Mapping[str, Prediction]) -> Chec
 def _main_scores(plan: Plan, scores: Scores) -> LinkScores | None:
     """Only the first edge type counts, as it was read. With the others, a broken night could still pass."""
     links = scores["held_out"]
-    return links if links is not None and links.edge_type == plan.inputs.edges[0].edge_type else None
+    return links if links is not None and links.edge_type == plan.job.inputs.edges[0].edge_type else None
 
 
 def _unchecked(limit: _Limit) -> Check:

@@ -22,7 +22,7 @@ def least_auc(plan: Plan, edge_type: str, prediction: Prediction) -> float:
         return 0
     # A side input, such as what was shown to users, may be random by nature. So the first time it is only measured,
     # unless most of it has been replaced, which a period's edges always are.
-    is_side_input = edge_type != plan.inputs.edges[0].edge_type
+    is_side_input = edge_type != plan.job.inputs.edges[0].edge_type
     if prediction.usual_auc is None and is_side_input and (plan.is_period or prediction.share < 0.5):
         return 0
     margin = _DEVIATIONS * prediction.standard_error

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pglite._support import atomic, disk
-from pglite.config import TrainOptions
 from pglite.errors import ConfigError, printable
+from pglite.methods.choice import method_of
 from pglite.model import output, store
+from pglite.model.manifest import Fingerprint
 from pglite.model.model import Model, load
+from pglite.options.run import RunOptions
 from pglite.pipeline.fingerprint import WARM_START, differences
 from pglite.pipeline.request import Request
 
@@ -23,9 +25,9 @@ class OutputDir:
     extras: list[str]  # The run writes these entries beside the model.
     replaced: list[str]  # Publishing replaces these entries, and keeps all others.
     has_checkpoint: bool
-    options: TrainOptions
+    options: RunOptions
 
-    def finished_model(self, fingerprint: store.Fingerprint) -> Model | None:
+    def finished_model(self, fingerprint: Fingerprint) -> Model | None:
         """With --resume, the published model if this very run made it.
 
         Another run's model is refused, unless the options allow it to be replaced.
@@ -77,16 +79,14 @@ def _recover_checkpoint(path: Path) -> None:
         pass
 
 
-def _continues_in_place(path: Path, options: TrainOptions) -> bool:
+def _continues_in_place(path: Path, options: RunOptions) -> bool:
     return options.warm_start is not None and disk.real(Path(options.warm_start)) == path
 
 
 def _extras(request: Request) -> list[str]:
-    extras = []
+    extras = method_of(request.options).extras(request.options)
     if request.inputs.pglbox is not None and request.inputs.pglbox.writes_text:
         extras.append(output.PGLBOX_TEXT)
-    if request.options.dump_walks:
-        extras.append(output.WALKS)
     if request.options.holdout:
         extras.append(output.HELD_OUT)
     return extras

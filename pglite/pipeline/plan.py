@@ -1,43 +1,44 @@
 """The steps load and plan: from files to everything that training needs to know."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from pglite._support.machine import require_memory, thread_count
 from pglite.backends.backend import Backend
-from pglite.config import TrainOptions
 from pglite.errors import ConfigError, printable, quoted
 from pglite.graph.holdout import HeldOut, hold_out
 from pglite.graph.typed_graph import TypedGraph
-from pglite.loaders.inputs import Inputs
 from pglite.loaders.load import Loaded
 from pglite.loaders.reading.schema import Schema
 from pglite.loaders.report import Findings, Report, how_read, require_ok
+from pglite.methods.method import Method
 from pglite.model import store
 from pglite.model.input_profile import InputProfile, Sign
+from pglite.model.manifest import Fingerprint
 from pglite.model.output import PGLBOX_TEXT, holds_model, require_disk
 from pglite.model.warm_start import WarmStart, make_warm_start, open_last_model
+from pglite.options.run import RunOptions
 from pglite.paddle import pglbox_text
-from pglite.pipeline import budget
 from pglite.pipeline.examine import examine, warn_or_fail
 from pglite.pipeline.fingerprint import fingerprint_of
 from pglite.pipeline.output_dir import OutputDir
 from pglite.pipeline.progress import Progress, log
 from pglite.pipeline.request import Request
-from pglite.pipeline.selection import Selection, log_features, select
-from pglite.training.encoder import Encoder, encoder_for, recipe_of
-from pglite.training.gnn.relations import choose_relations
+from pglite.pipeline.resources import disk_needed, memory_parts
+from pglite.pipeline.selection import ExportFilter, log_features, select
+from pglite.vectors.stage import Job
 
 
 class Previous(NamedTuple):
     """What a run knows of the one before it."""
 
     warm_start: WarmStart | None
-    fingerprint: store.Fingerprint | None  # --max-shrink compares the input with this.
+    fingerprint: Fingerprint | None  # --max-shrink compares the input with this.
 
 
 class InputData(NamedTuple):
@@ -49,17 +50,14 @@ class InputData(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    inputs: Inputs
+    method: Method[Any]
     schema: Schema
-    options: TrainOptions  # Here `threads` is always set.
-    graph: TypedGraph  # It lacks the held-out edges.
     whole_graph: TypedGraph
     held_out: HeldOut | None
-    selection: Selection
-    encoder: Encoder
-    fingerprint: store.Fingerprint
+    exported: ExportFilter
+    fingerprint: Fingerprint
     warm_start: WarmStart | None
-    last_fingerprint: store.Fingerprint | None
+    last_fingerprint: Fingerprint | None
     findings: Findings
     input_report: Report
     profile: InputProfile
@@ -69,14 +67,14 @@ class Plan:
     is_period: bool  # The input is one period of online training.
 
     @property
-    def n_threads(self) -> int:
-        return thread_count(self.options.threads)
+    def options(self) -> RunOptions:
+        """Here `threads` is always set."""
+        options: RunOptions = self.method.options
+        return options
 
-    def warn(self, words: str) -> None:
-        """Log a warning, and keep it for the report."""
-        if words not in self.warnings:
-            log.warning("%s", words)
-            self.warnings.append(words)
+    @property
+    def job(self) -> Job:
+        return self.method.job
 
 
 def open_previous(request: Request) -> Previous:
@@ -109,20 +107,21 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
     options = msgspec.structs.replace(request.options, threads=thread_count(request.options.threads))
     inputs = data.loaded.inputs
     whole_graph = data.loaded.graph
+    warnings: list[str] = []
     with progress.stage("load"):
         graph = whole_graph
         held_out = None
         if options.holdout:
             trained_before = None if previous.warm_start is None else previous.warm_start.maybe_trained(whole_graph)
             graph, held_out = hold_out(whole_graph, options.holdout, options.holdout_seed, trained_before)
-        selection = select(graph, inputs, options, previous.warm_start)
-        fingerprint = fingerprint_of(data.loaded, options, request.to_keep, selection, previous.warm_start)
+        selection = select(graph, inputs, options, previous.warm_start, partial(_warn, warnings))
+        fingerprint = fingerprint_of(data.loaded, request.to_keep, selection, previous.warm_start)
     for files, how in how_read(data.report):
         log.info("read %s: %s", files, how)
     log.info("graph: %s nodes, %s edges", f"{whole_graph.n_nodes:,}", f"{whole_graph.n_edges:,}")
-    log_features(graph, options, selection.slots)
+    log_features(graph, options, selection.method.job.slots)
 
-    warnings = list(selection.warnings)
+    warnings += selection.warnings
     if held_out is not None and held_out.n_spoiled and fingerprint.unseen < options.holdout:
         warnings.append(
             f"an earlier run trained on {held_out.n_spoiled:,} of the edges to hold out, whose scores would be too "
@@ -130,22 +129,15 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
         )
     if previous.warm_start is not None and not previous.warm_start.shares_a_node_with(graph):
         warnings.append(f"no node of the input is in {printable(previous.warm_start.name)}, so the two are unrelated")
-    relations = []
-    if options.gnn is not None:
-        inherited = [] if previous.warm_start is None else previous.warm_start.relations
-        relations = choose_relations(graph, options, inherited, warnings.append)
     warn_or_fail(warnings, strict=options.strict)
     _, degree_bits = np.frexp(whole_graph.degrees())
     untimed = [replace(edge_type, timed=None) for edge_type in whole_graph.edge_types]
     plan = Plan(
-        inputs=inputs,
+        method=selection.method,
         schema=data.loaded.schema,
-        options=options,
-        graph=graph,
         whole_graph=replace(whole_graph, edge_types=untimed) if options.holdout else whole_graph,
         held_out=held_out,
-        selection=selection,
-        encoder=encoder_for(recipe_of(options, selection.slots, relations)),
+        exported=selection.exported,
         fingerprint=fingerprint,
         warm_start=previous.warm_start,
         last_fingerprint=previous.fingerprint,
@@ -161,13 +153,20 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
     return plan
 
 
+def _warn(warnings: list[str], words: str) -> None:
+    """Log a warning, and keep it for the report."""
+    if words not in warnings:
+        log.warning("%s", words)
+        warnings.append(words)
+
+
 def _warn_of_lost_features(plan: Plan) -> None:
     """A column that has gone would otherwise show only as drift. Features may come and go, so --strict lets it pass."""
     if plan.warm_start is None:
         return
-    lost = [name for name in plan.warm_start.manifest.recipe.feature_names if name not in plan.graph.slots]
+    lost = [name for name in plan.warm_start.manifest.recipe.feature_names if name not in plan.job.graph.slots]
     if lost:
-        plan.warn(f"the last run used features that the input lacks: {', '.join(map(quoted, lost))}")
+        plan.job.warn(f"the last run used features that the input lacks: {', '.join(map(quoted, lost))}")
 
 
 def require_resources(plan: Plan, backend: Backend, output_dir: OutputDir | None) -> None:
@@ -175,18 +174,18 @@ def require_resources(plan: Plan, backend: Backend, output_dir: OutputDir | None
     inherited = [] if plan.warm_start is None else plan.warm_start.manifest.spaces
     # The vectors that are scored on held-out edges are made while the tables are still needed.
     keeps_tables = output_dir is None or plan.held_out is not None
-    parts = budget.memory_parts(plan.whole_graph, plan.options, inherited, keeps_tables=keeps_tables)
+    parts = memory_parts(plan.whole_graph, plan.options, inherited, keeps_tables=keeps_tables)
     edge_bytes = 0 if plan.warm_start is None else plan.warm_start.stored.edge_bytes
     require_memory(
         # The last run's edges are read, renumbered, and joined with today's.
         backend.memory_needed(parts) + 3 * edge_bytes,
-        f"training {plan.graph.n_nodes:,} nodes at --dim {plan.options.dim}",
+        f"training {plan.job.graph.n_nodes:,} nodes at --dim {plan.options.dim}",
         "lower --dim or --threads, or use a larger machine",
     )
     if output_dir is None:
         return
     with_text = PGLBOX_TEXT in output_dir.extras
     if with_text:
-        pglbox_text.check_ids(plan.graph.node_types)
-    n_bytes = budget.disk_needed(plan.whole_graph, plan.options, inherited, backend, with_text=with_text) + edge_bytes
+        pglbox_text.check_ids(plan.job.graph.node_types)
+    n_bytes = disk_needed(plan.whole_graph, plan.options, inherited, backend, with_text=with_text) + edge_bytes
     require_disk(output_dir.path, n_bytes)

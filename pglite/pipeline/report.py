@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from pglite.backends.backend import Backend
-from pglite.config import options_in_use
 from pglite.graph.slots import Slot
 from pglite.loaders.files.uris import storable
+from pglite.options.declaration import Trait, declared, having
 from pglite.pipeline.checkpoints import Checkpoints
 from pglite.pipeline.examine import describe_slot
 from pglite.pipeline.export import Export
@@ -21,7 +21,7 @@ RunReport: TypeAlias = dict[str, Any]
 
 def report_on_input(plan: Plan, scores: Scores, backend: Backend, progress: Progress) -> RunReport:
     """The part that is known before training. Its warnings, scores and seconds are no copies, and keep growing."""
-    pglbox = plan.inputs.pglbox
+    pglbox = plan.job.inputs.pglbox
     return {
         "options": _options(plan),
         "chosen": plan.fingerprint.chosen,
@@ -38,36 +38,34 @@ def report_on_input(plan: Plan, scores: Scores, backend: Backend, progress: Prog
 
 
 def _options(plan: Plan) -> dict[str, Any]:
-    recipe = plan.encoder.recipe
-    options = options_in_use(
-        storable(plan.options), trains_slots=bool(recipe.slots), has_features=bool(plan.graph.slots)
-    )
-    if "slot_weight" in options:
-        options["slot_weight"] = recipe.slot_weight
-    return options
+    options = plan.options
+    own = declared(type(options))
+    idle = [
+        *([] if options.trains else having(own, Trait.ON_TRAINING)),
+        *([] if plan.job.graph.slots else ["feature_mix"]),
+    ]
+    idle += [] if plan.job.slots.trained else having(own, Trait.ON_SLOTS)
+    return {name: value for name, value in storable(options).in_use().items() if name not in idle}
 
 
 def _features(plan: Plan) -> dict[str, dict[str, Any]]:
     """Each slot that the run uses, and how."""
-    used = plan.selection.slots
+    used = plan.job.slots
     by_use: dict[str, Mapping[str, Slot]] = {"trained": used.trained, "factored": used.factored, "float": used.floats}
     return {name: {"use": use, **describe_slot(slot)} for use, slots in by_use.items() for name, slot in slots.items()}
 
 
-def report_on_training(tables: TableGroup, state: TrainState, exported: Export, checkpoints: Checkpoints) -> RunReport:
+def report_on_training(
+    plan: Plan, tables: TableGroup, state: TrainState, exported: Export, checkpoints: Checkpoints
+) -> RunReport:
     assert state.changes is not None
     return {
         "statuses": exported.status_counts,
         "changes": {"nodes": total_changes(state.changes["type"]), "slot_values": total_changes(state.changes["slot"])},
         "slot_rows": {name: len(space.table) for name, space in tables.slots.items()},
-        "mix": exported.features.mix,
-        "features_as_edges": exported.features.edges_worth,
-        "tokens": sum(state.worker_tokens),
-        "worker_tokens": state.worker_tokens,
-        "bytes_moved": state.n_bytes,
+        **exported.report,
+        **plan.method.report(state),
         "loss": state.losses,
         "loss_curve": [loss / n_pairs if n_pairs else None for loss, n_pairs in state.curve],
-        "settings": None if state.search is None else state.search.chosen,
-        "trials": [] if state.search is None else state.search.trials,
         "resumed_at": checkpoints.resumed_at,
     }

@@ -8,24 +8,25 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pglite import sources
-from pglite.config import FOR_TRAINING, InputOptions, TrainOptions, as_flag, flag
+from pglite.config_files import Config
 from pglite.errors import ConfigError, printable
 from pglite.loaders.inputs import Inputs
+from pglite.methods.choice import train_options
+from pglite.model.copies import as_stored
+from pglite.model.manifest import MODEL
 from pglite.model.model import Model
 from pglite.model.output import holds_model
 from pglite.model.store import StoredModel
-from pglite.model.stored_tables import MODEL
 from pglite.model.warm_start import open_last_model
+from pglite.options.declaration import Declarations, Trait, as_flag, flag, having
+from pglite.options.run import RunOptions
 from pglite.paddle.pglbox_config import naming_keys
 from pglite.pipeline.examine import warn_or_fail
-from pglite.pipeline.kept_options import given_to, kept_options, naming_kept, to_keep
+from pglite.pipeline.kept_options import kept_options, naming_kept, to_keep
 from pglite.pipeline.progress import log
-from pglite.sources import OnePeriod, ReadSource, Source, inputs_and_options, read_source
-from pglite.training.gnn.network import require_layers
+from pglite.sources import ReadSource, Source, inputs_and_options, read_source
 from pglite.training.simd import chosen_kernel
 
-_NEED_OUTPUT = ("overwrite", "dump_walks", "resume", "checkpoint_seconds")
 # This stands for the path of a warm start that is given as a Model.
 _GIVEN_MODEL = "<model>"
 
@@ -33,7 +34,7 @@ _GIVEN_MODEL = "<model>"
 @dataclass(frozen=True)
 class Request:
     inputs: Inputs
-    options: TrainOptions
+    options: RunOptions
     output: Path | None
     given: frozenset[str]  # These options were set by the caller, a config or the last run, and not by default.
     kept: dict[str, Any]  # These of them come from the last run.
@@ -44,33 +45,30 @@ class Request:
 
 def read_request(source: Source, output: Path | None, given: Mapping[str, object], *, must_publish: bool) -> Request:
     """With `must_publish`, a PGLBox config's working_root stands in for a missing `output`."""
-    request = settle(source, TrainOptions, given, has_output=must_publish or output is not None)
+    request = settle(source, train_options(), given, has_output=must_publish or output is not None)
     inputs = request.inputs
     options = request.options
     chosen_kernel()  # This refuses a wrong PGLITE_KERNEL.
-    if options.gnn is not None:
-        with sources.naming_keys(inputs):
-            require_layers(options.gnn)
     if output is None and must_publish:
         if inputs.pglbox is None or inputs.pglbox.output is None:
             raise ConfigError("expected -o OUT, the folder for the results, or a PGLBox config with working_root")
         output = Path(inputs.pglbox.output)
-    for name in _NEED_OUTPUT:
+    for name in having(train_options(), Trait.ON_OUTPUT):
         if output is None and given.get(name):
             raise ConfigError(f"{name} needs an output folder")
     warn_or_fail(_idle_pglbox_keys(inputs, output), strict=options.strict)
-    if not options.epochs and inputs.pglbox is None:
+    if not options.trains and inputs.pglbox is None:
         _warn_of_idle_options(request.given - request.kept.keys(), strict=options.strict)
     # Another run may replace a folder until this one has the output's lock, so that is opened again later.
     last_model = request.last_model if options.warm_start == _GIVEN_MODEL else None
     return replace(request, output=output, last_model=last_model)
 
 
-def settle(source: Source, kind: type[InputOptions], given: Mapping[str, object], *, has_output: bool) -> Request:
-    """The inputs and the options, with those that a warm start takes over. `kind` says which the caller may give."""
+def settle(source: Source, accepted: Declarations, given: Mapping[str, object], *, has_output: bool) -> Request:
+    """The inputs and the options, with those that a warm start takes over. The caller may give the `accepted`."""
     given_model = given.get("warm_start")
     if isinstance(given_model, Model):
-        given_model = given_model._original.stored()
+        given_model = as_stored(given_model._contents)
     if isinstance(given_model, StoredModel):
         given = {**given, "warm_start": _GIVEN_MODEL}
 
@@ -79,9 +77,10 @@ def settle(source: Source, kind: type[InputOptions], given: Mapping[str, object]
         return given_model if isinstance(given_model, StoredModel) else open_last_model(Path(_output_folder(folder)))
 
     # A graph object is read before the options are complete, so it needs the last run's at once.
-    folder = given.get("warm_start")
-    earlier = given_to(last_run(os.fspath(folder)).manifest) if folder and isinstance(folder, str | os.PathLike) else {}
-    described = read_source(source, kind, given, earlier)
+    folder: Any = given.get("warm_start")
+    is_folder = bool(folder) and isinstance(folder, str | os.PathLike)
+    earlier = last_run(os.fspath(folder)).manifest.fingerprint.given if is_folder else {}
+    described = read_source(source, accepted, given, earlier)
     settings: dict[str, Any] = described.settings | ({"nodes": given["nodes"]} if "nodes" in given else {})
     last_model = None
     last = None
@@ -98,11 +97,12 @@ def settle(source: Source, kind: type[InputOptions], given: Mapping[str, object]
         settings["warm_start"] = _output_folder(settings["warm_start"])
     inputs, options = _resolve(described, settings, kept)
     settings = kept | settings
-    is_period = isinstance(source, OnePeriod)
-    return Request(inputs, options, None, frozenset(settings), kept, to_keep(settings, last), is_period, last_model)
+    named = frozenset(name for name, value in settings.items() if value is not None)
+    is_period = isinstance(source, Config) and source.period is not None
+    return Request(inputs, options, None, named, kept, to_keep(settings, last), is_period, last_model)
 
 
-def _resolve(described: ReadSource, given: dict[str, Any], kept: dict[str, Any]) -> tuple[Inputs, TrainOptions]:
+def _resolve(described: ReadSource, given: dict[str, Any], kept: dict[str, Any]) -> tuple[Inputs, RunOptions]:
     if kept:
         log.info("as in the last run: %s", " ".join(as_flag(name, value) for name, value in kept.items()))
     settings = kept | given
@@ -114,7 +114,7 @@ def _resolve(described: ReadSource, given: dict[str, Any], kept: dict[str, Any])
 
 def _warn_of_idle_options(settings: Collection[str], *, strict: bool) -> None:
     """They are not refused, so that a config that trains also serves to export."""
-    idle = [flag(name) for name in FOR_TRAINING if name in settings]
+    idle = [flag(name) for name in having(train_options(), Trait.ON_TRAINING) if name in settings]
     if idle:
         warn_or_fail([f"--epochs 0 trains nothing, so these have no effect: {', '.join(idle)}"], strict=strict)
 

@@ -9,15 +9,16 @@ import numpy as np
 from pglite._support.arrays import Rows
 from pglite.evaluation import drift, overlap
 from pglite.evaluation.evaluate import DEFAULT_K
-from pglite.evaluation.links import EdgeGroup, GroupScores, LinkScorer, LinkScores
+from pglite.evaluation.links import EdgeGroup, GroupScores, LinkScores, LinkTest
 from pglite.evaluation.new_edges import NewEdges, score_new_edges
 from pglite.evaluation.score_tables import band_name, group_name
 from pglite.graph.edge_type import EdgeType
-from pglite.model.node_vectors import TRAINED, NodeVectors
+from pglite.model.edge_parts import SEEN
 from pglite.model.warm_start import WarmStart
 from pglite.pipeline.export import Export
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress, log
+from pglite.vectors.node_vectors import TRAINED, NodeVectors
 
 _MAX_LOGGED_GROUPS = 6
 # The first group of held-out edges ranks about this many pairs of a source and a candidate, and so do all the others
@@ -51,18 +52,20 @@ def score_held_out(plan: Plan, nodes: NodeVectors, progress: Progress) -> LinkSc
     """`nodes` are those of the graph, with vectors that were made without the held-out edges."""
     assert plan.held_out is not None
     with progress.stage("score"):
-        barred = [plan.held_out.edges, plan.graph.undirected]
+        barred = [plan.held_out.edges, plan.job.graph.undirected]
         if plan.warm_start is not None and (earlier := plan.warm_start.edges_among(nodes.types)):
             barred += earlier
-        scorer = LinkScorer(nodes, nodes.statuses == TRAINED, barred, DEFAULT_K, plan.n_threads)
-        max_sources = max(_FEWEST_SOURCES, _RANKED_PAIRS // plan.graph.n_nodes)
-        n_other_types = max(1, len(plan.graph.edge_counts()) - 1)
+        test = LinkTest(
+            nodes, plan.method.scorer(nodes), nodes.statuses == TRAINED, barred, DEFAULT_K, plan.job.n_threads
+        )
+        max_sources = max(_FEWEST_SOURCES, _RANKED_PAIRS // plan.job.graph.n_nodes)
+        n_other_types = max(1, len(plan.job.graph.edge_counts()) - 1)
         groups: list[GroupScores] = []
         for group in _edge_groups(plan):
-            groups += scorer.score(group, max(1, max_sources // n_other_types) if groups else max_sources)
-    links = scorer.summary(groups)
+            groups += test.score(group, max(1, max_sources // n_other_types) if groups else max_sources)
+    links = test.summary(groups)
     if links is None:
-        plan.warn("no held-out edge lies between two trained nodes, so there is no score")
+        plan.job.warn("no held-out edge lies between two trained nodes, so there is no score")
     else:
         _log_links(links)
     return links
@@ -78,14 +81,15 @@ def score_model(plan: Plan, exported: Export, progress: Progress) -> Scores:
 
 
 def _change(plan: Plan, last: WarmStart, exported: Export) -> Change | None:
-    old_nodes = last.stored.read_nodes(last.stored.embedding_files)
+    old_nodes = last.stored.read_nodes()
     moved = drift.drift(exported.nodes, old_nodes)
     if moved is None:
         return None
-    new = overlap.Lister(exported.nodes, exported.seen)
-    old = overlap.Lister(old_nodes, last.stored.read_seen())
-    end_types = plan.inputs.edges[0].types if exported.seen is not None else (None, None)
-    share = overlap.list_overlap(new, old, end_types, plan.n_threads)
+    seen = exported.parts.get(SEEN)
+    new = overlap.lister(exported.nodes, plan.method.scorer(exported.nodes), seen)
+    old = overlap.lister(old_nodes, plan.method.scorer(old_nodes), last.read(SEEN))
+    end_types = plan.job.inputs.edges[0].types if seen is not None else (None, None)
+    share = overlap.list_overlap(new, old, end_types, plan.job.n_threads)
     stayed = "" if share is None else f"; {share:.1%} of the entries of each top ten have stayed"
     log.info("drift since the last run: %.4f%s", moved.drift, stayed)
     return Change(**msgspec.structs.asdict(moved), list_overlap=share)
@@ -115,12 +119,12 @@ def _log_links(links: LinkScores) -> None:
 def _edge_groups(plan: Plan) -> Iterator[EdgeGroup]:
     """The held-out edges by the name of their type and their direction, in the order of the input."""
     assert plan.held_out is not None
-    names = [edge_type.name for edge_type in plan.graph.edge_types]
+    names = [edge_type.name for edge_type in plan.job.graph.edge_types]
     for name in dict.fromkeys(names):
         numbers = [number for number, own_name in enumerate(names) if own_name == name]
         sources, targets = _as_read(plan, plan.held_out.by_type, numbers)
-        trained = _as_read(plan, plan.graph.edge_types, numbers)
-        is_directed = any(plan.graph.edge_types[number].directed for number in numbers)
+        trained = _as_read(plan, plan.job.graph.edge_types, numbers)
+        is_directed = any(plan.job.graph.edge_types[number].directed for number in numbers)
         has_two_types = all(_has_two_types(plan, number) for number in numbers)
         direction = "forward" if is_directed or has_two_types else "both"
         yield EdgeGroup(name, direction, sources.astype(np.int64) << 32 | targets, trained)
@@ -130,12 +134,12 @@ def _edge_groups(plan: Plan) -> Iterator[EdgeGroup]:
 
 def _as_read(plan: Plan, edge_types: Sequence[EdgeType], numbers: list[int]) -> tuple[Rows, Rows]:
     """The sources and targets of those inputs' edges. An edge whose direction cannot be told leads both ways."""
-    node_types = {node_type.name: node_type for node_type in plan.graph.node_types}
+    node_types = {node_type.name: node_type for node_type in plan.job.graph.node_types}
     pieces = []
     for number in numbers:
         sources, targets = edge_types[number].ends()
         if _has_two_types(plan, number):
-            is_forward = node_types[str(plan.inputs.edges[number].types[0])].has(sources)
+            is_forward = node_types[str(plan.job.inputs.edges[number].types[0])].has(sources)
             sources = sources[is_forward]
             targets = targets[is_forward]
         pieces.append((sources, targets))
@@ -145,5 +149,5 @@ def _as_read(plan: Plan, edge_types: Sequence[EdgeType], numbers: list[int]) -> 
 
 def _has_two_types(plan: Plan, number: int) -> bool:
     """Whether the types of an edge's ends tell which way that input has it."""
-    source_name, target_name = plan.inputs.edges[number].types
-    return source_name != target_name and source_name in plan.graph.type_names
+    source_name, target_name = plan.job.inputs.edges[number].types
+    return source_name != target_name and source_name in plan.job.graph.type_names

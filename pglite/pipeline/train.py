@@ -8,14 +8,14 @@ from typing import Unpack
 
 from pglite._support.machine import one_blas_thread
 from pglite.backends.choice import backend_for
-from pglite.config import TrainOptions
 from pglite.errors import GateError
+from pglite.methods.choice import train_options
 from pglite.model.model import Model
 from pglite.pipeline import gate
 from pglite.pipeline.checkpoints import checkpoints_for
 from pglite.pipeline.effort import with_effort
-from pglite.pipeline.export import Export, export, graph_vectors
-from pglite.pipeline.fit import fit, restore, trainer_for
+from pglite.pipeline.export import Export, apply_stages, export
+from pglite.pipeline.fit import fit, restore
 from pglite.pipeline.kept_options import naming_kept
 from pglite.pipeline.keywords import TrainKeywords
 from pglite.pipeline.output_dir import open_output
@@ -31,7 +31,7 @@ from pglite.training.table_group import TableGroup
 from pglite.training.trainer import Diverged, TrainState
 
 
-@showing_options(TrainOptions)
+@showing_options(train_options())
 def train(source: Source, output: str | os.PathLike[str] | None = None, **options: Unpack[TrainKeywords]) -> Model:
     """Train embeddings on the graph in `source`, and publish them in the folder `output` if one is given.
 
@@ -71,9 +71,11 @@ def run(
             def learn() -> tuple[TableGroup, TrainState, Export]:
                 """These steps need the tables, so a backend that loses some takes them again."""
                 tables = restore(plan, backend, checkpoints, progress)
-                state = fit(plan, trainer_for(plan, backend), tables, checkpoints, progress)
+                state = fit(plan, backend, tables, checkpoints, progress)
                 if plan.held_out is not None:
-                    nodes = graph_vectors(plan, plan.graph, tables, state, backend, progress).nodes
+                    nodes = apply_stages(
+                        plan, plan.method.stages(state), plan.job.graph, tables, backend, progress
+                    ).nodes
                     scores["held_out"] = score_held_out(plan, nodes, progress)
                     del nodes  # The published vectors need its memory.
                     log.info("the held-out edges now join the vectors")
@@ -81,12 +83,12 @@ def run(
                 return tables, state, exported
 
             with checkpoints.discarding_on(Diverged, GateError):
-                tables, state, exported = backend.run(learn, lambda reason: plan.warn(checkpoints.go_back(reason)))
+                tables, state, exported = backend.run(learn, lambda reason: plan.job.warn(checkpoints.go_back(reason)))
                 scores.update(score_model(plan, exported, progress))
-                report |= report_on_training(tables, state, exported, checkpoints)
+                report |= report_on_training(plan, tables, state, exported, checkpoints)
                 gate.check_scores(plan, scores, report, output_dir)
             if output_dir is None:
-                return model_in_memory(plan, tables, state, exported, report)
-            model = publish(plan, state, exported, checkpoints, report, output_dir, progress)
+                return model_in_memory(plan, tables, exported, report)
+            model = publish(plan, exported, checkpoints, report, output_dir, progress)
     log.info("wrote %s embeddings to %s in %.1f s", f"{len(model):,}", request.output, time.perf_counter() - started)
     return model

@@ -1,6 +1,7 @@
 """Loading as a product of its own: validate and load_graph."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -8,31 +9,34 @@ import msgspec
 import numpy as np
 
 from pglite.backends.choice import backend_for
-from pglite.config import InputOptions, TrainOptions, ValidateOptions, default_of
-from pglite.errors import quoted, without_secrets
+from pglite.errors import ConfigError, quoted, without_secrets
 from pglite.graph.graph import Graph
 from pglite.graph.holdout import hold_out
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.loaded_graph import LoadedGraph
 from pglite.loaders.report import Report, require_ok
+from pglite.methods.choice import validate_options
 from pglite.model.input_profile import InputProfile, Sign
 from pglite.model.model import Model
 from pglite.model.warm_start import WarmStart, make_warm_start
-from pglite.pipeline import budget
+from pglite.options.declaration import Trait, flag, having
+from pglite.options.inputs import INPUT_OPTIONS
+from pglite.options.run import RunOptions
 from pglite.pipeline.checking.changes import changes
 from pglite.pipeline.checking.earlier import open_earlier, profile_in
 from pglite.pipeline.examine import Examined, bad_rows_path, describe_slot, examine, load_input, save_bad_rows
 from pglite.pipeline.kept_options import naming_kept
 from pglite.pipeline.keywords import InputKeywords, ValidateKeywords
+from pglite.pipeline.progress import log
 from pglite.pipeline.request import Request, settle
+from pglite.pipeline.resources import memory_parts
 from pglite.pipeline.selection import select
 from pglite.pipeline.signatures import showing_options
-from pglite.sources import Source, naming_keys, resolve
-from pglite.training.skipgram.effort import may_smooth_in_rounds
+from pglite.sources import NO_EDGES, Source, naming_keys, resolve
 
 
-@showing_options(ValidateOptions)
+@showing_options(validate_options())
 def validate(
     source: Source | None = None,
     *,
@@ -48,7 +52,9 @@ def validate(
     given: dict[str, Any] = dict(options)
     if earlier is not None and earlier.model is not None and given.get("warm_start") is None:
         given["warm_start"] = earlier.model
-    request = settle(source, ValidateOptions, given, has_output=True)
+    if source is None:
+        _check_nodes_alone(given)
+    request = settle(NO_EDGES if source is None else source, validate_options(), given, has_output=True)
     settings = request.options
     last = request.last_model
     with naming_kept(request.kept), naming_keys(request.inputs):
@@ -85,11 +91,22 @@ def _check_options(request: Request, examined: Examined) -> None:
         trained_before = None if warm_start is None else warm_start.maybe_trained(graph)
         graph, _ = hold_out(graph, options.holdout, options.holdout_seed, trained_before)
         examined.summary["held_out_edges"] = examined.loaded.graph.n_edges - graph.n_edges
-    warnings = [*_unknown_keys(inputs), *select(graph, inputs, options, warm_start).warnings]
-    examined.warn_of([Sign("option", warning) for warning in warnings])
+    method, _, warnings = select(graph, inputs, options, warm_start, log.warning)
+    examined.warn_of([Sign("option", warning) for warning in (*_unknown_keys(inputs), *warnings)])
+    if graph.n_edges:
+        chosen = msgspec.structs.replace(options, **method.choose(request.given))
+        examined.summary["training_memory"] = _training_memory(examined.loaded.graph, chosen)
 
 
-def _changes_since(before: InputProfile, examined: Examined, options: TrainOptions, *, may_repeat: bool) -> list[Sign]:
+def _check_nodes_alone(given: Mapping[str, object]) -> None:
+    if given.get("nodes") is None:
+        raise ConfigError("expected SOURCE, or --nodes FILE alone")
+    for name in having(validate_options(), Trait.ON_EDGES):
+        if name in given:
+            raise ConfigError(f"{flag(name)} needs SOURCE, the edges")
+
+
+def _changes_since(before: InputProfile, examined: Examined, options: RunOptions, *, may_repeat: bool) -> list[Sign]:
     if not examined.loaded.inputs.edges and before.counts.get("edges"):
         # Edges add nodes of their own, so only what the node files held can be compared with a node table alone.
         counts = {what: before.counts.get(what, {}) for what in ("rows", "slot values")}
@@ -102,17 +119,17 @@ def _unknown_keys(inputs: Inputs) -> list[str]:
     return [f"{quoted(key)}: {reason}" for key, reason in reasons.items() if reason.startswith("unknown key")]
 
 
-@showing_options(InputOptions)
+@showing_options(INPUT_OPTIONS)
 def load_graph(source: Source, **options: Unpack[InputKeywords]) -> Graph:
     """The checked graph in `source`. Errors raise DataError, and warnings are logged."""
-    inputs, settings = resolve(source, InputOptions, options)
+    inputs, settings = resolve(source, options)
     loaded, summary = load_input(inputs, settings, Path())
     require_ok(loaded.findings.report(loaded.graph.n_nodes, loaded.graph.n_edges, summary, strict=settings.strict))
     save_bad_rows(loaded.findings, bad_rows_path(settings, Path()))
     return LoadedGraph(loaded, settings)
 
 
-def _describe(graph: TypedGraph, options: TrainOptions) -> dict[str, Any]:
+def _describe(graph: TypedGraph, options: RunOptions) -> dict[str, Any]:
     """The facts that take a pass over the graph, which training does not need."""
     degrees = graph.degrees()
     n_repeats = 0
@@ -122,10 +139,6 @@ def _describe(graph: TypedGraph, options: TrainOptions) -> dict[str, Any]:
         n_repeats += repeats
         n_loops += loops
     spread = degrees if graph.n_nodes else np.zeros(1, np.int64)
-    if options.smooth == default_of("smooth") and not graph.slots and may_smooth_in_rounds(options):
-        options = msgspec.structs.replace(options, smoothing=options.smoothing or "rounds")
-    parts = budget.memory_parts(graph, options, keeps_tables=False)
-    needed = backend_for(options).memory_needed(parts)
     return {
         "degree": {
             "min": int(spread.min()),
@@ -137,5 +150,10 @@ def _describe(graph: TypedGraph, options: TrainOptions) -> dict[str, Any]:
         "duplicate_edges": n_repeats,
         "self_loops": n_loops,
         "slots": {name: describe_slot(slot) for name, slot in graph.slots.items()},
-        "training_memory": {"dim": options.dim, "bytes": needed + graph.nbytes},
+        "training_memory": _training_memory(graph, options),
     }
+
+
+def _training_memory(graph: TypedGraph, options: RunOptions) -> dict[str, int]:
+    needed = backend_for(options).memory_needed(memory_parts(graph, options, keeps_tables=False))
+    return {"dim": options.dim, "bytes": needed + graph.nbytes}

@@ -19,7 +19,7 @@ from pglite.errors import DataError, printable
 from pglite.tables.storage import Settings, Storage
 
 FORMAT = "pglite table"
-VERSION = 2  # It adds rows of 16 bits. A table of floats is still written as version 1, which any release reads.
+VERSION = 2
 MANIFEST = "manifest.json"
 KEY_MIX = "splitmix64"  # A key lies in the shard (mix(key) >> 32) * n_shards >> 32.
 
@@ -69,7 +69,7 @@ def finish(folder: Path, storage: Storage, shards: Stamps, waiting: Stamps) -> S
     is_narrow = storage.values.precision == 16
     manifest = TableManifest(
         format=FORMAT,
-        version=VERSION if is_narrow else 1,
+        version=VERSION,
         settings=storage.settings,
         clock=storage.clock,
         key_mix=KEY_MIX,

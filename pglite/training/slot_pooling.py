@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from pglite._core import optimizers
 from pglite._support.arrays import Floats, Keys, Offsets, Rows, addresses_of, to_arrow
-from pglite.config import TrainOptions
 from pglite.graph.lookup import IdIndex
 from pglite.graph.slots import Slot
+from pglite.options.run import RunOptions
 from pglite.tables.sparse_table import SparseTable
 from pglite.training.slot_index import Bags
 from pglite.training.tables import Side, Table, padded
@@ -22,7 +22,7 @@ from pglite.training.tables import Side, Table, padded
 class TrainableSlots:
     """The slot parts of a batch of nodes, and the way back from their gradients to the rows of the values."""
 
-    def __init__(self, bags: Bags, rows: Side, options: TrainOptions) -> None:
+    def __init__(self, bags: Bags, rows: Side, options: RunOptions) -> None:
         """`rows` says where the rows of bags.items lie."""
         self._bags = bags
         self._rows = rows
@@ -61,7 +61,7 @@ class TrainableSlots:
             mean=True,
             optimizer=self._options.slot_optimizer,
             lr=lr,
-            clip=self._options.clip or 0,
+            clip=self._options.table_settings("slot").clip or 0,
         )
 
 

@@ -12,16 +12,17 @@ from numpy.typing import NDArray
 
 from pglite._support.arrays import Floats, Keys, Rows, strings, to_arrow, to_numpy
 from pglite._support.machine import slices
-from pglite.config import TrainOptions
 from pglite.errors import ConfigError, quoted
 from pglite.graph.lookup import IdIndex
 from pglite.graph.node_type import NodeType
 from pglite.graph.slots import Slot
 from pglite.graph.typed_graph import TypedGraph
-from pglite.training.tables import Side, Table, join_sides, node_roles
+from pglite.options.run import RunOptions
+from pglite.training.slot_index import SlotIndex, index_slots
+from pglite.training.tables import Side, Table, join_sides
 
 Kind: TypeAlias = Literal["type", "slot"]
-MakeTable: TypeAlias = Callable[[TrainOptions, str, str, int], Table]  # It takes a space's name, a role and the run.
+MakeTable: TypeAlias = Callable[[RunOptions, str, str, int], Table]  # It takes a space's name, a role and the run.
 
 _PART_FLOATS = 1 << 24
 
@@ -96,7 +97,7 @@ class TableGroup:
     In the role "slot" it is a distinct value, counted through all slots in turn.
     """
 
-    def __init__(self, options: TrainOptions, run: int, make_table: MakeTable) -> None:
+    def __init__(self, options: RunOptions, run: int, make_table: MakeTable) -> None:
         self.run = run  # It is 1, or one more than the model that this run started from.
         self.types: dict[str, KeySpace] = {}
         self.slots: dict[str, KeySpace] = {}
@@ -112,7 +113,7 @@ class TableGroup:
 
     @property
     def node_roles(self) -> list[str]:
-        return node_roles(self._options)
+        return self._options.node_roles
 
     @property
     def roles(self) -> list[str]:
@@ -143,7 +144,23 @@ class TableGroup:
         for name, slot in slots.items():
             self.slot_values[name] = _in_keys_of(self.space(name, "slot"), slot)
 
-    def add_rows(self, space: KeySpace, identities: Keys) -> None:
+    def add_rows(self, graph: TypedGraph) -> SlotIndex | None:
+        """Add the rows of all that was admitted. Returns each node's slot values, for a trainer."""
+        for node_type in graph.node_types:
+            self._ensure(self.types[node_type.name], node_type.identities())
+        if not self.slot_values:
+            return None
+        return self.add_slot_rows(list(self.slot_values), graph.n_nodes, self._options.slot_pool)
+
+    def add_slot_rows(self, names: list[str], n_nodes: int, pool: str) -> SlotIndex:
+        slots = [self.slot_values[name] for name in names]
+        index, distinct_keys = index_slots(slots, n_nodes, pool)
+        for name, slot, keys in zip(names, slots, distinct_keys, strict=True):
+            self.slots[name].keys = keys
+            self._ensure(self.slots[name], slot.identities(keys))
+        return index
+
+    def _ensure(self, space: KeySpace, identities: Keys) -> None:
         """Give each of the space's keys its rows now, so that the tables keep their shape while they are trained."""
         for table in space.tables.values():
             for part in slices(len(space.keys), _PART_FLOATS // max(self._options.dim, 16)):

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from pglite._core.kernels import skipgram
 from pglite._core.optimizers import first_state
 from pglite._support.arrays import Floats, Keys
-from pglite.config import TrainOptions
 from pglite.lod.tensor import LoDTensor
+from pglite.options.run import RunOptions
 from pglite.tables import snapshot
 from pglite.tables.sparse_table import SparseTable
 
@@ -94,25 +94,11 @@ def padded(dim: int) -> int:
     return -(-dim // skipgram.ROW_ALIGNMENT) * skipgram.ROW_ALIGNMENT
 
 
-def node_roles(options: TrainOptions) -> list[str]:
-    """The roles in which a node has a row."""
-    return ["center"] if options.shared_table else ["center", "context"]
-
-
-def optimizer_of(options: TrainOptions, role: str) -> str:
-    return options.slot_optimizer if role == "slot" else options.optimizer
-
-
-def precision_of(options: TrainOptions, role: str) -> int:
-    """The bits of a stored value. Slot rows are pooled and stepped in place, which needs floats."""
-    return 32 if role == "slot" else options.precision
-
-
 def row_widths(optimizer: str, dim: int) -> list[int]:
     """The floats in a row, and then in its optimizer's state if there is one."""
     state_width = len(first_state(optimizer, dim))
     return [dim, state_width] if state_width else [dim]
 
 
-def widths_of(options: TrainOptions, role: str) -> list[int]:
-    return row_widths(optimizer_of(options, role), options.dim)
+def widths_of(options: RunOptions, role: str) -> list[int]:
+    return row_widths(options.table_settings(role).optimizer, options.dim)

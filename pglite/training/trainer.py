@@ -1,16 +1,16 @@
-"""The Trainer seam: how vectors are learned, and what a unit of work is for checkpoints."""
+"""What a run needs of a trainer, and what a unit of work is for checkpoints."""
 
 from collections.abc import Callable, Generator
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 from numpy.typing import NDArray
 
-from pglite._support.arrays import Floats
-from pglite.config import NATIVE_LAYERS, TrainOptions
 from pglite.errors import PgliteError
-from pglite.graph.adjacency import Adjacency
+from pglite.options.declaration import flag
+from pglite.options.run import RunOptions
 from pglite.training.propagation.settings import SearchState
+from pglite.training.slot_index import SlotIndex
 from pglite.training.table_group import Changes, Kind, TableGroup
 
 CURVE_POINTS = 50
@@ -42,42 +42,37 @@ class Advance(NamedTuple):
     n_tokens: int = 0
 
 
-class Trainer(Protocol):
-    """Fits a run's tables, in stretches of work between which a checkpoint can be saved."""
+class Trainer:
+    """Fits a run's tables, in stretches of work between which a checkpoint can be saved.
 
-    def start(self, tables: TableGroup, state: TrainState, saved: Arrays | None) -> float:
+    This one trains nothing, so new nodes keep rows that count as untrained, and export infers their vectors.
+    """
+
+    def start(self, tables: TableGroup, slots: SlotIndex | None, state: TrainState, saved: Arrays | None) -> float:
         """Get ready to go on from `state`, which it keeps up to date. Returns the share of training that is done.
 
-        `saved` is what `snapshot` returned, if the run goes on from a checkpoint.
+        All rows have been added. `saved` is what `snapshot` returned, if the run goes on from a checkpoint.
         """
+        return 0
 
     def train(self, is_due: Callable[[], bool]) -> Generator[Advance, None, None]:
         """Do one stretch: at least one unit of work, and no more once a checkpoint is due."""
+        yield Advance(1)
 
-    def is_done(self) -> bool: ...
+    def is_done(self) -> bool:
+        return True
 
     def finish(self) -> None:
         """Leave the final rows in the tables, and mark those that were trained."""
 
     def snapshot(self) -> Arrays:
         """Bring the tables up to date for a checkpoint. Returns what else it must hold."""
-
-    def refine(self, vectors: Floats, state: TrainState, held_out: Adjacency | None) -> None:
-        """Turn the graph's encoded nodes into the vectors that it has trained, in place. It needs no `start`.
-
-        The rows have not been trained on the graph's `held_out` edges, which the vectors should use all the same.
-        """
+        return {}
 
 
 class Diverged(PgliteError):
-    def __init__(self, options: TrainOptions, symptom: str) -> None:
-        rates = f"--lr than {options.lr:g}"
-        if options.task == "recommend":
-            rates = f"--slot-lr than {options.slot_lr:g}"
-        elif options.slot_lr != TrainOptions().slot_lr:
-            rates += f", or --slot-lr than {options.slot_lr:g}"
-        if options.gnn is not None and options.gnn not in NATIVE_LAYERS:
-            rates += f", or --dense-lr than {options.dense_lr:g}"
+    def __init__(self, options: RunOptions, symptom: str) -> None:
+        rates = ", or ".join(f"{flag(name)} than {getattr(options, name):g}" for name in options.rates())
         super().__init__(f"training diverged: {symptom}. Nothing was written; try a lower {rates}")
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:

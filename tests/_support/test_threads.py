@@ -13,7 +13,7 @@ import pglite
 from pglite._support import machine
 from pglite._support.machine import one_blas_thread, ordered_map, run_parts
 from pglite.graph import ranking
-from pglite.model import estimates
+from pglite.vectors import estimates
 
 
 class StandInBlas(LibController):

@@ -24,7 +24,7 @@ from pglite.cuda import runtime, spans, tiles, walks
 from pglite.cuda.waves import Held
 from pglite.graph.sampling import negative_table
 from pglite.graph.walks import WalkPlan
-from pglite.training.skipgram.kernel import Method
+from pglite.training.skipgram.kernel import KernelSettings
 
 TYPED = DATA / "config.yaml"
 SMALL = QUICK | {"max_walks": 200}
@@ -290,7 +290,7 @@ def test_the_grid_and_the_damping_follow_the_warps_that_the_card_holds(
     launch = Mock()
     monkeypatch.setattr(new_card.RawKernel, "num_regs", n_registers)
     monkeypatch.setattr(new_card.RawKernel, "__call__", launch)
-    method = Method("", 16, 5, "sigmoid", 2, 0.2, False, "adagrad", 0, 0, 1, 1, None, 2, 1)
+    method = KernelSettings("", 16, 5, "sigmoid", 2, 0.2, False, "adagrad", 0, 0, 1, 1, None, 2, 1)
     trainer = tiles.TileTrainer(method, most_warps, np.ones(1), None, n_contexts, 16, has_extras=False)
     rows = Held(new_card.zeros((1, 16), np.float32))
     trainer.train(walks.Tiles.empty(2000, 8, 16), rows, rows, tiles.SlotArrays(), 0.1, None)

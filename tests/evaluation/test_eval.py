@@ -17,7 +17,7 @@ from pglite.evaluation.drift import collapse
 from pglite.evaluation.links import EdgeGroup, LinkScorer
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.node_type import NodeType
-from pglite.model.node_vectors import INFERRED, TRAINED, NodeVectors
+from pglite.vectors.node_vectors import INFERRED, TRAINED, NodeVectors
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from support import DATA, QUICK, call, sample_edges, vectors_of
 import pglite
 from pglite._support import disk
 from pglite.model import store
-from pglite.model.used_columns import USED_COLUMNS, label_columns
+from pglite.vectors.features.used_columns import USED_COLUMNS, label_columns
 
 IDS = np.r_[1:361, 1001:1241]
 GROUPS = IDS % 6
@@ -37,8 +37,8 @@ def as_released():
     """Take out of the model in `out` what format version 2 did not hold."""
     manifest = store.open_model(Path("out")).manifest
     files = {name: stamp for name, stamp in manifest.files.items() if name != USED_COLUMNS}
-    Path("out", store.MANIFEST).unlink()
-    disk.write_manifest(Path("out", store.MANIFEST), msgspec.structs.replace(manifest, files=files))
+    Path("out", MANIFEST).unlink()
+    disk.write_manifest(Path("out", MANIFEST), msgspec.structs.replace(manifest, files=files))
 
 
 def test_which_names_are_those_of_labels():

@@ -190,8 +190,8 @@ def test_a_new_user_is_not_taken_for_an_old_item(write, records_ends):
     train_typed(write, user_item="1 1\n2 611\n2 3114\n")
     if not records_ends:
         manifest = store.open_model(Path("out")).manifest
-        Path("out", store.MANIFEST).unlink()
-        disk.write_manifest(Path("out", store.MANIFEST), msgspec.structs.replace(manifest, edge_ends=None))
+        Path("out", MANIFEST).unlink()
+        disk.write_manifest(Path("out", MANIFEST), msgspec.structs.replace(manifest, edge_ends=None))
     assert rows(pglite.load("out").infer(edges=write("611,3114\n"))) == [("user", 611, "inferred")]
 
 

@@ -131,7 +131,7 @@ def film_ratings():
 
 
 def test_the_heaviest_users_keep_up_with_popularity_and_all_others_beat_it(monkeypatch):
-    monkeypatch.setattr("pglite.training.propagation.validation._SOURCES_IN_A_BAND", 100)
+    monkeypatch.setattr("pglite.training.propagation.tuning._SOURCES_IN_A_BAND", 100)
     edges = film_ratings()
     model = pglite.train(frame(edges), holdout=0.1, **SHOP | {"dim": 64})
     bands = model.report["scores"]["held_out"]["by_activity"]

@@ -16,7 +16,7 @@ MODELS = ROOT / "tests/models"
 @pytest.mark.parametrize(
     "version",
     [
-        *range(1, store.VERSION + 1),
+        *range(1, VERSION + 1),
         *(path.name.removeprefix("version-") for path in sorted(MODELS.glob("version-*-*"))),
     ],
 )

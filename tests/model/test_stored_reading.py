@@ -103,8 +103,8 @@ def test_queries_read_columns_by_the_models_names(write):
 def test_a_model_of_an_earlier_release_keeps_its_one_type(write):
     pglite.train(EDGES, "out", **QUICK)
     manifest = store.open_model(Path("out")).manifest
-    Path("out", store.MANIFEST).unlink()
-    write_manifest(Path("out", store.MANIFEST), msgspec.structs.replace(manifest, reading=None))
+    Path("out", MANIFEST).unlink()
+    write_manifest(Path("out", MANIFEST), msgspec.structs.replace(manifest, reading=None))
     for header, template in (("x_id,x_type,y_id,y_type", "{user},a,{item},b"), ("userId,movieId", "{user},{item}")):
         done = next_night(write, header, template)
         assert {row["type"] for row in labels_of(pglite.load("next"))} == {"node"}

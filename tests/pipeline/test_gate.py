@@ -23,7 +23,7 @@ from support import (
 )
 
 import pglite
-from pglite.model.estimates import unit
+from pglite._support.arrays import unit
 
 GOOD = {"dim": 16, "walk_length": 20, "window": 3}
 

@@ -56,7 +56,7 @@ def test_a_users_own_folder_or_file_is_never_replaced(write, output):
 def test_a_file_name_that_is_not_utf8_reaches_the_report(write):
     name = write("1 2", os.fsdecode(b"caf\xe9.tsv"))
     pglite.train(name, OUT, **QUICK)
-    assert json.loads((OUT / store.REPORT).read_text())["input"]["files"][0]["file"] == name
+    assert json.loads((OUT / REPORT).read_text())["input"]["files"][0]["file"] == name
 
 
 def test_an_empty_folder_a_new_path_and_a_link_all_work():
@@ -73,7 +73,7 @@ def test_a_failure_at_the_last_file_leaves_the_old_model(monkeypatch):
     before, write_json = snapshot_of(Path()), disk.write_json
 
     def full_disk(path, content):
-        if path.name == store.REPORT:
+        if path.name == REPORT:
             raise OSError(28, "No space left on device")
         return write_json(path, content)
 
@@ -97,9 +97,9 @@ def test_a_model_caught_between_two_renames_comes_back():
 def test_a_file_that_appears_during_a_run_is_kept(write):
     OUT.mkdir()
     with atomic.publishing(OUT, lambda _: ()) as folder:
-        (folder / store.REPORT).write_text("new")
+        (folder / REPORT).write_text("new")
         write("mine", "out/notes.txt")
-    assert snapshot_of(OUT) == {Path(store.REPORT): b"new", Path("notes.txt"): b"mine"}
+    assert snapshot_of(OUT) == {Path(REPORT): b"new", Path("notes.txt"): b"mine"}
 
 
 def test_overwrite_replaces_a_model_whose_manifest_is_damaged(write):
@@ -133,7 +133,7 @@ def test_a_damaged_file_is_named(name, damage):
 
 def test_a_later_format_is_refused():
     train()
-    path = OUT / store.MANIFEST
+    path = OUT / MANIFEST
     path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
     with pytest.raises(pglite.DataError, match="found 99"):
         pglite.load(OUT)

@@ -11,7 +11,7 @@ from support import DATA, QUICK, ROOT, group_accuracy, vectors_of
 import pglite
 from pglite._support import machine
 from pglite.model import store
-from pglite.model.estimates import unit
+from pglite._support.arrays import unit
 
 SAMPLE = DATA / "edges.tsv"
 

@@ -9,7 +9,7 @@ from support import DATA, QUICK, group_accuracy, report_of, rows_of, sample_edge
 
 import pglite
 from pglite.model import store
-from pglite.model.estimates import unit
+from pglite._support.arrays import unit
 
 STILL = QUICK | {"lr": 1e-12, "smooth": 0, "threads": 1}  # training leaves the rows as they start
 

@@ -8,7 +8,7 @@ from pglite._core.kernels import skipgram, smoothing, transit
 from pglite._core.kernels.propagation import Kernels
 from pglite._core.row_store import RowStore
 from pglite._support.arrays import addresses_of
-from pglite.training.skipgram.kernel import Method
+from pglite.training.skipgram.kernel import KernelSettings
 from pglite.training.skipgram.passes import Pass
 from pglite.training.tables import Side
 
@@ -56,7 +56,7 @@ def test_rows_of_propagation(kernel):
 @pytest.mark.parametrize("clip", [0, 1], ids=["added in place", "through the optimizer"])
 def test_steps_that_are_rounded_at_random(kernel, clip):
     centers, contexts = np.full((2, 4, 16), 0x3F00, np.uint16)
-    method = Method(kernel, 16, 5, "sigmoid", 2, 0.2, False, "sgd", clip, 0, 1, 1, None, N_USES, 1, precision=16)
+    method = KernelSettings(kernel, 16, 5, "sigmoid", 2, 0.2, False, "sgd", clip, 0, 1, 1, None, N_USES, 1, precision=16)
     walks, *draws = make_pass(np.random.default_rng(0), 4, [2], window=1)
     work = Pass(np.arange(4), 4, walks, *draws, LAG, lr=float(ROW[0, 0]))
     skipgram.train(work, Side(addresses_of(centers)), Side(addresses_of(contexts)), method, np.zeros(1, np.uint8))

@@ -10,7 +10,7 @@ import pglite
 from pglite._core.kernels import gnn
 from pglite.backends.threads import ThreadBackend
 from pglite.config import options_from
-from pglite.training.encoder import UsedSlots, encoder_for, recipe_of
+from pglite.vectors.recipe import UsedSlots, encoder_for, recipe_of
 from pglite.training.gnn.blocks import BlockSampler
 from pglite.training.gnn.inputs import BatchInputs, InputRows
 from pglite.training.gnn.losses import Losses

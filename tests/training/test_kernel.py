@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pglite.training.skipgram.kernel import Method
+from pglite.training.skipgram.kernel import KernelSettings
 from pglite.training.skipgram.passes import Pass
 from pglite.training.tables import Side
 
@@ -59,7 +59,7 @@ def run_kernel(train, work, centers, contexts, lr, max_shift, stop=0):
     rows = np.zeros((2, n_nodes, -(-dim // 8) * 8), np.float32)
     rows[0, :, :dim], rows[1, :, :dim] = centers, contexts
     addresses = (rows.ctypes.data + np.arange(2 * n_nodes) * rows.strides[1]).astype(np.uintp).reshape(2, -1)
-    method = Method("", dim, NEGATIVES, "sigmoid", 2, 0.2, False, "sgd", 0, 0, max_shift, 1, None, N_USES, 1)
+    method = KernelSettings("", dim, NEGATIVES, "sigmoid", 2, 0.2, False, "sgd", 0, 0, max_shift, 1, None, N_USES, 1)
     given = Pass(np.arange(n_nodes), n_nodes, *work, LAG, lr)
     loss, n_pairs, _ = train(given, *map(Side, addresses), method, np.array([stop], np.uint8))
     assert not rows[:, :, dim:].any()

@@ -12,7 +12,7 @@ from pglite._core import optimizers
 from pglite._core.kernels import skipgram
 from pglite.backends.local_table import LocalTable
 from pglite.config import TrainOptions
-from pglite.training.skipgram.kernel import Method
+from pglite.training.skipgram.kernel import KernelSettings
 from pglite.training.skipgram.passes import Pass
 from pglite.training.slot_index import index_slots
 from pglite.training.slot_pooling import TrainableSlots
@@ -115,7 +115,7 @@ def run_tile(train, case, values, lr, optimizer="sgd", walk=WALK, negatives=NEGA
         hidden_ids=np.uint8([case.hidden]) if case.slots else None,
         noise=NOISE if case.simgcl else None,
     )
-    method = Method(
+    method = KernelSettings(
         "", DIM, K, case.loss, 0.3, 0.5, case.softsign, optimizer, clip, case.decay, np.inf, 3, case.allowed, 1
     )
     loss = train(work, centers, centers if case.shared else contexts, method, np.zeros(1, np.uint8))[0]

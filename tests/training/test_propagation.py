@@ -11,7 +11,7 @@ from support import DATA, call, frame, report_of, rows_of, shop_edges, vectors_o
 import pglite
 from pglite.backends.local_table import LocalTable
 from pglite.config import options_from
-from pglite.training.encoder import UsedSlots, encoder_for, recipe_of
+from pglite.vectors.recipe import UsedSlots, encoder_for, recipe_of
 from pglite.training.propagation import negatives, search
 from pglite.training.propagation.graph import LinkGraph, distinct_links
 from pglite.training.propagation.learner import Learner

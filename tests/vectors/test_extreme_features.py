@@ -15,7 +15,7 @@ from vectors.test_features import (
     trained,
 )
 
-from pglite.training.features.basis import scales_of_floats
+from pglite.vectors.features.basis import scales_of_floats
 
 EDGES = edges_where(0.6)
 FLOATS = floats_with(noise=1.5)

@@ -10,7 +10,7 @@ from pglite.backends.choice import backend_for
 from pglite.config import TrainOptions
 from pglite.cuda import runtime
 from pglite.model import export, rounds, smoothing
-from pglite.model.node_vectors import TRAINED, NodeVectors
+from pglite.vectors.node_vectors import TRAINED, NodeVectors
 
 
 def unit(rows):

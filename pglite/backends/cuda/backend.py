@@ -12,12 +12,15 @@ from pglite.backends.threads import ThreadBackend
 from pglite.cuda import runtime
 from pglite.cuda.smoothing import GpuAverager, GpuRowAverager, bytes_needed
 from pglite.graph.adjacency import Adjacency
+from pglite.training.skipgram.options import SkipGramOptions
 from pglite.training.skipgram.task import Runner, SkipGramTask
 
 log = logging.getLogger("pglite")
 
 
 class CudaBackend(ThreadBackend):
+    _options: SkipGramOptions
+
     @property
     def kernel(self) -> str:
         return "cuda"

@@ -203,7 +203,7 @@ def _tile_trainer(task: SkipGramTask) -> TileTrainer:
     n_warps = min(warps_for(visits.n_nodes), 1 + n_positions // (TILE_SIZE * _LEAST_TILES))
     max_contexts = min(TILE_SIZE + 2 * options.window, options.walk_length)
     return TileTrainer(
-        task.method,
+        task.settings,
         n_warps,
         visits.shares,
         task.passes.types,

@@ -8,18 +8,20 @@ from pglite.backends.cuda.rows import Resident
 from pglite.cuda.runtime import cupy, upload
 from pglite.cuda.tiles import SlotArrays, TileTrainer, warps_for
 from pglite.cuda.walks import Tiles
-from pglite.training.skipgram.kernel import Method
+from pglite.training.skipgram.kernel import KernelSettings
 from pglite.training.skipgram.passes import Pass
 from pglite.training.tables import Side, row_widths
 
 
-def train(work: Pass, centers: Side, targets: Side, method: Method, stop: NDArray[np.uint8]) -> tuple[float, ...]:
+def train(
+    work: Pass, centers: Side, targets: Side, settings: KernelSettings, stop: NDArray[np.uint8]
+) -> tuple[float, ...]:
     """The twin of pglite._core.kernels.skipgram.train. A launch cannot be stopped."""
     if stop[0]:
         return 0, 0, 0
-    dim = method.dim
-    tiles = _tiles(work, method.n_uses)
-    widths = row_widths(method.optimizer, dim)
+    dim = settings.dim
+    tiles = _tiles(work, settings.n_uses)
+    widths = row_widths(settings.optimizer, dim)
     center_rows = Resident(centers, widths, 1)
     target_rows = center_rows if targets is centers else Resident(targets, widths, 1)
     slots = SlotArrays()
@@ -29,7 +31,7 @@ def train(work: Pass, centers: Side, targets: Side, method: Method, stop: NDArra
     visits = np.bincount(work.walks[work.walks >= 0], minlength=len(targets.rows))
     max_contexts = min(TILE_SIZE + 2 * int(work.radii.max()), work.walks.shape[1])
     trainer = TileTrainer(
-        method,
+        settings,
         warps_for(work.n_walked),
         visits / visits.sum(),
         work.types,

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from pglite._core.kernels.skipgram import TILE_SIZE
-from pglite.config import TrainOptions
 from pglite.cuda.runtime import out_of_memory
+from pglite.training.skipgram.options import SkipGramOptions
 from pglite.training.skipgram.passes import shared_negatives
 from pglite.training.skipgram.task import SkipGramTask
 from pglite.training.tables import widths_of
@@ -85,7 +85,7 @@ class WaveSizes:
         return total
 
 
-def pinned_bytes(options: TrainOptions, n_nodes: int) -> int:
+def pinned_bytes(options: SkipGramOptions, n_nodes: int) -> int:
     """The host memory that is pinned if rows travel. cupy may round each buffer up to twice its size."""
     n_centers = min(n_nodes, _TRAVELLING_POSITIONS)
     n_contexts = min(n_nodes, _TRAVELLING_POSITIONS * (1 + shared_negatives(options) // TILE_SIZE))

@@ -19,10 +19,11 @@ from pglite.backends.ray.table import ShardedTable
 from pglite.backends.ray.worker import pass_positions
 from pglite.backends.ray.worker_pool import WorkerPool
 from pglite.backends.threads import ThreadBackend
-from pglite.config import TrainOptions
 from pglite.errors import ConfigError, printable
+from pglite.options.run import RunOptions
+from pglite.training.skipgram.options import SkipGramOptions
 from pglite.training.skipgram.task import Runner, SkipGramTask
-from pglite.training.tables import Table, node_roles
+from pglite.training.tables import Table
 
 _START_RETRIES = 2
 _MAX_LOST_SHARDS = 3
@@ -38,8 +39,9 @@ class RayBackend(ThreadBackend):
     """Smoothing stays on the driver's threads."""
 
     has_local_tables = False
+    _options: SkipGramOptions
 
-    def __init__(self, options: TrainOptions, staging: Path | None) -> None:
+    def __init__(self, options: SkipGramOptions, staging: Path | None) -> None:
         super().__init__(options)
         self._staging = staging
         self._n_workers = options.workers or 1
@@ -63,7 +65,7 @@ class RayBackend(ThreadBackend):
         if parts.keeps_tables:
             needed += tables + parts.vectors
         if options.ray_address is None:  # The actors then run on this machine too.
-            pass_rows = min(3 * pass_positions(parts.n_nodes, options), len(node_roles(options)) * parts.n_nodes)
+            pass_rows = min(3 * pass_positions(parts.n_nodes, options), len(options.node_roles) * parts.n_nodes)
             needed += tables + parts.walked_edges + self._n_workers * pass_rows * options.dim * _TRANSFER_BYTES
         return needed
 
@@ -85,7 +87,7 @@ class RayBackend(ThreadBackend):
             self._start_actors()
         return work()
 
-    def make_table(self, options: TrainOptions, space: str, role: str, run: int) -> Table:
+    def make_table(self, options: RunOptions, space: str, role: str, run: int) -> Table:
         return ShardedTable(self._shards, options, space, role, run)
 
     def make_matrix(self, n_rows: int, dim: int) -> Floats:

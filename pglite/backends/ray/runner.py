@@ -29,7 +29,7 @@ class RayRunner:
         visits = expected_visits(task)
         self._max_walks = max(1, pass_positions(visits.n_nodes, options) // options.walk_length)
         layouts = {role: self._bind(role) for role in task.tables.roles}
-        worker_task = WorkerTask(shards, task.passes, task.slots, layouts, visits.shares, task.method, options)
+        worker_task = WorkerTask(shards, task.passes, task.slots, layouts, visits.shares, task.settings, options)
         # An actor whose handle is pickled outside Ray is never freed, so the shards are not measured.
         require_store(replace(worker_task, shards=[]), options)
         self._worker_task = ray().put(worker_task)

@@ -17,8 +17,8 @@ from typing import Any, TypeAlias
 
 from pglite._support.extras import require
 from pglite._support.machine import require_memory, size, thread_count
-from pglite.config import TrainOptions
 from pglite.errors import ConfigError, PgliteError, printable
+from pglite.training.skipgram.options import SkipGramOptions
 
 Resources: TypeAlias = dict[str, float]
 
@@ -42,7 +42,7 @@ def ray() -> Any:
 
 
 @contextmanager
-def connected(options: TrainOptions) -> Iterator[None]:
+def connected(options: SkipGramOptions) -> Iterator[None]:
     """A Ray that this process has already joined is used, and left running."""
     with ExitStack() as stack:
         environment = {}
@@ -62,7 +62,7 @@ def connected(options: TrainOptions) -> Iterator[None]:
             raise PgliteError(f"Ray failed: {reason_of(error)}. Any checkpoint is intact, for --resume") from None
 
 
-def worker_resources(options: TrainOptions) -> Resources:
+def worker_resources(options: SkipGramOptions) -> Resources:
     """What each worker gets, of the cores and GPUs that are free."""
     whole = _usable([node["Resources"] for node in ray().nodes() if node["Alive"]], options)
     if options.device == "cuda" and not whole:
@@ -100,7 +100,7 @@ def machines() -> list[Any]:
     ]
 
 
-def require_store(value: object, options: TrainOptions) -> None:
+def require_store(value: object, options: SkipGramOptions) -> None:
     """Ray would keep a value that is larger than a machine's object store in a file on its disk."""
     arrays: list[pickle.PickleBuffer] = []
     rest = pickle.dumps(value, protocol=5, buffer_callback=arrays.append)  # This copies no array.
@@ -160,7 +160,7 @@ def reason_of(error: Exception) -> str:
     return printable(str(error).strip().rpartition("\n")[2])[:500]
 
 
-def _usable(nodes: list[Resources], options: TrainOptions) -> list[Resources]:
+def _usable(nodes: list[Resources], options: SkipGramOptions) -> list[Resources]:
     """The machines that a worker may run on."""
     return [node for node in nodes if options.device != "cuda" or node.get("GPU", 0) >= 1]
 
@@ -169,7 +169,7 @@ def _count(nodes: list[Resources], name: str) -> int:
     return sum(int(node.get(name, 0)) for node in nodes)
 
 
-def _share_of(nodes: list[Resources], options: TrainOptions) -> Resources | None:
+def _share_of(nodes: list[Resources], options: SkipGramOptions) -> Resources | None:
     """As few workers to a GPU as fit, and then, without --threads, the most cores. None if the workers do not fit."""
     n_workers = options.workers or 1
 
@@ -190,7 +190,7 @@ def _share_of(nodes: list[Resources], options: TrainOptions) -> Resources | None
     return {"num_cpus": n_threads, "num_gpus": 10**4 // n_sharing / 10**4}  # Ray counts in ten-thousandths.
 
 
-def _start(options: TrainOptions) -> None:
+def _start(options: SkipGramOptions) -> None:
     try:
         if options.ray_address is not None:
             host, _, port = options.ray_address.rpartition(":")

@@ -10,7 +10,7 @@ from pglite._core.kernels import transit
 from pglite._support.arrays import Keys, Rows
 from pglite.backends.local_table import LocalTable
 from pglite.backends.ray.row_transfer import Packed, ScratchArrays
-from pglite.config import TrainOptions
+from pglite.options.run import RunOptions
 from pglite.training.tables import Side, join_sides, padded, widths_of
 
 PlacesByRole: TypeAlias = dict[str, Rows]  # The places are among the rows that `bind` has looked up.
@@ -18,7 +18,7 @@ BlocksByRole: TypeAlias = dict[str, Packed]
 
 
 class Shard:
-    def __init__(self, options: TrainOptions) -> None:
+    def __init__(self, options: RunOptions) -> None:
         self._options = options
         self._tables: dict[int, LocalTable] = {}
         self._sides: dict[str, Side] = {}
@@ -70,7 +70,7 @@ class Shard:
         self._applied.add(number)
         for role, places in wanted.items():
             side = self._sides[role].take(places)
-            transit.add_changes(side.rows, changes[role][0], self._options.clip or 0)
+            transit.add_changes(side.rows, changes[role][0], self._options.table_settings("center").clip or 0)
             if side.states is not None:
                 transit.add_changes(side.states, changes[role][1], 0)
 

@@ -14,8 +14,8 @@ from pglite._support.checks import as_keys
 from pglite._support.machine import slices
 from pglite.backends.local_table import LocalTable
 from pglite.backends.ray.session import from_shards
-from pglite.config import TrainOptions
 from pglite.lod.tensor import LoDTensor
+from pglite.options.run import RunOptions
 from pglite.tables import snapshot
 from pglite.tables.sparse_table import SparseTable
 from pglite.training.slot_pooling import sum_rows
@@ -29,7 +29,7 @@ _table_numbers = itertools.count()
 class ShardedTable:
     """A pglite.training.tables.Table. Shard i has the keys of a snapshot's shard i, and they come in that order."""
 
-    def __init__(self, shards: list[Any], options: TrainOptions, space: str, role: str, run: int) -> None:
+    def __init__(self, shards: list[Any], options: RunOptions, space: str, role: str, run: int) -> None:
         self._shards = shards
         self._options = options
         self._space = space

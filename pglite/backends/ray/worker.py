@@ -13,11 +13,11 @@ from pglite._support.arrays import Floats, Rows
 from pglite._support.machine import StopFlag, run_parts, slices
 from pglite.backends.ray.row_transfer import RowTransfer, ScratchArrays, ShardLayout
 from pglite.backends.ray.session import from_shards, ray
-from pglite.config import TrainOptions
 from pglite.cuda.runtime import require_gpu
 from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.coverage import Coverage
-from pglite.training.skipgram.kernel import Kernel, Method, Outcome, rows_of, train_pass
+from pglite.training.skipgram.kernel import Kernel, KernelSettings, Outcome, rows_of, train_pass
+from pglite.training.skipgram.options import SkipGramOptions
 from pglite.training.skipgram.passes import Pass, PassPlan
 from pglite.training.slot_index import SlotIndex
 from pglite.training.tables import Side
@@ -33,7 +33,7 @@ _MAX_FLOATS = 1 << 26
 _STIFFNESS = 0.5
 
 
-def pass_positions(n_nodes: int, options: TrainOptions) -> int:
+def pass_positions(n_nodes: int, options: SkipGramOptions) -> int:
     """The most positions in a worker's pass. A larger pass moves fewer rows for each, and its rows get staler."""
     positions = _VISITS_IN_FLIGHT * n_nodes // (CALLS_AT_ONCE * (options.workers or 1))
     return max(_MIN_POSITIONS, min(positions, _MAX_FLOATS // max(options.dim, 64)))
@@ -48,8 +48,8 @@ class WorkerTask:
     slots: SlotIndex | None
     layouts: dict[str, ShardLayout]  # There is one for each role.
     visit_shares: Floats
-    method: Method
-    options: TrainOptions
+    settings: KernelSettings
+    options: SkipGramOptions
 
 
 class PassResult(NamedTuple):
@@ -91,8 +91,8 @@ class Worker:
             sides = {}
             for role, transfer in transfers.items():
                 sides[role] = transfer.unpack([blocks[role] for blocks in pulled])
-            method = task.method._replace(kernel=chosen_kernel())  # This machine's CPU may differ from the driver's.
-            outcome = train_pass(self._kernel(), work, sides, bags, method, task.options, StopFlag())
+            settings = task.settings._replace(kernel=chosen_kernel())  # The driver may have another CPU.
+            outcome = train_pass(self._kernel(), work, sides, bags, settings, task.options, StopFlag())
             paired, centers = self._newly_covered(work)
             scales = self._scales(work)
             changes = {}
@@ -112,7 +112,7 @@ class Worker:
         with self._loading:
             if not self._is_loaded:
                 self._task: WorkerTask = ray().get(reference)
-                self._coverage = Coverage(len(self._task.visit_shares), self._task.method.allowed)
+                self._coverage = Coverage(len(self._task.visit_shares), self._task.settings.allowed)
                 self._is_loaded = True
 
     def _kernel(self) -> Kernel:
@@ -144,7 +144,7 @@ class Worker:
         return nodes[coverage.paired[nodes] & ~was_paired], nodes[coverage.centers[nodes] & ~was_center]
 
     def _train_on_threads(
-        self, work: Pass, centers: Side, contexts: Side, method: Method, stop: NDArray[np.uint8]
+        self, work: Pass, centers: Side, contexts: Side, settings: KernelSettings, stop: NDArray[np.uint8]
     ) -> tuple[float, ...]:
         tiles_per_walk = -(-work.lengths // skipgram.TILE_SIZE)
         first_tiles = np.r_[0, tiles_per_walk.cumsum()]
@@ -160,7 +160,7 @@ class Worker:
                 pool=work.pool[tiles],
                 hidden_ids=None if work.hidden_ids is None else work.hidden_ids[tiles],
             )
-            sums.append(skipgram.train(piece, centers, contexts, method, stop))
+            sums.append(skipgram.train(piece, centers, contexts, settings, stop))
 
         walks_per_thread = -(-len(work.walks) // self._n_threads)
         run_parts(train_part, slices(len(work.walks), walks_per_thread), self._n_threads)

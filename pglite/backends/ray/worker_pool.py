@@ -8,8 +8,8 @@ from typing import Any
 
 from pglite.backends.ray.session import START_SECONDS, losses, ray, result_of, started, worker_resources
 from pglite.backends.ray.worker import CALLS_AT_ONCE, PassResult, Worker
-from pglite.config import TrainOptions
 from pglite.errors import PgliteError
+from pglite.training.skipgram.options import SkipGramOptions
 
 _RETRIES_OF_A_PASS = 3
 _POLL_SECONDS = 1
@@ -20,7 +20,7 @@ log = logging.getLogger("pglite")
 class WorkerPool:
     """Ray could retry a call itself, but only on the same actor, for which it may never find room again."""
 
-    def __init__(self, options: TrainOptions) -> None:
+    def __init__(self, options: SkipGramOptions) -> None:
         self._device = options.device
         resources = worker_resources(options)
         self.n_threads = resources["num_cpus"]

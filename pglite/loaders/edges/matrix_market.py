@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from pglite._core.parsing.text import read_reals
 from pglite._support.arrays import string_buffers
-from pglite.config import InputOptions
 from pglite.loaders.edges.edge_cells import EdgeBatch
 from pglite.loaders.report import Reading, Refusal
+from pglite.options.inputs import InputOptions
 
 
 def as_entries(

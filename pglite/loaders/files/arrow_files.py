@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pglite._support.arrays import decoded, named, to_arrow, to_numpy
-from pglite.config import InputOptions
 from pglite.errors import quoted
 from pglite.loaders.files.arrow_types import as_plain, is_plain
 from pglite.loaders.files.input_file import READ_ERRORS, InputFile, unreadable
 from pglite.loaders.files.json_lines import read_json_lines
 from pglite.loaders.report import Refusal
+from pglite.options.inputs import InputOptions
 
 BATCH_ROWS = 1 << 17
 # Two columns of a large graph have values in common only after several hundred rows.

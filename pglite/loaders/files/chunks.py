@@ -9,10 +9,10 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from pglite._core.parsing.text import Limit, row_at, starts_comment, whole_rows
-from pglite.config import InputOptions
 from pglite.loaders.files.foreign_formats import refuse_by_content, refuse_by_name
 from pglite.loaders.files.input_file import InputFile
 from pglite.loaders.report import Reading, Refusal
+from pglite.options.inputs import InputOptions
 
 CHUNK_BYTES = 1 << 20
 SAMPLE_ROWS = 50

@@ -17,10 +17,10 @@ import pyarrow as pa
 import pyarrow.fs
 
 from pglite._support.disk import CODECS
-from pglite.config import InputOptions
 from pglite.loaders.files.uris import RemoteFile, asking_store
 from pglite.loaders.files.xz import XzStreams
 from pglite.loaders.report import Refusal
+from pglite.options.inputs import InputOptions
 
 # zipfile raises RuntimeError for a file that is encrypted, or compressed in a way that it lacks.
 READ_ERRORS = (OSError, EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, pa.ArrowException)

@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from pglite._core.parsing.json_outline import JsonLimit, Outline
 from pglite._core.parsing.text import Limit
-from pglite.config import InputOptions
 from pglite.loaders.files.chunks import CHUNK_BYTES, line_too_long
 from pglite.loaders.files.foreign_formats import not_read
 from pglite.loaders.files.input_file import InputFile
 from pglite.loaders.report import Refusal
+from pglite.options.inputs import InputOptions
 
 _BLOCK_BYTES = 2 * Limit.MAX_LINE_BYTES  # A line must fit in a block.
 # Arrow keeps a cell for every key in every object, however few of the objects have that key.

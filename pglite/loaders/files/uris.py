@@ -11,8 +11,9 @@ import msgspec
 import pyarrow as pa
 import pyarrow.fs
 
-from pglite.config import PATHS, InputOptions
 from pglite.errors import without_secrets
+from pglite.options.declaration import Trait, declared, having
+from pglite.options.inputs import InputOptions
 
 Options = TypeVar("Options", bound=InputOptions)
 
@@ -29,7 +30,7 @@ def below(folder: str, *steps: str) -> str:
 
 def storable(options: Options) -> Options:
     """The options as they may be kept beyond a run, without the secrets of their URIs."""
-    paths = {name: getattr(options, name, None) for name in (*PATHS, "nodes")}
+    paths = {name: getattr(options, name) for name in having(declared(type(options)), Trait.PATH)}
     return msgspec.structs.replace(options, **{name: without_secrets(path) for name, path in paths.items() if path})
 
 

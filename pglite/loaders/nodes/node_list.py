@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from pglite._core.parsing.text import Fault, Limit, read_ids
 from pglite._support.arrays import Floats, Rows, named, string_buffers, to_arrow, to_numpy
 from pglite._support.machine import require_memory
-from pglite.config import InputOptions
 from pglite.errors import quoted
 from pglite.graph.slots import FloatSlot, Slot
 from pglite.graph.typed_graph import TypedGraph
@@ -33,6 +32,7 @@ from pglite.loaders.reading.id_types import are_node_strings
 from pglite.loaders.reading.node_schema import NodeSchema
 from pglite.loaders.reading.schema import End
 from pglite.loaders.report import Findings, Reading, Refusal
+from pglite.options.inputs import InputOptions
 
 # If fewer than one in this many nodes have a slot, it stores a list of those nodes instead of an offset for each node.
 _SPARSE_RATIO = 16

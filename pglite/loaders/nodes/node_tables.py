@@ -14,7 +14,6 @@ import pyarrow as pa
 
 from pglite._support.arrays import to_arrow
 from pglite._support.machine import ordered_map
-from pglite.config import InputOptions, TrainOptions, names_in
 from pglite.errors import quoted
 from pglite.loaders.files import arrow_files
 from pglite.loaders.files.cells import as_keys
@@ -28,6 +27,9 @@ from pglite.loaders.reading.node_slots import choose_form, profile_slot
 from pglite.loaders.reading.schema import End
 from pglite.loaders.reading.table_rows import TableRows, TooFewRows
 from pglite.loaders.report import Findings, Reading, Refusal
+from pglite.options.declaration import names_in
+from pglite.options.inputs import InputOptions
+from pglite.options.run import RunOptions
 
 WAITING_BYTES = 1 << 26
 _ENOUGH_CELLS = 1000
@@ -49,7 +51,7 @@ class NodeTables:
                 self.forms[name] = form_of_width(width)
         for name, separator in options.slot_separators().items():
             self.forms[name] = SlotForm("keys", separator=separator)
-        wanted = options.slots if isinstance(options, TrainOptions) else None
+        wanted = options.slots if isinstance(options, RunOptions) else None
         self._wanted = None if wanted is None else set(names_in(wanted))
         self._findings = findings
         self._ends = ends

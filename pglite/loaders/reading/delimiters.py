@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from pglite._core.parsing.text import as_integer, split_line
-from pglite.config import DELIMITERS, DOUBLE_COLON
 from pglite.loaders.files.chunks import SampleLine
 from pglite.loaders.report import Refusal
+from pglite.options.inputs import DELIMITERS, DOUBLE_COLON
 
 Row = list[bytes]
 

@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from pglite._core.parsing.text import as_integer, is_number
 from pglite._support.arrays import string_buffers, strings
-from pglite.config import InputOptions
 from pglite.errors import quoted
 from pglite.loaders.files.chunks import TextFile
 from pglite.loaders.files.foreign_formats import not_read
 from pglite.loaders.reading.delimiters import Row, filled_width
 from pglite.loaders.report import Refusal
+from pglite.options.inputs import InputOptions
 
 MATRIX_MARKET = "Matrix Market"
 NETWORKX = "networkx edge list"

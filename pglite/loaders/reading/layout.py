@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pglite._core.parsing.text import as_integer
-from pglite.config import InputOptions
 from pglite.errors import quoted
 from pglite.loaders.files.chunks import SampleLine, TextFile
 from pglite.loaders.inputs import EdgeInput
@@ -15,6 +14,7 @@ from pglite.loaders.reading.header import Header, find_edge_header
 from pglite.loaders.reading.profiles import Profile, n_rows_to_profile
 from pglite.loaders.reading.schema import EdgeSchema
 from pglite.loaders.report import Refusal
+from pglite.options.inputs import InputOptions
 
 _ANY_COUNT = 2**31 - 1
 

@@ -1,6 +1,5 @@
 """How a run read its node files, which its model keeps."""
 
-from collections.abc import Mapping
 from typing import Literal
 
 import msgspec
@@ -35,11 +34,6 @@ class NodeSchema(msgspec.Struct, frozen=True):
     tables: list[TableSchema] = []
     slots: dict[str, SlotForm] = {}
     type_names: dict[str, str] = {}  # It maps a type as the node files spell it to the edges' spelling.
-
-
-def schema_of_widths(widths: Mapping[str, int]) -> NodeSchema:
-    """What a model of an earlier release knows of its node files."""
-    return NodeSchema(slots={name: form_of_width(width) for name, width in widths.items()})
 
 
 def form_of_width(width: int) -> SlotForm:

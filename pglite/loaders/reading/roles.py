@@ -2,11 +2,11 @@
 
 import re
 
-from pglite.config import InputOptions
 from pglite.loaders.reading import names
 from pglite.loaders.reading.choice import TYPE_ROLES, Choice
 from pglite.loaders.reading.profiles import DISLIKES, LIKES, STARS, Profile
 from pglite.loaders.report import Refusal
+from pglite.options.inputs import InputOptions
 
 _OWN_RATING = re.compile(r"(my|user|review|star)?(rating|stars)|overall")
 _ANY_WORDS = ("label", "feedback", "sentiment")

@@ -11,8 +11,10 @@ from pglite._support.atomic import published
 from pglite._support.disk import require_local
 from pglite.errors import ConfigError, DataError, printable
 from pglite.loaders.report import Report
-from pglite.model import store
-from pglite.model.input_profile import Count, InputProfile
+from pglite.model import store, upgrade
+from pglite.model.copies import as_stored
+from pglite.model.input_profile import InputProfile
+from pglite.model.manifest import ModelManifest
 from pglite.model.model import Model
 from pglite.model.output import holds_model
 
@@ -24,24 +26,11 @@ class Earlier(NamedTuple):
     model: store.StoredModel | None
 
 
-class _Sized(msgspec.Struct):
-    nodes: Count
-    values: Count = 0
-
-
-class _OlderSummary(msgspec.Struct):
-    """What the report of a release without profiles has."""
-
-    node_types: dict[str, _Sized]
-    edge_types: dict[str, Count]
-    slots: dict[str, _Sized] = {}
-
-
 def open_earlier(against: object) -> Earlier:
     if isinstance(against, Report):
         return Earlier(_in_report(against.as_dict(), "the report"), None)
     if isinstance(against, Model):
-        model = against._original.stored()
+        model = as_stored(against._contents)
         return Earlier(profile_in(model.manifest), model)
     if not isinstance(against, str | os.PathLike) or not os.fspath(against):
         raise ConfigError(f"--against: expected a path, a Report or a Model, found {printable(f'{against!r:.60}')}")
@@ -61,9 +50,9 @@ def open_earlier(against: object) -> Earlier:
     return Earlier(_in_report(content, printable(path)), None)
 
 
-def profile_in(manifest: store.ModelManifest) -> InputProfile:
+def profile_in(manifest: ModelManifest) -> InputProfile:
     """It leaves out the slots that the run did not use, since those may come and go."""
-    profile = manifest.profile or InputProfile(manifest.fingerprint.counts)
+    profile = manifest.profile
     used = set(manifest.recipe.feature_names)
     slots = {name: count for name, count in profile.counts["slot values"].items() if name in used}
     features = {name: feature for name, feature in profile.features.items() if name in used}
@@ -76,11 +65,6 @@ def _in_report(content: object, name: str) -> InputProfile:
         report = msgspec.convert(report.get("input", report), dict[str, Any])  # A run's report holds its input's.
         if report.get("nodes") == 0:
             raise DataError(f"--against: {name} has nothing to compare with, since its input could not be read")
-        if report.get("profile") is not None:
-            return msgspec.convert(report["profile"], InputProfile)
-        summary = msgspec.convert(report.get("summary"), _OlderSummary)
+        return msgspec.convert(report.get("profile") or upgrade.profile_of(report), InputProfile)
     except msgspec.ValidationError as error:
         raise DataError(f"--against: {_EXPECTED}, but {name} is damaged or no report: {printable(error)}") from None
-    nodes = {name: each.nodes for name, each in summary.node_types.items()}
-    slots = {name: each.values for name, each in summary.slots.items()}
-    return InputProfile({"nodes": nodes, "edges": summary.edge_types, "slot values": slots})

@@ -5,7 +5,7 @@ import numpy as np
 from pglite._core import optimizers
 from pglite._core.row_store import read_rows
 from pglite._support.arrays import Floats, Rows
-from pglite.config import TrainOptions
+from pglite.training.gnn.options import GnnOptions
 from pglite.training.slot_index import SlotIndex
 from pglite.training.slot_pooling import TrainableSlots
 from pglite.training.table_group import TableGroup
@@ -23,7 +23,7 @@ class InputRows:
 class BatchInputs:
     """A node is read once, so its id's row takes one step, on the sum of the gradients of all its uses."""
 
-    def __init__(self, rows: InputRows, nodes: Rows, options: TrainOptions, generator: np.random.Generator) -> None:
+    def __init__(self, rows: InputRows, nodes: Rows, options: GnnOptions, generator: np.random.Generator) -> None:
         self._options = options
         self._ids = rows.sides["center"].take(nodes)
         self._slots = None

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from pglite._core.kernels import gnn
 from pglite._support.arrays import Floats, Rows
-from pglite.config import TrainOptions
 from pglite.training.gnn.blocks import MessageBlock
+from pglite.training.gnn.options import GnnOptions
 from pglite.training.simd import chosen_kernel
 
 _NOISE = 0.5  # This is the size of simgcl's noise in PGLBox.
@@ -18,7 +18,7 @@ _NOISE = 0.5  # This is the size of simgcl's noise in PGLBox.
 class Losses:
     """Negatives are drawn from the batch, since its nodes are encoded anyway."""
 
-    def __init__(self, options: TrainOptions, generator: np.random.Generator) -> None:
+    def __init__(self, options: GnnOptions, generator: np.random.Generator) -> None:
         self._options = options
         self._generator = generator
         self._kernel = chosen_kernel()

@@ -12,10 +12,10 @@ from pglite._core.kernels.neighbor_draws import NeighborLists
 from pglite._support.arrays import Floats, Rows, zero_matrix
 from pglite._support.extras import require
 from pglite._support.machine import ordered_map
-from pglite.config import NATIVE_LAYERS
 from pglite.training.gnn.blocks import BlockSampler
 from pglite.training.gnn.layers import Layers, Weights
 from pglite.training.gnn.native_layers import NativeLayers
+from pglite.training.gnn.options import NATIVE_LAYERS
 from pglite.training.gnn.recipe import GnnRecipe
 
 _PART_EDGES = 1 << 15

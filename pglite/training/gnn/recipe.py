@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from pglite.config import NATIVE_LAYERS, TrainOptions
+from pglite.training.gnn.options import NATIVE_LAYERS, GnnOptions
 
 
 class Relation(msgspec.Struct, frozen=True):
@@ -34,9 +34,7 @@ class GnnRecipe(msgspec.Struct, frozen=True):
         return self.layer in NATIVE_LAYERS
 
 
-def gnn_recipe_of(options: TrainOptions, relations: Sequence[Relation]) -> GnnRecipe | None:
-    if options.gnn is None:
-        return None
+def gnn_recipe_of(options: GnnOptions, relations: Sequence[Relation]) -> GnnRecipe:
     fanouts, export_fanouts = options.hop_fanouts()
     return GnnRecipe(
         layer=options.gnn,

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from pglite._core.kernels.neighbor_draws import NeighborLists
-from pglite.config import NATIVE_LAYERS, TrainOptions
 from pglite.errors import ConfigError, quoted
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.neighbor_sampler import edges_named, lists_of
 from pglite.graph.node_type import type_codes
 from pglite.graph.typed_graph import TypedGraph
+from pglite.training.gnn.options import NATIVE_LAYERS, GnnOptions
 from pglite.training.gnn.recipe import Relation
 
 # Every node passes through every relation's part of a layer, so time and weights grow with their number.
@@ -18,7 +18,7 @@ MAX_RELATIONS = 64
 
 
 def choose_relations(
-    graph: TypedGraph, options: TrainOptions, inherited: Sequence[Relation], warn: Callable[[str], None]
+    graph: TypedGraph, options: GnnOptions, inherited: Sequence[Relation], warn: Callable[[str], None]
 ) -> list[Relation]:
     """A warm start's relations, even those that the graph lacks today, and then the graph's new ones."""
     todays = {_identity(relation): relation for relation in _relations_in(graph)}

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pglite.config import ATTENTION_HEADS
 from pglite.training.gnn.blocks import MessageBlock
+from pglite.training.gnn.options import ATTENTION_HEADS
 from pglite.training.gnn.recipe import GnnRecipe
 
 # A weight has a shape, and starts uniform within a limit.

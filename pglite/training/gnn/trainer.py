@@ -1,34 +1,32 @@
 """The trainer of GNNs. It learns from the pairs of random walks as skip-gram does, but in batches."""
 
 from collections.abc import Callable, Generator
-from contextlib import closing
 from functools import partial
 
 import numpy as np
 
 from pglite._core.index import Renumberer
 from pglite._core.kernels.pairs import make_pairs
-from pglite._support.arrays import Floats, Rows
-from pglite._support.machine import StopFlag, ceil_div, thread_count
-from pglite.config import TrainOptions
-from pglite.graph.adjacency import Adjacency
+from pglite._support.arrays import Rows
+from pglite._support.machine import ceil_div
 from pglite.graph.node_type import type_codes
 from pglite.graph.routes import Routes
 from pglite.graph.typed_graph import TypedGraph
-from pglite.graph.walks import WalkPlan, seeded_for_run
-from pglite.training.encoder import Encoder
+from pglite.graph.walks import WalkPlan
 from pglite.training.gnn.blocks import BlockSampler
 from pglite.training.gnn.inputs import BatchInputs, InputRows
 from pglite.training.gnn.losses import Losses
 from pglite.training.gnn.network import layers_for
+from pglite.training.gnn.options import GnnOptions
+from pglite.training.gnn.recipe import GnnRecipe
 from pglite.training.gnn.relations import relation_lists
-from pglite.training.newcomers import start_from_neighbors
+from pglite.training.pairs.trainer import PairTrainer
+from pglite.training.pairs.turns import in_turns
 from pglite.training.skipgram.kernel import Outcome
-from pglite.training.skipgram.loss_watch import LossWatch
 from pglite.training.skipgram.passes import decay
+from pglite.training.slot_index import SlotIndex
 from pglite.training.table_group import TableGroup
-from pglite.training.trainer import Advance, Arrays, TrainState
-from pglite.training.turns import in_turns
+from pglite.training.trainer import Arrays
 
 # A pass is one batch, since a walk's pairs share their nodes and so the work of encoding them.
 # Its negatives are its own contexts, so it needs a number of walks even if they are long.
@@ -38,61 +36,18 @@ _MOST_POSITIONS = 1 << 13
 MOST_PAIRS = 1 << 15  # A pass that has more is cut into several batches.
 
 
-def pass_positions(options: TrainOptions) -> int:
+def pass_positions(options: GnnOptions) -> int:
     return min(max(_FEWEST_WALKS * options.walk_length, _FEWEST_POSITIONS), _MOST_POSITIONS)
 
 
-class GnnTrainer:
+class GnnTrainer(PairTrainer[GnnOptions]):
     """Threads train their passes without locks, so a run of native layers repeats exactly on one thread only."""
 
     def __init__(
-        self, graph: TypedGraph, routes: Routes, options: TrainOptions, encoder: Encoder, warn: Callable[[str], None]
+        self, graph: TypedGraph, routes: Routes, options: GnnOptions, warn: Callable[[str], None], recipe: GnnRecipe
     ) -> None:
-        self._graph = graph
-        self._routes = routes
-        self._options = options
-        self._encoder = encoder
-        self._warn = warn
-        self._n_threads = thread_count(options.threads)
-
-    def start(self, tables: TableGroup, state: TrainState, saved: Arrays | None) -> float:
-        graph = self._graph
-        recipe = self._encoder.recipe.gnn
-        assert recipe is not None
-        self._options = options = seeded_for_run(self._options, tables.run)
-        self._tables = tables
-        self._state = state
-        self._rows = InputRows(tables, self._encoder.prepare(graph, tables))
-        self._is_trained = np.zeros(graph.n_nodes, np.bool_)
-        if saved is not None:
-            self._is_trained[:] = saved["paired"]
-        elif options.warm_start is not None:
-            start_from_neighbors(tables, graph.undirected)
-        self._types = type_codes(graph.node_types)
-        self._sampler = BlockSampler(recipe, relation_lists(graph, recipe.relations), graph.walkable.degrees())
-        self._layers = layers_for(recipe, options.dim, tables.dense, options.seed, options.dense_lr)
-        self._stop = StopFlag()
-        self._walks = WalkPlan(self._routes, options, self._n_threads, self._stop, pass_positions(options))
-        self._n_passes = self._walks.n_passes
-        self._watch = LossWatch(options, state, self._n_passes, self._warn)
-        state.worker_tokens = state.worker_tokens or [0]
-        return (state.epoch + state.n_passes / self._n_passes) / options.epochs
-
-    def train(self, is_due: Callable[[], bool]) -> Generator[Advance, None, None]:
-        passes = range(self._state.n_passes, self._n_passes)
-        train_pass = partial(self._train_pass, self._state.epoch)
-        with (
-            self._layers.threads(self._n_threads) as n_at_once,
-            closing(in_turns(train_pass, passes, is_due, n_at_once, self._stop)) as outcomes,
-        ):
-            for outcome in outcomes:
-                self._watch.add(outcome)
-                yield Advance(1 / (self._n_passes * self._options.epochs), outcome.n_tokens)
-        if self._state.n_passes == self._n_passes:
-            self._watch.end_epoch()
-
-    def is_done(self) -> bool:
-        return self._state.epoch == self._options.epochs
+        super().__init__(graph, routes, options, warn)
+        self._recipe = recipe
 
     def finish(self) -> None:
         self._tables.dense = self._layers.weights()
@@ -106,8 +61,22 @@ class GnnTrainer:
             self._tables.dense = self._layers.weights()
         return {"paired": self._is_trained}
 
-    def refine(self, vectors: Floats, state: TrainState, held_out: Adjacency | None) -> None:
-        """There is nothing to do, since the layers are part of the encoder."""
+    def _prepare(self, tables: TableGroup, slots: SlotIndex | None, saved: Arrays | None) -> tuple[int, int]:
+        graph = self._graph
+        options = self._options
+        recipe = self._recipe
+        self._tables = tables
+        self._rows = InputRows(tables, slots)
+        self._is_trained = np.zeros(graph.n_nodes, np.bool_) if saved is None else saved["paired"].copy()
+        self._types = type_codes(graph.node_types)
+        self._sampler = BlockSampler(recipe, relation_lists(graph, recipe.relations), graph.walkable.degrees())
+        self._layers = layers_for(recipe, options.dim, tables.dense, options.seed, options.dense_lr)
+        self._walks = WalkPlan(self._routes, options, self._n_threads, self._stop, pass_positions(options))
+        return self._walks.n_passes, 1
+
+    def _train_passes(self, epoch: int, passes: range, is_due: Callable[[], bool]) -> Generator[Outcome, None, None]:
+        with self._layers.threads(self._n_threads) as n_at_once:
+            yield from in_turns(partial(self._train_pass, epoch), passes, is_due, n_at_once, self._stop)
 
     def _train_pass(self, epoch: int, number: int) -> Outcome:
         options = self._options

@@ -1,6 +1,6 @@
 """The edges as the propagation trainer sees them: each linked pair once at each end, with a damped weight."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +12,9 @@ from pglite._core.kernels.propagation import Edges
 from pglite._support.arrays import Floats, Rows
 from pglite._support.machine import slices
 from pglite.graph.adjacency import Adjacency
+from pglite.graph.edge_type import EdgeEnds
 from pglite.graph.node_type import NodeType, type_codes
+from pglite.graph.typed_graph import TypedGraph
 
 _PART_EDGES = 1 << 16
 _PART_NODES = 1 << 13
@@ -38,6 +40,7 @@ class LinkGraph:
     links: Adjacency
     node_types: list[NodeType]
     source_types: Collection[str]  # Nodes of these types rank their neighbours. The others are only ranked.
+    first_ends: EdgeEnds = (None, None)
 
     @cached_property
     def degrees(self) -> Floats:
@@ -84,6 +87,14 @@ class LinkGraph:
             )
         return rankings
 
+    @cached_property
+    def main_ranking(self) -> Ranking:
+        """That of the first edges, which are the ones to recommend, or else the one with the most weight."""
+        for ranking in self.rankings:
+            if (ranking.source_type.name, ranking.target_type.name) == self.first_ends:
+                return ranking
+        return max(self.rankings, key=lambda ranking: ranking.strengths.sum())
+
     def edges(self, scales: Floats) -> Edges:
         return Edges(self.links.offsets, self.links.neighbors, self.links.weights, scales)
 
@@ -99,6 +110,12 @@ class LinkGraph:
             pieces.append((sources[starts], target_codes[starts], np.add.reduceat(block.weights, starts)))
         sources, target_codes, strengths = map(np.concatenate, zip(*pieces, strict=True))
         return sources, target_codes, strengths
+
+
+def link_graph(graph: TypedGraph, edge_ends: Sequence[EdgeEnds]) -> LinkGraph:
+    sources = {source for source, _ in edge_ends}
+    source_types = [name for name in graph.type_names if name in sources or None in sources]
+    return LinkGraph(distinct_links(graph.undirected), graph.node_types, source_types, edge_ends[0])
 
 
 def distinct_links(undirected: Adjacency) -> Adjacency:

@@ -9,8 +9,8 @@ from pglite._core.optimizers import first_state
 from pglite._core.row_store import read_rows, write_rows
 from pglite._support.arrays import Floats, addresses_of, mapped_words
 from pglite._support.machine import ordered_map, slices
-from pglite.config import TrainOptions
 from pglite.graph.adjacency import Adjacency
+from pglite.options.run import RunOptions
 from pglite.training.propagation.graph import LinkGraph, distinct_links
 from pglite.training.propagation.negatives import Denominators
 from pglite.training.propagation.propagator import Packed, Propagator
@@ -43,7 +43,7 @@ class Learner:
         self,
         rows: TableGroup | Floats,
         slots: SlotIndex | None,
-        options: TrainOptions,
+        options: RunOptions,
         n_negatives: int,
         n_threads: int,
     ) -> None:

@@ -1,4 +1,4 @@
-"""Which settings to try next. It climbs one setting at a time, as far as a budget of work allows."""
+"""Which settings to try next. It climbs one setting at a time, as far as a fixed effort allows."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ _VALUES = {
 # A setting must beat the best so far by this share, and so must further steps, or the difference may be noise.
 _LEAST_GAIN = 0.004
 # The trials may do about this many multiply-adds. It is a count, and no time, so that every machine chooses alike.
-_BUDGET = 400e9
+_EFFORT = 400e9
 # Adding a neighbour's number waits on memory, and takes as long as this many multiply-adds of a dense product.
 _NEIGHBOR_COST = 8
 # It is quicker if all the vectors have so few numbers that they stay in the cache.
@@ -78,7 +78,7 @@ def plan_search(graph: LinkGraph, dim: int) -> Search:
     n_nodes = graph.links.n_nodes
     neighbor_cost = _CACHED_NEIGHBOR_COST if n_nodes * dim <= _CACHED_NUMBERS else _NEIGHBOR_COST
     step_cost = dim * (n_passes * len(graph.links.neighbors) * neighbor_cost + n_nodes * _NODE_COST + 3 * n_pairs)
-    n_steps = int(_BUDGET / step_cost)
+    n_steps = int(_EFFORT / step_cost)
     # Short trials favour the settings that learn fastest, so longer ones come before more of them.
     n_scores = min(max(1, n_steps // (_USUAL_TRIALS * STEPS_PER_SCORE)), DEFAULT_STEPS // STEPS_PER_SCORE)
     trial_steps = n_scores * STEPS_PER_SCORE

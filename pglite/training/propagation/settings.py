@@ -2,7 +2,7 @@
 
 import msgspec
 
-# For each band of activity, this is how far its sources lean towards popularity unless the validation edges object.
+# For each band of activity, this is how far its sources lean towards popularity unless the tuning edges object.
 USUAL_LEANINGS = (0.0, 0.0, 0.0, 0.025, 0.05, 0.1, 0.4)
 
 
@@ -25,7 +25,7 @@ class LengthSettings(msgspec.Struct, frozen=True):
 
 
 class Trial(msgspec.Struct):
-    """A fit without the validation edges. All but `n_steps` and `max_steps` describe its best point."""
+    """A fit without the tuning edges. All but `n_steps` and `max_steps` describe its best point."""
 
     settings: StepSettings
     max_steps: int
@@ -41,7 +41,8 @@ class ChosenSettings(msgspec.Struct, frozen=True):
     step: StepSettings
     lengths: LengthSettings
     n_edges: int  # The settings were chosen on a graph of this many linked pairs.
-    n_validation_edges: int  # It is 0 if there were too few to choose by, and then these are the defaults.
+    # It is 0 if there were too few to choose by, and then these are the defaults.
+    n_tuning_edges: int = msgspec.field(name="n_validation_edges")
     leanings: tuple[float, ...] = USUAL_LEANINGS
 
 

@@ -1,38 +1,31 @@
 """The trainer that learns to rank by propagation. Its unit of work is one step for the whole graph."""
 
 import logging
-from collections.abc import Callable, Generator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Generator
 from typing import NamedTuple
 
 import numpy as np
 
-from pglite._support.arrays import Floats, addresses_of
-from pglite._support.machine import slices, thread_count
-from pglite.config import TrainOptions
+from pglite._support.machine import thread_count
 from pglite.errors import BadInputError
 from pglite.graph.adjacency import Adjacency
-from pglite.graph.typed_graph import TypedGraph
-from pglite.training.encoder import Encoder
+from pglite.options.run import RunOptions
 from pglite.training.newcomers import start_from_neighbors
 from pglite.training.propagation import search
-from pglite.training.propagation.graph import LinkGraph, Ranking, distinct_links
+from pglite.training.propagation.graph import LinkGraph
 from pglite.training.propagation.learner import Learner
 from pglite.training.propagation.negatives import negatives_per_source
-from pglite.training.propagation.popularity import leaned, leanings_at, popular_direction
-from pglite.training.propagation.propagator import Propagator
 from pglite.training.propagation.settings import ChosenSettings, LengthSettings, SearchState, StepSettings, Trial
-from pglite.training.propagation.validation import split_off_validation
+from pglite.training.propagation.tuning import split_off_tuning
 from pglite.training.slot_index import SlotIndex
 from pglite.training.table_group import TableGroup
-from pglite.training.trainer import CURVE_POINTS, Advance, Arrays, Diverged, TrainState
+from pglite.training.trainer import CURVE_POINTS, Advance, Arrays, Diverged, Trainer, TrainState
 
 # The last steps shrink towards zero, which settles the noise of the negatives. A fit that goes on from a trial's rows
-# takes only these, and learns the validation edges in them.
-_CLOSING_STEPS = 6
+# takes only these, and learns the tuning edges in them.
+CLOSING_STEPS = 6
 # Settings may no longer suit a graph that has grown or shrunk by this factor since they were chosen.
 _STALE_FACTOR = 4
-_PART_NODES = 1 << 13
 
 log = logging.getLogger("pglite")
 
@@ -44,31 +37,23 @@ class Inherited(NamedTuple):
     read_trained: Callable[[], Adjacency]  # It gives the pairs that the last run trained on.
 
 
-class PropagationTrainer:
-    """It tries settings without its validation edges, and then fits on all edges.
+class PropagationTrainer(Trainer):
+    """It tries settings without its tuning edges, and then fits on all edges.
 
-    A warm start keeps the `inherited` settings. Its rows have seen the validation edges, and other settings would move
+    A warm start keeps the `inherited` settings. Its rows have seen the tuning edges, and other settings would move
     every vector.
     """
 
     def __init__(
-        self,
-        graph: TypedGraph,
-        edge_ends: Sequence[tuple[str | None, str | None]],
-        options: TrainOptions,
-        encoder: Encoder,
-        inherited: Inherited | None,
-        warn: Callable[[str], None],
+        self, graph: LinkGraph, options: RunOptions, inherited: Inherited | None, warn: Callable[[str], None]
     ) -> None:
-        self._typed_graph = graph
-        self._edge_ends = edge_ends
+        self._graph = graph
         self._options = options
-        self._encoder = encoder
         self._inherited = inherited
         self._warn = warn
         self._n_threads = thread_count(options.threads)
 
-    def start(self, tables: TableGroup, state: TrainState, saved: Arrays | None) -> float:
+    def start(self, tables: TableGroup, slots: SlotIndex | None, state: TrainState, saved: Arrays | None) -> float:
         if not self._graph.rankings:
             raise BadInputError("expected an edge between two different nodes to learn from, found none")
         if state.search is None:
@@ -76,12 +61,12 @@ class PropagationTrainer:
         self._state = state
         self._progress = state.search
         self._tables = tables
-        self._slots = self._encoder.prepare(self._typed_graph, tables)
+        self._slots = slots
         self._search = search.plan_search(self._graph, self._options.dim)
-        self._validation = None
+        self._tuning = None
         if self._progress.chosen is None and self._inherited is None:
-            self._validation = split_off_validation(self._graph, self._main_ranking())
-        self._learner = self._new_learner(tables, self._slots)
+            self._tuning = split_off_tuning(self._graph, self._graph.main_ranking)
+        self._learner = Learner(tables, slots, self._options, negatives_per_source(self._graph), self._n_threads)
         if self._inherited is not None:
             learned = self._inherited.read_trained()
             self._learner.pace_by(self._graph, learned, self._inherited.settings.steps, _new_slot_share(tables))
@@ -90,7 +75,7 @@ class PropagationTrainer:
             self._learner.variances[:] = saved["variances"]
         elif self._inherited is not None:
             self._start_warm(self._inherited.settings)
-        elif self._validation is None:
+        elif self._tuning is None:
             self._choose(ChosenSettings(search.DEFAULT_STEPS, StepSettings(), LengthSettings(), self._n_edges, 0))
             self._reset()
         else:
@@ -105,7 +90,7 @@ class PropagationTrainer:
                 self._step_trial(self._progress.trials[-1])
             else:
                 n_left = chosen.steps - self._progress.n_steps
-                self._step(self._graph, chosen.step, min(1, n_left / _CLOSING_STEPS))
+                self._step(self._graph, chosen.step, min(1, n_left / CLOSING_STEPS))
             yield Advance(max(0.0, self._share_done() - before))
             if self.is_done() or is_due():
                 return
@@ -127,57 +112,9 @@ class PropagationTrainer:
             return {}
         return {"means": self._learner.means, "variances": self._learner.variances}
 
-    def refine(self, vectors: Floats, state: TrainState, held_out: Adjacency | None) -> None:
-        assert state.search is not None
-        chosen = state.search.chosen
-        assert chosen is not None
-        graph = self._graph
-        if held_out is not None:
-            self._learn_held_out(vectors, chosen.step, held_out)
-        rows = addresses_of(vectors)
-        propagator = Propagator(len(vectors), self._options.dim, self._n_threads)
-        propagator.on_parts(graph, lambda part: propagator.kernels.pack_rows(rows[part], None, propagator.inputs[part]))
-        units = propagator.units(graph, chosen.step.hops)
-        propagator.unpack(graph, units, propagator.exported_lengths(graph, chosen.lengths), vectors)
-        self._lean(vectors, chosen.leanings)
-
-    def _learn_held_out(self, rows: Floats, settings: StepSettings, held_out: Adjacency) -> None:
-        """These rows are a copy. The tables must never learn the edges, or no later run could score them."""
-        learner = self._new_learner(rows, None)
-        learner.pace_by(self._graph, self._graph.links.without(held_out), _CLOSING_STEPS)
-        for number in range(_CLOSING_STEPS):
-            learner.step(self._graph, settings, number + 1, 1 - number / _CLOSING_STEPS)
-
-    def _lean(self, vectors: Floats, by_band: tuple[float, ...]) -> None:
-        ranking = self._main_ranking()
-        if not ranking.may_lean:
-            return
-        direction = popular_direction(vectors, self._graph.links.strengths(), ranking.target_type)
-        leanings = leanings_at(self._graph.links.degrees()[ranking.sources], by_band)
-        for part in slices(len(leanings), _PART_NODES):
-            sources = ranking.sources[part]
-            vectors[sources] = leaned(vectors[sources], direction, leanings[part])
-
-    def _new_learner(self, rows: TableGroup | Floats, slots: SlotIndex | None) -> Learner:
-        return Learner(rows, slots, self._options, negatives_per_source(self._graph), self._n_threads)
-
-    @cached_property
-    def _graph(self) -> LinkGraph:
-        source_types = {source for source, _ in self._edge_ends if source is not None}
-        if any(source is None for source, _ in self._edge_ends):
-            source_types = set(self._typed_graph.type_names)
-        return LinkGraph(distinct_links(self._typed_graph.undirected), self._typed_graph.node_types, source_types)
-
     @property
     def _n_edges(self) -> int:
         return len(self._graph.links.neighbors) // 2
-
-    def _main_ranking(self) -> Ranking:
-        """That of the first edges, which are the ones to recommend, or else the one with the most weight."""
-        for ranking in self._graph.rankings:
-            if (ranking.source_type.name, ranking.target_type.name) == self._edge_ends[0]:
-                return ranking
-        return max(self._graph.rankings, key=lambda ranking: ranking.strengths.sum())
 
     def _start_warm(self, inherited: ChosenSettings) -> None:
         if not inherited.n_edges / _STALE_FACTOR <= self._n_edges <= inherited.n_edges * _STALE_FACTOR:
@@ -197,24 +134,24 @@ class PropagationTrainer:
         self._state.losses.append(loss)
 
     def _step_trial(self, trial: Trial) -> None:
-        assert self._validation is not None
-        self._step(self._validation.graph, trial.settings)
+        assert self._tuning is not None
+        self._step(self._tuning.graph, trial.settings)
         trial.n_steps += 1
         if trial.n_steps % search.STEPS_PER_SCORE:
             return
-        score, lengths = self._validation.score(self._learner, trial.settings.hops, trial.lengths)
+        score, lengths = self._tuning.score(self._learner, trial.settings.hops, trial.lengths)
         if search.is_gain(score, trial.score):
             trial.score = score
             trial.lengths = lengths
             trial.best_steps = trial.n_steps
         if self._search.is_over(trial):
             if search.best_trial(self._progress.trials) is trial:
-                trial.leanings = self._validation.leanings(self._learner, trial.settings.hops, trial.lengths)
+                trial.leanings = self._tuning.leanings(self._learner, trial.settings.hops, trial.lengths)
             self._start_next_trial()
 
     def _start_next_trial(self) -> None:
         """If no trial is left, it starts the fit on all edges."""
-        assert self._validation is not None
+        assert self._tuning is not None
         trials = self._progress.trials
         trial = self._search.next_trial(trials)
         if trial is not None and trials and trial.settings == trials[-1].settings:
@@ -225,14 +162,14 @@ class PropagationTrainer:
             self._reset()
             return
         best = search.best_trial(trials)
-        n_steps = best.best_steps + _CLOSING_STEPS // 2
+        n_steps = best.best_steps + CLOSING_STEPS // 2
         if best is trials[-1] and not self._search.can_restart:
-            n_steps = best.n_steps + _CLOSING_STEPS
+            n_steps = best.n_steps + CLOSING_STEPS
         else:
             self._reset()
-        n_pairs = len(self._validation.pairs)
+        n_pairs = len(self._tuning.pairs)
         self._choose(ChosenSettings(n_steps, best.settings, best.lengths, self._n_edges, n_pairs, best.leanings))
-        self._validation = None
+        self._tuning = None
 
     def _reset(self) -> None:
         self._learner.reset()
@@ -241,10 +178,10 @@ class PropagationTrainer:
 
     def _choose(self, chosen: ChosenSettings) -> None:
         self._progress.chosen = chosen
-        reason = f"chosen on {chosen.n_validation_edges:,} validation edges"
+        reason = f"chosen on {chosen.n_tuning_edges:,} tuning edges"
         if self._inherited is not None:
             reason = "as in the last run"
-        elif not chosen.n_validation_edges:
+        elif not chosen.n_tuning_edges:
             reason = "the defaults, since there are too few edges to choose by"
         log.info(
             "settings (%s): %d steps, %d hops, temperature %g, length power %g, degree power %g",

@@ -3,7 +3,9 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from pglite.config import STEER_WALKS, TrainOptions, default_of
+from pglite.graph.walk_options import DEEPWALK_WALKS
+from pglite.options.declaration import Trait
+from pglite.training.skipgram.options import SkipGramOptions
 
 # Smoothing that pglite chooses goes in rounds of this many steps, except that a short one is a single round.
 STEPS_PER_ROUND = 3
@@ -30,10 +32,8 @@ _EDGES_PER_ROUND = 2.5
 _LEAST_ROUNDS_IF_LARGE = 4
 _MOST_ROUNDS = 10
 
-# The constants above hold for the default objective. A walk's length also decides what --max-walks means.
-_OBJECTIVE = "loss optimizer simgcl softsign shared_table init_range weight_decay window negatives max_walks"
-# Rounds of smoothing follow all edges alike, so they would drown what these options do to the walks.
-_STEERING = " ".join(STEER_WALKS)
+# This is DeepWalk's setting. pglite chooses less where its rules hold, and otherwise keeps it.
+FULL_EFFORT = {**DEEPWALK_WALKS, "lr": 0.025, "smooth": 10}
 
 
 class GraphSize(NamedTuple):
@@ -45,9 +45,10 @@ class GraphSize(NamedTuple):
         return self.n_edges / self.n_nodes
 
 
-def may_smooth_in_rounds(options: TrainOptions) -> bool:
+def may_smooth_in_rounds(options: SkipGramOptions) -> bool:
     # Rounds read the vectors at random, and those of a cluster's run need not fit its driver's memory.
-    return options.ray_address is None and _are_defaults(options, _STEERING)
+    # They also follow all edges alike, and so would drown any steering of the walks.
+    return options.ray_address is None and not options.changed(Trait.STEERS)
 
 
 def choose_smoothing(size: GraphSize) -> int:
@@ -60,13 +61,13 @@ def choose_smoothing(size: GraphSize) -> int:
 
 
 def choose_walks(
-    size: GraphSize, options: TrainOptions, given: Collection[str], *, in_rounds: bool, n_last_nodes: int
+    size: GraphSize, options: SkipGramOptions, given: Collection[str], *, in_rounds: bool, n_last_nodes: int
 ) -> dict[str, float]:
     """Values for those of walks, walk_length and lr that are pglite's to choose. The others keep their defaults.
 
     `n_last_nodes` counts the nodes of the run that a warm start goes on from.
     """
-    if "walks" in given or "walk_length" in given or not _are_defaults(options, _OBJECTIVE):
+    if "walks" in given or "walk_length" in given or options.changed(Trait.OBJECTIVE):
         return {}
     usual_positions = options.walks * options.walk_length
     positions = _positions(size)
@@ -96,7 +97,3 @@ def _positions(size: GraphSize) -> int:
     cheap = min(_CHEAP_POSITIONS / size.n_nodes, max(_TINY_POSITIONS, size.n_nodes / _NODES_PER_POSITION))
     wanted = max(_LEAST_POSITIONS, _POSITIONS_PER_EDGE * size.density, cheap)
     return round(min(wanted, _MOST_POSITIONS))
-
-
-def _are_defaults(options: TrainOptions, names: str) -> bool:
-    return all(getattr(options, name) == default_of(name) for name in names.split())

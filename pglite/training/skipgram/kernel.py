@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows
 from pglite._support.machine import StopFlag
-from pglite.config import TrainOptions
+from pglite.training.pairs.options import PairOptions
 from pglite.training.simd import chosen_kernel
+from pglite.training.skipgram.options import SkipGramOptions
 from pglite.training.skipgram.passes import N_USES, Pass
 from pglite.training.slot_index import Bags, SlotIndex
 from pglite.training.slot_pooling import TrainableSlots
@@ -32,7 +33,7 @@ class Outcome(NamedTuple):
     n_bytes: int = 0  # This counts what was moved between that worker and the shards.
 
 
-class Method(NamedTuple):
+class KernelSettings(NamedTuple):
     """The kernel's settings, which are the same in every pass."""
 
     kernel: str
@@ -54,10 +55,10 @@ class Method(NamedTuple):
     precision: int = 32  # A row's values have this many bits.
 
 
-Kernel: TypeAlias = Callable[[Pass, Side, Side, Method, NDArray[np.uint8]], tuple[float, ...]]
+Kernel: TypeAlias = Callable[[Pass, Side, Side, KernelSettings, NDArray[np.uint8]], tuple[float, ...]]
 
 
-def untrained_loss(options: TrainOptions) -> float:
+def untrained_loss(options: PairOptions) -> float:
     """The loss of a pair and its negatives while all scores are zero."""
     k = options.negatives
     losses = {"sigmoid": (1 + k) * math.log(2), "nce": math.log(1 + k), "hinge": k * options.margin}
@@ -65,11 +66,11 @@ def untrained_loss(options: TrainOptions) -> float:
     return losses[options.loss] + view_loss
 
 
-def method_of(options: TrainOptions, n_types: int, allowed: NDArray[np.uint8] | None) -> Method:
+def kernel_settings(options: SkipGramOptions, n_types: int, allowed: NDArray[np.uint8] | None) -> KernelSettings:
     max_shift = _SHIFT_PER_RATE * options.lr
     if options.loss == "nce" or options.simgcl:
         max_shift *= min(1, options.temperature)  # These divide scores by the temperature.
-    return Method(
+    return KernelSettings(
         kernel=chosen_kernel(),
         dim=options.dim,
         negatives=options.negatives,
@@ -87,7 +88,7 @@ def method_of(options: TrainOptions, n_types: int, allowed: NDArray[np.uint8] | 
     )
 
 
-def rows_of(work: Pass, slots: SlotIndex | None, options: TrainOptions) -> tuple[dict[str, Rows], Bags | None]:
+def rows_of(work: Pass, slots: SlotIndex | None, options: SkipGramOptions) -> tuple[dict[str, Rows], Bags | None]:
     """The numbers of the rows that a pass touches, by role, and its centres' slot values."""
     if options.shared_table:
         numbers = {"center": work.nodes}
@@ -105,8 +106,8 @@ def train_pass(
     work: Pass,
     sides: Mapping[str, Side],
     bags: Bags | None,
-    method: Method,
-    options: TrainOptions,
+    settings: KernelSettings,
+    options: SkipGramOptions,
     stop: StopFlag,
 ) -> Outcome:
     """`sides` say where the rows that rows_of named lie. Slots are pooled once, and stepped when the pass ends."""
@@ -116,7 +117,7 @@ def train_pass(
         slots = TrainableSlots(bags, sides["slot"], options)
         centers = centers._replace(slot_parts=slots.parts, slot_grads=slots.grads, has_slots=slots.has_slots)
     contexts = sides.get("context", centers)
-    loss, n_measured, n_pairs = kernel(work, centers, contexts, method, stop.array)
+    loss, n_measured, n_pairs = kernel(work, centers, contexts, settings, stop.array)
     if slots is not None:
         slots.step(options.slot_lr * work.lr / options.lr)
     return Outcome(int(work.lengths.sum()), loss, n_measured, n_pairs)

@@ -11,11 +11,11 @@ from pglite._core.kernels import skipgram
 from pglite._core.kernels.skipgram import TILE_SIZE
 from pglite._support.arrays import Floats, Rows
 from pglite._support.machine import thread_count
-from pglite.config import TrainOptions
 from pglite.graph.node_type import type_codes
 from pglite.graph.sampling import negative_table, negative_weights
 from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import WalkPlan
+from pglite.training.skipgram.options import SkipGramOptions
 from pglite.training.tables import padded
 
 _FINAL_RATE_SHARE = 1e-3
@@ -53,7 +53,9 @@ class Pass:
 class PassPlan:
     """Makes any pass of a run on request, on any thread."""
 
-    def __init__(self, graph: TypedGraph, walks: WalkPlan, options: TrainOptions, *, has_slots: bool = False) -> None:
+    def __init__(
+        self, graph: TypedGraph, walks: WalkPlan, options: SkipGramOptions, *, has_slots: bool = False
+    ) -> None:
         self._options = options
         self._n_nodes = graph.n_nodes
         self._walks = walks
@@ -115,7 +117,7 @@ def decay(done: float) -> float:
     return max(1 - done, _FINAL_RATE_SHARE)
 
 
-def shared_negatives(options: TrainOptions) -> int:
+def shared_negatives(options: SkipGramOptions) -> int:
     """How many negatives a tile's centres share. Each stands for about 3.5 of those a centre would draw on its own."""
     n_fresh = 1 + options.negatives * (options.window + 1) // 7
     return N_USES * min(max(_MIN_FRESH, n_fresh), _MAX_FRESH)

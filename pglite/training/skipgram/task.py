@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from pglite._support.machine import StopFlag
-from pglite.config import TrainOptions
 from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import WalkPlan
 from pglite.training.skipgram.coverage import Coverage
-from pglite.training.skipgram.kernel import Method, Outcome
+from pglite.training.skipgram.kernel import KernelSettings, Outcome
+from pglite.training.skipgram.options import SkipGramOptions
 from pglite.training.skipgram.passes import PassPlan
 from pglite.training.slot_index import SlotIndex
 from pglite.training.table_group import TableGroup
@@ -20,12 +20,12 @@ class SkipGramTask:
     """All that is needed to make and train any pass."""
 
     graph: TypedGraph
-    options: TrainOptions  # Their seed is that of this run's walks.
+    options: SkipGramOptions  # Their seed is that of this run's walks.
     tables: TableGroup
     slots: SlotIndex | None
     walks: WalkPlan
     passes: PassPlan
-    method: Method
+    settings: KernelSettings
     coverage: Coverage
     stop: StopFlag  # Setting it ends the walks and kernels that are under way.
 

@@ -1,0 +1,1 @@
+"""What can be asked of a model. The commands and the methods of Model both call these."""

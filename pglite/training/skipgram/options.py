@@ -1,0 +1,88 @@
+"""The options that only skip-gram has. They include where it runs, since no other trainer has a GPU or workers."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pglite.errors import ConfigError
+from pglite.options.declaration import Option, Trait, flag, refusal
+from pglite.options.run import TableSettings
+from pglite.training.pairs.options import PairOptions
+
+_PLACE = Trait.ONE_RUN | Trait.NEUTRAL
+# Slot rows are short, so they need a large weight. Smoothing brings the graph's structure back in.
+_SMOOTHED_SLOT_WEIGHT = 30.0
+
+
+class SkipGramOptions(PairOptions, frozen=True, kw_only=True):
+    negative_power: Annotated[
+        float, Option("Negatives are drawn by degree to this power.", (0, 2), Trait.ON_TRAINING)
+    ] = 0.75
+    shared_table: Annotated[
+        bool, Option("Give a node one vector as centre and as context.", traits=Trait.FIXED | Trait.OBJECTIVE)
+    ] = False
+    weight_decay: Annotated[
+        float, Option("The L2 penalty on a centre's row.", (0, 10), Trait.ON_TRAINING | Trait.OBJECTIVE)
+    ] = 0.0
+    slot_weight: Annotated[
+        float | None,
+        Option("The weight of slots in a vector. If not given, 30, or 1 with --smooth 0.", (0, 1000), Trait.ON_SLOTS),
+    ] = None
+    precision: Annotated[
+        Literal[32, 16],
+        Option("Bits in which a row's values are stored. Exports stay float32.", traits=Trait.VALIDATES),
+    ] = 32
+    device: Annotated[Literal["cpu", "cuda"], Option("Where walks, training and smoothing run.", traits=_PLACE)] = "cpu"
+    gpu_memory: Annotated[
+        float | None,
+        Option("The most GB of GPU memory to use. Larger tables stay on the host.", (0, 1e6), _PLACE, is_positive=True),
+    ] = None
+    workers: Annotated[
+        int | None, Option("Train on N Ray workers of --threads each, with at least as many shards.", (1, 4096), _PLACE)
+    ] = None
+    ray_address: Annotated[
+        str | None,
+        Option(
+            "The Ray cluster to join, as HOST:PORT or auto. If not given, one is started.",
+            traits=_PLACE,
+            needs="workers",
+        ),
+    ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.precision == 16 and (self.device == "cuda" or self.workers):
+            other = "--workers" if self.workers else "--device cuda"
+            raise ConfigError(f"--precision 16 cannot be used with {other}, which trains rows of 32 bits only")
+        for name in ("optimizer", "slot_optimizer"):
+            optimizer = getattr(self, name)
+            if self.workers and optimizer.endswith("adam"):
+                raise ConfigError(
+                    f"{flag(name)} {optimizer} cannot be used with --workers, since the moments of passes "
+                    "that run at once do not add up; use sgd or an adagrad"
+                )
+        if self.ray_address is not None and not re.fullmatch(r"auto|[^/\s]+:[0-9]{1,5}", self.ray_address):
+            raise refusal("ray_address", "HOST:PORT of the cluster's head, or auto", self.ray_address)
+
+    @property
+    def node_roles(self) -> list[str]:
+        return ["center"] if self.shared_table else ["center", "context"]
+
+    @property
+    def weight_of_slots(self) -> float:
+        usual = _SMOOTHED_SLOT_WEIGHT if self.smooth else 1.0
+        return usual if self.slot_weight is None else self.slot_weight
+
+    @property
+    def keeps_first_loss(self) -> bool:
+        return self.optimizer == "sgd" and self.init_range is None and self.loss == "sigmoid" and not self.simgcl
+
+    def idle(self) -> dict[str, str]:
+        has_one_gpu = self.device == "cuda" and not self.workers
+        return super().idle() | ({} if has_one_gpu else {"gpu_memory": "needs --device cuda, without --workers"})
+
+    def table_settings(self, role: str) -> TableSettings:
+        # Slot rows are pooled and stepped in place, which needs floats.
+        return super().table_settings(role)._replace(precision=32 if role == "slot" else self.precision)
+
+    def in_use(self) -> dict[str, Any]:
+        return super().in_use() | {"slot_weight": self.weight_of_slots}

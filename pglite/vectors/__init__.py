@@ -1,0 +1,1 @@
+"""The stages that turn trained rows into vectors. Start at stage.py."""

@@ -1,0 +1,29 @@
+"""What a model holds beside its tables and its vectors."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pglite._support.arrays import to_arrow, to_numpy
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Part(Generic[T]):
+    """A named piece of a model, which is stored as one Arrow file. It is declared beside the code that makes it."""
+
+    name: str
+    to_columns: Callable[[T], Mapping[str, pa.Array]]
+    from_columns: Callable[[dict[str, pa.Array]], T]
+
+
+def as_columns(arrays: Mapping[str, NDArray[Any]]) -> dict[str, pa.Array]:
+    return {name: to_arrow(array) for name, array in arrays.items()}
+
+
+def as_arrays(columns: Mapping[str, pa.Array]) -> dict[str, NDArray[Any]]:
+    return {name: to_numpy(column) for name, column in columns.items()}

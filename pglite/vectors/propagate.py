@@ -1,0 +1,47 @@
+"""The stage that sums rows over the graph's hops, as the trainer of rankings did."""
+
+from pglite._support.arrays import Floats, addresses_of
+from pglite._support.machine import slices
+from pglite.graph.adjacency import Adjacency
+from pglite.training.propagation.graph import LinkGraph, link_graph
+from pglite.training.propagation.learner import Learner
+from pglite.training.propagation.negatives import negatives_per_source
+from pglite.training.propagation.popularity import leaned, leanings_at, popular_direction
+from pglite.training.propagation.propagator import Propagator
+from pglite.training.propagation.settings import ChosenSettings
+from pglite.training.propagation.trainer import CLOSING_STEPS
+from pglite.vectors.stage import Stage, Work
+
+_PART_NODES = 1 << 13
+
+
+class Propagate(Stage):
+    settings: ChosenSettings
+
+    def apply(self, work: Work) -> None:
+        vectors = work.nodes.vectors
+        graph = link_graph(work.job.graph, work.job.inputs.edge_ends)
+        if work.held_out is not None:
+            self._learn_held_out(work, graph, work.held_out)
+        rows = addresses_of(vectors)
+        propagator = Propagator(len(vectors), work.options.dim, work.job.n_threads)
+        propagator.on_parts(graph, lambda part: propagator.kernels.pack_rows(rows[part], None, propagator.inputs[part]))
+        units = propagator.units(graph, self.settings.step.hops)
+        propagator.unpack(graph, units, propagator.exported_lengths(graph, self.settings.lengths), vectors)
+        if graph.main_ranking.may_lean:
+            self._lean(vectors, graph)
+
+    def _learn_held_out(self, work: Work, graph: LinkGraph, held_out: Adjacency) -> None:
+        """The vectors are a copy. The tables must never learn the edges, or no later run could score them."""
+        learner = Learner(work.nodes.vectors, None, work.options, negatives_per_source(graph), work.job.n_threads)
+        learner.pace_by(graph, graph.links.without(held_out), CLOSING_STEPS)
+        for number in range(CLOSING_STEPS):
+            learner.step(graph, self.settings.step, number + 1, 1 - number / CLOSING_STEPS)
+
+    def _lean(self, vectors: Floats, graph: LinkGraph) -> None:
+        ranking = graph.main_ranking
+        direction = popular_direction(vectors, graph.links.strengths(), ranking.target_type)
+        leanings = leanings_at(graph.links.degrees()[ranking.sources], self.settings.leanings)
+        for part in slices(len(leanings), _PART_NODES):
+            sources = ranking.sources[part]
+            vectors[sources] = leaned(vectors[sources], direction, leanings[part])
