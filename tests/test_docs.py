@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support import COMMAND, DATA, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCED_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 DECIMAL = re.compile(r"\d+\.\d+")
 TOLERANCE = 0.05  # Losses and scores differ a little between CPUs.
@@ -99,7 +99,9 @@ def test_only_what_depends_on_the_machine_may_differ(shown, printed, verdict):
 
 def test_the_example_of_the_pytorch_bridge_learns():
     shutil.copytree(DATA, "data")
-    (program,) = [text for kind, text in FENCED_BLOCK.findall((ROOT / "docs/gnn.md").read_text()) if kind == "python"]
+    (program,) = [
+        text for kind, text in FENCED_BLOCK.findall((ROOT / "docs/reference/gnn.md").read_text()) if kind == "python"
+    ]
     assert agrees("loss 0.00, 600 rows\n", run_in_shell(f"python - <<'END'\n{program}END\n"))
 
 

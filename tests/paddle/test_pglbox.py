@@ -228,7 +228,7 @@ def test_types_that_ntype2files_does_not_list_are_left_out(config, write):
 
 
 def test_the_docs_list_every_key():
-    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/pglbox.md").read_text()))
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/reference/pglbox.md").read_text()))
     assert set(pglbox_config._KNOWN) <= listed
 
 
