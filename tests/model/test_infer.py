@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from support import DATA, QUICK, ROOT, command, vectors_of
+from support import DATA, QUICK, command, vectors_of
 
 import pglite
 from pglite import ConfigError, DataError
@@ -215,8 +215,11 @@ def test_an_inferred_item_is_no_longer_than_a_usual_trained_one(write):
     rng = np.random.default_rng(0)
     buys = [(user, int(rng.pareto(0.6) * 20)) for user in range(30) for _ in range(80)]
     write("".join(f"{user} {item}\n" for user, item in buys))
-    config = (ROOT / "scripts/recommend.yaml").read_text().replace("../data/buys.tsv", "edges.txt")
-    model = pglite.train(write(config, "config.yaml"), holdout=0.1, dim=16)
+    config = {"edges": [{"source": "user", "target": "item", "path": "edges.txt"}], "smooth": 0}
+    config |= {"metapaths": "user-item-user", "exclude_pairs": "user-user,item-item", "shared_table": True}
+    config |= {"loss": "nce", "temperature": 1, "negatives": 100, "negative_power": 0, "weight_decay": 0.8}
+    config |= {"walks": 180, "walk_length": 16, "window": 7}
+    model = pglite.train(config, holdout=0.1, dim=16)
     items = model.embeddings().filter(pc.field("type") == "item")
     lengths, statuses = np.linalg.norm(matrix(items), axis=1), np.array(items["status"].to_pylist())
     new = np.linalg.norm(matrix(model.infer(edges={"src": [1], "dst": [10**12]})))
