@@ -1,4 +1,4 @@
-"""The tutorial's commands print what it shows, and the links in the docs lead somewhere."""
+"""The tutorial's commands print what it shows, those of the guides run, and the links in the docs lead somewhere."""
 
 import os
 import re
@@ -8,19 +8,20 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import COMMAND, DATA, ROOT
+from support import COMMAND, DATA, ROOT, needs_torch
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+GUIDES = sorted((ROOT / "docs/guides").glob("*.md"))
+TORCH_GUIDE = ROOT / "docs/guides/your-own-model.md"
 FENCED_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 DECIMAL = re.compile(r"\d+\.\d+")
-TOLERANCE = 0.05  # Losses and scores differ a little between CPUs.
 N_GROUPS = 6  # In the sample graph, a node's planted group is its id modulo this.
 
 
-def tutorial_steps():
-    """Each `sh` or `python` block with the `text` block that follows it. A block without one must print nothing."""
+def steps_of(page):
+    """Each `sh` or `python` block with the `text` block that follows it, or with "" if none does."""
     steps = []
-    for language, text in FENCED_BLOCK.findall((ROOT / "docs/tutorial.md").read_text()):
+    for language, text in FENCED_BLOCK.findall(page.read_text()):
         if language == "sh":
             steps.append((text, ""))
         elif language == "python":
@@ -58,22 +59,33 @@ def without_machine_details(output):
     )
 
 
+def tolerance(line, number):
+    """How far a decimal may move between CPUs. A single edge that changes its rank moves a ranking's score by 0.005."""
+    if line.startswith("%", number.end()):
+        return 1
+    return 0.01 if "NDCG" in line else 0.002
+
+
 def agrees(shown, printed):
-    """Words and counts must be equal, and decimals close. `...` in the shown output stands for any text."""
+    """Words and counts must be equal, and decimals close.
+
+    In the shown output, a line of `...` stands for any lines. Within a line it stands for any text of that line.
+    """
     shown = without_machine_details(shown)
-    pieces = [re.escape(piece) for piece in DECIMAL.split(shown)]
-    pattern = f"({DECIMAL.pattern})".join(pieces).replace(re.escape("..."), ".*")
-    match = re.fullmatch(pattern, without_machine_details(printed), re.DOTALL)
-    if match is None:
-        return False
-    expected = [float(number) for number in DECIMAL.findall(shown)]
-    found = [float(number) for number in match.groups()]
-    return found == pytest.approx(expected, abs=TOLERANCE)
+    pattern = f"({DECIMAL.pattern})".join(re.escape(piece) for piece in DECIMAL.split(shown))
+    pattern = f"\n{pattern}".replace("\n" + re.escape("...\n"), "\n(?:.*\n)+").replace(re.escape("..."), ".*")
+    match = re.fullmatch(pattern, "\n" + without_machine_details(printed))
+    expected = [
+        pytest.approx(float(number[0]), abs=tolerance(line, number))
+        for line in shown.splitlines()
+        for number in DECIMAL.finditer(line)
+    ]
+    return match is not None and [float(number) for number in match.groups()] == expected
 
 
 def test_the_tutorial_prints_what_it_shows():
     shutil.copytree(DATA, "data")
-    steps = tutorial_steps()
+    steps = steps_of(ROOT / "docs/tutorial.md")
     assert steps
     for script, shown in steps:
         printed = run_in_shell(script)
@@ -83,12 +95,17 @@ def test_the_tutorial_prints_what_it_shows():
 @pytest.mark.parametrize(
     ("shown", "printed", "verdict"),
     [
-        ("600 nodes, AUC 0.84 in 0.9 s\n", "600 nodes, AUC 0.85 in 12.0 s\n", True),
+        ("600 nodes, AUC 0.84 in 0.9 s\n", "600 nodes, AUC 0.841 in 12.0 s\n", True),
         ("600 nodes, AUC 0.84\n", "601 nodes, AUC 0.84\n", False),
-        ("600 nodes, AUC 0.84\n", "600 nodes, AUC 0.50\n", False),
+        ("600 nodes, AUC 0.84\n", "600 nodes, AUC 0.85\n", False),
+        ("NDCG 0.205\n", "NDCG 0.210\n", True),
+        ("NDCG 0.205\n", "NDCG 0.220\n", False),
+        ("drift 0.01; 87.7% stayed\n", "drift 0.01; 87.5% stayed\n", True),
+        ("drift 0.01; 87.7% stayed\n", "drift 0.02; 87.7% stayed\n", False),
         ("7\tnode\t121\tnode\t1\t0.98\n", "7\tnode\t127\tnode\t1\t0.98\n", True),
         ("7\tnode\t121\tnode\t1\t0.98\n", "7\tnode\t122\tnode\t1\t0.98\n", False),
         ("first\n...\nlast\n", "first\na\nb\nlast\n", True),
+        ("see ...\n", "see out\nwarning\n", False),
         ("done\n", "train: 40%, 0:00:12 left\ndone\n", True),
         ("", "warning\n", False),
     ],
@@ -97,12 +114,20 @@ def test_only_what_depends_on_the_machine_may_differ(shown, printed, verdict):
     assert agrees(shown, printed) == verdict
 
 
+@pytest.mark.parametrize("guide", [guide for guide in GUIDES if guide != TORCH_GUIDE], ids=lambda guide: guide.stem)
+def test_the_commands_of_a_guide_run(guide):
+    shutil.copytree(DATA, "data")
+    steps = steps_of(guide)
+    assert steps
+    for script, _ in steps:
+        run_in_shell(script)
+
+
+@needs_torch
 def test_the_example_of_the_pytorch_bridge_learns():
     shutil.copytree(DATA, "data")
-    (program,) = [
-        text for kind, text in FENCED_BLOCK.findall((ROOT / "docs/reference/gnn.md").read_text()) if kind == "python"
-    ]
-    assert agrees("loss 0.00, 600 rows\n", run_in_shell(f"python - <<'END'\n{program}END\n"))
+    ((program, _),) = steps_of(TORCH_GUIDE)
+    assert re.fullmatch(r"loss 0\.0[0-4], 600 rows\n", run_in_shell(program))
 
 
 def prose_of(page):
@@ -126,7 +151,7 @@ def anchors_of(page):
     return anchors
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_relative_link_resolves(page):
     broken = []
     for link in links_of(page):
