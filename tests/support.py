@@ -7,9 +7,11 @@ import os
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import pglite
 from pglite._support.arrays import to_numpy
@@ -21,6 +23,13 @@ GOLDEN = ROOT / "tests/paddle/golden"  # files and results from PaddlePaddle 1.8
 COMMAND = Path(sys.executable).with_name("pglite")
 QUICK = {"dim": 16, "walks": 2, "walk_length": 10, "window": 3}
 QUICK_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in QUICK.items()]
+
+needs_torch = pytest.mark.skipif(find_spec("torch") is None, reason="needs the torch extra")
+
+
+def with_torch(*values):
+    """A case of a parametrised test, which is skipped without PyTorch."""
+    return pytest.param(*values, marks=needs_torch)
 
 
 def command(*arguments, env=None, **options):

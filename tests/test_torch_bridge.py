@@ -4,10 +4,11 @@ import sys
 
 import numpy as np
 import pytest
-import torch
 
 import pglite
 from pglite import LoDTensor, SparseTable
+
+torch = pytest.importorskip("torch")
 
 
 def table_of(n_keys=0):

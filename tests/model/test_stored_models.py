@@ -21,6 +21,8 @@ MODELS = ROOT / "tests/models"
     ],
 )
 def test_a_kept_model_opens_whole(version):
+    if str(version).endswith("gnn"):
+        pytest.importorskip("torch")
     shutil.copytree(MODELS / f"version-{version}", "kept")
     expected, model = json.loads(Path("kept/expected.json").read_text()), pglite.load("kept/out")
     assert model.embeddings().to_pydict() == expected["embeddings"]

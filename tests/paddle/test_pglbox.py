@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import yaml
-from support import ROOT, command, rows_of, vectors_of
+from support import ROOT, command, rows_of, vectors_of, with_torch
 
 import pglite
 from pglite import ConfigError, DataError
@@ -183,7 +183,7 @@ AS_LIGHTGCN = {"gnn": "lightgcn", "hcl": True, "fanouts": "5", "export_fanouts":
             LIGHTGCN | {"sage_alpha": 0.4, "use_degree_norm": True},
             AS_LIGHTGCN | {"gnn_alpha": 0.4, "degree_norm": True},
         ),
-        (
+        with_torch(
             LIGHTGCN | {"sage_layer_type": "GraphSAGEMax", "sage_act": None},
             {"gnn_activation": "none", "dense_lr": 5e-6},
         ),

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import DATA, call, group_accuracy, report_of, rows_of, sample_edges, vectors_of
+from support import DATA, call, group_accuracy, needs_torch, report_of, rows_of, sample_edges, vectors_of, with_torch
 
 import pglite
 from pglite import ConfigError, DataError, PgliteError
 from pglite.pipeline.checkpoints import DiskCheckpoints
 
-LAYERS = ["lightgcn", "sage_bow", "sage_mean", "sage_max", "gin", "gat", "transformer"]
+LAYERS = ["lightgcn", "sage_bow", *map(with_torch, ["sage_mean", "sage_max", "gin", "gat", "transformer"])]
 CONFIG = DATA / "config.yaml"
 SHORT = {"dim": 16, "walks": 1, "max_walks": 8, "threads": 1}
 
@@ -50,6 +50,7 @@ def test_each_layer_finds_the_planted_groups(layer):
     ],
     ids=str,
 )
+@needs_torch
 def test_every_option_acts(changed):
     plain, again, other = (vectors_of(pglite.train(CONFIG, gnn="gin", **SHORT, **each)) for each in ({}, {}, changed))
     assert np.array_equal(plain, again)
@@ -87,6 +88,7 @@ def test_too_many_relations_are_refused():
         pglite.train({"edges": edges}, gnn="lightgcn")
 
 
+@needs_torch
 def test_only_layers_with_weights_need_the_extra():
     refused = without_torch("train", "nowhere.tsv", "-o", "out", "--gnn", "gat")
     assert (refused.returncode, 'pip install ".[torch]"' in refused.stderr) == (2, True)
@@ -96,14 +98,14 @@ def test_only_layers_with_weights_need_the_extra():
     assert "gat, fanouts 10, 3 relations" in without_torch("info", "dense").stdout
 
 
-@pytest.mark.parametrize("layer", ["lightgcn", "gin"])
+@pytest.mark.parametrize("layer", ["lightgcn", with_torch("gin")])
 def test_a_run_that_diverges_writes_nothing(layer):
     with pytest.raises(PgliteError, match="training diverged"):
         pglite.train(CONFIG, "out", gnn=layer, optimizer="sgd", lr=1e6, dim=16)
     assert not Path("out").exists()
 
 
-@pytest.mark.parametrize("layer", ["sage_bow", "gat"])
+@pytest.mark.parametrize("layer", ["sage_bow", with_torch("gat")])
 def test_a_resumed_run_ends_as_an_unbroken_one(monkeypatch, layer):
     options = {"gnn": layer, "epochs": 3, **SHORT}
     unbroken = pglite.train(CONFIG, **options)
@@ -123,7 +125,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(monkeypatch, layer):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"smooth": 0}, {"smooth": 3}, {"p": 2}, {"gnn": "lightgcn"}, {"gnn": "gat", "fanouts": "3,2"}],
+    [{}, {"smooth": 0}, {"smooth": 3}, {"p": 2}, {"gnn": "lightgcn"}, with_torch({"gnn": "gat", "fanouts": "3,2"})],
     ids=str,
 )
 def test_exporting_without_training_gives_the_same_vectors(options):
@@ -134,6 +136,7 @@ def test_exporting_without_training_gives_the_same_vectors(options):
     assert call("report", "second").returncode == 0
 
 
+@needs_torch
 def test_exporting_without_training_follows_today_s_graph(caplog):
     first = pglite.train(sample_edges(without=[1, 2]), gnn="sage_mean", dim=32, threads=1)
     second = pglite.train(sample_edges(without=[3]), warm_start=first, epochs=0, walks=3)
@@ -145,6 +148,7 @@ def test_exporting_without_training_follows_today_s_graph(caplog):
     assert group_accuracy(second) > 0.85
 
 
+@needs_torch
 def test_a_warm_start_keeps_the_layers_and_their_weights():
     first = pglite.train(CONFIG, "first", gnn="gin", gnn_alpha=0.2, fanouts="3,3", optimizer="sgd", **SHORT)
     second = pglite.train(CONFIG, "second", warm_start="first", walks=1, max_walks=8)
@@ -156,6 +160,7 @@ def test_a_warm_start_keeps_the_layers_and_their_weights():
             pglite.train(CONFIG, warm_start="first", **changed)
 
 
+@needs_torch
 def test_a_warm_start_keeps_its_relations_in_place_and_adds_new_ones(caplog):
     def config(*names):
         return {"edges": [{"path": DATA / "edges.tsv", "name": name} for name in names]}
@@ -168,7 +173,7 @@ def test_a_warm_start_keeps_its_relations_in_place_and_adds_new_ones(caplog):
     assert untrained._contents.recipe.gnn == first._contents.recipe.gnn
 
 
-@pytest.mark.parametrize("layer", ["lightgcn", "gat"])
+@pytest.mark.parametrize("layer", ["lightgcn", with_torch("gat")])
 @pytest.mark.parametrize("is_stored", [False, True])
 def test_infer_runs_the_layers_as_export_does(write, layer, is_stored):
     """A new node with one edge of its own changes nothing that it reads, if edges are directed."""
@@ -185,6 +190,7 @@ def test_infer_runs_the_layers_as_export_does(write, layer, is_stored):
     np.testing.assert_allclose(inferred["embedding"], exported["node", 9000][0], atol=1e-5)
 
 
+@needs_torch
 def test_infer_reads_carried_nodes_as_their_last_run_did():
     first = pglite.train(sample_edges(), gnn="gin", dim=16, walks=1, threads=1)
     second = pglite.train(sample_edges(without=[1, 2]), warm_start=first, epochs=0)
@@ -202,6 +208,7 @@ def test_infer_uses_slots_and_typed_edges(write):
     assert not any(rows[2]["embedding"])
 
 
+@needs_torch
 def test_infer_needs_the_name_of_an_edge_that_could_be_of_two_relations():
     config = {"edges": [{"path": DATA / "edges.tsv", "name": name} for name in ("views", "buys")]}
     model = pglite.train(config, gnn="sage_mean", dim=16, walks=1)

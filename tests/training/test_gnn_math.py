@@ -2,9 +2,7 @@
 
 import numpy as np
 import pytest
-import torch
 from support import DATA
-from torch.nn import functional
 
 import pglite
 from pglite._core.kernels import gnn
@@ -18,6 +16,9 @@ from pglite.training.gnn.network import layers_for
 from pglite.training.gnn.recipe import gnn_recipe_of
 from pglite.training.gnn.relations import choose_relations, relation_lists
 from pglite.training.table_group import TableGroup
+
+torch = pytest.importorskip("torch")
+functional = torch.nn.functional
 
 DIM = 12
 
