@@ -1,4 +1,4 @@
-"""Ray workers beside one process: quality, speed, traffic and memory. Linux only. docs/workers.md has the results.
+"""Ray workers beside one process: quality, speed, traffic and memory. Linux only. See docs/reference/workers.md.
 
 python scripts/bench_workers.py --graphs FOLDER [quality] [speed] [memory]
 """

@@ -100,7 +100,7 @@ class Graph:
         node_type: str | None = None,
         seed: int = 0,
     ) -> Neighborhood:
-        """Sample the neighbourhoods of `ids`, with a hop for each of `fanouts`. docs/gnn.md describes the result.
+        """Sample the neighbourhoods of `ids`, with a hop for each of `fanouts`. See docs/reference/gnn.md.
 
         At each hop, every node so far draws up to that many edges of each edge type, without replacement, and by
         weight in a weighted graph. A dict gives a hop's fanouts by edge type, and 0 to those that it leaves out.
@@ -115,7 +115,7 @@ class Graph:
     ) -> BatchStream:
         """Stream the (centre, context) pairs of walks, with `slots` (all by default), `prefetch` batches ahead.
 
-        The other options are those of train that shape walks: see docs/library.md.
+        The other options are those of train that shape walks: see docs/reference/library.md.
         """
         size = in_range("batch_size", batch_size, 1, 1 << 28)
         n_ahead = in_range("prefetch", prefetch, 1, 1024)

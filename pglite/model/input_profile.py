@@ -1,4 +1,4 @@
-"""What an input held, in a bounded size. Reports and models keep it, and docs/checking.md describes it.
+"""What an input held, in a bounded size. Reports and models keep it. See docs/reference/validation.md.
 
 Ids and the names of parts stand in it as they may be shown: shortened, and with control codes spelled out.
 """

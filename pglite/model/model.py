@@ -84,7 +84,7 @@ class Model:
         """Vectors for new nodes, from their slots in `nodes`, their `edges`, or both, with the columns of embeddings().
 
         There is a row for each node of `nodes`, and for each new end of an edge. A node that the model knows keeps its
-        vector and status. The options say how the files are read: see docs/infer.md.
+        vector and status. The options say how the files are read: see docs/reference/infer.md.
         """
         return infer(self._contents, self._nodes, nodes, edges, options)
 
@@ -118,7 +118,7 @@ class Model:
 
         The sources are `ids`, or those of the new `edges`, or else every node of their type. `node_type` is that type
         and `among` the targets'; both default to those of the model's first edges. The options say how `edges` are
-        read: see docs/recommend.md.
+        read: see docs/reference/recommend.md.
         """
         recommender = self._recommender
         flags = check_options(InputOptions, options, among=EDGE_OPTIONS)

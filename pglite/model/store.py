@@ -1,4 +1,4 @@
-"""A model's files: how they are written, checked and read. docs/format.md describes them."""
+"""A model's files: how they are written, checked and read. docs/reference/format.md describes them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""The content of report.json. docs/format.md describes its keys."""
+"""The content of report.json. docs/reference/format.md describes its keys."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias

@@ -32,12 +32,12 @@ _POOL_POWERS = {"sum": 0.0, "mean": 1.0, "sqrt": 0.5}  # A span's sum is divided
 
 
 class SparseTable:
-    """Rows of `dim` float32 values under any uint64 keys, made on first use. docs/tables.md has the details.
+    """Rows of `dim` float32 values under any uint64 keys, made on first use. See docs/reference/tables.md.
 
     A new row is uniform within `init_range` (by default about 0.1 long), and depends only on the seed and its key.
     A key gets its row once it has been pulled `min_count` times. `clip` bounds the values after each step.
     No result depends on `shards` or `threads`. Calls from several threads take turns, and a refused call leaves the
-    table as it was. With `device` "cuda" it lies on the GPU, and returns cupy arrays: see docs/cuda.md.
+    table as it was. With `device` "cuda" it lies on the GPU, and returns cupy arrays: see docs/reference/cuda.md.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The layers, losses and steps of GNNs, against the formulas of docs/gnn.md written out one node at a time."""
+"""The layers, losses and steps of GNNs, against the formulas of docs/reference/gnn.md, one node at a time."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""F for each kind of layer that has weights, in PyTorch. docs/gnn.md gives the formulas."""
+"""F for each kind of layer that has weights, in PyTorch. docs/reference/gnn.md gives the formulas."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping

@@ -1,1 +1,1 @@
-"""The trainer of --task recommend. docs/recommend.md explains its method."""
+"""The trainer of --task recommend. docs/reference/recommend.md explains its method."""

@@ -1,4 +1,4 @@
-"""How much walking and smoothing a graph gets, where the options do not say. docs/training.md gives the rules."""
+"""How much walking and smoothing a graph gets, where the options do not say. See docs/reference/training.md."""
 
 from collections.abc import Collection
 from typing import NamedTuple
