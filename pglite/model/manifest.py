@@ -1,4 +1,4 @@
-"""The manifest of a stored model, and the names of its files. docs/format.md describes them."""
+"""The manifest of a stored model, and the names of its files. docs/reference/format.md describes them."""
 
 import operator
 from functools import reduce

@@ -85,7 +85,7 @@ class Model:
         """Vectors for new nodes, from their slots in `nodes`, their `edges`, or both, with the columns of embeddings().
 
         There is a row for each node of `nodes`, and for each new end of an edge. A node that the model knows keeps its
-        vector and status. The options say how the files are read: see docs/infer.md.
+        vector and status. The options say how the files are read: see docs/reference/infer.md.
         """
         return infer(self._contents, nodes, edges, options)
 
@@ -119,7 +119,7 @@ class Model:
 
         The sources are `ids`, or those of the new `edges`, or else every node of their type. `node_type` is that type
         and `among` the targets'; both default to those of the model's first edges. The options say how `edges` are
-        read: see docs/recommend.md.
+        read: see docs/reference/recommend.md.
         """
         return pa.concat_tables(recommendation_tables(self._contents, ids, edges, node_type, among, k, options))
 
@@ -145,7 +145,7 @@ class Model:
     ) -> dict[str, Any]:
         """What `pglite eval --json` prints: the run's own scores, and those on `labels`, `edges` or another model.
 
-        The options say how the files are read: see docs/using.md.
+        The options say how the files are read: see docs/reference/using.md.
         """
         other = against._contents if isinstance(against, Model) else against
         return Evaluation(self._contents, options, labels, edges, known_edges, other, node_type, among, k).scores()
