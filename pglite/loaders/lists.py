@@ -12,7 +12,7 @@ from pglite._core.parsing.text import as_integer, split_line, starts_comment
 from pglite.config import InputOptions
 from pglite.errors import DataError, printable, quoted
 from pglite.loaders.files import arrow_files
-from pglite.loaders.files.chunks import TextFile, all_rows
+from pglite.loaders.files.chunks import TextFile
 from pglite.loaders.files.input_file import InputFile
 from pglite.loaders.files.listing import each_file
 from pglite.loaders.inputs import Input
@@ -113,6 +113,7 @@ def _add_arrow_file(listed: Listed, name: str, file: InputFile, with_labels: boo
 
 def _add_text_file(listed: Listed, name: str, text: TextFile, is_id: _IsId, with_labels: bool) -> None:
     delimiter = guess_delimiter(text.sample) if text.sample else b"\t"
+    text.use_delimiter(delimiter)
     if not with_labels and not _starts_with_header(text, delimiter, is_id):
         delimiter = _WHOLE_LINES
     rows = _text_rows(text, delimiter, is_id)
@@ -225,7 +226,7 @@ def _numbered_lines(text: TextFile, *, joins_quoted: bool) -> Iterator[tuple[int
     for chunk in text.chunks():
         lines = bytes(chunk).splitlines()
         if joins_quoted and b'"' in chunk:
-            yield from ((row.number, row.text) for row in all_rows(chunk, 0, n_lines))
+            yield from ((row.number, row.text) for row in text.all_rows(chunk, 0, n_lines))
         else:
             yield from enumerate(lines, n_lines + 1)
         n_lines += len(lines)

@@ -2,8 +2,8 @@
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -17,6 +17,7 @@ from pglite.loaders.report import Reading, Refusal
 CHUNK_BYTES = 1 << 20
 SAMPLE_ROWS = 50
 
+_UNKNOWN_DELIMITER = b"\0"
 _MAX_HEAD_BYTES = 16 * Limit.MAX_LINE_BYTES
 _EMPTY_ROW = re.compile(rb'(?:\xef\xbb\xbf)?[ \t,;|"]*')
 
@@ -45,29 +46,34 @@ class TextFile:
         self.encoding = options.encoding
         self.sample: list[SampleLine] = []
         self._head = bytearray()
+        self._tail = bytearray()  # These lines have been read, but the next chunk may continue their first row.
         self._rest: Iterator[bytearray] = self._read(options)
+        self._delimiter = options.delimiter_byte or _UNKNOWN_DELIMITER
         self._failure: Refusal | None = None
         n_lines = 0
-        try:
-            for chunk in self._rest:
-                start = len(self._head)
-                self._head += chunk
-                self.sample += islice(_rows(self._head, start, n_lines), SAMPLE_ROWS - len(self.sample))
-                if len(self.sample) == SAMPLE_ROWS or len(self._head) > _MAX_HEAD_BYTES:
-                    break
-                n_lines += len(chunk.splitlines())
-        except Refusal as refusal:
-            # It is raised after the last good chunk, so that the lines before it are still checked.
-            self._failure = refusal
+        for chunk in self._whole_rows(self._rest):
+            start = len(self._head)
+            self._head += chunk
+            self.sample += islice(self._head_rows(start, n_lines), SAMPLE_ROWS - len(self.sample))
+            if len(self.sample) == SAMPLE_ROWS or len(self._head) > _MAX_HEAD_BYTES:
+                break
+            n_lines += len(chunk.splitlines())
         refuse_by_content(self.sample[0].text if self.sample else b"", self._head)
 
     def first_rows(self, n_rows: int) -> list[SampleLine]:
         """A longer sample, as far as the chunks that were read for `sample` reach."""
-        return list(islice(_rows(self._head, 0, 0), n_rows))
+        return list(islice(self._head_rows(0, 0), n_rows))
+
+    def use_delimiter(self, delimiter: bytes) -> None:
+        """Find the rows anew, since only a quote beside the file's own delimiter can continue one."""
+        self._delimiter = delimiter
+        if b'"' in self._head:
+            self.sample = self.first_rows(SAMPLE_ROWS)
 
     def rewrite(self, change: Callable[[bytearray], bytearray]) -> None:
         """Pass all text through `change` from here on. It must keep each line in its place."""
         self._head = change(self._head)
+        self._tail = change(self._tail)
         self._rest = map(change, self._rest)
         self.sample = self.first_rows(SAMPLE_ROWS)
 
@@ -75,7 +81,7 @@ class TextFile:
         return self._head.startswith((prefix, BOM_UTF8 + prefix))
 
     def first_line(self) -> bytes:
-        end, _, _ = row_at(self._head, 0)
+        end, _, _ = row_at(self._head, 0, self._delimiter[0])
         return bytes(self._head[:end])
 
     def last_comment(self) -> bytes:
@@ -106,41 +112,52 @@ class TextFile:
 
     def chunks(self) -> Iterator[bytearray]:
         """The rest of the file, in chunks that are never empty."""
-        if self._head:
-            yield self._head
-        for chunk in self._rest:
-            if chunk:
-                yield chunk
+        self._head += self._tail
+        self._tail = bytearray()
+        yield from filter(None, self._whole_rows(chain([self._head], self._rest)))
         if self._failure:
             raise self._failure
+
+    def all_rows(self, text: bytearray, start: int, n_lines: int) -> Iterator[SampleLine]:
+        """The rows of a chunk from the offset `start`, before which there are `n_lines` lines."""
+        while start < len(text):
+            end, next_start, n_taken = row_at(text, start, self._delimiter[0])
+            yield SampleLine(n_lines + 1, bytes(text[start:end]), next_start)
+            n_lines += n_taken
+            start = next_start
+
+    def _head_rows(self, start: int, n_lines: int) -> Iterator[SampleLine]:
+        """As all_rows, but without blank rows and comments."""
+        for row in self.all_rows(self._head, start, n_lines):
+            if not _EMPTY_ROW.fullmatch(row.text) and not starts_comment(row.text):
+                yield row
 
     def _lines_through(self, last: SampleLine) -> list[bytes]:
         return bytes(self._head[: last.end]).splitlines()
 
     def _read(self, options: InputOptions) -> Iterator[bytearray]:
         with self.file.as_utf8(options) as (stream, self.encoding):
-            for chunk in _whole_rows(stream):
+            for chunk in _whole_lines(stream):
                 yield from _checked(chunk)
 
+    def _whole_rows(self, chunks: Iterable[bytearray]) -> Iterator[bytearray]:
+        """Chunks of whole lines as chunks of whole rows. A row that a chunk cuts in two moves to the next."""
+        try:
+            for lines in chunks:
+                chunk = self._tail + lines if self._tail else lines
+                cut = whole_rows(chunk, self._delimiter[0]) if b'"' in chunk else len(chunk)
+                self._tail = chunk[cut:]
+                del chunk[cut:]
+                yield chunk
+        except Refusal as refusal:
+            # It is raised after the last good chunk, so that the lines before it are still checked.
+            self._failure = refusal
+        last, self._tail = self._tail, bytearray()
+        yield last
 
-def all_rows(text: bytearray, start: int, n_lines: int) -> Iterator[SampleLine]:
-    """The rows of `text` from the offset `start`, before which there are `n_lines` lines."""
-    while start < len(text):
-        end, next_start, n_taken = row_at(text, start)
-        yield SampleLine(n_lines + 1, bytes(text[start:end]), next_start)
-        n_lines += n_taken
-        start = next_start
 
-
-def _rows(text: bytearray, start: int, n_lines: int) -> Iterator[SampleLine]:
-    """As all_rows, but without blank rows and comments."""
-    for row in all_rows(text, start, n_lines):
-        if not _EMPTY_ROW.fullmatch(row.text) and not starts_comment(row.text):
-            yield row
-
-
-def _whole_rows(stream: pa.NativeFile) -> Iterator[bytearray]:
-    """The stream in chunks that end where a row does. A row that a read cuts in two moves to the next chunk."""
+def _whole_lines(stream: pa.NativeFile) -> Iterator[bytearray]:
+    """The stream in chunks that end where a line does."""
     tail = bytearray()
     while True:
         chunk = bytearray(len(tail) + CHUNK_BYTES)
@@ -153,8 +170,6 @@ def _whole_rows(stream: pa.NativeFile) -> Iterator[bytearray]:
         cut = chunk.rfind(b"\n", 0, size) + 1
         # A carriage return ends a line too, but one at the very end may be the first half of a line break.
         cut = max(cut, chunk.rfind(b"\r", cut, size - 1) + 1)
-        if chunk.find(b'"', 0, cut) >= 0:
-            cut = whole_rows(memoryview(chunk)[:cut])
         tail = chunk[cut:size]
         del chunk[cut:]
         yield chunk

@@ -107,8 +107,10 @@ class NodeReader:
             reading.how["format"] = "text"
         else:
             delimiter = options.delimiter_byte or _table_delimiter(text.sample)
+            text.use_delimiter(delimiter)
             header = find_node_header(text.sample, delimiter, self._source)
             if header is None:
+                text.use_delimiter(b"\t")
                 yield from (partial(self._parse_lines, chunk) for chunk in text.chunks())
                 return
             reading.how |= {"format": "text", "delimiter": delimiter_name(delimiter), "header": header.number}

@@ -88,6 +88,7 @@ def guess_layout(text: TextFile, source: EdgeInput, known: EdgeSchema | None) ->
         delimiter = guess_delimiter(text.sample, earlier)
         if delimiter != earlier and dialect is None:
             require_no_rival(text.sample, delimiter)
+    text.use_delimiter(delimiter)
     rows = [SampleRow(line.number, split_fields(line.text, delimiter)) for line in text.sample]
     layout = Layout(delimiter, _commonest_width(rows[1:] or rows, text), rows, dialect)
     may_be_adjacency = dialect is None and not (options.columns or options.header or options.weighted)

@@ -29,7 +29,7 @@ cdef class CellChunk(Chunk):
 
     def __cinit__(self, text, uint8_t delimiter, Py_ssize_t min_fields, Py_ssize_t max_fields):
         cdef const uint8_t[::1] view = text
-        cdef Py_ssize_t size = view.shape[0], room = self.begin(text)
+        cdef Py_ssize_t size = view.shape[0], room = self.begin(text, delimiter)
         self.delimiter, self.min_fields, self.max_fields = delimiter, min_fields, max_fields
         self.row_view = self.row_offsets = np.zeros(room + 1, np.int64)
         # Every cell but the last is followed by a byte of its own. Pages that are not written take no memory.
@@ -46,7 +46,7 @@ cdef class CellChunk(Chunk):
         cdef Py_ssize_t at = 0, end, n_filled
         cdef Fault fault
         while at < size:
-            end = line_end(text, at, size)
+            end = line_end(text, at, size, self.delimiter)
             at = skip_bom(text, at, end)
             n_filled = 0
             fault = LINE_TOO_LONG if end - at > MAX_LINE_BYTES else self.split(text, at, end, &n_filled)

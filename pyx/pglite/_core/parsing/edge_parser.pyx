@@ -52,7 +52,7 @@ cdef class EdgeChunk(Chunk):
     def __cinit__(self, text, uint8_t delimiter, columns, Py_ssize_t min_fields, Py_ssize_t max_fields, as_string,
                   others=()):
         cdef uint8_t[::1] view = text
-        cdef Py_ssize_t room = self.begin(text)
+        cdef Py_ssize_t room = self.begin(text, delimiter)
         self.delimiter, self.min_fields, self.max_fields = delimiter, min_fields, max_fields
         self.columns = columns
         self.as_string = as_string
@@ -111,7 +111,7 @@ cdef class EdgeChunk(Chunk):
         cdef Fault fault
         while at < size:
             at = self.integer_pairs(text, at, size) if only_integers else self.plain_lines(text, at, size)
-            end = line_end(text, at, size)
+            end = line_end(text, at, size, self.delimiter)
             culprit = Field(at, end - at, False)
             fault = self.any_line(text, at, end, &culprit)
             if fault != FINE:

@@ -60,7 +60,7 @@ cdef class NodeChunk(Chunk):
     def __cinit__(self, text, uint8_t delimiter, Py_ssize_t n_columns, list features):
         cdef const uint8_t[::1] view = text
         cdef Py_ssize_t size = view.shape[0], n_slots = 0, n_values = 0
-        cdef Py_ssize_t room = self.begin(text)
+        cdef Py_ssize_t room = self.begin(text, delimiter or c"\t")
         cdef bytes name
         self.delimiter = delimiter
         self.features = Strings(len(features), sum(map(len, features)))
@@ -91,7 +91,7 @@ cdef class NodeChunk(Chunk):
         cdef Fault fault
         cdef bint comment
         while at < size:
-            end = line_end(text, at, size)
+            end = line_end(text, at, size, self.delimiter or c"\t")
             at = skip_bom(text, at, end)
             culprit, n_slots = Field(at, end - at, False), self.slot_names.n
             comment = is_comment(text, at, end)

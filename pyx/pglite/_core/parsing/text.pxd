@@ -42,14 +42,14 @@ cdef class Chunk:
     cdef int32_t[:, ::1] fault_view
     cdef Py_ssize_t n_rows, n_faults
 
-    cdef Py_ssize_t begin(self, text) except -1
+    cdef Py_ssize_t begin(self, text, uint8_t delimiter) except -1
     cdef int end(self) except -1
     cdef void add_fault(self, Fault fault, Field culprit) noexcept nogil
     cdef void add_comment(self, bint like_a_row) noexcept nogil
 
 
 cdef Py_ssize_t count_bytes(const uint8_t *text, Py_ssize_t size, uint8_t one, uint8_t other) noexcept nogil
-cdef Py_ssize_t line_end(const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil
+cdef Py_ssize_t line_end(const uint8_t *text, Py_ssize_t at, Py_ssize_t size, uint8_t delimiter) noexcept nogil
 cdef Py_ssize_t next_field(const uint8_t *text, Py_ssize_t at, Py_ssize_t end, uint8_t delimiter,
                            Field *field) noexcept nogil
 cdef void unescape(uint8_t *text, Field *field) noexcept nogil

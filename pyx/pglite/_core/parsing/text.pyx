@@ -20,7 +20,7 @@ cdef class Chunk:
     that from `row_lines`, which then holds the true line of each counted one.
     """
 
-    cdef Py_ssize_t begin(self, text) except -1:
+    cdef Py_ssize_t begin(self, text, uint8_t delimiter) except -1:
         """Make room for as many rows as there can be, and return that number."""
         cdef const uint8_t[::1] view = text
         cdef Py_ssize_t room
@@ -28,7 +28,7 @@ cdef class Chunk:
             room = count_bytes(&view[0], view.shape[0], c"\n", c"\r") + 1
         self.text = text
         if memchr(&view[0], c'"', view.shape[0]) != NULL:
-            self.row_lines = true_lines(view, room)
+            self.row_lines = true_lines(view, room, delimiter)
         self.line_view = self.lines = np.empty(room, np.int32)
         self.fault_view = self.faults = np.empty((room, 4), np.int32)
         return room
@@ -37,12 +37,9 @@ cdef class Chunk:
         self.lines = self.lines[:self.n_rows]
         self.faults = self.faults[:self.n_faults]
         if self.row_lines is not None:
-            # A quote after a character that is not this file's delimiter continues no row, so a parser may have
-            # counted more rows than `row_lines` has. They belong to its last row, since its last entry is no line.
-            starts = self.row_lines[:len(self.row_lines) - 1]
-            self.lines = starts.take(self.lines, mode="clip")
-            self.faults[:, 0] = starts.take(self.faults[:, 0], mode="clip")
-            self.first_row_like_comment = starts.take(self.first_row_like_comment, mode="clip")
+            self.lines = self.row_lines.take(self.lines)
+            self.faults[:, 0] = self.row_lines.take(self.faults[:, 0])
+            self.first_row_like_comment = self.row_lines[self.first_row_like_comment]
             self.n_continued = self.row_lines[len(self.row_lines) - 1] - self.n_lines
             self.n_lines += self.n_continued
         return 0
@@ -77,7 +74,10 @@ cdef inline bint is_break(uint8_t byte) noexcept nogil:
     return byte == c"\n" or byte == c"\r"
 
 
-cdef inline bint separates(uint8_t byte) noexcept nogil:
+cdef inline bint separates(uint8_t byte, uint8_t delimiter) noexcept nogil:
+    """Whether a field of several lines may stand beside `byte`. Only files with the usual delimiters have such."""
+    if delimiter and byte != (c"\t" if delimiter == c" " else delimiter):
+        return False
     return byte == c"," or byte == c";" or byte == c"\t" or byte == c"|"
 
 
@@ -92,25 +92,26 @@ cdef Py_ssize_t closing_quote(const uint8_t *text, Py_ssize_t at, Py_ssize_t sto
     return stop
 
 
-cdef Py_ssize_t row_end(const uint8_t *text, Py_ssize_t start, Py_ssize_t size, bint *is_open) noexcept nogil:
+cdef Py_ssize_t row_end(const uint8_t *text, Py_ssize_t start, Py_ssize_t size, uint8_t delimiter,
+                        bint *is_open) noexcept nogil:
     """The line break that ends the row at `start`. `is_open` is set if more text could continue a quoted field of it.
 
-    Rows are found before the delimiter is known, so a quote opens a field after any of the usual delimiters.
+    A `delimiter` of 0 is one that is not known yet, so a quote opens a field after any of the usual ones.
     """
     cdef Py_ssize_t first = skip_bom(text, start, size), at = first, stop = min(size, start + MAX_LINE_BYTES)
     cdef Py_ssize_t closing, after, inner
     cdef Py_ssize_t first_break = 0
-    cdef uint8_t delimiter = c","
+    cdef uint8_t beside_quote = c","
     cdef bint may_continue = not is_comment(text, first, size)
     while True:
         while at < size and (text[at] > c'"' or not (is_break(text[at]) or text[at] == c'"')):
             at += 1
         if at == size or text[at] != c'"':
-            if first_break and (text[first] == c'"' or has_tight_delimiter(text, first_break, at, delimiter)):
-                return first_break if swallows_rows(text, first, at, delimiter) else at
+            if first_break and (text[first] == c'"' or has_tight_delimiter(text, first_break, at, beside_quote)):
+                return first_break if swallows_rows(text, first, at, beside_quote) else at
             return at
         at += 1
-        if not may_continue or (at - 1 > first and not separates(text[at - 2])):
+        if not may_continue or (at - 1 > first and not separates(text[at - 2], delimiter)):
             continue
         closing = closing_quote(text, at, stop)
         after = skip_blanks(text, closing + 1, size, c"\t")
@@ -122,17 +123,21 @@ cdef Py_ssize_t row_end(const uint8_t *text, Py_ssize_t start, Py_ssize_t size, 
             may_continue = False
         elif inner == closing:
             at = closing + 1
-        elif after < size and not separates(text[after]) and not is_break(text[after]):
+        elif after < size and not separates(text[after], delimiter) and not is_break(text[after]):
             may_continue = False
-        elif memchr(text + inner, c"\t", closing - inner) and memchr(text + first, c"\t", inner - first):
+        elif (
+            separates(c"\t", delimiter)
+            and memchr(text + inner, c"\t", closing - inner)
+            and memchr(text + first, c"\t", inner - first)
+        ):
             # Programs write tab-separated text without quoting it, so two stray quotes would swallow the rows between.
             may_continue = False
         else:
             first_break = first_break or inner
             if at - 1 > first:
-                delimiter = text[at - 2]
-            elif after < size and separates(text[after]):
-                delimiter = text[after]
+                beside_quote = text[at - 2]
+            elif after < size and separates(text[after], delimiter):
+                beside_quote = text[after]
             at = closing + 1
 
 
@@ -201,9 +206,9 @@ cdef inline bint is_words(const uint8_t *text, Py_ssize_t length) noexcept nogil
     return True
 
 
-cdef Py_ssize_t line_end(const uint8_t *text, Py_ssize_t at, Py_ssize_t size) noexcept nogil:
+cdef Py_ssize_t line_end(const uint8_t *text, Py_ssize_t at, Py_ssize_t size, uint8_t delimiter) noexcept nogil:
     cdef bint is_open
-    return row_end(text, at, size, &is_open)
+    return row_end(text, at, size, delimiter, &is_open)
 
 
 cdef Py_ssize_t count_lines(const uint8_t *text, Py_ssize_t at, Py_ssize_t end) noexcept nogil:
@@ -214,36 +219,36 @@ cdef Py_ssize_t count_lines(const uint8_t *text, Py_ssize_t at, Py_ssize_t end) 
     return n_lines
 
 
-cdef object true_lines(const uint8_t[::1] text, Py_ssize_t room):
+cdef object true_lines(const uint8_t[::1] text, Py_ssize_t room, uint8_t delimiter):
     """The line on which each row starts, and then the number of lines. None if each row takes one line."""
     result = np.zeros(room + 1, np.int32)
     cdef int32_t[::1] lines = result
     cdef Py_ssize_t at = 0, end, n_rows = 0
     with nogil:
         while at < text.shape[0]:
-            end = line_end(&text[0], at, text.shape[0])
+            end = line_end(&text[0], at, text.shape[0], delimiter)
             lines[n_rows + 1] = lines[n_rows] + count_lines(&text[0], at, end)
             n_rows += 1
             at = next_line(&text[0], end, text.shape[0])
     return None if lines[n_rows] == n_rows else result[:n_rows + 1]
 
 
-def whole_rows(const uint8_t[::1] text):
+def whole_rows(const uint8_t[::1] text, uint8_t delimiter):
     """How many bytes of some whole lines are whole rows. The rest may be continued by the text that follows."""
     cdef Py_ssize_t at = 0, end
     cdef bint is_open = False
     with nogil:
         while at < text.shape[0]:
-            end = row_end(&text[0], at, text.shape[0], &is_open)
+            end = row_end(&text[0], at, text.shape[0], delimiter, &is_open)
             if is_open:
                 break
             at = next_line(&text[0], end, text.shape[0])
     return at
 
 
-def row_at(const uint8_t[::1] text, Py_ssize_t at):
+def row_at(const uint8_t[::1] text, Py_ssize_t at, uint8_t delimiter):
     """For the row that starts at `at`: where it ends, where the next one starts, and how many lines it takes."""
-    cdef Py_ssize_t end = line_end(&text[0], at, text.shape[0])
+    cdef Py_ssize_t end = line_end(&text[0], at, text.shape[0], delimiter)
     return end, min(next_line(&text[0], end, text.shape[0]), text.shape[0]), count_lines(&text[0], at, end)
 
 
@@ -279,7 +284,7 @@ cdef Py_ssize_t next_field(const uint8_t *text, Py_ssize_t at, Py_ssize_t end, u
         field.start = at
         while at < end and not is_delimiter(text, at, end, delimiter):
             if is_break(text[at]):
-                return -1  # The row was continued by a quote that follows some other delimiter than this file's.
+                return -1  # The row was found before the delimiter was known, and goes on in another's quotes.
             at += 1
         stop = at
         while stop > field.start and (text[stop - 1] == c" " or text[stop - 1] == c"\t"):
