@@ -13,7 +13,7 @@ from pglite._core.string_index import StringIndex, sort_keys
 from pglite._support.arrays import Keys, Rows, string_buffers, string_spans, strings, to_arrow, to_numpy
 from pglite._support.machine import slices
 from pglite.errors import DataError
-from pglite.loaders.reading.id_types import NULL_IDS
+from pglite.loaders.id_types import NULL_IDS
 from pglite.loaders.report import Refusal
 
 _NULLS = strings(np.cumsum([0, *map(len, NULL_IDS)]), "".join(NULL_IDS).encode())

@@ -15,10 +15,10 @@ from pglite.loaders.files import arrow_files
 from pglite.loaders.files.chunks import TextFile
 from pglite.loaders.files.input_file import InputFile
 from pglite.loaders.files.listing import each_file
+from pglite.loaders.id_types import is_null
 from pglite.loaders.inputs import Input
 from pglite.loaders.reading.delimiters import delimiter_name, filled_width, guess_delimiter
 from pglite.loaders.reading.header import is_list_header
-from pglite.loaders.reading.id_types import is_null
 from pglite.loaders.reading.names import TYPE_NAMES, is_index, listed_names, names_a_label, names_an_id, plain
 from pglite.loaders.report import Findings, Refusal, require_ok
 

@@ -15,8 +15,8 @@ from pglite.loaders.edges.ratings import Ratings
 from pglite.loaders.edges.times import TimeColumn, Times
 from pglite.loaders.files import arrow_files
 from pglite.loaders.files.batches import RowBatch
+from pglite.loaders.id_types import NULLS
 from pglite.loaders.inputs import EdgeInput
-from pglite.loaders.reading.id_types import NULLS
 from pglite.loaders.reading.profiles import NO, STARS, YES
 
 _MAX_RELATIONS = 100_000

@@ -16,9 +16,9 @@ from pglite.loaders.edges.attributes import Attributes
 from pglite.loaders.files import arrow_files
 from pglite.loaders.files.batches import RowBatch
 from pglite.loaders.files.cells import as_lists
+from pglite.loaders.id_types import are_strings
 from pglite.loaders.ids import Ids, IdSpace, ids_from_text
 from pglite.loaders.node_types import MAX_TYPES
-from pglite.loaders.reading.id_types import are_strings
 from pglite.loaders.reading.schema import EndTypes
 from pglite.loaders.report import Reading, Refusal
 

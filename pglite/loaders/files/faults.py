@@ -4,7 +4,7 @@ import re
 
 from pglite._core.parsing.text import Fault, Limit, as_integer, is_number
 from pglite.errors import quoted
-from pglite.loaders.reading.id_types import is_null, is_rounded
+from pglite.loaders.id_types import is_null, is_rounded
 
 CODES = {
     Fault.BAD_QUOTE: "bad-quote",

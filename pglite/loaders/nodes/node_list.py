@@ -22,6 +22,7 @@ from pglite.loaders.files.arrow_files import HEAD_ROWS
 from pglite.loaders.files.batches import RowBatch
 from pglite.loaders.files.cells import from_lengths, keep_values, list_lengths
 from pglite.loaders.files.faults import explain_null
+from pglite.loaders.id_types import are_node_strings
 from pglite.loaders.ids import ids_from_text
 from pglite.loaders.inputs import Inputs, NodeInput
 from pglite.loaders.node_types import MAX_TYPES, NodeTypes
@@ -29,7 +30,6 @@ from pglite.loaders.nodes.checks import ListedTypes, check_links, check_nodes, n
 from pglite.loaders.nodes.float_slots import checked_floats, commonest_width
 from pglite.loaders.nodes.node_files import MAX_SLOTS, NODE_LINES, NodeBatch, NodeReader, SlotValues, too_many_slots
 from pglite.loaders.nodes.node_tables import NodeTables
-from pglite.loaders.reading.id_types import are_node_strings
 from pglite.loaders.reading.node_schema import NodeSchema
 from pglite.loaders.reading.schema import End
 from pglite.loaders.report import Findings, Reading, Refusal

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from pglite._core.parsing.text import as_integer, is_number
 from pglite.errors import quoted
 from pglite.loaders.files.chunks import SampleLine, TextFile
+from pglite.loaders.id_types import is_null
 from pglite.loaders.reading import names
 from pglite.loaders.reading.dates import LOOKS_DATED
 from pglite.loaders.reading.delimiters import Row, filled_width, split_fields
-from pglite.loaders.reading.id_types import is_null
 from pglite.loaders.report import Refusal
 
 _MAX_TITLE_ROWS = 12

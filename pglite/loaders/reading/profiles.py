@@ -14,8 +14,8 @@ import pyarrow as pa
 from pglite._core.parsing.text import as_integer, is_number
 from pglite._support.arrays import strings
 from pglite.loaders.files import arrow_files
+from pglite.loaders.id_types import is_null, is_rounded
 from pglite.loaders.reading import dates, names
-from pglite.loaders.reading.id_types import is_null, is_rounded
 from pglite.loaders.report import Refusal
 
 Kind: TypeAlias = Literal["integer", "real", "date", "verdict", "list", "text", "other", "empty"]
