@@ -72,13 +72,32 @@ def test_rows_between_stray_quotes_are_not_swallowed(write, monkeypatch, delimit
         '1,2,a\n"x,3,b\ny,4,c\nz",5,d\n',
         '1,2,a\n2,3,"cut, off\n3,4,b\n\n4,5,c\n5,6,12"\n',
         '1,2,a,b\n2,3,"x, y","so\n3,4,a,b\n4,5,a,12"\n',
-        '1 2 a\n2 3 a,"b\n3 4 c\n4 5 d"\n',
-        '1;2;a\n2;3;a,"b\n3;4;c\n4;5;d"\n',
     ],
 )
 def test_stray_quotes_are_found_in_any_column(write, text):
     options = {"columns": "1,2", "id_type": "string", "header": False, "delimiter": text[1]}
     assert read(write(text), **options) == (None, [("bad-quote", 2)])
+
+
+@pytest.mark.parametrize(("delimiter", "other"), [",|", ",;", ";,", "|,", " ,"])
+@pytest.mark.parametrize("chunk_bytes", [7, 1 << 20])
+def test_a_quote_after_another_delimiter_is_text(write, monkeypatch, delimiter, other, chunk_bytes):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", chunk_bytes)
+    notes = [f'a{other}"b', "c", 'd"', "e"] * 30
+    rows = [delimiter.join([str(node), str(node + 1), note]) for node, note in enumerate(notes)]
+    name = write("\n".join([delimiter.join(["id", "dst", "note"]), *rows, f"999{delimiter}x{delimiter}f\n"]))
+    assert read(name, columns="id,dst") == (None, [("bad-id", 122)])
+    assert pglite.validate(name, columns="id,dst", max_bad_rows=1).edges == 120
+    as_nodes = pglite.validate([(1, 2)], nodes=name, node_id_column="id")
+    assert delimiter == " " or as_nodes.files[0]["rows"] == 121
+
+
+@pytest.mark.parametrize("chunk_bytes", [7, 40, 1 << 20])
+@pytest.mark.parametrize("cells", ['a,"code\tone\n\ttwo"', 'a|"b,"one\ntwo"'])
+def test_only_the_files_own_delimiter_says_where_a_row_ends(write, monkeypatch, chunk_bytes, cells):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", chunk_bytes)
+    rows = [f"{source},{target},{'a,b' if source % 3 else cells}\n" for source, target in FIRST]
+    assert read(write("id,dst,tag,note\n" + "".join(rows)), columns="id,dst") == (FIRST, [])
 
 
 @pytest.mark.parametrize(
