@@ -199,7 +199,7 @@ class InputOptions(msgspec.Struct, frozen=True, kw_only=True):
             (3,) if self.weighted else (2, 3) if self.min_weight is not None or self.task == "recommend" else (2,)
         )
         if self.columns is not None and len(self.columns.split(",")) not in n_columns:
-            expected = "SOURCE,TARGET,WEIGHT" if self.weighted else "SOURCE,TARGET (a third column needs --weighted)"
+            expected = "SOURCE,TARGET,WEIGHT" if self.weighted else "SOURCE,TARGET (or three, to train with --weighted)"
             raise _refusal("columns", expected, self.columns)
         if self.bad_rows is not None and not self.max_bad_rows:
             raise ConfigError("--bad-rows needs --max-bad-rows, since no row is skipped without it")
@@ -722,4 +722,4 @@ def _is_valid_delimiter(delimiter: bytes) -> bool:
 def _refusal(name: str, expected: str, found: object) -> ConfigError:
     # A value that is not text is shortened and escaped in the same way, but loses the quotes.
     excerpt = quoted(without_secrets(found)) if isinstance(found, str) else quoted(reprlib.repr(found))[1:-1]
-    return ConfigError(f"{flag(name)}: expected {expected}, found {excerpt}")
+    return ConfigError(f"expected {expected}, found {excerpt}", subject=flag(name))

@@ -11,7 +11,25 @@ _URI_PARTS = re.compile(rf"{_SCHEME}(?P<credentials>{_CREDENTIALS})[^?#]*(?P<que
 
 
 class PgliteError(Exception):
-    """The base of the errors that pglite reports to its user. A run that fails raises this class itself."""
+    """The base of the errors that pglite reports to its user. A run that fails raises this class itself.
+
+    It reads "subject: message; advice", and then has a line for each note. The `subject` is the flag of an option
+    whose value is wrong. A caller that knows more, such as where an option came from, changes it or adds to `notes`.
+    """
+
+    def __init__(self, message: str = "", *, advice: str = "", subject: str = "") -> None:
+        super().__init__(message)
+        self.advice = advice
+        self.subject = subject
+        self.notes: list[str] = []
+
+    def __str__(self) -> str:
+        message = with_advice(super().__str__(), self.advice)
+        return "\n".join([f"{self.subject}: {message}" if self.subject else message, *self.notes])
+
+    def names(self, flag: str) -> bool:
+        """Whether it speaks of `flag`. One in a path or in quotes is the user's own text."""
+        return bool(re.search(rf"(?<![\w/'-]){re.escape(flag)}(?![\w-])", str(self)))
 
 
 class ConfigError(PgliteError, ValueError):
@@ -28,6 +46,10 @@ class BadInputError(DataError):
 
 class GateError(PgliteError):
     """A run whose result failed the gate, and was not published."""
+
+
+def with_advice(message: str, advice: str) -> str:
+    return f"{message}; {advice}" if advice else message
 
 
 def looks_like_uri(text: str) -> bool:

@@ -115,7 +115,8 @@ def _inputs_and_options(
         # The data of a config can be read even if its way of training would be refused.
         settings = {name: value for name, value in settings.items() if name not in (*GNN_OPTIONS, "temperature")}
         settings = {name: value for name, value in settings.items() if (name, value) != ("epochs", 0)}
-    with config_files.naming_errors(source.name) if source.is_config else nullcontext():
+    naming_config = config_files.naming_errors(source.name) if source.is_config else nullcontext()
+    with naming_config, pglbox_config.naming_keys(source.keys):
         options = options_from(settings)
         inputs = replace(source.make_inputs(options), name=source.name)
     inputs = _with_end_types(inputs, options)

@@ -46,8 +46,6 @@ def _parser() -> argparse.ArgumentParser:
     _add_eval(subparsers)
     _add_report(subparsers)
     _add_info(subparsers)
-    for command in subparsers.choices.values():
-        command.set_defaults(own_flags=set(command._option_string_actions))
     return parser
 
 
@@ -183,7 +181,7 @@ def _add_scores(command: argparse.ArgumentParser) -> None:
 
 
 def parse_arguments(words: list[str]) -> dict[str, Any]:
-    """The command's arguments by name, with the `function` that takes them and the set of its `own_flags`."""
+    """The command's arguments by name, with the `function` that takes them."""
     arguments, rest = _parser().parse_known_args(words)
     # argparse gives up an optional positional at the first flag, so an ID after one is left over.
     lacks_id = hasattr(arguments, "node_id") and arguments.node_id is None

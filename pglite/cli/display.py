@@ -1,18 +1,10 @@
 """What a run shows on stderr: log lines, and on a terminal a progress bar below them."""
 
 import logging
-import re
 import sys
-from collections.abc import Collection
 
-from pglite.config import TrainOptions, flag
 from pglite.errors import printable
 from pglite.pipeline.progress import Progress, log
-
-# Advice is a clause after a semicolon, or an aside in brackets. One with quotes may be a user's text, so it is not.
-_ADVICE = re.compile(r"""; [^;'"\n]*?(?=;|$| \[[a-z-]+\]$)| \([^()'"\n]*\)""", re.MULTILINE)
-
-_foreign_flags: set[str] = set()  # These are the flags of train that the running command lacks.
 
 
 def start_display(quiet: bool) -> Progress:
@@ -22,29 +14,11 @@ def start_display(quiet: bool) -> Progress:
     return _Bar() if sys.stderr.isatty() and not quiet else Progress()
 
 
-def use_flags(flags: Collection[str] | None) -> None:
-    """Name the flags of the running command, or None before it is known."""
-    _foreign_flags.clear()
-    if flags is not None:
-        train_flags = {flag(name) for name in TrainOptions.__struct_fields__}
-        _foreign_flags.update(train_flags - set(flags))
-
-
-def fit_advice(message: str) -> str:
-    """The message without advice to use a flag that the command lacks. All commands share the loaders' messages."""
-
-    def fitted(advice: re.Match[str]) -> str:
-        is_foreign = _foreign_flags & set(re.findall(r"--[a-z-]+", advice[0]))
-        return "" if is_foreign and "when training" not in advice[0] else advice[0]
-
-    return _ADVICE.sub(fitted, message)
-
-
 class _Lines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
         # sys.stderr is looked up for each line, because the progress bar replaces it while it shows.
-        print(prefix + printable(fit_advice(record.getMessage())), file=sys.stderr)
+        print(prefix + printable(record.getMessage()), file=sys.stderr)
 
 
 class _Bar(Progress):

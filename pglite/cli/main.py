@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import reduce
 
 from pglite._support import signals
 from pglite.errors import ConfigError, PgliteError, printable, without_secrets
@@ -32,28 +33,23 @@ def main() -> int:
 def run_command(words: list[str]) -> int:
     """Run the command that `words` spell, show any error, and return the exit code."""
     from pglite.cli.arguments import parse_arguments
-    from pglite.cli.display import use_flags
 
     def parse_and_run() -> int:
         try:
             arguments = parse_arguments(words)
         except ConfigError as error:
             # The parser repeats the words that it refuses. A short secret may be part of a longer one, so it goes last.
-            for word in sorted(words, key=len, reverse=True):
-                error.args = (without_secrets(str(error), word),)
-            raise
-        use_flags(arguments.pop("own_flags"))
+            longest_first = sorted(words, key=len, reverse=True)
+            raise ConfigError(reduce(without_secrets, longest_first, str(error))) from None
         command = arguments.pop("function")
         return int(command(**arguments))
 
-    use_flags(None)
     return exit_code_of(parse_and_run, prints_json=words[:1] == ["validate"] and "--json" in words)
 
 
 def exit_code_of(command: Callable[[], int], *, prints_json: bool = False) -> int:
     """With `prints_json`, an error is printed as a report too, since a script is waiting for one."""
     from pglite._support.disk import naming
-    from pglite.cli.display import fit_advice
 
     try:
         with naming("standard output"):  # An error on any other file has that file's name already.
@@ -66,14 +62,14 @@ def exit_code_of(command: Callable[[], int], *, prints_json: bool = False) -> in
     except (PgliteError, OSError) as error:
         if signals.state.received is not None:
             raise
-        show_error(fit_advice(str(error)))
+        show_error(str(error))
         if getattr(error, "filename", None) == "standard output":
             _drop_output()
         elif prints_json:
             _print_failed_report("option" if isinstance(error, ConfigError) else "unreadable", str(error))
         return 2 if isinstance(error, ConfigError) else 1
     except MemoryError:
-        show_error(fit_advice("out of memory; use a larger machine; or lower --dim or --threads"))
+        show_error("out of memory; use a larger machine, or train with a lower --dim or --threads")
         if prints_json:
             _print_failed_report("unreadable", "out of memory")
         return 1
@@ -82,10 +78,9 @@ def exit_code_of(command: Callable[[], int], *, prints_json: bool = False) -> in
 
 
 def _print_failed_report(code: str, message: str) -> None:
-    from pglite.cli.display import fit_advice
     from pglite.loaders.report import Problem, Report
 
-    problem = Problem("error", code, "", None, fit_advice(message))
+    problem = Problem("error", code, "", None, message)
     with suppress(OSError):  # The error has been shown, and the exit status tells of it.
         print(json.dumps(Report(False, 0, 0, [problem], {code: 1}, [], {}).as_dict(), indent=2), flush=True)
 

@@ -50,7 +50,7 @@ def loaded_part(inputs: Inputs, options: InputOptions) -> Loaded:
 def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loaded:
     """Read the nodes and then the edges, and build the graph. With `is_part`, either may be empty."""
     n_threads = thread_count(options.threads)
-    findings = Findings(options.max_bad_rows)
+    findings = Findings(options.max_bad_rows, is_query=is_part and inputs.schema is not None)
     if inputs.graph is not None:
         return _already_loaded(inputs.graph, inputs, findings)
     earlier = inputs.schema
@@ -126,8 +126,8 @@ def _check_strings(graph: TypedGraph, inputs: Inputs, findings: Findings) -> Non
     for node_type in graph.node_types:
         if node_type.id_type == "string":
             file = inputs.edges[0].name if inputs.edges else inputs.nodes[0].name
-            for severity, code, message in odd_ids(graph, node_type):
-                findings.add(severity, code, file, None, message)
+            for severity, code, message, advice in odd_ids(graph, node_type):
+                findings.add(severity, code, file, None, message, advice=advice)
 
 
 def _check_repeats(findings: Findings) -> None:

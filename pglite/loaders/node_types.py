@@ -120,6 +120,7 @@ class NodeTypes:
         if space.is_string is False and ids.type != pa.uint64():
             raise BadInputError(
                 f"edge ends that the node files lack get the type {NODE_TYPE!r}, whose ids are integers, "
-                "but other types have strings; pass --id-type string"
+                "but other types have strings",
+                advice="pass --id-type string",
             )
         return space.add_array(ids)

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from pglite.errors import BadInputError, DataError, printable
+from pglite.errors import BadInputError, DataError, printable, with_advice
 from pglite.loaders.tally import Tally
 
 log = logging.getLogger("pglite")
@@ -16,15 +16,33 @@ log = logging.getLogger("pglite")
 SHOWN_PER_CODE = 10
 
 
+class TrainingAdvice(NamedTuple):
+    """Advice that names an option of training. A query lacks that option, so it is told `for_query` instead."""
+
+    text: str
+    for_query: str = ""
+
+
+Severity: TypeAlias = Literal["error", "warning"]
+Advice: TypeAlias = str | TrainingAdvice
+
+
+def string_ids_advice(condition: str) -> TrainingAdvice:
+    """A model has settled the type of its ids."""
+    text = f"{condition}, pass --id-type string"
+    return TrainingAdvice(text, f"{text} when training")
+
+
 @dataclass(frozen=True)
 class Problem:
     """One thing wrong with the input. `line` counts from 1 (rows, in Parquet or Arrow); None means the whole file."""
 
-    severity: Literal["error", "warning"]
+    severity: Severity
     code: str
     file: str
     line: int | None
     message: str
+    advice: str = ""  # If there is any, `message` ends with it.
 
     def __str__(self) -> str:
         place = self.file if self.line is None else f"{self.file}, line {self.line}"
@@ -46,15 +64,21 @@ class Report:
 
     def as_dict(self) -> dict[str, Any]:
         """What `pglite validate --json` prints."""
-        return dataclasses.asdict(self)
+        report = dataclasses.asdict(self)
+        for problem in report["problems"]:
+            del problem["advice"]
+        return report
 
 
 class Refusal(Exception):
     """A file cannot be read any further. No option skips this. In an outage, its content is not at fault."""
 
-    def __init__(self, code: str, message: str, line: int | None = None, *, is_outage: bool = False) -> None:
+    def __init__(
+        self, code: str, message: str, line: int | None = None, *, advice: Advice = "", is_outage: bool = False
+    ) -> None:
         super().__init__(message)
         self.code = code
+        self.advice = advice
         self.line = line
         self.is_outage = is_outage
 
@@ -92,7 +116,8 @@ class Reading:
 class Findings:
     """The problems and readings from which a Report is made. However bad the input, it keeps a bounded number."""
 
-    def __init__(self, max_bad_rows: int) -> None:
+    def __init__(self, max_bad_rows: int, *, is_query: bool = False) -> None:
+        self.is_query = is_query  # The input is given to a trained model.
         self.readings: list[Reading] = []
         self.has_unread_verdicts = False  # With --task recommend, some rows might have been dislikes.
         self.bad_rows: list[BadRow] = []
@@ -119,26 +144,28 @@ class Findings:
 
     def add(
         self,
-        severity: Literal["error", "warning"],
+        severity: Severity,
         code: str,
         file: str,
         line: int | None,
         message: str,
         count: int = 1,
+        advice: Advice = "",
     ) -> None:
         if severity == "error":
             self._n_errors += 1
         self.counts[code] += count
-        self._show(Problem(severity, code, file, line, message))
+        self._show(severity, code, file, line, message, advice)
 
     def refuse(self, reading: Reading, refusal: Refusal) -> None:
         reading.refused = True
         reading.had_outage |= refusal.is_outage
-        self.add("error", refusal.code, reading.file, refusal.line, str(refusal))
+        self.add_refusal(reading.file, refusal)
 
-    def add_lines(
-        self, severity: Literal["error", "warning"], code: str, file: str, count: int, first: Iterable[tuple[int, str]]
-    ) -> None:
+    def add_refusal(self, file: str, refusal: Refusal) -> None:
+        self.add("error", refusal.code, file, refusal.line, str(refusal), advice=refusal.advice)
+
+    def add_lines(self, severity: Severity, code: str, file: str, count: int, first: Iterable[tuple[int, str]]) -> None:
         """Add `count` problems of one code. `first` gives lines and messages, and is read only as far as is shown."""
         if not count:
             return
@@ -147,17 +174,19 @@ class Findings:
         self.counts[code] += count
         n_to_show = SHOWN_PER_CODE - self._n_shown[code]
         for line, message in islice(first, n_to_show):
-            self._show(Problem(severity, code, file, line, message))
+            self._show(severity, code, file, line, message, "")
 
-    def reject(self, reading: Reading, code: str, count: int, describe: Callable[[int], tuple[int, str, str]]) -> None:
-        """Add `count` bad rows. `describe` gives a row's line, reason and text, and is called only where needed."""
+    def reject(
+        self, reading: Reading, code: str, count: int, describe: Callable[[int], tuple[int, str, Advice, str]]
+    ) -> None:
+        """Add `count` bad rows. `describe` gives a row's line, reason, advice and text, and is called sparingly."""
         n_kept = min(count, max(0, self._max_bad_rows - self._n_bad_rows))
         n_to_show = min(count, SHOWN_PER_CODE - self._n_shown[code])
         for index in range(max(n_kept, n_to_show)):
-            line, reason, row = describe(index)
-            self._show(Problem("error", code, reading.file, line, reason))
+            line, reason, advice, row = describe(index)
+            problem = self._show("error", code, reading.file, line, reason, advice)
             if index < n_kept:
-                self.bad_rows.append(BadRow(reading.file, line, code, reason, row))
+                self.bad_rows.append(BadRow(reading.file, line, code, problem.message, row))
         if count:
             self._row_codes.add(code)
             self._n_bad_rows += count
@@ -185,10 +214,16 @@ class Findings:
             return problem
         return dataclasses.replace(problem, severity="warning", message=f"skipped: {problem.message}")
 
-    def _show(self, problem: Problem) -> None:
-        if self._n_shown[problem.code] < SHOWN_PER_CODE:
-            self._n_shown[problem.code] += 1
+    def _show(
+        self, severity: Severity, code: str, file: str, line: int | None, message: str, advice: Advice
+    ) -> Problem:
+        if isinstance(advice, TrainingAdvice):
+            advice = advice.for_query if self.is_query else advice.text
+        problem = Problem(severity, code, file, line, with_advice(message, advice), advice)
+        if self._n_shown[code] < SHOWN_PER_CODE:
+            self._n_shown[code] += 1
             self._problems.append(problem)
+        return problem
 
 
 def problem_lines(report: Report, severity: str) -> list[str]:

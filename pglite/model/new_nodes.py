@@ -125,12 +125,8 @@ def _load(
         edge_inputs = [typed_by_column(each, [end_types]) for each in edge_inputs]
     elif any(None in each.types for each in edge_inputs) and share_ids(known.types):
         edge_inputs = [typed_by_column(each, contents.edge_ends) for each in edge_inputs]
-    try:
-        from_nodes = loaded_part(Inputs([], node_inputs, schema=contents.schema), options)
-        return from_nodes, loaded_part(Inputs(edge_inputs, [], schema=contents.schema), options)
-    except DataError as error:
-        # The model has settled the type of the ids, so the usual advice would not help here.
-        raise DataError(str(error).replace("--id-type string", "--id-type string when training")) from None
+    from_nodes = loaded_part(Inputs([], node_inputs, schema=contents.schema), options)
+    return from_nodes, loaded_part(Inputs(edge_inputs, [], schema=contents.schema), options)
 
 
 def _resolve(nodes: Source, edges: Source, flags: dict[str, Any]) -> tuple[Inputs, TrainOptions]:

@@ -29,7 +29,7 @@ def score_tables(
     options = InputOptions(**check_options(InputOptions, given, among=OPTIONS))
     source_type, target_type = recommender.pair_types(options.end_types())
     labels = NodeLabels(nodes.types)
-    findings = Findings(max_bad_rows=0)
+    findings = Findings(max_bad_rows=0, is_query=True)
     schema = recommender.schema
     source = EdgeInput(
         path,

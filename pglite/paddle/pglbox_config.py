@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, NamedTuple
@@ -57,6 +56,7 @@ _TWO_RATES = ("adagrad", "adagrad_v2")
 # These options make pglite's model the same as PGLBox's.
 _MODEL = {"shared_table": True, "slot_pool": "softsign", "clip": 10.0, "smooth": 0}
 
+_KEYS_NOTE = "in this config,"
 _NO_HADOOP = "Hadoop paths and credentials are not used; give graph_data_local_path a path or a URI"
 
 # These keys are refused, for the given reason, unless they are empty or have the given value.
@@ -178,12 +178,14 @@ def keys_by_flag(config: Mapping[str, Any], flags: Collection[str]) -> dict[str,
 
 @contextmanager
 def naming_keys(keys: Mapping[str, str]) -> Iterator[None]:
-    """Make errors name the keys that the user wrote, instead of pglite's flags. `keys` is from keys_by_flag."""
+    """Make errors name the keys that the user wrote, beside pglite's flags. `keys` is from keys_by_flag."""
     try:
         yield
     except PgliteError as error:
-        message = str(error).replace("--epochs 0", keys.get("--epochs 0", "--epochs 0"))
-        error.args = (re.sub(r"(?<![\w/'-])--[a-z-]+", lambda found: keys.get(found[0], found[0]), message),)
+        error.subject = keys.get(error.subject, error.subject)
+        meanings = [f"{each} is {key}" for each, key in keys.items() if each != flag(key) and error.names(each)]
+        if meanings and _KEYS_NOTE not in str(error):
+            error.notes.append(f"{_KEYS_NOTE} {' and '.join(meanings)}")
         raise
 
 

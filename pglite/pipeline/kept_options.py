@@ -1,7 +1,6 @@
 """The options that a warm start takes over from the last run."""
 
 import os
-import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -73,10 +72,9 @@ def naming_kept(kept: Mapping[str, Any]) -> Iterator[None]:
     try:
         yield
     except (ConfigError, DataError, GateError) as error:
-        named = re.findall(r"--[a-z-]+", str(error))
-        flags = [as_flag(name, value) for name, value in kept.items() if flag(name) in named]
+        flags = [as_flag(name, value) for name, value in kept.items() if error.names(flag(name))]
         if flags:
-            error.args = (f"{error}\nthis run takes {' '.join(flags)} over from the last one",)
+            error.notes.append(f"this run takes {' '.join(flags)} over from the last one")
         raise
 
 

@@ -1,6 +1,7 @@
 """Warnings count under --strict, advice can be followed, and users' text stays text."""
 
 import csv
+import pickle
 import re
 from pathlib import Path
 
@@ -43,11 +44,18 @@ def test_strict_fails_on_an_unknown_key_of_pglbox(write):
 @pytest.mark.parametrize("text", ["1 2 0.5\n2 3 0.5\n", "1 2\nx y\n", "% bip\n1 2\n", "1,2,3,4\n"])
 @pytest.mark.parametrize(
     "arguments",
-    [["eval", "out", "--edges"], ["eval", "out", "--columns=1,2,3", "--edges"], ["infer", "out", "-o=x.pq", "--edges"]],
+    [
+        ["eval", "out", "--edges"],
+        ["eval", "out", "--columns=1,2,3", "--edges"],
+        ["infer", "out", "-o=x.pq", "--edges"],
+        ["score", "out", "--pairs"],
+    ],
 )
 def test_a_command_advises_only_flags_that_it_has(write, capsys, text, arguments):
     pglite.train(write("1 2\n2 3\n3 1\n"), "out", **QUICK)
-    advised = re.findall(r"(--[a-z-]+)(?![a-z-]| string when training)", call(*arguments, write(text)).stderr)
+    advised = re.findall(
+        r"(?<!train with )(--[a-z-]+)(?![a-z-]| string when training)", call(*arguments, write(text)).stderr
+    )
     with pytest.raises(SystemExit):
         pglite.cli.main.run_command([arguments[0], "--help"])
     assert set(advised) <= set(re.findall(r"--[a-z-]+", capsys.readouterr().out))
@@ -55,6 +63,26 @@ def test_a_command_advises_only_flags_that_it_has(write, capsys, text, arguments
 
 def test_train_keeps_the_advice_that_eval_drops(write):
     assert "pass --weighted" in call("train", write("1 2 0.5\n2 3 0.5\n"), "-o", "out", *QUICK_FLAGS).stderr
+
+
+def test_a_query_in_python_gets_advice_that_it_can_follow(write):
+    model = pglite.train(write("1 2\n2 3\n3 1\n"), **QUICK)
+    name = write("1 2\n2 3\n3 4\n4 5\n5 6\n6 x\n")
+    with pytest.raises(pglite.DataError, match="pass --id-type string when training"):
+        model.infer(edges=name)
+    report = pglite.validate(name)
+    (problem,) = report.problems
+    assert problem.advice == "if ids are text, pass --id-type string"
+    assert problem.message == f"expected an integer id, found 'x'; {problem.advice}"
+    assert "advice" not in report.as_dict()["problems"][0]
+
+
+def test_an_error_keeps_its_fields_across_processes():
+    error = pglite.ConfigError("expected 1, found 2", advice="pass 1", subject="--dim")
+    error.notes.append("a note")
+    copy = pickle.loads(pickle.dumps(error))
+    assert (type(copy), copy.advice) == (pglite.ConfigError, "pass 1")
+    assert str(copy) == "--dim: expected 1, found 2; pass 1\na note"
 
 
 @pytest.mark.parametrize("cell", ["=1+1", "+SUM(A1)", "-2+3", "@SUM(A1)"])

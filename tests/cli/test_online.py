@@ -89,7 +89,7 @@ def test_periods_follow_each_other_past_a_failure_and_a_restart(config, deliver)
     assert Path("models/20250201/00/embedding/part-000-00000").exists()
 
     published = snapshot_of(Path("models"))
-    assert "expected emb_size 4" in call("train", config(emb_size=8)).stderr
+    assert "in this config, --dim is emb_size" in call("train", config(emb_size=8)).stderr
     deliver("20250201/05")
     with running(
         config(

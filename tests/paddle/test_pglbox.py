@@ -100,16 +100,19 @@ def test_keys_become_options(config, keys, options):
     ("keys", "words"),
     [
         ({"sage_mode": True, "sage_layer_type": "Gatne"}, "sage_layer_type: .* which PGLBox cannot build either"),
-        ({"sage_mode": True, "samples": [5, 5], "infer_samples": [9]}, "infer_samples: .* as samples has"),
+        (
+            {"sage_mode": True, "samples": [5, 5], "infer_samples": [9]},
+            "infer_samples: .*\nin this config, --fanouts is samples$",
+        ),
         ({"sage_mode": True, "sage_alpha": 2}, "sage_alpha: expected a number from 0 to 1"),
-        ({"sage_mode": True, "sage_layer_type": "GraphSAGEBow", "use_degree_norm": True}, "use_degree_norm cannot"),
+        ({"sage_mode": True, "sage_layer_type": "GraphSAGEBow", "use_degree_norm": True}, "-norm is use_degree_norm"),
         ({"sage_mode": True, "sage_layer_type": "GIN", "sage_act": "swish"}, "sage_act: expected one of"),
         ({"train_mode": "online_train"}, "train_mode: .* `pglite train`"),
         (
             {"graph_data_fs_ugi": "me,secret", "output_fs_name": "afs://x"},
             "graph_data_fs_ugi: Hadoop.*\noutput_fs_name",
         ),
-        ({"need_train": False}, "need_train: False needs warm_start_from"),
+        ({"need_train": False}, "--warm-start is warm_start_from and --epochs 0 is need_train: False"),
         ({"warm_start_from": "job", "emb_size": "x"}, "emb_size: expected"),
         ({"slot_pool_type": "concat"}, "slot_pool_type"),
         ({"emb_size": 0}, "emb_size: expected a whole number"),
@@ -123,6 +126,7 @@ def test_keys_are_refused_by_name_before_loading(config, keys, words):
     with pytest.raises(ConfigError, match=words) as caught:
         pglite.train(config(graph_data_local_path="nowhere", **keys))
     assert "secret" not in str(caught.value)
+    assert str(caught.value).count("in this config") <= 1
 
 
 @pytest.mark.parametrize(
@@ -203,7 +207,7 @@ def test_need_train_false_exports_the_model_of_warm_start_from(config):
     second = pglite.train(config(**LIGHTGCN, need_train=False, warm_start_from="first/model", max_steps=5), "second")
     np.testing.assert_allclose(vectors_of(second), vectors_of(first), atol=1e-6)
     assert second.report["keys_without_effect"]["walk_len"] == "nothing is trained"
-    with pytest.raises(ConfigError, match="warm_start_from: expected sage_mode with the layer lightgcn"):
+    with pytest.raises(ConfigError, match=r"expected --gnn lightgcn.*\n.*--gnn is sage_mode with the layer"):
         pglite.train(config(need_train=False, warm_start_from="first"))
 
 

@@ -30,8 +30,8 @@ def check_files(files: Sequence[ReadFile], findings: Findings) -> None:
     side_files = [file for file in files if _SIDE_FILE.search(PurePosixPath(file.reading.file).name.lower())]
     for file in side_files if len(side_files) < len(files) else ():
         if file.choice.ends[0].name is None:
-            message = "expected edges, found a file without a header whose name says otherwise; pass a pattern"
-            findings.add("error", "ambiguous", file.reading.file, None, message)
+            message = "expected edges, found a file without a header whose name says otherwise"
+            findings.add("error", "ambiguous", file.reading.file, None, message, advice="pass a pattern")
 
 
 def check_edges(files: Sequence[ReadFile], edges: EdgeList, findings: Findings) -> None:
@@ -46,10 +46,8 @@ def check_edges(files: Sequence[ReadFile], edges: EdgeList, findings: Findings) 
         for names in [each for each in headers if all(each)][:_MAX_HEADER_CHECKS]:
             if all(_count_uses(edges, [str(name).encode() for name in names])):
                 advice = "remove a repeated header, or pass --id-type string if they are ids too"
-                message = (
-                    f"{quoted(str(names[0]))} and {quoted(str(names[1]))} name the columns, but occur as ids; {advice}"
-                )
-                findings.add("error", "ambiguous", source.name, None, message)
+                message = f"{quoted(str(names[0]))} and {quoted(str(names[1]))} name the columns, but occur as ids"
+                findings.add("error", "ambiguous", source.name, None, message, advice=advice)
 
 
 def _n_data_rows(reading: Reading) -> int:
@@ -70,7 +68,7 @@ def _check_count_line(file: ReadFile, counts: CountLine, findings: Findings) -> 
         reading.skipped["header"] -= 1
         code = "missing-field" if len(counts.numbers) < file.layout.width else "extra-field"
         reason = f"expected {file.layout.width} fields or a count of the {n_rows:,} rows, found {quoted(line.text)}"
-        findings.reject(reading, code, 1, lambda _: (line.number, reason, line.text.decode()))
+        findings.reject(reading, code, 1, lambda _: (line.number, reason, "", line.text.decode()))
 
 
 def _count_uses(edges: EdgeList, ids: Sequence[bytes]) -> list[int]:
@@ -110,5 +108,6 @@ def _check_first_rows(files: Sequence[ReadFile], edges: EdgeList, findings: Find
         if is_suspect and is_unusual and 0 < sum(_count_uses(edges, ids)) <= 2 * n_files[ids]:
             doubt = "could be a header, since its ids are in no other edge"
         if doubt is not None:
-            message = f"{quoted(b' '.join(fields))} {doubt}; pass --header to skip it, or --no-header if it is an edge"
-            findings.add("error", "ambiguous", file.reading.file, line, message)
+            message = f"{quoted(b' '.join(fields))} {doubt}"
+            advice = "pass --header to skip it, or --no-header if it is an edge"
+            findings.add("error", "ambiguous", file.reading.file, line, message, advice=advice)

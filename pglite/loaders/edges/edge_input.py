@@ -16,7 +16,7 @@ from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.reading.choice import Choice
 from pglite.loaders.reading.kinds import USERS_AND_ITEMS, kinds_by_ids, named_kinds
 from pglite.loaders.reading.schema import EdgeSchema, End, EndTypes
-from pglite.loaders.report import Findings, Refusal, log
+from pglite.loaders.report import Findings, Refusal, TrainingAdvice, log
 
 _MOST_DISLIKED = 0.8
 
@@ -95,7 +95,7 @@ def _split(
         kinds = _two_types(edges, choice, schema, may_split=may_split)
     except Refusal as refusal:
         if source.schema is None:
-            findings.add("error", refusal.code, source.name, None, str(refusal))
+            findings.add_refusal(source.name, refusal)
         else:
             message = "the ends may be two kinds of node, but the model has one type and keeps it"
             findings.add("warning", "shared-ids", source.name, None, message)
@@ -111,15 +111,13 @@ def _check_dislikes(edge_lists: list[EdgeList], schema: EdgeSchema, findings: Fi
     n_rows = n_disliked + sum(edges.n_edges for edges in edge_lists)
     source = edge_lists[0].source
     if schema.top_rating is not None and not source.known_schemas() and n_disliked > _MOST_DISLIKED * n_rows:
-        message = (
-            f"{n_disliked:,} of {n_rows:,} ratings are below {schema.min_weight:g}, the middle of their scale; "
-            f"pass --min-weight {schema.min_weight:g} if those are dislikes, or --min-weight 0 if all are likes"
-        )
-        findings.add("error", "ambiguous", source.name, None, message)
+        message = f"{n_disliked:,} of {n_rows:,} ratings are below {schema.min_weight:g}, the middle of their scale"
+        advice = f"pass --min-weight {schema.min_weight:g} if those are dislikes, or --min-weight 0 if all are likes"
+        findings.add("error", "ambiguous", source.name, None, message, advice=TrainingAdvice(advice))
     elif n_disliked:
         rule = "a verdict of no, or a weight of 0 or less"
         if schema.min_weight is not None:
-            rule = f"a rating below {schema.min_weight:g}; see --min-weight"
+            rule = f"a rating below {schema.min_weight:g}" + ("" if source.is_query else "; see --min-weight")
         log.info("%s of %s rows are seen but not liked (%s)", f"{n_disliked:,}", f"{n_rows:,}", rule)
 
 
@@ -140,5 +138,5 @@ def _two_types(edges: EdgeList, choice: Choice, schema: EdgeSchema, *, may_split
     if sides.share_ids or has_two_sides:
         found = "an id on both sides" if sides.share_ids else "one type for both, so lists would mix them"
         flags = f"--types {shlex.quote(','.join(kinds))} to tell them apart, or --types node,node to keep one type"
-        raise Refusal("shared-ids", f"the ends are two kinds of node, but found {found}; pass {flags}")
+        raise Refusal("shared-ids", f"the ends are two kinds of node, but found {found}", advice=f"pass {flags}")
     return None

@@ -17,7 +17,6 @@ from pglite.loaders.edges.attributes import Attributes
 from pglite.loaders.edges.edge_cells import EdgeBatch
 from pglite.loaders.edges.missing_nodes import MissingNodes
 from pglite.loaders.edges.times import Times
-from pglite.loaders.files.faults import explain_null
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.reading.kinds import Sides
@@ -76,7 +75,7 @@ class EdgeList:
         batch = edges.batch
         for ids in () if self.source.has_exact_ids else edges.ends:
             if ids.text is not None:
-                batch.reject("empty-id", ids.are_nulls(), lambda row: explain_null(ids.spelled(row)))  # noqa: B023
+                batch.reject_nulls(ids.are_nulls(), ids.spelled)
         valid = slice(None) if batch.good.all() else np.flatnonzero(batch.good)
         ends = np.zeros((len(batch.good), 2), np.int32)
         for side in range(2):
@@ -247,11 +246,10 @@ class EdgeList:
             self._n_in_target_part += int(np.count_nonzero(reasons == sharding.IN_TARGET_PART))
             return reasons
         if self._n_in_target_part >= _MIN_SHARDED_LINES:
-            message = (
-                "the parts before look sharded by PGLBox, with each edge twice, but this one has a line that belongs "
-                "in another; mend it, or rename the parts if every line counts"
-            )
-            self._findings.add("error", "ambiguous", reading.file, None, message)
+            sharded = "the parts before look sharded by PGLBox, with each edge twice"
+            message = f"{sharded}, but this one has a line that belongs in another"
+            advice = "mend it, or rename the parts if every line counts"
+            self._findings.add("error", "ambiguous", reading.file, None, message, advice=advice)
         self._part_reasons = None
         return None
 
@@ -265,9 +263,10 @@ class EdgeList:
             side = 0 if ambiguous[row, 0] else 1
             shown = quoted(edges.ends[side].spelled(row))
             names = " and ".join(map(quoted, self._types.types_of(ends[row, side])))
-            return f"expected an id of one type, found {shown} in {names}; name the edge's types in a config"
+            return f"expected an id of one type, found {shown} in {names}"
 
-        edges.batch.reject("ambiguous-id", ambiguous[:, 0] | ambiguous[:, 1], reason)
+        is_ambiguous = ambiguous[:, 0] | ambiguous[:, 1]
+        edges.batch.reject("ambiguous-id", is_ambiguous, reason, lambda _: "name the edge's types in a config")
 
     def _append(self, edges: EdgeBlock) -> None:
         """Copy the edges to the end of the last block, and start a new block whenever that is full."""
@@ -311,8 +310,9 @@ class EdgeList:
         self._blocks = [edges.take(copies.keep)]
         self.n_edges = len(self._blocks[0].ends)
         if copies.is_doubtful:
-            message = "took lines that stand twice for PGLBox's sharding copies; rename the parts if they are repeats"
-            self._findings.add("warning", "sharding-guess", self.source.name, None, message)
+            message = "took lines that stand twice for PGLBox's sharding copies"
+            advice = "rename the parts if they are repeats"
+            self._findings.add("warning", "sharding-guess", self.source.name, None, message, advice=advice)
         if copies.n_unmatched:
             message = (
                 f"expected each edge of this sharded folder twice, found {copies.n_unmatched:,} only once; "

@@ -74,7 +74,7 @@ class InputReading:
                 min_weight, top_rating = self.attributes.ratings.scale() or (None, None)
                 schema = msgspec.structs.replace(schema, min_weight=min_weight, top_rating=top_rating)
         except Refusal as refusal:
-            self._findings.add("error", refusal.code, self._source.name, None, str(refusal))
+            self._findings.add_refusal(self._source.name, refusal)
         return schema
 
     def _choose(
@@ -106,8 +106,9 @@ class InputReading:
         weights = [] if source.options.columns or source.is_query else likely_weights(choice)
         is_unweighted = not choice.roles.keys() & {"weight", "rating"}
         if weights and weights[0].is_numeric and is_unweighted and choice is self.first:
-            message = f"column {choice.label(weights[0])!r} is not used; pass --weighted if its numbers are weights"
-            self._findings.add("warning", "unused-weights", reading.file, line, message)
+            message = f"column {choice.label(weights[0])!r} is not used"
+            advice = "pass --weighted if its numbers are weights"
+            self._findings.add("warning", "unused-weights", reading.file, line, message, advice=advice)
         return choice
 
     def _adopt(self, choice: Choice, reading: Reading) -> None:
@@ -149,6 +150,5 @@ def _require_one_mark(weights: Profile) -> None:
     with_comma, with_point = ([value for value in weights.values if mark in value] for mark in (b",", b"."))
     if with_comma and with_point:
         found = f"{quoted(with_comma[0])} and {quoted(with_point[0])}"
-        raise Refusal(
-            "ambiguous", f"expected one decimal mark in the weights, found {found}; remove the marks of thousands"
-        )
+        advice = "remove the marks of thousands"
+        raise Refusal("ambiguous", f"expected one decimal mark in the weights, found {found}", advice=advice)

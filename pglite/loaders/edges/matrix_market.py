@@ -18,7 +18,8 @@ def as_entries(
     """The edges that the lines stand for. `values` is their third column, unless it is read as the weights."""
     words = banner.lower().split()
     if b"skew-symmetric" in words and options.weighted:
-        raise Refusal("format", "expected weights of 0 or more, found a skew-symmetric matrix; leave out --weighted", 1)
+        message = "expected weights of 0 or more, found a skew-symmetric matrix"
+        raise Refusal("format", message, 1, advice="leave out --weighted")
     batch = edges.batch
     indices = [ids.integers() for ids in edges.ends]
     rows, columns = indices

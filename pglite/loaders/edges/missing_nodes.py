@@ -8,7 +8,7 @@ from pglite._support.arrays import Rows
 from pglite.errors import quoted
 from pglite.loaders.edges.edge_cells import EdgeBatch, Spaces
 from pglite.loaders.inputs import EdgeInput
-from pglite.loaders.report import SHOWN_PER_CODE, Findings
+from pglite.loaders.report import SHOWN_PER_CODE, Findings, Severity
 
 _OUTCOMES = {"create": "it is created", "drop": "the edge is dropped", "fail": "see --missing-nodes"}
 _SIDES = ("source", "target")
@@ -48,14 +48,10 @@ class MissingNodes:
         """Call this after the last `check`."""
         is_unlisted = self._n_missing == self._n_edges
         if self._policy == "create" and self._is_untyped and is_unlisted.sum() == 1 and self._n_edges > SHOWN_PER_CODE:
-            message = (
-                f"the node file lists no {_SIDES[is_unlisted.argmax()]}, so they are all created; "
-                "if it is for one kind of node alone, name both kinds, as with --types user,item"
-            )
-            self._findings.add("warning", "missing-node", self._source.name, None, message)
+            message = f"the node file lists no {_SIDES[is_unlisted.argmax()]}, so they are all created"
+            advice = "if it is for one kind of node alone, name both kinds, as with --types user,item"
+            self._findings.add("warning", "missing-node", self._source.name, None, message, advice=advice)
             return
+        severity: Severity = "error" if self._policy == "fail" else "warning"
         for file, count in self._counts.items():
-            if self._policy == "fail":
-                self._findings.add_lines("error", "missing-node", file, count, self._first[file])
-            else:
-                self._findings.add_lines("warning", "missing-node", file, count, self._first[file])
+            self._findings.add_lines(severity, "missing-node", file, count, self._first[file])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pglite._support.arrays import Floats
-from pglite.loaders.report import Refusal
+from pglite.loaders.report import Refusal, TrainingAdvice
 
 _TOPS = (1, 3, 4, 5, 7, 10, 20, 100)
 _USUAL_TOPS = (5, 10)
@@ -32,15 +32,17 @@ class Ratings:
         for top, n_above in self._n_above.items():
             if 0 < n_above <= max(_MOST_OUTLIERS * self._n_ratings, self._n_ratings >= 20):
                 found = f"{n_above:,} above that, up to {self._highest:g}"
+                message = f"expected ratings up to {top}, as nearly all are, found {found}"
                 advice = f"mend them, or pass --min-weight {self._middle(top):g} to take them for likes"
-                raise Refusal("ambiguous", f"expected ratings up to {top}, as nearly all are, found {found}; {advice}")
+                raise Refusal("ambiguous", message, advice=TrainingAdvice(advice, "mend them"))
         tops = [top for top in _TOPS if top >= self._highest]
         return (self._middle(tops[0]), tops[0]) if tops else None
 
     def require_within(self, top: float) -> None:
         if self._highest > top:
-            found = f"{self._highest:g}; convert them, or give the new line with --min-weight"
-            raise Refusal("changed", f"expected ratings up to {top:g}, as in the model's input, found {found}")
+            message = f"expected ratings up to {top:g}, as in the model's input, found {self._highest:g}"
+            advice = TrainingAdvice("convert them, or give the new line with --min-weight", "convert them")
+            raise Refusal("changed", message, advice=advice)
 
     def _middle(self, top: float) -> float:
         bottom = next((bottom for bottom in (1, 0.5) if bottom <= self._lowest and bottom < top), 0)

@@ -16,7 +16,7 @@ from pglite.loaders.files.batches import RowBatch
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.reading import dates
 from pglite.loaders.reading.profiles import EPOCH_SECONDS, UNITS, Profile
-from pglite.loaders.report import Findings, Reading, Refusal
+from pglite.loaders.report import Findings, Reading, Refusal, Severity
 
 # It has a row for each form that the column may have, and a column for each cell. NaN stands for no time.
 Times: TypeAlias = NDArray[np.float64]
@@ -93,9 +93,8 @@ class TimeColumn:
         if self._is_used and (is_open or n_gaps[place]):
             found = "dates of both orders" if n_gaps[place] else "no day past the 12th"
             expected = "times that show whether day or month comes first"
-            raise Refusal(
-                "ambiguous", f"expected {expected}, found {found}; write dates as 2024-03-31{self._or_ignore}"
-            )
+            advice = f"write dates as 2024-03-31{self._or_ignore}"
+            raise Refusal("ambiguous", f"expected {expected}, found {found}", advice=advice)
         for reading, seen in self._ranges.items():
             tally = reading.tally
             tally.n_time_gaps = int(seen.n_gaps[place])
@@ -105,8 +104,9 @@ class TimeColumn:
                 tally.earliest = float(seen.earliest[place]) / UNITS.get(form, 1)
                 tally.latest = float(seen.latest[place]) / UNITS.get(form, 1)
             if 2 * tally.n_time_gaps > reading.n_rows:
-                message = f"expected times {_in_words(form)}, found none in most rows; mend them{self._or_ignore}"
-                findings.add("error" if self._known_form else "warning", "time-gaps", reading.file, None, message)
+                message = f"expected times {_in_words(form)}, found none in most rows"
+                severity: Severity = "error" if self._known_form else "warning"
+                findings.add(severity, "time-gaps", reading.file, None, message, advice=f"mend them{self._or_ignore}")
         moments = {moment for each in self._ranges for moment in (each.tally.earliest, each.tally.latest)} - {None}
         needs_order = self._source.time_column is not None or self._source.options.task == "recommend"
         if self._is_used and needs_order and len(moments) == 1 and sum(each.n_rows for each in self._ranges) > 1:
@@ -120,10 +120,8 @@ class TimeColumn:
 
     def _changed(self, found: str) -> Refusal:
         expected = f"times {_in_words(str(self._known_form))}, as in the model's input"
-        return Refusal(
-            "changed",
-            f"expected {expected}, found times {found}; write them as before or as 2024-03-31{self._or_ignore}",
-        )
+        advice = f"write them as before or as 2024-03-31{self._or_ignore}"
+        return Refusal("changed", f"expected {expected}, found times {found}", advice=advice)
 
 
 def _in_words(form: str) -> str:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from pglite._core.parsing.text import Chunk, Fault
 from pglite._support.machine import ordered_map
 from pglite.loaders.files.chunks import BadLine, line_too_long
-from pglite.loaders.files.faults import CODES, explain
-from pglite.loaders.report import Findings, Reading, Refusal
+from pglite.loaders.files.faults import CODES, advise, explain
+from pglite.loaders.report import Advice, Findings, Reading, Refusal, string_ids_advice
 
 FileT = TypeVar("FileT")
 ResultT = TypeVar("ResultT")
@@ -80,13 +80,15 @@ class RowBatch:
     def line(self, row: int | np.integer) -> int:
         return self.first_line + int(self.lines[row])
 
-    def reject(self, code: str, bad: Mask, reason: Callable[[int], str]) -> None:
+    def reject(
+        self, code: str, bad: Mask, reason: Callable[[int], str], advice: Callable[[int], Advice] = lambda _: ""
+    ) -> None:
         """Count the good rows in `bad` as bad rows. A row is reported for its first fault only."""
         rows = np.flatnonzero(bad & self.good)
 
-        def describe(index: int) -> tuple[int, str, str]:
+        def describe(index: int) -> tuple[int, str, Advice, str]:
             row = int(rows[index])
-            return self.line(row), reason(row), self.line_text(self.lines[row])
+            return self.line(row), reason(row), advice(row), self.line_text(self.lines[row])
 
         self.findings.reject(self.reading, code, len(rows), describe)
         self._drop(rows)
@@ -97,8 +99,17 @@ class RowBatch:
         def reason(row: int) -> str:
             return explain(Fault(faults[row]), texts[row].as_py().encode())
 
+        def advice(row: int) -> Advice:
+            return advise(Fault(faults[row]), texts[row].as_py().encode())
+
         for fault in np.unique(faults[faults != Fault.FINE]).tolist():
-            self.reject(CODES[Fault(fault)], faults == fault, reason)
+            self.reject(CODES[Fault(fault)], faults == fault, reason, advice)
+
+    def reject_nulls(self, are_nulls: Mask, spelled: Callable[[int], bytes]) -> None:
+        def reason(row: int) -> str:
+            return f"expected an id, found the null {spelled(row).decode()}"
+
+        self.reject("empty-id", are_nulls, reason, lambda _: string_ids_advice("if it is an id"))
 
     def skip(self, reason: str, unwanted: Mask) -> None:
         """Drop the good rows in `unwanted`, and count them as skipped rather than bad."""
@@ -135,10 +146,10 @@ def text_batch(chunk: Chunk, shape: str, reading: Reading, findings: Findings) -
             stop = chunk.row_lines[chunk.row_lines.searchsorted(line, "right")]
         return b"\n".join(all_lines()[line:stop]).decode(errors="replace")
 
-    def describe(faults: NDArray[np.int32], index: int) -> tuple[int, str, str]:
+    def describe(faults: NDArray[np.int32], index: int) -> tuple[int, str, Advice, str]:
         line, fault, start, length = faults[index].tolist()
         found = bytes(chunk.text[start : start + length])
-        return first_line + line, explain(Fault(fault), found, shape), line_text(line)
+        return first_line + line, explain(Fault(fault), found, shape), advise(Fault(fault), found), line_text(line)
 
     if len(chunk.faults):
         kinds = chunk.faults[:, 1]
@@ -151,9 +162,10 @@ def text_batch(chunk: Chunk, shape: str, reading: Reading, findings: Findings) -
             else:
                 findings.reject(reading, CODES[Fault(kind)], len(faults), partial(describe, faults))
     if chunk.n_row_like_comments:
-        message = "this may be a row or a comment; quote its first field, or put a blank after its # or %"
+        message = "this may be a row or a comment"
+        advice = "quote its first field, or put a blank after its # or %"
         line = first_line + chunk.first_row_like_comment
-        findings.add("error", "comment-like-row", reading.file, line, message, chunk.n_row_like_comments)
+        findings.add("error", "comment-like-row", reading.file, line, message, chunk.n_row_like_comments, advice)
     reading.skipped.update(blank=chunk.n_blank, comment=chunk.n_comments, continued=chunk.n_continued)
     return _new_batch(reading, findings, chunk.n_lines, chunk.lines, line_text)
 

@@ -189,10 +189,10 @@ def _checked(chunk: bytearray) -> Iterator[bytearray]:
     except UnicodeDecodeError as error:
         last_break = max(chunk.rfind(b"\n", 0, error.start), chunk.rfind(b"\r", 0, error.start))
         yield chunk[: last_break + 1]
-        raise BadLine(
-            "encoding",
-            f"expected UTF-8 text, found the byte 0x{chunk[error.start]:02x}; "
+        message = f"expected UTF-8 text, found the byte 0x{chunk[error.start]:02x}"
+        advice = (
             "name the file's encoding with --encoding, such as cp1252 "
-            "(a compressed file must be named .gz, .bz2, .xz, .zst, .lz4 or .zip)",
-        ) from None
+            "(a compressed file must be named .gz, .bz2, .xz, .zst, .lz4 or .zip)"
+        )
+        raise BadLine("encoding", message, advice=advice) from None
     yield chunk

@@ -5,6 +5,7 @@ import re
 from pglite._core.parsing.text import Fault, Limit, as_integer, is_number
 from pglite.errors import quoted
 from pglite.loaders.id_types import is_null, is_rounded
+from pglite.loaders.report import Advice, TrainingAdvice, string_ids_advice
 
 CODES = {
     Fault.BAD_QUOTE: "bad-quote",
@@ -43,16 +44,16 @@ def explain(fault: Fault, found: bytes, shape: str = "") -> str:
         case Fault.ID_TOO_LONG:
             return f"expected an id of at most {Limit.MAX_ID_BYTES:,} bytes, found {len(found):,} in {shown}"
         case Fault.NUL_IN_ID:
-            return f"expected an id, found a NUL byte in {shown}; if the file is UTF-16, pass --encoding"
+            return f"expected an id, found a NUL byte in {shown}"
         case Fault.NOT_AN_INTEGER:
-            why = _why_not_integer(found)
-            return f"expected an integer id, found {shown}{why}; if ids are text, pass --id-type string"
+            return f"expected an integer id, found {shown}{_why_not_integer(found)}"
         case Fault.BAD_WEIGHT:
             return f"expected a weight that is 0 or a positive float32, found {shown}{_why_not_weight(found)}"
         case Fault.BAD_SLOT:
             return f"expected a slot as NAME:VALUE,VALUE..., found {shown}"
         case Fault.BAD_SLOT_VALUE:
-            return _explain_slot(found)
+            name = quoted(found.partition(b":")[0])
+            return f"expected integers from 0 to {2**64 - 1} in slot {name}, found {quoted(_bad_value(found))}"
         case Fault.TOO_MANY_VALUES:
             return f"expected at most {Limit.MAX_SLOT_VALUES:,} values in a slot, found more in {shown}"
         case Fault.REPEATED_FEATURE:
@@ -60,8 +61,15 @@ def explain(fault: Fault, found: bytes, shape: str = "") -> str:
     raise AssertionError(fault)
 
 
-def explain_null(found: bytes) -> str:
-    return f"expected an id, found the null {found.decode()}; if it is an id, pass --id-type string"
+def advise(fault: Fault, found: bytes) -> Advice:
+    match fault:
+        case Fault.NUL_IN_ID:
+            return "if the file is UTF-16, pass --encoding"
+        case Fault.NOT_AN_INTEGER:
+            return string_ids_advice("if ids are text")
+        case Fault.BAD_SLOT_VALUE if b"." in (value := _bad_value(found)) and is_number(value):
+            return TrainingAdvice("declare real numbers with --float-features")
+    return ""
 
 
 def _why_not_integer(found: bytes) -> str:
@@ -78,8 +86,6 @@ def _why_not_weight(found: bytes) -> str:
     return " (a comma is ambiguous; write a decimal point and no separators)" if re.search(rb"\d,\d", found) else ""
 
 
-def _explain_slot(field: bytes) -> str:
-    name, _, values = field.partition(b":")
-    value = next(value for value in values.split(b",") if as_integer(value) is None)
-    advice = "; declare real numbers with --float-features" if is_number(value) and b"." in value else ""
-    return f"expected integers from 0 to {2**64 - 1} in slot {quoted(name)}, found {quoted(value)}{advice}"
+def _bad_value(slot: bytes) -> bytes:
+    _, _, values = slot.partition(b":")
+    return next(value for value in values.split(b",") if as_integer(value) is None)

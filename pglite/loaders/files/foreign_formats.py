@@ -56,4 +56,4 @@ def refuse_by_content(first_row: bytes, head: bytearray) -> None:
 
 
 def not_read(name: str, advice: str) -> Refusal:
-    return Refusal("format", f"expected rows of ids, found {name}, which is not read; {advice}")
+    return Refusal("format", f"expected rows of ids, found {name}, which is not read", advice=advice)

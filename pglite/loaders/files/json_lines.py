@@ -36,7 +36,7 @@ def read_json_lines(file: InputFile, options: InputOptions) -> pa.Table:
         table = pyarrow.json.read_json(stream, pyarrow.json.ReadOptions(block_size=_BLOCK_BYTES))
     except pa.ArrowInvalid as error:
         message = f"expected a JSON object on each line, with one type for each key, found otherwise: {error}"
-        raise Refusal("format", f"{message}; {_FOR_ONE_LIST}") from None
+        raise Refusal("format", message, advice=_FOR_ONE_LIST) from None
     if len(table) == 1 and {"links", "edges", "elements"} & set(table.column_names):
         raise not_read("a whole graph in JSON", "pass pglite.train what networkx.node_link_graph returns")
     return table
@@ -54,7 +54,7 @@ def _whole_text(file: InputFile, options: InputOptions) -> bytearray:
                 last_break = max(text.rfind(b"\n", line_start, stop), text.rfind(b"\r", line_start, stop))
                 if last_break < 0:
                     refusal = line_too_long()
-                    raise Refusal(refusal.code, f"{refusal}; {_FOR_ONE_LIST}", _line_at(text, line_start))
+                    raise Refusal(refusal.code, str(refusal), _line_at(text, line_start), advice=_FOR_ONE_LIST)
                 line_start = last_break + 1
     if text.startswith(BOM_UTF8):
         del text[: len(BOM_UTF8)]
@@ -67,11 +67,11 @@ def _check_outline(outline: Outline, text: bytearray) -> None:
         raise Refusal("format", message, _line_at(text, outline.end))
     advice = "write the same few keys on each line, with ids as their values"
     if outline.n_keys > JsonLimit.MAX_KEYS:
-        message = f"expected at most {JsonLimit.MAX_KEYS:,} distinct JSON keys, found more; {advice}"
-        raise Refusal("format", message, _line_at(text, outline.end))
+        message = f"expected at most {JsonLimit.MAX_KEYS:,} distinct JSON keys, found more"
+        raise Refusal("format", message, _line_at(text, outline.end), advice=advice)
     if outline.n_keys * outline.n_records > max(_MAX_CELLS, _MAX_CELLS_PER_BYTE * len(text)):
         found = f"{outline.n_keys:,} keys in {outline.n_records:,} objects"
-        raise Refusal("format", f"expected JSON objects that share their keys, found {found}; {advice}")
+        raise Refusal("format", f"expected JSON objects that share their keys, found {found}", advice=advice)
 
 
 def _line_at(text: bytearray, offset: int) -> int:

@@ -150,7 +150,7 @@ def _refuse_table(tree: Tree, folder: Place) -> None:
         kinds.append("Iceberg")
     if kinds:
         found = f"the {kinds[0]} table {tree.name(folder)}, whose files hold deleted rows too"
-        raise Refusal("format", f"expected plain files, found {found}; export its rows to a folder outside it")
+        raise Refusal("format", f"expected plain files, found {found}", advice="export its rows to a folder outside it")
 
 
 def _refuse_tables_above(tree: Tree, files: Iterable[Place]) -> None:

@@ -35,8 +35,8 @@ def refuse_mixed_splits(names: Sequence[str]) -> None:
     else:
         advice = f"pass '{pattern}' instead"
     found = f"the {splits[held_out[0]]} split {held_out[0]} beside {training[0]}"
-    message = f"expected the edges of one split, found {found}, and training on both would spoil any test; {advice}"
-    raise Refusal("mixed-splits", f"{message}, or list each file in a config")
+    message = f"expected the edges of one split, found {found}, and training on both would spoil any test"
+    raise Refusal("mixed-splits", message, advice=f"{advice}, or list each file in a config")
 
 
 def _words(name: str) -> list[str]:

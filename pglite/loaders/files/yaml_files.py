@@ -37,7 +37,7 @@ def read_config(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             config = yaml.load(file, _Loader)
     except OSError as error:
-        raise ConfigError(error.strerror) from None
+        raise ConfigError(str(error.strerror)) from None
     except ConfigError:
         raise
     except (yaml.YAMLError, ValueError, RecursionError) as error:

@@ -12,7 +12,7 @@ from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.reading.names import listed_names
 from pglite.loaders.reading.node_slots import MANY_VALUES
 from pglite.loaders.reading.schema import End
-from pglite.loaders.report import Findings, Reading
+from pglite.loaders.report import Findings, Reading, Severity
 
 _UNIQUE_SHARE = 0.9
 _PROBE_IDS = 100
@@ -69,7 +69,7 @@ def check_links(
         if not is_table and 3 * len(types) > max(6, 2 * n_rows) and end_ids & {name.encode() for name in types}:
             message = "expected lines of type, id and slots, found ids of the edges in place of the types"
             remedy = f"if this is a table with a header, pass --node-id-column {quote(types[0])}"
-            findings.add("error", "format", reading.file, None, f"{message}; {remedy}")
+            findings.add("error", "format", reading.file, None, message, advice=remedy)
         elif idle and (is_table or idle == types):
             is_refused = idle == types and is_table and source.options.node_id_column is None
             remedy = _id_remedy(reading) if idle == types else "their nodes are placed by their features alone"
@@ -81,19 +81,21 @@ def check_links(
                 has_room = len(types) <= len({end.type for end in ends})
                 is_refused = idle == types or (has_room and not held.isdisjoint(idle))
                 remedy = _type_remedy(idle, ends, holders)
-            message = f"expected listed nodes in the edges, found none of the type {listed_names(idle)}; {remedy}"
-            findings.add("error" if is_refused else "warning", "unlinked-nodes", reading.file, None, message)
+            message = f"expected listed nodes in the edges, found none of the type {listed_names(idle)}"
+            severity: Severity = "error" if is_refused else "warning"
+            findings.add(severity, "unlinked-nodes", reading.file, None, message, advice=remedy)
 
 
-def nearly_unique(name: str, slot: Slot) -> str | None:
-    """A warning about a slot of keys whose values hardly repeat."""
+def check_repeats(name: str, slot: Slot, file: str, findings: Findings) -> None:
+    """Warn of a slot of keys whose values hardly repeat."""
     if len(slot.values) < MANY_VALUES or slot.n_distinct < _UNIQUE_SHARE * len(slot.values):
-        return None
+        return
     remedy = f"split it into words with --split-slots {quote(f'{name}:space')}"
     if slot.dictionary is None:
         remedy = f"if it is a quantity, pass --float-features {quote(f'{name}:1')}"
     found = f"slot {quoted(name)} has {slot.n_distinct:,} distinct values among {len(slot.values):,}"
-    return f"{found}, so nodes hardly share any; leave it out with --slots, or {remedy}"
+    advice = f"leave it out with --slots, or {remedy}"
+    findings.add("warning", "slot-nearly-unique", file, None, f"{found}, so nodes hardly share any", advice=advice)
 
 
 def _id_remedy(reading: Reading) -> str:

@@ -13,6 +13,9 @@ from pglite.loaders.files.cells import list_lengths
 from pglite.loaders.nodes.node_files import SlotValues
 from pglite.loaders.reading.node_schema import SlotForm
 from pglite.loaders.reading.reals import parse_reals
+from pglite.loaders.report import Advice, TrainingAdvice
+
+_CONVERT = "the model was trained on such values, so convert these"
 
 
 class FloatRows(NamedTuple):
@@ -39,18 +42,18 @@ def checked_floats(batch: RowBatch, slot: SlotValues, form: SlotForm, *, is_kept
     name = slot.name
     lists = slot.lists
     width = form.width
-    remedy = f"if the column holds words or codes, pass --float-features {quote(f'{name}:0')}"
+    remedy = TrainingAdvice(f"if the column holds words or codes, pass --float-features {quote(f'{name}:0')}")
     if is_kept:
-        remedy = "the model was trained on such values, so convert these, or train a new model without --warm-start"
+        remedy = TrainingAdvice(f"{_CONVERT}, or train a new model without --warm-start", _CONVERT)
     lengths = list_lengths(lists)
     if lists.type.value_type != pa.float32() and width > 1:
         lengths = _without_gap_cells(lists, lengths)
     is_whole = lengths == width
-    advice = f"; {remedy}" if is_kept else ""
     batch.reject(
         "bad-feature",
         (lengths != 0) & ~is_whole,
-        lambda row: f"expected {width} values in the float feature {quoted(name)}, found {lengths[row]}{advice}",
+        lambda row: f"expected {width} values in the float feature {quoted(name)}, found {lengths[row]}",
+        lambda _: remedy if is_kept else "",
     )
     rows = np.flatnonzero(is_whole).astype(np.int32)
     values = lists.flatten()
@@ -64,12 +67,14 @@ def checked_floats(batch: RowBatch, slot: SlotValues, form: SlotForm, *, is_kept
     first_bad = np.full(len(lists), -1)
     first_bad[rows] = np.where(is_infinite.any(axis=1), np.arange(len(rows)) * width + is_infinite.argmax(axis=1), -1)
 
-    def reason(row: int) -> str:
-        found = str((values[first_bad[row]] if width > 1 or slot.cells is None else slot.cells[row]).as_py())
-        advice = "NumPy has cut short this array, so save the table as Parquet" if found == "..." else remedy
-        return f"expected {_values_of(form)} in the feature {quoted(name)}, found {quoted(found)}; {advice}"
+    def found(row: int) -> str:
+        return str((values[first_bad[row]] if width > 1 or slot.cells is None else slot.cells[row]).as_py())
 
-    batch.reject("bad-feature", first_bad >= 0, reason)
+    def advice(row: int) -> Advice:
+        return "NumPy has cut short this array, so save the table as Parquet" if found(row) == "..." else remedy
+
+    expected = f"expected {_values_of(form)} in the feature {quoted(name)}"
+    batch.reject("bad-feature", first_bad >= 0, lambda row: f"{expected}, found {quoted(found(row))}", advice)
     n_gaps = np.zeros(len(lists), np.int64)
     n_gaps[rows] = np.isnan(matrix).sum(axis=1)
     batch.note("feature-gap", n_gaps > 0, lambda row: _gap_message(name, n_gaps[row], width))

@@ -63,4 +63,4 @@ def _same_table(rows: TableRows, tables: Sequence[TableSchema], *, has_edges: bo
 
 def _gone(role: str, name: str, rows: TableRows, remedy: str) -> Refusal:
     expected = f"the {role} column {quoted(name)}, which the model was trained with"
-    return Refusal("columns", f"expected {expected}, found {listed_names(rows.names)}; {remedy}")
+    return Refusal("columns", f"expected {expected}, found {listed_names(rows.names)}", advice=remedy)

@@ -174,7 +174,7 @@ class NodeReader:
             has_id_column = self._source.options.node_id_column or any(name in ID_NAMES for name in names)
             if index and not has_id_column:
                 found = f"only the pandas index {quoted(index)}"
-                raise Refusal("columns", f"expected an id column, found {found}; save after reset_index()")
+                raise Refusal("columns", f"expected an id column, found {found}", advice="save after reset_index()")
             self._check_names(names, None)
             for rows in table.batches(range(len(names)), _batch_rows(table)):
                 yield partial(self._parse_arrow, rows)

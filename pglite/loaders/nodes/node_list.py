@@ -21,12 +21,11 @@ from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.files.arrow_files import HEAD_ROWS
 from pglite.loaders.files.batches import RowBatch
 from pglite.loaders.files.cells import from_lengths, keep_values, list_lengths
-from pglite.loaders.files.faults import explain_null
 from pglite.loaders.id_types import are_node_strings
 from pglite.loaders.ids import ids_from_text
 from pglite.loaders.inputs import Inputs, NodeInput
 from pglite.loaders.node_types import MAX_TYPES, NodeTypes
-from pglite.loaders.nodes.checks import ListedTypes, check_links, check_nodes, nearly_unique, types_holding
+from pglite.loaders.nodes.checks import ListedTypes, check_links, check_nodes, check_repeats, types_holding
 from pglite.loaders.nodes.float_slots import checked_floats, commonest_width
 from pglite.loaders.nodes.node_files import MAX_SLOTS, NODE_LINES, NodeBatch, NodeReader, SlotValues, too_many_slots
 from pglite.loaders.nodes.node_tables import NodeTables
@@ -144,8 +143,8 @@ class NodeList:
             slot = _build_slot(nodes, pieces)
             if name in self._blocks:
                 slot = FloatSlot(slot.nodes, slot.offsets, slot.values, None, self._blocks[name], self._n_gaps[name])
-            elif needs_features and self._needs_advice(name) and (message := nearly_unique(name, slot)):
-                self._findings.add("warning", "slot-nearly-unique", first_file, None, message)
+            elif needs_features and self._needs_advice(name):
+                check_repeats(name, slot, first_file, self._findings)
             slots[name] = slot
         return slots
 
@@ -253,7 +252,7 @@ class NodeList:
 
         if not self._has_exact_ids:
             are_nulls = _spread(batch, chosen, ids.are_nulls()) > 0
-            batch.reject("empty-id", are_nulls, lambda row: explain_null(texts[row].as_py().encode()))
+            batch.reject_nulls(are_nulls, lambda row: texts[row].as_py().encode())
 
         valid = batch.good[chosen]
         n_before = len(space)
@@ -310,7 +309,8 @@ class NodeList:
 
         def message(row: int) -> str:
             kept = f"the first {self._max_values} of {by_row[row]} values"
-            return f"kept {kept} in slot {quoted(slot.name)} (--max-slot-values)"
+            cause = "as in training" if self._findings.is_query else "--max-slot-values"
+            return f"kept {kept} in slot {quoted(slot.name)} ({cause})"
 
         batch.note("slot-capped", by_row > self._max_values, message)
         list_starts = np.cumsum(lengths) - lengths

@@ -27,7 +27,7 @@ from pglite.loaders.reading.node_schema import NodeSchema, SlotForm, TableSchema
 from pglite.loaders.reading.node_slots import choose_form, profile_slot
 from pglite.loaders.reading.schema import End
 from pglite.loaders.reading.table_rows import TableRows, TooFewRows
-from pglite.loaders.report import Findings, Reading, Refusal
+from pglite.loaders.report import Findings, Reading, Refusal, TrainingAdvice
 
 WAITING_BYTES = 1 << 26
 _ENOUGH_CELLS = 1000
@@ -162,12 +162,11 @@ class NodeTables:
         if not self.is_wanted(name) and (is_open or not _all_fit(pieces, form)):
             form = form_of_width(0)
         elif is_open:
-            message = (
-                f"expected dates in {quoted(name)} that settle the order of day and month, found only such as "
-                f"{quoted(profile.texts[0].as_py())}; write them as 2024-01-31, "
-                f"or keep them as words with --float-features {quote(f'{name}:0')}"
-            )
-            self._findings.add("error", "columns", holders[0].file, None, message)
+            found = f"only such as {quoted(profile.texts[0].as_py())}"
+            message = f"expected dates in {quoted(name)} that settle the order of day and month, found {found}"
+            mend = "write them as 2024-01-31"
+            advice = TrainingAdvice(f"{mend}, or keep them as words with --float-features {quote(f'{name}:0')}", mend)
+            self._findings.add("error", "columns", holders[0].file, None, message, advice=advice)
             form = form_of_width(0)
         self.forms[name] = form
 

@@ -54,7 +54,7 @@ def _guess_ends(choice: Choice, source: EdgeInput) -> Pair:
         raise Refusal("columns", f"expected a source and a target beside the {' and the '.join(choice.roles)}")
     if {"_labels", "_start", "_end"} <= {each.name for each in profiles}:
         found = "Neo4j's export of nodes and edges in one table"
-        raise Refusal("format", f"expected edges, found {found}; export the relationships alone")
+        raise Refusal("format", f"expected edges, found {found}", advice="export the relationships alone")
     is_triple = source.options.weighted and len(profiles) == 3 and profiles[2].name is None and profiles[2].is_numeric
     if is_triple and profiles[0].could_hold_ids and profiles[1].could_hold_ids:
         profiles.pop()  # It is the weight that was asked for.
@@ -64,7 +64,8 @@ def _guess_ends(choice: Choice, source: EdgeInput) -> Pair:
         zero_shares = [each.numbers.count(0) / max(len(each.cells), 1) for each in profiles]
         if 2 * sum(zero_shares) > len(profiles) and 2 * max(zero_shares[:2]) > 1:
             advice = "pass pglite.train a scipy sparse matrix, or if these rows are edges, pass --columns 1,2"
-            raise Refusal("format", f"expected a list of edges, found what looks like an adjacency matrix; {advice}")
+            found = "what looks like an adjacency matrix"
+            raise Refusal("format", f"expected a list of edges, found {found}", advice=advice)
     # An older model does not say whether it took columns in their order or in that of their types.
     is_turned = profiles.index(first) > profiles.index(second) and not names.pairing(first.name, second.name)
     if is_turned and source.schema is not None and not source.schema.edges:
@@ -72,7 +73,7 @@ def _guess_ends(choice: Choice, source: EdgeInput) -> Pair:
     if len(pairs) > 1 or first.describes_rows or second.describes_rows:
         flags = " or ".join(_flag_for(choice, pair, source) for pair in pairs[:3])
         found = "several ways to choose them" if len(pairs) > 1 else "times or amounts in the place of one"
-        raise Refusal("ambiguous", f"expected a source and a target, found {found}; to choose, pass {flags}")
+        raise Refusal("ambiguous", f"expected a source and a target, found {found}", advice=f"to choose, pass {flags}")
     # Lists are for the sources, so a user comes before an item wherever the order means nothing else.
     is_free = source.types == (None, None) and source.schema is None and not source.options.directed
     is_user_second = second.is_person and not first.is_person and not names.pairing(first.name, second.name)
@@ -141,4 +142,4 @@ def _require_fit(
         ends = (found["source"], found["target"]) if found.keys() >= {*ENDS} else choice.ends
         remedy = f"to choose the columns anew, pass {_flag_for(choice, ends, source)}"
     origin = first_part or "the model's input"
-    raise Refusal("changed", f"expected {' and '.join(labels)}, as in {origin}, found {columns}; {remedy}")
+    raise Refusal("changed", f"expected {' and '.join(labels)}, as in {origin}, found {columns}", advice=remedy)

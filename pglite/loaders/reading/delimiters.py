@@ -52,7 +52,7 @@ def require_no_rival(sample: Sequence[SampleLine], chosen: bytes) -> None:
         rows = (split_fields(line.text, rival) for line in sample)
         if rival != chosen and all(len(row) > 2 and chosen not in row[0] + row[1] for row in rows):
             flags = " or ".join(f"--delimiter {delimiter_name(each)}" for each in (chosen, rival))
-            raise Refusal("ambiguous", f"two delimiters fit the lines; pass {flags}")
+            raise Refusal("ambiguous", "two delimiters fit the lines", advice=f"pass {flags}")
 
 
 def delimiter_name(delimiter: bytes) -> str:

@@ -14,7 +14,7 @@ from pglite.errors import quoted
 from pglite.loaders.files.chunks import TextFile
 from pglite.loaders.files.foreign_formats import not_read
 from pglite.loaders.reading.delimiters import Row, filled_width
-from pglite.loaders.report import Refusal
+from pglite.loaders.report import Refusal, string_ids_advice
 
 MATRIX_MARKET = "Matrix Market"
 NETWORKX = "networkx edge list"
@@ -53,7 +53,9 @@ def adopt_dialect(text: TextFile, options: InputOptions) -> str | None:
     if options.columns is None and all(map(_ENDS_IN_DICT.fullmatch, lines)):
         for line in text.sample:
             if len(line.text.partition(b" {")[0].split()) > 2:
-                raise Refusal("format", _names_with_spaces(line.text), line.number)
+                message = f"expected two ids before networkx's attributes, found {quoted(line.text)}"
+                advice = "if names hold spaces, write the file with delimiter='\\t'"
+                raise Refusal("format", message, line.number, advice=advice)
     if options.delimiter is None and all(map(_TUPLE_LINE.fullmatch, lines)):
         text.rewrite(_replacing([(_TUPLE_BRACKETS, r"\1\2"), (_PYTHON_STRING, r'\1"\2"')]))
         return TUPLES
@@ -78,10 +80,8 @@ def check_adjacency(rows: Sequence[Row], options: InputOptions) -> None:
         raise Refusal("columns", "expected a column of weights (--weighted), found an adjacency list")
     weighed = [cell for row in rows for cell in row[1:] if b":" in cell and is_number(cell.rpartition(b":")[2])]
     if weighed and options.id_type != "string" and not any(b":" in row[0] for row in rows if row):
-        advice = "write a row for each edge, or if it is an id, pass --id-type string"
-        raise Refusal(
-            "ambiguous", f"expected a neighbour, found {quoted(weighed[0])}, which seems to have a weight; {advice}"
-        )
+        message = f"expected a neighbour, found {quoted(weighed[0])}, which seems to have a weight"
+        raise Refusal("ambiguous", message, advice=string_ids_advice("write a row for each edge, or if it is an id"))
 
 
 def look_like_adjacency(rows: Sequence[Row]) -> bool:
@@ -95,13 +95,6 @@ def look_like_adjacency(rows: Sequence[Row]) -> bool:
         return True
     n_known = sum(not heads.isdisjoint(row[1:]) for row in rows)
     return not any(map(is_number, cells)) and 2 * n_known >= len(rows)
-
-
-def _names_with_spaces(line: bytes) -> str:
-    return (
-        f"expected two ids before networkx's attributes, found {quoted(line)}; "
-        "if names hold spaces, write the file with delimiter='\\t'"
-    )
 
 
 def _replacing(rules: Sequence[tuple[str, str]]) -> Callable[[bytearray], bytearray]:

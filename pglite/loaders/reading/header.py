@@ -45,7 +45,7 @@ def find_edge_header(
     strays = [line for line in strays if _names_ends(split_fields(line.text, delimiter))]
     if len(strays) == 1 and strays[0] is not text.sample[0]:
         advice = "move it to the top if it is a header, or pass --no-header"
-        raise Refusal("ambiguous", f"expected an edge, found {quoted(strays[0].text)}; {advice}", strays[0].number)
+        raise Refusal("ambiguous", f"expected an edge, found {quoted(strays[0].text)}", strays[0].number, advice=advice)
     return None
 
 

@@ -74,7 +74,7 @@ def kinds_by_ids(source: Profile, target: Profile, sides: Sides, *, has_stars: b
         if not are_alike and not (are_people and unknown):
             return kinds
     flags = f"--types {shlex.quote(','.join(kinds or USERS_AND_ITEMS))} if not, and --types node,node if so"
-    raise Refusal("ambiguous", f"the file leaves open whether an id in both columns is one node; pass {flags}")
+    raise Refusal("ambiguous", "the file leaves open whether an id in both columns is one node", advice=f"pass {flags}")
 
 
 def fit_types(kinds: EndTypes, ends: tuple[Profile, Profile], declared: dict[str, IdSpace]) -> EndTypes:

@@ -163,7 +163,5 @@ def _has_row_names(layout: Layout, n_names: int, text: TextFile) -> bool:
     is_quoted = text.sample[-1].text.startswith(b'"')
     if is_quoted or not first.is_like(second) or (first.counts_rows and second.is_like(third)):
         return True
-    message = (
-        f"expected {n_names} fields, as in the header, found one more, which may be R's row name; name every column"
-    )
-    raise Refusal("ambiguous", message, layout.rows[0].line)
+    message = f"expected {n_names} fields, as in the header, found one more, which may be R's row name"
+    raise Refusal("ambiguous", message, layout.rows[0].line, advice="name every column")

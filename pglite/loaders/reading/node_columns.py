@@ -53,7 +53,8 @@ def _id_column(table: TableRows, columns: list[str], ends: Sequence[End]) -> str
     holders = [name for name in holders if _named_after(name, ends)] or ([usual] if usual in holders else holders)
     if len(holders) > 1:
         flags = " or ".join(f"--node-id-column {quote(name)}" for name in holders[:4])
-        raise Refusal("columns", f"expected one column that could hold the ids, found {len(holders)}; pass {flags}")
+        message = f"expected one column that could hold the ids, found {len(holders)}"
+        raise Refusal("columns", message, advice=f"pass {flags}")
     return holders[0]
 
 
@@ -83,7 +84,7 @@ def _type_of(table: TableRows, id_column: str, ends: Sequence[End]) -> str:
     types = list(dict.fromkeys(str(end.type) for end in ends))
     found = f"ids that do not tell {' from '.join(map(quoted, types[:3]))}"
     flags = " or ".join(f"--nodes-type {quote(name)}" for name in types[:3])
-    raise Refusal("columns", f"expected a column named type, found {found}; add one, or pass {flags}")
+    raise Refusal("columns", f"expected a column named type, found {found}", advice=f"add one, or pass {flags}")
 
 
 def _hinted_ends(table: TableRows, id_column: str, ends: Sequence[End]) -> Iterator[Sequence[End]]:

@@ -6,7 +6,7 @@ from pglite.config import InputOptions
 from pglite.loaders.reading import names
 from pglite.loaders.reading.choice import TYPE_ROLES, Choice
 from pglite.loaders.reading.profiles import DISLIKES, LIKES, STARS, Profile
-from pglite.loaders.report import Refusal
+from pglite.loaders.report import Refusal, TrainingAdvice
 
 _OWN_RATING = re.compile(r"(my|user|review|star)?(rating|stars)|overall")
 _ANY_WORDS = ("label", "feedback", "sentiment")
@@ -83,11 +83,12 @@ def _only_scale(profiles: list[Profile], choice: Choice) -> list[Profile]:
     own = [each for each in scales if _OWN_RATING.fullmatch(names.plain(each.name or ""))]
     if len(own or scales) > 1:
         flags = " or ".join(choice.as_flag(*choice.ends, each) for each in scales[:3])
-        raise Refusal("ambiguous", f"expected one column of ratings, found several; pass {flags}")
+        raise Refusal("ambiguous", "expected one column of ratings, found several", advice=f"pass {flags}")
     for each in filter(_is_unreadable, [] if scales else profiles):
         found = names.listed_names([value.decode() for value in sorted(each.distinct)])
-        advice = "write them as true and false, or pass --min-weight 0 to take all rows for likes"
-        raise Refusal("ambiguous", f"expected verdicts in column {choice.label(each)!r}, found {found}; {advice}")
+        mend = "write them as true and false"
+        advice = TrainingAdvice(f"{mend}, or pass --min-weight 0 to take all rows for likes", mend)
+        raise Refusal("ambiguous", f"expected verdicts in column {choice.label(each)!r}, found {found}", advice=advice)
     return own or scales
 
 
@@ -101,17 +102,18 @@ def _only_weights(choice: Choice, flag: str) -> Profile:
     likely = likely_weights(choice)
     if len(likely) > 1 and likely[0].name is not None:
         flags = " or ".join(choice.as_flag(*choice.ends, each) for each in likely[:3])
-        raise Refusal("ambiguous", f"expected one column of weights ({flag}), found several; pass {flags}")
+        raise Refusal("ambiguous", f"expected one column of weights ({flag}), found several", advice=f"pass {flags}")
     after_ends = choice.profiles[max(map(choice.profiles.index, choice.ends)) :]
     others = [each for each in after_ends if not each.is_partition and each not in choice.roles.values()]
     if likely or (others and others[0].kind in ("text", "empty") and others[0].meaning != "relation"):
         return (likely or others)[0]  # If its cells are no numbers, each row says so.
     found = f"none among {len(choice.profiles)} columns"
+    advice = ""
     if others and others[0].is_numeric:
         what = "a timestamp" if others[0].unit or others[0].meaning in ("time", "period") else "an id"
-        confirm = choice.as_flag(*choice.ends, others[0])
-        found = f"only column {choice.label(others[0])!r}, which looks like {what}; if it is the weight, pass {confirm}"
-    raise Refusal("columns", f"expected a column of weights ({flag}), found {found}")
+        advice = f"if it is the weight, pass {choice.as_flag(*choice.ends, others[0])}"
+        found = f"only column {choice.label(others[0])!r}, which looks like {what}"
+    raise Refusal("columns", f"expected a column of weights ({flag}), found {found}", advice=advice)
 
 
 def _holds_times(profile: Profile) -> bool:
