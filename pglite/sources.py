@@ -98,7 +98,8 @@ def _inputs_and_options(
     reading = {
         name: settings[name] for name in settings.keys() & validate_options().keys() & declared(RunOptions).keys()
     }
-    with config_files.naming_errors(source.name) if source.is_config else nullcontext():
+    naming_config = config_files.naming_errors(source.name) if source.is_config else nullcontext()
+    with naming_config, pglbox_config.naming_keys(source.keys):
         options = options_from(settings) if for_training else RunOptions(**reading)
         inputs = replace(source.make_inputs(options), name=source.name)
     inputs = _with_end_types(inputs, options)
@@ -137,15 +138,18 @@ def _from_graph(graph: LoadedGraph, flags: dict[str, Any], earlier: Mapping[str,
     for name in ("directed", "weighted"):
         if earlier.get(name) and not graph._settings[name] and name not in flags:
             raise ConfigError(
-                f"--warm-start: the last run had {flag(name)}, and this Graph was loaded without; "
-                f"load it with {name}=True, or train with {name}=False"
+                f"the last run had {flag(name)}, and this Graph was loaded without",
+                advice=f"load it with {name}=True, or train with {name}=False",
+                subject="--warm-start",
             )
 
     def make_inputs(options: RunOptions) -> Inputs:
         if options.holdout_by is not None:
             raise _read_already("holdout_by")
         if options.task == "recommend" and graph._has_unread_verdicts:
-            raise ConfigError("this Graph has its dislikes as edges; load it with task='recommend', or pass its source")
+            raise ConfigError(
+                "this Graph has its dislikes as edges", advice="load it with task='recommend', or pass its source"
+            )
         return graph._inputs
 
     spoken_for = [name for name in INPUT_OPTIONS if name != "task"]
@@ -153,7 +157,7 @@ def _from_graph(graph: LoadedGraph, flags: dict[str, Any], earlier: Mapping[str,
 
 
 def _read_already(name: str) -> ConfigError:
-    return ConfigError(f"{flag(name)} cannot be used with a Graph, which is read already; pass its source")
+    return ConfigError(f"{flag(name)} cannot be used with a Graph, which is read already", advice="pass its source")
 
 
 def _with_end_types(inputs: Inputs, options: InputOptions) -> Inputs:

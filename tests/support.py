@@ -16,6 +16,7 @@ import pytest
 import pglite
 from pglite._support.arrays import to_numpy
 from pglite.cli.main import run_command
+from pglite.methods.choice import options_from
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "data"
@@ -146,3 +147,7 @@ def shop_edges(n_users=240, n_items=180, n_each=14, seed=0):
 
 def frame(edges, **columns):
     return {"user": edges[:, 0], "item": edges[:, 1], **columns}
+
+
+def train_options_of(**given):
+    return options_from(given)

@@ -19,3 +19,9 @@ def test_a_run_on_threads_imports_no_other_backend():
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert "pglite.backends.threads" in modules
     assert not {"pglite.backends.cuda", "pglite.backends.ray", "cupy", "ray"} & set(modules)
+
+
+def test_no_folder_holds_much_more_than_a_screen_of_files():
+    sources = [path for top in ("pglite", "pyx", "tests") for path in (ROOT / top).rglob("*.py*")]
+    counts = Counter(path.parent for path in sources if path.suffix != ".pyc" and path.stem != "__init__")
+    assert [folder for folder, count in counts.items() if count > 22] == []

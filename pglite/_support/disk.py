@@ -106,7 +106,7 @@ def check_packing(option: str, path: Path, *, can_compress: bool = True) -> None
     """Refuse a file name whose ending promises a compression or an archive that the file would not have."""
     suffix = path.suffix.lower()
     if suffix in CODECS and not can_compress:
-        raise ConfigError(f"{option}: this format cannot be compressed as a whole; leave out {suffix}")
+        raise ConfigError(f"{option}: this format cannot be compressed as a whole", advice=f"leave out {suffix}")
     if suffix in _OTHER_PACKINGS or path.stem.lower().endswith(".tar"):
         expected = f"a plain file, or one named {', '.join(CODECS)}"
         raise ConfigError(f"{option}: expected {expected}, found {printable(path)}")
@@ -175,7 +175,8 @@ def parse_manifest(text: bytes, path: Path, kind: type[M], name: str, version: i
             raise DataError(f"{printable(path)}: expected the format {name!r}, found {head.format!r}")
         if not 1 <= head.version <= version:
             raise DataError(
-                f"{printable(path)}: this pglite reads format version {version}, found {head.version}; upgrade pglite"
+                f"{printable(path)}: this pglite reads format version {version}, found {head.version}",
+                advice="upgrade pglite",
             )
         content = json.loads(text)
         if content.pop("crc32", None) != _checksum(content):

@@ -91,7 +91,7 @@ def ordered_map(
                 try:
                     pending.append(pool.submit(function, item))
                 except RuntimeError as error:
-                    raise PgliteError(f"{error}; lower --threads from {n_threads}") from None
+                    raise PgliteError(f"{error}", advice=f"lower --threads from {n_threads}") from None
                 if len(pending) > 2 * n_threads:
                     yield pending.popleft().result()
             while pending:

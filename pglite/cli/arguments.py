@@ -30,7 +30,7 @@ class _Parser(argparse.ArgumentParser):
     """A parser that raises ConfigError, where argparse's own would print its usage and exit."""
 
     def error(self, message: str) -> NoReturn:
-        raise ConfigError(f"{message}; see {self.prog} --help")
+        raise ConfigError(f"{message}", advice=f"see {self.prog} --help")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -47,8 +47,6 @@ def _parser() -> argparse.ArgumentParser:
     _add_eval(subparsers)
     _add_report(subparsers)
     _add_info(subparsers)
-    for command in subparsers.choices.values():
-        command.set_defaults(own_flags=set(command._option_string_actions))
     return parser
 
 
@@ -184,14 +182,14 @@ def _add_scores(command: argparse.ArgumentParser) -> None:
 
 
 def parse_arguments(words: list[str]) -> dict[str, Any]:
-    """The command's arguments by name, with the `function` that takes them and the set of its `own_flags`."""
+    """The command's arguments by name, with the `function` that takes them."""
     arguments, rest = _parser().parse_known_args(words)
     # argparse gives up an optional positional at the first flag, so an ID after one is left over.
     lacks_id = hasattr(arguments, "node_id") and arguments.node_id is None
     if lacks_id and _is_one_positional(rest):
         arguments.node_id = rest[-1]
     elif rest:
-        raise ConfigError(f"unrecognized arguments: {' '.join(rest)}; see --help")
+        raise ConfigError(f"unrecognized arguments: {' '.join(rest)}", advice="see --help")
     return vars(arguments)
 
 

@@ -14,7 +14,6 @@ from pglite.errors import ConfigError, PgliteError, printable
 def exit_code_of(command: Callable[[], int], *, prints_json: bool = False) -> int:
     """With `prints_json`, an error is printed as a report too, since a script is waiting for one."""
     from pglite._support.disk import naming
-    from pglite.cli.display import fit_advice
 
     try:
         with naming("standard output"):  # An error on any other file has that file's name already.
@@ -27,14 +26,14 @@ def exit_code_of(command: Callable[[], int], *, prints_json: bool = False) -> in
     except (PgliteError, OSError) as error:
         if signals.state.received is not None:
             raise
-        show_error(fit_advice(str(error)))
+        show_error(str(error))
         if getattr(error, "filename", None) == "standard output":
             _drop_output()
         elif prints_json:
             _print_failed_report("option" if isinstance(error, ConfigError) else "unreadable", str(error))
         return 2 if isinstance(error, ConfigError) else 1
     except MemoryError:
-        show_error(fit_advice("out of memory; use a larger machine; or lower --dim or --threads"))
+        show_error("out of memory; use a larger machine, or train with a lower --dim or --threads")
         if prints_json:
             _print_failed_report("unreadable", "out of memory")
         return 1
@@ -43,10 +42,9 @@ def exit_code_of(command: Callable[[], int], *, prints_json: bool = False) -> in
 
 
 def _print_failed_report(code: str, message: str) -> None:
-    from pglite.cli.display import fit_advice
     from pglite.loaders.report import Problem, Report
 
-    problem = Problem("error", code, "", None, fit_advice(message))
+    problem = Problem("error", code, "", None, message)
     with suppress(OSError):  # The error has been shown, and the exit status tells of it.
         print(json.dumps(Report(False, 0, 0, [problem], {code: 1}, [], {}).as_dict(), indent=2), flush=True)
 

@@ -3,6 +3,7 @@
 import gc
 import io
 import sys
+from functools import reduce
 
 from pglite._support import signals
 from pglite.cli.exits import exit_code_of, stopped_by
@@ -28,19 +29,15 @@ def main() -> int:
 def run_command(words: list[str]) -> int:
     """Run the command that `words` spell, show any error, and return the exit code."""
     from pglite.cli.arguments import parse_arguments
-    from pglite.cli.display import use_flags
 
     def parse_and_run() -> int:
         try:
             arguments = parse_arguments(words)
         except ConfigError as error:
             # The parser repeats the words that it refuses. A short secret may be part of a longer one, so it goes last.
-            for word in sorted(words, key=len, reverse=True):
-                error.args = (without_secrets(str(error), word),)
-            raise
-        use_flags(arguments.pop("own_flags"))
+            longest_first = sorted(words, key=len, reverse=True)
+            raise ConfigError(reduce(without_secrets, longest_first, str(error))) from None
         command = arguments.pop("function")
         return int(command(**arguments))
 
-    use_flags(None)
     return exit_code_of(parse_and_run, prints_json=words[:1] == ["validate"] and "--json" in words)

@@ -25,13 +25,13 @@ _PART_ROWS = 1 << 13  # Rows become text this many at a time, since as Python ob
 def check_file(path: Path, model: Path, overwrite: bool, suffixes: tuple[str, ...]) -> None:
     """Refuse a path that a command must not write. If there are `suffixes`, its name must end in one."""
     if is_part_of_model(path, model):
-        raise ConfigError(f"-o: {printable(path)} is part of a model; name another file")
+        raise ConfigError(f"-o: {printable(path)} is part of a model", advice="name another file")
     if path.is_dir() or (suffixes and path.suffix.lower() not in suffixes):
         expected = f"a file named {' or '.join(suffixes)}" if suffixes else "a file"
         found = f"the folder {printable(path)}" if path.is_dir() else printable(path)
         raise ConfigError(f"-o: expected {expected}, found {found}")
     if path.exists() and not overwrite:
-        raise ConfigError(f"{printable(path)} exists; pass --overwrite to replace it")
+        raise ConfigError(f"{printable(path)} exists", advice="pass --overwrite to replace it")
 
 
 def check_table_output(path: Path | None, model: Path, overwrite: bool) -> None:

@@ -60,7 +60,8 @@ def require_gpu() -> None:
     if capability < LEAST_CAPABILITY:
         raise ConfigError(
             f"the device cuda needs a GPU of compute capability {LEAST_CAPABILITY / 10} or later, "
-            f"found {capability / 10}; use a newer GPU, or the device cpu"
+            f"found {capability / 10}",
+            advice="use a newer GPU, or the device cpu",
         )
 
 

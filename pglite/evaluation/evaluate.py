@@ -173,7 +173,7 @@ class Evaluation:
         nodes = self.nodes
         trained_in_both, _ = drift.trained_in_both(nodes, other)
         if not len(trained_in_both):
-            raise DataError("--against: no node is trained in both models")
+            raise DataError("no node is trained in both models", subject="--against")
         n_shared = int((nodes.matching(other.types) >= 0).sum())
         has_same_dim = nodes.vectors.shape[1] == other.vectors.shape[1]
         moved = drift.drift(nodes, other) if has_same_dim else None
@@ -194,6 +194,6 @@ def _refuse_training_edges(name: str, given: Adjacency, linked: Adjacency) -> No
     if n_known > _MOST_KNOWN * len(given.neighbors):
         raise DataError(
             f"{name}: expected edges that the model has not seen, found {n_known:,} of "
-            f"{len(given.neighbors):,} among those that it was made from; give later edges, or leave --edges out "
-            "to see the run's own scores on any edges that it held out"
+            f"{len(given.neighbors):,} among those that it was made from",
+            advice="give later edges, or leave --edges out to see the run's own scores on any edges that it held out",
         )

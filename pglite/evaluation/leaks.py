@@ -28,7 +28,8 @@ def refuse_used_labels(contents: Contents, labels: Mapping[int, list[str]], path
     if names:
         raise DataError(
             f"{printable(path)}: expected labels that the model has not seen, found those that it used as the feature "
-            f"{listed_names(names)}; to score them, train a new model without that feature"
+            f"{listed_names(names)}",
+            advice="to score them, train a new model without that feature",
         )
 
 

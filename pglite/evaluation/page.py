@@ -61,7 +61,8 @@ def make_page(evaluation: Evaluation, output: Path) -> str:
     title = safe(output.absolute().name)
     method = evaluation.contents.manifest.method
     summary = (
-        f"Run {report.run}: {report.input.nodes:,} nodes and {report.input.edges:,} edges read, {method.loss_unit}: {len(report.loss):,}, "
+        f"Run {report.run}: {report.input.nodes:,} nodes and {report.input.edges:,} edges read, "
+        f"{method.loss_unit}: {len(report.loss):,}, "
         f"{nodes.vectors.shape[1]} dimensions, {sum(report.seconds.values()):,.1f} s."
     )
     loss_chart = charts.line_chart(report.loss_curve, len(report.loss), method.loss_unit, "loss")

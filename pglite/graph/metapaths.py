@@ -78,7 +78,7 @@ def parse_pairs(text: str) -> list[Step]:
     for path in paths:
         if len(path) > 1 or path[0].edge_types:
             found = quoted(spelled(path))
-            raise ConfigError(f"--exclude-pairs: expected CENTRE-CONTEXT, two node types, found {found}")
+            raise ConfigError(f"expected CENTRE-CONTEXT, two node types, found {found}", subject="--exclude-pairs")
     return [path[0] for path in paths]
 
 

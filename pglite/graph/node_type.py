@@ -123,7 +123,8 @@ def find_nodes(node_types: Sequence[NodeType], ids: pa.Array) -> Rows:
             node_id = quoted(str(ids[at].as_py()))
             other = next(earlier for earlier in node_types if nodes[at] < earlier.nodes.stop)
             raise ConfigError(
-                f"the id {node_id} is both a {quoted(other.name)} and a {quoted(node_type.name)}; give its type"
+                f"the id {node_id} is both a {quoted(other.name)} and a {quoted(node_type.name)}",
+                advice="give its type",
             )
         np.add(places, node_type.start, out=nodes, where=found)
     return nodes

@@ -135,7 +135,7 @@ def _allowed_pairs(names: list[str], options: WalkOptions) -> NDArray[np.uint8] 
 
 
 def _no_starts() -> ConfigError:
-    return ConfigError("--start-nodes: none of them has an edge that a walk could begin with")
+    return ConfigError("none of them has an edge that a walk could begin with", subject="--start-nodes")
 
 
 def no_pairs() -> ConfigError:

@@ -30,7 +30,7 @@ def read_listed(graph: TypedGraph, name: str, options: InputOptions, warnings: l
     listed = load_part(Inputs([], [NodeInput(path, reading)]), reading)
     n_found = int(are_listed(graph.node_types, listed.node_types).sum())
     if not n_found:
-        raise ConfigError(f"{flag(name)}: no node of {printable(path)} is in the graph")
+        raise ConfigError(f"no node of {printable(path)} is in the graph", subject=flag(name))
     if n_found < listed.n_nodes:
         warnings.append(f"{listed.n_nodes - n_found:,} nodes of {printable(path)} ({flag(name)}) are not in the graph")
     return listed.node_types

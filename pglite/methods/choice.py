@@ -24,7 +24,7 @@ def method_named(name: str) -> type[Method[Any]]:
     for method in METHODS:
         if method.name == name:
             return method
-    raise DataError(f"expected a model of a method that this pglite has, found {quoted(name)}; upgrade pglite")
+    raise DataError(f"expected a model of a method that this pglite has, found {quoted(name)}", advice="upgrade pglite")
 
 
 def method_of(options: RunOptions) -> type[Method[Any]]:

@@ -62,7 +62,7 @@ class GnnMethod(WalkMethod[GnnOptions]):
     def check_warm_start(cls, options: GnnOptions, last: Mapping[str, Any], name: str) -> None:
         if last["fanouts"].count(",") != options.fanouts.count(","):
             expected = f"as many hops as --fanouts {last['fanouts']} in {name}"
-            raise ConfigError(f"--warm-start: expected {expected}, found {options.fanouts}")
+            raise ConfigError(f"expected {expected}, found {options.fanouts}", subject="--warm-start")
         super().check_warm_start(options, last, name)
 
     @classmethod

@@ -72,8 +72,9 @@ class WalkMethod(Method[PairOptionsT]):
     def check_warm_start(cls, options: PairOptionsT, last: Mapping[str, Any], name: str) -> None:
         if bool(last["smooth"]) != bool(options.smooth):
             raise ConfigError(
-                f"--warm-start: {name} has --smooth {last['smooth']}, and raw and smoothed vectors lie in different "
-                f"spaces; found --smooth {options.smooth}"
+                f"{name} has --smooth {last['smooth']}, and raw and smoothed vectors lie in different "
+                f"spaces; found --smooth {options.smooth}",
+                subject="--warm-start",
             )
 
     @classmethod

@@ -103,7 +103,7 @@ def _check_characters(ids: pa.ChunkedArray, kind: str, forbidden: _Forbidden) ->
     bad_ids = ids.filter(pc.match_substring_regex(ids, forbidden.pattern))
     if len(bad_ids):
         found = quoted(bad_ids[0].as_py())
-        raise DataError(f"{kind} cannot hold the id {found}, which has {forbidden.description}; parquet can")
+        raise DataError(f"{kind} cannot hold the id {found}, which has {forbidden.description}", advice="parquet can")
 
 
 def _check_distinct(labels: pa.Table, kind: str) -> None:
@@ -113,7 +113,7 @@ def _check_distinct(labels: pa.Table, kind: str) -> None:
     repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
     if len(repeated):
         found = quoted(str(repeated[0].as_py()))
-        raise DataError(f"{kind} has no types, and several have the id {found}; choose one with --type")
+        raise DataError(f"{kind} has no types, and several have the id {found}", advice="choose one with --type")
 
 
 def _write(file: BinaryIO, tables: Iterable[pa.Table], encode: Callable[[pa.RecordBatch], memoryview]) -> None:

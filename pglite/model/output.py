@@ -29,8 +29,8 @@ def check_place(output: Path) -> None:
         raise ConfigError(f"the output {shown} exists and is not a folder")
     if atomic.is_mount_point(output) or Path.cwd().is_relative_to(output):
         raise ConfigError(
-            f"the output {shown} is a mount point or holds the current folder, so it cannot be replaced in one step; "
-            "name a new folder inside it"
+            f"the output {shown} is a mount point or holds the current folder, so it cannot be replaced in one step",
+            advice="name a new folder inside it",
         )
     home = _nearest_parent(output)
     if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
@@ -49,16 +49,20 @@ def check_output(output: Path, overwrite: bool, extras: Collection[str]) -> list
         unfinished.append(CHECKPOINT)
     if holds_model(output):
         if not overwrite:
-            raise ConfigError(f"the output {shown} already holds a model; pass --overwrite to replace it")
+            raise ConfigError(f"the output {shown} already holds a model", advice="pass --overwrite to replace it")
     elif output.exists() and any(entry.name not in unfinished for entry in output.iterdir()):
-        raise ConfigError(f"the output {shown} holds other files and no pglite model; name a new or empty folder")
+        raise ConfigError(
+            f"the output {shown} holds other files and no pglite model", advice="name a new or empty folder"
+        )
     from_runs = list(unfinished)
     with suppress(DataError):
         manifest = disk.read_manifest(output / MANIFEST, ModelManifest, FORMAT, VERSION, upgrade.manifest)
         from_runs += manifest.extras
     for name in (*extras, CHECKPOINT):
         if os.path.lexists(output / name) and name not in from_runs:
-            raise ConfigError(f"this run would replace {printable(output / name)}, which no run wrote; move it first")
+            raise ConfigError(
+                f"this run would replace {printable(output / name)}, which no run wrote", advice="move it first"
+            )
     return [EMBEDDINGS, REPORT, MODEL, BAD_ROWS, PAGE, CHECKPOINT, *from_runs]
 
 

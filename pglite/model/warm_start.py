@@ -157,7 +157,8 @@ def open_last_model(folder: Path) -> store.StoredModel:
     if not holds_model(published(folder)):
         advice = "; for PGLBox's own model, see read_pglbox_table" if (folder / "000").is_dir() else ""
         raise DataError(
-            f"--warm-start: expected the output folder of a run, found no model in {printable(folder)}{advice}"
+            f"expected the output folder of a run, found no model in {printable(folder)}{advice}",
+            subject="--warm-start",
         )
     return store.open_model(folder)
 
@@ -173,7 +174,8 @@ def make_warm_start(stored: store.StoredModel, name: str, options: RunOptions) -
         new = getattr(options, option, None)
         if old != new:
             raise ConfigError(
-                f"--warm-start: expected {flag(option)} {shown(old)}, as in {printable(name)}, found {shown(new)}"
+                f"expected {flag(option)} {shown(old)}, as in {printable(name)}, found {shown(new)}",
+                subject="--warm-start",
             )
     method_of(options).check_warm_start(options, last, printable(name))
     return WarmStart(name, stored, [stored.parquet(file) for file in stored.embedding_files])

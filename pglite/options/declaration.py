@@ -136,7 +136,7 @@ def check_options(
         if name not in declarations:
             near = difflib.get_close_matches(str(name), declarations, n=1)
             advice = f"did you mean {near[0]}?" if near else f"the options are {', '.join(declarations)}"
-            raise ConfigError(f"unknown option {quoted(str(name))}; {advice}")
+            raise ConfigError(f"unknown option {quoted(str(name))}", advice=advice)
         own = declarations[name]
         value = _as_builtin(name, own, value)
         annotation = own.type | None if own.default is None else own.type
@@ -218,4 +218,4 @@ def shown(value: object) -> str:
 def refusal(name: str, expected: str, found: object) -> ConfigError:
     # A value that is not text is shortened and escaped in the same way, but loses the quotes.
     excerpt = quoted(without_secrets(found)) if isinstance(found, str) else quoted(reprlib.repr(found))[1:-1]
-    return ConfigError(f"{flag(name)}: expected {expected}, found {excerpt}")
+    return ConfigError(f"expected {expected}, found {excerpt}", subject=flag(name))

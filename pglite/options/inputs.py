@@ -105,7 +105,7 @@ class InputOptions(Options, frozen=True, kw_only=True):
             (3,) if self.weighted else (2, 3) if self.min_weight is not None or self.task == "recommend" else (2,)
         )
         if self.columns is not None and len(self.columns.split(",")) not in n_columns:
-            expected = "SOURCE,TARGET,WEIGHT" if self.weighted else "SOURCE,TARGET (a third column needs --weighted)"
+            expected = "SOURCE,TARGET,WEIGHT" if self.weighted else "SOURCE,TARGET (or three, to train with --weighted)"
             raise refusal("columns", expected, self.columns)
         if self.nodes_type == "":
             raise refusal("nodes_type", "a node type", "")
@@ -113,7 +113,7 @@ class InputOptions(Options, frozen=True, kw_only=True):
         widths = self.feature_widths()
         for name in self.slot_separators():
             if widths.get(name):
-                raise ConfigError(f"--split-slots: {quoted(name)} is a float feature (--float-features)")
+                raise ConfigError(f"{quoted(name)} is a float feature (--float-features)", subject="--split-slots")
 
     def end_types(self) -> tuple[str, str] | None:
         """The node types of sources and of targets, if --types names them."""

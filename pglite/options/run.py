@@ -121,7 +121,7 @@ class RunOptions(InputOptions, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.warm_start == "":
-            raise ConfigError("--warm-start: expected a path, found an empty string")
+            raise ConfigError("expected a path, found an empty string", subject="--warm-start")
         super().__post_init__()
         if self.time_column == "none" and self.holdout_by is not None:
             raise ConfigError("--holdout-by needs times, so it cannot be used with --time-column none")

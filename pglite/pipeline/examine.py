@@ -98,14 +98,14 @@ def save_bad_rows(findings: Findings, path: Path) -> None:
 
 def _check_replaceable(path: Path, folder: Path) -> None:
     if path.is_dir():
-        raise ConfigError(f"--bad-rows: expected a file, found the folder {printable(path)}")
+        raise ConfigError(f"expected a file, found the folder {printable(path)}", subject="--bad-rows")
     if is_part_of_model(path, folder):
-        raise ConfigError(f"--bad-rows: {printable(path)} is part of a model; name another file")
+        raise ConfigError(f"{printable(path)} is part of a model", advice="name another file", subject="--bad-rows")
     if not path.parent.is_dir() and real(path.parent) != real(folder):
-        raise ConfigError(f"--bad-rows: the folder {printable(path.parent)} does not exist")
+        raise ConfigError(f"the folder {printable(path.parent)} does not exist", subject="--bad-rows")
     check_packing("--bad-rows", path)
     if path.is_file() and path.stat().st_size and not holds_bad_rows(InputFile(str(path), str(path))):
-        raise ConfigError(f"{printable(path)} is not a list of bad rows; name another file with --bad-rows")
+        raise ConfigError(f"{printable(path)} is not a list of bad rows", advice="name another file with --bad-rows")
 
 
 def describe_slot(slot: Slot) -> dict[str, Any]:

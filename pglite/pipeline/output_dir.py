@@ -43,8 +43,9 @@ class OutputDir:
                 return load(self.path)
             if not may_replace:
                 raise ConfigError(
-                    f"--resume: {printable(self.path)} holds the model of another run: {'; '.join(changes)}. "
-                    "Pass --overwrite to replace it"
+                    f"{printable(self.path)} holds the model of another run: {'; '.join(changes)}. "
+                    "Pass --overwrite to replace it",
+                    subject="--resume",
                 )
         output.check_output(self.path, may_replace, self.extras)
         return None

@@ -73,8 +73,8 @@ class Trainer:
 class Diverged(PgliteError):
     def __init__(self, options: RunOptions, symptom: str) -> None:
         rates = ", or ".join(f"{flag(name)} than {getattr(options, name):g}" for name in options.rates())
-        super().__init__(f"training diverged: {symptom}. Nothing was written; try a lower {rates}")
+        super().__init__(f"training diverged: {symptom}. Nothing was written", advice=f"try a lower {rates}")
 
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+    def __reduce__(self) -> tuple[Any, ...]:
         """Unpickling would call __init__ with the message alone, so it crosses processes as its base class."""
-        return PgliteError, self.args
+        return PgliteError, self.args, vars(self)

@@ -150,7 +150,7 @@ def _edges_in(
         if len(own.ends) and len(names) > 1 and edge_type.name not in names:
             raise DataError(
                 f"expected edges from a {quoted(relation.source)} to a {quoted(relation.target)} to have one of the "
-                f"model's names ({', '.join(map(quoted, names))}), found {quoted(edge_type.name)}; "
-                "name them in a config"
+                f"model's names ({', '.join(map(quoted, names))}), found {quoted(edge_type.name)}",
+                advice="name them in a config",
             )
         yield own

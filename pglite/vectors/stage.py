@@ -1,4 +1,4 @@
-"""The Stage seam. A method lists the steps from its rows to its vectors, export applies them, and infer extends them."""
+"""The Stage seam. A method lists the steps from rows to vectors, export applies them, and infer extends them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ class Stage(msgspec.Struct, tag=True, tag_field="stage"):
         """Change the vectors of the graph's nodes in place."""
 
     def carry(self, work: "Work") -> None:
-        """Renumber its parts as the work's nodes, among which a warm start has put those that keep their last vectors."""
+        """Renumber its parts as the work's nodes, among which a warm start has put those that it carries."""
 
     def extend(self, new: "NewNodes") -> None:
         """Do the same step for nodes that the model has not seen, and leave the others as they are."""

@@ -15,11 +15,21 @@ import pytest
 from devices import emulated, use, why_no_gpu
 from graph.test_walks import EDGES, graph_of
 from pipeline.test_resume import stopped_run
-from support import DATA, QUICK, assert_frequencies, call, group_accuracy, report_of, rows_of, sample_edges, vectors_of
+from support import (
+    DATA,
+    QUICK,
+    assert_frequencies,
+    call,
+    group_accuracy,
+    report_of,
+    rows_of,
+    sample_edges,
+    train_options_of,
+    vectors_of,
+)
 
 import pglite
 from pglite.backends.cuda import runner as gpu
-from pglite.config import TrainOptions
 from pglite.cuda import runtime, spans, tiles, walks
 from pglite.cuda.waves import Held
 from pglite.graph.sampling import negative_table
@@ -151,7 +161,7 @@ def test_walks_are_those_of_the_cpu(card, options, weighted, directed):
     graph = (
         pglite.load_graph(TYPED) if "metapaths" in options else graph_of(EDGES, weighted=weighted, directed=directed)
     )
-    settings = TrainOptions(seed=5, walks=200, walk_length=12, epochs=2, **options)
+    settings = train_options_of(seed=5, walks=200, walk_length=12, epochs=2, **options)
     plan = WalkPlan(routes := graph._graph.routes(settings), settings, 1)
     expected, found = plan.make_from(numbers := plan.walks_of(1, 3, 20)), walks.Tiles.empty(len(numbers), 12, 1)
     walker = walks.GpuWalker(*plan.tables, routes.starts, routes.first_hops)

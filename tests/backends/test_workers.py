@@ -23,12 +23,13 @@ from support import (
     report_of,
     rows_of,
     sample_edges,
+    train_options_of,
     vectors_of,
 )
 
 import pglite
 from pglite.backends.ray import backend, session, worker_pool
-from pglite.config import TrainOptions
+from pglite.methods.choice import options_from
 from pglite.pipeline.checkpoints import DiskCheckpoints
 
 # Ray leaves files and processes to the garbage collector, and warns of its own plans.
@@ -214,7 +215,7 @@ def test_a_run_outlives_a_machine(machines, monkeypatch):
 
 def test_shards_go_to_the_machines_in_turn(machines):
     machines.add_node(num_cpus=1)
-    actors = backend.RayBackend(TrainOptions(workers=1, threads=1, shards=6), None)
+    actors = backend.RayBackend(train_options_of(workers=1, threads=1, shards=6), None)
     with actors.open():
         context = session.ray().get_runtime_context
         calls = [shard.__ray_call__.remote(lambda _: context().get_node_id()) for shard in actors._shards]
@@ -240,7 +241,7 @@ def occupied(**resources):
         pass
 
     ray = session.ray()
-    session.worker_resources(TrainOptions(workers=1, device="cuda"))  # waits for the last test's actors to go
+    session.worker_resources(train_options_of(workers=1, device="cuda"))  # waits for the last test's actors to go
     tenant = ray.remote(Tenant).options(**resources).remote()
     try:
         ray.get(tenant.__ray_ready__.remote())
@@ -254,13 +255,13 @@ def occupied(**resources):
 def test_workers_are_sized_by_what_is_free_and_a_busy_cluster_is_refused(cluster, monkeypatch):
     with occupied(num_cpus=2, num_gpus=1), monkeypatch.context() as patch:
         patch.setattr(session, "_RELEASE_SECONDS", 0)
-        assert session.worker_resources(TrainOptions(workers=2)) == {"num_cpus": 1}
+        assert session.worker_resources(train_options_of(workers=2)) == {"num_cpus": 1}
         with pytest.raises(pglite.PgliteError, match=r"too busy .* 2 of its 4 cores are free"):
             pglite.train("missing.tsv", workers=3)
         with pytest.raises(pglite.PgliteError, match=r"too busy .* 0 of its 1 GPUs"):
-            session.worker_resources(TrainOptions(workers=1, device="cuda"))
+            session.worker_resources(train_options_of(workers=1, device="cuda"))
     # The tenant has only just been killed, and its share must count as free.
-    assert session.worker_resources(TrainOptions(workers=2, device="cuda")) == {"num_cpus": 2, "num_gpus": 0.5}
+    assert session.worker_resources(train_options_of(workers=2, device="cuda")) == {"num_cpus": 2, "num_gpus": 0.5}
 
 
 @pytest.mark.parametrize(
@@ -279,11 +280,11 @@ def test_workers_are_sized_by_what_is_free_and_a_busy_cluster_is_refused(cluster
     ],
 )
 def test_a_workers_cores_and_gpu_lie_on_one_machine(nodes, options, share):
-    assert session._share_of(nodes, TrainOptions(**options)) == share
+    assert session._share_of(nodes, options_from(options)) == share
 
 
 def test_a_graph_larger_than_an_object_store_is_refused_before_training(cluster, monkeypatch):
-    options = TrainOptions(workers=1)
+    options = train_options_of(workers=1)
     session.require_store([np.zeros(150_000_000, np.uint8)], options)
     with pytest.raises(pglite.PgliteError, match=r"needs 160 MB .* has 157 MB .* --object-store-memory"):
         session.require_store([np.zeros(80_000_000, np.uint8) for _ in range(2)], options)

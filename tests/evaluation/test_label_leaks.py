@@ -11,6 +11,7 @@ from support import DATA, QUICK, call, sample_edges, vectors_of
 import pglite
 from pglite._support import disk
 from pglite.model import store
+from pglite.model.manifest import MANIFEST
 from pglite.vectors.features.used_columns import USED_COLUMNS, label_columns
 
 IDS = np.r_[1:361, 1001:1241]

@@ -7,9 +7,9 @@ from support import DATA, assert_frequencies, entries_of, group_accuracy, sample
 import pglite
 from pglite._core import alias
 from pglite._support.machine import StopFlag
-from pglite.config import TrainOptions
 from pglite.graph.sampling import negative_table, negative_weights, walk_tables
 from pglite.graph.walks import MAX_POSITIONS, WalkPlan
+from pglite.methods.choice import options_from
 from pglite.training.skipgram.passes import PassPlan
 
 # A repeated edge, a self-loop, triangles, a leaf, and when directed a dead end.
@@ -21,7 +21,7 @@ def graph_of(edges, **options):
 
 
 def plan_of(graph, threads, **options):
-    options = TrainOptions(**options)
+    options = options_from(options)
     return PassPlan(graph._graph, WalkPlan(graph._graph.routes(options), options, threads), options)
 
 

@@ -8,10 +8,10 @@ import pytest
 from support import entries_of, slots_of
 
 from pglite import Graph
-from pglite.config import InputOptions
 from pglite.loaders.files import chunks
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput
 from pglite.loaders.load import load
+from pglite.options.inputs import InputOptions
 
 INTEGERS = ["0", "7", "12345678", "123456789", "1234567890123456", "18446744073709551615", "5.0", "9007199254740991.00"]
 NOT_INTEGERS = ["", "00", "12a", "-1", "1.5", "5.", "18446744073709551616", "9" * 30, "9007199254740992.0", "1e3", "é"]

@@ -13,6 +13,7 @@ from pglite import ConfigError, DataError
 from pglite._support import disk
 from pglite._support.arrays import to_numpy
 from pglite.model import store
+from pglite.model.manifest import MANIFEST
 
 IDS = np.arange(360)
 NEW = IDS[IDS % 7 == 0]

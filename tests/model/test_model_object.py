@@ -13,7 +13,7 @@ import pytest
 from support import DATA, QUICK, ROOT, call, frame, report_of, rows_of, sample_edges, shop_edges
 
 import pglite
-from pglite.config import TrainOptions
+from pglite.methods.choice import train_options
 from pglite.pipeline import keywords
 
 EXACT = QUICK | {"threads": 1}
@@ -109,8 +109,9 @@ def test_list_options_take_lists():
 
 def test_the_options_stand_in_the_signature_and_the_help():
     parameters = inspect.signature(pglite.train).parameters
-    assert list(parameters) == ["source", "output", *TrainOptions.__struct_fields__]
+    assert list(parameters) == ["source", "output", *train_options()]
     assert parameters["dim"].default == 128
+    assert parameters["walks"].default is None  # It is chosen from the graph.
     assert "Numbers in each embedding." in pglite.train.__doc__
     assert "walks" not in inspect.signature(pglite.load_graph).parameters
 

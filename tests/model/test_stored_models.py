@@ -9,6 +9,7 @@ from support import ROOT, call, rows_of
 
 import pglite
 from pglite.model import store
+from pglite.model.manifest import VERSION
 
 MODELS = ROOT / "tests/models"
 

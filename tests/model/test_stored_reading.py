@@ -13,6 +13,7 @@ from support import QUICK, QUICK_FLAGS, call, nodes_of, shop_edges
 import pglite
 from pglite._support.disk import write_manifest
 from pglite.model import store
+from pglite.model.manifest import MANIFEST
 
 EDGES = shop_edges(60, 48, 8)
 

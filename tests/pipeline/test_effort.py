@@ -11,14 +11,14 @@ from pipeline.test_resume import stopped_run
 from support import DATA, ROOT, call, command, group_accuracy, report_of, sample_edges, vectors_of
 
 import pglite
-from pglite.config import TrainOptions
+from pglite.methods.choice import options_from
 from pglite.training.skipgram.effort import GraphSize, choose_smoothing, choose_walks
 
 CHOOSABLE = ("walks", "walk_length", "lr", "smooth")
 
 
 def chosen_for(size, n_last_nodes=0, **given):
-    return choose_walks(size, TrainOptions(**given), given, in_rounds=True, n_last_nodes=n_last_nodes)
+    return choose_walks(size, options_from(given), given, in_rounds=True, n_last_nodes=n_last_nodes)
 
 
 def positions(chosen):

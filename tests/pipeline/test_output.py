@@ -11,7 +11,7 @@ from support import DATA, QUICK, snapshot_of
 
 import pglite
 from pglite._support import atomic, disk
-from pglite.model import store
+from pglite.model.manifest import MANIFEST, REPORT
 
 OUT = Path("out")
 

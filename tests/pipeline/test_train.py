@@ -10,8 +10,8 @@ from support import DATA, QUICK, ROOT, group_accuracy, vectors_of
 
 import pglite
 from pglite._support import machine
-from pglite.model import store
 from pglite._support.arrays import unit
+from pglite.model import store
 
 SAMPLE = DATA / "edges.tsv"
 

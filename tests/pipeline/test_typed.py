@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from support import DATA, QUICK, assert_frequencies, group_accuracy, vectors_of
+from support import DATA, QUICK, assert_frequencies, group_accuracy, train_options_of, vectors_of
 
 import pglite
 from pglite import ConfigError
-from pglite.config import TrainOptions
 from pglite.graph.walks import WalkPlan
 from pglite.training.skipgram.passes import PassPlan
 
@@ -136,7 +135,7 @@ def test_refused_once_the_data_is_known(options, words):
 def test_negatives_come_from_the_contexts_types_by_degree(shop):
     graph, options = (
         pglite.load_graph(shop),
-        TrainOptions(metapaths=r"user-user,item-web\-shop-item", walks=4000, walk_length=8),
+        train_options_of(metapaths=r"user-user,item-web\-shop-item", walks=4000, walk_length=8),
     )
     plan, drawn = PassPlan(graph._graph, WalkPlan(graph._graph.routes(options), options, 1), options), Counter()
     for work in (plan.make(0, number) for number in range(plan.n_passes)):

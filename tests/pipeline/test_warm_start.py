@@ -8,8 +8,8 @@ import pytest
 from support import DATA, QUICK, group_accuracy, report_of, rows_of, sample_edges, snapshot_of
 
 import pglite
-from pglite.model import store
 from pglite._support.arrays import unit
+from pglite.model import store
 
 STILL = QUICK | {"lr": 1e-12, "smooth": 0, "threads": 1}  # training leaves the rows as they start
 

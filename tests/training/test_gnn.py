@@ -11,10 +11,15 @@ from support import DATA, call, group_accuracy, needs_torch, report_of, rows_of,
 import pglite
 from pglite import ConfigError, DataError, PgliteError
 from pglite.pipeline.checkpoints import DiskCheckpoints
+from pglite.vectors.layers import DENSE_WEIGHTS, Convolve
 
 LAYERS = ["lightgcn", "sage_bow", *map(with_torch, ["sage_mean", "sage_max", "gin", "gat", "transformer"])]
 CONFIG = DATA / "config.yaml"
 SHORT = {"dim": 16, "walks": 1, "max_walks": 8, "threads": 1}
+
+
+def gnn_of(model):
+    return next(stage.gnn for stage in model._contents.manifest.stages if isinstance(stage, Convolve))
 
 
 def without_torch(*arguments):
@@ -152,8 +157,10 @@ def test_exporting_without_training_follows_today_s_graph(caplog):
 def test_a_warm_start_keeps_the_layers_and_their_weights():
     first = pglite.train(CONFIG, "first", gnn="gin", gnn_alpha=0.2, fanouts="3,3", optimizer="sgd", **SHORT)
     second = pglite.train(CONFIG, "second", warm_start="first", walks=1, max_walks=8)
-    assert second._contents.recipe.gnn == first._contents.recipe.gnn
-    steps = [model._contents.dense()["layer-1/relation-0/output/bias/step"].item() for model in (first, second)]
+    assert gnn_of(second) == gnn_of(first)
+    steps = [
+        model._contents.read(DENSE_WEIGHTS)["layer-1/relation-0/output/bias/step"].item() for model in (first, second)
+    ]
     assert steps == [8, 16]
     for changed in ({"gnn": "gat"}, {"gnn": None}, {"gnn_alpha": 0.5}, {"fanouts": "3"}):
         with pytest.raises(ConfigError, match="--warm-start: expected"):
@@ -167,10 +174,10 @@ def test_a_warm_start_keeps_its_relations_in_place_and_adds_new_ones(caplog):
 
     first = pglite.train(config("views", "buys"), gnn="sage_mean", **SHORT)
     second = pglite.train(config("likes", "buys"), warm_start=first, walks=1, max_walks=8, gate=False)
-    assert [relation.name for relation in second._contents.recipe.gnn.relations] == ["views", "buys", "likes"]
+    assert [relation.name for relation in gnn_of(second).relations] == ["views", "buys", "likes"]
     untrained = pglite.train(config("views", "buys", "likes"), warm_start=first, epochs=0)
     assert "no weights for some edges of 'likes'" in caplog.text
-    assert untrained._contents.recipe.gnn == first._contents.recipe.gnn
+    assert gnn_of(untrained) == gnn_of(first)
 
 
 @pytest.mark.parametrize("layer", ["lightgcn", with_torch("gat")])
@@ -252,7 +259,7 @@ def test_a_node_without_neighbours_is_not_exported_as_zeros():
 def test_a_warm_start_notes_that_edges_are_now_undirected():
     first = pglite.train(sample_edges(), gnn="lightgcn", directed=True, **SHORT)
     second = pglite.train(sample_edges(), warm_start=first, epochs=0, directed=False)
-    assert [relation.directed for relation in second._contents.recipe.gnn.relations] == [False]
+    assert [relation.directed for relation in gnn_of(second).relations] == [False]
 
 
 def test_a_config_for_a_gnn_serves_to_load_its_graph():

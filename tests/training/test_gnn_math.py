@@ -7,8 +7,7 @@ from support import DATA
 import pglite
 from pglite._core.kernels import gnn
 from pglite.backends.threads import ThreadBackend
-from pglite.config import options_from
-from pglite.vectors.recipe import UsedSlots, encoder_for, recipe_of
+from pglite.methods.choice import options_from
 from pglite.training.gnn.blocks import BlockSampler
 from pglite.training.gnn.inputs import BatchInputs, InputRows
 from pglite.training.gnn.losses import Losses
@@ -239,7 +238,7 @@ def test_a_step_reaches_the_rows_of_ids_and_slots_through_softsign(write, id_dro
     options = options_from({"gnn": "lightgcn", "dim": 5, "softsign": True, **rates})
     tables = TableGroup(options, 1, ThreadBackend(options).make_table)
     tables.admit(graph, graph.slots)
-    slots = encoder_for(recipe_of(options, UsedSlots(graph.slots, {}, {}))).prepare(graph, tables)
+    slots = tables.add_rows(graph)
     nodes = np.int32([0, 1, 2])
     ids, value = leaf(tables.get("center", nodes)), leaf(tables.get("slot", nodes[:1]))
     inputs = BatchInputs(InputRows(tables, slots), nodes, options, np.random.default_rng(0))

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
+from support import train_options_of
 from tables.test_optimizers import OPTIMIZERS, Reference
 
 import pglite
 from pglite._core import optimizers
 from pglite._core.kernels import skipgram
 from pglite.backends.local_table import LocalTable
-from pglite.config import TrainOptions
 from pglite.training.skipgram.kernel import KernelSettings
 from pglite.training.skipgram.passes import Pass
 from pglite.training.slot_index import index_slots
@@ -167,7 +167,7 @@ def test_the_kernel_steps_as_the_table_does(train, optimizer, clip):
 def test_pooled_slots_and_their_gradient(pool):
     lists = {"a": [[1, 2, 2], [], [], [2]], "b": [[1], [], [7, 1], []]}
     graph = pglite.load_graph({"src": [0], "dst": [1]}, nodes={"id": range(4), **lists})
-    tables = {name: LocalTable(TrainOptions(dim=8, init_range=1), name, "center", 1) for name in lists}
+    tables = {name: LocalTable(train_options_of(dim=8, init_range=1), name, "center", 1) for name in lists}
     index, keys = index_slots(list(graph._graph.slots.values()), 4, pool)
     for table, own in zip(tables.values(), keys, strict=True):
         table.ensure(own, own)
@@ -183,7 +183,7 @@ def test_pooled_slots_and_their_gradient(pool):
         return sums.sum(axis=1) / np.sqrt(counts) if pool == "sqrt" else (sums / (1 + np.abs(sums))).sum(axis=1)
 
     before, bags = read(), index.bags(nodes)
-    pooled = TrainableSlots(bags, side.take(bags.items), TrainOptions(dim=8, slot_optimizer="sgd"))
+    pooled = TrainableSlots(bags, side.take(bags.items), train_options_of(dim=8, slot_optimizer="sgd"))
     np.testing.assert_allclose(pooled.parts, parts(before), atol=1e-6)
     assert pooled.has_slots.tolist() == [1, 1, 0, 1]
     pooled.grads[:] = upstream

@@ -1,16 +1,18 @@
 import logging
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from devices import emulated
-from support import sample_edges, vectors_of
+from support import sample_edges, train_options_of, vectors_of
 
 import pglite
 from pglite.backends.choice import backend_for
-from pglite.config import TrainOptions
 from pglite.cuda import runtime
-from pglite.model import export, rounds, smoothing
+from pglite.methods.choice import options_from
+from pglite.vectors import rounds, smoothing
 from pglite.vectors.node_vectors import TRAINED, NodeVectors
+from pglite.vectors.smooth import Smooth
 
 
 def unit(rows):
@@ -31,7 +33,7 @@ def test_matches_dense_numpy_and_leaves_out_nodes_without_edges(device, monkeypa
     graph = pglite.load_graph(edges, nodes=nodes, weighted=weighted)
     matrix = np.zeros((n + 3, dim), np.float32)
     raw = matrix[:n] = rng.normal(3, 1, (n, dim)) * rng.uniform(0.2, 2, dim)
-    backend = backend_for(TrainOptions(device=device, gpu_memory=7e-5 if device == "cuda" else None))
+    backend = backend_for(train_options_of(device=device, gpu_memory=7e-5 if device == "cuda" else None))
     with backend.open():
         averager = backend.make_averager(graph._graph.undirected, 2)
         smoothing.whiten_and_smooth(matrix, np.arange(n + 3) < n, averager, 3, 2, lambda share: None)
@@ -75,7 +77,7 @@ def test_rounds_match_dense_numpy(kernel, dim, n_steps, steps_per_round):
     graph = pglite.load_graph(edges, nodes={"id": np.arange(n + 3)}, weighted=True)
     matrix = np.zeros((n + 3, dim), np.float32)
     expected = matrix[:n] = rng.normal(3, 1, (n, dim))
-    averager = backend_for(TrainOptions()).make_row_averager(graph._graph.undirected, dim, 2)
+    averager = backend_for(options_from({})).make_row_averager(graph._graph.undirected, dim, 2)
     rounds.smooth_in_rounds(matrix, np.arange(n + 3) < n, averager, n_steps, 2, lambda share: None)
 
     def recentred(rows):
@@ -109,9 +111,10 @@ def smoothed(graph, dim, in_rounds, **options):
         graph.node_types, vectors, np.full(len(vectors), TRAINED, np.uint8), np.ones(len(vectors), bool)
     )
     shares = []
-    backend = backend_for(TrainOptions(**options))
+    backend = backend_for(options_from(options))
     with backend.open():
-        export.smooth(nodes, graph, 7, backend, 2, shares.append, in_rounds=in_rounds)
+        job = SimpleNamespace(graph=graph, n_threads=2)
+        Smooth(7, in_rounds).apply(SimpleNamespace(nodes=nodes, job=job, backend=backend, advance=shares.append))
     assert sum(shares) == pytest.approx(1)
     return vectors
 
@@ -138,7 +141,7 @@ def test_a_step_keeps_a_cancelled_row_and_a_nan(device):
     edges = pglite.load_graph([(0, 1), (2, 3)])._graph.undirected
     halves = np.zeros((4, 2, 2), np.uint16)
     halves[:, 0] = np.float32([[1, 2], [-1, -2], [np.nan, 1], [1, 3]]).view(np.uint32) >> 16
-    backend = backend_for(TrainOptions(device=device))
+    backend = backend_for(train_options_of(device=device))
     with backend.open():
         half = backend.make_row_averager(edges, 2, 1).run(halves, 1, 0.5, 0, lambda: None)
     found = (halves[:, half].astype(np.uint32) << 16).view(np.float32)

@@ -55,7 +55,7 @@ def connected(options: SkipGramOptions) -> Iterator[None]:
                 with _outside_other_checkouts():
                     _start(options)
             elif options.ray_address not in (None, "auto", ray().get_runtime_context().gcs_address):
-                raise ConfigError("--ray-address: this process has already joined another Ray cluster")
+                raise ConfigError("this process has already joined another Ray cluster", subject="--ray-address")
         try:
             yield
         except ray().exceptions.RayError as error:
@@ -112,8 +112,9 @@ def require_store(value: object, options: SkipGramOptions) -> None:
         if node["Alive"] and (may_train or node["NodeID"] == own) and n_bytes > resources["object_store_memory"]:
             raise PgliteError(
                 f"the graph needs {size(n_bytes)} in Ray's object store, which has "
-                f"{size(resources['object_store_memory'])} on {printable(node['NodeManagerAddress'])}; give "
-                "`ray start` a larger --object-store-memory, or raise RAY_DEFAULT_OBJECT_STORE_MEMORY_PROPORTION"
+                f"{size(resources['object_store_memory'])} on {printable(node['NodeManagerAddress'])}",
+                advice="give "
+                "`ray start` a larger --object-store-memory, or raise RAY_DEFAULT_OBJECT_STORE_MEMORY_PROPORTION",
             )
 
 

@@ -107,8 +107,10 @@ class NodeReader:
             reading.how["format"] = "text"
         else:
             delimiter = options.delimiter_byte or _table_delimiter(text.sample)
+            text.use_delimiter(delimiter)
             header = find_node_header(text.sample, delimiter, self._source)
             if header is None:
+                text.use_delimiter(b"\t")
                 yield from (partial(self._parse_lines, chunk) for chunk in text.chunks())
                 return
             reading.how |= {"format": "text", "delimiter": delimiter_name(delimiter), "header": header.number}
@@ -172,7 +174,7 @@ class NodeReader:
             has_id_column = self._source.options.node_id_column or any(name in ID_NAMES for name in names)
             if index and not has_id_column:
                 found = f"only the pandas index {quoted(index)}"
-                raise Refusal("columns", f"expected an id column, found {found}; save after reset_index()")
+                raise Refusal("columns", f"expected an id column, found {found}", advice="save after reset_index()")
             self._check_names(names, None)
             for rows in table.batches(range(len(names)), _batch_rows(table)):
                 yield partial(self._parse_arrow, rows)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from pglite._core.parsing.text import as_integer, is_number
 from pglite.errors import quoted
 from pglite.loaders.files.chunks import SampleLine, TextFile
+from pglite.loaders.id_types import is_null
 from pglite.loaders.reading import names
 from pglite.loaders.reading.dates import LOOKS_DATED
 from pglite.loaders.reading.delimiters import Row, filled_width, split_fields
-from pglite.loaders.reading.id_types import is_null
 from pglite.loaders.report import Refusal
 
 _MAX_TITLE_ROWS = 12
@@ -45,7 +45,7 @@ def find_edge_header(
     strays = [line for line in strays if _names_ends(split_fields(line.text, delimiter))]
     if len(strays) == 1 and strays[0] is not text.sample[0]:
         advice = "move it to the top if it is a header, or pass --no-header"
-        raise Refusal("ambiguous", f"expected an edge, found {quoted(strays[0].text)}; {advice}", strays[0].number)
+        raise Refusal("ambiguous", f"expected an edge, found {quoted(strays[0].text)}", strays[0].number, advice=advice)
     return None
 
 

@@ -64,7 +64,8 @@ def _require_columns(recipe: Recipe, file: NodeFile, type_name: str, names: list
     remedy = "an empty column" if file.is_table else quoted(f"{name}:nan")
     raise DataError(
         f"{printable(file.reading.file)}: expected {quoted(name)} ({_kind(widths.get(name, 0))}), which the model "
-        f"uses for the type {quoted(type_name)}, found {found}; if the new nodes have none, add {remedy}"
+        f"uses for the type {quoted(type_name)}, found {found}",
+        advice=f"if the new nodes have none, add {remedy}",
     )
 
 

@@ -133,7 +133,8 @@ def _add_edge_ends(linked: TypedGraph, listed: TypedGraph, known: NodeVectors, g
             new_type = quoted(known.names[listed_codes[found[first]]])
             raise DataError(
                 f"the edge end {quoted(str(ends.ids[first].as_py()))} is a {old_type} in the model and a {new_type} "
-                "in the node file; name the edges' types in a config"
+                "in the node file",
+                advice="name the edges' types in a config",
             )
 
         is_unlisted = found < 0
@@ -176,6 +177,6 @@ def _check_known_pairs(linked: TypedGraph, codes: NDArray[np.int16], contents: C
         ends = (sources[wrong[0]], targets[wrong[0]])
         found = " and ".join(f"the {quoted(known.names[codes[end]])} {quoted(str(ids[end].as_py()))}" for end in ends)
         raise DataError(
-            f"by their ids an edge joins {found}, but one of them may be a new node of another type; "
-            "name the edges' types in a config, or list the new nodes with their types"
+            f"by their ids an edge joins {found}, but one of them may be a new node of another type",
+            advice="name the edges' types in a config, or list the new nodes with their types",
         )

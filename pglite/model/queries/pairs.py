@@ -76,7 +76,7 @@ def stream_pairs(
     """Yield the sources and targets of every row, in order. A bad line or an unknown id is a DataError."""
     nodes = contents.nodes
     inputs, options = query_inputs(contents, path, flags, [end_types])
-    findings = Findings(max_bad_rows=0)
+    findings = Findings(max_bad_rows=0, is_query=True)
     spaces = NodeTypes(nodes.id_type, contents.manifest.schema.id_types)
     for source in inputs.edges:
         reader = EdgeReader(replace(source, use="pairs"), spaces.for_ends, findings)

@@ -54,7 +54,9 @@ def recommendation_tables(
     if ids is not None:
         queries = find_ids(contents.nodes, ids, source_type.name)
     if isinstance(ids, IdFile) and not source_type.has(queries).all():
-        raise DataError(f"{printable(ids.path)}: expected ids of the type {quoted(source_type.name)} only; see --type")
+        raise DataError(
+            f"{printable(ids.path)}: expected ids of the type {quoted(source_type.name)} only", advice="see --type"
+        )
     if edges is None:
         return lists_of_nodes(contents, queries, source_type, among, k, n_threads)
     # --among says what to list. The new edges lead to what the type's edges lead to in the model.
@@ -70,7 +72,7 @@ def source_type_of(contents: Contents, name: str | None) -> NodeType:
     types = contents.nodes.of_type(name)
     if len(types) > 1:
         names = quoted_all(contents.nodes.names)
-        raise ConfigError(f"--type: the model's edges name no source type, so give one of {names}")
+        raise ConfigError(f"the model's edges name no source type, so give one of {names}", subject="--type")
     return types[0]
 
 
@@ -92,7 +94,7 @@ def _lists_of_new(
     # With --types the sources may stand in the second column.
     is_source = given.is_source & has_type if (given.is_source & has_type).any() else has_type
     if given.edges is None or not is_source.any():
-        raise DataError(f"--edges: expected an edge from a {quoted(source_type.name)}, found none")
+        raise DataError(f"expected an edge from a {quoted(source_type.name)}, found none", subject="--edges")
     # Only known targets count, so that no list depends on who else is in the file.
     new = extend(contents, replace(given, edges=given.edges.filter(nodes.in_model[given.edges.neighbors] >= 0)))
     labels = NodeLabels([NodeType(source_type.name, nodes.ids, 0)])

@@ -33,20 +33,26 @@ def open_earlier(against: object) -> Earlier:
         model = as_stored(against._contents)
         return Earlier(profile_in(model.manifest), model)
     if not isinstance(against, str | os.PathLike) or not os.fspath(against):
-        raise ConfigError(f"--against: expected a path, a Report or a Model, found {printable(f'{against!r:.60}')}")
+        raise ConfigError(
+            f"expected a path, a Report or a Model, found {printable(f'{against!r:.60}')}", subject="--against"
+        )
     path = Path(against)
     require_local(path)
     if holds_model(published(path)):
         model = store.open_model(path)
         return Earlier(profile_in(model.manifest), model)
     if path.is_dir():
-        raise DataError(f"--against: {_EXPECTED}, found no readable model in {printable(path)}")
+        raise DataError(f"{_EXPECTED}, found no readable model in {printable(path)}", subject="--against")
     try:
         content = json.loads(path.read_bytes())
     except OSError as error:
-        raise DataError(f"--against: {_EXPECTED}, but cannot read {printable(path)}: {error.strerror}") from None
+        raise DataError(
+            f"{_EXPECTED}, but cannot read {printable(path)}: {error.strerror}", subject="--against"
+        ) from None
     except (ValueError, RecursionError) as error:
-        raise DataError(f"--against: {_EXPECTED}, but {printable(path)} is no JSON: {printable(error)}") from None
+        raise DataError(
+            f"{_EXPECTED}, but {printable(path)} is no JSON: {printable(error)}", subject="--against"
+        ) from None
     return Earlier(_in_report(content, printable(path)), None)
 
 
@@ -64,7 +70,11 @@ def _in_report(content: object, name: str) -> InputProfile:
         report = msgspec.convert(content, dict[str, Any])
         report = msgspec.convert(report.get("input", report), dict[str, Any])  # A run's report holds its input's.
         if report.get("nodes") == 0:
-            raise DataError(f"--against: {name} has nothing to compare with, since its input could not be read")
+            raise DataError(
+                f"{name} has nothing to compare with, since its input could not be read", subject="--against"
+            )
         return msgspec.convert(report.get("profile") or upgrade.profile_of(report), InputProfile)
     except msgspec.ValidationError as error:
-        raise DataError(f"--against: {_EXPECTED}, but {name} is damaged or no report: {printable(error)}") from None
+        raise DataError(
+            f"{_EXPECTED}, but {name} is damaged or no report: {printable(error)}", subject="--against"
+        ) from None

@@ -31,8 +31,9 @@ def choose_relations(
     relations = kept + new
     if len(relations) > MAX_RELATIONS:
         raise ConfigError(
-            f"--gnn: expected at most {MAX_RELATIONS} relations (an edge type, from one node type to another), "
-            f"found {len(relations):,}"
+            f"expected at most {MAX_RELATIONS} relations (an edge type, from one node type to another), "
+            f"found {len(relations):,}",
+            subject="--gnn",
         )
     return relations
 

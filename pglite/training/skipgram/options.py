@@ -58,7 +58,8 @@ class SkipGramOptions(PairOptions, frozen=True, kw_only=True):
             if self.workers and optimizer.endswith("adam"):
                 raise ConfigError(
                     f"{flag(name)} {optimizer} cannot be used with --workers, since the moments of passes "
-                    "that run at once do not add up; use sgd or an adagrad"
+                    "that run at once do not add up",
+                    advice="use sgd or an adagrad",
                 )
         if self.ray_address is not None and not re.fullmatch(r"auto|[^/\s]+:[0-9]{1,5}", self.ray_address):
             raise refusal("ray_address", "HOST:PORT of the cluster's head, or auto", self.ray_address)

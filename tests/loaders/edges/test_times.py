@@ -7,9 +7,9 @@ import pytest
 from support import problems_of
 
 import pglite
-from pglite.config import InputOptions
 from pglite.loaders.inputs import EdgeInput, Inputs
 from pglite.loaders.load import load
+from pglite.options.inputs import InputOptions
 
 MOMENTS = [datetime(2023, 1, 2, 9, 5, tzinfo=UTC) + timedelta(days=5 * step, hours=step) for step in range(8)]
 

@@ -6,13 +6,13 @@ import pytest
 from support import QUICK, nodes_of, slots_of
 
 import pglite
-from pglite.config import InputOptions
 from pglite.loaders.inputs import Inputs, NodeInput
 from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.nodes import node_tables
 from pglite.loaders.nodes.node_list import NodeList
 from pglite.loaders.reading.schema import End
 from pglite.loaders.report import Findings
+from pglite.options.inputs import InputOptions
 
 USERS = [1, 2, 3]
 ITEMS = [11, 12, 13, 14]
