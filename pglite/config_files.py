@@ -208,7 +208,7 @@ def _locate(folder: Path, *steps: str) -> str:
 
 
 def _edge_input(entry: _EdgeEntry, options: InputOptions, flags: Mapping[str, Any], folder: Path) -> EdgeInput:
-    own = _own_options(entry) | dict(flags)
+    own = _own_options(entry) | {name: value for name, value in flags.items() if name in INPUT_OPTIONS}
     types = (entry.source, entry.target)
     if isinstance(entry.path, str | os.PathLike):
         path = _locate(folder, os.fspath(entry.path))

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from pglite.methods.choice import train_options, validate_options
-from pglite.options.declaration import Declared, Trait, having
+from pglite.options.declaration import Declaration, Trait, having
 from pglite.options.inputs import INPUT_OPTIONS
 
 PATH = Path(__file__).parents[1] / "pglite/pipeline/keywords.py"
@@ -37,7 +37,7 @@ WIDER_TYPES = (
 PLAIN_TYPES = {"BoolType": "bool", "IntType": "int", "FloatType": "float", "StrType": "str"}
 
 
-def annotation_of(option: str, field: Declared) -> str:
+def annotation_of(option: str, field: Declaration) -> str:
     kind = field.value_type
     if option in WIDER_TYPES:
         name = WIDER_TYPES[option]

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import pglite
+from pglite._support import disk
 from pglite._support.arrays import to_numpy
 from pglite.cli.main import run_command
 from pglite.methods.choice import options_from
@@ -151,3 +152,15 @@ def frame(edges, **columns):
 
 def train_options_of(**given):
     return options_from(given)
+
+
+def make_older(output, lacking):
+    """Turn a smoothed model without features into one of format version 2, which lacks that key or file."""
+    path = Path(output, "model/manifest.json")
+    manifest = json.loads(path.read_text())
+    for name in ("crc32", "stages", lacking):
+        manifest.pop(name, None)
+    manifest["files"].pop(lacking, None)
+    manifest["recipe"] |= {"smooth": manifest["origin"]["options"]["smooth"], "softsign": False, "slot_weight": 30}
+    path.unlink()
+    disk.write_manifest(path, manifest | {"version": 2, "slot_maps": {}})

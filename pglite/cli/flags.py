@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from pglite.methods.choice import METHODS, label_of
-from pglite.options.declaration import Declarations, Declared, flag, shown
+from pglite.options.declaration import Declaration, Declarations, flag, shown
 from pglite.options.inputs import INPUT_OPTIONS
 
 
@@ -33,7 +33,7 @@ def _add_undoing_flag(group: argparse._ActionsContainer, name: str) -> None:
     group.add_argument(flag(f"no_{name}"), dest=name, **how)  # type: ignore[arg-type]
 
 
-def _how_to_read(declared: Declared) -> dict[str, Any]:
+def _how_to_read(declared: Declaration) -> dict[str, Any]:
     match declared.value_type:
         case msgspec.inspect.BoolType():
             return {"action": argparse.BooleanOptionalAction}

@@ -48,7 +48,7 @@ class Option:
     suits: str | None = None  # It was set to suit that option, so a warm start drops it once that changes.
 
 
-class Declared(NamedTuple):
+class Declaration(NamedTuple):
     type: Any
     option: Option
     default: Any  # It is None where there is none.
@@ -83,7 +83,7 @@ class Declared(NamedTuple):
         return bool(low <= value <= high and (value > 0 or not self.option.is_positive))
 
 
-Declarations: TypeAlias = Mapping[str, Declared]
+Declarations: TypeAlias = Mapping[str, Declaration]
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
@@ -113,7 +113,7 @@ def _read_declarations(kind: type[Options]) -> Declarations:
     declarations = {}
     for field in msgspec.structs.fields(kind):
         annotation, option = get_args(field.type)
-        declarations[field.name] = Declared(annotation, option, None if field.required else field.default)
+        declarations[field.name] = Declaration(annotation, option, None if field.required else field.default)
     return declarations
 
 
@@ -152,7 +152,7 @@ def check_options(
     return checked
 
 
-def _as_builtin(name: str, own: Declared, value: object) -> object:
+def _as_builtin(name: str, own: Declaration, value: object) -> object:
     """Turn a NumPy scalar into Python's, and a path or a list of names into text. Anything else stays as it is."""
     if isinstance(value, np.generic):
         return value.item()

@@ -96,7 +96,7 @@ def products(blas, monkeypatch):
     watch(np, "matmul")
     watch(np.linalg, "eigh")
     watch(estimates, "spread")
-    watch(ranking.BestLists, "offer")
+    watch(ranking, "keep_best")
     return seen
 
 

@@ -17,6 +17,7 @@ from pglite.evaluation.drift import collapse
 from pglite.evaluation.links import EdgeGroup, LinkTest
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.node_type import NodeType
+from pglite.graph.ranking import Scorer
 from pglite.vectors.node_vectors import INFERRED, TRAINED, NodeVectors
 
 
@@ -226,7 +227,8 @@ def test_an_inferred_node_is_a_rival_and_counts_towards_collapse():
     statuses = np.array([TRAINED] * 3 + [INFERRED] * 40, np.uint8)
     nodes = NodeVectors([NodeType("node", pa.array(range(43), "uint64"), 0)], vectors, statuses, np.ones(43, bool))
     tested = Adjacency(np.array([0] + [1] * 43), np.array([1], np.int32), None)
-    (scores,) = LinkTest(nodes, statuses == TRAINED, [tested], 20, 1).score(EdgeGroup(None, "", tested.pairs(), None))
+    test = LinkTest(nodes, Scorer(vectors, vectors), statuses == TRAINED, [tested], 20, 1)
+    (scores,) = test.score(EdgeGroup(None, "", tested.pairs(), None))
     assert scores.mrr == 1 / 41
     assert collapse(nodes) > 0.9
 

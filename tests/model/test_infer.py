@@ -1,19 +1,15 @@
 import json
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from support import DATA, QUICK, command, vectors_of
+from support import DATA, QUICK, command, make_older, vectors_of
 
 import pglite
 from pglite import ConfigError, DataError
-from pglite._support import disk
 from pglite._support.arrays import to_numpy
-from pglite.model import store
-from pglite.model.manifest import MANIFEST
 
 IDS = np.arange(360)
 NEW = IDS[IDS % 7 == 0]
@@ -190,9 +186,7 @@ def train_typed(write, **files):
 def test_a_new_user_is_not_taken_for_an_old_item(write, records_ends):
     train_typed(write, user_item="1 1\n2 611\n2 3114\n")
     if not records_ends:
-        manifest = store.open_model(Path("out")).manifest
-        Path("out", MANIFEST).unlink()
-        disk.write_manifest(Path("out", MANIFEST), msgspec.structs.replace(manifest, edge_ends=None))
+        make_older("out", "edge_ends")
     assert rows(pglite.load("out").infer(edges=write("611,3114\n"))) == [("user", 611, "inferred")]
 
 

@@ -14,7 +14,7 @@ SHOP = {"task": "recommend", "types": "user,item", "dim": 16}
 
 @pytest.fixture(autouse=True)
 def _few_trials(monkeypatch):
-    monkeypatch.setattr("pglite.training.propagation.search._BUDGET", 1)
+    monkeypatch.setattr("pglite.training.propagation.search._EFFORT", 1)
 
 
 def pairs_in(lists):

@@ -203,6 +203,14 @@ def test_types_keep_user_1_and_item_1_apart_in_every_command(shop, write):
         pglite.validate(DATA / "config.yaml", types="a,b")
 
 
+def test_columns_of_types_count_though_the_models_input_had_none(write):
+    model = pglite.train(
+        [(user, item) for user in range(9) for item in range(user % 3, 9, 3)], "out", types="u,i", dim=8
+    )
+    done = call("score", "out", "--pairs", write("source,source_type,target,target_type\n1,i,2,u\n", "pairs.csv"))
+    assert float(done.stdout.split()[-1]) == pytest.approx(model.score(2, 1)[0], abs=1e-5)
+
+
 def test_a_new_users_list_depends_on_its_own_edges_alone(shop):
     model = pglite.load(shop)
     assert list(lists_of(model.recommend(edges={"user": [900, 901, 7], "item": [2, 7777, 7777]}))) == [7, 900]
@@ -210,7 +218,7 @@ def test_a_new_users_list_depends_on_its_own_edges_alone(shop):
     assert model.recommend(edges={"item": [2, 3], "user": [900, 900]}, types="item,user") == expected
     weighted = model.recommend(edges={"user": [900, 900], "item": [2, 3], "weight": [1, 99]}, weighted=True)
     assert np.mean(np.array(weighted["neighbor_id"]) % 6 == 3) > 0.7
-    with pytest.raises(pglite.ConfigError, match="weighted is for edges"):
+    with pytest.raises(pglite.ConfigError, match="--weighted needs --edges"):
         model.recommend([1], weighted=True)
 
 

@@ -5,15 +5,11 @@ import re
 import shlex
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pytest
-from support import QUICK, QUICK_FLAGS, call, nodes_of, shop_edges
+from support import QUICK, QUICK_FLAGS, call, make_older, nodes_of, shop_edges
 
 import pglite
-from pglite._support.disk import write_manifest
-from pglite.model import store
-from pglite.model.manifest import MANIFEST
 
 EDGES = shop_edges(60, 48, 8)
 
@@ -103,9 +99,7 @@ def test_queries_read_columns_by_the_models_names(write):
 
 def test_a_model_of_an_earlier_release_keeps_its_one_type(write):
     pglite.train(EDGES, "out", **QUICK)
-    manifest = store.open_model(Path("out")).manifest
-    Path("out", MANIFEST).unlink()
-    write_manifest(Path("out", MANIFEST), msgspec.structs.replace(manifest, reading=None))
+    make_older("out", "reading")
     for header, template in (("x_id,x_type,y_id,y_type", "{user},a,{item},b"), ("userId,movieId", "{user},{item}")):
         done = next_night(write, header, template)
         assert {row["type"] for row in labels_of(pglite.load("next"))} == {"node"}

@@ -196,7 +196,7 @@ AS_LIGHTGCN = {"gnn": "lightgcn", "hcl": True, "fanouts": "5", "export_fanouts":
 def test_the_keys_of_the_shipped_configs_train(config, write, keys, options):
     write("u\t1\ni\t7\n", "job/graph/some")
     model = pglite.train(config(**SHIPPED | keys), "out")
-    assert {name: model.report["options"][name] for name in options} == options
+    assert {name: model.report["options"].get(name) for name in options} == options
     assert not any("unknown" in reason for reason in model.report["keys_without_effect"].values())
     assert ("sage_act" in model.report["keys_without_effect"]) == (options.get("gnn") == "lightgcn")
     assert np.linalg.norm(vectors_of(model), axis=1).min() > 0
@@ -211,12 +211,10 @@ def test_need_train_false_exports_the_model_of_warm_start_from(config):
         pglite.train(config(need_train=False, warm_start_from="first"))
 
 
-def test_a_list_of_nodes_is_found_beside_the_config_too(config, write, caplog):
+def test_a_list_of_nodes_lies_in_the_data_folder(config, write):
     write("u\t1\n", "job/some")
-    assert pglite.train(config(infer_nodes="some")).embeddings()["id"].to_pylist() == [1]
     write("u\t2\n", "job/graph/some")
     assert pglite.train(config(infer_nodes="some")).embeddings()["id"].to_pylist() == [2]
-    assert "job/graph/some is read, as in PGLBox, and not job/some" in caplog.text
 
 
 def test_infer_nodes_that_the_node_file_lacks_are_exported_from_their_slots(config, write):

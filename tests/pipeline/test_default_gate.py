@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import QUICK, call, frame, report_of, sample_edges, shop_edges, snapshot_of
+from support import QUICK, call, frame, make_older, report_of, sample_edges, shop_edges, snapshot_of
 
 import pglite
 
@@ -148,10 +148,9 @@ def test_a_weak_night_that_passes_leaves_the_next_one_judged(last_night):
         pglite.train(frame(shuffled(LOG)), warm_start=model)
 
 
-def test_a_model_that_lacks_its_edges_still_judges_a_night_but_sets_no_standard(monkeypatch):
-    with monkeypatch.context() as older_release:
-        older_release.setattr("pglite.model.store.write_edges", lambda *_: None)
-        pglite.train(frame(YESTERDAY), "out", types="user,item", dim=16)
+def test_a_model_that_lacks_its_edges_still_judges_a_night_but_sets_no_standard():
+    pglite.train(frame(YESTERDAY), "out", types="user,item", dim=16)
+    make_older("out", "model/edges.arrow")
     with pytest.raises(pglite.GateError, match="look random"):
         pglite.train(frame(shuffled(LOG)), "out", warm_start="out")
     pglite.train(frame(YESTERDAY), "out", warm_start="out")

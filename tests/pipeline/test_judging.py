@@ -22,7 +22,7 @@ LATEST = {(user, item) for user in range(6) for item in (0, 1)}
 
 @pytest.fixture(autouse=True)
 def _few_trials(monkeypatch):
-    monkeypatch.setattr("pglite.training.propagation.search._BUDGET", 1)
+    monkeypatch.setattr("pglite.training.propagation.search._EFFORT", 1)
 
 
 def held_out(output="out"):

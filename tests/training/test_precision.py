@@ -45,7 +45,7 @@ def test_a_model_stores_half_the_bytes_and_keeps_its_quality():
     versions = [
         json.loads(Path(f"{bits}/model/space-0/center/manifest.json").read_text())["version"] for bits in (16, 32)
     ]
-    assert versions == [2, 1]
+    assert versions == [2, 2]
     assert not (center_rows("16").view(np.uint32) & 0xFFFF).any()
     assert call("info", "16").returncode == 0
 

@@ -23,7 +23,7 @@ EDGES = shop_edges()
 
 @pytest.fixture
 def few_trials(monkeypatch):
-    monkeypatch.setattr(search, "_BUDGET", 1)
+    monkeypatch.setattr(search, "_EFFORT", 1)
 
 
 def reference_loss(rows, dense, is_item, settings):
@@ -233,5 +233,5 @@ def test_a_graph_of_loops_alone_is_refused():
 def test_options_of_the_other_trainer_are_refused_by_name_before_loading(flags):
     done = call("train", "missing.tsv", "-o", "out", "--task", "recommend", *flags.split())
     assert (done.returncode, Path("out").exists()) == (2, False)
-    assert flags.split()[0].replace("no-", "") in done.stderr
+    assert flags.split()[0] in done.stderr
     assert "--task recommend" in done.stderr

@@ -17,7 +17,7 @@ from pglite.loaders.files.uris import asking_store
 Entries = dict[str, bool]
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """A file or a folder. If `member` is set, `path` is a zip archive, and "" is the folder at its top."""
 
     path: str
@@ -26,15 +26,15 @@ class Place(NamedTuple):
     def __str__(self) -> str:
         return f"{self.path}/{self.member}" if self.member else self.path
 
-    def below(self, name: str) -> "Place":
+    def below(self, name: str) -> "Location":
         if self.member is None:
-            return Place(posixpath.join(self.path, name))
-        return Place(self.path, posixpath.join(self.member, name))
+            return Location(posixpath.join(self.path, name))
+        return Location(self.path, posixpath.join(self.member, name))
 
-    def above(self) -> "Place":
+    def above(self) -> "Location":
         if self.member:
-            return Place(self.path, posixpath.dirname(self.member))
-        return Place(posixpath.dirname(self.path))
+            return Location(self.path, posixpath.dirname(self.member))
+        return Location(posixpath.dirname(self.path))
 
 
 class Tree:
@@ -43,15 +43,15 @@ class Tree:
     def __init__(self, filesystem: pyarrow.fs.FileSystem | None = None, prefix: str = "") -> None:
         self.filesystem = filesystem
         self._prefix = prefix
-        self._entries: dict[Place, Entries] = {}
-        self._stored_names: dict[Place, str] = {}
+        self._entries: dict[Location, Entries] = {}
+        self._stored_names: dict[Location, str] = {}
         # Opening an archive parses the list of all its members. Only the last stays open, as there may be thousands.
         self._open_zip = lru_cache(maxsize=1)(partial(_open_zip, filesystem))
 
-    def name(self, place: Place) -> str:
+    def name(self, place: Location) -> str:
         return f"{self._prefix}{place}"
 
-    def file(self, place: Place) -> InputFile:
+    def file(self, place: Location) -> InputFile:
         if place.member is None:
             return InputFile(self.name(place), place.path, self.filesystem)
         archive = partial(self._open_zip, place.path)
@@ -65,16 +65,16 @@ class Tree:
             kind = self.filesystem.get_file_info(path).type
         return None if kind == pyarrow.fs.FileType.NotFound else bool(kind == pyarrow.fs.FileType.Directory)
 
-    def resolved(self, place: Place) -> Place:
+    def resolved(self, place: Location) -> Location:
         """The place by a path that names every folder above it."""
         if self.filesystem is None and place.member is None:
-            return Place(os.path.realpath(place.path))
+            return Location(os.path.realpath(place.path))
         return place
 
-    def entries(self, folder: Place) -> Entries:
+    def entries(self, folder: Location) -> Entries:
         """It is empty if there is no such folder."""
         if folder.member is not None:
-            if Place(folder.path, "") not in self._entries:
+            if Location(folder.path, "") not in self._entries:
                 self._entries |= self._list_zip(folder.path)
             return self._entries.get(folder, {})
         if folder not in self._entries:
@@ -91,10 +91,10 @@ class Tree:
         with os.scandir(path or ".") as children:
             return {child.name: child.is_dir() for child in children}
 
-    def _list_zip(self, path: str) -> dict[Place, Entries]:
-        folders: dict[Place, Entries] = defaultdict(dict, {Place(path, ""): {}})
+    def _list_zip(self, path: str) -> dict[Location, Entries]:
+        folders: dict[Location, Entries] = defaultdict(dict, {Location(path, ""): {}})
         for info in self._open_zip(path).infolist():
-            place = Place(path, "")
+            place = Location(path, "")
             steps = PurePosixPath(info.filename.lstrip("/")).parts
             for depth, step in enumerate(steps, 1):
                 is_folder = depth < len(steps) or info.is_dir()

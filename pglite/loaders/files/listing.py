@@ -13,7 +13,7 @@ import msgspec
 import pyarrow as pa
 
 from pglite._support.disk import Versioned
-from pglite.loaders.files.folders import Place, Tree
+from pglite.loaders.files.folders import Location, Tree
 from pglite.loaders.files.input_file import READ_ERRORS, InputFile, unreadable
 from pglite.loaders.files.splits import refuse_mixed_splits
 from pglite.loaders.files.uris import is_uri, open_uri
@@ -76,12 +76,12 @@ def _list(given: str, name: str) -> tuple[list[InputFile], list[str]]:
         tree = Tree(filesystem, prefix=f"{given.partition('://')[0]}://")
     is_folder = tree.is_folder(path)
     if is_folder is False and not _is_zip(path):
-        _refuse_tables_above(tree, [Place(path)])
+        _refuse_tables_above(tree, [Location(path)])
         return [InputFile(name, path, tree.filesystem)], []
 
-    found: dict[Place, bool] = {}
+    found: dict[Location, bool] = {}
     if is_folder is None:
-        top = Place("/" if path.startswith("/") else "")
+        top = Location("/" if path.startswith("/") else "")
         steps = [step for step in path.split("/") if step]
         for place, is_match_folder in _matches(tree, top, steps or ["."]):
             # A pattern that ends in a slash matches only folders.
@@ -89,7 +89,7 @@ def _list(given: str, name: str) -> tuple[list[InputFile], list[str]]:
                 found |= _parts(tree, place, is_match_folder)
     else:
         tidy_path = str(PurePosixPath(path))
-        top, is_folder = _entered(Place("" if tidy_path == "." else tidy_path), is_folder)
+        top, is_folder = _entered(Location("" if tidy_path == "." else tidy_path), is_folder)
         found = _parts(tree, top, is_folder, is_given=True)
     parts = []
     own_outputs = []
@@ -102,7 +102,7 @@ def _list(given: str, name: str) -> tuple[list[InputFile], list[str]]:
     return list(map(tree.file, parts)), own_outputs
 
 
-def _matches(tree: Tree, folder: Place, steps: Sequence[str]) -> Iterator[tuple[Place, bool]]:
+def _matches(tree: Tree, folder: Location, steps: Sequence[str]) -> Iterator[tuple[Location, bool]]:
     """What the steps of a pattern lead to from `folder`, each with whether it is a folder."""
     step, *rest = steps
     if step == "**":
@@ -124,26 +124,26 @@ def _matches(tree: Tree, folder: Place, steps: Sequence[str]) -> Iterator[tuple[
                     yield from _matches(tree, place, rest)
 
 
-def _parts(tree: Tree, place: Place, is_folder: bool, *, is_given: bool = False) -> dict[Place, bool]:
+def _parts(tree: Tree, place: Location, is_folder: bool, *, is_given: bool = False) -> dict[Location, bool]:
     """The files at or below `place`, each with False. An output folder that is found stands for itself, with True."""
     if not is_folder or (not is_given and _is_output_folder(tree, place)):
         return {place: is_folder}
     _refuse_table(tree, place)
-    found: dict[Place, bool] = {}
+    found: dict[Location, bool] = {}
     for name, is_child_folder in tree.entries(place).items():
         if _is_part(name):
             found |= _parts(tree, *_entered(place.below(name), is_child_folder))
     return found
 
 
-def _entered(place: Place, is_folder: bool) -> tuple[Place, bool]:
+def _entered(place: Location, is_folder: bool) -> tuple[Location, bool]:
     """A zip archive stands for its files, as a folder does."""
     if not is_folder and place.member is None and _is_zip(place.path):
-        return Place(place.path, ""), True
+        return Location(place.path, ""), True
     return place, is_folder
 
 
-def _refuse_table(tree: Tree, folder: Place) -> None:
+def _refuse_table(tree: Tree, folder: Location) -> None:
     entries = tree.entries(folder)
     kinds = [kind for mark, kind in _TABLE_MARKS.items() if mark in entries]
     if entries.get("metadata") and any(".metadata.json" in name for name in tree.entries(folder.below("metadata"))):
@@ -153,7 +153,7 @@ def _refuse_table(tree: Tree, folder: Place) -> None:
         raise Refusal("format", f"expected plain files, found {found}", advice="export its rows to a folder outside it")
 
 
-def _refuse_tables_above(tree: Tree, files: Iterable[Place]) -> None:
+def _refuse_tables_above(tree: Tree, files: Iterable[Location]) -> None:
     """Refuse files that lie where a table keeps its own. One that lies further below a table is the user's."""
     starts = {(tree.resolved(file).above(), str(file).endswith(".parquet")) for file in files}
     for folder, is_parquet in sorted(starts, key=str):
@@ -167,13 +167,13 @@ def _refuse_tables_above(tree: Tree, files: Iterable[Place]) -> None:
                 folder = folder.above()
 
 
-def _is_output_folder(tree: Tree, folder: Place) -> bool:
+def _is_output_folder(tree: Tree, folder: Location) -> bool:
     entries = tree.entries(folder)
     holders = [folder, *(folder.below(name) for name in ("model", "checkpoint") if entries.get(name))]
     return "failed_report.json" in entries or any(_has_own_manifest(tree, holder) for holder in holders)
 
 
-def _has_own_manifest(tree: Tree, folder: Place) -> bool:
+def _has_own_manifest(tree: Tree, folder: Location) -> bool:
     if "manifest.json" not in tree.entries(folder):
         return False
     try:

@@ -34,7 +34,8 @@ def infer(contents: Contents, nodes: Source, edges: Source, options: Mapping[str
     new = extend(contents, given)
     vectors = new.vectors
     is_fixed = new.is_fixed
-    statuses = np.select([is_fixed, new.has_estimate], [known.statuses[given.nodes.in_model], INFERRED], UNTRAINED)
+    statuses = np.where(new.has_estimate, INFERRED, UNTRAINED).astype(np.uint8)
+    statuses[is_fixed] = known.statuses[given.nodes.in_model[is_fixed]]
     n_unknown = new.features.n_unknown
     if not len(codes):
         return embeddings_table(given.nodes.ids, codes, type_names, vectors, statuses)
