@@ -2,9 +2,9 @@
 
 import glob
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from numbers import Number
@@ -74,7 +74,10 @@ def is_config(source: object) -> bool:
 def naming_errors(name: str) -> Iterator[None]:
     try:
         yield
-    except (ConfigError, msgspec.ValidationError) as error:
+    except ConfigError as error:
+        error.origin = printable(name)
+        raise
+    except msgspec.ValidationError as error:
         raise ConfigError(f"{printable(name)}: {error}") from None
 
 
@@ -88,11 +91,17 @@ class Config:
     period: datetime | None = None  # It chooses one run of a config with online_train.
 
 
-class ReadConfig(NamedTuple):
-    settings: dict[str, Any]  # These are the options that the config and the flags set.
+@dataclass(frozen=True)
+class ReadSource:
+    """What a source and the caller's options say, before defaults fill the gaps."""
+
+    name: str
+    settings: dict[str, Any]  # These are the options that the caller gave, over those that the source implies.
     make_inputs: Callable[[RunOptions], Inputs]
-    keys: dict[str, str]  # For a PGLBox config, it maps flags to the keys that errors must name instead.
-    spoken_for: list[str]  # The config settles these options even where `settings` lacks them.
+    nodes: Any = None
+    is_config: bool = False
+    keys: dict[str, str] = field(default_factory=dict)  # It maps flags to the keys of a PGLBox config.
+    spoken_for: Collection[str] = ()  # The source settles these options even where `settings` lacks them.
 
 
 class OnlineConfig(NamedTuple):
@@ -137,7 +146,7 @@ def read_online(source: object) -> OnlineConfig | None:
     return OnlineConfig(source, periods._replace(folder=located(periods.folder)), working_root, has_warm_start)
 
 
-def read(source: Config, flags: dict[str, Any]) -> ReadConfig:
+def read(source: Config, flags: dict[str, Any], nodes: object) -> ReadSource:
     folder = source.folder
     config = source.keys if source.period is None else for_period(source.keys, source.period)
     is_pglbox = pglbox_config.is_pglbox(config)
@@ -165,7 +174,7 @@ def read(source: Config, flags: dict[str, Any]) -> ReadConfig:
             raise ConfigError("expected at least one edge file, found none")
         return inputs
 
-    return ReadConfig(settings | paths | flags, make_inputs, keys, _spoken_for(config, keys))
+    return ReadSource(source.name, settings | paths | flags, make_inputs, nodes, True, keys, _spoken_for(config, keys))
 
 
 def _spoken_for(config: Mapping[str, Any], keys: Mapping[str, str]) -> list[str]:
@@ -212,8 +221,8 @@ def _edge_input(entry: _EdgeEntry, options: InputOptions, flags: Mapping[str, An
     types = (entry.source, entry.target)
     if isinstance(entry.path, str | os.PathLike):
         path = _locate(folder, os.fspath(entry.path))
-        return EdgeInput(path, _replaced(options, own), edge_type=_edge_name(entry), types=types)
-    settings = msgspec.structs.asdict(options) | own
+        return EdgeInput(path, replace(options, **own), edge_type=_edge_name(entry), types=types)
+    settings = vars(options) | own
     if entry.source != entry.target:
         settings["types"] = types
     edges: EdgeTable = as_edge_table("edges", entry.path, settings)
@@ -221,14 +230,14 @@ def _edge_input(entry: _EdgeEntry, options: InputOptions, flags: Mapping[str, An
         own.setdefault("directed", edges.settings["directed"])
     if types == (None, None) and options.types is None and "types" in edges.settings:
         raise ConfigError("expected source and target, the types of a matrix's rows and columns, found neither")
-    own_options = _replaced(options, own)
+    own_options = replace(options, **own)
     return EdgeInput(edges.table, own_options, edge_type=_edge_name(entry), types=types, lone_nodes=edges.lone_nodes)
 
 
 def _node_input(entry: _NodeEntry, options: InputOptions, folder: Path) -> NodeInput:
     is_path = isinstance(entry.path, str | os.PathLike)
     data = _locate(folder, os.fspath(entry.path)) if is_path else as_table("nodes", entry.path)
-    return NodeInput(data, _replaced(options.for_nodes(), _own_options(entry)), type=entry.type or options.nodes_type)
+    return NodeInput(data, replace(options.for_nodes(), **_own_options(entry)), type=entry.type or options.nodes_type)
 
 
 def _edge_name(entry: _EdgeEntry) -> str:
@@ -244,8 +253,3 @@ def _own_options(entry: _Entry) -> dict[str, Any]:
     fields = msgspec.structs.asdict(entry)
     own = {name: value for name, value in fields.items() if name in INPUT_OPTIONS}
     return check_options(INPUT_OPTIONS, {name: value for name, value in own.items() if value is not None})
-
-
-def _replaced(options: InputOptions, changes: Mapping[str, Any]) -> InputOptions:
-    """Unlike msgspec's replace, this checks the result."""
-    return type(options)(**(msgspec.structs.asdict(options) | dict(changes)))

@@ -13,7 +13,7 @@ _URI_PARTS = re.compile(rf"{_SCHEME}(?P<credentials>{_CREDENTIALS})[^?#]*(?P<que
 class PgliteError(Exception):
     """The base of the errors that pglite reports to its user. A run that fails raises this class itself.
 
-    It reads "subject: message; advice", and then has a line for each note. The `subject` is the flag of an option
+    It reads "origin: subject: message; advice", and has a line for each note. The `subject` is the flag of an option
     whose value is wrong. A caller that knows more, such as where an option came from, changes it or adds to `notes`.
     """
 
@@ -21,11 +21,12 @@ class PgliteError(Exception):
         super().__init__(message)
         self.advice = advice
         self.subject = subject
+        self.origin = ""  # This is the config that the error is about.
         self.notes: list[str] = []
 
     def __str__(self) -> str:
         message = with_advice(super().__str__(), self.advice)
-        return "\n".join([f"{self.subject}: {message}" if self.subject else message, *self.notes])
+        return "\n".join([": ".join(filter(None, (self.origin, self.subject, message))), *self.notes])
 
     def names(self, flag: str) -> bool:
         """Whether it speaks of `flag`. One in a path or in quotes is the user's own text."""

@@ -1,15 +1,15 @@
 """Resolves SOURCE and the given options to inputs and a full set of options. Flags override a config file."""
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
-import msgspec
 import pyarrow as pa
 
 from pglite import config_files
+from pglite.config_files import ReadSource
 from pglite.errors import ConfigError
 from pglite.loaders.files.objects import as_edge_table, as_table
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput
@@ -26,23 +26,11 @@ Source: TypeAlias = str | os.PathLike[str] | Any
 NO_EDGES = object()  # As a source, it stands for the option nodes alone.
 
 
-@dataclass(frozen=True)
-class ReadSource:
-    """What a source and the caller's options say, before defaults fill the gaps."""
-
-    name: str
-    settings: dict[str, Any]  # These are the options that the caller gave, over those that the source implies.
-    make_inputs: Callable[[RunOptions], Inputs]
-    nodes: Source | None = None
-    is_config: bool = False
-    keys: dict[str, str] = field(default_factory=dict)  # It maps flags to the keys of a PGLBox config.
-    spoken_for: Collection[str] = ()  # The source settles these options even where `settings` lacks them.
-
-
 def resolve(source: Source, given: Mapping[str, object]) -> tuple[Inputs, RunOptions]:
     """The inputs that `source` stands for, and the options that say how to read them."""
     read = read_source(source, INPUT_OPTIONS, given)
-    return inputs_and_options(read, read.settings, for_training=False)
+    with pglbox_config.naming_keys(read.keys):
+        return inputs_and_options(read, read.settings, for_training=False)
 
 
 def read_source(
@@ -65,8 +53,7 @@ def read_source(
     source = config_files.opened(path or source)
     if isinstance(source, config_files.Config):
         with config_files.naming_errors(source.name):
-            config = config_files.read(source, flags)
-        return ReadSource(source.name, config.settings, config.make_inputs, nodes, True, config.keys, config.spoken_for)
+            return config_files.read(source, flags, nodes)
     if path is not None:
         return ReadSource(path, flags, lambda options: Inputs([EdgeInput(path, options)], []), nodes)
     edges = as_edge_table("SOURCE", source, earlier | flags)
@@ -78,35 +65,27 @@ def read_source(
     return ReadSource("<table>", implied | flags, inputs_of_table, nodes)
 
 
-def inputs_and_options(
-    source: ReadSource, settings: Mapping[str, Any], *, for_training: bool
-) -> tuple[Inputs, RunOptions]:
-    """`settings` are those of the source, and any that a warm start adds."""
-    with pglbox_config.naming_keys(source.keys) if source.keys else nullcontext():
-        return _inputs_and_options(source, settings, for_training)
-
-
 def naming_keys(inputs: Inputs) -> AbstractContextManager[None]:
     """Inside this, errors name the keys of a PGLBox config instead of the flags that they stand for."""
     return nullcontext() if inputs.pglbox is None else pglbox_config.naming_keys(inputs.pglbox.keys)
 
 
-def _inputs_and_options(
-    source: ReadSource, settings: Mapping[str, Any], for_training: bool
+def inputs_and_options(
+    source: ReadSource, settings: Mapping[str, Any], *, for_training: bool
 ) -> tuple[Inputs, RunOptions]:
+    """`settings` are those of the source, and any that a warm start adds."""
     # The data of a config can be read even if its way of training would be refused.
     reading = {
         name: settings[name] for name in settings.keys() & validate_options().keys() & declared(RunOptions).keys()
     }
-    naming_config = config_files.naming_errors(source.name) if source.is_config else nullcontext()
-    with naming_config, pglbox_config.naming_keys(source.keys):
+    with config_files.naming_errors(source.name) if source.is_config else nullcontext():
         options = options_from(settings) if for_training else RunOptions(**reading)
         inputs = replace(source.make_inputs(options), name=source.name)
     inputs = _with_end_types(inputs, options)
     if source.nodes is not None:
         node_input = NodeInput(as_data("--nodes", source.nodes), options.for_nodes(), type=options.nodes_type)
         inputs = replace(inputs, nodes=[node_input])
-        options = msgspec.structs.replace(options, nodes=node_input.name)
+        options = replace(options, nodes=node_input.name)
     if not inputs.nodes and (changed := options.changed(Trait.ON_NODE_FILE)):
         raise ConfigError(f"{flag(changed[0])} needs a node file (--nodes)")
     if for_training:

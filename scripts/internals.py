@@ -10,7 +10,8 @@ from measure import THREADS
 import pglite
 from pglite._core.kernels.pairs import make_pairs
 from pglite._core.kernels.skipgram import KERNELS, TILE_SIZE
-from pglite.backends.threads import ThreadBackend, ThreadRunner
+from pglite.backends.backend import Backend
+from pglite.backends.threads import ThreadRunner
 from pglite.graph.node_type import type_codes
 from pglite.graph.sampling import walk_tables
 from pglite.graph.typed_graph import TypedGraph
@@ -138,7 +139,7 @@ def gnn_pairs_a_second(graph: pglite.Graph, n_batches: int, **settings: object) 
     """Time walking, sampling and training of that many batches, on tables that are made beforehand."""
     typed = graph._graph
     options = options_from({"threads": THREADS, **settings})
-    tables = TableGroup(options, 1, ThreadBackend(options).make_table)
+    tables = TableGroup(options, 1, Backend(options).make_table)
     tables.admit(typed, {})
     recipe = gnn_recipe_of(options, choose_relations(typed, options, [], print))
     trainer = GnnTrainer(typed, typed.routes(options), options, print, recipe)
@@ -159,7 +160,7 @@ def _start_trainer(
     graph: TypedGraph, options: SkipGramOptions, make_runner: Callable[[SkipGramTask], Runner]
 ) -> SkipGramTrainer:
     job = select(graph, Inputs([], []), options, None, print).method.job
-    tables = TableGroup(options, 1, ThreadBackend(options).make_table)
+    tables = TableGroup(options, 1, Backend(options).make_table)
     tables.admit(graph, job.slots.trained)
     trainer = SkipGramTrainer(graph, graph.routes(options), options, print, make_runner)
     trainer.start(tables, tables.add_rows(graph), TrainState(), None)

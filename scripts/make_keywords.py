@@ -55,7 +55,7 @@ def source() -> str:
         lines += ["", "", f"class {name}({base}, total=False):"]
         for option, field in declarations.items():
             if option not in inherited:
-                lines += [f"    {option}: {annotation_of(option, field)}", f'    """{field.option.help}"""']
+                lines += [f"    {option}: {annotation_of(option, field)}"]
         inherited.update(declarations)
     return "\n".join(lines) + "\n"
 

@@ -1,16 +1,20 @@
 """The Backend seam: where tables live and work runs, and what happens when a part is lost."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._support.arrays import Floats
+from pglite._support.arrays import Floats, zero_matrix
+from pglite._support.machine import thread_count
+from pglite.backends.local_table import LocalTable
+from pglite.backends.threads import ThreadAverager, ThreadRowAverager, ThreadRunner
 from pglite.graph.adjacency import Adjacency
 from pglite.options.run import RunOptions
+from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.task import Runner, SkipGramTask
 from pglite.training.tables import Table
 
@@ -60,29 +64,49 @@ class RowAverager(Protocol):
         """
 
 
-class Backend(Protocol):
-    has_local_tables: bool  # If so, freeing the tables makes room for the exported vectors.
+class Backend:
+    """This one keeps tables in this process, and works on its threads. Others replace what they do elsewhere."""
+
+    has_local_tables = True  # If so, freeing the tables makes room for the exported vectors.
+
+    def __init__(self, options: RunOptions) -> None:
+        self._options = options
 
     @property
     def kernel(self) -> str:
         """The name of the training kernel, for the report."""
+        return chosen_kernel()
 
     def memory_needed(self, parts: MemoryParts) -> int:
         """The bytes of this machine's memory at the run's peak. It works without `open`."""
+        merging = 2 * parts.merged_edges
+        training = parts.node_tables + parts.trainer_scratch
+        exporting = parts.vectors + parts.export_scratch
+        if parts.keeps_tables:
+            exporting += parts.node_tables
+        threads = thread_count(self._options.threads) * parts.each_thread
+        throughout = parts.merged_edges + parts.slot_tables + parts.bookkeeping + threads
+        return max(merging, training, exporting) + throughout
 
     def open(self) -> AbstractContextManager[None]:
         """Take hold of the hardware for the length of a run. It fails at once if that is not there."""
+        return nullcontext()
 
     def run(self, work: Callable[[], Result], on_lost_tables: Callable[[str], None]) -> Result:
         """Call `work`, which makes its own tables. If those are lost, tell `on_lost_tables` why and call it again."""
+        return work()
 
-    def make_table(self, options: RunOptions, space: str, role: str, run: int) -> Table: ...
+    def make_table(self, options: RunOptions, space: str, role: str, run: int) -> Table:
+        return LocalTable(options, space, role, run)
 
     def make_matrix(self, n_rows: int, dim: int) -> Floats:
-        """Zeros, for the exported vectors."""
+        return zero_matrix(n_rows, dim)
 
-    def make_runner(self, task: SkipGramTask) -> Runner: ...
+    def make_runner(self, task: SkipGramTask) -> Runner:
+        return ThreadRunner(task)
 
-    def make_averager(self, adjacency: Adjacency, n_threads: int) -> Averager: ...
+    def make_averager(self, adjacency: Adjacency, n_threads: int) -> Averager:
+        return ThreadAverager(adjacency, n_threads)
 
-    def make_row_averager(self, adjacency: Adjacency, dim: int, n_threads: int) -> RowAverager: ...
+    def make_row_averager(self, adjacency: Adjacency, dim: int, n_threads: int) -> RowAverager:
+        return ThreadRowAverager(adjacency, n_threads)

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from pglite.backends.backend import Backend
-from pglite.backends.threads import ThreadBackend
 from pglite.options.run import RunOptions
 from pglite.training.skipgram.options import SkipGramOptions
 
@@ -11,7 +10,7 @@ from pglite.training.skipgram.options import SkipGramOptions
 def backend_for(options: RunOptions, staging: Path | None = None) -> Backend:
     """`staging` is the folder in which the run drafts its output, if it has one."""
     if not isinstance(options, SkipGramOptions):
-        return ThreadBackend(options)
+        return Backend(options)
     if options.workers is not None:
         from pglite.backends.ray.backend import RayBackend
 
@@ -20,4 +19,4 @@ def backend_for(options: RunOptions, staging: Path | None = None) -> Backend:
         from pglite.backends.cuda.backend import CudaBackend
 
         return CudaBackend(options)
-    return ThreadBackend(options)
+    return Backend(options)

@@ -1,7 +1,6 @@
-"""The default backend: tables in this process, trained in place by its threads."""
+"""Training and smoothing on this process's threads."""
 
 from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import numpy as np
@@ -10,65 +9,17 @@ from numpy.typing import NDArray
 from pglite._core.kernels import skipgram, smoothing
 from pglite._support.arrays import Floats, zero_matrix
 from pglite._support.machine import run_parts, thread_count
-from pglite.backends.backend import Averager, MemoryParts, Result, RowAverager
-from pglite.backends.local_table import LocalTable
 from pglite.graph.adjacency import Adjacency
-from pglite.options.run import RunOptions
-from pglite.training.pairs.turns import in_turns
+from pglite.training.pairs.trainer import in_turns
 from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.kernel import Outcome, rows_of, train_pass
 from pglite.training.skipgram.passes import Pass
-from pglite.training.skipgram.task import Runner, SkipGramTask
-from pglite.training.tables import Table
+from pglite.training.skipgram.task import SkipGramTask
 
 _PART_EDGES = 1 << 17
 _ROW_PART_EDGES = 1 << 16
 
 _FEWEST_SHARED_ROWS = 8
-
-
-class ThreadBackend:
-    """The other backends start from this one, and replace what they do elsewhere."""
-
-    has_local_tables = True
-
-    def __init__(self, options: RunOptions) -> None:
-        self._options = options
-
-    @property
-    def kernel(self) -> str:
-        return chosen_kernel()
-
-    def memory_needed(self, parts: MemoryParts) -> int:
-        merging = 2 * parts.merged_edges
-        training = parts.node_tables + parts.trainer_scratch
-        exporting = parts.vectors + parts.export_scratch
-        if parts.keeps_tables:
-            exporting += parts.node_tables
-        threads = thread_count(self._options.threads) * parts.each_thread
-        throughout = parts.merged_edges + parts.slot_tables + parts.bookkeeping + threads
-        return max(merging, training, exporting) + throughout
-
-    def open(self) -> AbstractContextManager[None]:
-        return nullcontext()
-
-    def run(self, work: Callable[[], Result], on_lost_tables: Callable[[str], None]) -> Result:
-        return work()
-
-    def make_table(self, options: RunOptions, space: str, role: str, run: int) -> Table:
-        return LocalTable(options, space, role, run)
-
-    def make_matrix(self, n_rows: int, dim: int) -> Floats:
-        return zero_matrix(n_rows, dim)
-
-    def make_runner(self, task: SkipGramTask) -> Runner:
-        return ThreadRunner(task)
-
-    def make_averager(self, adjacency: Adjacency, n_threads: int) -> Averager:
-        return ThreadAverager(adjacency, n_threads)
-
-    def make_row_averager(self, adjacency: Adjacency, dim: int, n_threads: int) -> RowAverager:
-        return ThreadRowAverager(adjacency, n_threads)
 
 
 class ThreadRunner:

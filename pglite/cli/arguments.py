@@ -12,7 +12,7 @@ from pglite.errors import ConfigError
 from pglite.evaluation.evaluate import DEFAULT_K, EVAL_OPTIONS
 from pglite.methods.choice import train_options, validate_options
 from pglite.model.formats import FORMATS
-from pglite.model.queries.neighbors import METRICS
+from pglite.model.queries.lists import METRICS
 from pglite.model.queries.new_nodes import INFER_OPTIONS
 from pglite.model.queries.recommend import RECOMMEND_OPTIONS
 from pglite.model.queries.score import SCORE_OPTIONS

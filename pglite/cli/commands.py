@@ -17,7 +17,7 @@ from pglite.model import formats, store
 from pglite.model.model import load
 from pglite.model.output import PAGE
 from pglite.model.queries.ids import IdFile, find_ids
-from pglite.model.queries.neighbors import neighbor_tables
+from pglite.model.queries.lists import neighbor_tables
 from pglite.model.queries.recommend import recommendation_tables
 from pglite.model.queries.score import score_tables
 from pglite.options.declaration import check_options

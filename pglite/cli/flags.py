@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from pglite.methods.choice import METHODS, label_of
-from pglite.options.declaration import Declaration, Declarations, flag, shown
+from pglite.options.declaration import Declaration, Declarations, Trait, flag, shown
 from pglite.options.inputs import INPUT_OPTIONS
 
 
@@ -14,15 +14,20 @@ def add_flags(command: argparse.ArgumentParser, declarations: Declarations) -> N
     """A flag that is not given stays out of the result, so that a config file's value holds."""
     inputs = command.add_argument_group("input options")
     for name, each in declarations.items():
-        text = each.option.help
+        text = each.help
         if each.default is not None and not isinstance(each.default, bool):
             text += f" Default: {each.default}."
-        for method in METHODS[:-1]:
+        for method in METHODS[1:]:
             if name in method.defaults:
                 text += f" With {label_of(method)}: {shown(method.defaults[name])}."
         group = inputs if name in INPUT_OPTIONS else command
         group.add_argument(flag(name), help=text, default=argparse.SUPPRESS, **_how_to_read(each))
-        if "warm_start" in declarations and each.default is None and name != "header":
+        if (
+            "warm_start" in declarations
+            and each.default is None
+            and Trait.CHOSEN not in each.traits
+            and name != "header"
+        ):
             _add_undoing_flag(group, name)
 
 

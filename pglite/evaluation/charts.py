@@ -1,7 +1,7 @@
 """Charts as inline SVG. Every text in them is escaped by `safe`."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -98,3 +98,15 @@ def _x(share: float) -> float:
 
 def _y(share: float) -> float:
     return _MARGIN + (1 - share) * _PLOT_HEIGHT
+
+
+def table(heading: Sequence[str], rows: Iterable[Sequence[object]], *, ends_in_words: bool = False) -> str:
+    """With `ends_in_words`, the last column is set as text and not as figures."""
+    lines = [_row("th", heading)]
+    lines += [_row("td", row) for row in rows]
+    return f"<table{' class=words' if ends_in_words else ''}>{''.join(lines)}</table>"
+
+
+def _row(tag: str, cells: Sequence[object]) -> str:
+    content = "".join(f"<{tag}>{safe(cell)}</{tag}>" for cell in cells)
+    return f"<tr>{content}</tr>" if content else ""

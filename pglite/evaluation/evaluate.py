@@ -29,7 +29,7 @@ from pglite.model.queries.lists import checked_k
 from pglite.model.queries.pairs import read_pairs
 from pglite.options.declaration import check_options
 from pglite.options.inputs import LAYOUT_OPTIONS, InputOptions, query_options
-from pglite.sources import Source
+from pglite.sources import Source, as_data
 from pglite.vectors.node_vectors import TRAINED, NodeVectors
 
 DEFAULT_K = 20
@@ -47,7 +47,7 @@ class Evaluation:
 
     contents: Contents
     given: Mapping[str, object]
-    labels: str | os.PathLike[str] | None = None
+    labels: Source | None = None
     edges: Source | None = None
     known_edges: Source | None = None
     against: Contents | str | os.PathLike[str] | None = None
@@ -93,8 +93,9 @@ class Evaluation:
     def node_labels(self) -> dict[int, list[str]]:
         assert self.labels is not None
         encoding = self.options.get("encoding", "utf-8")
-        labels, n_skipped = read_labels(self.nodes, os.fspath(self.labels), self.node_type, encoding)
-        refuse_used_labels(self.contents, labels, os.fspath(self.labels))
+        source = as_data("--labels", self.labels)
+        labels, n_skipped = read_labels(self.nodes, source, self.node_type, encoding)
+        refuse_used_labels(self.contents, labels, source if isinstance(source, str) else "labels")
         if n_skipped:
             log.warning("labelled ids that have no vector in the model, and are left out: %d", n_skipped)
         return labels

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
@@ -27,7 +28,7 @@ class LabelScores(msgspec.Struct, frozen=True):
 
 
 def read_labels(
-    nodes: NodeVectors, path: str, node_type: str | None, encoding: str
+    nodes: NodeVectors, path: str | pa.Table, node_type: str | None, encoding: str
 ) -> tuple[dict[int, list[str]], int]:
     """The labels of each node that has a vector, in the file's order, and how many other ids have labels."""
     listed = read_list(path, encoding, nodes.has_id, with_labels=True)
@@ -43,7 +44,7 @@ def read_labels(
         else:
             skipped.add((listed.types[row], listed.ids[row]))
     if not labels:
-        raise DataError(f"{printable(path)}: expected labels for nodes that have vectors, found none")
+        raise DataError(f"{printable(listed.places[0][0])}: expected labels for nodes that have vectors, found none")
     return dict(labels), len(skipped)
 
 

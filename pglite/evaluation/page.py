@@ -14,9 +14,8 @@ from pglite._support.arrays import Floats, to_arrow, unit
 from pglite._support.extras import require
 from pglite.errors import DataError, printable
 from pglite.evaluation import charts
-from pglite.evaluation.charts import safe
+from pglite.evaluation.charts import safe, table
 from pglite.evaluation.evaluate import Evaluation
-from pglite.evaluation.html_tables import table
 from pglite.evaluation.verdicts import gate_section, sample_lists, score_sections
 from pglite.graph.node_type import all_ids, type_codes
 from pglite.methods.choice import defaults_of

@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from pglite._support.arrays import Rows
 from pglite.errors import PgliteError
+from pglite.evaluation.charts import table
 from pglite.evaluation.evaluate import Evaluation
-from pglite.evaluation.html_tables import table
 from pglite.evaluation.score_tables import link_tables, number, score_lines
 from pglite.graph.adjacency import Adjacency
 from pglite.model.edge_parts import SEEN
 from pglite.model.output import FAILED_REPORT
-from pglite.model.queries.neighbors import neighbor_tables
+from pglite.model.queries.lists import neighbor_tables
 from pglite.model.queries.recommend import lists_of_nodes, source_type_of
 from pglite.options.declaration import flag
 from pglite.vectors.node_vectors import TRAINED, NodeVectors

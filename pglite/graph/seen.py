@@ -1,7 +1,6 @@
 """Which of a graph's edges keep a target out of its source's list."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,15 +10,11 @@ from pglite.graph.node_type import type_codes
 from pglite.graph.typed_graph import TypedGraph
 
 
-class Seen(NamedTuple):
-    pairs: Adjacency
-    unhidden_types: list[str]  # These edge types hide nothing, since an earlier one links the same node types.
-
-
-def seen_in(graph: TypedGraph) -> Seen:
+def seen_in(graph: TypedGraph) -> tuple[Adjacency, list[str]]:
     """Between two node types, the first edge type is the one to recommend, and only its rows hide a target.
 
-    An item in a user's cart has an edge, and is still the best one to recommend for buying.
+    An item in a user's cart has an edge, and is still the best one to recommend for buying. Returns the pairs,
+    and the edge types that hide nothing.
     """
     codes = type_codes(graph.node_types).astype(np.int32)
     first_names: dict[int, str] = {}
@@ -38,4 +33,4 @@ def seen_in(graph: TypedGraph) -> Seen:
             between_types = lists.filter(hides & (source_codes != target_codes))
             hiding.append(replace(edge_type, lists=between_types).both_ways())
     names = dict.fromkeys(edge_type.name for edge_type in graph.edge_types if edge_type.n_edges)
-    return Seen(merge_types(hiding, graph.n_nodes), [name for name in names if name not in first_names.values()])
+    return merge_types(hiding, graph.n_nodes), [name for name in names if name not in first_names.values()]

@@ -1,9 +1,9 @@
 """A run's walks, cut into numbered passes. A pass depends only on the options, its epoch and its number."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-import msgspec
 import numpy as np
 
 from pglite._support.arrays import Rows
@@ -102,4 +102,4 @@ def seeded_for_run(options: OptionsT, run: int) -> OptionsT:
     if run == 1:
         return options
     seed = np.random.SeedSequence([options.seed, run]).generate_state(1, np.uint64)[0]
-    return msgspec.structs.replace(options, seed=int(seed) >> 1)
+    return replace(options, seed=int(seed) >> 1)

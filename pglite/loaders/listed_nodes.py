@@ -27,7 +27,7 @@ def read_listed(graph: TypedGraph, name: str, options: InputOptions, warnings: l
         node_id_column=options.node_id_column,
         threads=options.threads,
     )
-    listed = load_part(Inputs([], [NodeInput(path, reading)]), reading)
+    listed = load_part(Inputs([], [NodeInput(path, reading)]), reading).graph
     n_found = int(are_listed(graph.node_types, listed.node_types).sum())
     if not n_found:
         raise ConfigError(f"no node of {printable(path)} is in the graph", subject=flag(name))

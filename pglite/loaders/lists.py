@@ -51,7 +51,7 @@ class _ListColumns(NamedTuple):
     labels: int | None
 
 
-def read_list(path: str, encoding: str, is_id: Callable[[str], bool], *, with_labels: bool) -> Listed:
+def read_list(path: str | pa.Table, encoding: str, is_id: Callable[[str], bool], *, with_labels: bool) -> Listed:
     """The nodes listed at `path`. A row holds an id, and with `with_labels` also its labels, joined by commas.
 
     A header can name these columns and a type column. `is_id` says whether the model has an id. It settles a line
@@ -70,7 +70,7 @@ def read_list(path: str, encoding: str, is_id: Callable[[str], bool], *, with_la
             findings.refuse(reading, refusal)
     require_ok(findings.report(0, 0, {}, strict=False))
     if not listed.ids:
-        raise DataError(f"{printable(path)}: expected at least one id, found none")
+        raise DataError(f"{printable(Input(path, options).name)}: expected at least one id, found none")
     _drop_null_labels(listed)
     return listed
 

@@ -35,13 +35,8 @@ class Loaded:
     schema: Schema = field(default_factory=lambda: Schema({}))
 
 
-def load_part(inputs: Inputs, options: InputOptions) -> TypedGraph:
+def load_part(inputs: Inputs, options: InputOptions) -> Loaded:
     """Some nodes or edges of a larger graph, or none. Errors raise DataError, and warnings are logged."""
-    return loaded_part(inputs, options).graph
-
-
-def loaded_part(inputs: Inputs, options: InputOptions) -> Loaded:
-    """As load_part, with what loading found."""
     loaded = load(inputs, options, is_part=True)
     require_ok(loaded.findings.report(loaded.graph.n_nodes, loaded.graph.n_edges, {}, strict=False))
     return loaded

@@ -7,7 +7,7 @@ from pglite.graph.graph import Graph
 from pglite.loaders.files.uris import storable
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.load import Loaded
-from pglite.options.inputs import InputOptions
+from pglite.options.inputs import INPUT_OPTIONS, InputOptions
 
 # These options say how a run treats its input, and not what was read.
 _NOT_ABOUT_THE_GRAPH = ("task", "threads", "nodes", "max_bad_rows", "bad_rows")
@@ -27,5 +27,5 @@ class LoadedGraph(Graph):
         nodes = [replace(each, data=each.name, options=storable(each.options)) for each in inputs.nodes]
         self._inputs = Inputs(edges, nodes, "<graph>", graph=graph, schema=loaded.schema)
         self._has_unread_verdicts = loaded.findings.has_unread_verdicts
-        names = [name for name in InputOptions.__struct_fields__ if name not in _NOT_ABOUT_THE_GRAPH]
+        names = [name for name in INPUT_OPTIONS if name not in _NOT_ABOUT_THE_GRAPH]
         self._settings: dict[str, Any] = {name: getattr(options, name) for name in names}

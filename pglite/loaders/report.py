@@ -244,8 +244,14 @@ def require_ok(report: Report) -> None:
         lines = problem_lines(report, "error")
         if not lines:
             lines = ["--strict makes these warnings fail:", *problem_lines(report, "warning")]
+        errors = {problem.code for problem in report.problems if problem.severity == "error"}
         had_outage = any(file.get("outage") for file in report.files)
-        raise (DataError if had_outage else BadInputError)("\n".join(lines))
+        error = (DataError if had_outage else BadInputError)("\n".join(lines))
+        n_bad = sum(file["skipped"].get("bad", 0) for file in report.files)
+        # Only a whole input has a summary, and only there can rows be skipped.
+        if report.summary and n_bad and n_bad == sum(report.counts[code] for code in errors):
+            error.notes.append(f"to skip these rows and keep a list of them, pass --max-bad-rows {n_bad}")
+        raise error
     for line in problem_lines(report, "warning"):
         log.warning("%s", line)
     if report.summary.get("bad_rows_file"):

@@ -1,23 +1,23 @@
 """The one place that chooses a method, and the options of all of them."""
 
+import pkgutil
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from pglite.errors import ConfigError, DataError, quoted
-from pglite.methods.gnn import GnnMethod
 from pglite.methods.method import Method
-from pglite.methods.ranking import RankingMethod
-from pglite.methods.skipgram import SkipGramMethod
 from pglite.options.declaration import Declarations, Trait, as_flag, declared, flag, having
 from pglite.options.inputs import INPUT_OPTIONS
 from pglite.options.run import RunOptions
 
-# The first whose selector fits serves the run.
-METHODS: list[type[Method[Any]]] = [
-    RankingMethod,
-    GnnMethod,
-    SkipGramMethod,
+# The first is the default. Where the selectors of several fit, the last of them serves the run.
+_NAMES = [
+    "pglite.methods.skipgram:SkipGramMethod",
+    "pglite.methods.gnn:GnnMethod",
+    "pglite.methods.ranking:RankingMethod",
 ]
+METHODS: list[type[Method[Any]]] = [pkgutil.resolve_name(name) for name in _NAMES]
 
 
 def method_named(name: str) -> type[Method[Any]]:
@@ -28,15 +28,16 @@ def method_named(name: str) -> type[Method[Any]]:
 
 
 def method_of(options: RunOptions) -> type[Method[Any]]:
-    return next(method for method in METHODS if method.options_type is type(options))
+    by_type: dict[type, type[Method[Any]]] = {method.options_type: method for method in METHODS}
+    return by_type[type(options)]
 
 
 def method_for(settings: Mapping[str, Any]) -> type[Method[Any]]:
-    for method in METHODS:
+    for method in reversed(METHODS):
         name, value = method.selector
         if settings.get(name) and value in (None, settings[name]):
             return method
-    return METHODS[-1]
+    return METHODS[0]
 
 
 def selectors() -> list[str]:
@@ -45,7 +46,7 @@ def selectors() -> list[str]:
 
 
 def train_options() -> Declarations:
-    return {name: each for method in reversed(METHODS) for name, each in declared(method.options_type).items()}
+    return {name: each for method in METHODS for name, each in declared(method.options_type).items()}
 
 
 def validate_options() -> Declarations:
@@ -65,10 +66,13 @@ def options_from(given: Mapping[str, Any]) -> RunOptions:
         if name not in own and not is_unset and value != method.implied.get(name):
             raise _foreign(method, name, value)
     values = {name: value for name, value in given.items() if name in own and value is not None}
-    if values.get("epochs") == 0:  # No walk is made, so these must neither read files nor steer the smoothing.
-        values = {name: value for name, value in values.items() if name not in having(own, Trait.STEERS)}
     options: RunOptions = method.options_type(**{**method.defaults, **values})
-    return options
+    # If nothing is trained, these must neither read files nor steer the smoothing.
+    return (
+        options
+        if options.trains
+        else replace(options, **{name: each.default for name, each in having(own, Trait.STEERS).items()})
+    )
 
 
 def label_of(method: type[Method[Any]]) -> str:
@@ -77,8 +81,8 @@ def label_of(method: type[Method[Any]]) -> str:
 
 
 def _foreign(method: type[Method[Any]], name: str, value: object) -> ConfigError:
-    if method is METHODS[-1]:
+    if method is METHODS[0]:
         owners = [label_of(each) for each in METHODS if name in declared(each.options_type)]
         return ConfigError(f"{flag(name)} needs {' or '.join(owners)}")
     typed = as_flag(name, value) if name in method.implied else flag(name)
-    return ConfigError(f"{typed} cannot be used with {label_of(method)}, whose trainer has no such choice")
+    return ConfigError(f"{typed} cannot be used with {label_of(method)}, which {method.limits}")

@@ -37,6 +37,7 @@ class GnnMethod(WalkMethod[GnnOptions]):
         "lr": 0.01,
     }
     implied: ClassVar = {"shared_table": True, "device": "cpu", "precision": 32}
+    limits = "trains one table of 32 bits on one machine's CPU, with negatives from each batch"
     walks_reach_all_trained = False  # The neighbours of the walks are trained too.
 
     def __init__(self, options: GnnOptions, job: Job) -> None:

@@ -41,6 +41,7 @@ class Method(ABC, Generic[OptionsT]):
     defaults: ClassVar[Mapping[str, object]] = {}  # These come before the declared ones.
     # It always works as these options of other methods say, so a run may give them these values.
     implied: ClassVar[Mapping[str, object]] = {}
+    limits: ClassVar[str] = "has no such option"  # This is the reason that a refusal gives.
     loss_unit: ClassVar[str] = "epochs"  # The report has a loss for each of these.
 
     def __init__(self, options: OptionsT, job: Job) -> None:

@@ -21,12 +21,11 @@ _NODE_BYTES = 100  # This covers a node's scales, masses and drawn negatives.
 
 
 class RankingMethod(Method[RunOptions]):
-    """It has no options of its own, since it chooses its settings on a share of the edges."""
-
     name = "ranking"
     options_type = RunOptions
     selector = ("task", "recommend")
     implied: ClassVar = {"smooth": 0, "shared_table": True, "device": "cpu", "precision": 32}
+    limits = "has no walks, chooses its own settings and runs on one machine's CPU"
     loss_unit = "steps"
 
     def trainer(self, backend: Backend) -> Trainer:

@@ -1,14 +1,21 @@
 """What the methods that learn from random walks share."""
 
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from pglite._support.arrays import Rows
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pglite._support.arrays import Rows, named, to_arrow
+from pglite._support.disk import StampedFile
+from pglite._support.machine import ordered_map
 from pglite.errors import ConfigError, quoted_all
 from pglite.graph import metapaths
+from pglite.graph.node_type import all_ids, type_codes
 from pglite.graph.typed_graph import TypedGraph
-from pglite.graph.walk_dump import dump_walks
 from pglite.graph.walks import WalkPlan, seeded_for_run
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.listed_nodes import are_listed, read_listed
@@ -54,7 +61,7 @@ class WalkMethod(Method[PairOptionsT]):
     def write_extras(self, folder: Path, run: int) -> None:
         if self.options.dump_walks:
             walks = WalkPlan(self.routes, seeded_for_run(self.options, run), self.job.n_threads)
-            dump_walks(folder / WALKS, self.job.graph, walks, self.options.epochs, self.job.n_threads)
+            _dump_walks(folder / WALKS, self.job.graph, walks, self.options.epochs, self.job.n_threads)
 
     @classmethod
     def extras(cls, options: PairOptionsT) -> list[str]:
@@ -85,3 +92,28 @@ class WalkMethod(Method[PairOptionsT]):
             training=graph.n_entries * step_bytes if graph.is_weighted else 0,
             exporting=smoothing_bytes(n_nodes) if is_plain else 0,
         )
+
+
+def _dump_walks(path: Path, graph: TypedGraph, plan: WalkPlan, n_epochs: int, n_threads: int) -> None:
+    """Walks depend only on the options, so they are made again instead of being kept."""
+    ids = all_ids(graph.node_types)
+    codes = type_codes(graph.node_types)
+    id_type = pa.uint64() if ids.type == pa.uint64() else pa.string()
+    schema = pa.schema([("epoch", pa.int32()), ("ids", pa.list_(id_type)), ("types", pa.list_(pa.string()))])
+
+    def batch_of(epoch_and_pass: tuple[int, int]) -> pa.RecordBatch:
+        epoch, number = epoch_and_pass
+        walks, lengths, _ = plan.make(epoch, number)
+        nodes = walks[walks >= 0]
+        offsets = to_arrow(np.r_[0, lengths.cumsum()].astype(np.int32))
+        columns = [
+            to_arrow(np.full(len(walks), epoch, np.int32)),
+            pa.ListArray.from_arrays(offsets, ids.take(to_arrow(nodes)).cast(id_type)),
+            pa.ListArray.from_arrays(offsets, named(codes[nodes], graph.type_names)),
+        ]
+        return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+    passes = product(range(n_epochs), range(plan.n_passes))
+    with StampedFile(path) as file, pq.ParquetWriter(file, schema) as writer:
+        for batch in ordered_map(batch_of, passes, n_threads):
+            writer.write_batch(batch)

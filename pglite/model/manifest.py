@@ -26,10 +26,15 @@ MANIFEST = f"{MODEL}/manifest.json"
 OTHERS = f"{MODEL}/other_embeddings.parquet"
 A_PATH = "given"  # A fingerprint has this for the value of an option whose path it does not keep.
 
+
+def _subclasses(kind: type[Stage]) -> list[type[Stage]]:
+    return [each for child in kind.__subclasses__() for each in (child, *_subclasses(child))]
+
+
 if TYPE_CHECKING:
     AnyStage: TypeAlias = Stage
 else:
-    AnyStage = reduce(operator.or_, Stage.__subclasses__())  # The methods have imported all that they use.
+    AnyStage = reduce(operator.or_, _subclasses(Stage))  # The methods have imported all that they use.
 
 
 class InputDigest(msgspec.Struct, frozen=True):

@@ -22,7 +22,7 @@ from pglite.model import copies, store
 from pglite.model.contents import Contents
 from pglite.model.queries.ids import find_ids
 from pglite.model.queries.infer import infer
-from pglite.model.queries.neighbors import neighbor_tables
+from pglite.model.queries.lists import neighbor_tables
 from pglite.model.queries.recommend import recommendation_tables
 from pglite.model.queries.score import score_ids
 from pglite.sources import Source
@@ -133,7 +133,7 @@ class Model:
 
     def evaluate(
         self,
-        labels: str | os.PathLike[str] | None = None,
+        labels: Source | None = None,
         edges: Source | None = None,
         known_edges: Source | None = None,
         against: "Model | str | os.PathLike[str] | None" = None,

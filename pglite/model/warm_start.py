@@ -155,9 +155,10 @@ class WarmStart:
 
 def open_last_model(folder: Path) -> store.StoredModel:
     if not holds_model(published(folder)):
-        advice = "; for PGLBox's own model, see read_pglbox_table" if (folder / "000").is_dir() else ""
+        advice = "for PGLBox's own model, see read_pglbox_table" if (folder / "000").is_dir() else ""
         raise DataError(
-            f"expected the output folder of a run, found no model in {printable(folder)}{advice}",
+            f"expected the output folder of a run, found no model in {printable(folder)}",
+            advice=advice,
             subject="--warm-start",
         )
     return store.open_model(folder)

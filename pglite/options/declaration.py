@@ -1,14 +1,14 @@
-"""An option is a field of a struct. Flags, YAML keys, signatures and checks all come from that one declaration."""
+"""An option is a field of a dataclass. Flags, YAML keys, signatures and checks all come from that one declaration."""
 
+import dataclasses
 import difflib
 import enum
 import os
 import reprlib
 import shlex
+import sys
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
-from functools import cache
-from typing import Any, NamedTuple, TypeAlias, get_args
+from typing import Any, NamedTuple, TypeAlias, dataclass_transform
 
 import msgspec
 import numpy as np
@@ -31,27 +31,24 @@ class Trait(enum.Flag):
     ON_TRAINING = enum.auto()
     STEERS = enum.auto()  # It decides where walks go.
     OBJECTIVE = enum.auto()  # The effort that pglite chooses suits only its default.
+    CHOSEN = enum.auto()  # If it is not given, the method may choose it from the graph.
     FIXED = enum.auto()  # It decides what a stored row means, so a warm start cannot change it.
     ONE_RUN = enum.auto()  # A warm start does not take it over, since it is about one machine or one night.
     NEUTRAL = enum.auto()  # A run may be resumed with another value.
 
 
-@dataclass(frozen=True)
-class Option:
-    """It stands in the annotation of a field. A field without a default gets its value from the method."""
-
-    help: str
-    within: tuple[float, float] | None = None
-    traits: Trait = Trait.NONE
-    is_positive: bool = False  # The range starts above 0.
-    needs: str | None = None  # It has no effect without that option.
-    suits: str | None = None  # It was set to suit that option, so a warm start drops it once that changes.
+NO_DEFAULT = dataclasses.MISSING  # Each method that takes the option gives it a value.
+ABOVE_0 = sys.float_info.min
 
 
 class Declaration(NamedTuple):
-    type: Any
-    option: Option
-    default: Any  # It is None where there is none.
+    help: str
+    traits: Trait
+    within: tuple[float, float] | None
+    needs: str | None  # It has no effect without that option.
+    suits: str | None  # It was set to suit that option, so a warm start drops it once that changes.
+    type: Any = None
+    default: Any = None  # It is None where there is none.
 
     @property
     def value_type(self) -> msgspec.inspect.Type:
@@ -62,11 +59,11 @@ class Declaration(NamedTuple):
     @property
     def values(self) -> str:
         """The values that it takes, in words."""
-        low, high = self.option.within or (0, 0)
+        low, high = self.within or (0, 0)
         match self.value_type:
             case msgspec.inspect.IntType():
                 return f"a whole number from {low:,} to {high:,}"
-            case msgspec.inspect.FloatType() if self.option.is_positive:
+            case msgspec.inspect.FloatType() if low == ABOVE_0:
                 return f"a number above 0, up to {high:g}"
             case msgspec.inspect.FloatType():
                 return f"a number from {low:g} to {high:g}"
@@ -76,17 +73,30 @@ class Declaration(NamedTuple):
                 return "true or false"
         return "text"
 
-    def is_in_range(self, value: Any) -> bool:
-        if value is None or self.option.within is None:
-            return True
-        low, high = self.option.within
-        return bool(low <= value <= high and (value > 0 or not self.option.is_positive))
-
 
 Declarations: TypeAlias = Mapping[str, Declaration]
 
 
-class Options(msgspec.Struct, frozen=True, kw_only=True):
+def option(
+    default: object,
+    text: str,
+    traits: Trait = Trait.NONE,
+    within: tuple[float, float] | None = None,
+    needs: str | None = None,
+    suits: str | None = None,
+) -> Any:
+    """The value of a field of Options. `text` is its help."""
+    return dataclasses.field(default=default, metadata={"": Declaration(text, traits, within, needs, suits)})
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """Each subclass is a frozen dataclass, whose fields are made by `option`."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+
     def __post_init__(self) -> None:
         for name, reason in self.idle().items():
             value = getattr(self, name)
@@ -95,7 +105,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
 
     def idle(self) -> dict[str, str]:
         """The options that the others leave without effect. Each has the words that refuse it, unless it is unset."""
-        needs = {name: each.option.needs for name, each in declared(type(self)).items()}
+        needs = {name: each.needs for name, each in declared(type(self)).items()}
         return {name: f"needs {flag(needed)}" for name, needed in needs.items() if needed and not getattr(self, needed)}
 
     def changed(self, trait: Trait) -> list[str]:
@@ -105,20 +115,16 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def declared(kind: type[Options]) -> Declarations:
-    return _read_declarations(kind)
-
-
-@cache
-def _read_declarations(kind: type[Options]) -> Declarations:
-    declarations = {}
-    for field in msgspec.structs.fields(kind):
-        annotation, option = get_args(field.type)
-        declarations[field.name] = Declaration(annotation, option, None if field.required else field.default)
-    return declarations
+    return {
+        field.name: field.metadata[""]._replace(
+            type=field.type, default=None if field.default is NO_DEFAULT else field.default
+        )
+        for field in dataclasses.fields(kind)
+    }
 
 
 def having(declarations: Declarations, trait: Trait) -> Declarations:
-    return {name: each for name, each in declarations.items() if each.option.traits & trait}
+    return {name: each for name, each in declarations.items() if each.traits & trait}
 
 
 def only(declarations: Declarations, names: Collection[str]) -> Declarations:
@@ -138,16 +144,16 @@ def check_options(
             advice = f"did you mean {near[0]}?" if near else f"the options are {', '.join(declarations)}"
             raise ConfigError(f"unknown option {quoted(str(name))}", advice=advice)
         own = declarations[name]
+        if value is None and Trait.CHOSEN in own.traits:
+            continue
         value = _as_builtin(name, own, value)
         annotation = own.type | None if own.default is None else own.type
         try:
             checked[name] = msgspec.convert(value, annotation, strict=not from_text)
         except msgspec.ValidationError:
             # A list of paths may hold a URI's secrets.
-            raise refusal(
-                name, own.values, type(value).__name__ if Trait.PATH in own.option.traits else value
-            ) from None
-        if not own.is_in_range(checked[name]):
+            raise refusal(name, own.values, type(value).__name__ if Trait.PATH in own.traits else value) from None
+        if own.within and checked[name] is not None and not own.within[0] <= checked[name] <= own.within[1]:
             raise refusal(name, own.values, value)
     return checked
 
@@ -158,7 +164,7 @@ def _as_builtin(name: str, own: Declaration, value: object) -> object:
         return value.item()
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if Trait.LIST not in own.option.traits or value is None:
+    if Trait.LIST not in own.traits or value is None:
         return value
     if isinstance(value, Mapping) and name == "float_features":
         value = [f"{feature}:{width}" for feature, width in value.items()]

@@ -3,12 +3,11 @@
 import codecs
 import re
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
-
-import msgspec
+from dataclasses import replace
+from typing import Literal, Self
 
 from pglite.errors import ConfigError, quoted
-from pglite.options.declaration import Declarations, Option, Options, Trait, declared, having, only, refusal
+from pglite.options.declaration import Declarations, Options, Trait, declared, having, only, option, refusal
 
 # When the delimiter is guessed, these are tried in this order.
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
@@ -19,78 +18,58 @@ _LAYOUT = Trait.ON_EDGES | Trait.LAYOUT
 _NODES = Trait.ON_NODE_FILE
 
 
-class InputOptions(Options, frozen=True, kw_only=True):
-    task: Annotated[
-        Literal["similarity", "recommend"],
-        Option("similarity places like nodes close together; recommend ranks each node's likely edges.", traits=_EDGES),
-    ] = "similarity"
-    directed: Annotated[bool, Option("Walk each edge from source to target only.", traits=_EDGES)] = False
-    weighted: Annotated[bool, Option("Read a weight for each edge.", traits=_EDGES)] = False
-    id_type: Annotated[
-        Literal["auto", "int", "string"], Option("Ids are uint64 or text; auto goes by the first rows.")
-    ] = "auto"
-    delimiter: Annotated[
-        str | None,
-        Option("tab, semicolon, comma, pipe, space, :: or one character. Guessed if not given.", traits=_LAYOUT),
-    ] = None
-    header: Annotated[
-        bool | None, Option("Whether each file starts with column names. Guessed if not given.", traits=_LAYOUT)
-    ] = None
-    columns: Annotated[
-        str | None, Option("SOURCE,TARGET[,WEIGHT], by name or by position from 1.", traits=_LAYOUT | Trait.LIST)
-    ] = None
-    types: Annotated[
-        str | None,
-        Option("SOURCE_TYPE,TARGET_TYPE. With user,item, user 1 is not item 1.", traits=_LAYOUT | Trait.LIST),
-    ] = None
-    time_column: Annotated[
-        str | None, Option("The column of the edges' times, or none. Guessed if not given.", traits=_EDGES)
-    ] = None
-    relation_column: Annotated[
-        str | None, Option("The column of the edges' relations, or none. Guessed if not given.", traits=_EDGES)
-    ] = None
-    min_weight: Annotated[
-        float | None, Option("A row with a lower rating or weight is seen but not liked.", (-1e30, 1e30), _EDGES)
-    ] = None
-    encoding: Annotated[str, Option("The text encoding of the files.")] = "utf-8"
-    nodes: Annotated[
-        str | None, Option("A node file: lines of type, id and slots, or a table with a header.", traits=Trait.PATH)
-    ] = None
-    node_id_column: Annotated[
-        str | None, Option("The name of a node table's id column. Guessed if not given.", traits=_NODES)
-    ] = None
-    nodes_type: Annotated[
-        str | None, Option("The type of all nodes in a node table. Guessed if the table names none.", traits=_NODES)
-    ] = None
-    missing_nodes: Annotated[
-        Literal["create", "drop", "fail"],
-        Option("What to do about an edge end that the node file lacks.", traits=_NODES | _EDGES),
-    ] = "create"
-    float_features: Annotated[
-        str | None,
-        Option("NAME:WIDTH,... Slots that hold real numbers, or with width 0 keys.", traits=_NODES | Trait.LIST),
-    ] = None
-    split_slots: Annotated[
-        str | None,
-        Option("NAME,... Cut these slots' text at |, or with NAME:DELIMITER at that.", traits=_NODES | Trait.LIST),
-    ] = None
-    max_slot_values: Annotated[
-        int | None, Option("Keep only a node's first N values in each slot, and count the rest.", (1, 100_000), _NODES)
-    ] = None
-    max_bad_rows: Annotated[
-        int, Option("Skip up to N bad rows, and write them with reasons to a file.", (0, 10_000_000))
-    ] = 0
-    bad_rows: Annotated[
-        str | None,
-        Option(
-            "That file. If not given, bad_rows.tsv in the output or else the current folder.",
-            traits=Trait.PATH | Trait.ONE_RUN,
-            needs="max_bad_rows",
-        ),
-    ] = None
-    threads: Annotated[
-        int | None, Option("Threads. All usable cores if not given.", (1, 1024), Trait.ONE_RUN | Trait.NEUTRAL)
-    ] = None
+class InputOptions(Options):
+    task: Literal["similarity", "recommend"] = option(
+        "similarity", "similarity places like nodes close together; recommend ranks each node's likely edges.", _EDGES
+    )
+    directed: bool = option(False, "Walk each edge from source to target only.", _EDGES)
+    weighted: bool = option(False, "Read a weight for each edge.", _EDGES)
+    id_type: Literal["auto", "int", "string"] = option("auto", "Ids are uint64 or text; auto goes by the first rows.")
+    delimiter: str | None = option(
+        None, "tab, semicolon, comma, pipe, space, :: or one character. Guessed if not given.", _LAYOUT
+    )
+    header: bool | None = option(None, "Whether each file starts with column names. Guessed if not given.", _LAYOUT)
+    columns: str | None = option(None, "SOURCE,TARGET[,WEIGHT], by name or by position from 1.", _LAYOUT | Trait.LIST)
+    types: str | None = option(
+        None, "SOURCE_TYPE,TARGET_TYPE. With user,item, user 1 is not item 1.", _LAYOUT | Trait.LIST
+    )
+    time_column: str | None = option(None, "The column of the edges' times, or none. Guessed if not given.", _EDGES)
+    relation_column: str | None = option(
+        None, "The column of the edges' relations, or none. Guessed if not given.", _EDGES
+    )
+    min_weight: float | None = option(
+        None, "A row with a lower rating or weight is seen but not liked.", _EDGES, within=(-1e30, 1e30)
+    )
+    encoding: str = option("utf-8", "The text encoding of the files.")
+    nodes: str | None = option(None, "A node file: lines of type, id and slots, or a table with a header.", Trait.PATH)
+    node_id_column: str | None = option(None, "The name of a node table's id column. Guessed if not given.", _NODES)
+    nodes_type: str | None = option(
+        None, "The type of all nodes in a node table. Guessed if the table names none.", _NODES
+    )
+    missing_nodes: Literal["create", "drop", "fail"] = option(
+        "create", "What to do about an edge end that the node file lacks.", _NODES | _EDGES
+    )
+    float_features: str | None = option(
+        None, "NAME:WIDTH,... Slots that hold real numbers, or with width 0 keys.", _NODES | Trait.LIST
+    )
+    split_slots: str | None = option(
+        None, "NAME,... Cut these slots' text at |, or with NAME:DELIMITER at that.", _NODES | Trait.LIST
+    )
+    max_slot_values: int | None = option(
+        None, "Keep only a node's first N values in each slot, and count the rest.", _NODES, within=(1, 100_000)
+    )
+    max_bad_rows: int = option(
+        0, "Skip up to N bad rows, and write them with reasons to a file.", within=(0, 10_000_000)
+    )
+    bad_rows: str | None = option(
+        None,
+        "That file. If not given, bad_rows.tsv in the output or else the current folder.",
+        Trait.PATH | Trait.ONE_RUN,
+        needs="max_bad_rows",
+    )
+    threads: int | None = option(
+        None, "Threads. All usable cores if not given.", Trait.ONE_RUN | Trait.NEUTRAL, within=(1, 1024)
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -126,7 +105,7 @@ class InputOptions(Options, frozen=True, kw_only=True):
 
     def for_nodes(self) -> Self:
         """The options for reading node files, without those that describe edge files only."""
-        return msgspec.structs.replace(self, delimiter=None, header=None, columns=None)
+        return replace(self, delimiter=None, header=None, columns=None)
 
     def feature_widths(self) -> dict[str, int]:
         """The declared width of each float feature. A slot that is declared to hold keys has the width 0."""
@@ -145,7 +124,7 @@ class InputOptions(Options, frozen=True, kw_only=True):
         """The same options, with these widths for the slots that have none yet and whose names the option can spell."""
         spellable = {name: width for name, width in widths.items() if re.fullmatch(r"[^\s:,][^:,]*", name)}
         parts = [f"{name}:{width}" for name, width in (spellable | self.feature_widths()).items()]
-        return msgspec.structs.replace(self, float_features=",".join(parts) or None)
+        return replace(self, float_features=",".join(parts) or None)
 
     def slot_separators(self) -> dict[str, str]:
         """The character at which each slot of --split-slots is cut."""

@@ -10,7 +10,7 @@ from pglite.backends.backend import Backend
 from pglite.errors import quoted
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import merge_types
-from pglite.graph.seen import Seen, seen_in
+from pglite.graph.seen import seen_in
 from pglite.graph.typed_graph import TypedGraph
 from pglite.model.edge_parts import EDGES, IDLE, SEEN, SplitEdges
 from pglite.pipeline.plan import Plan
@@ -94,7 +94,7 @@ def _split_edges(plan: Plan, nodes: NodeVectors) -> SplitEdges:
     return SplitEdges(trained, held_out.union(before.held_out).without(trained), before.ever_trained.without(trained))
 
 
-def _seen_pairs(plan: Plan, nodes: NodeVectors) -> Seen:
+def _seen_pairs(plan: Plan, nodes: NodeVectors) -> tuple[Adjacency, list[str]]:
     """What this run and those before it have seen, held out or not, in the numbering of `nodes`."""
     today, unhidden_types = seen_in(plan.whole_graph)
     if unhidden_types:
@@ -102,7 +102,7 @@ def _seen_pairs(plan: Plan, nodes: NodeVectors) -> Seen:
     seen = _among(nodes, plan, today)
     earlier = None if plan.warm_start is None else plan.warm_start.seen_among(nodes.types)
     if plan.warm_start is None or earlier is None:
-        return Seen(seen, unhidden_types)
+        return seen, unhidden_types
     # The last run may have had its edge types in another order, so that others hid.
     last = plan.warm_start.manifest
     hid = {name for name, n_edges in last.fingerprint.counts["edges"].items() if n_edges} - set(last.unhidden_types)
@@ -110,7 +110,7 @@ def _seen_pairs(plan: Plan, nodes: NodeVectors) -> Seen:
     if released:
         edge_types = [edge_type.both_ways() for edge_type in plan.whole_graph.edge_types if edge_type.name in released]
         earlier = earlier.without(_among(nodes, plan, merge_types(edge_types, plan.job.graph.n_nodes)))
-    return Seen(seen.union(earlier), unhidden_types)
+    return seen.union(earlier), unhidden_types
 
 
 def _among(nodes: NodeVectors, plan: Plan, lists: Adjacency) -> Adjacency:

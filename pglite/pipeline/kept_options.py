@@ -9,7 +9,7 @@ from pglite.errors import ConfigError, DataError, GateError
 from pglite.loaders.files.uris import is_uri
 from pglite.methods.choice import selectors, train_options
 from pglite.model.manifest import A_PATH, ModelManifest
-from pglite.options.declaration import Option, Trait, as_flag, declared, flag, having
+from pglite.options.declaration import Declaration, Trait, as_flag, declared, flag, having
 
 
 def to_keep(settings: Mapping[str, Any], last: ModelManifest | None) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def kept_options(
     kept = {name: value for name, value in last.fingerprint.given.items() if name not in (*settings, *spoken_for)}
     now = kept | dict(settings)
     own = declared(last.method.options_type)
-    idle = [name for name, each in own.items() if _is_outdated(each.option, settings, old)]
+    idle = [name for name, each in own.items() if _is_outdated(each, settings, old)]
     if now.get("nodes") is None and "nodes" not in spoken_for:
         idle += [*having(own, Trait.ON_NODE_FILE), "slots", "feature_mix"]
         idle += having(own, Trait.ON_SLOTS).keys() - having(own, Trait.FIXED).keys()
@@ -58,7 +58,7 @@ def kept_options(
     return kept
 
 
-def _is_outdated(option: Option, settings: Mapping[str, Any], old: Mapping[str, Any]) -> bool:
+def _is_outdated(option: Declaration, settings: Mapping[str, Any], old: Mapping[str, Any]) -> bool:
     """Whether today's `settings` end the option that it needs, or change the one that it was set to suit."""
     if option.needs is not None and not settings.get(option.needs, True):
         return True

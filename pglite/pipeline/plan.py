@@ -1,5 +1,7 @@
 """The steps load and plan: from files to everything that training needs to know."""
 
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,22 +12,24 @@ import numpy as np
 
 from pglite._support.machine import require_memory, thread_count
 from pglite.backends.backend import Backend
-from pglite.errors import ConfigError, printable, quoted
+from pglite.errors import ConfigError, DataError, printable, quoted
 from pglite.graph.holdout import HeldOut, hold_out
 from pglite.graph.typed_graph import TypedGraph
-from pglite.loaders.load import Loaded
 from pglite.loaders.reading.schema import Schema
 from pglite.loaders.report import Findings, Report, how_read, require_ok
 from pglite.methods.method import Method
 from pglite.model import store
 from pglite.model.input_profile import InputProfile, Sign
 from pglite.model.manifest import Fingerprint
-from pglite.model.output import PGLBOX_TEXT, holds_model, require_disk
+from pglite.model.output import CHECKPOINT, PGLBOX_TEXT, holds_model, require_disk
+from pglite.model.store import open_model
 from pglite.model.warm_start import WarmStart, make_warm_start, open_last_model
+from pglite.options.declaration import as_flag
 from pglite.options.run import RunOptions
 from pglite.paddle import pglbox_text
-from pglite.pipeline.examine import examine, warn_or_fail
-from pglite.pipeline.fingerprint import fingerprint_of
+from pglite.pipeline.checkpoints import read_checkpoint
+from pglite.pipeline.examine import Examined, examine, warn_or_fail
+from pglite.pipeline.fingerprint import WARM_START, differences, fingerprint_of
 from pglite.pipeline.output_dir import OutputDir
 from pglite.pipeline.progress import Progress, log
 from pglite.pipeline.request import Request
@@ -39,13 +43,6 @@ class Previous(NamedTuple):
 
     warm_start: WarmStart | None
     fingerprint: Fingerprint | None  # --max-shrink compares the input with this.
-
-
-class InputData(NamedTuple):
-    loaded: Loaded
-    report: Report
-    profile: InputProfile
-    oddities: list[Sign]
 
 
 @dataclass(frozen=True)
@@ -90,21 +87,20 @@ def open_previous(request: Request) -> Previous:
     return Previous(None, store.open_model(request.output).manifest.fingerprint)
 
 
-def load(request: Request, previous: Previous, progress: Progress) -> InputData:
+def load(request: Request, previous: Previous, progress: Progress) -> Examined:
     """Read and check the input. It raises DataError if that has errors."""
-    options = request.options
     last = None if previous.warm_start is None else previous.warm_start.stored
     with progress.stage("load"):
-        examined = examine(request.inputs, options, request.output or Path(), last)
+        examined = examine(request.inputs, request.options, request.output or Path(), last)
         examined.warn_of(examined.oddities)
-        report = examined.report(strict=options.strict)
-        require_ok(report)
-    return InputData(examined.loaded, report, examined.profile, examined.oddities)
+        require_ok(examined.report(strict=request.options.strict))
+    return examined
 
 
-def make_plan(request: Request, data: InputData, previous: Previous, progress: Progress) -> Plan:
+def make_plan(request: Request, data: Examined, previous: Previous, progress: Progress) -> Plan:
     """Set the held-out edges aside, and resolve the options that name things in the data."""
-    options = msgspec.structs.replace(request.options, threads=thread_count(request.options.threads))
+    input_report = data.report(strict=request.options.strict)
+    options = replace(request.options, threads=thread_count(request.options.threads))
     inputs = data.loaded.inputs
     whole_graph = data.loaded.graph
     warnings: list[str] = []
@@ -116,7 +112,7 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
             graph, held_out = hold_out(whole_graph, options.holdout, options.holdout_seed, trained_before)
         selection = select(graph, inputs, options, previous.warm_start, partial(_warn, warnings))
         fingerprint = fingerprint_of(data.loaded, request.to_keep, selection, previous.warm_start)
-    for files, how in how_read(data.report):
+    for files, how in how_read(input_report):
         log.info("read %s: %s", files, how)
     log.info("graph: %s nodes, %s edges", f"{whole_graph.n_nodes:,}", f"{whole_graph.n_edges:,}")
     log_features(graph, options, selection.method.job.slots)
@@ -142,7 +138,7 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
         warm_start=previous.warm_start,
         last_fingerprint=previous.fingerprint,
         findings=data.loaded.findings,
-        input_report=data.report,
+        input_report=input_report,
         profile=data.profile,
         oddities=data.oddities,
         degree_counts=np.bincount(degree_bits).tolist(),
@@ -151,6 +147,36 @@ def make_plan(request: Request, data: InputData, previous: Previous, progress: P
     )
     _warn_of_lost_features(plan)
     return plan
+
+
+def with_effort(plan: Plan, given: Collection[str], output_dir: OutputDir | None) -> Plan:
+    """A run that is resumed keeps the values that it began with."""
+    values = _as_begun(plan.fingerprint, given, output_dir) if plan.options.resume else None
+    if values is None:
+        values = plan.method.choose(given)
+    if values:
+        log.info("chosen for this graph: %s", " ".join(as_flag(name, value) for name, value in values.items()))
+    plan.method.options = replace(plan.options, **values)
+    return replace(plan, fingerprint=_choosing(plan.fingerprint, values))
+
+
+def _as_begun(today: Fingerprint, given: Collection[str], output_dir: OutputDir | None) -> dict[str, Any] | None:
+    """The choices of the run in the output folder, if they make this one the same. It may have had another backend."""
+    if output_dir is None:
+        return None
+    with suppress(DataError):  # There may be no run, and a damaged one is reported when it is resumed.
+        if output_dir.has_checkpoint:
+            begun = read_checkpoint(output_dir.path / CHECKPOINT).fingerprint
+        else:
+            begun = open_model(output_dir.path).manifest.fingerprint
+        values = {name: begun.options[name] for name in begun.chosen if name not in given}
+        if not differences(begun, _choosing(today, values), but=WARM_START):
+            return values
+    return None
+
+
+def _choosing(fingerprint: Fingerprint, values: Mapping[str, Any]) -> Fingerprint:
+    return msgspec.structs.replace(fingerprint, options={**fingerprint.options, **values}, chosen=list(values))
 
 
 def _warn(warnings: list[str], words: str) -> None:

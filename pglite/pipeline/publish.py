@@ -24,7 +24,7 @@ from pglite.paddle import pglbox_text
 from pglite.pipeline.checkpoints import Checkpoints
 from pglite.pipeline.examine import bad_rows_path, save_bad_rows
 from pglite.pipeline.export import Export
-from pglite.pipeline.new_edge_limits import usual_aucs
+from pglite.pipeline.gate import usual_aucs
 from pglite.pipeline.output_dir import OutputDir
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress

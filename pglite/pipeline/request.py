@@ -24,7 +24,7 @@ from pglite.paddle.pglbox_config import naming_keys
 from pglite.pipeline.examine import warn_or_fail
 from pglite.pipeline.kept_options import kept_options, naming_kept, to_keep
 from pglite.pipeline.progress import log
-from pglite.sources import ReadSource, Source, inputs_and_options, read_source
+from pglite.sources import Source, inputs_and_options, read_source
 from pglite.training.simd import chosen_kernel
 
 # This stands for the path of a warm start that is given as a Model.
@@ -95,21 +95,15 @@ def settle(source: Source, accepted: Declarations, given: Mapping[str, object], 
             own = [name for name in ("directed", "weighted") if getattr(last.schema.edges[0], name)]
             kept |= {name: True for name in own if name not in settings}
         settings["warm_start"] = _output_folder(settings["warm_start"])
-    inputs, options = _resolve(described, settings, kept)
+    if kept:
+        log.info("as in the last run: %s", " ".join(as_flag(name, value) for name, value in kept.items()))
     settings = kept | settings
+    with naming_kept(kept), naming_keys(described.keys):
+        others = {name: value for name, value in settings.items() if name != "nodes"}
+        inputs, options = inputs_and_options(replace(described, nodes=settings.get("nodes")), others, for_training=True)
     named = frozenset(name for name, value in settings.items() if value is not None)
     is_period = isinstance(source, Config) and source.period is not None
     return Request(inputs, options, None, named, kept, to_keep(settings, last), is_period, last_model)
-
-
-def _resolve(described: ReadSource, given: dict[str, Any], kept: dict[str, Any]) -> tuple[Inputs, RunOptions]:
-    if kept:
-        log.info("as in the last run: %s", " ".join(as_flag(name, value) for name, value in kept.items()))
-    settings = kept | given
-    described = replace(described, nodes=settings.pop("nodes", None))
-    with naming_kept(kept):
-        inputs, options = inputs_and_options(described, settings, for_training=True)
-    return inputs, options
 
 
 def _warn_of_idle_options(settings: Collection[str], *, strict: bool) -> None:

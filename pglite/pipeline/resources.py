@@ -1,7 +1,6 @@
 """The memory and disk space that a run will need, worked out before it starts."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from pglite._core.optimizers import first_state
 from pglite.backends.backend import Backend, MemoryParts
@@ -23,12 +22,6 @@ _HUGE_PAGE = 1 << 21
 _EMPTY_TABLE_BYTES = 20_000
 _FIXED_BYTES = 100_000_000  # Most of this is the Parquet writer's buffers.
 _THREAD_BYTES = 100 * MAX_POSITIONS + 12_000_000
-
-
-class _RowCounts(NamedTuple):
-    n_nodes: int
-    n_slot_rows: int
-    n_slot_values: int
 
 
 def memory_parts(
@@ -100,8 +93,8 @@ def disk_needed(
     return tables + max(tables, vectors + edges + own.parts) + 3 * ids
 
 
-def _count_rows(graph: TypedGraph, options: RunOptions, inherited: Sequence[StoredSpace]) -> _RowCounts:
-    """It assumes that the smaller of each old and new space lies within the larger."""
+def _count_rows(graph: TypedGraph, options: RunOptions, inherited: Sequence[StoredSpace]) -> tuple[int, int, int]:
+    """The nodes, slot rows and slot values, if the smaller of each old and new space lies within the larger."""
     n_nodes = {node_type.name: len(node_type.ids) for node_type in graph.node_types}
     n_inherited_slot_rows = 0
     for space in inherited:
@@ -112,7 +105,7 @@ def _count_rows(graph: TypedGraph, options: RunOptions, inherited: Sequence[Stor
     names = graph.slots if options.slots is None else names_in(options.slots)
     slots = [slot for name, slot in graph.slots.items() if name in names and slot.kind != "float"]
     n_slot_rows = max(sum(slot.n_distinct for slot in slots), n_inherited_slot_rows)
-    return _RowCounts(sum(n_nodes.values()), n_slot_rows, sum(len(slot.values) for slot in slots))
+    return sum(n_nodes.values()), n_slot_rows, sum(len(slot.values) for slot in slots)
 
 
 def _feature_width(graph: TypedGraph, options: RunOptions) -> int:

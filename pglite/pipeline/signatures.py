@@ -19,7 +19,7 @@ def showing_options(declarations: Declarations) -> Callable[[FunctionT], Functio
         lines = [inspect.getdoc(function) or "", "", "Options, which are the command's flags with underscores:", ""]
         for name, each in declarations.items():
             parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=each.default))
-            lines += [name, textwrap.indent(each.option.help, "    ")]
+            lines += [name, textwrap.indent(each.help, "    ")]
         function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         function.__doc__ = "\n".join(lines)
         return function

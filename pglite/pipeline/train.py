@@ -13,13 +13,12 @@ from pglite.methods.choice import train_options
 from pglite.model.model import Model
 from pglite.pipeline import gate
 from pglite.pipeline.checkpoints import checkpoints_for
-from pglite.pipeline.effort import with_effort
 from pglite.pipeline.export import Export, apply_stages, export
 from pglite.pipeline.fit import fit, restore
 from pglite.pipeline.kept_options import naming_kept
 from pglite.pipeline.keywords import TrainKeywords
 from pglite.pipeline.output_dir import open_output
-from pglite.pipeline.plan import load, make_plan, open_previous, require_resources
+from pglite.pipeline.plan import load, make_plan, open_previous, require_resources, with_effort
 from pglite.pipeline.progress import Progress, log
 from pglite.pipeline.publish import model_in_memory, publish
 from pglite.pipeline.report import report_on_input, report_on_training

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -94,7 +95,7 @@ def _check_options(request: Request, examined: Examined) -> None:
     method, _, warnings = select(graph, inputs, options, warm_start, log.warning)
     examined.warn_of([Sign("option", warning) for warning in (*_unknown_keys(inputs), *warnings)])
     if graph.n_edges:
-        chosen = msgspec.structs.replace(options, **method.choose(request.given))
+        chosen = replace(options, **method.choose(request.given))
         examined.summary["training_memory"] = _training_memory(examined.loaded.graph, chosen)
 
 

@@ -112,3 +112,17 @@ def test_a_folder_is_read_without_what_earlier_runs_left_in_it(write, source, na
     again = pglite.validate(source, **options)
     assert (again.ok, again.edges, again.problems) == (True, 2, first.problems)
     assert sorted(each["file"] for each in again.files if "not read" in each["format"]) == sorted([name, "out"])
+
+
+def test_bad_rows_name_the_way_on_where_there_is_one(write):
+    path = write("1\t2\n2\t3\n3\n3\t1\n")
+    with pytest.raises(pglite.DataError, match=r"pass --max-bad-rows 1$"):
+        pglite.train(path)
+    with pytest.raises(pglite.DataError, match=r"\[missing-field]$"):
+        pglite.train(path, max_bad_rows=1).infer(edges=path)
+
+
+def test_an_error_in_a_config_keeps_its_fields():
+    with pytest.raises(pglite.ConfigError, match=r"^<config>: unknown option 'dimm'") as raised:
+        pglite.train({"edges": [(1, 2)], "dimm": 3})
+    assert raised.value.advice == "did you mean dim?"

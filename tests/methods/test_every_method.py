@@ -27,7 +27,10 @@ def method(request):
 def train(method):
     name, value = method.selector
     if value is None:
-        value = getattr(declared(method.options_type)[name].value_type, "values", [True])
+        selector = declared(method.options_type)[name]
+        value = getattr(
+            selector.value_type, "values", [True] if selector.within is None else [max(selector.within[0], 3)]
+        )
         value = "lightgcn" if "lightgcn" in value else value[0]  # The other layers need PyTorch.
 
     def train(edges=EDGES, output=None, **options):
@@ -128,7 +131,8 @@ def test_evaluate_gives_what_the_command_prints(train, write):
     scores = json.loads(printed.stdout)
     assert scores["labels"]["micro_f1"] > 0.8
     assert model.evaluate(Path("labels.csv"), "later.csv", against="other") == scores
-    assert train().evaluate("labels.csv", frame(later), against=pglite.load("other")) == scores
+    labels = {"id": range(240), "type": ["user"] * 240, "label": np.arange(240) % N_GROUPS}
+    assert train().evaluate(labels, frame(later), against=pglite.load("other")) == scores
 
 
 def test_lists_have_the_scores_of_their_pairs(train):
@@ -155,3 +159,12 @@ def test_an_option_that_it_does_not_declare_is_refused(train, method):
 
 def test_its_report_names_only_its_own_options(train, method):
     assert train().report["options"].keys() <= declared(method.options_type).keys()
+
+
+def test_its_options_clash_with_no_other_methods(method):
+    assert {name: train_options()[name] for name in declared(method.options_type)} == declared(method.options_type)
+
+
+def test_none_leaves_a_chosen_option_as_it_is(train):
+    assert train(smooth=None, walks=None).embeddings().equals(train().embeddings())
+    assert call("train", "edges.tsv", "-o", "out", "--no-smooth").returncode == 2

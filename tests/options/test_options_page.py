@@ -33,8 +33,8 @@ def test_a_row_has_the_default_and_the_values(name, declared):
         assert numbers_in(default) == [declared.default]
     else:
         assert not re.fullmatch(r"[\d.]+", default)
-    if values and declared.option.within is not None:
-        assert numbers_in(values[0]) == list(map(float, declared.option.within))
+    if values and declared.within is not None:
+        assert numbers_in(values[0]) == pytest.approx(declared.within)
     choices = getattr(declared.value_type, "values", ())
     if "optimizer" not in name:  # Those rows link to the table of optimizers.
         assert all(str(choice) in "".join(CELLS[flag(name)]) for choice in choices)

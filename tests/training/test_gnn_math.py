@@ -6,7 +6,7 @@ from support import DATA
 
 import pglite
 from pglite._core.kernels import gnn
-from pglite.backends.threads import ThreadBackend
+from pglite.backends.backend import Backend
 from pglite.methods.choice import options_from
 from pglite.training.gnn.blocks import BlockSampler
 from pglite.training.gnn.inputs import BatchInputs, InputRows
@@ -236,7 +236,7 @@ def test_a_step_reaches_the_rows_of_ids_and_slots_through_softsign(write, id_dro
     graph = pglite.load_graph([(1, 2), (2, 3)], nodes=write("n\t1\ta:7\nn\t2\ta:7\nn\t3\n", "nodes.tsv"))._graph
     rates = {"optimizer": "sgd", "slot_optimizer": "sgd", "lr": 0.5, "slot_lr": 0.25, "id_dropout": id_dropout}
     options = options_from({"gnn": "lightgcn", "dim": 5, "softsign": True, **rates})
-    tables = TableGroup(options, 1, ThreadBackend(options).make_table)
+    tables = TableGroup(options, 1, Backend(options).make_table)
     tables.admit(graph, graph.slots)
     slots = tables.add_rows(graph)
     nodes = np.int32([0, 1, 2])

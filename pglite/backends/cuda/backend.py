@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pglite._support.machine import size
-from pglite.backends.backend import Averager, MemoryParts, RowAverager
+from pglite.backends.backend import Averager, Backend, MemoryParts, RowAverager
 from pglite.backends.cuda.runner import GpuRunner
 from pglite.backends.cuda.wave_sizes import pinned_bytes
-from pglite.backends.threads import ThreadBackend
 from pglite.cuda import runtime
 from pglite.cuda.smoothing import GpuAverager, GpuRowAverager, bytes_needed
 from pglite.graph.adjacency import Adjacency
@@ -18,7 +17,7 @@ from pglite.training.skipgram.task import Runner, SkipGramTask
 log = logging.getLogger("pglite")
 
 
-class CudaBackend(ThreadBackend):
+class CudaBackend(Backend):
     _options: SkipGramOptions
 
     @property

@@ -3,22 +3,20 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 import pglite
 from pglite._support.arrays import Floats, filed_matrix, zero_matrix
-from pglite.backends.backend import MemoryParts, Result
+from pglite.backends.backend import Backend, MemoryParts, Result
 from pglite.backends.ray.runner import RayRunner
 from pglite.backends.ray.session import ShardLost, connected, from_shards, losses, machines, ray, started
 from pglite.backends.ray.shard import Shard
 from pglite.backends.ray.table import ShardedTable
 from pglite.backends.ray.worker import pass_positions
 from pglite.backends.ray.worker_pool import WorkerPool
-from pglite.backends.threads import ThreadBackend
 from pglite.errors import ConfigError, printable
 from pglite.options.run import RunOptions
 from pglite.training.skipgram.options import SkipGramOptions
@@ -35,7 +33,7 @@ _TRANSFER_BYTES = 14
 log = logging.getLogger("pglite")
 
 
-class RayBackend(ThreadBackend):
+class RayBackend(Backend):
     """Smoothing stays on the driver's threads."""
 
     has_local_tables = False
@@ -112,7 +110,7 @@ class RayBackend(ThreadBackend):
         self._stop_actors()
         self._pool = WorkerPool(self._options)
         shard_class = ray().remote(Shard)
-        options = msgspec.structs.replace(self._options, shards=1, threads=1)
+        options = replace(self._options, shards=1, threads=1)
         for machine in islice(cycle(machines()), self._n_shards):
             self._shards.append(shard_class.options(num_cpus=0, scheduling_strategy=machine).remote(options))
         self._check_machines(self._pool)

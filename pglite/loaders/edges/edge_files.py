@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -115,7 +114,7 @@ class EdgeReader:
     def _one_row_jobs(self, reading: Reading, text: TextFile) -> _Jobs:
         source = self._source
         if text.sample[0].text.removeprefix(BOM_UTF8) in self._header_lines:
-            source = replace(source, options=msgspec.structs.replace(source.options, header=True))
+            source = replace(source, options=replace(source.options, header=True))
         return self._text_jobs(reading, text, source)
 
     def _text_jobs(self, reading: Reading, text: TextFile, source: EdgeInput) -> _Jobs:

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import msgspec
-
 from pglite.errors import printable, quoted
 from pglite.loaders.edges.attributes import AttributeReader
 from pglite.loaders.edges.times import TimeColumn
@@ -65,14 +63,14 @@ class InputReading:
         try:
             if self.attributes.times is not None and not self._findings.failed:
                 self.time_row, time_form = self.attributes.times.finish(self._findings)
-                schema = msgspec.structs.replace(schema, time_form=time_form)
+                schema = replace(schema, time_form=time_form)
             rating = self.first.roles.get("rating")
             was_read = any("rating" in each.columns for each in self._in_model)
             if schema.top_rating is not None and self._source.use != "pairs":
                 self.attributes.ratings.require_within(schema.top_rating)
             elif schema.min_weight is None and rating is not None and is_scale(rating) and not was_read:
                 min_weight, top_rating = self.attributes.ratings.scale() or (None, None)
-                schema = msgspec.structs.replace(schema, min_weight=min_weight, top_rating=top_rating)
+                schema = replace(schema, min_weight=min_weight, top_rating=top_rating)
         except Refusal as refusal:
             self._findings.add_refusal(self._source.name, refusal)
         return schema
@@ -90,7 +88,7 @@ class InputReading:
         is_matrix = layout is not None and layout.dialect == dialects.MATRIX_MARKET
         if is_matrix and source.options.columns is None and len(profiles) >= 2 + source.options.weighted:
             columns = "1,2,3" if source.options.weighted else "1,2"
-            source = replace(source, options=msgspec.structs.replace(source.options, columns=columns))
+            source = replace(source, options=replace(source.options, columns=columns))
         choice = choose(profiles, source, self.known, self._first_part)
         if self.first is None:
             shape = layout.count_line.numbers if layout and layout.count_line else []

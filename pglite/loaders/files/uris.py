@@ -5,9 +5,9 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar
 
-import msgspec
 import pyarrow as pa
 import pyarrow.fs
 
@@ -31,7 +31,8 @@ def below(folder: str, *steps: str) -> str:
 def storable(options: Options) -> Options:
     """The options as they may be kept beyond a run, without the secrets of their URIs."""
     paths = {name: getattr(options, name) for name in having(declared(type(options)), Trait.PATH)}
-    return msgspec.structs.replace(options, **{name: without_secrets(path) for name, path in paths.items() if path})
+    cleaned: dict[str, Any] = {name: without_secrets(path) for name, path in paths.items() if path}
+    return replace(options, **cleaned)
 
 
 def open_uri(uri: str) -> tuple[pyarrow.fs.FileSystem, str]:

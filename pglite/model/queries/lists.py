@@ -1,4 +1,4 @@
-"""What lists of neighbours and of recommendations share."""
+"""Exact lists as tables: those of nearest neighbours, and what recommendations share with them."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -8,15 +8,30 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows, to_arrow
-from pglite.errors import ConfigError, DataError, quoted, quoted_all
+from pglite.errors import ConfigError, DataError, quoted, quoted_all, require_among
 from pglite.graph.node_type import NodeLabels, type_codes
-from pglite.graph.ranking import Lists, TopK
+from pglite.graph.ranking import Lists, Scorer, TopK
 from pglite.model.contents import Contents
 from pglite.vectors.node_vectors import NodeVectors
 
 _MAX_K = 100_000
 
 log = logging.getLogger("pglite")
+METRICS = ("cosine", "dot")
+
+
+def neighbor_tables(
+    contents: Contents, queries: Rows, k: int, among: str | None, metric: str, n_threads: int
+) -> Iterator[pa.Table]:
+    """Yield the k nearest neighbours of each query, in at least one table."""
+    nodes = contents.nodes
+    k = min(checked_k(k), len(nodes.statuses))
+    require_among("metrics", metric, METRICS)
+    scorer = Scorer(nodes.vectors, nodes.vectors, is_cosine=metric == "cosine")
+    top_k = TopK(scorer, candidates(nodes, among), slice(0, len(nodes.statuses)), k)
+    labels = contents.labels
+    queries = with_vectors(labels, queries, nodes.has_vector, "is untrained, so it has no neighbours")
+    yield from list_tables(contents, top_k, labels, queries, top_k.of_nodes, n_threads)
 
 
 def checked_k(k: object) -> int:

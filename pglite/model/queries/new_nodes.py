@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -15,7 +14,7 @@ from pglite.graph.adjacency import build_adjacency
 from pglite.graph.edge_type import EdgeEnds
 from pglite.graph.node_type import NODE_TYPE, NodeType, all_ids, find_nodes, type_codes
 from pglite.graph.typed_graph import TypedGraph
-from pglite.loaders.load import Loaded, loaded_part
+from pglite.loaders.load import Loaded, load_part
 from pglite.model.contents import Contents
 from pglite.model.queries.given_features import require_features
 from pglite.model.queries.pairs import query_inputs
@@ -84,17 +83,17 @@ def _load(
     if nodes is not None:
         flags.setdefault("node_id_column", recipe.node_id_column)
     inputs, options = query_inputs(contents, edges, flags, edge_ends, nodes)
-    as_trained = {
+    as_trained: dict[str, Any] = {
         "float_features": recipe.float_features,
         "max_slot_values": recipe.max_slot_values,
         "split_slots": recipe.split_slots,
     }
     # A few new nodes are too few to tell floats from keys by, so the model says which slot is which.
     widths = dict.fromkeys(contents.manifest.names("slot"), 0) | recipe.floats
-    options = msgspec.structs.replace(options, **as_trained).declaring(widths)
-    node_inputs = [replace(each, options=msgspec.structs.replace(each.options, **as_trained)) for each in inputs.nodes]
-    from_nodes = loaded_part(replace(inputs, edges=[], nodes=node_inputs), options)
-    return from_nodes, loaded_part(replace(inputs, nodes=[]), options)
+    options = replace(options, **as_trained).declaring(widths)
+    node_inputs = [replace(each, options=replace(each.options, **as_trained)) for each in inputs.nodes]
+    from_nodes = load_part(replace(inputs, edges=[], nodes=node_inputs), options)
+    return from_nodes, load_part(replace(inputs, nodes=[]), options)
 
 
 def _identify(given: NodeType, known: NodeVectors, *, is_edge_end: bool) -> GivenNodes:

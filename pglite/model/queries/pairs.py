@@ -56,7 +56,7 @@ def read_pairs(
     """
     nodes = contents.nodes
     inputs, options = query_inputs(contents, source, flags, [] if any(end_types) else None)
-    graph = load_part(replace(inputs, nodes=[]), options)
+    graph = load_part(replace(inputs, nodes=[]), options).graph
     sources, targets = (
         _in_model(graph, nodes.of_type(name, prefix), nodes.of_type(name if is_tested else None, prefix))
         for name, prefix in zip(end_types, ("--type: ", "--among: "), strict=True)

@@ -94,7 +94,10 @@ def _lists_of_new(
     # With --types the sources may stand in the second column.
     is_source = given.is_source & has_type if (given.is_source & has_type).any() else has_type
     if given.edges is None or not is_source.any():
-        raise DataError(f"expected an edge from a {quoted(source_type.name)}, found none", subject="--edges")
+        raise DataError(
+            f"expected an edge from the type {quoted(source_type.name)} that is no dislike, found none",
+            subject="--edges",
+        )
     # Only known targets count, so that no list depends on who else is in the file.
     new = extend(contents, replace(given, edges=given.edges.filter(nodes.in_model[given.edges.neighbors] >= 0)))
     labels = NodeLabels([NodeType(source_type.name, nodes.ids, 0)])
@@ -132,7 +135,8 @@ def _seen(contents: Contents) -> Adjacency:
     if seen is None:
         raise ConfigError(
             "expected a model of --task recommend, which keeps the edges to leave out of its lists, found one of "
-            "--task similarity. Train with that task, or ask for this model's neighbors"
+            "--task similarity",
+            advice="train with that task, or ask for this model's neighbors",
         )
     return seen
 

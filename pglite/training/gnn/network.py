@@ -39,7 +39,7 @@ def require_layers(layer: str) -> None:
 
 def layers_for(recipe: GnnRecipe, dim: int, stored: Weights, seed: int = 0, lr: float = 0) -> Layers:
     """`seed` and `lr` matter only to training."""
-    if recipe.is_native:
+    if recipe.layer in NATIVE_LAYERS:
         return NativeLayers(recipe)
     require_layers(recipe.layer)
     from pglite.training.gnn.torch_layers import TorchLayers

@@ -1,9 +1,9 @@
 """The options of GNNs."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pglite.options.declaration import Option, Trait, refusal
+from pglite.options.declaration import ABOVE_0, NO_DEFAULT, Trait, option, refusal
 from pglite.training.pairs.options import PairOptions
 
 # These layers have no dense weights, so they need no PyTorch.
@@ -16,34 +16,27 @@ _MAX_FANOUT = 10_000
 _MAX_LAYERS = 4
 
 
-class GnnOptions(PairOptions, frozen=True, kw_only=True):
-    gnn: Annotated[
-        Literal["lightgcn", "sage_bow", "sage_mean", "sage_max", "gin", "gat", "transformer"],
-        Option("Encode each node with its sampled neighbours, by layers of this kind."),
-    ]
-    fanouts: Annotated[
-        str, Option("N,... Neighbours to draw from each edge type, at each hop. A hop is a layer.", traits=Trait.LIST)
-    ] = "10"
-    export_fanouts: Annotated[
-        str | None,
-        Option("N,... The same for the exported vectors. If not given, 100.", traits=Trait.LIST, suits="fanouts"),
-    ] = None
-    gnn_alpha: Annotated[
-        float, Option("The share of a node's own input in the output of each layer.", (0, 1), Trait.FIXED)
-    ] = 0.5
-    degree_norm: Annotated[
-        bool, Option("Divide messages by the roots of their two ends' degrees.", traits=Trait.FIXED)
-    ] = False
-    gnn_activation: Annotated[
-        Literal["relu", "leaky_relu", "elu", "gelu", "tanh", "sigmoid", "softsign", "none"],
-        Option("The activation of sage_mean, sage_max, gin and gat.", traits=Trait.FIXED),
-    ] = "relu"
-    hcl: Annotated[
-        bool, Option("Add a loss that draws the inputs of sampled neighbours together.", traits=Trait.ON_TRAINING)
-    ] = False
-    dense_lr: Annotated[
-        float, Option("Adam's learning rate for the layers' weights.", (0, 10), Trait.ON_TRAINING, is_positive=True)
-    ] = 0.001
+class GnnOptions(PairOptions):
+    gnn: Literal["lightgcn", "sage_bow", "sage_mean", "sage_max", "gin", "gat", "transformer"] = option(
+        NO_DEFAULT, "Encode each node with its sampled neighbours, by layers of this kind."
+    )
+    fanouts: str = option(
+        "10", "N,... Neighbours to draw from each edge type, at each hop. A hop is a layer.", Trait.LIST
+    )
+    export_fanouts: str | None = option(
+        None, "N,... The same for the exported vectors. If not given, 100.", Trait.LIST, suits="fanouts"
+    )
+    gnn_alpha: float = option(
+        0.5, "The share of a node's own input in the output of each layer.", Trait.FIXED, within=(0, 1)
+    )
+    degree_norm: bool = option(False, "Divide messages by the roots of their two ends' degrees.", Trait.FIXED)
+    gnn_activation: Literal["relu", "leaky_relu", "elu", "gelu", "tanh", "sigmoid", "softsign", "none"] = option(
+        "relu", "The activation of sage_mean, sage_max, gin and gat.", Trait.FIXED
+    )
+    hcl: bool = option(False, "Add a loss that draws the inputs of sampled neighbours together.", Trait.ON_TRAINING)
+    dense_lr: float = option(
+        0.001, "Adam's learning rate for the layers' weights.", Trait.ON_TRAINING, within=(ABOVE_0, 10)
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from pglite.training.gnn.options import NATIVE_LAYERS, GnnOptions
+from pglite.training.gnn.options import GnnOptions
 
 
 class Relation(msgspec.Struct, frozen=True):
@@ -28,10 +28,6 @@ class GnnRecipe(msgspec.Struct, frozen=True):
     @property
     def depth(self) -> int:
         return len(self.fanouts)
-
-    @property
-    def is_native(self) -> bool:
-        return self.layer in NATIVE_LAYERS
 
 
 def gnn_recipe_of(options: GnnOptions, relations: Sequence[Relation]) -> GnnRecipe:

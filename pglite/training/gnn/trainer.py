@@ -20,8 +20,7 @@ from pglite.training.gnn.network import layers_for
 from pglite.training.gnn.options import GnnOptions
 from pglite.training.gnn.recipe import GnnRecipe
 from pglite.training.gnn.relations import relation_lists
-from pglite.training.pairs.trainer import PairTrainer
-from pglite.training.pairs.turns import in_turns
+from pglite.training.pairs.trainer import PairTrainer, in_turns
 from pglite.training.skipgram.kernel import Outcome
 from pglite.training.skipgram.passes import decay
 from pglite.training.slot_index import SlotIndex

@@ -1,53 +1,52 @@
 """The options of learning from the pairs of walks."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pglite.errors import ConfigError
 from pglite.graph.walk_options import WalkOptions
-from pglite.options.declaration import Option, Trait
+from pglite.options.declaration import ABOVE_0, NO_DEFAULT, Trait, option
 from pglite.options.run import Optimizer, TableSettings
 
 _LOSS = Trait.ON_TRAINING | Trait.OBJECTIVE
 _ROWS = Trait.FIXED | Trait.OBJECTIVE
 
 
-class PairOptions(WalkOptions, frozen=True, kw_only=True):
-    loss: Annotated[
-        Literal["sigmoid", "nce", "hinge"], Option("How a pair is set against its negatives.", traits=_LOSS)
-    ] = "sigmoid"
+class PairOptions(WalkOptions):
+    loss: Literal["sigmoid", "nce", "hinge"] = option("sigmoid", "How a pair is set against its negatives.", _LOSS)
     # The next two defaults are those of PGLBox.
-    margin: Annotated[
-        float, Option("The margin of the hinge loss.", (0, 1e6), Trait.ON_TRAINING, is_positive=True, suits="loss")
-    ] = 2.0
-    temperature: Annotated[
-        float, Option("What nce, simgcl and hcl divide scores by.", (1e-3, 1e3), Trait.ON_TRAINING, suits="loss")
-    ] = 0.2
-    simgcl: Annotated[bool, Option("Add a loss that tells a centre's noisy view from others.", traits=_LOSS)] = False
-    negatives: Annotated[int, Option("Negative samples for each pair.", (1, 100), _LOSS)] = 5
-    softsign: Annotated[bool, Option("Pass vectors through x / (1 + |x|) before scoring.", traits=_ROWS)] = False
-    optimizer: Annotated[Optimizer, Option("How the rows of ids are updated.", traits=_ROWS)] = "sgd"
-    lr: Annotated[
-        float, Option("The first learning rate. Chosen if not given.", (0, 1e6), Trait.ON_TRAINING, is_positive=True)
-    ]
-    init_range: Annotated[
-        float | None,
-        Option("An id's first values are uniform within this.", (0, 10), Trait.OBJECTIVE, is_positive=True),
-    ] = None
-    clip: Annotated[float | None, Option("Hold every value of a row within this.", (1e-6, 1e6))] = None
-    id_dropout: Annotated[
-        float,
-        Option("How often a centre with slots goes without its id's row.", (0, 1), Trait.ON_SLOTS | Trait.ON_TRAINING),
-    ] = 0.5
-    smooth: Annotated[int, Option("Steps of averaging over neighbours, or 0. Chosen if not given.", (0, 1000))]
-    smoothing: Annotated[
-        Literal["rounds", "plain"] | None,
-        Option(
-            "rounds whitens again every few steps. If not given, plain with --smooth, and else chosen.", needs="smooth"
-        ),
-    ] = None
-    dump_walks: Annotated[
-        bool, Option("Write the walks to walks.parquet in the output folder.", traits=Trait.ON_OUTPUT)
-    ] = False
+    margin: float = option(2.0, "The margin of the hinge loss.", Trait.ON_TRAINING, within=(ABOVE_0, 1e6), suits="loss")
+    temperature: float = option(
+        0.2, "What nce, simgcl and hcl divide scores by.", Trait.ON_TRAINING, within=(1e-3, 1e3), suits="loss"
+    )
+    simgcl: bool = option(False, "Add a loss that tells a centre's noisy view from others.", _LOSS)
+    negatives: int = option(5, "Negative samples for each pair.", _LOSS, within=(1, 100))
+    softsign: bool = option(False, "Pass vectors through x / (1 + |x|) before scoring.", _ROWS)
+    optimizer: Optimizer = option("sgd", "How the rows of ids are updated.", _ROWS)
+    lr: float = option(
+        NO_DEFAULT,
+        "The first learning rate. Chosen if not given.",
+        Trait.ON_TRAINING | Trait.CHOSEN,
+        within=(ABOVE_0, 1e6),
+    )
+    init_range: float | None = option(
+        None, "An id's first values are uniform within this.", Trait.OBJECTIVE, within=(ABOVE_0, 10)
+    )
+    clip: float | None = option(None, "Hold every value of a row within this.", within=(1e-6, 1e6))
+    id_dropout: float = option(
+        0.5,
+        "How often a centre with slots goes without its id's row.",
+        Trait.ON_SLOTS | Trait.ON_TRAINING,
+        within=(0, 1),
+    )
+    smooth: int = option(
+        NO_DEFAULT, "Steps of averaging over neighbours, or 0. Chosen if not given.", Trait.CHOSEN, within=(0, 1000)
+    )
+    smoothing: Literal["rounds", "plain"] | None = option(
+        None,
+        "rounds whitens again every few steps. If not given, plain with --smooth, and else chosen.",
+        needs="smooth",
+    )
+    dump_walks: bool = option(False, "Write the walks to walks.parquet in the output folder.", Trait.ON_OUTPUT)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,10 +1,10 @@
 """The options that only skip-gram has. They include where it runs, since no other trainer has a GPU or workers."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pglite.errors import ConfigError
-from pglite.options.declaration import Option, Trait, flag, refusal
+from pglite.options.declaration import ABOVE_0, Trait, flag, option, refusal
 from pglite.options.run import TableSettings
 from pglite.training.pairs.options import PairOptions
 
@@ -13,40 +13,35 @@ _PLACE = Trait.ONE_RUN | Trait.NEUTRAL
 _SMOOTHED_SLOT_WEIGHT = 30.0
 
 
-class SkipGramOptions(PairOptions, frozen=True, kw_only=True):
-    negative_power: Annotated[
-        float, Option("Negatives are drawn by degree to this power.", (0, 2), Trait.ON_TRAINING)
-    ] = 0.75
-    shared_table: Annotated[
-        bool, Option("Give a node one vector as centre and as context.", traits=Trait.FIXED | Trait.OBJECTIVE)
-    ] = False
-    weight_decay: Annotated[
-        float, Option("The L2 penalty on a centre's row.", (0, 10), Trait.ON_TRAINING | Trait.OBJECTIVE)
-    ] = 0.0
-    slot_weight: Annotated[
-        float | None,
-        Option("The weight of slots in a vector. If not given, 30, or 1 with --smooth 0.", (0, 1000), Trait.ON_SLOTS),
-    ] = None
-    precision: Annotated[
-        Literal[32, 16],
-        Option("Bits in which a row's values are stored. Exports stay float32.", traits=Trait.VALIDATES),
-    ] = 32
-    device: Annotated[Literal["cpu", "cuda"], Option("Where walks, training and smoothing run.", traits=_PLACE)] = "cpu"
-    gpu_memory: Annotated[
-        float | None,
-        Option("The most GB of GPU memory to use. Larger tables stay on the host.", (0, 1e6), _PLACE, is_positive=True),
-    ] = None
-    workers: Annotated[
-        int | None, Option("Train on N Ray workers of --threads each, with at least as many shards.", (1, 4096), _PLACE)
-    ] = None
-    ray_address: Annotated[
-        str | None,
-        Option(
-            "The Ray cluster to join, as HOST:PORT or auto. If not given, one is started.",
-            traits=_PLACE,
-            needs="workers",
-        ),
-    ] = None
+class SkipGramOptions(PairOptions):
+    negative_power: float = option(
+        0.75, "Negatives are drawn by degree to this power.", Trait.ON_TRAINING, within=(0, 2)
+    )
+    shared_table: bool = option(
+        False, "Give a node one vector as centre and as context.", Trait.FIXED | Trait.OBJECTIVE
+    )
+    weight_decay: float = option(
+        0.0, "The L2 penalty on a centre's row.", Trait.ON_TRAINING | Trait.OBJECTIVE, within=(0, 10)
+    )
+    slot_weight: float | None = option(
+        None,
+        "The weight of slots in a vector. If not given, 30, or 1 with --smooth 0.",
+        Trait.ON_SLOTS,
+        within=(0, 1000),
+    )
+    precision: Literal[32, 16] = option(
+        32, "Bits in which a row's values are stored. Exports stay float32.", Trait.VALIDATES
+    )
+    device: Literal["cpu", "cuda"] = option("cpu", "Where walks, training and smoothing run.", _PLACE)
+    gpu_memory: float | None = option(
+        None, "The most GB of GPU memory to use. Larger tables stay on the host.", _PLACE, within=(ABOVE_0, 1e6)
+    )
+    workers: int | None = option(
+        None, "Train on N Ray workers of --threads each, with at least as many shards.", _PLACE, within=(1, 4096)
+    )
+    ray_address: str | None = option(
+        None, "The Ray cluster to join, as HOST:PORT or auto. If not given, one is started.", _PLACE, needs="workers"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

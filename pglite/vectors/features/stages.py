@@ -53,7 +53,7 @@ class Blend(Stage):
         degrees = work.job.graph.degrees()
         slot_maps, worths = blend_with_features(work.nodes, degrees, features, sampler, work.job.n_threads)
         for name, worth in worths.items():
-            log.info("the features of a %s weigh as much as %g edges", quoted(name), worth)
+            log.info("the features of the type %s weigh as much as %g edges", quoted(name), worth)
         work.parts[SLOT_MAPS] = slot_maps or None
         work.report["features_as_edges"] = worths
 
