@@ -33,7 +33,7 @@ def method_of(options: RunOptions) -> type[Method[Any]]:
 
 
 def method_for(settings: Mapping[str, Any]) -> type[Method[Any]]:
-    for method in reversed(METHODS):
+    for method in METHODS[::-1]:
         name, value = method.selector
         if settings.get(name) and value in (None, settings[name]):
             return method

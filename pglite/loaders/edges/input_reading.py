@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import msgspec
+
 from pglite.errors import printable, quoted
 from pglite.loaders.edges.attributes import AttributeReader
 from pglite.loaders.edges.times import TimeColumn
@@ -63,14 +65,14 @@ class InputReading:
         try:
             if self.attributes.times is not None and not self._findings.failed:
                 self.time_row, time_form = self.attributes.times.finish(self._findings)
-                schema = replace(schema, time_form=time_form)
+                schema = msgspec.structs.replace(schema, time_form=time_form)
             rating = self.first.roles.get("rating")
             was_read = any("rating" in each.columns for each in self._in_model)
             if schema.top_rating is not None and self._source.use != "pairs":
                 self.attributes.ratings.require_within(schema.top_rating)
             elif schema.min_weight is None and rating is not None and is_scale(rating) and not was_read:
                 min_weight, top_rating = self.attributes.ratings.scale() or (None, None)
-                schema = replace(schema, min_weight=min_weight, top_rating=top_rating)
+                schema = msgspec.structs.replace(schema, min_weight=min_weight, top_rating=top_rating)
         except Refusal as refusal:
             self._findings.add_refusal(self._source.name, refusal)
         return schema
