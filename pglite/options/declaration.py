@@ -90,12 +90,13 @@ def option(
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Options:
     """Each subclass is a frozen dataclass, whose fields are made by `option`."""
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+        # Methods that nothing calls would take longer to generate than the rest of a module takes to import.
+        dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
 
     def __post_init__(self) -> None:
         for name, reason in self.idle().items():
