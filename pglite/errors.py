@@ -94,7 +94,7 @@ def quoted_all(names: Iterable[str]) -> str:
 def require_among(what: str, name: object, names: Collection[str], prefix: str = "") -> str:
     """Return `name` if it is one of `names`. `what` is the plural by which the error calls them."""
     if not isinstance(name, str) or name not in names:
-        listed = ", ".join(map(quoted, list(names)[:20])) or "there are none"
+        listed = quoted_all(list(names)[:20]) or "there are none"
         shown = quoted(name) if isinstance(name, str) else printable(f"{name!r:.60}")
         raise ConfigError(f"{prefix}expected one of the {what} ({listed}), found {shown}")
     return name

@@ -7,7 +7,7 @@ import math
 import mmap
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -122,12 +122,18 @@ def string_spans(offsets: Offsets, text: NDArray[np.uint8]) -> tuple[NDArray[np.
     return text[offsets[0] : offsets[-1]], spans
 
 
+def packed_strings(encoded: Sequence[bytes]) -> pa.Array:
+    """A large_string array of strings that are encoded already."""
+    return strings(np.cumsum([0, *map(len, encoded)], dtype=np.int64), b"".join(encoded))
+
+
+def string_array(names: Iterable[str]) -> pa.Array:
+    return packed_strings([name.encode() for name in names]).cast(pa.string())
+
+
 def named(codes: NDArray[np.integer], names: Sequence[str]) -> pa.Array:
     """names[code] for each code, as a string array."""
-    encoded = [name.encode() for name in names]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    dictionary = strings(offsets, b"".join(encoded)).cast(pa.string())
-    return dictionary.take(to_arrow(codes))
+    return string_array(names).take(to_arrow(codes))
 
 
 def widened(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

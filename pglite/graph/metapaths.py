@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pglite.errors import ConfigError, quoted
+from pglite.errors import ConfigError, quoted, quoted_all
 
 MAX_STEPS = 1000
 _NO_EDGE = "no edge type joins those node types (an edge type's name goes in brackets, as in user-[buys]-item)"
@@ -105,7 +105,7 @@ def _check_step(path: Sequence[Step], number: int, edge_types: Sequence[Declared
     step = path[number]
     known_names = dict.fromkeys(edge_type.name for edge_type in edge_types)
     if any(name not in known_names for name in step.edge_types):
-        raise refusal(path, number, f"the edge types are {', '.join(map(quoted, known_names))}")
+        raise refusal(path, number, f"the edge types are {quoted_all(known_names)}")
     if any(edge_type.serves(step) for edge_type in edge_types):
         return
     if any(edge_type._replace(directed=False).serves(step) for edge_type in edge_types):

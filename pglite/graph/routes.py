@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows
-from pglite.errors import ConfigError, quoted, require_among
+from pglite.errors import ConfigError, quoted_all, require_among
 from pglite.graph import metapaths
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import EdgeType, merge_types
@@ -91,7 +91,7 @@ def _edges_for(
     """The edges that step `number` of the path may take."""
     step = path[number]
     if step.source not in node_types or step.target not in node_types:
-        raise metapaths.refusal(path, number, f"the node types are {', '.join(map(quoted, node_types))}")
+        raise metapaths.refusal(path, number, f"the node types are {quoted_all(node_types)}")
     sources = node_types[step.source].nodes
     targets = node_types[step.target].nodes
     parts = []

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from pglite._core.index import MAX_ROWS, KeyIndex
 from pglite._core.parsing.text import Limit, as_integer, read_ids, read_integer_spans
 from pglite._core.string_index import StringIndex, sort_keys
-from pglite._support.arrays import Keys, Rows, string_buffers, string_spans, strings, to_arrow, to_numpy
+from pglite._support.arrays import Keys, Rows, packed_strings, string_buffers, string_spans, strings, to_arrow, to_numpy
 from pglite._support.machine import slices
 from pglite.errors import DataError
 from pglite.loaders.id_types import NULL_IDS
 from pglite.loaders.report import Refusal
 
-_NULLS = strings(np.cumsum([0, *map(len, NULL_IDS)]), "".join(NULL_IDS).encode())
+_NULLS = packed_strings([word.encode() for word in NULL_IDS])
 _NULL_HASHES, _ = read_ids(*string_buffers(_NULLS), True)
 _MAY_BE_NULL = np.zeros(1 << 16, np.bool_)
 _MAY_BE_NULL[_NULL_HASHES.astype(np.uint16)] = True

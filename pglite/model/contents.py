@@ -23,6 +23,7 @@ class Contents(ABC):
         self.folder = folder
         self._parts: dict[Part[Any], Any] = {}
         self._tables: dict[tuple[str, str], SparseTable] = {}
+        self._dictionaries: dict[str, pa.Array | None] = {}
 
     @cached_property
     def nodes(self) -> NodeVectors:
@@ -64,6 +65,11 @@ class Contents(ABC):
             self._tables[space, role] = self.read_table(space, role)
         return self._tables[space, role]
 
+    def dictionary(self, slot: str) -> pa.Array | None:
+        if slot not in self._dictionaries:
+            self._dictionaries[slot] = self.read_dictionary(slot)
+        return self._dictionaries[slot]
+
     @abstractmethod
     def read(self, part: Part[T]) -> T | None:
         """It is None if the model has no such part."""
@@ -75,7 +81,7 @@ class Contents(ABC):
     def read_table(self, space: str, role: str) -> SparseTable: ...
 
     @abstractmethod
-    def dictionary(self, slot: str) -> pa.Array | None:
+    def read_dictionary(self, slot: str) -> pa.Array | None:
         """Only a slot of strings has one."""
 
     @abstractmethod

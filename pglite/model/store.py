@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from pglite._support import disk
-from pglite._support.arrays import named, to_numpy, widened
+from pglite._support.arrays import string_array, to_numpy, widened
 from pglite._support.pinned import PinnedFiles, open_one_version
 from pglite.errors import DataError, printable
 from pglite.model import upgrade
@@ -88,7 +88,7 @@ class StoredModel(Contents):
         folder = self.manifest.space(space, role).tables[role]
         return SparseTable._from_snapshot(snapshot.open_pinned(self.files.below(folder)))
 
-    def dictionary(self, slot: str) -> pa.Array | None:
+    def read_dictionary(self, slot: str) -> pa.Array | None:
         name = self.manifest.space(slot, "slot").dictionary
         return None if name is None else read_arrow(self.files, name)["id"]
 
@@ -157,7 +157,7 @@ class StoredModel(Contents):
         keys = {"type": widened(labels["type"])}
         if labels["id"].type != pa.uint64():
             names = [each.name for each in self.manifest.spaces if each.kind == "type" and each.id_type == "int"]
-            is_integer = pc.is_in(labels["type"], named(np.arange(len(names)), names))
+            is_integer = pc.is_in(labels["type"], string_array(names))
             keys["digits"] = pc.multiply(pc.binary_length(labels["id"]), is_integer.cast(pa.int32()))
         keys["id"] = widened(labels["id"])
         table = pa.Table.from_arrays(list(keys.values()), list(keys))

@@ -115,13 +115,19 @@ class Options:
         return [name for name, each in own.items() if getattr(self, name) != each.default]
 
 
+# Every check of an option asks for the declarations, so each class is read once.
+_DECLARED: dict[type[Options], Declarations] = {}
+
+
 def declared(kind: type[Options]) -> Declarations:
-    return {
-        field.name: field.metadata[""]._replace(
-            type=field.type, default=None if field.default is NO_DEFAULT else field.default
-        )
-        for field in dataclasses.fields(kind)
-    }
+    if kind not in _DECLARED:
+        _DECLARED[kind] = {
+            field.name: field.metadata[""]._replace(
+                type=field.type, default=None if field.default is NO_DEFAULT else field.default
+            )
+            for field in dataclasses.fields(kind)
+        }
+    return _DECLARED[kind]
 
 
 def having(declarations: Declarations, trait: Trait) -> Declarations:

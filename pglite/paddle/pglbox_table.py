@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from pglite._core.optimizers import first_state
 from pglite._core.parsing.text import read_ids, read_reals
-from pglite._support.arrays import Floats, Keys, string_buffers, strings, to_arrow, to_numpy
+from pglite._support.arrays import Floats, Keys, packed_strings, string_buffers, to_arrow, to_numpy
 from pglite._support.checks import one_of
 from pglite.errors import DataError, printable, quoted
 from pglite.tables.sparse_table import SparseTable
@@ -106,7 +106,7 @@ def _parse(file: Path, first_line: int, lines: list[bytes], optimizer: str, dim:
             found = f"{n_fields[row]} fields in {quoted(lines[row].strip())}"
             raise DataError(f"{printable(file)}, line {first_line + row}: expected {expected}, found {found}")
 
-    text = strings(np.cumsum([0, *map(len, lines)]), b"".join(lines))
+    text = packed_strings(lines)
     split = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(text))
     words = split.flatten()
     offsets = to_numpy(split.offsets)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pglite.backends.backend import Backend
-from pglite.errors import quoted
+from pglite.errors import quoted_all
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import merge_types
 from pglite.graph.seen import seen_in
@@ -98,7 +98,7 @@ def _seen_pairs(plan: Plan, nodes: NodeVectors) -> tuple[Adjacency, list[str]]:
     """What this run and those before it have seen, held out or not, in the numbering of `nodes`."""
     today, unhidden_types = seen_in(plan.whole_graph)
     if unhidden_types:
-        log.info("these edge types keep no target out of a list: %s", ", ".join(map(quoted, unhidden_types)))
+        log.info("these edge types keep no target out of a list: %s", quoted_all(unhidden_types))
     seen = _among(nodes, plan, today)
     earlier = None if plan.warm_start is None else plan.warm_start.seen_among(nodes.types)
     if plan.warm_start is None or earlier is None:

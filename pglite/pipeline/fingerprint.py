@@ -40,7 +40,7 @@ def fingerprint_of(
     digests = _input_digests(loaded.graph, loaded.inputs, selection)
     counts = counts_of(loaded)
     own = declared(type(options))
-    values = {name: getattr(options, name) for name in own if name not in having(own, Trait.NEUTRAL)}
+    values = {name: getattr(options, name) for name, each in own.items() if Trait.NEUTRAL not in each.traits}
     values |= {name: A_PATH for name in having(own, Trait.PATH) if values[name] is not None}
     if warm_start is None:
         return Fingerprint(1, method.name, values, digests, counts, options.holdout, given)

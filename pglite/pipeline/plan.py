@@ -12,7 +12,7 @@ import numpy as np
 
 from pglite._support.machine import require_memory, thread_count
 from pglite.backends.backend import Backend
-from pglite.errors import ConfigError, DataError, printable, quoted
+from pglite.errors import ConfigError, DataError, printable, quoted_all
 from pglite.graph.holdout import HeldOut, hold_out
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.reading.schema import Schema
@@ -87,19 +87,19 @@ def open_previous(request: Request) -> Previous:
     return Previous(None, store.open_model(request.output).manifest.fingerprint)
 
 
-def load(request: Request, previous: Previous, progress: Progress) -> Examined:
+def load(request: Request, previous: Previous, progress: Progress) -> tuple[Examined, Report]:
     """Read and check the input. It raises DataError if that has errors."""
     last = None if previous.warm_start is None else previous.warm_start.stored
     with progress.stage("load"):
         examined = examine(request.inputs, request.options, request.output or Path(), last)
         examined.warn_of(examined.oddities)
-        require_ok(examined.report(strict=request.options.strict))
-    return examined
+        report = examined.report(strict=request.options.strict)
+        require_ok(report)
+    return examined, report
 
 
-def make_plan(request: Request, data: Examined, previous: Previous, progress: Progress) -> Plan:
+def make_plan(request: Request, data: Examined, input_report: Report, previous: Previous, progress: Progress) -> Plan:
     """Set the held-out edges aside, and resolve the options that name things in the data."""
-    input_report = data.report(strict=request.options.strict)
     options = replace(request.options, threads=thread_count(request.options.threads))
     inputs = data.loaded.inputs
     whole_graph = data.loaded.graph
@@ -192,7 +192,7 @@ def _warn_of_lost_features(plan: Plan) -> None:
         return
     lost = [name for name in plan.warm_start.manifest.recipe.feature_names if name not in plan.job.graph.slots]
     if lost:
-        plan.job.warn(f"the last run used features that the input lacks: {', '.join(map(quoted, lost))}")
+        plan.job.warn(f"the last run used features that the input lacks: {quoted_all(lost)}")
 
 
 def require_resources(plan: Plan, backend: Backend, output_dir: OutputDir | None) -> None:

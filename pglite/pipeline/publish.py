@@ -64,7 +64,7 @@ class Unpublished(Contents):
     def read_table(self, space: str, role: str) -> SparseTable:
         return self._space(space, role).tables[role].to_sparse_table()
 
-    def dictionary(self, slot: str) -> pa.Array | None:
+    def read_dictionary(self, slot: str) -> pa.Array | None:
         return self._space(slot, "slot").dictionary
 
     def report(self) -> dict[str, Any]:

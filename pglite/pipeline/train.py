@@ -54,8 +54,8 @@ def run(
         previous = open_previous(request)
         backend = backend_for(request.options, None if output_dir is None else output_dir.staging)
         with backend.open():
-            data = load(request, previous, progress)
-            plan = make_plan(request, data, previous, progress)
+            data, input_report = load(request, previous, progress)
+            plan = make_plan(request, data, input_report, previous, progress)
             plan = with_effort(plan, request.given, output_dir)
             del data  # It holds the edges' times, which the plan has no more use for.
             if output_dir is not None and (model := output_dir.finished_model(plan.fingerprint)) is not None:

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from pglite._core.kernels.neighbor_draws import NeighborLists
 from pglite._core.optimizers import largest
-from pglite._support.arrays import named, to_arrow, to_numpy
+from pglite._support.arrays import string_array, to_arrow, to_numpy
 from pglite._support.machine import thread_count
-from pglite.errors import DataError, quoted
+from pglite.errors import DataError, quoted, quoted_all
 from pglite.graph.adjacency import EdgeBlock, build_adjacency
 from pglite.graph.edge_type import EdgeType
 from pglite.graph.neighbor_sampler import lists_of
@@ -30,7 +30,7 @@ from pglite.vectors.stage import NewNodes, Stage, Work
 def _weights_to_columns(weights: Weights) -> dict[str, pa.Array]:
     lengths = np.array([len(values) for values in weights.values()])
     values = from_lengths(lengths, to_arrow(np.concatenate(list(weights.values()))))
-    return {"name": named(np.arange(len(weights)), list(weights)), "values": values}
+    return {"name": string_array(weights), "values": values}
 
 
 def _weights_from_columns(columns: dict[str, pa.Array]) -> Weights:
@@ -150,7 +150,7 @@ def _edges_in(
         if len(own.ends) and len(names) > 1 and edge_type.name not in names:
             raise DataError(
                 f"expected edges from a {quoted(relation.source)} to a {quoted(relation.target)} to have one of the "
-                f"model's names ({', '.join(map(quoted, names))}), found {quoted(edge_type.name)}",
+                f"model's names ({quoted_all(names)}), found {quoted(edge_type.name)}",
                 advice="name them in a config",
             )
         yield own

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._support.arrays import Floats, Rows, named, to_arrow, to_numpy, widened
+from pglite._support.arrays import Floats, Rows, named, string_array, to_arrow, to_numpy, widened
 from pglite._support.machine import slices
 from pglite.errors import require_among
 from pglite.graph.lookup import as_ids
@@ -36,7 +36,7 @@ class NodeVectors:
         """Build from a table of id, type and status. Its rows are sorted by type and id, or `order` sorts them so."""
         counts = pc.value_counts(labels["type"])
         ids = widened(labels["id"]).combine_chunks()
-        status_names = named(np.arange(len(STATUSES)), STATUSES)
+        status_names = string_array(STATUSES)
         codes = pc.index_in(labels["status"], status_names).combine_chunks()
         statuses = to_numpy(codes).astype(np.uint8)
         if order is not None:

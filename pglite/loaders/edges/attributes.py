@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pglite._core.parsing.text import Fault, read_reals
-from pglite._support.arrays import Floats, named, string_buffers, to_arrow, to_numpy
+from pglite._support.arrays import Floats, string_array, string_buffers, to_arrow, to_numpy
 from pglite.errors import quoted
 from pglite.loaders.edges.ratings import Ratings
 from pglite.loaders.edges.times import TimeColumn, Times
@@ -90,7 +90,7 @@ def _numbers(column: pa.Array) -> NDArray[np.float64]:
     numbers = read_reals(*string_buffers(texts))
     unread = np.flatnonzero(np.isnan(numbers))
     if len(unread):
-        words = named(np.arange(len(_WORDS)), list(_WORDS)).cast(texts.type)
+        words = string_array(_WORDS).cast(texts.type)
         others = texts.take(to_arrow(unread))
         places = pc.index_in(pc.ascii_lower(others), words)
         numbers[unread] = np.inf

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from pglite._core.parsing.text import Fault, Limit, read_ids
-from pglite._support.arrays import Floats, Rows, named, string_buffers, to_arrow, to_numpy
+from pglite._support.arrays import Floats, Rows, string_array, string_buffers, to_arrow, to_numpy
 from pglite._support.machine import require_memory
 from pglite.errors import quoted
 from pglite.graph.slots import FloatSlot, Slot
@@ -334,7 +334,7 @@ def _skip_unwanted_types(nodes: NodeBatch) -> None:
         batch.skip("no type", batch.good)
     if isinstance(types, str) or source.kept_types is None:
         return
-    kept = named(np.arange(len(source.kept_types)), source.kept_types).cast(types.type)
+    kept = string_array(source.kept_types).cast(types.type)
     _, faults = read_ids(*string_buffers(types), True)
     is_unlisted = (faults == Fault.FINE) & (to_numpy(pc.is_in(types, kept).cast(pa.uint8())) == 0)
 

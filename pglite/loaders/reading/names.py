@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from itertools import product
 
-from pglite.errors import quoted
+from pglite.errors import quoted_all
 
 # These names and the patterns below are compared with the result of `plain`.
 ID_NAMES = ("id", "nodeid", "node", "nid")
@@ -126,7 +126,7 @@ def meaning_of(name: str) -> str | None:
 
 def listed_names(names: Sequence[str]) -> str:
     """The first few names, quoted for a message."""
-    return ", ".join(map(quoted, names[:20]))
+    return quoted_all(names[:20])
 
 
 def kind_named(name: str) -> str | None:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pglite._support.arrays import named, string_buffers, to_arrow, to_numpy
+from pglite._support.arrays import string_array, string_buffers, to_arrow, to_numpy
 from pglite.errors import quoted
 from pglite.graph.node_type import NodeType
 from pglite.graph.typed_graph import TypedGraph
@@ -34,7 +34,7 @@ def odd_ids(graph: TypedGraph, node_type: NodeType) -> Iterator[tuple[Severity, 
     # Most graphs lack the bytes that a check is about, and are spared its pass over the ids.
     has_byte = np.zeros(256, np.bool_)
     has_byte[text[offsets[0] : offsets[-1]]] = True
-    maybe_nulls = named(np.arange(len(_MAYBE_NULLS)), _MAYBE_NULLS).cast(ids.type)
+    maybe_nulls = string_array(_MAYBE_NULLS).cast(ids.type)
     for place in np.flatnonzero(to_numpy(pc.is_in(ids, maybe_nulls))):
         degree = graph.degrees()[node_type.start + place]
         if degree >= _MIN_NULL_EDGES:

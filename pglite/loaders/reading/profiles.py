@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from pglite._core.parsing.text import as_integer, is_number
-from pglite._support.arrays import strings
+from pglite._support.arrays import packed_strings
 from pglite.loaders.files import arrow_files
 from pglite.loaders.id_types import is_null, is_rounded
 from pglite.loaders.reading import dates, names
@@ -185,8 +185,7 @@ class Profile:
             return [self.unit or "numbers"]
         if not self.values:
             return [dates.ISO]
-        ends = np.cumsum([0, *map(len, self.values)])
-        return dates.date_forms(strings(ends, b"".join(self.values)))
+        return dates.date_forms(packed_strings(self.values))
 
     def shares_values(self, other: "Profile") -> bool:
         """Whether the columns have more values in common than chance gives. Small integers have some by chance."""

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pglite._core.parsing.text import as_integer
-from pglite._support.arrays import strings
+from pglite._support.arrays import packed_strings
 from pglite.loaders.files.arrow_files import as_text, is_numeric, is_text
 from pglite.loaders.reading.schema import End
 
@@ -72,4 +71,4 @@ def _has_point(texts: pa.Array) -> bool:
 
 def _distinct_ids(end: End) -> pa.Array:
     ids = sorted({each if (number := as_integer(each)) is None else b"%d" % number for each in end.ids} - {b""})
-    return strings(np.cumsum([0, *map(len, ids)], dtype=np.int64), b"".join(ids))
+    return packed_strings(ids)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pglite._support.arrays import to_arrow
 from pglite._support.machine import one_blas_thread
-from pglite.errors import quoted
+from pglite.errors import quoted, quoted_all
 from pglite.graph.node_type import NODE_TYPE
 from pglite.graph.slots import FloatSlot
 from pglite.graph.typed_graph import TypedGraph
@@ -77,7 +77,7 @@ def _features(contents: Contents, listed: TypedGraph) -> NodeFeatures:
         else:
             sources.append(SlotSource(name, slot, contents.table(name, "slot"), contents.dictionary(name)))
     if unused:
-        log.warning("the model was not trained with these slots: %s", ", ".join(map(quoted, unused)))
+        log.warning("the model was not trained with these slots: %s", quoted_all(unused))
     features = features_of(recipe, sources, floats, contents.part(BASIS))
     for words in features.filler_warnings():
         log.warning("%s", words)

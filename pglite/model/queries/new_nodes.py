@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows, to_arrow
-from pglite.errors import ConfigError, DataError, quoted
+from pglite.errors import ConfigError, DataError, quoted, quoted_all
 from pglite.graph.adjacency import build_adjacency
 from pglite.graph.edge_type import EdgeEnds
 from pglite.graph.node_type import NODE_TYPE, NodeType, all_ids, find_nodes, type_codes
@@ -100,7 +100,7 @@ def _identify(given: NodeType, known: NodeVectors, *, is_edge_end: bool) -> Give
     is_untyped = given.name == NODE_TYPE and (is_edge_end or NODE_TYPE not in known.names)
     candidates = [node_type for node_type in known.types if is_untyped or node_type.name == given.name]
     if not candidates or (len(candidates) > 1 and not is_edge_end):
-        expected = ", ".join(map(quoted, known.names))
+        expected = quoted_all(known.names)
         found = "nodes without a type" if candidates else quoted(given.name)
         raise DataError(f"expected one of the model's node types ({expected}), found {found}")
     in_model = find_nodes(candidates, given.ids)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from pglite._core.kernels.neighbor_draws import NeighborLists
-from pglite.errors import ConfigError, quoted
+from pglite.errors import ConfigError, quoted_all
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.neighbor_sampler import edges_named, lists_of
 from pglite.graph.node_type import type_codes
@@ -25,7 +25,7 @@ def choose_relations(
     kept = [todays.pop(_identity(relation), relation) for relation in inherited]
     new = list(todays.values())
     if new and not options.epochs and options.gnn not in NATIVE_LAYERS:
-        names = ", ".join(map(quoted, dict.fromkeys(relation.name for relation in new)))
+        names = quoted_all(dict.fromkeys(relation.name for relation in new))
         warn(f"the model has no weights for some edges of {names}, so its layers leave those out")
         new = []
     relations = kept + new

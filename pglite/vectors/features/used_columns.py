@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite._core.edge_hashes import mixed
-from pglite._support.arrays import Floats, Keys, Rows, named, to_arrow, to_numpy
+from pglite._support.arrays import Floats, Keys, Rows, string_array, to_arrow, to_numpy
 from pglite.graph.node_type import NodeType, node_hashes
 from pglite.graph.slots import FloatSlot, Slot
 from pglite.loaders.files.cells import from_lengths
@@ -73,7 +73,7 @@ def _to_columns(columns: list[UsedColumn]) -> dict[str, pa.Array]:
     nodes = np.concatenate([np.empty(0, np.uint64), *(column.nodes for column in columns)])
     codes = np.concatenate([np.empty(0, np.uint32), *(column.codes for column in columns)])
     return {
-        "name": named(np.arange(len(names)), names),
+        "name": string_array(names),
         "nodes": from_lengths(lengths, to_arrow(nodes)),
         "codes": from_lengths(lengths, to_arrow(codes)),
     }
