@@ -150,6 +150,17 @@ def frame(edges, **columns):
     return {"user": edges[:, 0], "item": edges[:, 1], **columns}
 
 
+def timed_frame(log):
+    return frame(log, time=log[:, 2])
+
+
+def lists_of(table):
+    lists = {}
+    for row in table.to_pylist():
+        lists.setdefault(row["id"], []).append(row["neighbor_id"])
+    return lists
+
+
 def train_options_of(**given):
     return options_from(given)
 

@@ -14,7 +14,7 @@ from pglite.methods.choice import train_options, validate_options
 from pglite.model.formats import FORMATS
 from pglite.model.queries.lists import METRICS
 from pglite.model.queries.new_nodes import INFER_OPTIONS
-from pglite.model.queries.recommend import RECOMMEND_OPTIONS
+from pglite.model.queries.recommend import RECOMMEND_OPTIONS, UNKNOWN
 from pglite.model.queries.score import SCORE_OPTIONS
 from pglite.options.declaration import only
 from pglite.options.inputs import INPUT_OPTIONS
@@ -96,6 +96,7 @@ def _add_neighbors(subparsers: _Subparsers) -> None:
     command.add_argument("--among", metavar="T", help="The type of the neighbours. All if not given.")
     command.add_argument("-k", type=int, default=10, metavar="N", help="Neighbours for each id. Default: 10.")
     command.add_argument("--metric", choices=METRICS, default=METRICS[0], help="Default: cosine.")
+    _add_filters(command)
     _add_file(command, _TABLE_HELP)
     add_flags(command, only(INPUT_OPTIONS, ("encoding", "threads")))
 
@@ -107,11 +108,21 @@ def _add_recommend(subparsers: _Subparsers) -> None:
     _add_model(command)
     command.add_argument("node_id", metavar="ID", nargs="?", help="A source's id. All sources if none is given.")
     command.add_argument("--ids", metavar="FILE", help="A file with an id on each line, or a table with an id column.")
-    command.add_argument("--edges", metavar="FILE", help="New edges, whose sources get lists without any training.")
+    command.add_argument(
+        "--edges",
+        metavar="FILE",
+        help="Sessions: new edges, which join their sources' histories. Any key will do, or none.",
+    )
     text = "The type of the sources. That of the model's first edges if not given."
     command.add_argument("--type", dest="node_type", metavar="T", help=text)
     command.add_argument("--among", metavar="T", help="The type to list. That of the sources' targets if not given.")
     command.add_argument("-k", type=int, default=10, metavar="N", help="Targets for each source. Default: 10.")
+    command.add_argument("--include-seen", action="store_true", help="List what a source has had before, too.")
+    _add_filters(command)
+    command.add_argument("--exclude", metavar="FILE", help="Pairs of a source and a target that must not be listed.")
+    text = "What an id gets that the model lacks: an error, no list, or the popular targets. Default: fail."
+    command.add_argument("--unknown", choices=UNKNOWN, default=UNKNOWN[0], help=text)
+    command.add_argument("--explain", action="store_true", help="Name the event that counted most for each row.")
     _add_file(command, _TABLE_HELP)
     add_flags(command, RECOMMEND_OPTIONS)
 
@@ -159,6 +170,12 @@ def _add_source(command: argparse.ArgumentParser) -> None:
 
 def _add_model(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", metavar="OUT", type=Path, help=_MODEL_HELP)
+
+
+def _add_filters(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--only", metavar="FILE", help="List only the ids in this file.")
+    text = "List only nodes that have this value. Repeat it for other values that will do, or for more slots."
+    command.add_argument("--where", metavar="SLOT=VALUE", action="append", default=[], help=text)
 
 
 def _add_quiet(command: argparse.ArgumentParser) -> None:

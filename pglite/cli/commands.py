@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from pglite._support.disk import replacing, require_local
-from pglite._support.machine import thread_count
 from pglite.cli.display import start_display
 from pglite.cli.info import about_installation, about_model
 from pglite.cli.outputs import PARQUET, check_file, check_table_output, print_facts, write_tables
@@ -16,9 +15,10 @@ from pglite.evaluation.score_tables import link_tables, score_lines
 from pglite.model import formats, store
 from pglite.model.model import load
 from pglite.model.output import PAGE
+from pglite.model.queries.filters import Filters, parse_where
 from pglite.model.queries.ids import IdFile, find_ids
 from pglite.model.queries.lists import neighbor_tables
-from pglite.model.queries.recommend import recommendation_tables
+from pglite.model.queries.recommend import Order, recommendation_tables
 from pglite.model.queries.score import score_tables
 from pglite.options.declaration import check_options
 from pglite.options.inputs import INPUT_OPTIONS, InputOptions
@@ -71,6 +71,8 @@ def neighbors(
     among: str | None,
     k: int,
     metric: str,
+    only: str | None,
+    where: list[str],
     output: Path | None,
     overwrite: bool,
     **flags: object,
@@ -79,14 +81,15 @@ def neighbors(
     start_display(quiet=True)
     if (node_id is None) == (ids is None):
         raise ConfigError("expected either an ID or --ids FILE")
+    if "encoding" in flags and ids is None and only is None:
+        raise ConfigError("--encoding needs --ids or --only")
     wanted = _wanted_ids(node_id, ids, flags)
-    if "encoding" in flags:
-        raise ConfigError("--encoding needs --ids")
-    n_threads = thread_count(check_options(INPUT_OPTIONS, flags).get("threads"))
+    filters = _filters(only, where, flags)
+    threads = check_options(INPUT_OPTIONS, flags).get("threads")
     check_table_output(output, model, overwrite)
     contents = _open(model)
     queries = find_ids(contents.nodes, wanted, node_type)
-    write_tables(neighbor_tables(contents, queries, k, among, metric, n_threads), output)
+    write_tables(neighbor_tables(contents, queries, k, among, metric, filters, threads), output)
     return 0
 
 
@@ -98,17 +101,26 @@ def recommend(
     node_type: str | None,
     among: str | None,
     k: int,
+    only: str | None,
+    where: list[str],
+    exclude: str | None,
+    include_seen: bool,
+    explain: bool,
+    unknown: str,
     output: Path | None,
     overwrite: bool,
     **flags: object,
 ) -> int:
-    """List the best targets that a source has no edge to: for one id, a file of ids, new edges, or all sources."""
+    """List the best targets that a source has not seen: for one id, a file of ids, sessions, or all sources."""
     start_display(quiet=True)
     if sum(source is not None for source in (node_id, ids, edges)) > 1:
         raise ConfigError("expected only one of an ID, --ids FILE and --edges FILE")
     wanted = None if node_id is None and ids is None else _wanted_ids(node_id, ids, flags)
+    order = Order(k, node_type, among, _filters(only, where, flags), exclude, include_seen, explain, unknown)
+    if (ids or only) and edges is None and exclude is None:
+        flags.pop("encoding", None)  # The files of ids have used it.
     check_table_output(output, model, overwrite)
-    write_tables(recommendation_tables(_open(model), wanted, edges, node_type, among, k, flags), output)
+    write_tables(recommendation_tables(_open(model), wanted, edges, order, flags), output)
     return 0
 
 
@@ -143,7 +155,8 @@ def evaluate(as_json: bool, **asked: Any) -> int:
     print_facts(score_lines(scores))
     for table in link_tables(scores):
         print(f"\n{printable(table.title)}")
-        print_facts([(f"  {name}", f"{value} (popularity {baseline})") for name, value, baseline, _ in table.rows])
+        words = "{} (" + ", ".join(rival + " {}" for rival in table.rivals) + ")"
+        print_facts([(f"  {name}", words.format(*values)) for name, *values, _ in table.rows])
         if table.bands:
             print("  NDCG by the sources' activity")
             words = "{2} (popularity {3}; sources: {1})"
@@ -181,10 +194,17 @@ def _open(model: Path) -> store.StoredModel:
 
 
 def _wanted_ids(node_id: str | None, path: str | None, flags: dict[str, Any]) -> list[str] | IdFile:
-    """A file of ids takes --encoding out of the `flags`."""
     if path is not None:
-        return IdFile(path, InputOptions(encoding=flags.pop("encoding", "utf-8")).encoding)
+        return _id_file(path, flags)
     return [str(node_id).encode(errors="replace").decode()]  # An argument may hold bytes that are not UTF-8.
+
+
+def _filters(only: str | None, where: list[str], flags: dict[str, Any]) -> Filters:
+    return Filters(None if only is None else _id_file(only, flags), parse_where(where))
+
+
+def _id_file(path: str, flags: dict[str, Any]) -> IdFile:
+    return IdFile(path, InputOptions(encoding=flags.get("encoding", "utf-8")).encoding)
 
 
 def _evaluation(model: Path, **asked: Any) -> Evaluation:

@@ -42,7 +42,7 @@ def check_table_output(path: Path | None, model: Path, overwrite: bool) -> None:
 
 
 def write_tables(tables: Iterator[pa.Table], path: Path | None) -> None:
-    """Stream tables whose last column is a score. A file appears only once it is whole."""
+    """Stream tables that have a column of scores. A file appears only once it is whole."""
     first = next(tables)  # Most errors come with the first table, and so before anything is printed.
     all_tables = chain([first], tables)
     if path is None:
@@ -79,11 +79,19 @@ def _write_rows(
     formulas = FormulaWatch()
     parts = (table[rows] for table in tables for rows in slices(len(table), _PART_ROWS))
     for part in parts:
-        *columns, scores = [column.to_pylist() for column in part.columns]
+        columns = [_cells(column, digits) for column in part.columns]
         if spell is None:
             formulas.check(part)
         else:
             columns = [list(map(spell, column)) for column in columns]
         # Each part is written at once, since a write to a file that is being checksummed costs as much as a row.
-        rows = zip(*columns, [format(score, digits) for score in scores], strict=True)
-        file.write(delimited(rows, delimiter))
+        file.write(delimited(zip(*columns, strict=True), delimiter))
+
+
+def _cells(column: pa.ChunkedArray, digits: str) -> list[Any]:
+    cells = column.to_pylist()
+    if pa.types.is_floating(column.type):
+        return [format(cell, digits) for cell in cells]
+    if pa.types.is_boolean(column.type):
+        return [str(cell).lower() for cell in cells]
+    return ["" if cell is None else cell for cell in cells] if column.null_count else list(cells)

@@ -30,6 +30,8 @@ from pglite.model.queries.pairs import read_pairs
 from pglite.options.declaration import check_options
 from pglite.options.inputs import LAYOUT_OPTIONS, InputOptions, query_options
 from pglite.sources import Source, as_data
+from pglite.vectors.history import Recall
+from pglite.vectors.history_parts import EVENTS
 from pglite.vectors.node_vectors import TRAINED, NodeVectors
 
 DEFAULT_K = 20
@@ -146,9 +148,14 @@ class Evaluation:
             nodes, self.contents.scorer, testable, [tested] if known is None else [tested, known], k, n_threads
         )
         trained = None if known is None else (known.sources(), known.neighbors)
-        groups = list(test.score(EdgeGroup(None, "forward", tested.pairs(), trained)))
+        group = EdgeGroup(None, "forward", tested.pairs(), trained, self.contents.part(EVENTS))
+        groups = list(test.score(group))
         groups.sort(key=lambda group: (group.source_type, group.target_type) != manifest.edge_ends[0])
-        scores = test.summary(groups)
+        # Where pairs never repeat, a known one in the file can only be a training edge.
+        has_repeats = any(isinstance(each, Recall) and each.settings.weights.repeats for each in manifest.stages)
+        scores = test.summary(
+            groups, test.score_with_repeats(group._replace(pairs=given.pairs())) if has_repeats else None
+        )
         if scores is None:
             raise DataError(f"{name}: expected an edge between two nodes that have vectors, found none")
         n_known = len(given.neighbors) - len(tested.neighbors)

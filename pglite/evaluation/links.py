@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -9,11 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows
+from pglite.evaluation.baselines import OwnRecent, recently_popular
 from pglite.evaluation.ranks import ListMetrics, Metrics, Ranker, Ranks, list_metrics, metrics_of
 from pglite.graph.adjacency import Adjacency
+from pglite.graph.entries import offsets_of
+from pglite.graph.events import Events
 from pglite.graph.node_type import NodeType, type_codes
-from pglite.graph.ranking import BAND_LIMITS, Scorer, TopK, bands_of
+from pglite.graph.ranking import BAND_LIMITS, Scorer, TopK, bands_of, by_counts
 from pglite.vectors.node_vectors import NodeVectors
+
+# With fewer repeats than this share of the tested edges, a score with them would say nothing new.
+_LEAST_REPEAT_SHARE = 0.02
 
 
 class EdgeGroup(NamedTuple):
@@ -23,6 +30,7 @@ class EdgeGroup(NamedTuple):
     direction: str  # It is "forward" as the edges were read, "backward", or "both" where the two cannot be told apart.
     pairs: NDArray[np.int64]  # Each is source << 32 | target.
     trained: tuple[Rows, Rows] | None  # Popularity and activity are counted in these sources and targets.
+    events: Events | None = None  # These are the training edges with their times, if those are known.
 
 
 class BandScores(ListMetrics, frozen=True):
@@ -43,6 +51,22 @@ class GroupScores(Metrics, frozen=True):
     sources: int
     popularity: Metrics | None  # It is None if the training edges are not known.
     by_activity: list[BandScores]
+    recent_popularity: Metrics | None  # This is the best of three spans of time. It is None without times.
+    vectors_alone: Metrics | None  # It is None if the model's score is just the dot product of its vectors.
+
+    @property
+    def strongest_baseline(self) -> tuple[str, Metrics]:
+        assert self.popularity is not None
+        if self.recent_popularity is not None and self.recent_popularity.recall > self.popularity.recall:
+            return "recent popularity", self.recent_popularity
+        return "popularity", self.popularity
+
+
+class RepeatScores(GroupScores, frozen=True):
+    """The scores of lists that may hold what their source has seen, on all tested edges."""
+
+    repeat_share: float
+    own_recent: Metrics
 
 
 class LinkScores(GroupScores, frozen=True):
@@ -50,6 +74,7 @@ class LinkScores(GroupScores, frozen=True):
 
     k: int
     by_edge_type: list[GroupScores]
+    with_repeats: RepeatScores | None
 
 
 @dataclass(frozen=True)
@@ -75,10 +100,29 @@ class LinkTest:
             chosen = pair_codes == pair_code
             yield self._score(group, types[source_code], types[target_code], sources[chosen], targets[chosen])
 
-    def summary(self, groups: Sequence[GroupScores]) -> LinkScores | None:
+    def score_with_repeats(self, group: EdgeGroup, max_sources: int | None = None) -> RepeatScores | None:
+        """The group's pairs include those that repeat one of its events. It is None if hardly any do."""
+        sources, targets = self._edges_to_rank(group.pairs, max_sources)
+        events = group.events
+        if events is None or not len(events) or not len(sources):
+            return None
+        seen = events.has(sources, targets)
+        if seen.mean() < _LEAST_REPEAT_SHARE:
+            return None
+        tested = Adjacency(offsets_of(np.bincount(sources, minlength=len(self.testable))), targets, None)
+        test = replace(self, barred=[tested])
+        scores = next(test.score(group._replace(pairs=tested.pairs())))
+        (source_type,), (target_type,) = (self.nodes.of_type(name) for name in (scores.source_type, scores.target_type))
+        fits = source_type.has(sources) & target_type.has(targets)
+        own = metrics_of(test._rank(OwnRecent.of(events), target_type, sources[fits], targets[fits]), self.k)
+        return RepeatScores(**msgspec.structs.asdict(scores), repeat_share=float(seen.mean()), own_recent=own)
+
+    def summary(self, groups: Sequence[GroupScores], with_repeats: RepeatScores | None = None) -> LinkScores | None:
         if not groups:
             return None
-        return LinkScores(**msgspec.structs.asdict(groups[0]), k=self.k, by_edge_type=list(groups))
+        return LinkScores(
+            **msgspec.structs.asdict(groups[0]), k=self.k, by_edge_type=list(groups), with_repeats=with_repeats
+        )
 
     def _edges_to_rank(self, pairs: NDArray[np.int64], max_sources: int | None) -> tuple[Rows, Rows]:
         pairs = np.unique(pairs)
@@ -95,19 +139,22 @@ class LinkTest:
         self, group: EdgeGroup, source_type: NodeType, target_type: NodeType, sources: Rows, targets: Rows
     ) -> GroupScores:
         n_nodes = len(self.nodes.statuses)
-        top_k = TopK(self.scorer, self.nodes.listable, target_type.nodes, min(self.k, len(target_type.ids)))
-        ranks = Ranker(top_k, self.barred).rank(sources, targets, self.n_threads)
+        rank = partial(self._rank, target_type=target_type, sources=sources, targets=targets)
+        ranks = rank(self.scorer)
         popularity = None
         bands = []
         if group.trained is not None:
             trained_sources, trained_targets = group.trained
             is_alike = source_type.has(trained_sources) & target_type.has(trained_targets)
-            counts = np.bincount(trained_targets[is_alike], minlength=n_nodes).astype(np.float32)[:, None]
-            by_counts = replace(top_k, scorer=Scorer(np.ones_like(counts), counts))
-            baseline = Ranker(by_counts, self.barred).rank(sources, targets, self.n_threads)
+            baseline = rank(by_counts(np.bincount(trained_targets[is_alike], minlength=n_nodes)))
             popularity = metrics_of(baseline, self.k)
             activity = np.bincount(trained_sources[is_alike], minlength=n_nodes)
             bands = _by_activity(ranks, baseline, bands_of(activity[sources]), self.k)
+        recent = None
+        if group.events is not None and target_type.has(group.events.targets[:1]).any():
+            spans = (metrics_of(rank(scorer), self.k) for scorer in recently_popular(group.events))
+            recent = max(spans, key=lambda metrics: metrics.recall)
+        vectors = Scorer(self.nodes.vectors, self.nodes.vectors)
         return GroupScores(
             **msgspec.structs.asdict(metrics_of(ranks, self.k)),
             edge_type=group.edge_type,
@@ -118,7 +165,13 @@ class LinkTest:
             sources=len(np.unique(sources)),
             popularity=popularity,
             by_activity=bands,
+            recent_popularity=recent,
+            vectors_alone=None if type(self.scorer) is Scorer else metrics_of(rank(vectors), self.k),
         )
+
+    def _rank(self, scorer: Scorer, target_type: NodeType, sources: Rows, targets: Rows) -> Ranks:
+        top_k = TopK(scorer, self.nodes.listable, target_type.nodes, min(self.k, len(target_type.ids)))
+        return Ranker(top_k, self.barred).rank(sources, targets, self.n_threads)
 
 
 def _by_activity(ranks: Ranks, baseline: Ranks, bands: NDArray[np.intp], k: int) -> list[BandScores]:

@@ -80,14 +80,14 @@ class Ranker:
         offsets = offsets - offsets[0]
         rows = np.repeat(np.arange(len(queries)), np.diff(offsets))  # Edge j belongs to the query rows[j].
 
-        vectors = scorer.queries[queries]
+        asked = scorer.ask(queries)
         scores = scorer.pairs(queries[rows], targets)
-        slack = _TIE * np.linalg.norm(vectors, axis=1)[rows] * np.linalg.norm(scorer.targets[targets], axis=1)
+        slack = _TIE * np.linalg.norm(asked.vectors, axis=1)[rows] * np.linalg.norm(scorer.targets[targets], axis=1)
         thresholds = np.column_stack([scores - slack, scores + slack])
         n_above = np.zeros((len(rows), 2), np.int64)
         barred = self._barred_candidates(queries)
         best_rivals, _ = self.top_k.of_queries(
-            vectors, barred, lambda block: count_above(block, offsets, thresholds, n_above)
+            asked, barred, lambda block: count_above(block, offsets, thresholds, n_above)
         )
         # A rival that ties is above only one threshold. It counts half, so that equal vectors earn nothing.
         n_ahead = n_above.mean(axis=1)

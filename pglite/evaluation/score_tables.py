@@ -24,11 +24,21 @@ METRICS = (
 )
 
 
+# These are what a model is shown beside, by their keys in the report.
+_RIVALS = {
+    "popularity": "popularity",
+    "recent_popularity": "recent popularity",
+    "own_recent": "own recent",
+    "vectors_alone": "vectors alone",
+}
+
+
 class LinkTable(NamedTuple):
-    """The scores of one edge type and direction. A row is a metric, its value, popularity's value and its meaning."""
+    """The scores of one edge type and direction. A row is a metric, its value, each rival's value and its meaning."""
 
     title: str
-    rows: list[tuple[str, str, str, str]]
+    rivals: list[str]
+    rows: list[tuple[str, ...]]
     bands: list[tuple[str, str, str, str]]  # A row is a band of activity, its sources, its NDCG and popularity's.
 
 
@@ -38,18 +48,23 @@ def link_tables(scores: dict[str, Any]) -> list[LinkTable]:
         links = scores.get(key)
         if not links:
             continue
-        for group in links["by_edge_type"]:
-            rows = []
-            for metric in METRICS:
-                if metric.key in group:
-                    baseline = (group.get("popularity") or {}).get(metric.key)
-                    name = metric.title.format(k=links["k"])
-                    rows.append(
-                        (name, number(group[metric.key]), number(baseline), metric.meaning.format(k=links["k"]))
-                    )
-            bands = [_band_row(band) for band in group.get("by_activity", [])]
-            tables.append(LinkTable(f"{title}{_about(group)} ({group['edges']:,} edges)", rows, bands))
+        tables += [_link_table(title, group, links["k"]) for group in links["by_edge_type"]]
+        if links.get("with_repeats"):
+            tables.append(_link_table(f"{title}, with repeats", links["with_repeats"], links["k"]))
     return tables
+
+
+def _link_table(title: str, group: dict[str, Any], k: int) -> LinkTable:
+    rivals = [key for key in _RIVALS if key == "popularity" or group.get(key)]
+    rows = []
+    for metric in METRICS:
+        if metric.key in group:
+            values = (number((scores or {}).get(metric.key)) for scores in (group, *map(group.get, rivals)))
+            rows.append((metric.title.format(k=k), *values, metric.meaning.format(k=k)))
+    bands = [_band_row(band) for band in group.get("by_activity", [])]
+    return LinkTable(
+        f"{title}{_about(group)} ({group['edges']:,} edges)", [_RIVALS[key] for key in rivals], rows, bands
+    )
 
 
 def _band_row(band: dict[str, Any]) -> tuple[str, str, str, str]:

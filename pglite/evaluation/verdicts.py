@@ -16,8 +16,9 @@ from pglite.evaluation.score_tables import link_tables, number, score_lines
 from pglite.graph.adjacency import Adjacency
 from pglite.model.edge_parts import SEEN
 from pglite.model.output import FAILED_REPORT
+from pglite.model.queries.filters import Filters
 from pglite.model.queries.lists import neighbor_tables
-from pglite.model.queries.recommend import lists_of_nodes, source_type_of
+from pglite.model.queries.recommend import Order, recommendation_tables, source_type_of
 from pglite.options.declaration import flag
 from pglite.vectors.node_vectors import TRAINED, NodeVectors
 
@@ -27,7 +28,7 @@ _MAX_ID_LENGTH = 40
 
 _LIMITS = {
     "min_auc": "The AUC on held-out edges must reach the limit.",
-    "min_lift": "Held-out recall over popularity's must reach the limit.",
+    "min_lift": "Held-out recall over that of the stronger kind of popularity must reach the limit.",
     "max_drift": "The vectors may move this far since the last run.",
     "new_edges": "The last model's AUC on today's new edges must reach the limit. Random edges get 0.5.",
     "input_changes": "The input may show no change that an ordinary day would not bring.",
@@ -78,7 +79,7 @@ def score_sections(scores: dict[str, Any]) -> dict[str, str]:
     """The content of each section, by its title."""
     sections = {}
     for links in link_tables(scores):
-        sections[links.title] = table(["", "model", "popularity", ""], links.rows, ends_in_words=True)
+        sections[links.title] = table(["", "model", *links.rivals, ""], links.rows, ends_in_words=True)
         if links.bands:
             sections[links.title] += table(["sources with", "sources", "NDCG", "popularity"], links.bands)
     rows = []
@@ -98,7 +99,9 @@ def sample_lists(evaluation: Evaluation) -> str:
         queries = _sample(nodes, slice(0, len(nodes.statuses)))
         lists = _lists(
             pa.concat_tables(
-                neighbor_tables(evaluation.contents, queries, _LIST_LENGTH, None, "cosine", evaluation.n_threads)
+                neighbor_tables(
+                    evaluation.contents, queries, _LIST_LENGTH, None, "cosine", Filters(), evaluation.n_threads
+                )
             )
         )
         return table(["node", "nearest, by cosine"], lists.items(), ends_in_words=True)
@@ -110,10 +113,10 @@ def _recommendations(evaluation: Evaluation, seen: Adjacency) -> str:
     contents = evaluation.contents
     source_type = source_type_of(contents, None if contents.typed_ends else nodes.names[0])
     queries = _sample(nodes, source_type.nodes)
-    lists = _lists(
-        pa.concat_tables(lists_of_nodes(contents, queries, source_type, None, _LIST_LENGTH, evaluation.n_threads))
-    )
     labels = contents.labels
+    order = Order(_LIST_LENGTH, source_type.name)
+    tables = recommendation_tables(contents, labels.ids(queries), None, order, {"threads": evaluation.n_threads})
+    lists = _lists(pa.concat_tables(tables))
     rows = []
     for query in queries:
         name = f"{source_type.name} {_shortened(labels.ids(query[None])[0].as_py())}"

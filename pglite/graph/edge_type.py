@@ -7,7 +7,7 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._support.arrays import Rows
+from pglite._support.arrays import Floats, Rows
 from pglite.graph.adjacency import Adjacency, EdgeBlock, build_adjacency, merge
 
 
@@ -16,7 +16,12 @@ class TimedEdges(NamedTuple):
 
     sources: Rows
     targets: Rows
-    times: NDArray[np.float64]
+    times: NDArray[np.float64]  # A row without a time has the earliest of the others.
+    weights: Floats | None
+
+    def take(self, kept: NDArray[np.bool_]) -> "TimedEdges":
+        weights = None if self.weights is None else self.weights[kept]
+        return TimedEdges(self.sources[kept], self.targets[kept], self.times[kept], weights)
 
 
 # These are the node types of an edge type's sources and of its targets. Each is None unless something named it.
@@ -32,7 +37,7 @@ class EdgeType:
     n_edges: int  # This counts the edges as read, before reverse edges are added.
     lists: Adjacency
     nodes: Rows | slice  # Node i of `lists` is the graph's node nodes[i]. They ascend.
-    timed: TimedEdges | None = None  # Only --holdout-by keeps times, and it drops them once it has chosen.
+    timed: TimedEdges | None = None  # Times are kept only for --task recommend and --holdout-by.
     disliked: Rows | None = (
         None  # Each row has the graph's nodes of a source and a target that it saw but did not like.
     )
@@ -71,6 +76,18 @@ class EdgeType:
         identity = np.arange(n_nodes, dtype=np.int32)
         lists = build_adjacency(blocks, (identity, identity), n_nodes, directed=True, weighted=False)
         return EdgeType(self.name, self.directed, self.n_edges, lists, slice(None))
+
+    def with_edges(self, edges: TimedEdges) -> Self:
+        """The same type with only some of its edges."""
+        ends = np.column_stack([edges.sources, edges.targets])
+        if not isinstance(self.nodes, slice):
+            ends = self.nodes.searchsorted(ends).astype(np.int32)
+        n_nodes = self.lists.n_nodes
+        identity = np.arange(n_nodes, dtype=np.int32)
+        blocks = [EdgeBlock(ends, edges.weights)]
+        weighted = edges.weights is not None
+        lists = build_adjacency(blocks, (identity, identity), n_nodes, directed=self.directed, weighted=weighted)
+        return replace(self, n_edges=len(ends), lists=lists, timed=edges)
 
     def ends(self) -> tuple[Rows, Rows]:
         """The graph's node at the start and at the end of each entry."""

@@ -1,4 +1,4 @@
-"""Sets edges aside before training, by a hash of their ids or by their times. A pair's edges go together."""
+"""Sets edges aside before training, by a hash of their ids or by their times."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -6,30 +6,35 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._core.edge_hashes import mixed, pairs_below
-from pglite._support.arrays import Keys, Rows
+from pglite._core.edge_hashes import pairs_below
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import EdgeType, TimedEdges, merge_types
 from pglite.graph.node_type import node_hashes
+from pglite.graph.time_cut import cut_by_time, whole_baskets
 from pglite.graph.typed_graph import TypedGraph
 
 
 class HeldOut(NamedTuple):
-    edges: Adjacency  # These are of all types, and each leads both ways.
-    by_type: list[EdgeType]
+    edges: Adjacency  # These are the pairs that no kept edge links. They are of all types, and each leads both ways.
+    by_type: list[EdgeType]  # After a cut by time, these may repeat pairs that are kept.
     n_spoiled: int  # This many more edges would be held out if no earlier run had trained on them.
+    moment: float | None = None  # It is set if the held-out edges are those from one time on.
 
 
 def hold_out(
     graph: TypedGraph, share: float, seed: int, trained_before: Adjacency | None = None
 ) -> tuple[TypedGraph, HeldOut]:
-    """Hold out about `share` of the linked pairs. Returns the rest of the graph too.
+    """Hold out about `share` of the linked pairs, each with all its edges. Returns the rest of the graph too.
 
-    If edges have times, those are each source's latest. Otherwise the choice depends on a pair's two ids alone, so it
-    is the same every day. A pair that an earlier run has `trained_before` stays in training, since its score would
-    be no prediction. So does one whose ends would both be left without an edge, since neither could get a vector.
+    The choice depends on a pair's two ids alone, so it is the same every day. A pair that an earlier run has
+    `trained_before` stays in training, since its score would be no prediction. So does one whose ends would both be
+    left without an edge, since neither could get a vector.
     """
-    chosen = _choose(graph, share, seed)
+    hashes = node_hashes(graph.node_types, seed)
+    chosen = [
+        pairs_below(edge_type.lists.offsets, edge_type.lists.neighbors, hashes[edge_type.nodes], int(share * 2**64))
+        for edge_type in graph.edge_types
+    ]
     n_spoiled = 0
     n_left = np.zeros(graph.n_nodes, np.int64)
     for edge_type, is_held in zip(graph.edge_types, chosen, strict=True):
@@ -41,57 +46,65 @@ def hold_out(
         for ends in (sources, targets):
             n_left += np.bincount(ends[~is_held], minlength=graph.n_nodes)
 
-    kept_types = []
-    held_types = []
+    parted = []
     for edge_type, is_held in zip(graph.edge_types, chosen, strict=True):
         sources, targets = edge_type.ends()
         is_held[is_held] = n_left[sources[is_held]] + n_left[targets[is_held]] > 0
-        n_held = _n_edges(edge_type, is_held)
-        n_kept = edge_type.n_edges - n_held
-        kept_types.append(replace(edge_type, n_edges=n_kept, lists=edge_type.lists.filter(~is_held), timed=None))
-        held_types.append(replace(edge_type, n_edges=n_held, lists=edge_type.lists.filter(is_held), timed=None))
-    held_edges = merge_types([edge_type.both_ways() for edge_type in held_types], graph.n_nodes)
-    return TypedGraph(graph.node_types, kept_types, graph.slots), HeldOut(held_edges, held_types, n_spoiled)
+        parted.append(_parted(edge_type, is_held))
+    kept_types, held_types = map(list, zip(*parted, strict=True))
+    return replace(graph, edge_types=kept_types), HeldOut(_both_ways(held_types, graph), held_types, n_spoiled)
 
 
-def _choose(graph: TypedGraph, share: float, seed: int) -> list[NDArray[np.bool_]]:
-    """For each entry of each edge type, whether its pair lies in the share."""
-    hashes = node_hashes(graph.node_types, seed)
-    timed = [edge_type.timed for edge_type in graph.edge_types if edge_type.timed is not None]
-    if timed:
-        latest_pairs = np.concatenate([_latest_pairs(edges, share, hashes) for edges in timed])
-        return [np.isin(_unordered_pairs(*edge_type.ends()), latest_pairs) for edge_type in graph.edge_types]
-    bound = int(share * 2**64)
+def hold_out_latest(
+    graph: TypedGraph, share: float, seed: int, trained_before: Adjacency | None = None
+) -> tuple[TypedGraph, HeldOut]:
+    """Hold out about the latest `share` of the edges that have times. The same edges stay as in `hold_out`.
+
+    An edge without a time goes with its pair, if that is new among the held-out edges.
+    """
+    timed = {number: each.timed for number, each in enumerate(graph.edge_types) if each.timed is not None}
+    cut = cut_by_time(list(timed.values()), share, node_hashes(graph.node_types, seed))
+    are_later = dict(zip(timed, cut.are_later, strict=True))
+    kept_types = _with_edges(graph, timed, {number: ~is_later for number, is_later in are_later.items()})
+    early = _both_ways([kept_types[number] for number in timed], graph)
+    n_spoiled = 0
+    has_edges = replace(graph, edge_types=kept_types).degrees() > 0
+    for number, edges in timed.items():
+        later = edges.take(are_later[number])
+        stays = ~has_edges[later.sources] & ~has_edges[later.targets]
+        if trained_before is not None:
+            is_spoiled = trained_before.has(later.sources, later.targets) & ~early.has(later.sources, later.targets)
+            n_spoiled += int(is_spoiled.sum())
+            stays |= is_spoiled
+        if stays.any():
+            are_later[number][are_later[number]] = ~whole_baskets(later, stays)
+            kept_types[number] = graph.edge_types[number].with_edges(edges.take(~are_later[number]))
+    held_types = _with_edges(graph, timed, are_later)
+    kept = _both_ways([kept_types[number] for number in timed], graph)
+    new_pairs = _both_ways([held_types[number] for number in timed], graph).without(kept)
+    for number, edge_type in enumerate(graph.edge_types):
+        if number not in timed:
+            kept_types[number], held_types[number] = _parted(edge_type, new_pairs.has(*edge_type.ends()))
+    return replace(graph, edge_types=kept_types), HeldOut(new_pairs, held_types, n_spoiled, cut.moment)
+
+
+def _with_edges(graph: TypedGraph, timed: dict[int, TimedEdges], kept: dict[int, NDArray[np.bool_]]) -> list[EdgeType]:
+    """The graph's edge types, of which those with times have only the `kept` edges."""
     return [
-        pairs_below(edge_type.lists.offsets, edge_type.lists.neighbors, hashes[edge_type.nodes], bound)
-        for edge_type in graph.edge_types
+        edge_type.with_edges(timed[number].take(kept[number])) if number in timed else edge_type
+        for number, edge_type in enumerate(graph.edge_types)
     ]
+
+
+def _parted(edge_type: EdgeType, is_held: NDArray[np.bool_]) -> tuple[EdgeType, EdgeType]:
+    n_held = _n_edges(edge_type, is_held)
+    kept = replace(edge_type, n_edges=edge_type.n_edges - n_held, lists=edge_type.lists.filter(~is_held), timed=None)
+    return kept, replace(edge_type, n_edges=n_held, lists=edge_type.lists.filter(is_held), timed=None)
+
+
+def _both_ways(edge_types: list[EdgeType], graph: TypedGraph) -> Adjacency:
+    return merge_types([edge_type.both_ways() for edge_type in edge_types], graph.n_nodes)
 
 
 def _n_edges(edge_type: EdgeType, marked_entries: NDArray[np.bool_]) -> int:
     return int(np.count_nonzero(marked_entries)) // (1 if edge_type.directed else 2)
-
-
-def _latest_pairs(edges: TimedEdges, share: float, hashes: Keys) -> NDArray[np.int64]:
-    """The latest `share` of each source's targets, as unordered pairs. A repeated one counts at its first time."""
-    is_link = edges.sources != edges.targets
-    sources = edges.sources[is_link]
-    targets = edges.targets[is_link]
-    # Equal times are put in order by a hash, so that neither the ids nor the order of the lines decide.
-    order = np.lexsort((mixed(hashes[sources] ^ hashes[targets], 0), edges.times[is_link], sources))
-    _, first_places = np.unique((sources.astype(np.int64) << 32 | targets)[order], return_index=True)
-    order = order[np.sort(first_places)]
-    sources = sources[order]
-    targets = targets[order]
-
-    # A source's share is rounded up by the chance of its fraction, so that the total is right. It keeps at least one.
-    n_targets = np.bincount(sources, minlength=len(hashes))
-    chances = (hashes >> np.uint64(40)) / 2**24
-    n_held = np.minimum(np.floor(share * n_targets + chances), n_targets - 1)
-    n_later = n_targets.cumsum()[sources] - 1 - np.arange(len(sources))
-    is_held = n_later < n_held[sources]
-    return _unordered_pairs(sources[is_held], targets[is_held])
-
-
-def _unordered_pairs(sources: Rows, targets: Rows) -> NDArray[np.int64]:
-    return np.asarray(np.minimum(sources, targets).astype(np.int64) << 32 | np.maximum(sources, targets))

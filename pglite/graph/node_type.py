@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite._core.edge_hashes import mixed
-from pglite._support.arrays import Keys, Rows, named, to_arrow, to_numpy
+from pglite._support.arrays import Keys, Rows, string_array, to_arrow, to_numpy
 from pglite._support.machine import slices
 from pglite.errors import ConfigError, quoted
 from pglite.graph.lookup import IdIndex, string_hashes
@@ -84,7 +84,7 @@ class NodeLabels:
     def __init__(self, node_types: Sequence[NodeType]) -> None:
         self._ids = all_ids(node_types)
         self._codes = type_codes(node_types)
-        self._names = [node_type.name for node_type in node_types]
+        self._names = string_array(node_type.name for node_type in node_types)
 
     def ids(self, nodes: NDArray[np.integer]) -> pa.ChunkedArray:
         id_type = pa.uint64() if self._ids.type == pa.uint64() else pa.string()
@@ -92,7 +92,7 @@ class NodeLabels:
         return pa.chunked_array(chunks, id_type)
 
     def types(self, nodes: NDArray[np.integer]) -> pa.ChunkedArray:
-        chunks = [named(self._codes[nodes[part]], self._names) for part in slices(len(nodes), CHUNK_NODES)]
+        chunks = [self._names.take(to_arrow(self._codes[nodes[part]])) for part in slices(len(nodes), CHUNK_NODES)]
         return pa.chunked_array(chunks, pa.string())
 
 

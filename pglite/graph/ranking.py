@@ -1,6 +1,6 @@
 """The Scorer seam, and the one search for the top k. Lists, pairs, tuning, eval and the gate all come through here."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -8,10 +8,14 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._core.kernels.ranking import keep_best
+from pglite._core.kernels.entries import add_to_block
+from pglite._core.kernels.ranking import keep_best, products_with
+from pglite._core.kernels.skipgram import KERNELS
 from pglite._support.arrays import Floats, Rows, unit
-from pglite._support.machine import one_blas_thread, ordered_map, slices
+from pglite._support.machine import one_blas_thread, ordered_map, slices, thread_count
 from pglite.graph.adjacency import Adjacency
+from pglite.graph.entries import Entries
+from pglite.graph.sessions import Sessions
 from pglite.lod.tensor import take_spans
 
 R = TypeVar("R")
@@ -21,12 +25,21 @@ Lists: TypeAlias = tuple[Rows, Floats]
 # A block has this many queries and candidates, so that its scores fit the cache.
 _QUERIES = 256
 _CANDIDATES = 2048
+_FEW_QUERIES = 32  # Fewer than this get more candidates in a block, or the calls would cost more than the sums.
 # Long lists get fewer queries to a block, so that its lists have about this many places.
 _LISTED = 1 << 18
 _PART_PAIRS = 1 << 13
+_PART_SOURCES = 1 << 10
 
 # Sources are put in bands of activity by their number of edges. Each band but the last ends with one of these.
 BAND_LIMITS = (3, 10, 30, 100, 300, 1000)
+
+
+class Queries(NamedTuple):
+    """A query scores a target by a dot product with its vector, plus the target's value in each of the `boosts`."""
+
+    vectors: Floats
+    boosts: Sequence[Entries] = ()
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,21 @@ class Scorer:
     targets: Floats
     is_cosine: bool = False
 
+    def ask(self, nodes: Rows) -> Queries:
+        return Queries(self.queries[nodes])
+
+    def ask_after(self, sessions: Sessions) -> Queries:
+        """The queries of sources that have just had these events."""
+        return Queries(sessions.tastes(self.queries[sessions.nodes], self.targets))
+
+    def credits(self, session: Sessions, linked: Rows, targets: Rows) -> Iterator[tuple[Rows, Floats]]:
+        """Yield nodes of one source's history, and what each adds to each target's score. It has `linked` ones too."""
+        new_share = session.new_shares()[0]
+        length = np.linalg.norm(self.queries[session.nodes]) if session.nodes[0] >= 0 else 1
+        for nodes, share in ((linked, 1 - new_share), (session.edges.neighbors, new_share)):
+            scale = np.float32(length * share / max(len(nodes), 1))
+            yield nodes, scale * (unit(self.targets[nodes]) @ self.targets[targets].T)
+
     def pairs(self, sources: NDArray[np.integer], targets: NDArray[np.integer]) -> Floats:
         scores = np.empty(len(sources), np.float32)
         for part in slices(len(sources), _PART_PAIRS):
@@ -44,13 +72,15 @@ class Scorer:
             scores[part] = np.einsum("ij,ij->i", queries, self.targets[targets[part]])
         return scores * self._target_scales[targets] if self.is_cosine else scores
 
-    def blocks(self, queries: Floats, blocks: Iterable[slice]) -> Iterator[Floats]:
+    def blocks(self, queries: Queries, blocks: Iterable[slice]) -> Iterator[Floats]:
         """Yield the [n_queries, n_targets] scores for each run of targets."""
-        queries = self._prepared(queries)
+        vectors = self._prepared(queries.vectors)
         for targets in blocks:
-            scores = queries @ self.targets[targets].T
+            scores = _products(vectors, self.targets[targets])
             if self.is_cosine:
                 scores *= self._target_scales[targets]
+            for boosts in queries.boosts:
+                add_to_block(*boosts, scores, targets.start)
             yield scores
 
     def _prepared(self, queries: Floats) -> Floats:
@@ -60,6 +90,35 @@ class Scorer:
     def _target_scales(self) -> Floats:
         squares = np.einsum("ij,ij->i", self.targets, self.targets)
         return np.asarray(np.where(squares > 0, squares, 1) ** -0.5, np.float32)
+
+
+class BoostedScorer(Scorer):
+    """The base of a scorer whose queries have boosts."""
+
+    def pairs(self, sources: NDArray[np.integer], targets: NDArray[np.integer]) -> Floats:
+        scores = super().pairs(sources, targets)
+        order = np.argsort(sources, kind="stable")
+        distinct, starts = np.unique(sources[order], return_index=True)
+        offsets = np.append(starts, len(order))
+        for part in slices(len(distinct), _PART_SOURCES):
+            own_offsets = offsets[part.start : part.stop + 1]
+            places = order[own_offsets[0] : own_offsets[-1]]
+            for boosts in self.ask(distinct[part].astype(np.int32)).boosts:
+                scores[places] += boosts.at(own_offsets - own_offsets[0], targets[places].astype(np.int32))[:, 0]
+        return scores
+
+
+def by_counts(counts: NDArray[np.number]) -> Scorer:
+    """It gives every query the same list."""
+    column = np.ascontiguousarray(counts[:, None], np.float32)
+    return Scorer(np.ones_like(column), column)
+
+
+def _products(queries: Floats, targets: Floats) -> Floats:
+    """One query needs no BLAS, whose threads are shared by all callers and take a while to limit."""
+    if len(queries) == 1 and targets.flags.c_contiguous:
+        return products_with(KERNELS[0], queries[0].copy(), targets)
+    return queries @ targets.T
 
 
 class Barred(NamedTuple):
@@ -78,25 +137,30 @@ class TopK:
     among: slice
     k: int
 
-    def in_blocks(self, function: Callable[[slice], R], n_queries: int, n_threads: int) -> Iterator[R]:
+    def in_blocks(self, function: Callable[[slice], R], n_queries: int, threads: int | None) -> Iterator[R]:
         """Yield the result of `function`, which searches for a block of the queries, for each block in order."""
+        if n_queries == 1:  # Starting a thread would take longer than the search.
+            yield function(slice(0, 1))
+            return
         block_size = min(_QUERIES, max(1, _LISTED // self.k))
         with one_blas_thread():
-            yield from ordered_map(function, slices(n_queries, block_size), n_threads)
+            yield from ordered_map(function, slices(n_queries, block_size), thread_count(threads))
 
     def of_nodes(self, nodes: Rows, edges: Iterable[Adjacency] = ()) -> Lists:
         """Neither a node nor its neighbours in any of `edges` are in its list."""
-        return self.of_queries(self.scorer.queries[nodes], barred_pairs(nodes, edges))
+        return self.of_queries(self.scorer.ask(nodes), barred_pairs(nodes, edges))
 
-    def of_queries(self, queries: Floats, barred: Barred, watch: Callable[[Floats], None] | None = None) -> Lists:
+    def of_queries(self, queries: Queries, barred: Barred, watch: Callable[[Floats], None] | None = None) -> Lists:
         """`watch` sees every block of scores, in which a pair that cannot be listed has minus infinity."""
-        best_scores = np.full((len(queries), self.k), -np.inf, np.float32)
-        best_nodes = np.full((len(queries), self.k), -1, np.int32)
+        best_scores = np.full((len(queries.vectors), self.k), -np.inf, np.float32)
+        best_nodes = np.full((len(queries.vectors), self.k), -1, np.int32)
         order = np.argsort(barred.nodes)
         barred_rows = barred.rows[order]
         barred_nodes = barred.nodes[order]
-        starts = range(self.among.start, self.among.stop, _CANDIDATES)
-        blocks = [slice(start, min(start + _CANDIDATES, self.among.stop)) for start in starts]
+        size = _CANDIDATES * max(1, _FEW_QUERIES // max(1, len(best_nodes)))
+        blocks = [
+            slice(start, min(start + size, self.among.stop)) for start in range(self.among.start, self.among.stop, size)
+        ]
         blocks = [block for block in blocks if self.usable[block].any()]
         for block, scores in zip(blocks, self.scorer.blocks(queries, blocks), strict=True):
             scores[:, np.flatnonzero(~self.usable[block])] = -np.inf
@@ -111,14 +175,16 @@ class TopK:
 
 def barred_pairs(queries: Rows, edges: Iterable[Adjacency] = ()) -> Barred:
     """Each query with itself, and with its neighbours in any of `edges`. A pair may stand more than once."""
-    places = np.arange(len(queries))
-    rows = [places]
-    nodes = [queries]
-    for lists in edges:
-        neighbors, offsets = take_spans(lists.neighbors, lists.offsets, queries)
-        rows.append(places.repeat(np.diff(offsets)))
-        nodes.append(neighbors)
-    return Barred(np.concatenate(rows), np.concatenate(nodes))
+    return listed_in([(lists, queries) for lists in edges], Barred(np.arange(len(queries)), queries))
+
+
+def listed_in(chosen: Iterable[tuple[Adjacency, NDArray[np.integer]]], *others: Barred) -> Barred:
+    """Query i with the list numbered rows[i], for each of the `chosen` lists and rows. The row -1 is empty."""
+    pieces = list(others)
+    for lists, rows in chosen:
+        nodes, offsets = take_spans(lists.neighbors, lists.offsets, rows)
+        pieces.append(Barred(np.arange(len(rows)).repeat(offsets[1:] - offsets[:-1]), nodes))
+    return Barred(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 def bands_of(n_edges: NDArray[np.integer]) -> NDArray[np.intp]:

@@ -35,10 +35,11 @@ class EdgeInput(Input):
     edge_type: str = "edge"
     types: tuple[str | None, str | None] = (None, None)
     types_are_defaults: bool = False  # A model implied them, so a file's own columns of types come first.
-    time_column: str | None = None  # If it is set, each edge's time is kept.
+    time_column: str | None = None  # This is the column of --holdout-by.
     schema: Schema | None = None  # A model has settled how such an input is read.
-    # A file for a trained model needs only its ends. Pairs to be scored are all taken, whatever their verdict.
-    use: Literal["training", "edges", "pairs"] = "training"
+    # A file for a trained model needs only its ends. Histories need their order too, and sessions are histories with
+    # any key or none. Pairs to be scored are all taken, whatever their verdict.
+    use: Literal["training", "edges", "histories", "sessions", "pairs"] = "training"
     may_name_types: bool = True  # Its header may give two node types.
     may_name_one_type: bool = False  # So may one such as user_id,friend_id, since another input has given two.
     is_one_of_several: bool = False  # Several inputs need not all have times or relations.
@@ -48,6 +49,20 @@ class EdgeInput(Input):
     @property
     def is_query(self) -> bool:
         return self.use != "training"
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether its rows have times in any case. Without a column of them, they have their numbers."""
+        return self.use in ("histories", "sessions")
+
+    @property
+    def fewest_columns(self) -> int:
+        """A single session needs no key."""
+        return 1 if self.use == "sessions" else 2
+
+    @property
+    def keeps_times(self) -> bool:
+        return self.time_column is not None or self.options.task == "recommend"
 
     @property
     def has_exact_ids(self) -> bool:
@@ -75,7 +90,9 @@ class EdgeInput(Input):
             "source_type": has_own_types,
             "target_type": has_own_types,
             "weight": options.weighted,
-            "time": not self.is_query and options.time_column is None and self.time_column is None,
+            "time": (not self.is_query or self.keeps_order)
+            and options.time_column is None
+            and self.time_column is None,
             "rating": has_dislikes,
             "verdict": has_dislikes and options.task == "recommend",
             "relation": not self.is_query and options.relation_column is None,

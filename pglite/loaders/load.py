@@ -52,7 +52,10 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
     is_known = earlier is not None and (is_part or options.id_type == "auto")
     types = NodeTypes(options.id_type, earlier.id_types if earlier and is_known else None)
     sources = [replace(each, schema=earlier, is_one_of_several=len(inputs.edges) > 1) for each in inputs.edges]
-    sources = [replace(each, use="edges") for each in sources] if is_part else with_common_types(sources)
+    if is_part:
+        sources = [each if each.is_query else replace(each, use="edges") for each in sources]
+    else:
+        sources = with_common_types(sources)
 
     ends = [end for source in sources for end in first_ends(source)] if inputs.nodes else []
     nodes = NodeList(options, types, findings, ends, None if earlier is None else earlier.nodes)

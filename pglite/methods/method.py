@@ -1,7 +1,7 @@
 """The Method seam: all that differs from one way of learning to another. Nothing outside asks which is in use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -15,6 +15,7 @@ from pglite.training.trainer import Trainer, TrainState
 from pglite.vectors.compose import Compose
 from pglite.vectors.features.stages import blending
 from pglite.vectors.node_vectors import NodeVectors
+from pglite.vectors.parts import PartReader
 from pglite.vectors.place import Place
 from pglite.vectors.stage import Job, Stage
 
@@ -94,6 +95,6 @@ class Method(ABC, Generic[OptionsT]):
         return Needs()
 
     @classmethod
-    def scorer(cls, nodes: NodeVectors) -> Scorer:
+    def scorer(cls, nodes: NodeVectors, stages: Sequence[Stage], part: PartReader) -> Scorer:
         """How its models score pairs, in lists and in evaluation alike."""
         return Scorer(nodes.vectors, nodes.vectors)

@@ -1,9 +1,10 @@
 """What a model holds, whether a run has left it in memory or it is read from a folder."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,15 +16,15 @@ from pglite.tables.sparse_table import SparseTable
 from pglite.vectors.node_vectors import NodeVectors
 from pglite.vectors.parts import Part, T
 
+P = ParamSpec("P")
+
 
 class Contents(ABC):
     def __init__(self, manifest: ModelManifest, name: str, folder: Path | None) -> None:
         self.manifest = manifest
         self.name = name  # Messages call the model this.
         self.folder = folder
-        self._parts: dict[Part[Any], Any] = {}
-        self._tables: dict[tuple[str, str], SparseTable] = {}
-        self._dictionaries: dict[str, pa.Array | None] = {}
+        self._kept: dict[Hashable, Any] = {}
 
     @cached_property
     def nodes(self) -> NodeVectors:
@@ -32,7 +33,7 @@ class Contents(ABC):
 
     @cached_property
     def scorer(self) -> Scorer:
-        return self.manifest.method.scorer(self.nodes)
+        return self.manifest.method.scorer(self.nodes, self.manifest.stages, self.part)
 
     @cached_property
     def labels(self) -> NodeLabels:
@@ -46,29 +47,30 @@ class Contents(ABC):
         ids = all_ids(self.nodes.types)
         return bool(pc.count_distinct(ids).as_py() < len(ids))
 
-    @property
+    @cached_property
     def typed_ends(self) -> list[tuple[str, str]]:
         """The source and the target type of each edge type that names both."""
         names = self.nodes.names
         ends = self.manifest.edge_ends
         return [(str(source), str(target)) for source, target in ends if source in names and target in names]
 
-    def part(self, part: Part[T]) -> T | None:
-        """As `read`, but it is kept for the next query."""
-        if part not in self._parts:
-            self._parts[part] = self.read(part)
-        value: T | None = self._parts[part]
+    def once(self, function: Callable[Concatenate["Contents", P], T], *arguments: P.args, **keywords: P.kwargs) -> T:
+        """What the function makes of this model. It is kept for the next query, and all threads get the same."""
+        key = (function, *arguments, *keywords.items())
+        if key not in self._kept:
+            self._kept.setdefault(key, function(self, *arguments, **keywords))
+        value: T = self._kept[key]
         return value
 
+    def part(self, part: Part[T]) -> T | None:
+        """As `read`, but it is kept for the next query."""
+        return self.once(type(self).read, part)
+
     def table(self, space: str, role: str) -> SparseTable:
-        if (space, role) not in self._tables:
-            self._tables[space, role] = self.read_table(space, role)
-        return self._tables[space, role]
+        return self.once(type(self).read_table, space, role)
 
     def dictionary(self, slot: str) -> pa.Array | None:
-        if slot not in self._dictionaries:
-            self._dictionaries[slot] = self.read_dictionary(slot)
-        return self._dictionaries[slot]
+        return self.once(type(self).read_dictionary, slot)
 
     @abstractmethod
     def read(self, part: Part[T]) -> T | None:

@@ -53,6 +53,7 @@ class Fingerprint(msgspec.Struct, frozen=True):
     unseen: float  # This is the share of linked pairs that this run and all before it have held out.
     given: dict[str, Any]  # A warm start takes these options over.
     chosen: list[str] = []  # These options were not given, and pglite chose their values from the graph.
+    by_time: bool = False  # Any edges that it holds out are the latest.
 
 
 class StoredSpace(msgspec.Struct, frozen=True):

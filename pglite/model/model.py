@@ -13,17 +13,17 @@ import pyarrow.compute as pc
 
 from pglite._support.arrays import Floats
 from pglite._support.disk import require_local
-from pglite._support.machine import thread_count
 from pglite.errors import printable, require_among
 from pglite.evaluation.evaluate import Evaluation
 from pglite.graph.lookup import GivenIds
 from pglite.graph.node_type import NODE_TYPE
 from pglite.model import copies, store
 from pglite.model.contents import Contents
+from pglite.model.queries.filters import Filters, Where
 from pglite.model.queries.ids import find_ids
 from pglite.model.queries.infer import infer
 from pglite.model.queries.lists import neighbor_tables
-from pglite.model.queries.recommend import recommendation_tables
+from pglite.model.queries.recommend import Order, Unknown, recommendation_tables
 from pglite.model.queries.score import score_ids
 from pglite.sources import Source
 from pglite.tables.sparse_table import SparseTable
@@ -97,13 +97,16 @@ class Model:
         node_type: str | None = None,
         among: str | None = None,
         metric: str = "cosine",
+        only: GivenIds | os.PathLike[str] | None = None,
+        where: Where | None = None,
     ) -> pa.Table:
         """The exact k nearest of each id, as rows of id, type, neighbor_id, neighbor_type, rank and score.
 
         `node_type` is that of the ids, and `among` that of the neighbours. `metric` is "cosine" or "dot".
+        `only` and `where` filter the neighbours, as in recommend().
         """
         queries = find_ids(self._nodes, ids, node_type)
-        return pa.concat_tables(neighbor_tables(self._contents, queries, k, among, metric, thread_count(None)))
+        return pa.concat_tables(neighbor_tables(self._contents, queries, k, among, metric, Filters(only, where), None))
 
     def recommend(
         self,
@@ -113,15 +116,24 @@ class Model:
         node_type: str | None = None,
         among: str | None = None,
         edges: Source | None = None,
+        include_seen: bool = False,
+        explain: bool = False,
+        only: GivenIds | os.PathLike[str] | None = None,
+        where: Where | None = None,
+        exclude: Source | None = None,
+        unknown: Unknown = "fail",
         **options: object,
     ) -> pa.Table:
-        """The exact k best targets that each source has no edge to, with the columns of neighbors().
+        """The exact k best targets that each source has not seen, with the columns of neighbors().
 
-        The sources are `ids`, or those of the new `edges`, or else every node of their type. `node_type` is that type
-        and `among` the targets'; both default to those of the model's first edges. The options say how `edges` are
-        read: see docs/reference/recommend.md.
+        The sources are `ids`, or the sessions in `edges`, or else every node of their type. `node_type` is that type
+        and `among` the targets'; both default to those of the model's first edges. A list holds `only` these ids, only
+        nodes `where` each slot has its value, and none of the pairs in `exclude`. `explain` adds the column because.
+        An `unknown` id fails the call, is skipped, or gets the popular targets, which the column fallback marks.
+        The options say how `edges` are read: see docs/reference/recommend.md. Any thread may call this.
         """
-        return pa.concat_tables(recommendation_tables(self._contents, ids, edges, node_type, among, k, options))
+        order = Order(k, node_type, among, Filters(only, where), exclude, include_seen, explain, unknown)
+        return pa.concat_tables(recommendation_tables(self._contents, ids, edges, order, options))
 
     def score(self, sources: GivenIds, targets: GivenIds, *, types: str | Sequence[str] | None = None) -> Floats:
         """The score of each pair of a source and a target, in their order. An unknown id is a DataError.

@@ -44,7 +44,7 @@ def write_tables(
 
 def read_tables(files: PinnedFiles, stored_spaces: Sequence[StoredSpace], tables: TableGroup) -> None:
     for stored in stored_spaces:
-        space = tables.space(stored.name, stored.kind)
+        space = tables.space(stored.name, stored.kind, stored.tables)
         for role, table in space.tables.items():
             table.read(snapshot.open_pinned(files.below(stored.tables[role])))
         if stored.dictionary is not None:

@@ -103,6 +103,7 @@ def _complete_options(origin: Json) -> None:
     method = method_named(origin["method"])
     neutral = having(declared(method.options_type), Trait.NEUTRAL)
     stored = origin["options"]
+    origin.setdefault("by_time", stored.get("holdout_by") is not None)
     origin["options"] = {
         name: stored.get(name, usual) for name, usual in defaults_of(method).items() if name not in neutral
     }

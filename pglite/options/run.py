@@ -11,6 +11,9 @@ from pglite.options.inputs import InputOptions
 
 Optimizer: TypeAlias = Literal["sgd", "adagrad", "adagrad_v2", "std_adagrad", "adam", "shared_adam"]
 
+# A recommender that learns from times gives each target a row in these roles too.
+HISTORY_ROLES = ("past", "next")
+
 _SEEDS = (0, 2**63 - 1)
 _NAMES_DATA = Trait.VALIDATES | Trait.ON_EDGES
 _THIS_RUN = Trait.ONE_RUN | Trait.NEUTRAL
@@ -76,7 +79,10 @@ class RunOptions(InputOptions):
         0.0, "The share of edges to keep from training, and score the model on.", _NAMES_DATA, within=(0, 0.5)
     )
     holdout_by: str | None = option(
-        None, "A column of times. Hold out each source's latest edges.", _NAMES_DATA, needs="holdout"
+        None,
+        "A column of times. Hold out the latest edges, as --task recommend does by itself.",
+        _NAMES_DATA,
+        needs="holdout",
     )
     holdout_seed: int = option(0, "Seed of the choice of held-out edges.", within=_SEEDS, needs="holdout")
 
@@ -85,7 +91,10 @@ class RunOptions(InputOptions):
     )
     min_auc: float | None = option(None, "Gate: the lowest AUC on the held-out edges.", within=(0, 1), needs="holdout")
     min_lift: float | None = option(
-        None, "Gate: the lowest held-out recall, over popularity's.", within=(ABOVE_0, 1e6), needs="holdout"
+        None,
+        "Gate: the lowest held-out recall, over that of popularity, or of recent popularity if stronger.",
+        within=(ABOVE_0, 1e6),
+        needs="holdout",
     )
     max_drift: float | None = option(
         None,
@@ -124,6 +133,8 @@ class RunOptions(InputOptions):
         return ["center"]
 
     def table_settings(self, role: str) -> TableSettings:
+        if role in HISTORY_ROLES:
+            return TableSettings("adagrad", init_range=self.dim**-0.5)
         return TableSettings(self.slot_optimizer, self.slot_lr) if role == "slot" else TableSettings()
 
     def rates(self) -> list[str]:

@@ -13,6 +13,7 @@ from pglite.graph.edge_type import merge_types
 from pglite.graph.seen import seen_in
 from pglite.graph.typed_graph import TypedGraph
 from pglite.model.edge_parts import EDGES, IDLE, SEEN, SplitEdges
+from pglite.model.slot_values import SLOT_VALUES, slot_values
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress, log
 from pglite.training.table_group import TableGroup
@@ -57,6 +58,11 @@ def export(
     nodes.exported[:] = plan.exported.among(nodes.types)
     seen, unhidden_types = _seen_pairs(plan, nodes) if plan.options.task == "recommend" else (None, [])
     work.parts |= {SEEN: seen, EDGES: _split_edges(plan, nodes), IDLE: nodes.idle if len(nodes.idle) else None}
+    if plan.job.slots.by_name:
+        places = nodes.matching(graph.node_types)
+        work.parts[SLOT_VALUES] = (
+            slot_values(plan.job.slots.by_name, np.where(nodes.exported[places], places, -1)) or None
+        )
     parts = {part: value for part, value in work.parts.items() if value is not None}
     return Export(nodes, stages, parts, work.report, unhidden_types)
 
@@ -72,7 +78,7 @@ def apply_stages(
     frees_tables: bool = False,
 ) -> Work:
     """Make vectors from the trained rows and the edges of `graph`, with or without the held-out ones."""
-    held_out = None if plan.held_out is None or graph is plan.job.graph else plan.held_out.edges
+    held_out = None if plan.held_out is None or graph is plan.job.graph else plan.held_out
     job = replace(plan.job, graph=graph)
     work = Work(job, plan.options, tables, backend, held_out, frees_tables, progress.advance)
     for stage in stages:
@@ -88,6 +94,8 @@ def _split_edges(plan: Plan, nodes: NodeVectors) -> SplitEdges:
     held_out = nothing if plan.held_out is None else _among(nodes, plan, plan.held_out.edges)
     # Online training never ends and keeps every period's model, so it carries old edges only to keep scores honest.
     remembers = not plan.is_period or plan.held_out is not None
+    if plan.held_out is not None and plan.fingerprint.by_time:
+        held_out = held_out.without(trained)  # An edge of another type may link the same pair.
     before = plan.warm_start.edges_among(nodes.types) if plan.warm_start is not None and remembers else None
     if before is None:
         return SplitEdges(trained, held_out, nothing)

@@ -29,7 +29,7 @@ WARM_START = "warm_start"
 
 
 def fingerprint_of(
-    loaded: Loaded, given: dict[str, Any], selection: Selection, warm_start: WarmStart | None
+    loaded: Loaded, given: dict[str, Any], selection: Selection, warm_start: WarmStart | None, *, by_time: bool
 ) -> Fingerprint:
     """Inputs count by what was read from them, so a file may be moved, sorted or compressed.
 
@@ -43,18 +43,15 @@ def fingerprint_of(
     values = {name: getattr(options, name) for name, each in own.items() if Trait.NEUTRAL not in each.traits}
     values |= {name: A_PATH for name in having(own, Trait.PATH) if values[name] is not None}
     if warm_start is None:
-        return Fingerprint(1, method.name, values, digests, counts, options.holdout, given)
+        return Fingerprint(1, method.name, values, digests, counts, options.holdout, given, by_time=by_time)
 
     files = json.dumps(msgspec.to_builtins(warm_start.manifest.files)).encode()
     digests[WARM_START] = InputDigest(f"the model in {printable(warm_start.name)}", zlib.crc32(files))
     last = warm_start.manifest.fingerprint
     # Where the edges are chosen in the same way, a smaller share of them lies within a larger one.
-    if options.holdout_by is None:
-        is_same_way = last.options["holdout_by"] is None and last.options["holdout_seed"] == options.holdout_seed
-    else:
-        is_same_way = last.options["holdout_by"] is not None
+    is_same_way = by_time == last.by_time and (by_time or last.options["holdout_seed"] == options.holdout_seed)
     unseen = min(last.unseen, options.holdout) if is_same_way else 0
-    return Fingerprint(last.run + 1, method.name, values, digests, counts, unseen, given)
+    return Fingerprint(last.run + 1, method.name, values, digests, counts, unseen, given, by_time=by_time)
 
 
 def differences(old: Fingerprint, new: Fingerprint, *, but: str | None = None) -> list[str]:
@@ -85,7 +82,7 @@ def _input_digests(graph: TypedGraph, inputs: Inputs, selection: Selection) -> d
         total = digest(lists.offsets, lists.neighbors, weight_bits, hashes[edge_type.nodes])
         total ^= zlib.crc32(edge_type.name.encode())
         if edge_type.timed is not None:
-            sources, targets, times = edge_type.timed
+            sources, targets, times, _ = edge_type.timed
             total ^= int(mixed(mixed(hashes[sources], 0) + hashes[targets] + times.view(np.uint64), 0).sum())
         if edge_type.disliked is not None:
             total ^= int(mixed(mixed(hashes[edge_type.disliked[:, 0]], 1) + hashes[edge_type.disliked[:, 1]], 1).sum())

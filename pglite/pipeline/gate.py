@@ -197,13 +197,13 @@ def _check_auc(links: LinkScores | None, limit: _Limit) -> Check:
 def _check_lift(links: LinkScores | None, limit: _Limit) -> Check:
     if links is None:
         return _unchecked(limit)
-    assert links.popularity is not None
-    baseline = links.popularity.recall
+    name, metrics = links.strongest_baseline
+    baseline = metrics.recall
     failures = []
     if not links.recall or links.recall < limit.value * baseline:
         failures.append(
             f"Recall@{links.k} on held-out edges ({group_name(msgspec.structs.asdict(links))}) is {links.recall:.4f}, "
-            f"and popularity's is {baseline:.4f}"
+            f"and {name}'s is {baseline:.4f}"
         )
     return limit.check(links.recall / baseline if baseline else None, failures)
 

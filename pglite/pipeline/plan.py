@@ -13,7 +13,7 @@ import numpy as np
 from pglite._support.machine import require_memory, thread_count
 from pglite.backends.backend import Backend
 from pglite.errors import ConfigError, DataError, printable, quoted_all
-from pglite.graph.holdout import HeldOut, hold_out
+from pglite.graph.holdout import HeldOut, hold_out, hold_out_latest
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.reading.schema import Schema
 from pglite.loaders.report import Findings, Report, how_read, require_ok
@@ -49,7 +49,6 @@ class Previous(NamedTuple):
 class Plan:
     method: Method[Any]
     schema: Schema
-    whole_graph: TypedGraph
     held_out: HeldOut | None
     exported: ExportFilter
     fingerprint: Fingerprint
@@ -72,6 +71,10 @@ class Plan:
     @property
     def job(self) -> Job:
         return self.method.job
+
+    @property
+    def whole_graph(self) -> TypedGraph:
+        return self.job.whole_graph
 
 
 def open_previous(request: Request) -> Previous:
@@ -107,11 +110,13 @@ def make_plan(request: Request, data: Examined, input_report: Report, previous: 
     with progress.stage("load"):
         graph = whole_graph
         held_out = None
+        by_time = _goes_by_time(whole_graph, options, previous.warm_start)
         if options.holdout:
             trained_before = None if previous.warm_start is None else previous.warm_start.maybe_trained(whole_graph)
-            graph, held_out = hold_out(whole_graph, options.holdout, options.holdout_seed, trained_before)
-        selection = select(graph, inputs, options, previous.warm_start, partial(_warn, warnings))
-        fingerprint = fingerprint_of(data.loaded, request.to_keep, selection, previous.warm_start)
+            split = hold_out_latest if by_time else hold_out
+            graph, held_out = split(whole_graph, options.holdout, options.holdout_seed, trained_before)
+        selection = select(graph, whole_graph, inputs, options, previous.warm_start, partial(_warn, warnings))
+        fingerprint = fingerprint_of(data.loaded, request.to_keep, selection, previous.warm_start, by_time=by_time)
     for files, how in how_read(input_report):
         log.info("read %s: %s", files, how)
     log.info("graph: %s nodes, %s edges", f"{whole_graph.n_nodes:,}", f"{whole_graph.n_edges:,}")
@@ -127,11 +132,9 @@ def make_plan(request: Request, data: Examined, input_report: Report, previous: 
         warnings.append(f"no node of the input is in {printable(previous.warm_start.name)}, so the two are unrelated")
     warn_or_fail(warnings, strict=options.strict)
     _, degree_bits = np.frexp(whole_graph.degrees())
-    untimed = [replace(edge_type, timed=None) for edge_type in whole_graph.edge_types]
     plan = Plan(
         method=selection.method,
         schema=data.loaded.schema,
-        whole_graph=replace(whole_graph, edge_types=untimed) if options.holdout else whole_graph,
         held_out=held_out,
         exported=selection.exported,
         fingerprint=fingerprint,
@@ -147,6 +150,16 @@ def make_plan(request: Request, data: Examined, input_report: Report, previous: 
     )
     _warn_of_lost_features(plan)
     return plan
+
+
+def _goes_by_time(graph: TypedGraph, options: RunOptions, warm_start: WarmStart | None) -> bool:
+    """Whether --holdout takes the latest edges. A chain keeps its way, since it has trained on all other edges."""
+    timed = graph.edge_types[0].timed
+    if options.holdout_by is not None:
+        return any(edge_type.timed is not None for edge_type in graph.edge_types)
+    if timed is None or options.task != "recommend" or not np.ptp(timed.times):
+        return False
+    return warm_start is None or warm_start.manifest.fingerprint.by_time
 
 
 def with_effort(plan: Plan, given: Collection[str], output_dir: OutputDir | None) -> Plan:

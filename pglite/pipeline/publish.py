@@ -160,7 +160,9 @@ def _write_held_out(folder: Path, table: pa.Table) -> None:
 def _held_out_table(plan: Plan) -> pa.Table:
     assert plan.held_out is not None
     labels = NodeLabels(plan.job.graph.node_types)
-    pairs = merge_types(plan.held_out.by_type, plan.job.graph.n_nodes).pairs()
+    both = zip(plan.held_out.by_type, plan.job.graph.edge_types, strict=True)
+    without_repeats = [replace(held, lists=held.lists.without(kept.lists)) for held, kept in both]
+    pairs = merge_types(without_repeats, plan.job.graph.n_nodes).pairs()
     columns: dict[str, pa.ChunkedArray] = {}
     for name, nodes in (("source", pairs >> 32), ("target", pairs & 0xFFFFFFFF)):
         columns[name] = widened(labels.ids(nodes))

@@ -11,14 +11,18 @@ from pglite.evaluation import drift, overlap
 from pglite.evaluation.evaluate import DEFAULT_K
 from pglite.evaluation.links import EdgeGroup, GroupScores, LinkScores, LinkTest
 from pglite.evaluation.new_edges import NewEdges, score_new_edges
+from pglite.evaluation.ranks import Metrics
 from pglite.evaluation.score_tables import band_name, group_name
-from pglite.graph.edge_type import EdgeType
+from pglite.graph.adjacency import Adjacency
+from pglite.graph.edge_type import EdgeType, merge_types
+from pglite.graph.events import events_in
 from pglite.model.edge_parts import SEEN
 from pglite.model.warm_start import WarmStart
 from pglite.pipeline.export import Export
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress, log
-from pglite.vectors.node_vectors import TRAINED, NodeVectors
+from pglite.vectors.node_vectors import TRAINED
+from pglite.vectors.stage import Stage, Work
 
 _MAX_LOGGED_GROUPS = 6
 # The first group of held-out edges ranks about this many pairs of a source and a candidate, and so do all the others
@@ -48,27 +52,56 @@ def score_input(plan: Plan, progress: Progress) -> Scores:
         return Scores(new_edges=score_new_edges(plan.whole_graph, plan.warm_start))
 
 
-def score_held_out(plan: Plan, nodes: NodeVectors, progress: Progress) -> LinkScores | None:
-    """`nodes` are those of the graph, with vectors that were made without the held-out edges."""
+def score_held_out(plan: Plan, stages: Sequence[Stage], work: Work, progress: Progress) -> LinkScores | None:
+    """The `work` has made vectors for the graph's nodes without the held-out edges."""
+    nodes = work.nodes
     assert plan.held_out is not None
     with progress.stage("score"):
-        barred = [plan.held_out.edges, plan.job.graph.undirected]
-        if plan.warm_start is not None and (earlier := plan.warm_start.edges_among(nodes.types)):
-            barred += earlier
         test = LinkTest(
-            nodes, plan.method.scorer(nodes), nodes.statuses == TRAINED, barred, DEFAULT_K, plan.job.n_threads
+            nodes,
+            plan.method.scorer(nodes, stages, work.parts.get),
+            nodes.statuses == TRAINED,
+            _barred(plan),
+            DEFAULT_K,
+            plan.job.n_threads,
         )
         max_sources = max(_FEWEST_SOURCES, _RANKED_PAIRS // plan.job.graph.n_nodes)
         n_other_types = max(1, len(plan.job.graph.edge_counts()) - 1)
         groups: list[GroupScores] = []
-        for group in _edge_groups(plan):
-            groups += test.score(group, max(1, max_sources // n_other_types) if groups else max_sources)
-    links = test.summary(groups)
+        with_repeats = None
+        for number, group in enumerate(_edge_groups(plan)):
+            if not number:
+                with_repeats = test.score_with_repeats(group, max_sources)
+            groups += test.score(
+                _without_repeats(group), max(1, max_sources // n_other_types) if groups else max_sources
+            )
+    links = test.summary(groups, with_repeats)
     if links is None:
         plan.job.warn("no held-out edge lies between two trained nodes, so there is no score")
     else:
         _log_links(links)
     return links
+
+
+def _barred(plan: Plan) -> list[Adjacency]:
+    """The pairs that are no rivals of a held-out edge."""
+    assert plan.held_out is not None
+    graph = plan.job.graph
+    last = plan.warm_start
+    if plan.fingerprint.by_time:
+        # An answer to a directed edge is tested as a new one, so those that never come must be its rivals.
+        seen = None if last is None else last.seen_among(graph.node_types)
+        return [merge_types(plan.held_out.by_type, graph.n_nodes), graph.walkable, *([] if seen is None else [seen])]
+    earlier = None if last is None else last.edges_among(graph.node_types)
+    return [plan.held_out.edges, graph.undirected, *(earlier or ())]
+
+
+def _without_repeats(group: EdgeGroup) -> EdgeGroup:
+    """Only a cut by time can leave a pair on both sides."""
+    if group.events is None:
+        return group
+    is_repeat = group.events.has((group.pairs >> 32).astype(np.int32), group.pairs.astype(np.int32))
+    return group._replace(pairs=group.pairs[~is_repeat])
 
 
 def score_model(plan: Plan, exported: Export, progress: Progress) -> Scores:
@@ -86,8 +119,8 @@ def _change(plan: Plan, last: WarmStart, exported: Export) -> Change | None:
     if moved is None:
         return None
     seen = exported.parts.get(SEEN)
-    new = overlap.lister(exported.nodes, plan.method.scorer(exported.nodes), seen)
-    old = overlap.lister(old_nodes, plan.method.scorer(old_nodes), last.read(SEEN))
+    new = overlap.lister(exported.nodes, plan.method.scorer(exported.nodes, exported.stages, exported.parts.get), seen)
+    old = overlap.lister(old_nodes, plan.method.scorer(old_nodes, last.manifest.stages, last.read), last.read(SEEN))
     end_types = plan.job.inputs.edges[0].types if seen is not None else (None, None)
     share = overlap.list_overlap(new, old, end_types, plan.job.n_threads)
     stayed = "" if share is None else f"; {share:.1%} of the entries of each top ten have stayed"
@@ -97,23 +130,26 @@ def _change(plan: Plan, last: WarmStart, exported: Export) -> Change | None:
 
 def _log_links(links: LinkScores) -> None:
     for group in links.by_edge_type[:_MAX_LOGGED_GROUPS]:
-        assert group.popularity is not None
-        log.info(
-            "held-out edges, %s: Recall@%d %.4f (popularity %.4f), NDCG %.4f (%.4f), AUC %.4f (%.4f)",
-            group_name(msgspec.structs.asdict(group)),
-            links.k,
-            group.recall,
-            group.popularity.recall,
-            group.ndcg,
-            group.popularity.ndcg,
-            group.auc,
-            group.popularity.auc,
+        _log_group(group_name(msgspec.structs.asdict(group)), group, *group.strongest_baseline, links.k)
+    if links.vectors_alone is not None:
+        alone = links.vectors_alone
+        log.info("by the vectors' dot product alone: Recall@%d %.4f, NDCG %.4f", links.k, alone.recall, alone.ndcg)
+    if (repeats := links.with_repeats) is not None:
+        _log_group(
+            f"with the {repeats.repeat_share:.0%} that repeat", repeats, "own recent", repeats.own_recent, links.k
         )
     bands = [
         f"{band_name(band.min_edges, band.max_edges)} edges: {band.ndcg:.3f} ({band.popularity.ndcg:.3f})"
         for band in links.by_activity
     ]
     log.info("NDCG for sources with %s", "; ".join(bands))
+
+
+def _log_group(title: str, own: Metrics, name: str, baseline: Metrics, k: int) -> None:
+    log.info(
+        "held-out edges, %s: Recall@%d %.4f (%s %.4f), NDCG %.4f (%.4f), AUC %.4f (%.4f)",
+        *(title, k, own.recall, name, baseline.recall, own.ndcg, baseline.ndcg, own.auc, baseline.auc),
+    )
 
 
 def _edge_groups(plan: Plan) -> Iterator[EdgeGroup]:
@@ -127,9 +163,16 @@ def _edge_groups(plan: Plan) -> Iterator[EdgeGroup]:
         is_directed = any(plan.job.graph.edge_types[number].directed for number in numbers)
         has_two_types = all(_has_two_types(plan, number) for number in numbers)
         direction = "forward" if is_directed or has_two_types else "both"
-        yield EdgeGroup(name, direction, sources.astype(np.int64) << 32 | targets, trained)
+        events = None
+        if plan.fingerprint.by_time:
+            events = events_in([plan.job.graph.edge_types[number] for number in numbers], plan.job.graph.n_nodes)
+            is_source = np.bincount(trained[0], minlength=events.n_sources) > 0
+            events = events.filter(is_source.repeat(events.lengths()))
+        yield EdgeGroup(name, direction, sources.astype(np.int64) << 32 | targets, trained, events)
         if has_two_types and not is_directed:
-            yield EdgeGroup(name, "backward", targets.astype(np.int64) << 32 | sources, trained[::-1])
+            yield EdgeGroup(
+                name, "backward", targets.astype(np.int64) << 32 | sources, trained[::-1], events and events.reversed()
+            )
 
 
 def _as_read(plan: Plan, edge_types: Sequence[EdgeType], numbers: list[int]) -> tuple[Rows, Rows]:

@@ -50,13 +50,20 @@ class Selection(NamedTuple):
 
 
 def select(
-    graph: TypedGraph, inputs: Inputs, options: RunOptions, warm_start: WarmStart | None, warn: Callable[[str], None]
+    graph: TypedGraph,
+    whole_graph: TypedGraph,
+    inputs: Inputs,
+    options: RunOptions,
+    warm_start: WarmStart | None,
+    warn: Callable[[str], None],
 ) -> Selection:
     """`warn` is for what the method finds later, when the run is under way."""
     warnings: list[str] = []
     exported = _export_filter(graph, inputs, options, warnings)
     slots = _slots(graph, inputs.pglbox is not None, options, warm_start, warnings)
-    job = Job(inputs, graph, slots, recipe_of(options, slots), warm_start, thread_count(options.threads), warn)
+    job = Job(
+        inputs, graph, whole_graph, slots, recipe_of(options, slots), warm_start, thread_count(options.threads), warn
+    )
     method = method_of(options)(options, job)
     return Selection(method, exported, method.warnings + warnings)
 

@@ -57,7 +57,6 @@ def run(
             data, input_report = load(request, previous, progress)
             plan = make_plan(request, data, input_report, previous, progress)
             plan = with_effort(plan, request.given, output_dir)
-            del data  # It holds the edges' times, which the plan has no more use for.
             if output_dir is not None and (model := output_dir.finished_model(plan.fingerprint)) is not None:
                 log.info("%s already holds this run", request.output)
                 return model
@@ -72,11 +71,10 @@ def run(
                 tables = restore(plan, backend, checkpoints, progress)
                 state = fit(plan, backend, tables, checkpoints, progress)
                 if plan.held_out is not None:
-                    nodes = apply_stages(
-                        plan, plan.method.stages(state), plan.job.graph, tables, backend, progress
-                    ).nodes
-                    scores["held_out"] = score_held_out(plan, nodes, progress)
-                    del nodes  # The published vectors need its memory.
+                    stages = plan.method.stages(state)
+                    work = apply_stages(plan, stages, plan.job.graph, tables, backend, progress)
+                    scores["held_out"] = score_held_out(plan, stages, work, progress)
+                    del work  # The published vectors need its memory.
                     log.info("the held-out edges now join the vectors")
                 exported = export(plan, tables, state, backend, progress, free_tables=checkpoints.are_on_disk)
                 return tables, state, exported

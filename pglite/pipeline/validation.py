@@ -92,7 +92,7 @@ def _check_options(request: Request, examined: Examined) -> None:
         trained_before = None if warm_start is None else warm_start.maybe_trained(graph)
         graph, _ = hold_out(graph, options.holdout, options.holdout_seed, trained_before)
         examined.summary["held_out_edges"] = examined.loaded.graph.n_edges - graph.n_edges
-    method, _, warnings = select(graph, inputs, options, warm_start, log.warning)
+    method, _, warnings = select(graph, graph, inputs, options, warm_start, log.warning)
     examined.warn_of([Sign("option", warning) for warning in (*_unknown_keys(inputs), *warnings)])
     if graph.n_edges:
         chosen = replace(options, **method.choose(request.given))

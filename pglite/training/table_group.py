@@ -1,6 +1,6 @@
 """All the tables that a run trains, and the key of each node and slot value in them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
@@ -102,7 +102,7 @@ class TableGroup:
         self.types: dict[str, KeySpace] = {}
         self.slots: dict[str, KeySpace] = {}
         self.slot_values: dict[str, Slot] = {}  # These are the graph's trained slots, with keys as their values.
-        self.dense: Mapping[str, Floats] = {}  # These are a GNN's weights and their optimizer's state, each flat.
+        self.dense: Mapping[str, Floats] = {}  # These are a network's weights and their optimizer's state, each flat.
         self.n_inherited: dict[Kind, dict[str, int]] = {"type": {}, "slot": {}}  # It counts an earlier run's keys.
         self._options = options
         self._make_table = make_table
@@ -119,14 +119,18 @@ class TableGroup:
     def roles(self) -> list[str]:
         return [*self.node_roles, "slot"] if self.slot_values else self.node_roles
 
-    def space(self, name: str, kind: Kind) -> KeySpace:
-        """The space of that name, which starts empty."""
+    def space(self, name: str, kind: Kind, extra_roles: Iterable[str] = ()) -> KeySpace:
+        """The space of that name. It starts empty, and so does the table of each extra role that it lacks."""
         spaces = self._of_kind(kind)
-        if name not in spaces:
-            roles = ["slot"] if kind == "slot" else self.node_roles
-            tables = {role: self._make_table(self._options, name, role, self.run) for role in roles}
-            spaces[name] = KeySpace(name, kind, tables)
-        return spaces[name]
+        space = spaces.setdefault(name, KeySpace(name, kind, {}))
+        for role in (*(["slot"] if kind == "slot" else self.node_roles), *extra_roles):
+            if role not in space.tables:
+                space.tables[role] = self._make_table(self._options, name, role, self.run)
+        return space
+
+    def add_roles(self, node_type: NodeType, roles: Iterable[str]) -> None:
+        """Give the admitted nodes of one type a row in each of these roles too."""
+        self._ensure(self.space(node_type.name, "type", roles), node_type.identities())
 
     def spaces_of(self, role: str) -> list[KeySpace]:
         """The spaces that a role's numbers run through, in order."""

@@ -45,7 +45,9 @@ class Compose(Stage):
             space = tables.types[node_type.name]
             baseline = _mean_slot_part(node_type, work.features, is_trained) if self.is_centred else 0
             size = _PART_FLOATS // dim
-            readers = [_rows_in_parts(table, space.keys, size, work.frees_tables) for table in space.tables.values()]
+            readers = [
+                _rows_in_parts(space.tables[role], space.keys, size, work.frees_tables) for role in tables.node_roles
+            ]
             for part, *id_rows in zip(slices(len(space.keys), size), *readers, strict=True):
                 nodes = node_type.start + np.arange(part.start, part.stop, dtype=np.int32)
                 for rows in id_rows:

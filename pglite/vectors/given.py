@@ -1,6 +1,6 @@
 """The nodes and edges that are given to a trained model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows
 from pglite.graph.adjacency import Adjacency
+from pglite.graph.events import Events, events_in
+from pglite.graph.node_type import NodeType
 from pglite.graph.typed_graph import TypedGraph
 
 
@@ -27,7 +29,15 @@ class GivenGraph:
     listed: TypedGraph
     nodes: GivenNodes
     edges: Adjacency | None  # Each leads both ways.
-    is_source: NDArray[np.bool_]
     order: Rows  # These are all nodes, as the node files and then the edge files first name them.
     linked: TypedGraph  # It has the edges as they were given, with their types.
     places: Rows  # This is the place of each of its nodes among `nodes`.
+
+    def events_to(self, target_type: NodeType, sources: NDArray[np.integer]) -> Events:
+        """The history of each of these given nodes, with the model's nodes of that type as its targets."""
+        both_ways = [replace(edge_type, directed=False) for edge_type in self.linked.edge_types]
+        events = events_in(both_ways, self.linked.n_nodes)
+        targets = self.nodes.in_model[self.places[events.targets]]
+        kept = target_type.has(targets)
+        owners = self.places[events.sources()]
+        return Events.of(owners[kept], targets[kept], events.times[kept], len(self.nodes.ids)).take(sources)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite._support.arrays import to_arrow, to_numpy
+from pglite.errors import DataError
 
 T = TypeVar("T")
 
@@ -19,6 +20,18 @@ class Part(Generic[T]):
     name: str
     to_columns: Callable[[T], Mapping[str, pa.Array]]
     from_columns: Callable[[dict[str, pa.Array]], T]
+
+
+class PartReader(Protocol):
+    def __call__(self, part: Part[T], /) -> T | None: ...
+
+
+def required(read: PartReader, part: Part[T]) -> T:
+    """A part that the model's stages cannot do without."""
+    value = read(part)
+    if value is None:
+        raise DataError(f"expected a model that has the part {part.name}, found a manifest that does not list it")
+    return value
 
 
 def as_columns(arrays: Mapping[str, NDArray[Any]]) -> dict[str, pa.Array]:

@@ -20,9 +20,9 @@ class DrawTogether(Stage):
     """Turns each trained vector towards its neighbours along the held-out edges, by their share of its edges."""
 
     def apply(self, work: Work) -> None:
-        edges = work.held_out
-        if edges is None:
+        if work.held_out is None:
             return
+        edges = work.held_out.edges
         vectors = work.nodes.vectors
         is_trained = work.nodes.statuses == TRAINED
         shares = (edges.degrees() / np.maximum(work.job.graph.undirected.degrees(), 1)).astype(np.float32)

@@ -22,7 +22,7 @@ class Propagate(Stage):
         vectors = work.nodes.vectors
         graph = link_graph(work.job.graph, work.job.inputs.edge_ends)
         if work.held_out is not None:
-            self._learn_held_out(work, graph, work.held_out)
+            self._learn_held_out(work, graph, work.held_out.edges)
         rows = addresses_of(vectors)
         propagator = Propagator(len(vectors), work.options.dim, work.job.n_threads)
         propagator.on_parts(graph, lambda part: propagator.kernels.pack_rows(rows[part], None, propagator.inputs[part]))

@@ -12,6 +12,7 @@ from pglite._support.arrays import Floats, Rows
 from pglite._support.machine import slices
 from pglite.backends.backend import Backend
 from pglite.graph.adjacency import Adjacency
+from pglite.graph.holdout import HeldOut
 from pglite.graph.node_type import NODE_TYPE, NodeType
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs
@@ -21,7 +22,7 @@ from pglite.vectors import estimates
 from pglite.vectors.features.node_features import NodeFeatures
 from pglite.vectors.given import GivenGraph
 from pglite.vectors.node_vectors import NodeVectors
-from pglite.vectors.parts import Part, T
+from pglite.vectors.parts import Part, PartReader, T
 from pglite.vectors.recipe import Recipe, UsedSlots
 
 _PART_NODES = 1 << 13
@@ -83,6 +84,7 @@ class Job:
 
     inputs: Inputs
     graph: TypedGraph  # It lacks the held-out edges while those are to be scored.
+    whole_graph: TypedGraph
     slots: UsedSlots
     recipe: Recipe
     last: LastRun | None
@@ -98,17 +100,13 @@ class Work:
     options: RunOptions
     tables: TableGroup
     backend: Backend
-    held_out: Adjacency | None  # The graph has these edges, but the rows have not been trained on them.
+    held_out: HeldOut | None  # The graph has these edges, but the rows have not been trained on them.
     frees_tables: bool  # The node types' tables may be used up.
     advance: Callable[[float], None]  # It is told each share of a stage that is done.
     parts: dict[Part[Any], Any] = field(default_factory=dict)
     report: dict[str, Any] = field(default_factory=lambda: {"mix": None, "features_as_edges": {}})
     nodes: NodeVectors = field(init=False)
     features: NodeFeatures = field(init=False)
-
-
-class PartReader(Protocol):
-    def __call__(self, part: Part[T]) -> T | None: ...
 
 
 @dataclass

@@ -102,14 +102,14 @@ def products(blas, monkeypatch):
 
 def test_training_and_the_commands_multiply_on_one_thread(blas, products, write):
     ring = [(node, (node + step) % 40) for node in range(40) for step in (1, 2, 3)]
-    new_edges = write("1000\t1\n1000\t2\n")
+    new_edges = write("1000\t1\n1001\t2\n")
     pglite.train(ring, threads=2, **QUICK)
     pglite.train(ring, "out", threads=2, task="recommend", dim=8)
     assert set(products) == {1}
     for words in [
         ("infer", "out", "--edges", new_edges, "-o", "new.parquet"),
         ("recommend", "out", "--edges", new_edges),
-        ("neighbors", "out", 1),
+        ("neighbors", "out", "--ids", write("1\n2\n", "ids.txt")),  # A single query needs no BLAS.
         ("eval", "out", "--against", "out"),
     ]:
         products.clear()

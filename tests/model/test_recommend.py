@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from support import DATA, QUICK, call, frame, rows_of, shop_edges
+from support import DATA, QUICK, call, frame, lists_of, rows_of, shop_edges
 
 import pglite
 
@@ -21,13 +21,6 @@ def shop(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop") / "out"
     pglite.train(frame(EDGES), folder, holdout=0.1, **SHOP)
     return folder
-
-
-def lists_of(table):
-    lists = {}
-    for row in table.to_pylist():
-        lists.setdefault(row["id"], []).append(row["neighbor_id"])
-    return lists
 
 
 def vectors_by_type(model):
@@ -73,7 +66,8 @@ def test_new_users_are_served_from_their_edges(shop, caplog):
     edges = {"user": [500, 500, 500, 501, 501, 502, 3], "item": [2, 8, 14, 1, 9999, 9998, first[0]]}
     lists = lists_of(model.recommend(edges=edges))
     assert list(lists) == [3, 500, 501]
-    assert lists[3][:9] == first[1:]
+    assert first[0] not in lists[3]
+    assert len({*lists[3]} & {*first}) >= 7
     assert not {2, 8, 14} & set(lists[500])
     assert np.mean(np.array(lists[500]) % 6 == 2) > 0.7
     assert "'502' has no edge to a node that the model knows" in caplog.text

@@ -5,3 +5,11 @@ def keep_best(scores: NDArray[np.float32], first: int, best: NDArray[np.float32]
 def count_above(
     scores: NDArray[np.float32], offsets: NDArray[np.int64], bars: NDArray[np.float32], counts: NDArray[np.int64]
 ) -> None: ...
+def keep_best_of_rows(
+    offsets: NDArray[np.int64],
+    candidates: NDArray[np.int32],
+    scores: NDArray[np.float32],
+    best: NDArray[np.float32],
+    nodes: NDArray[np.int32],
+) -> None: ...
+def products_with(kernel: str, query: NDArray[np.float32], candidates: NDArray[np.float32]) -> NDArray[np.float32]: ...

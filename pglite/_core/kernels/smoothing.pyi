@@ -34,6 +34,6 @@ def average_known(
     neighbors: NDArray[np.int32],
     weights: NDArray[np.float32] | None,
     vectors: NDArray[np.float32],
-    known: NDArray[np.uint8],
+    known: NDArray[np.uint8] | None,
     nodes: NDArray[np.int32],
 ) -> tuple[NDArray[np.float32], NDArray[np.int64]]: ...

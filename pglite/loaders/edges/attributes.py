@@ -59,7 +59,7 @@ class AttributeReader:
                 counts = np.bincount(to_numpy(relations.indices)[batch.good]).tolist()
                 by_name = zip(relations.dictionary.to_pylist(), counts, strict=False)
                 batch.reading.tally.relations.update({name: count for name, count in by_name if name and count})
-            return Attributes(weights, ratings, None if self._source.time_column is None else times)
+            return Attributes(weights, ratings, times if self._source.keeps_times else None)
 
         return check
 

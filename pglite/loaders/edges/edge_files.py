@@ -159,7 +159,9 @@ class EdgeReader:
         shape = f"{count} fields (delimiter: {delimiter_name(layout.delimiter)})"
         rules = _TextRules(layout, choice, places, min_fields, max_fields, shape, first_line)
         constants = list(partition.values())
-        has_ends_in_file = max(places["source"], places["target"]) < layout.width
+        has_ends_in_file = (
+            max(places["source"], places["target"]) < layout.width and places["source"] != places["target"]
+        )
         if has_ends_in_file and choice.list_role is None and "source_type" not in places:
             spaces = self._spaces_of(self.how.types)
             as_string = settle_id_types(spaces, *(end.cells for end in choice.ends))
@@ -250,7 +252,7 @@ class EdgeReader:
             if (options.delimiter, options.header) not in allowed and not is_old_model:
                 raise Refusal("format", f"--delimiter and --header are for text, and this is {table.format}")
             names = table.schema.names
-            if len(names) < 2 and table.head.num_rows:
+            if len(names) < self._source.fewest_columns and table.head.num_rows:
                 raise Refusal("columns", f"expected a source and a target column, found {len(names)} columns")
             if not table.head.num_rows:
                 return

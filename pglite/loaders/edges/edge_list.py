@@ -30,6 +30,7 @@ _BLOCK_EDGES = 5 << 20
 _SPARSE_RATIO = 4
 # Fewer lines than this may lie in the part of their target by chance.
 _MIN_SHARDED_LINES = 3
+_TIMED_BYTES = 20  # This is what an edge takes if its time is kept.
 
 # Each entry holds a batch's file, and for each of its lines the reason why PGLBox's sharding would put it there.
 _PartReasons = list[tuple[Reading, NDArray[np.uint8]]]
@@ -62,7 +63,7 @@ class EdgeList:
         self._findings = findings
         self._missing = MissingNodes(source, self.spaces, findings) if has_node_file else None
         self._blocks: list[EdgeBlock] = []
-        self._timed: list[tuple[Rows, Times]] = []  # Each batch adds its edges' ends and times.
+        self._times: list[Times | int] = []  # Each batch adds its edges' times, or their number if it has none.
         self._time_row = 0
         self._tallies: list[Tally] = []
         self._rated: deque[_Rows] = deque()  # These wait for the last rating, which may show the scale to be larger.
@@ -135,7 +136,7 @@ class EdgeList:
                 is_used[ends[:, side]] = True
             rows = np.zeros(len(ids), np.int32)
             rows[is_used] = space.add_array(ids.filter(to_arrow(is_used)))
-            for ends in (*all_ends, *(ends for ends, _ in self._timed)):
+            for ends in all_ends:
                 ends[:, side] = rows[ends[:, side]]
 
     def count_uses(self, side: int, row: int) -> int:
@@ -203,19 +204,34 @@ class EdgeList:
         rows.reading.tally.edge_types.add(self.source.edge_type)
         self._tallies.append(rows.reading.tally)
         self._append(EdgeBlock(rows.ends, weights))
-        if times is not None:
-            self._timed.append((rows.ends, times))
+        self._times.append(len(rows.ends) if times is None else times)
         if self._part_reasons is not None and rows.part_reasons is not None:
             self._part_reasons.append((rows.reading, rows.part_reasons))
 
     def _timed_edges(self, labels: tuple[Rows, Rows]) -> TimedEdges | None:
-        if not self._timed:
+        has_times = not all(isinstance(each, int) for each in self._times)
+        if not self.n_edges or not (has_times or self.source.keeps_order):
             return None
-        sources = np.concatenate([labels[0][ends[:, 0]] for ends, _ in self._timed])
-        targets = np.concatenate([labels[1][ends[:, 1]] for ends, _ in self._timed])
-        times = np.concatenate([times[self._time_row] for _, times in self._timed])
-        self._timed.clear()
-        return TimedEdges(sources, targets, times)
+        _require_memory(_TIMED_BYTES * self.n_edges, self.n_edges)
+        times = self._all_times()
+        self._times.clear()
+        is_gap = ~np.isfinite(times)
+        if is_gap.all() and not self.source.keeps_order:
+            return None
+        if is_gap.all():
+            times = np.arange(self.n_edges, dtype=np.float64)
+        elif is_gap.any():
+            times[is_gap] = times[~is_gap].min()
+        sources, targets = (
+            np.concatenate([labels[side][each.ends[:, side]] for each in self._blocks]) for side in (0, 1)
+        )
+        weights = [block.weights for block in self._blocks if block.weights is not None]
+        return TimedEdges(sources, targets, times, np.concatenate(weights) if weights else None)
+
+    def _all_times(self) -> NDArray[np.float64]:
+        return np.concatenate(
+            [np.full(each, np.nan) if isinstance(each, int) else each[self._time_row] for each in self._times]
+        )
 
     def _bytes_to_build(self, n_nodes: int) -> int:
         """An estimate of the further memory that building the adjacency takes."""
@@ -308,6 +324,8 @@ class EdgeList:
             reading.n_rows -= n_copies
             start += len(reasons)
         self._blocks = [edges.take(copies.keep)]
+        self._times = [self._all_times()[None, copies.keep]]
+        self._time_row = 0
         self.n_edges = len(self._blocks[0].ends)
         if copies.is_doubtful:
             message = "took lines that stand twice for PGLBox's sharding copies"

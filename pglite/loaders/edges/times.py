@@ -90,7 +90,7 @@ class TimeColumn:
         form = self._known_form if self._known_form and self._known_form in best else best[0]
         place = self._forms.index(form)
         is_open = len(best) > 1 and form != self._known_form
-        if self._is_used and (is_open or n_gaps[place]):
+        if (self._is_used and n_gaps[place]) or (is_open and (self._is_used or self._source.keeps_times)):
             found = "dates of both orders" if n_gaps[place] else "no day past the 12th"
             expected = "times that show whether day or month comes first"
             advice = f"write dates as 2024-03-31{self._or_ignore}"
@@ -108,7 +108,7 @@ class TimeColumn:
                 severity: Severity = "error" if self._known_form else "warning"
                 findings.add(severity, "time-gaps", reading.file, None, message, advice=f"mend them{self._or_ignore}")
         moments = {moment for each in self._ranges for moment in (each.tally.earliest, each.tally.latest)} - {None}
-        needs_order = self._source.time_column is not None or self._source.options.task == "recommend"
+        needs_order = self._source.keeps_times and not self._source.is_query
         if self._is_used and needs_order and len(moments) == 1 and sum(each.n_rows for each in self._ranges) > 1:
             raise Refusal("bad-time", "expected times that put the edges in order, found the same one in every row")
         return place, None if is_open else form

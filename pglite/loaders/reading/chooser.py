@@ -22,7 +22,10 @@ def choose(profiles: Sequence[Profile], source: EdgeInput, known: EdgeSchema | N
     holds = known is not None and options.columns in (None, known.given_columns)
     places = known.find([each.name for each in profiles], is_part=bool(first_part)) if known and holds else {}
     found = {role: profiles[place] for role, place in places.items()}
-    if options.columns is None:
+    if options.columns is None and source.use == "sessions" and (keyed := _session_ends(choice, source, found)):
+        found |= zip(ENDS, keyed, strict=True)
+        choice.roles = dict(zip(ENDS, keyed, strict=True)) | choice.roles
+    elif options.columns is None:
         ends = (found["source"], found["target"]) if found.keys() >= {*ENDS} else _guess_ends(choice, source)
         if found.get("source") is ends[1] or found.get("target") is ends[0]:
             ends = (ends[1], ends[0])  # The end that has kept its name keeps its role.
@@ -47,6 +50,24 @@ def choose(profiles: Sequence[Profile], source: EdgeInput, known: EdgeSchema | N
     if known and holds:
         _require_fit(choice, source, known, first_part, found)
     return choice
+
+
+def _session_ends(choice: Choice, source: EdgeInput, found: dict[str, Profile]) -> Pair | None:
+    """Beside the model's targets, a key may have any name. Without one, the targets stand for both ends."""
+    if len(choice.profiles) == 1:
+        return choice.profiles[0], choice.profiles[0]
+    if found.keys() >= {*ENDS}:
+        return None
+    targets = [each for each in choice.profiles if each is found.get("target") or each.is_named_after(source.types[1])]
+    if len(targets) != 1:
+        return None
+    taken = [*targets, *choice.roles.values(), *(each for role, each in found.items() if role != "source")]
+    keys = [each for each in choice.profiles if each not in taken and not each.describes_rows and each.meaning is None]
+    keys = [each for each in keys if each.is_named_after(source.types[0])] or keys
+    if len(keys) > 1:
+        flags = " or ".join(_flag_for(choice, (each, targets[0]), source) for each in keys[:3])
+        raise Refusal("ambiguous", "expected one column of keys, found several", advice=f"to choose, pass {flags}")
+    return (keys or targets)[0], targets[0]
 
 
 def _guess_ends(choice: Choice, source: EdgeInput) -> Pair:

@@ -90,7 +90,9 @@ def guess_layout(text: TextFile, source: EdgeInput, known: EdgeSchema | None) ->
             require_no_rival(text.sample, delimiter)
     text.use_delimiter(delimiter)
     rows = [SampleRow(line.number, split_fields(line.text, delimiter)) for line in text.sample]
-    layout = Layout(delimiter, _commonest_width(rows[1:] or rows, text), rows, dialect)
+    # A file may have one column if the name of its folder holds the other end.
+    fewest = 1 if text.file.partition else source.fewest_columns
+    layout = Layout(delimiter, _commonest_width(rows[1:] or rows, fewest), rows, dialect)
     may_be_adjacency = dialect is None and not (options.columns or options.header or options.weighted)
     if dialect == dialects.ADJACENCY or (
         may_be_adjacency and dialects.look_like_adjacency([row.fields for row in rows])
@@ -103,7 +105,7 @@ def guess_layout(text: TextFile, source: EdgeInput, known: EdgeSchema | None) ->
         return replace(layout, count_line=count_line, rows=rows[1:])
     if dialect is not None and not options.header:
         return layout
-    layout = replace(layout, width=_commonest_width(rows, text))
+    layout = replace(layout, width=_commonest_width(rows, fewest))
     n_rows_to_profile(layout.width)  # This refuses a file of too many columns before its header is sought.
     if options.header is False:
         return layout
@@ -115,7 +117,7 @@ def guess_layout(text: TextFile, source: EdgeInput, known: EdgeSchema | None) ->
     layout = replace(layout, rows=[row for row in rows if row.line > header.line.number])
     if _has_row_names(layout, len(header.names), text):
         header = header._replace(names=["", *header.names])
-    return replace(layout, header=header, width=max(len(header.names), 1 if text.file.partition else 2))
+    return replace(layout, header=header, width=max(len(header.names), fewest))
 
 
 def _expected_names(source: EdgeInput, known: EdgeSchema | None) -> list[str]:
@@ -128,10 +130,9 @@ def _expected_names(source: EdgeInput, known: EdgeSchema | None) -> list[str]:
     return sorted(types) if len(types) == 2 else []
 
 
-def _commonest_width(rows: list[SampleRow], text: TextFile) -> int:
-    """A file may have one column only if the name of its folder holds the other end."""
+def _commonest_width(rows: list[SampleRow], fewest: int) -> int:
     counts = Counter(len(row.fields) for row in rows)
-    return max(counts.most_common(1)[0][0], 1 if text.file.partition else 2)
+    return max(counts.most_common(1)[0][0], fewest)
 
 
 def _count_line(text: TextFile, layout: Layout, options: InputOptions) -> CountLine | None:

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-import numpy as np
+import pyarrow as pa
 
 from pglite._support.arrays import Rows
 from pglite.errors import DataError, quoted
 from pglite.graph.lookup import GivenIds, as_ids
 from pglite.graph.node_type import NODE_TYPE, find_nodes
-from pglite.loaders.lists import read_list
+from pglite.loaders.lists import Listed, read_list
 from pglite.vectors.node_vectors import NodeVectors
 
 
@@ -19,23 +19,35 @@ class IdFile(NamedTuple):
     encoding: str
 
 
-def find_ids(nodes: NodeVectors, ids: GivenIds | IdFile, node_type: str | None) -> Rows:
-    """The node of each id, in their order. `node_type` is for those that name none. An unknown id is a DataError."""
+class FoundIds(NamedTuple):
+    ids: pa.Array  # These are as they were given.
+    nodes: Rows  # An id that the model lacks has the node -1.
+    listed: Listed | None
+
+    def require_known(self, node_type: str | None, advice: str = "") -> Rows:
+        is_unknown = self.nodes < 0
+        if not is_unknown.any():
+            return self.nodes
+        row = int(is_unknown.argmax())
+        if self.listed is None:
+            raise DataError(unknown_id(str(self.ids[row].as_py()), node_type), advice=advice)
+        message = unknown_id(self.listed.ids[row], self.listed.types[row] or node_type)
+        raise DataError(f"{self.listed.where(row)}: {message} (unknown ids: {is_unknown.sum():,})", advice=advice)
+
+
+def look_up(nodes: NodeVectors, ids: GivenIds | IdFile, node_type: str | None) -> FoundIds:
+    """The node of each id, in their order. `node_type` is for those that name none."""
     candidates = nodes.of_type(node_type)
     if not isinstance(ids, IdFile):
         wanted = as_ids(ids)
-        found = find_nodes(candidates, wanted)
-        if (found < 0).any():
-            raise DataError(unknown_id(str(wanted[int(found.argmin())].as_py()), node_type))
-        return found
+        return FoundIds(wanted, find_nodes(candidates, wanted), None)
     listed = read_list(ids.path, ids.encoding, nodes.has_id, with_labels=False)
-    found = nodes.find_listed(listed, node_type)
-    unknown = np.flatnonzero(found < 0)
-    if len(unknown):
-        row = unknown[0]
-        message = unknown_id(listed.ids[row], listed.types[row] or node_type)
-        raise DataError(f"{listed.where(row)}: {message} (unknown ids: {len(unknown):,})")
-    return found
+    return FoundIds(as_ids(listed.ids), nodes.find_listed(listed, node_type), listed)
+
+
+def find_ids(nodes: NodeVectors, ids: GivenIds | IdFile, node_type: str | None) -> Rows:
+    """As `look_up`, but an unknown id is a DataError."""
+    return look_up(nodes, ids, node_type).require_known(node_type)
 
 
 def unknown_id(node_id: str, node_type: str | None) -> str:

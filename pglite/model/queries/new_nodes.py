@@ -1,6 +1,6 @@
 """Reads the nodes and edges that are given to a trained model, and finds which of them it knows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from pglite._support.arrays import Rows, to_arrow
 from pglite.errors import ConfigError, DataError, quoted, quoted_all
 from pglite.graph.adjacency import build_adjacency
-from pglite.graph.edge_type import EdgeEnds
 from pglite.graph.node_type import NODE_TYPE, NodeType, all_ids, find_nodes, type_codes
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.load import Loaded, load_part
@@ -22,21 +21,15 @@ from pglite.options.declaration import Trait, check_options, flag, having
 from pglite.options.inputs import query_options
 from pglite.sources import Source
 from pglite.vectors.given import GivenGraph, GivenNodes
+from pglite.vectors.history_parts import EVENTS
 from pglite.vectors.node_vectors import NodeVectors
 
 INFER_OPTIONS = query_options("weighted", "node_id_column")
 
 
-def read_given(
-    contents: Contents,
-    nodes: Source,
-    edges: Source,
-    given: Mapping[str, object],
-    edge_ends: Sequence[EdgeEnds] | None = None,
-) -> GivenGraph:
-    """`edge_ends` are for the edges whose types nothing else gives."""
+def read_given(contents: Contents, nodes: Source, edges: Source, given: Mapping[str, object]) -> GivenGraph:
     known = contents.nodes
-    from_nodes, from_edges = _load(contents, nodes, edges, check_options(INFER_OPTIONS, given), edge_ends)
+    from_nodes, from_edges = _load(contents, nodes, edges, check_options(INFER_OPTIONS, given))
     assert from_nodes.order is not None
     assert from_edges.order is not None
     listed = from_nodes.graph
@@ -53,26 +46,19 @@ def read_given(
     # A node that the model lists without a vector is placed as a new one is.
     needs_vector = (joined.in_model < 0) | ~known.has_vector[joined.in_model]
     require_features(contents.manifest.recipe, from_nodes, known.names, np.where(needs_vector, joined.codes, -1))
-    is_source = np.zeros(len(joined.ids), np.bool_)
     ends = places[from_edges.order]
     order = np.concatenate([from_nodes.order, ends[ends >= listed.n_nodes]])
-    for edge_type in linked.edge_types:
-        if edge_type.disliked is not None:
-            is_source[places[edge_type.disliked[:, 0]]] = True
     if not linked.n_edges:
-        return GivenGraph(listed, joined, None, is_source, order, linked, places)
-    is_source[places[linked.walkable.degrees() > 0]] = True
+        return GivenGraph(listed, joined, None, order, linked, places)
     known_codes = np.where(joined.in_model >= 0, joined.codes, -1)[places]
     _check_known_pairs(linked, known_codes, contents, has_nodes=listed.n_nodes > 0)
     weighted = linked.undirected.weights is not None
     blocks = list(linked.undirected.blocks(weighted))
     adjacency = build_adjacency(blocks, (places, places), len(joined.ids), directed=True, weighted=weighted)
-    return GivenGraph(listed, joined, adjacency, is_source, order, linked, places)
+    return GivenGraph(listed, joined, adjacency, order, linked, places)
 
 
-def _load(
-    contents: Contents, nodes: Source, edges: Source, flags: dict[str, Any], edge_ends: Sequence[EdgeEnds] | None
-) -> tuple[Loaded, Loaded]:
+def _load(contents: Contents, nodes: Source, edges: Source, flags: dict[str, Any]) -> tuple[Loaded, Loaded]:
     """The nodes and the edges, each alone, since the model too has a say in an edge end's type."""
     recipe = contents.manifest.recipe
     if edges is None and nodes is None:
@@ -82,7 +68,9 @@ def _load(
         raise ConfigError(f"{flag(needless[0])} is for edges, and none are given")
     if nodes is not None:
         flags.setdefault("node_id_column", recipe.node_id_column)
-    inputs, options = query_inputs(contents, edges, flags, edge_ends, nodes)
+    inputs, options = query_inputs(contents, edges, flags, nodes=nodes)
+    if contents.part(EVENTS) is not None:
+        inputs = replace(inputs, edges=[replace(each, use="histories") for each in inputs.edges])
     as_trained: dict[str, Any] = {
         "float_features": recipe.float_features,
         "max_slot_values": recipe.max_slot_values,

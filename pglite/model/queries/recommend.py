@@ -1,68 +1,128 @@
-"""Lists of the best targets that a source has no edge to."""
+"""Lists of the best targets for sources: those that the model knows, and sessions."""
 
 import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from pglite._support.arrays import Rows
-from pglite._support.machine import thread_count
-from pglite.errors import ConfigError, DataError, printable, quoted, quoted_all
-from pglite.graph.adjacency import Adjacency, build_adjacency
-from pglite.graph.lookup import GivenIds
-from pglite.graph.node_type import NodeLabels, NodeType, type_codes
-from pglite.graph.ranking import Barred, Lists, TopK, barred_pairs
+from pglite._support.arrays import Rows, to_arrow, widened
+from pglite.errors import ConfigError, DataError, printable, quoted, quoted_all, require_among
+from pglite.graph.adjacency import Adjacency
+from pglite.graph.entries import Entries
+from pglite.graph.events import Events
+from pglite.graph.lookup import GivenIds, IdIndex
+from pglite.graph.node_type import NodeLabels, NodeType, find_nodes, type_codes
+from pglite.graph.ranking import Barred, Lists, Queries, Scorer, TopK, by_counts, listed_in
+from pglite.graph.recency import recent_popularity
+from pglite.graph.sessions import Sessions
 from pglite.model.contents import Contents
-from pglite.model.edge_parts import SEEN
-from pglite.model.queries.ids import IdFile, find_ids
-from pglite.model.queries.infer import extend
-from pglite.model.queries.lists import candidates, checked_k, list_tables, with_vectors
-from pglite.model.queries.new_nodes import read_given
+from pglite.model.edge_parts import EDGES, SEEN
+from pglite.model.queries.filters import Filters
+from pglite.model.queries.ids import IdFile, look_up
+from pglite.model.queries.lists import Answers, checked_k, list_tables, with_lists
+from pglite.model.queries.sessions import as_ids_of, read_rows
 from pglite.options.declaration import check_options, flag
 from pglite.options.inputs import query_options
 from pglite.sources import Source
-from pglite.vectors.given import GivenGraph
+from pglite.vectors.history_parts import EVENTS
 
-RECOMMEND_OPTIONS = query_options("weighted")
+RECOMMEND_OPTIONS = query_options("weighted", "time_column")
+
+Unknown = Literal["fail", "skip", "popular"]
+UNKNOWN = get_args(Unknown)
 
 _NO_LIST = "has no edge to a node that the model knows, so it gets no list"
+_ONLY_FOR_EDGES = ("weighted", "time_column")
 
 log = logging.getLogger("pglite")
 
 
+@dataclass(frozen=True)
+class Order:
+    """What a caller asks of the lists, beside whom they are for."""
+
+    k: int = 10
+    node_type: str | None = None
+    among: str | None = None
+    filters: Filters = Filters()  # noqa: RUF009
+    exclude: Source | None = None
+    include_seen: bool = False
+    explain: bool = False
+    unknown: str = "fail"
+
+
+class _Askers(NamedTuple):
+    """The sources of one request. Each array has an entry for each."""
+
+    source_type: NodeType
+    labels: NodeLabels
+    numbers: Rows  # This is its number in `labels`.
+    nodes: Rows  # This is its node in the model, or -1.
+    is_served: NDArray[np.bool_]  # The model can tell something of it.
+    sessions: Sessions | None = None
+    hidden: Adjacency | None = None  # These are the targets that its session keeps out of its list.
+
+
 def recommendation_tables(
-    contents: Contents,
-    ids: GivenIds | IdFile | None,
-    edges: Source | None,
-    node_type: str | None,
-    among: str | None,
-    k: int,
-    given: Mapping[str, object],
+    contents: Contents, ids: GivenIds | IdFile | None, edges: Source | None, order: Order, given: Mapping[str, object]
 ) -> Iterator[pa.Table]:
     """The lists of `ids`, or of the sources of new `edges`, or else of all nodes of the type, in at least one table."""
-    flags = check_options(RECOMMEND_OPTIONS, given)
-    if edges is not None and ids is not None:
-        raise ConfigError("expected only one of ids and --edges, found both")
-    if edges is None and flags.keys() - {"threads"}:
-        raise ConfigError(f"{flag(min(flags.keys() - {'threads'}))} needs --edges")
-    n_threads = thread_count(flags.get("threads"))
-    source_type = source_type_of(contents, node_type)
-    queries = np.arange(source_type.nodes.start, source_type.nodes.stop, dtype=np.int32)
-    if ids is not None:
-        queries = find_ids(contents.nodes, ids, source_type.name)
-    if isinstance(ids, IdFile) and not source_type.has(queries).all():
-        raise DataError(
-            f"{printable(ids.path)}: expected ids of the type {quoted(source_type.name)} only", advice="see --type"
-        )
+    flags = check_options(RECOMMEND_OPTIONS, given) if given else {}
+    _check_request(contents, ids, edges, order, flags)
+    source_type = source_type_of(contents, order.node_type)
+    # --among says what to list. New edges lead to what the type's edges lead to in the model.
+    usual_type = contents.once(_usual_target_type, source_type.name)
+    target_type = usual_type if order.among is None else contents.nodes.of_type(order.among, "--among: ")[0]
+    k = min(checked_k(order.k), len(target_type.ids))
+    top_k = TopK(contents.scorer, order.filters.candidates(contents, target_type.name), target_type.nodes, k)
     if edges is None:
-        return lists_of_nodes(contents, queries, source_type, among, k, n_threads)
-    # --among says what to list. The new edges lead to what the type's edges lead to in the model.
-    end_types = (source_type.name, _target_type(contents, source_type, None).name)
-    top_k = _top_k(contents, source_type, among, k)
-    return _lists_of_new(contents, read_given(contents, None, edges, flags, [end_types]), source_type, top_k, n_threads)
+        askers = _known_askers(contents, ids, source_type, order)
+    else:
+        askers = _session_askers(contents, edges, flags, (source_type, usual_type), order)
+    places = np.arange(len(askers.nodes))
+    if order.unknown != "popular":
+        needs_any = order.unknown == "fail"
+        places = with_lists(askers.labels, askers.numbers, askers.is_served, _NO_LIST, needs_any=needs_any)
+    bars: list[tuple[Adjacency, NDArray[np.integer]]] = (
+        [] if askers.hidden is None else [(askers.hidden, np.arange(len(askers.nodes)))]
+    )
+    bars.append((contents.once(_disliked) if order.include_seen else _seen(contents), askers.nodes))
+    if order.exclude is not None:
+        layout = {name: value for name, value in flags.items() if edges is None or name in ("encoding", "threads")}
+        bars.append(_excluded(contents, order.exclude, layout, (source_type, target_type), askers))
+
+    def search(top_k: TopK, queries: Queries, chosen: NDArray[np.intp]) -> Lists:
+        selves = Barred(np.arange(len(chosen)), askers.nodes[chosen])
+        return top_k.of_queries(queries, listed_in([(lists, rows[chosen]) for lists, rows in bars], selves))
+
+    def answer(part: slice) -> Answers:
+        chosen = places[part]
+        is_served = askers.is_served[chosen]
+        served = chosen[is_served]
+        if askers.sessions is None:
+            queries = top_k.scorer.ask(askers.nodes[served])
+        else:
+            queries = top_k.scorer.ask_after(askers.sessions.take(served))
+        targets, scores = search(top_k, queries, served)
+        if len(served) < len(chosen):
+            others = chosen[~is_served]
+            by_popularity = replace(top_k, scorer=contents.once(_by_popularity, source_type.name, target_type.name))
+            fallback = search(by_popularity, Queries(np.ones((len(others), 1), np.float32)), others)
+            in_order = np.argsort(np.r_[served, others])
+            targets, scores = (np.vstack(both)[in_order] for both in zip((targets, scores), fallback, strict=True))
+        columns = {}
+        if order.explain:
+            columns["because"] = _because(contents, askers, chosen, targets, usual_type)
+        if order.unknown == "popular":
+            columns["fallback"] = to_arrow(~is_served[np.nonzero(targets >= 0)[0]])
+        return Answers((targets, scores), columns)
+
+    return list_tables(contents, top_k, askers.labels, askers.numbers[places], answer, flags.get("threads"))
 
 
 def source_type_of(contents: Contents, name: str | None) -> NodeType:
@@ -76,58 +136,118 @@ def source_type_of(contents: Contents, name: str | None) -> NodeType:
     return types[0]
 
 
-def lists_of_nodes(
-    contents: Contents, queries: Rows, source_type: NodeType, among: str | None, k: int, n_threads: int
-) -> Iterator[pa.Table]:
-    seen = _seen(contents)
-    queries = with_vectors(contents.labels, queries, contents.nodes.has_vector, _NO_LIST)
-    top_k = _top_k(contents, source_type, among, k)
-    return list_tables(contents, top_k, contents.labels, queries, partial(top_k.of_nodes, edges=[seen]), n_threads)
+def _check_request(
+    contents: Contents, ids: object, edges: Source | None, order: Order, flags: Mapping[str, object]
+) -> None:
+    if edges is not None and ids is not None:
+        raise ConfigError("expected only one of ids and --edges, found both")
+    for name in flags.keys() - {"threads"} if edges is None else ():
+        if order.exclude is None or name in _ONLY_FOR_EDGES:
+            raise ConfigError(f"{flag(name)} needs --edges")
+    for name in ("include_seen", "explain"):
+        if not isinstance(getattr(order, name), bool | np.bool_):
+            raise ConfigError(f"{name}: expected True or False, found {getattr(order, name)!r:.60}")
+    require_among("ways", order.unknown, UNKNOWN, "--unknown: ")
+    _seen(contents)
+    if flags.get("time_column", "none") != "none" and contents.part(EVENTS) is None:
+        raise ConfigError("--time-column needs a model that has learned from times")
 
 
-def _lists_of_new(
-    contents: Contents, given: GivenGraph, source_type: NodeType, top_k: TopK, n_threads: int
-) -> Iterator[pa.Table]:
-    """A source that the model knows keeps its vector."""
-    nodes = given.nodes
-    has_type = nodes.codes == contents.nodes.names.index(source_type.name)
-    # With --types the sources may stand in the second column.
-    is_source = given.is_source & has_type if (given.is_source & has_type).any() else has_type
-    if given.edges is None or not is_source.any():
-        raise DataError(
-            f"expected an edge from the type {quoted(source_type.name)} that is no dislike, found none",
-            subject="--edges",
-        )
-    # Only known targets count, so that no list depends on who else is in the file.
-    new = extend(contents, replace(given, edges=given.edges.filter(nodes.in_model[given.edges.neighbors] >= 0)))
-    labels = NodeLabels([NodeType(source_type.name, nodes.ids, 0)])
-    sources = np.flatnonzero(is_source).astype(np.int32)
-    sources = with_vectors(labels, sources, new.is_fixed | new.has_estimate, _NO_LIST)
-    n_unknown = int(((nodes.in_model < 0) & ~is_source).sum())
-    if n_unknown:
-        log.warning("targets of the new edges that the model does not know: %d", n_unknown)
-    hiding = _hiding_edges(contents, given)
-    seen = _seen(contents)
-
-    def search(queries: Rows) -> Lists:
-        in_model = nodes.in_model[queries]
-        known = np.flatnonzero(in_model >= 0)
-        places, old_targets = barred_pairs(in_model[known], [seen])
-        new_places, new_targets = barred_pairs(queries, [hiding])
-        new_targets = nodes.in_model[new_targets]
-        barred = Barred(np.r_[known[places], new_places], np.r_[old_targets, new_targets])
-        return top_k.of_queries(new.vectors[queries], barred)
-
-    return list_tables(contents, top_k, labels, sources, search, n_threads)
+def _known_askers(contents: Contents, ids: GivenIds | IdFile | None, source_type: NodeType, order: Order) -> _Askers:
+    has_vector = contents.nodes.has_vector
+    if ids is None:
+        nodes = np.arange(source_type.nodes.start, source_type.nodes.stop, dtype=np.int32)
+        return _Askers(source_type, contents.labels, nodes, nodes, has_vector[nodes])
+    found = look_up(contents.nodes, ids, source_type.name)
+    nodes = found.nodes
+    if order.unknown == "fail":
+        found.require_known(source_type.name, advice="--unknown skip or popular would go on")
+    is_known = nodes >= 0
+    if isinstance(ids, IdFile) and not source_type.has(nodes[is_known]).all():
+        message = f"expected ids of the type {quoted(source_type.name)} only"
+        raise DataError(f"{printable(ids.path)}: {message}", advice="see --type")
+    if not is_known.all() and order.unknown == "popular":
+        return _Askers(source_type, *_labelled(contents, source_type, found.ids), nodes, is_known & has_vector[nodes])
+    if not is_known.all():
+        first = quoted(str(found.ids[int(is_known.argmin())].as_py()))
+        log.warning("ids that the model lacks, which get no list: %d, such as %s", np.count_nonzero(~is_known), first)
+    nodes = nodes[is_known]
+    return _Askers(source_type, contents.labels, nodes, nodes, has_vector[nodes])
 
 
-def _hiding_edges(contents: Contents, given: GivenGraph) -> Adjacency:
-    """The given edges that keep their target out of a list, as those of the same edge type do in the model."""
-    edge_types = [each for each in given.linked.edge_types if each.name not in contents.manifest.unhidden_types]
-    edge_types = [each.with_disliked(given.linked.n_nodes) for each in edge_types]
-    blocks = [block for edge_type in edge_types for block in edge_type.blocks(weighted=False)]
-    places = (given.places, given.places)
-    return build_adjacency(blocks, places, len(given.nodes.ids), directed=False, weighted=False)
+def _session_askers(
+    contents: Contents, edges: Source, flags: Mapping[str, object], types: tuple[NodeType, NodeType], order: Order
+) -> _Askers:
+    """Only targets that the model knows count, so that no list depends on who else is in the file."""
+    source_type, target_type = types
+    has_vector = contents.nodes.has_vector
+    rows = read_rows(contents, edges, flags, types, "--edges", needs_times=contents.part(EVENTS) is not None)
+    if not len(rows.keys):
+        raise DataError(f"expected an edge from the type {quoted(source_type.name)}, found none", subject="--edges")
+    if rows.n_unknown:
+        log.warning("targets of the new edges that the model does not know: %d", rows.n_unknown)
+    nodes = find_nodes([source_type], rows.keys) if rows.has_keys else np.full(1, -1, np.int32)
+    with_vectors = np.where(has_vector[nodes], nodes, np.int32(-1))
+    counts = rows.is_liked & (rows.targets >= 0) & has_vector[rows.targets]
+    seen = _seen(contents).offsets
+    n_old = np.where(with_vectors >= 0, seen[nodes + 1] - seen[nodes], 0)
+    events = rows.events(counts & rows.hides & target_type.has(rows.targets))
+    sessions = Sessions(source_type, with_vectors, n_old, rows.lists(counts), events, has_times=rows.times is not None)
+    hidden = rows.lists(rows.hides & ~rows.is_liked if order.include_seen else rows.hides)
+    is_served = (with_vectors >= 0) | (sessions.edges.degrees() > 0)
+    return _Askers(source_type, *_labelled(contents, source_type, rows.keys), nodes, is_served, sessions, hidden)
+
+
+def _labelled(contents: Contents, source_type: NodeType, ids: pa.Array) -> tuple[NodeLabels, Rows]:
+    """Labels for sources that the model may lack. Their ids are integers if those of the model are, and they can be."""
+    ids = as_ids_of(source_type, ids)
+    ids = ids.cast(pa.large_string()) if contents.nodes.id_type == "string" else ids
+    return NodeLabels([NodeType(source_type.name, ids, 0)]), np.arange(len(ids), dtype=np.int32)
+
+
+def _excluded(
+    contents: Contents, pairs: Source, flags: Mapping[str, object], types: tuple[NodeType, NodeType], askers: _Askers
+) -> tuple[Adjacency, Rows]:
+    """The targets of each key, and each asker's place among the keys. Rows without a key hold for all."""
+    rows = read_rows(contents, pairs, flags, types, "--exclude", needs_times=False)
+    lists = rows.lists(np.ones(len(rows.owners), np.bool_))
+    if not rows.has_keys:
+        return lists, np.zeros(len(askers.nodes), np.int32)
+    ids = widened(askers.labels.ids(askers.numbers)).combine_chunks()
+    return lists, IdIndex(rows.keys).find(ids)
+
+
+def _because(
+    contents: Contents, askers: _Askers, chosen: NDArray[np.intp], targets: Rows, history_type: NodeType
+) -> pa.Array:
+    """For each filled place of the lists, the node of its source's history that adds most to its score."""
+    liked = contents.once(_liked)
+    causes = np.full(targets.shape, -1, np.int32)
+    for row, place in enumerate(chosen):
+        listed = targets[row, targets[row] >= 0]
+        if not askers.is_served[place] or not len(listed):
+            continue
+        alone = np.array([place])
+        if askers.sessions is None:
+            session = Sessions(
+                askers.source_type,
+                askers.nodes[alone],
+                np.ones(1, np.int64),
+                Adjacency.empty(1),
+                Events.empty(1),
+                has_times=False,
+            )
+        else:
+            session = askers.sessions.take(alone)
+        linked = listed_in([(liked, session.nodes)]).nodes
+        nodes, credits = map(np.concatenate, zip(*contents.scorer.credits(session, linked, listed), strict=True))
+        is_history = history_type.has(nodes)
+        if is_history.any():
+            totals = Entries(np.array([0, is_history.sum()]), nodes[is_history], credits[is_history]).summed()
+            causes[row, : len(listed)] = totals.nodes[totals.values.argmax(axis=0)]
+    causes = causes[targets >= 0]
+    ids = contents.labels.ids(np.maximum(causes, 0))
+    return pc.if_else(to_arrow(causes >= 0), ids, pa.nulls(len(causes), ids.type))
 
 
 def _seen(contents: Contents) -> Adjacency:
@@ -141,23 +261,39 @@ def _seen(contents: Contents) -> Adjacency:
     return seen
 
 
-def _top_k(contents: Contents, source_type: NodeType, among: str | None, k: int) -> TopK:
-    _seen(contents)
-    targets = _target_type(contents, source_type, among)
-    k = min(checked_k(k), len(targets.ids))
-    return TopK(contents.scorer, candidates(contents.nodes, targets.name), targets.nodes, k)
+def _disliked(contents: Contents) -> Adjacency:
+    """The pairs that were seen and never made an edge."""
+    seen = _seen(contents)
+    may_have_any = any(each.columns.keys() & {"rating", "verdict"} for each in contents.manifest.schema.edges)
+    edges = contents.read(EDGES) if may_have_any else None
+    return Adjacency.empty(seen.n_nodes) if edges is None else seen.without(edges.known)
 
 
-def _target_type(contents: Contents, source_type: NodeType, among: str | None) -> NodeType:
-    """The type `among`, or else the other end of the first edge type that has the source's."""
+def _liked(contents: Contents) -> Adjacency:
+    return _seen(contents).without(contents.once(_disliked))
+
+
+def _by_popularity(contents: Contents, source_name: str, target_name: str) -> Scorer:
+    """It scores a target by its count among the sources' edges: the recent one, if the model has their times."""
+    events = contents.part(EVENTS)
+    (source_type,) = contents.nodes.of_type(source_name)
+    (target_type,) = contents.nodes.of_type(target_name)
+    if events is not None and target_type.has(events.targets[:1]).all():
+        return by_counts(recent_popularity(events)[:, 1])
+    liked = contents.once(_liked)
+    own = liked.neighbors[liked.offsets[source_type.nodes.start] : liked.offsets[source_type.nodes.stop]]
+    return by_counts(np.bincount(own, minlength=liked.n_nodes))
+
+
+def _usual_target_type(contents: Contents, source_name: str) -> NodeType:
+    """The other end of the first edge type that has the source's."""
     nodes = contents.nodes
-    if among is not None:
-        return nodes.of_type(among, "--among: ")[0]
-    forward = [target for source, target in contents.typed_ends if source == source_type.name]
-    backward = [source for source, target in contents.typed_ends if target == source_type.name]
+    forward = [target for source, target in contents.typed_ends if source == source_name]
+    backward = [source for source, target in contents.typed_ends if target == source_name]
     if forward or backward:
         return nodes.of_type((forward + backward)[0])[0]
     # No edge type names its ends, so this takes the type that most of the sources' edges lead to.
     seen = _seen(contents)
+    (source_type,) = nodes.of_type(source_name)
     targets = seen.neighbors[seen.offsets[source_type.nodes.start] : seen.offsets[source_type.nodes.stop]]
     return nodes.types[int(np.bincount(type_codes(nodes.types)[targets], minlength=1).argmax())]

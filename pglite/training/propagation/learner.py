@@ -89,7 +89,7 @@ class Learner:
         sample = np.empty((min(len(linked), _PART_ROWS), self._options.dim), np.float32)
         read_rows(self._rows[linked[:: len(linked) // len(sample)][: len(sample)]], sample)
         factor = min(1.0, _WARM_LENGTH / float(np.median(np.linalg.norm(sample, axis=1))))
-        _scale_rows(self._rows[linked], self._options.dim, factor)
+        scale_rows(self._rows[linked], self._options.dim, factor)
         self._restart_slots(factor)
 
     def pace_by(self, graph: LinkGraph, learned: Adjacency, n_steps: int, new_slot_share: float = 0) -> None:
@@ -175,14 +175,14 @@ class Learner:
         """Scale the slots' rows, and forget their optimizer's state."""
         if self._slot_rows is None:
             return
-        _scale_rows(self._slot_rows.rows, self._options.dim, factor)
+        scale_rows(self._slot_rows.rows, self._options.dim, factor)
         if self._slot_rows.states is not None:
             state = first_state(self._options.slot_optimizer, self._options.dim)
             for part in slices(len(self._slot_rows.states), _PART_ROWS):
                 write_rows(self._slot_rows.states[part], np.tile(state, (part.stop - part.start, 1)))
 
 
-def _scale_rows(addresses: NDArray[np.uintp], dim: int, factor: float) -> None:
+def scale_rows(addresses: NDArray[np.uintp], dim: int, factor: float) -> None:
     for part in slices(len(addresses), _PART_ROWS):
         rows = np.empty((part.stop - part.start, dim), np.float32)
         read_rows(addresses[part], rows)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pglite._support.arrays import Floats
 from pglite._support.machine import thread_count
 from pglite.errors import BadInputError
 from pglite.graph.adjacency import Adjacency
@@ -16,7 +17,7 @@ from pglite.training.propagation.graph import LinkGraph
 from pglite.training.propagation.learner import Learner
 from pglite.training.propagation.negatives import negatives_per_source
 from pglite.training.propagation.settings import ChosenSettings, LengthSettings, SearchState, StepSettings, Trial
-from pglite.training.propagation.tuning import split_off_tuning
+from pglite.training.propagation.tuning import TuningEdges, split_off_tuning
 from pglite.training.slot_index import SlotIndex
 from pglite.training.table_group import TableGroup
 from pglite.training.trainer import CURVE_POINTS, Advance, Arrays, Diverged, Trainer, TrainState
@@ -37,6 +38,15 @@ class Inherited(NamedTuple):
     read_trained: Callable[[], Adjacency]  # It gives the pairs that the last run trained on.
 
 
+class Judge(NamedTuple):
+    """A trainer that joins these vectors with terms of its own. It supplies the tuning edges."""
+
+    tuning: TuningEdges
+    # It is shown the vectors of each best trial so far, and the queries of the tuning edges' sources.
+    look: Callable[[Floats, Floats], None]
+    wants_better: Callable[[], bool]  # If not, the first trial is the only one.
+
+
 class PropagationTrainer(Trainer):
     """It tries settings without its tuning edges, and then fits on all edges.
 
@@ -45,12 +55,18 @@ class PropagationTrainer(Trainer):
     """
 
     def __init__(
-        self, graph: LinkGraph, options: RunOptions, inherited: Inherited | None, warn: Callable[[str], None]
+        self,
+        graph: LinkGraph,
+        options: RunOptions,
+        inherited: Inherited | None,
+        warn: Callable[[str], None],
+        judge: Judge | None = None,
     ) -> None:
         self._graph = graph
         self._options = options
         self._inherited = inherited
         self._warn = warn
+        self._judge = judge
         self._n_threads = thread_count(options.threads)
 
     def start(self, tables: TableGroup, slots: SlotIndex | None, state: TrainState, saved: Arrays | None) -> float:
@@ -65,7 +81,9 @@ class PropagationTrainer(Trainer):
         self._search = search.plan_search(self._graph, self._options.dim)
         self._tuning = None
         if self._progress.chosen is None and self._inherited is None:
-            self._tuning = split_off_tuning(self._graph, self._graph.main_ranking)
+            self._tuning = (
+                self._judge.tuning if self._judge else split_off_tuning(self._graph, self._graph.main_ranking)
+            )
         self._learner = Learner(tables, slots, self._options, negatives_per_source(self._graph), self._n_threads)
         if self._inherited is not None:
             learned = self._inherited.read_trained()
@@ -147,13 +165,18 @@ class PropagationTrainer(Trainer):
         if self._search.is_over(trial):
             if search.best_trial(self._progress.trials) is trial:
                 trial.leanings = self._tuning.leanings(self._learner, trial.settings.hops, trial.lengths)
+                if self._judge is not None:
+                    self._tuning.show(self._learner, trial, self._judge.look)
             self._start_next_trial()
 
     def _start_next_trial(self) -> None:
         """If no trial is left, it starts the fit on all edges."""
         assert self._tuning is not None
         trials = self._progress.trials
-        trial = self._search.next_trial(trials)
+        is_enough = (
+            self._judge is not None and bool(trials) and not (self._judge.wants_better() and self._tuning.can_choose)
+        )
+        trial = None if is_enough else self._search.next_trial(trials)
         if trial is not None and trials and trial.settings == trials[-1].settings:
             trials[-1].max_steps = trial.max_steps  # The rows are still that trial's, so it just goes on.
             return
@@ -163,7 +186,7 @@ class PropagationTrainer(Trainer):
             return
         best = search.best_trial(trials)
         n_steps = best.best_steps + CLOSING_STEPS // 2
-        if best is trials[-1] and not self._search.can_restart:
+        if best is trials[-1] and (is_enough or not self._search.can_restart):
             n_steps = best.n_steps + CLOSING_STEPS
         else:
             self._reset()

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from pglite._core.edge_hashes import pairs_below
 from pglite._support.arrays import Floats, Rows
 from pglite.graph.node_type import node_hashes
-from pglite.graph.ranking import Lists, Scorer, TopK, bands_of, barred_pairs
+from pglite.graph.ranking import Lists, Queries, Scorer, TopK, bands_of, barred_pairs
 from pglite.training.propagation.graph import LinkGraph, Ranking
 from pglite.training.propagation.learner import Learner
-from pglite.training.propagation.popularity import leaned, popular_direction
-from pglite.training.propagation.settings import USUAL_LEANINGS, LengthSettings
+from pglite.training.propagation.popularity import leaned, leanings_at, popular_direction
+from pglite.training.propagation.settings import USUAL_LEANINGS, LengthSettings, Trial
 
 _SHARE = 0.1
 # The hash must differ from that of --holdout, which has taken the lowest pairs of its own.
@@ -50,11 +50,17 @@ class TuningEdges:
     sources: Rows
     pairs: NDArray[np.int64]  # Each tuning edge is its source << 32 | its target, and they ascend.
 
+    @property
+    def can_choose(self) -> bool:
+        return len(self.pairs) >= _FEWEST_EDGES
+
     def score(self, learner: Learner, n_hops: int, lengths: LengthSettings) -> tuple[float, LengthSettings]:
         """The best score among `lengths` and the settings near it, and the one that has it.
 
         The lists are searched once, with `lengths`. The other settings change little enough to only reorder those.
         """
+        if not self.can_choose:
+            return 0, lengths
         propagator = learner.propagator
         with self._vectors(learner, n_hops, lengths) as (vectors, searched_lengths):
             targets, scores = self._lists(self.sources, vectors[self.sources], vectors, _LIST_LENGTH, learner)
@@ -78,7 +84,7 @@ class TuningEdges:
     def leanings(self, learner: Learner, n_hops: int, lengths: LengthSettings) -> tuple[float, ...]:
         """For each band of activity, how far its sources should lean towards popularity."""
         leanings = list(USUAL_LEANINGS)
-        if not self.ranking.may_lean:
+        if not self.ranking.may_lean or not self.can_choose:
             return tuple(leanings)
         discounts = 1 / np.log2(2 + np.arange(_LEANING_LIST_LENGTH))
         with self._vectors(learner, n_hops, lengths) as (vectors, _):
@@ -90,7 +96,7 @@ class TuningEdges:
                 best_gains = discounts.cumsum()[np.minimum(self._n_targets(sources), len(discounts)) - 1]
                 return np.asarray(self._are_hits(sources, targets) @ discounts / best_gains)
 
-            bands = bands_of(self.graph.links.degrees()[self.sources])
+            bands = np.where(self._n_targets(self.sources) > 0, bands_of(self.graph.links.degrees()[self.sources]), -1)
             for band in range(len(leanings)):
                 sources = self.sources[bands == band]
                 sources = sources[:: 1 + len(sources) // _SOURCES_IN_A_BAND].copy()
@@ -99,6 +105,17 @@ class TuningEdges:
                         leanings[band], partial(ndcgs_at, sources), band >= _FIRST_HEAVY_BAND
                     )
         return tuple(leanings)
+
+    def show(self, learner: Learner, trial: Trial, look: Callable[[Floats, Floats], None]) -> None:
+        """Lend `look` the vectors that would be exported now, and those of the sources as they would lean."""
+        with self._vectors(learner, trial.settings.hops, trial.lengths) as (vectors, _):
+            queries = vectors[self.sources]
+            if self.ranking.may_lean:
+                direction = popular_direction(vectors, self.graph.links.strengths(), self.ranking.target_type)
+                queries = leaned(
+                    queries, direction, leanings_at(self.graph.links.degrees()[self.sources], trial.leanings)
+                )
+            look(vectors, queries)
 
     @contextmanager
     def _vectors(self, learner: Learner, n_hops: int, lengths: LengthSettings) -> Iterator[tuple[Floats, Floats]]:
@@ -114,7 +131,7 @@ class TuningEdges:
         top_k = TopK(Scorer(vectors, vectors), self.graph.links.degrees() > 0, self.ranking.target_type.nodes, k)
 
         def search(part: slice) -> Lists:
-            return top_k.of_queries(queries[part], barred_pairs(sources[part], [self.graph.links]))
+            return top_k.of_queries(Queries(queries[part]), barred_pairs(sources[part], [self.graph.links]))
 
         targets, scores = zip(*top_k.in_blocks(search, len(sources), learner.propagator.n_threads), strict=True)
         return np.vstack(targets), np.vstack(scores)

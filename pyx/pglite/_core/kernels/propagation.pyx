@@ -10,38 +10,9 @@ from libc.string cimport memcpy, memset
 
 from pglite._core.bits cimport prefetch
 from pglite._core.cpu cimport instruction_set
+from pglite._core.row_loops cimport BLOCK_COLUMNS, AdamRule, EdgeSpan, RowLoops, row_loops
 
 import numpy as np
-
-
-cdef extern from "propagation.h" nogil:
-    enum: BLOCK_COLUMNS
-
-    ctypedef struct EdgeSpan:
-        const int32_t *neighbors
-        const float *weights
-        const float *scales
-        Py_ssize_t n_edges
-        Py_ssize_t n_listed
-        float constant
-        float factor
-
-    ctypedef struct AdamRule:
-        float rate
-        float variance_scale
-        float beta1
-        float beta2
-
-    ctypedef struct RowLoops:
-        void (*pack)(uint32_t *, const float *, Py_ssize_t, float) noexcept nogil
-        void (*unpack)(float *, const uint32_t *, Py_ssize_t, float) noexcept nogil
-        void (*add_neighbors)(float *, const uint32_t *, Py_ssize_t, const EdgeSpan *) noexcept nogil
-        void (*add_scaled)(float *, const float *, Py_ssize_t, float) noexcept nogil
-        float (*dot)(const float *, const float *, Py_ssize_t) noexcept nogil
-        float (*softmax)(float *, const float *, Py_ssize_t, float, float) noexcept nogil
-        void (*adam)(const AdamRule *, float *, float *, float *, const float *, Py_ssize_t) noexcept nogil
-
-    const RowLoops *row_loops(int instruction_set)
 
 
 cdef enum:

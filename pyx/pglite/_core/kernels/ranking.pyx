@@ -2,6 +2,11 @@
 
 from libc.stdint cimport int32_t, int64_t
 
+from pglite._core.cpu cimport instruction_set
+from pglite._core.row_loops cimport RowLoops, row_loops
+
+import numpy as np
+
 cdef enum:
     RUN = 32  # Once a heap is full, most runs of this many scores hold nothing for it.
 
@@ -36,6 +41,18 @@ cdef inline void replace_root(float *heap, int32_t *nodes, Py_ssize_t k, float s
     nodes[at] = node
 
 
+def products_with(str kernel, const float[::1] query, const float[:, ::1] candidates):
+    """The block of one query's dot products."""
+    cdef const RowLoops *loops = row_loops(instruction_set(kernel))
+    result = np.empty((1, candidates.shape[0]), np.float32)
+    cdef float[:, ::1] scores = result
+    cdef Py_ssize_t column
+    with nogil:
+        for column in range(candidates.shape[0]):
+            scores[0, column] = loops.dot(&query[0], &candidates[column, 0], query.shape[0])
+    return result
+
+
 def keep_best(const float[:, ::1] scores, int32_t first, float[:, ::1] best, int32_t[:, ::1] nodes):
     """Offer the candidates first, first + 1... to each query's heap, whose root is its worst. Earlier ones win ties."""
     cdef Py_ssize_t query, run, start, column, n_columns = scores.shape[1]
@@ -52,6 +69,17 @@ def keep_best(const float[:, ::1] scores, int32_t first, float[:, ::1] best, int
                 for column in range(start, min(start + RUN, n_columns)):
                     if row[column] > heap[0]:
                         replace_root(heap, &nodes[query, 0], best.shape[1], row[column], first + column)
+
+
+def keep_best_of_rows(const int64_t[::1] offsets, const int32_t[::1] candidates, const float[::1] scores,
+                      float[:, ::1] best, int32_t[:, ::1] nodes):
+    """The same, where query i has the candidates from offsets[i] up to offsets[i + 1]."""
+    cdef Py_ssize_t query, at
+    with nogil:
+        for query in range(best.shape[0]):
+            for at in range(offsets[query], offsets[query + 1]):
+                if scores[at] > best[query, 0]:
+                    replace_root(&best[query, 0], &nodes[query, 0], best.shape[1], scores[at], candidates[at])
 
 
 def count_above(const float[:, ::1] scores, const int64_t[::1] offsets, const float[:, ::1] bars,

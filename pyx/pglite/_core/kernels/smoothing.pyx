@@ -135,7 +135,7 @@ def average_known(const int64_t[::1] offsets, const int32_t[::1] neighbors, cons
     count_array = np.zeros(nodes.shape[0], np.int64)
     cdef float[:, ::1] means = mean_array
     cdef int64_t[::1] counts = count_array
-    cdef bint weighted = weights is not None
+    cdef bint weighted = weights is not None, are_all_known = known is None
     cdef Py_ssize_t i, column
     cdef int64_t at
     cdef double total, weight
@@ -144,7 +144,7 @@ def average_known(const int64_t[::1] offsets, const int32_t[::1] neighbors, cons
         for i in range(nodes.shape[0]):
             total = 0
             for at in range(offsets[nodes[i]], offsets[nodes[i] + 1]):
-                if known[neighbors[at]]:
+                if are_all_known or known[neighbors[at]]:
                     weight = weights[at] if weighted else 1
                     total += weight
                     share = weight / total

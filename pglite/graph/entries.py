@@ -1,0 +1,67 @@
+"""Sparse rows, in which each of a few nodes has some values."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pglite._core.kernels.entries import add_up, values_at
+from pglite._core.kernels.ranking import keep_best_of_rows
+from pglite._support.arrays import Floats, Offsets, Rows
+from pglite._support.machine import slices
+from pglite.lod.tensor import take_spans
+
+_PART_ENTRIES = 1 << 11
+
+
+class Entries(NamedTuple):
+    """Row i has nodes[offsets[i]:offsets[i + 1]]."""
+
+    offsets: Offsets
+    nodes: Rows
+    values: Floats  # [n_entries, n_values]
+
+    def lengths(self) -> Offsets:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def take(self, rows: NDArray[np.integer]) -> "Entries":
+        nodes, offsets = take_spans(self.nodes, self.offsets, rows)
+        return Entries(offsets, nodes, take_spans(self.values, self.offsets, rows)[0])
+
+    def joined(self, groups: Offsets) -> "Entries":
+        """A row for each run of rows that `groups` bound."""
+        return self._replace(offsets=self.offsets[groups])
+
+    def summed(self) -> "Entries":
+        """The same rows, in which each node stands once, with the sums of its values."""
+        return Entries(*add_up(*self))
+
+    def weighed(self, weights: ArrayLike) -> "Entries":
+        """The same entries, each with the weighted sum of its values as its only one."""
+        return self._replace(values=self.values @ np.asarray(weights, np.float32)[:, None])
+
+    def at(self, offsets: Offsets, nodes: Rows) -> Floats:
+        """The values of some nodes for each row, or zeros where it lacks one. It must be summed."""
+        return values_at(*self, offsets, nodes)
+
+    def products(self, queries: Floats, targets: Floats) -> Floats:
+        """For each entry, the dot product of its row's query with its node's row of `targets`, as one column."""
+        owners = np.arange(len(queries)).repeat(self.lengths())
+        products = np.empty((len(owners), 1), np.float32)
+        for part in slices(len(owners), _PART_ENTRIES):
+            products[part, 0] = np.einsum("ij,ij->i", queries[owners[part]], targets[self.nodes[part]])
+        return products
+
+    def largest(self, n: int) -> "Entries":
+        """Each row's `n` entries with the largest first values, in no order, and with only those values."""
+        best = np.full((len(self.offsets) - 1, n), -np.inf, np.float32)
+        nodes = np.full(best.shape, -1, np.int32)
+        keep_best_of_rows(self.offsets, self.nodes, self.values[:, 0].copy(), best, nodes)
+        is_kept = nodes >= 0
+        return Entries(offsets_of(is_kept.sum(axis=1)), nodes[is_kept], best[is_kept][:, None])
+
+
+def offsets_of(lengths: NDArray[np.integer]) -> Offsets:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets

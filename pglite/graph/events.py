@@ -1,0 +1,120 @@
+"""Edges with times, as a history for each source."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pglite._core.kernels.events import are_among, histories
+from pglite._support.arrays import Offsets, Rows
+from pglite.graph.adjacency import Adjacency
+from pglite.graph.edge_type import EdgeType
+from pglite.graph.node_type import NodeType
+from pglite.lod.tensor import take_spans
+
+Moments: TypeAlias = NDArray[np.float64]
+
+
+class Spans(NamedTuple):
+    """Some histories, or the early parts of some: each is the events from its start up to its end."""
+
+    targets: Rows
+    times: Moments
+    starts: Offsets
+    ends: Offsets
+
+
+@dataclass(frozen=True)
+class Events:
+    """Source i has the events offsets[i]:offsets[i + 1], in order of time. Those of equal time are one basket."""
+
+    offsets: Offsets
+    targets: Rows
+    times: Moments
+
+    @classmethod
+    def of(cls, sources: Rows, targets: Rows, times: Moments, n_sources: int) -> "Events":
+        """A basket has each target once, and in their order, so that nothing depends on the order of lines."""
+        return cls(*histories(sources, targets, times, n_sources))
+
+    @classmethod
+    def empty(cls, n_sources: int) -> "Events":
+        return cls(np.zeros(n_sources + 1, np.int64), np.empty(0, np.int32), np.empty(0))
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @property
+    def n_sources(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def spans(self) -> Spans:
+        return Spans(self.targets, self.times, self.offsets[:-1], self.offsets[1:])
+
+    def lengths(self) -> Offsets:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def sources(self) -> Rows:
+        return np.arange(self.n_sources, dtype=np.int32).repeat(self.lengths())
+
+    def take(self, sources: NDArray[np.integer]) -> "Events":
+        """The histories of these sources, numbered from 0. That of the source -1 is empty."""
+        targets, offsets = take_spans(self.targets, self.offsets, sources)
+        return Events(offsets, targets, take_spans(self.times, self.offsets, sources)[0])
+
+    def filter(self, kept: NDArray[np.bool_]) -> "Events":
+        lists = Adjacency(self.offsets, self.targets, None).filter(kept)
+        return Events(lists.offsets, lists.neighbors, self.times[kept])
+
+    def among(self, other: "Events") -> NDArray[np.bool_]:
+        """For each event, whether the same source has it in `other` too."""
+        return are_among(self.offsets, self.targets, self.times, *other.spans[2:], other.targets, other.times)
+
+    def has(self, sources: Rows, targets: Rows) -> NDArray[np.bool_]:
+        """For each pair, whether any event is between its ends."""
+        distinct, owners = np.unique(sources, return_inverse=True)
+        own = self.take(distinct)
+        return np.isin(owners.astype(np.int64) << 32 | targets, own.sources().astype(np.int64) << 32 | own.targets)
+
+    def union(self, other: "Events") -> "Events":
+        if not len(other) or not len(self):
+            return self if len(self) else other
+        columns = zip(*((each.sources(), each.targets, each.times) for each in (self, other)), strict=True)
+        sources, targets, times = map(np.concatenate, columns)
+        return Events.of(sources, targets, times, self.n_sources)
+
+    def reversed(self) -> "Events":
+        """The same events, as histories of their targets."""
+        return Events.of(self.targets, self.sources(), self.times, self.n_sources)
+
+    def renumbered(self, places: Rows, n_nodes: int) -> "Events":
+        """The same events among `n_nodes` nodes, of which node i becomes places[i], or is dropped if that is -1.
+
+        The places of the other nodes must ascend.
+        """
+        stays = places >= 0
+        events = self if stays.all() else self.filter(stays.repeat(self.lengths()) & stays[self.targets])
+        lists = Adjacency(events.offsets, events.targets, None).renumbered(places, n_nodes)
+        return Events(lists.offsets, lists.neighbors, events.times)
+
+
+def events_in(edge_types: Sequence[EdgeType], n_nodes: int, ends: tuple[NodeType, NodeType] | None = None) -> Events:
+    """The edges that have times, or those of them from one type to another. An undirected edge leads both ways."""
+    pieces = []
+    for edge_type in edge_types:
+        if edge_type.timed is None:
+            continue
+        sources, targets, times, _ = edge_type.timed
+        for starts, stops in [(sources, targets), (targets, sources)][: 1 if edge_type.directed else 2]:
+            fits = starts != stops
+            if ends is not None:
+                fits &= ends[0].has(starts) & ends[1].has(stops)
+            if fits.any():
+                pieces.append((starts, stops, times) if fits.all() else (starts[fits], stops[fits], times[fits]))
+    if not pieces:
+        return Events.empty(n_nodes)
+    sources, targets, times = pieces[0] if len(pieces) == 1 else map(np.concatenate, zip(*pieces, strict=True))
+    return Events.of(sources, targets, times, n_nodes)

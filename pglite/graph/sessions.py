@@ -1,0 +1,58 @@
+"""Sources with edges that a model has not seen."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pglite._core.kernels.smoothing import average_known
+from pglite._support.arrays import Floats, Offsets, Rows, unit
+from pglite.graph.adjacency import Adjacency
+from pglite.graph.events import Events
+from pglite.graph.node_type import NodeType
+from pglite.lod.tensor import take_spans
+
+# What a source has just done says more than its old edges, so those weigh as much as this many new ones at most.
+_MOST_OLD_EDGES = 8
+
+
+class Sessions(NamedTuple):
+    """Each is a source, which the model may know, and its new edges to the model's nodes, of which it may have none."""
+
+    source_type: NodeType
+    nodes: Rows  # This is the model's node, or -1 if the model has no vector for it.
+    n_old: Offsets  # This counts its edges in the model.
+    edges: Adjacency  # It has a list for each session.
+    events: Events  # These are those of the edges that are of the kind to recommend.
+    has_times: bool  # If not, the events' times only keep the order of their rows.
+
+    def take(self, places: NDArray[np.intp]) -> "Sessions":
+        """`places` ascend."""
+        if len(places) == len(self.nodes):
+            return self
+        edges = self.edges
+        neighbors, offsets = take_spans(edges.neighbors, edges.offsets, places)
+        weights = None if edges.weights is None else take_spans(edges.weights, edges.offsets, places)[0]
+        lists = Adjacency(offsets, neighbors, weights)
+        return Sessions(
+            self.source_type, self.nodes[places], self.n_old[places], lists, self.events.take(places), self.has_times
+        )
+
+    def new_shares(self) -> Floats:
+        """The say of each source's new edges in its taste."""
+        n_new = self.edges.degrees()
+        n_old = np.minimum(self.n_old, _MOST_OLD_EDGES)
+        return (n_new / np.maximum(n_new + n_old, 1)).astype(np.float32)
+
+    def tastes(self, own: Floats, vectors: Floats) -> Floats:
+        """A new source gets the mean of its targets' `vectors`. A known one's `own` turns towards that mean."""
+        lists = self.edges
+        all_sessions = np.arange(len(self.nodes), dtype=np.int32)
+        means, _ = average_known(lists.offsets, lists.neighbors, lists.weights, vectors, None, all_sessions)
+        is_known = self.nodes >= 0
+        if is_known.any():
+            shares = self.new_shares()[is_known, None]
+            own = own[is_known]
+            turned = unit((1 - shares) * unit(own) + shares * unit(means[is_known]))
+            means[is_known] = np.where(shares > 0, turned * np.linalg.norm(own, axis=1, keepdims=True), own)
+        return means

@@ -1,0 +1,227 @@
+"""Reads rows that lead from keys to a model's nodes: the edges of sessions, and pairs to leave out of lists.
+
+A key may be the id of a source that the model knows, or anything else. Rows without one all have the same.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pglite._core.parsing.text import read_ids
+from pglite._support.arrays import Floats, Rows, string_array, string_buffers, to_arrow, to_numpy
+from pglite.errors import DataError, quoted
+from pglite.graph.adjacency import Adjacency
+from pglite.graph.edge_type import TimedEdges
+from pglite.graph.entries import offsets_of
+from pglite.graph.events import Events, Moments
+from pglite.graph.lookup import as_ids, is_one_id
+from pglite.graph.node_type import NODE_TYPE, NodeType, find_nodes
+from pglite.loaders.load import load_part
+from pglite.model.contents import Contents
+from pglite.model.queries.pairs import query_inputs
+from pglite.sources import Source
+
+NO_KEY = "session"
+
+_KEY_NAMES = ("session", "session_id")
+_FEW_ROWS = 10_000
+
+
+class KeyedRows(NamedTuple):
+    keys: pa.Array  # These are distinct, and ascend.
+    has_keys: bool  # If not, there is one key, which is NO_KEY.
+    owners: Rows  # This is the place of each row's key.
+    targets: Rows  # This is the model's node, or -1.
+    times: Moments | None  # Without these, the order of the rows is that of their events.
+    weights: Floats | None
+    is_liked: NDArray[np.bool_]
+    hides: NDArray[np.bool_]  # The row is of an edge type that keeps its target out of a list.
+    n_unknown: int  # This counts the distinct targets that the model lacks.
+
+    def lists(self, kept: NDArray[np.bool_]) -> Adjacency:
+        """The targets of each key's `kept` rows."""
+        rows = np.flatnonzero(kept & (self.targets >= 0))
+        rows = rows[np.lexsort((self.targets[rows], self.owners[rows]))]
+        offsets = offsets_of(np.bincount(self.owners[rows], minlength=len(self.keys)))
+        return Adjacency(offsets, self.targets[rows], None if self.weights is None else self.weights[rows])
+
+    def events(self, kept: NDArray[np.bool_]) -> Events:
+        rows = np.flatnonzero(kept)
+        times = rows.astype(np.float64) if self.times is None else self.times[rows]
+        return Events.of(self.owners[rows], self.targets[rows], times, len(self.keys))
+
+
+def read_rows(
+    contents: Contents,
+    source: Source,
+    flags: Mapping[str, object],
+    types: tuple[NodeType, NodeType],
+    subject: str,
+    *,
+    needs_times: bool,
+) -> KeyedRows:
+    """`types` are those of the sources, and of the targets that nothing else gives one. `subject` is for errors."""
+    if isinstance(source, list | tuple | np.ndarray) and len(source) and is_one_id(source[0]):
+        source = {types[1].name: source}
+    rows = None if flags.keys() - {"threads"} else _plain_rows(contents, source, *types)
+    return rows or _loaded_rows(
+        contents, source, flags if needs_times else {**flags, "time_column": "none"}, types, subject
+    )
+
+
+def _plain_rows(contents: Contents, source: Source, source_type: NodeType, target_type: NodeType) -> KeyedRows | None:
+    """A few rows in memory, if their columns are beyond doubt. The loader would take ten times as long as their list."""
+    columns = _columns_by_role(contents, source, source_type, target_type)
+    if columns is None or not 0 < len(columns["target"]) <= _FEW_ROWS or len(set(map(len, columns.values()))) > 1:
+        return None
+    try:
+        ids = {role: as_ids(columns[role]) for role in columns.keys() - {"time"}}
+    except (TypeError, ValueError):
+        return None  # The loader says which row is wrong.
+    n_rows = len(ids["target"])
+    times = np.asarray(columns["time"]) if "time" in columns else None
+    if times is not None and not (times.dtype.kind in "iuf" and np.isfinite(times).all()):
+        return None
+    if ids["target"].type != target_type.ids.type:
+        return None
+    targets = find_nodes([target_type], ids["target"])
+    n_unknown = len(ids["target"].filter(to_arrow(targets < 0)).unique()) if targets.min() < 0 else 0
+    keys, owners = _distinct(ids.get("source"), n_rows, source_type)
+    all_rows = np.ones(n_rows, np.bool_)
+    moments = None if times is None else times.astype(np.float64)
+    return KeyedRows(keys, "source" in ids, owners, targets, moments, None, all_rows, all_rows, n_unknown)
+
+
+def _columns_by_role(
+    contents: Contents, source: Any, source_type: NodeType, target_type: NodeType
+) -> dict[str, Any] | None:
+    if type(source) is list and all(type(row) is tuple and len(row) == 2 for row in source):
+        return {"source": [row[0] for row in source], "target": [row[1] for row in source]}
+    names = source.column_names if isinstance(source, pa.Table) else source if type(source) is dict else None
+    if names is None and _is_bare_frame(source):
+        names = list(source.columns)
+    known = contents.once(_roles_by_name, source_type.name, target_type.name)
+    roles = [known.get(name) for name in names or ()]
+    if "target" not in roles or None in roles or len(set(roles)) < len(roles):
+        return None
+    columns = {str(role): source[name] for role, name in zip(roles, names or (), strict=True)}
+    return columns if all(hasattr(each, "__len__") and not isinstance(each, str) for each in columns.values()) else None
+
+
+def _is_bare_frame(source: Any) -> bool:
+    """Whether it is a frame whose index, if it has one, could hold no key."""
+    return hasattr(source, "columns") and getattr(getattr(source, "index", None), "names", [None]) == [None]
+
+
+def _roles_by_name(contents: Contents, source_name: str, target_name: str) -> dict[str, str]:
+    roles = dict.fromkeys((*_KEY_NAMES, source_name), "source") | {target_name: "target", "time": "time"}
+    for schema in contents.manifest.schema.edges[:1]:
+        if schema.types in ((source_name, target_name), (None, None)):
+            roles |= {
+                column.name: role
+                for role, column in schema.columns.items()
+                if column.name and role in ("source", "target", "time")
+            }
+    return roles
+
+
+def _loaded_rows(
+    contents: Contents, source: Source, flags: Mapping[str, object], types: tuple[NodeType, NodeType], subject: str
+) -> KeyedRows:
+    source_type, target_type = types
+    nodes = contents.nodes
+    inputs, options = query_inputs(contents, source, flags, [(source_type.name, target_type.name)])
+    assert inputs.schema is not None
+    schema = msgspec.structs.replace(inputs.schema, id_types=inputs.schema.id_types | {source_type.name: "string"})
+    edges = [replace(each, use="sessions", schema=schema) for each in inputs.edges]
+    loaded = load_part(replace(inputs, edges=edges, nodes=[], schema=schema), options)
+    graph = loaded.graph
+    in_model = [np.empty(0, np.int32)]
+    for own in graph.node_types:
+        in_model.append(find_nodes(nodes.of_type(None if own.name == NODE_TYPE else own.name, f"{subject}: "), own.ids))
+    keyed = next((own for own in graph.node_types if own.name == source_type.name), None)
+
+    pieces = []
+    for edge_type in graph.edge_types:
+        if keyed is None:
+            break
+        hides = edge_type.name not in contents.manifest.unhidden_types
+        if edge_type.timed is not None:
+            pieces.append(_from_keys(edge_type.timed, keyed, is_liked=True, hides=hides))
+        if edge_type.disliked is not None:
+            disliked = TimedEdges(
+                edge_type.disliked[:, 0], edge_type.disliked[:, 1], np.zeros(len(edge_type.disliked)), None
+            )
+            pieces.append(_from_keys(disliked, keyed, is_liked=False, hides=hides))
+    columns = [np.concatenate(column) for column in zip(*pieces, strict=True)]
+    if graph.n_nodes and not (columns and len(columns[0])):
+        raise DataError(f"expected a row from the type {quoted(source_type.name)}, found none", subject=subject)
+    if keyed is None or not columns:
+        return _no_rows(source_type)
+    sources, targets, times, weights, is_liked, hides_target = columns
+    read = loaded.schema.edges
+    has_keys = all(each.columns["source"] != each.columns["target"] for each in read)
+    keys, owners = _distinct(
+        keyed.ids.take(to_arrow(sources - keyed.start)) if has_keys else None, len(sources), source_type
+    )
+    found = np.concatenate(in_model)[targets]
+    has_times = any("time" in each.columns for each in read)
+    return KeyedRows(
+        keys,
+        has_keys,
+        owners,
+        found,
+        times if has_times else None,
+        weights if graph.is_weighted else None,
+        is_liked,
+        hides_target,
+        len(np.unique(targets[found < 0])),
+    )
+
+
+def _from_keys(edges: TimedEdges, keyed: NodeType, *, is_liked: bool, hides: bool) -> Sequence[NDArray[Any]]:
+    """The rows that have a key, with that first. With --types it may stand in the second column."""
+    is_forward = keyed.has(edges.sources)
+    kept = is_forward | keyed.has(edges.targets)
+    sources, targets, times, weights = edges.take(kept)
+    is_forward = is_forward[kept]
+    return (
+        np.where(is_forward, sources, targets),
+        np.where(is_forward, targets, sources),
+        times,
+        np.ones(len(times), np.float32) if weights is None else weights,
+        np.full(len(times), is_liked),
+        np.full(len(times), hides),
+    )
+
+
+def _no_rows(source_type: NodeType) -> KeyedRows:
+    nothing = np.empty(0, np.int32)
+    return KeyedRows(source_type.ids[:0], True, nothing, nothing, None, None, nothing > 0, nothing > 0, 0)
+
+
+def _distinct(keys: pa.Array | None, n_rows: int, source_type: NodeType) -> tuple[pa.Array, Rows]:
+    """The keys in order, and the place of each row's."""
+    if keys is None:
+        return string_array([NO_KEY]).cast(pa.large_string()), np.zeros(n_rows, np.int32)
+    keys = as_ids_of(source_type, keys)
+    if keys.type == pa.uint64():
+        distinct, owners = np.unique(to_numpy(keys), return_inverse=True)
+        return to_arrow(distinct), owners.astype(np.int32)
+    distinct = keys.unique().sort()
+    return distinct, find_nodes([NodeType("", distinct, 0)], keys)
+
+
+def as_ids_of(node_type: NodeType, ids: pa.Array) -> pa.Array:
+    """Ids in the form that the type has, if they can all take that."""
+    if node_type.id_type == "string":
+        return ids.cast(pa.large_string())
+    if ids.type == pa.uint64():
+        return ids
+    numbers, faults = read_ids(*string_buffers(ids), as_string=False)
+    return ids if faults.any() else to_arrow(numbers)

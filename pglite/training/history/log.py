@@ -1,0 +1,96 @@
+"""The events that a run learns from, and the rehearsal on which it weighs what it has learned."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pglite.graph.edge_type import EdgeType
+from pglite.graph.events import Events, events_in
+from pglite.graph.holdout import hold_out_latest
+from pglite.graph.node_type import NodeType, node_hashes, type_codes
+from pglite.graph.typed_graph import TypedGraph
+from pglite.loaders.inputs import Inputs
+from pglite.training.history.learner import n_predictable
+from pglite.training.propagation.graph import link_graph
+from pglite.training.propagation.tuning import TuningEdges
+
+# The rehearsal goes back in time until it has this many sources, within these shares of the events.
+_ENOUGH_SOURCES = 5000
+_LEAST_SHARE = 0.005
+_USUAL_SHARE = 0.1
+# A small log gives up to this share, to have this many events.
+_MOST_SHARE = 0.25
+_FEW_EVENTS = 500
+# With fewer sources than this, weights would follow the noise.
+_FEWEST_SOURCES = 20
+_SEED = 2**63 + 2
+
+
+@dataclass(frozen=True)
+class EventLog:
+    source_type: NodeType
+    target_type: NodeType
+    has_replies: bool  # The edges are directed, and a target may be a source too.
+    events: Events
+    is_new: NDArray[np.bool_] | None = None  # In a warm start, it marks the events that no run has trained on.
+
+    @property
+    def ends(self) -> tuple[NodeType, NodeType]:
+        return self.source_type, self.target_type
+
+
+class Rehearsal(NamedTuple):
+    """The run as it would have been a little earlier."""
+
+    early: Events
+    later: Events
+    tuning: TuningEdges  # Its graph has only the early edges.
+
+
+def recommended_edges(edge_types: Sequence[EdgeType]) -> list[EdgeType]:
+    """Those of the first edge type, which several inputs may share."""
+    return [edge_type for edge_type in edge_types if edge_type.name == edge_types[0].name]
+
+
+def timed_ends(graph: TypedGraph) -> tuple[NodeType, NodeType] | None:
+    """The node types that most of the first edges lead from and to, if those edges have times."""
+    timed = graph.edge_types[0].timed
+    if timed is None:
+        return None
+    n_types = len(graph.node_types)
+    codes = type_codes(graph.node_types).astype(np.int32)
+    source, target = divmod(int(np.bincount(codes[timed.sources] * n_types + codes[timed.targets]).argmax()), n_types)
+    return graph.node_types[source], graph.node_types[target]
+
+
+def rehearse(graph: TypedGraph, inputs: Inputs, log: EventLog) -> Rehearsal | None:
+    """It is None if too few sources have edges both before and after the cut."""
+    if not len(log.events):
+        return None
+    early_graph, held_out = hold_out_latest(graph, _later_share(log.events), _SEED)
+    early = events_in(recommended_edges(early_graph.edge_types), graph.n_nodes, log.ends)
+    later = log.events.filter(~log.events.among(early))
+    candidates = np.flatnonzero((early.lengths() > 0) & (later.lengths() > 0)).astype(np.int32)
+    if len(candidates) < _FEWEST_SOURCES or not n_predictable(early):
+        return None
+    hashes = node_hashes(graph.node_types, _SEED)
+    sources = np.sort(candidates[np.argsort(hashes[candidates])[:_ENOUGH_SOURCES]])
+    links = link_graph(early_graph, inputs.edge_ends)
+    upcoming = later.take(sources)
+    owners = sources[upcoming.sources()]
+    is_new = held_out.edges.has(owners, upcoming.targets)
+    pairs = np.unique(owners[is_new].astype(np.int64) << 32 | upcoming.targets[is_new])
+    ranking = next(
+        each for each in links.rankings if each.source_type is log.source_type and each.target_type is log.target_type
+    )
+    return Rehearsal(early, later, TuningEdges(links, ranking, sources, pairs))
+
+
+def _later_share(events: Events) -> float:
+    last_times = np.sort(events.times[events.offsets[1:][events.lengths() > 0] - 1])
+    n_later = np.count_nonzero(events.times >= last_times[-_ENOUGH_SOURCES:][0])
+    most = np.clip(_FEW_EVENTS / len(events), _USUAL_SHARE, _MOST_SHARE)
+    return float(np.clip(n_later / len(events), _LEAST_SHARE, most))

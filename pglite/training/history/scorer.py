@@ -1,0 +1,116 @@
+"""The Scorer of a model that has learned from times."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pglite._support.arrays import Floats, Rows, unit
+from pglite.graph.entries import Entries
+from pglite.graph.events import Events
+from pglite.graph.node_type import NodeType
+from pglite.graph.ranking import BoostedScorer, Queries
+from pglite.graph.recency import Clock
+from pglite.graph.sessions import Sessions
+from pglite.training.history import counts
+from pglite.training.history.encoder import Encoder, window_of
+from pglite.training.history.settings import TermWeights
+
+
+class Reader(NamedTuple):
+    """Gives a history's part of its source's vector, without the last number. That is 1, and meets the trend."""
+
+    encoder: Encoder
+    projection: Floats  # [dim, dim - 1]
+    past_rows: Floats  # The encoder has only their addresses.
+
+    def parts(self, window: Entries) -> Floats:
+        return self.encoder.directions(window) @ self.projection
+
+
+@dataclass(frozen=True, kw_only=True)
+class HistoryScorer(BoostedScorer):
+    """To the dot product, it adds the terms that are counted from the source's events."""
+
+    source_type: NodeType
+    weights: TermWeights
+    clock: Clock
+    taste_length: float  # A new source's taste gets this length.
+    events: Events
+    follow_table: Entries
+    reader: Reader
+
+    def ask(self, nodes: Rows) -> Queries:
+        histories = self.events.take(nodes)
+        return self._queries(self.queries[nodes], nodes, histories, window_of(histories.spans))
+
+    def ask_after(self, sessions: Sessions) -> Queries:
+        if sessions.source_type.name != self.source_type.name:
+            return super().ask_after(sessions)
+        old = self.events.take(sessions.nodes)
+        histories = self._continued(old, sessions)
+        window = window_of(histories.spans)
+        own = self.queries[sessions.nodes]
+        own[:, -1] = 0
+        if len(old):
+            own[:, :-1] -= self.reader.parts(window_of(old.spans))
+        vectors = sessions.tastes(own, self.targets)
+        vectors[:, -1] = 0
+        is_new = sessions.nodes < 0
+        vectors[is_new] = self.taste_length * unit(vectors[is_new])
+        vectors[:, :-1] += self.reader.parts(window)
+        vectors[:, -1] = 1
+        return self._queries(vectors, sessions.nodes, histories, window)
+
+    def credits(self, session: Sessions, linked: Rows, targets: Rows) -> Iterator[tuple[Rows, Floats]]:
+        if session.source_type.name != self.source_type.name:
+            yield from super().credits(session, linked, targets)
+            return
+        history = self._continued(self.events.take(session.nodes), session)
+        window = window_of(history.spans)
+        rows = self.targets[targets, :-1]
+        tastes = np.concatenate([linked, session.edges.neighbors])
+        yield tastes, np.float32(self.taste_length / max(len(tastes), 1)) * (unit(self.targets[tastes, :-1]) @ rows.T)
+        yield window.nodes, self.reader.encoder.credits(window, rows @ self.reader.projection.T)
+        # Each event gets its share of what all of them add by the table of followers.
+        followed, *own_terms = (
+            each.at(np.array([0, len(targets)]), targets).T for each in self.ask_after(session).boosts
+        )
+        followers = self.follow_table.take(window.nodes)
+        strengths = followers.at(np.arange(len(window.nodes) + 1) * len(targets), np.tile(targets, len(window.nodes)))
+        strengths = strengths.reshape(-1, len(targets)) * window.values[:, ::2].sum(axis=1, keepdims=True)
+        yield window.nodes, followed * strengths / np.maximum(strengths.sum(axis=0), 1e-30)
+        for term in own_terms:
+            is_own = term[0] != 0
+            yield targets[is_own], np.diag(term[0])[is_own]
+
+    def _queries(self, vectors: Floats, nodes: Rows, histories: Events, window: Entries) -> Queries:
+        """The first boost is that of the followers. The others are for targets that the history holds itself."""
+        weights = self.weights
+        boosts = [counts.follows(self.follow_table, window).weighed(weights.follows)]
+        if weights.replies:
+            boosts.append(counts.repeats(self._received.take(nodes), self.clock).weighed(weights.replies))
+        if weights.repeats:
+            seen = counts.repeats(histories, self.clock).weighed(weights.repeats[:-1])
+            scores = seen.products(vectors, self.targets) + sum(each.at(seen.offsets, seen.nodes) for each in boosts)
+            boosts.append(seen._replace(values=seen.values + np.float32(weights.repeats[-1]) * scores))
+        return Queries(vectors, boosts)
+
+    @cached_property
+    def _received(self) -> Events:
+        return self.events.reversed()
+
+    def _continued(self, old: Events, sessions: Sessions) -> Events:
+        """The new events follow the old ones, and count as happening now. One that is among them counts once."""
+        new = sessions.events
+        if sessions.has_times and len(old) and (is_old := new.among(old)).any():
+            new = new.filter(~is_old)
+        if not len(new):
+            return old
+        start = max(self.clock.now, old.times.max(initial=-np.inf))
+        # Only the order of these times matters, and steps of this size are not lost to rounding.
+        baskets = np.r_[1, 1 + np.cumsum(new.times[1:] != new.times[:-1])]
+        new = Events(new.offsets, new.targets, start + baskets * (4 * np.spacing(max(abs(start), 1.0))))
+        return old.union(new)

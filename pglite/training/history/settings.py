@@ -1,0 +1,35 @@
+"""What the trainer of histories chooses, and how far it has come."""
+
+import msgspec
+
+
+class TermWeights(msgspec.Struct, frozen=True):
+    """A score is the sum of these terms, each times its weight. It is the log of a chance, up to a constant."""
+
+    history: float  # This weighs the cosine of the history's direction with the target's row.
+    taste: float  # This weighs the dot product of the vectors that ignore order.
+    trends: tuple[float, ...]
+    follows: tuple[float, ...]
+    replies: tuple[float, ...] = ()  # Only directed edges between nodes of one type have these.
+    repeats: tuple[float, ...] = ()  # Only a log in which pairs repeat has these.
+
+
+class HistorySettings(msgspec.Struct, frozen=True):
+    source_type: str
+    target_type: str
+    weights: TermWeights
+    span_lengths: tuple[int, ...]  # The span of each trend has this many events.
+    n_sources: int  # The weights were chosen on the latest edges of this many sources.
+    repeat_share: float  # This share of those edges repeats an earlier pair.
+    ndcgs: dict[str, float]  # These are the NDCG@10 on the others, of all terms and of some alone.
+    row_length: float = 1  # This is the median length of the rows after the first run of a chain.
+    latest: float = 0  # This is the latest time that the tables have been trained on.
+
+
+class HistoryState(msgspec.Struct):
+    """It learns the early events, lets the trainer of tastes do its work, and then learns all events."""
+
+    n_early_steps: int = 0
+    n_closing_steps: int = 0
+    settings: HistorySettings | None = None
+    is_done: bool = False

@@ -1,0 +1,70 @@
+"""Loops over sparse rows. Row i has the nodes[offsets[i]:offsets[i + 1]], and each of those has some values."""
+
+from libc.stdint cimport int32_t, int64_t
+
+import numpy as np
+
+
+cdef int32_t[::1] no_places(const int32_t[::1] nodes):
+    # It has a zero for each node. Only the pages that are written take any time.
+    cdef Py_ssize_t at
+    cdef int32_t last = 0
+    for at in range(nodes.shape[0]):
+        last = max(last, nodes[at])
+    return np.zeros(last + 1, np.int32)
+
+
+def add_up(const int64_t[::1] offsets, const int32_t[::1] nodes, const float[:, ::1] values):
+    """Merge the entries of each row that have the same node. Returns offsets, nodes and their summed values."""
+    offset_array = np.zeros(offsets.shape[0], np.int64)
+    node_array = np.empty(nodes.shape[0], np.int32)
+    sum_array = np.zeros((nodes.shape[0], values.shape[1]), np.float32)
+    cdef int64_t[::1] new_offsets = offset_array
+    cdef int32_t[::1] new_nodes = node_array
+    cdef float[:, ::1] sums = sum_array
+    cdef int32_t[::1] places = no_places(nodes)  # They count from 1, in the row at hand.
+    cdef Py_ssize_t row, at, column, n_listed = 0
+    with nogil:
+        for row in range(offsets.shape[0] - 1):
+            for at in range(offsets[row], offsets[row + 1]):
+                if not places[nodes[at]]:
+                    new_nodes[n_listed] = nodes[at]
+                    n_listed += 1
+                    places[nodes[at]] = n_listed - new_offsets[row]
+                for column in range(values.shape[1]):
+                    sums[new_offsets[row] + places[nodes[at]] - 1, column] += values[at, column]
+            for at in range(new_offsets[row], n_listed):
+                places[new_nodes[at]] = 0
+            new_offsets[row + 1] = n_listed
+    return offset_array, node_array[:n_listed], sum_array[:n_listed]
+
+
+def values_at(const int64_t[::1] offsets, const int32_t[::1] nodes, const float[:, ::1] values,
+              const int64_t[::1] wanted_offsets, const int32_t[::1] wanted):
+    """The values of each row's `wanted` nodes, or zeros where it lacks one. No row may hold a node twice."""
+    result = np.zeros((wanted.shape[0], values.shape[1]), np.float32)
+    cdef float[:, ::1] found = result
+    cdef int32_t[::1] places = no_places(nodes)
+    cdef Py_ssize_t row, at, column
+    with nogil:
+        for row in range(offsets.shape[0] - 1):
+            for at in range(offsets[row], offsets[row + 1]):
+                places[nodes[at]] = at - offsets[row] + 1
+            for at in range(wanted_offsets[row], wanted_offsets[row + 1]):
+                if 0 <= wanted[at] < places.shape[0] and places[wanted[at]]:
+                    for column in range(values.shape[1]):
+                        found[at, column] = values[offsets[row] + places[wanted[at]] - 1, column]
+            for at in range(offsets[row], offsets[row + 1]):
+                places[nodes[at]] = 0
+    return result
+
+
+def add_to_block(const int64_t[::1] offsets, const int32_t[::1] nodes, const float[:, ::1] values,
+                 float[:, ::1] scores, int32_t first):
+    """Add each entry's first value to its row of `scores`, whose columns are the nodes from `first` on."""
+    cdef Py_ssize_t row, at
+    with nogil:
+        for row in range(offsets.shape[0] - 1):
+            for at in range(offsets[row], offsets[row + 1]):
+                if 0 <= nodes[at] - first < scores.shape[1]:
+                    scores[row, nodes[at] - first] += values[at, 0]
