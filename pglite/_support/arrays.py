@@ -9,6 +9,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -81,8 +82,13 @@ def to_arrow(values: NDArray[Any]) -> pa.Array:
     if values.dtype == np.bool_:
         bits = np.packbits(values, bitorder="little")
         return pa.Array.from_buffers(pa.bool_(), len(values), [None, pa.py_buffer(bits)])
-    flat = pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [None, pa.py_buffer(values)])
+    flat = pa.Array.from_buffers(_arrow_type(values.dtype), values.size, [None, pa.py_buffer(values)])
     return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
+
+
+@cache
+def _arrow_type(dtype: np.dtype[Any]) -> pa.DataType:
+    return pa.from_numpy_dtype(dtype)
 
 
 def to_numpy(array: pa.Array) -> NDArray[Any]:
@@ -151,5 +157,6 @@ def decoded(column: pa.Array) -> pa.Array:
 
 def unit(rows: Floats) -> Floats:
     """The rows scaled to length 1. A row of zeros stays as it is."""
-    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    return np.asarray(rows / np.where(lengths > 0, lengths, 1), np.float32)
+    lengths = np.sqrt(np.add.reduce(rows * rows, axis=1, keepdims=True))
+    lengths[~(lengths > 0)] = 1
+    return np.asarray(rows / lengths, np.float32)

@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pglite._core.kernels.entries import add_up, values_at
+from pglite._core.kernels.entries import add_up, multiply, values_at
 from pglite._core.kernels.ranking import keep_best_of_rows
 from pglite._support.arrays import Floats, Offsets, Rows
 from pglite._support.machine import slices
-from pglite.lod.tensor import take_spans
 
 _PART_ENTRIES = 1 << 11
 
@@ -25,12 +24,16 @@ class Entries(NamedTuple):
         return self.offsets[1:] - self.offsets[:-1]
 
     def take(self, rows: NDArray[np.integer]) -> "Entries":
-        nodes, offsets = take_spans(self.nodes, self.offsets, rows)
-        return Entries(offsets, nodes, take_spans(self.values, self.offsets, rows)[0])
+        offsets, places = entries_of(self.offsets, rows)
+        return Entries(offsets, self.nodes[places], self.values[places])
 
     def joined(self, groups: Offsets) -> "Entries":
         """A row for each run of rows that `groups` bound."""
         return self._replace(offsets=self.offsets[groups])
+
+    def times(self, table: "Entries") -> "Entries":
+        """The product with a table that has a row for each node. Each value is taken times its first ones."""
+        return Entries(*multiply(*self, *table))
 
     def summed(self) -> "Entries":
         """The same rows, in which each node stands once, with the sums of its values."""
@@ -38,7 +41,7 @@ class Entries(NamedTuple):
 
     def weighed(self, weights: ArrayLike) -> "Entries":
         """The same entries, each with the weighted sum of its values as its only one."""
-        return self._replace(values=self.values @ np.asarray(weights, np.float32)[:, None])
+        return Entries(self.offsets, self.nodes, self.values.dot(np.asarray(weights, np.float32))[:, None])
 
     def at(self, offsets: Offsets, nodes: Rows) -> Floats:
         """The values of some nodes for each row, or zeros where it lacks one. It must be summed."""
@@ -61,7 +64,18 @@ class Entries(NamedTuple):
         return Entries(offsets_of(is_kept.sum(axis=1)), nodes[is_kept], best[is_kept][:, None])
 
 
+def entries_of(offsets: Offsets, rows: NDArray[np.integer]) -> tuple[Offsets, slice | Offsets]:
+    """The new offsets of these rows, and where their entries lie. The row -1 is empty."""
+    if len(rows) == 1:  # A single list is served often, and needs no copy.
+        row = int(rows[0])
+        start, stop = offsets[row : row + 2].tolist() if row >= 0 else (0, 0)
+        return np.array((0, stop - start)), slice(start, stop)
+    lengths = np.where(rows >= 0, offsets[rows + 1] - offsets[rows], 0)
+    new_offsets = offsets_of(lengths)
+    return new_offsets, (offsets[rows] - new_offsets[:-1]).repeat(lengths) + np.arange(new_offsets[-1])
+
+
 def offsets_of(lengths: NDArray[np.integer]) -> Offsets:
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, out=offsets[1:], dtype=np.int64)
     return offsets

@@ -11,8 +11,8 @@ from pglite._core.kernels.events import are_among, histories
 from pglite._support.arrays import Offsets, Rows
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import EdgeType
+from pglite.graph.entries import entries_of
 from pglite.graph.node_type import NodeType
-from pglite.lod.tensor import take_spans
 
 Moments: TypeAlias = NDArray[np.float64]
 
@@ -62,8 +62,8 @@ class Events:
 
     def take(self, sources: NDArray[np.integer]) -> "Events":
         """The histories of these sources, numbered from 0. That of the source -1 is empty."""
-        targets, offsets = take_spans(self.targets, self.offsets, sources)
-        return Events(offsets, targets, take_spans(self.times, self.offsets, sources)[0])
+        offsets, places = entries_of(self.offsets, sources)
+        return Events(offsets, self.targets[places], self.times[places])
 
     def filter(self, kept: NDArray[np.bool_]) -> "Events":
         lists = Adjacency(self.offsets, self.targets, None).filter(kept)
@@ -71,7 +71,11 @@ class Events:
 
     def among(self, other: "Events") -> NDArray[np.bool_]:
         """For each event, whether the same source has it in `other` too."""
-        return are_among(self.offsets, self.targets, self.times, *other.spans[2:], other.targets, other.times)
+        return other.has_at(self.sources(), self.targets, self.times)
+
+    def has_at(self, sources: Rows, targets: Rows, times: Moments) -> NDArray[np.bool_]:
+        """For each pair, whether it is an event at that very time."""
+        return are_among(sources, targets, times, self.offsets, self.targets, self.times)
 
     def has(self, sources: Rows, targets: Rows) -> NDArray[np.bool_]:
         """For each pair, whether any event is between its ends."""

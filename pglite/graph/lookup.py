@@ -17,6 +17,7 @@ from pglite._support.machine import slices
 GivenIds: TypeAlias = ArrayLike | Any  # Any stands for an Arrow array, since pyarrow has no type hints.
 
 _PART_IDS = 1 << 18  # This many of the longest ids still fit the 32-bit spans that the string index takes.
+_FEW_IDS = 100  # Python checks this many ids sooner than NumPy does.
 
 
 class StringKeys(np.ndarray[Any, np.dtype[np.uint64]]):
@@ -84,6 +85,8 @@ def as_ids(ids: GivenIds) -> pa.Array:
             "these keys are places in graph.ids(type), and not ids; give the graph the sample or the side of a batch "
             "itself, or take the ids with graph.ids(type).take(keys)"
         )
+    if type(ids) is list and len(ids) <= _FEW_IDS and all(type(each) is int and 0 <= each < 2**64 for each in ids):
+        return to_arrow(np.array(ids, np.uint64))
     if is_one_id(ids):
         return as_ids([ids.as_py() if isinstance(ids, pa.Scalar) else ids])
     if isinstance(ids, pa.Array | pa.ChunkedArray):

@@ -3,20 +3,21 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite._core.edge_hashes import mixed
-from pglite._support.arrays import Keys, Rows, string_array, to_arrow, to_numpy
+from pglite._support.arrays import Keys, Rows, named, string_array, to_arrow, to_numpy
 from pglite._support.machine import slices
 from pglite.errors import ConfigError, quoted
 from pglite.graph.lookup import IdIndex, string_hashes
 
 NODE_TYPE = "node"  # A node has this type unless the input gives it another.
 CHUNK_NODES = 1 << 18  # This many of the longest ids or type names still fit Arrow's 32-bit offsets.
+_FEW_NODES = 256
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ def node_hashes(node_types: Sequence[NodeType], seed: int) -> Keys:
 def all_ids(node_types: Sequence[NodeType]) -> pa.Array:
     """Each node's id. They are all strings if any is."""
     has_strings = any(node_type.id_type == "string" for node_type in node_types)
+    if len(node_types) == 1:
+        return node_types[0].ids
     id_type = pa.large_string() if has_strings else pa.uint64()
     return pa.concat_arrays([node_type.ids.cast(id_type) for node_type in node_types])
 
@@ -82,18 +85,32 @@ class NodeLabels:
     """Turns node numbers into columns of ids and of type names."""
 
     def __init__(self, node_types: Sequence[NodeType]) -> None:
+        self._types = node_types
         self._ids = all_ids(node_types)
-        self._codes = type_codes(node_types)
-        self._names = string_array(node_type.name for node_type in node_types)
+        self._numbers = to_numpy(self._ids) if self._ids.type == pa.uint64() else None
 
-    def ids(self, nodes: NDArray[np.integer]) -> pa.ChunkedArray:
-        id_type = pa.uint64() if self._ids.type == pa.uint64() else pa.string()
-        chunks = [self._ids.take(to_arrow(nodes[part])).cast(id_type) for part in slices(len(nodes), CHUNK_NODES)]
-        return pa.chunked_array(chunks, id_type)
-
-    def types(self, nodes: NDArray[np.integer]) -> pa.ChunkedArray:
-        chunks = [self._names.take(to_arrow(self._codes[nodes[part]])) for part in slices(len(nodes), CHUNK_NODES)]
+    def ids(self, nodes: NDArray[np.integer]) -> pa.Array | pa.ChunkedArray:
+        if self._numbers is not None:
+            return to_arrow(self._numbers[nodes])
+        chunks = [self._ids.take(to_arrow(nodes[part])).cast(pa.string()) for part in slices(len(nodes), CHUNK_NODES)]
         return pa.chunked_array(chunks, pa.string())
+
+    def types(self, nodes: NDArray[np.integer]) -> pa.Array | pa.ChunkedArray:
+        codes = self._codes[nodes]
+        if len(nodes) <= _FEW_NODES and len(distinct := set(codes.tolist())) == 1:
+            return _repeated(self._types[distinct.pop()].name)[: len(nodes)]
+        names = [node_type.name for node_type in self._types]
+        return pa.chunked_array([named(codes[part], names) for part in slices(len(nodes), CHUNK_NODES)], pa.string())
+
+    @cached_property
+    def _codes(self) -> NDArray[np.int16]:
+        return type_codes(self._types)
+
+
+@lru_cache
+def _repeated(name: str) -> pa.Array:
+    """A short list's column of types is a slice of this, which is much quicker than making one."""
+    return string_array([name] * _FEW_NODES)
 
 
 def matching(node_types: Sequence[NodeType], others: Sequence[NodeType]) -> Rows:

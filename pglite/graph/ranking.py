@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._core.kernels.entries import add_to_block
-from pglite._core.kernels.ranking import keep_best, products_with
+from pglite._core.kernels.ranking import bar, keep_best, products_with, sort_heaps
 from pglite._core.kernels.skipgram import KERNELS
 from pglite._support.arrays import Floats, Rows, unit
 from pglite._support.machine import one_blas_thread, ordered_map, slices, thread_count
 from pglite.graph.adjacency import Adjacency
-from pglite.graph.entries import Entries
+from pglite.graph.entries import Entries, entries_of
 from pglite.graph.sessions import Sessions
-from pglite.lod.tensor import take_spans
 
 R = TypeVar("R")
 # These are each query's nodes and their scores, best first. Places past the last candidate hold the node -1.
@@ -152,25 +151,25 @@ class TopK:
 
     def of_queries(self, queries: Queries, barred: Barred, watch: Callable[[Floats], None] | None = None) -> Lists:
         """`watch` sees every block of scores, in which a pair that cannot be listed has minus infinity."""
-        best_scores = np.full((len(queries.vectors), self.k), -np.inf, np.float32)
-        best_nodes = np.full((len(queries.vectors), self.k), -1, np.int32)
-        order = np.argsort(barred.nodes)
-        barred_rows = barred.rows[order]
-        barred_nodes = barred.nodes[order]
-        size = _CANDIDATES * max(1, _FEW_QUERIES // max(1, len(best_nodes)))
-        blocks = [
-            slice(start, min(start + size, self.among.stop)) for start in range(self.among.start, self.among.stop, size)
-        ]
-        blocks = [block for block in blocks if self.usable[block].any()]
-        for block, scores in zip(blocks, self.scorer.blocks(queries, blocks), strict=True):
-            scores[:, np.flatnonzero(~self.usable[block])] = -np.inf
-            first, last = barred_nodes.searchsorted([block.start, block.stop])
-            scores[barred_rows[first:last], barred_nodes[first:last] - block.start] = -np.inf
+        shape = (len(queries.vectors), self.k)
+        best_scores = np.full(shape, -np.inf, np.float32)
+        best_nodes = np.full(shape, -1, np.int32)
+        first, stop = self.among.start, self.among.stop
+        size = _CANDIDATES * max(1, _FEW_QUERIES // max(1, shape[0]))
+        blocks = [slice(start, min(start + size, stop)) for start in range(first, stop, size)]
+        spans = [slice(None)]
+        if len(blocks) > 1:
+            blocks = [block for block in blocks if self.usable[block].any()]
+            order = np.argsort(barred.nodes)
+            barred = Barred(barred.rows[order], barred.nodes[order])
+            spans = [slice(*barred.nodes.searchsorted([block.start, block.stop])) for block in blocks]
+        for block, span, scores in zip(blocks, spans, self.scorer.blocks(queries, blocks), strict=True):
+            bar(scores, block.start, self.usable.view(np.uint8), barred.rows[span], barred.nodes[span])
             if watch is not None:
                 watch(scores)
             keep_best(scores, block.start, best_scores, best_nodes)
-        ranks = np.lexsort((best_nodes, -best_scores))
-        return np.take_along_axis(best_nodes, ranks, 1), np.take_along_axis(best_scores, ranks, 1)
+        sort_heaps(best_scores, best_nodes)
+        return best_nodes, best_scores
 
 
 def barred_pairs(queries: Rows, edges: Iterable[Adjacency] = ()) -> Barred:
@@ -182,8 +181,8 @@ def listed_in(chosen: Iterable[tuple[Adjacency, NDArray[np.integer]]], *others: 
     """Query i with the list numbered rows[i], for each of the `chosen` lists and rows. The row -1 is empty."""
     pieces = list(others)
     for lists, rows in chosen:
-        nodes, offsets = take_spans(lists.neighbors, lists.offsets, rows)
-        pieces.append(Barred(np.arange(len(rows)).repeat(offsets[1:] - offsets[:-1]), nodes))
+        offsets, places = entries_of(lists.offsets, rows)
+        pieces.append(Barred(np.arange(len(rows)).repeat(offsets[1:] - offsets[:-1]), lists.neighbors[places]))
     return Barred(*map(np.concatenate, zip(*pieces, strict=True)))
 
 

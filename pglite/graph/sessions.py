@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from pglite._core.kernels.smoothing import average_known
 from pglite._support.arrays import Floats, Offsets, Rows, unit
 from pglite.graph.adjacency import Adjacency
+from pglite.graph.entries import entries_of
 from pglite.graph.events import Events
 from pglite.graph.node_type import NodeType
-from pglite.lod.tensor import take_spans
 
 # What a source has just done says more than its old edges, so those weigh as much as this many new ones at most.
 _MOST_OLD_EDGES = 8
@@ -23,20 +23,16 @@ class Sessions(NamedTuple):
     nodes: Rows  # This is the model's node, or -1 if the model has no vector for it.
     n_old: Offsets  # This counts its edges in the model.
     edges: Adjacency  # It has a list for each session.
-    events: Events  # These are those of the edges that are of the kind to recommend.
-    has_times: bool  # If not, the events' times only keep the order of their rows.
+    events: Events  # These are the edges of the kind to recommend. Only the order of their times counts.
 
     def take(self, places: NDArray[np.intp]) -> "Sessions":
         """`places` ascend."""
         if len(places) == len(self.nodes):
             return self
         edges = self.edges
-        neighbors, offsets = take_spans(edges.neighbors, edges.offsets, places)
-        weights = None if edges.weights is None else take_spans(edges.weights, edges.offsets, places)[0]
-        lists = Adjacency(offsets, neighbors, weights)
-        return Sessions(
-            self.source_type, self.nodes[places], self.n_old[places], lists, self.events.take(places), self.has_times
-        )
+        offsets, entries = entries_of(edges.offsets, places)
+        lists = Adjacency(offsets, edges.neighbors[entries], None if edges.weights is None else edges.weights[entries])
+        return Sessions(self.source_type, self.nodes[places], self.n_old[places], lists, self.events.take(places))
 
     def new_shares(self) -> Floats:
         """The say of each source's new edges in its taste."""

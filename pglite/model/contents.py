@@ -6,8 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from pglite.graph.node_type import NodeLabels, all_ids
 from pglite.graph.ranking import Scorer
@@ -30,6 +32,10 @@ class Contents(ABC):
     def nodes(self) -> NodeVectors:
         """These include the nodes that were not exported."""
         return self.read_nodes()
+
+    @cached_property
+    def has_vector(self) -> NDArray[np.bool_]:
+        return self.nodes.has_vector
 
     @cached_property
     def scorer(self) -> Scorer:

@@ -74,6 +74,13 @@ class Join(Stage):
         vectors[target_type.nodes, :-1] += upcoming @ axes[:dim]
         work.parts |= {EVENTS: events, PAST_ROWS: past, HEAD_ROWS: np.vstack(head), AXES: axes}
 
+    def extend(self, new: NewNodes) -> None:
+        """So far only slots have said anything of the new nodes, and they speak of tastes."""
+        axes = required(new.part, AXES)[new.recipe.dim :]
+        vectors = new.vectors
+        vectors[new.has_estimate, :-1] = vectors[new.has_estimate] @ axes * np.float32(self.settings.weights.taste**0.5)
+        vectors[new.has_estimate, -1] = 0
+
     def _learned(self, work: Work, events: Events, ends: tuple[NodeType, NodeType]) -> tuple[Floats, Floats, Head]:
         """Copies of the rows and of the head. They learn any held-out events, which the tables never may."""
         dim = work.options.dim

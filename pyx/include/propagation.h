@@ -18,6 +18,7 @@
 #define NEIGHBORS_AHEAD 12
 
 typedef float floats __attribute__((vector_size(32), aligned(4), may_alias));
+typedef float quad __attribute__((vector_size(16)));
 typedef uint32_t words __attribute__((vector_size(32), aligned(4), may_alias));
 
 /* One node's edges. Edge e counts weights[e] * (constant + factor * scales[neighbors[e]]) times. */
@@ -50,6 +51,7 @@ typedef struct {
     void (*add_neighbors)(float *sum, const uint32_t *matrix, ptrdiff_t width, const EdgeSpan *edges);
     void (*add_scaled)(float *sum, const float *row, ptrdiff_t n, float scale);
     float (*dot)(const float *a, const float *b, ptrdiff_t n);
+    void (*dots)(float *out, const float *query, const float *matrix, ptrdiff_t n_rows, ptrdiff_t n);
     float (*softmax)(float *scores, const float *weights, ptrdiff_t n, float sharpness, float mass);
     void (*adam)(const AdamRule *rule, float *row, float *mean, float *variance, const float *grad, ptrdiff_t dim);
 } RowLoops;

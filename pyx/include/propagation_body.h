@@ -98,6 +98,26 @@ TARGET static float NAME(dot)(const float *a, const float *b, ptrdiff_t n) {
     return sum;
 }
 
+/* The dot product of `query` with each row of a matrix. Four rows at a time keep four sums under way. */
+TARGET static void NAME(dots)(float *out, const float *query, const float *matrix, ptrdiff_t n_rows, ptrdiff_t n) {
+    ptrdiff_t row = 0;
+    for (; n % 8 == 0 && row + 4 <= n_rows; row += 4) {
+        floats sums[4] = {{0}};
+        for (ptrdiff_t i = 0; i < n; i += 8) {
+            const floats own = *(const floats *)(query + i);
+            _Pragma("GCC unroll 4") for (int r = 0; r < 4; r++)
+                sums[r] += own * *(const floats *)(matrix + (row + r) * n + i);
+        }
+        _Pragma("GCC unroll 4") for (int r = 0; r < 4; r++) {
+            quad halves[2];
+            memcpy(halves, &sums[r], sizeof halves);
+            const quad sum = halves[0] + halves[1];
+            out[row + r] = (sum[0] + sum[2]) + (sum[1] + sum[3]);
+        }
+    }
+    for (; row < n_rows; row++) out[row] = NAME(dot)(query, matrix + row * n, n);
+}
+
 /* Turns cosines into shares that add up to `mass`, each in proportion to weight * exp(sharpness * (cosine - 1)).
  * Returns the sum of those terms. The sharpness is at most 40, so no term leaves the range of a float. */
 TARGET static float NAME(softmax)(float *scores, const float *weights, ptrdiff_t n, float sharpness, float mass) {
@@ -137,7 +157,8 @@ TARGET static void NAME(adam)(
 }
 
 static const RowLoops NAME(loops) = {
-    NAME(pack), NAME(unpack), NAME(add_neighbors), NAME(add_scaled), NAME(dot), NAME(softmax), NAME(adam),
+    NAME(pack), NAME(unpack), NAME(add_neighbors), NAME(add_scaled), NAME(dot), NAME(dots),
+    NAME(softmax), NAME(adam),
 };
 
 #undef NAME

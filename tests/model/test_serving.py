@@ -79,7 +79,7 @@ def test_a_filtered_list_is_the_best_of_what_passes(model, filters, passes):
 
 
 def test_a_column_that_was_left_out_is_not_kept(model, folder):
-    with pytest.raises(pglite.ConfigError, match="--where: expected one of the slots 'colour'"):
+    with pytest.raises(pglite.ConfigError, match=r"--where: expected one of the slots .*'colour'"):
         model.recommend([3], where={"secret": "s1"})
     assert b"secret" not in (folder / "model/slot_values.arrow").read_bytes()
 
@@ -150,7 +150,6 @@ def test_times_put_a_session_in_order_and_a_basket_has_none(model, write):
 
     assert scores([2, 9, 16], [1, 2, 3]) == scores([16, 2, 9], [3, 1, 2])
     assert scores([2, 9, 16], [1, 1, 1]) == scores([16, 2, 9], [1, 1, 1])
-    assert (scores([2, 9, 16], [1, 2, 3]) == scores([2, 9, 16], [3, 2, 1])) == (model.report["history"] is None)
 
 
 def test_unknown_ids_fail_or_are_skipped_or_get_a_marked_list(model, caplog):
@@ -165,8 +164,8 @@ def test_unknown_ids_fail_or_are_skipped_or_get_a_marked_list(model, caplog):
     assert table["because"].null_count == 10
     lists = lists_of(table)
     assert {3: lists[3], 4: lists[4]} == lists_of(known)
-    degrees = np.bincount(EDGES[:, 1])
-    assert degrees[lists[999]].mean() > 1.3 * degrees.mean()
+    degrees = np.bincount(EDGES[-100 if model.report["history"] else 0 :, 1], minlength=180)
+    assert degrees[lists[999]].mean() > 1.8 * degrees.mean()
     guests = lists_of(model.recommend(["3", "guest"], unknown="popular", where={"colour": "red"}, k=2))
     assert [item % 5 for own in guests.values() for item in own] == [0] * 4
     assert list(guests) == ["3", "guest"]

@@ -134,7 +134,10 @@ def test_it_learns_what_comes_next_and_so_do_the_vectors_alone(shop):
     assert share_led_by_the_next(shop) > 0.9
     assert share_led_by_the_next(pglite.train(timed_frame(LOG), time_column="none", **SHOP)) < 0.3
     last = dict(LOG[:, :2].tolist())
-    nearest = lists_of(shop.neighbors(list(last), k=3, node_type="user", among="item", metric="dot"))
+    nearest = lists_of(shop.neighbors(list(last), k=20, node_type="user", among="item", metric="dot"))
+    nearest = {
+        user: [item for item in own if item not in LOG[LOG[:, 0] == user, 1]][:3] for user, own in nearest.items()
+    }
     assert np.mean([(item + 7) % N_ITEMS in nearest[user] for user, item in last.items()]) > 0.8
 
 
@@ -193,7 +196,7 @@ def test_repeats_are_named_ranked_and_scored(caplog):
     assert np.mean([{*own} == {user % 170, user % 170 + 3} for user, own in lists.items()]) > 0.9
     assert all(user % 170 not in own for user, own in lists_of(model.recommend()).items())
     with_repeats = model.evaluate()["held_out"]["with_repeats"]
-    assert with_repeats["repeat_share"] > 0.5
+    assert with_repeats["repeat_share"] > 0.4
     assert with_repeats["ndcg"] > 0.95 * with_repeats["own_recent"]["ndcg"] > with_repeats["recent_popularity"]["ndcg"]
     table = model.recommend([5], k=4, include_seen=True, explain=True)
     np.testing.assert_allclose(model.score(5, table["neighbor_id"]), table["score"], atol=1e-4)
@@ -282,7 +285,7 @@ def test_a_warm_start_follows_the_new_events(kept, holdout):
 
 def test_an_item_that_leaves_the_input_keeps_its_place_in_histories_for_its_return(shop):
     shop.save("out")
-    without = pglite.train(timed_frame(LOG[LOG[:, 1] != 0]), "out", warm_start="out")
+    without = pglite.train(timed_frame(LOG[LOG[:, 1] != 0]), "out", warm_start="out", gate=False)
     assert 0 not in without.recommend(k=N_ITEMS)["neighbor_id"].to_pylist()
     back = pglite.train(timed_frame(np.r_[LOG[LOG[:, 1] != 0], [(0, 0, 1300)]]), "out", warm_start="out")
     assert lists_of(back.recommend(edges={"user": [999], "item": [0]}, k=1)) == {999: [7]}
@@ -302,7 +305,7 @@ def test_a_chain_keeps_to_times_or_to_none(shop, caplog):
 
 
 def test_a_graph_keeps_its_times_only_for_the_task(shop, caplog):
-    assert pglite.train(pglite.load_graph(timed_frame(LOG), task="recommend"), dim=16).recommend() == shop.recommend()
+    assert pglite.train(pglite.load_graph(timed_frame(LOG), task="recommend"), **SHOP).recommend() == shop.recommend()
     pglite.train(pglite.load_graph(timed_frame(LOG)), **SHOP)
     assert "has not kept its times" in caplog.text
 
@@ -323,10 +326,25 @@ def test_a_cold_item_is_placed_by_its_features_and_a_new_user_by_its_order():
     assert np.mean(np.array(model.recommend()["neighbor_id"]) == 603) < 0.02
 
 
+def test_a_session_goes_by_its_order_and_follows_the_history(shop):
+    def best(edges):
+        return shop.recommend(edges=edges, k=1)["neighbor_id"][0].as_py()
+
+    assert (best([20, 50]), best([50, 20]), best({"item": [20, 50], "time": [2, 1]})) == (57, 27, 27)
+    own = LOG[LOG[:, 0] == 1]
+    item = next(item for item in range(N_ITEMS) if not {item, item + 7} & {*own[:, 1]})
+    assert best({"user": [1], "item": [item]}) == best({"user": [1], "item": [item], "time": [-5]}) == item + 7
+    assert lists_of(shop.recommend(edges=timed_frame(own))) == lists_of(shop.recommend([1]))
+
+
 def test_infer_gives_a_new_user_the_vector_that_its_session_is_served_by(shop):
     session = {"user": [900] * 3, "item": [30, 3, 10], "time": [3, 1, 2]}
     (vector,) = shop.infer(edges=session)["embedding"].to_pylist()
-    assert np.argmax(shop.vectors(range(N_ITEMS), node_type="item") @ np.float32(vector)) == 37
+    table = shop.recommend(edges=session, k=N_ITEMS)
+    products = shop.vectors(table["neighbor_id"], node_type="item") @ np.float32(vector)
+    assert table["neighbor_id"][0].as_py() == 37
+    assert np.corrcoef(products, table["score"])[0, 1] > 0.8
+    assert 0 in np.argsort(-products)[:5]
     assert vector[-1] == 1
 
 

@@ -12,3 +12,11 @@ def values_at(
     offsets: _Offsets, nodes: _Nodes, values: _Floats, wanted_offsets: _Offsets, wanted: _Nodes
 ) -> _Floats: ...
 def add_to_block(offsets: _Offsets, nodes: _Nodes, values: _Floats, scores: _Floats, first: int) -> None: ...
+def multiply(
+    offsets: _Offsets,
+    nodes: _Nodes,
+    values: _Floats,
+    table_offsets: _Offsets,
+    table_nodes: _Nodes,
+    table_values: _Floats,
+) -> tuple[_Offsets, _Nodes, _Floats]: ...

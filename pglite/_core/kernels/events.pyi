@@ -9,13 +9,7 @@ _Times: TypeAlias = NDArray[np.float64]
 
 def histories(sources: _Nodes, targets: _Nodes, times: _Times, n_nodes: int) -> tuple[_Offsets, _Nodes, _Times]: ...
 def are_among(
-    offsets: _Offsets,
-    targets: _Nodes,
-    times: _Times,
-    starts: _Offsets,
-    ends: _Offsets,
-    other_targets: _Nodes,
-    other_times: _Times,
+    sources: _Nodes, targets: _Nodes, times: _Times, offsets: _Offsets, known_targets: _Nodes, known_times: _Times
 ) -> NDArray[np.bool_]: ...
 def basket_starts(offsets: _Offsets, times: _Times) -> NDArray[np.int32]: ...
 def windows(

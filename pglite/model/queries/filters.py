@@ -32,7 +32,7 @@ class Filters(NamedTuple):
             raise ConfigError(f"where: expected a dict of slots and their values, found {type(self.where).__name__}")
         for slot, values in (self.where or {}).items():
             usable = usable & _holders(contents, str(slot), values)
-        if not usable.any():
+        if (self.only is not None or self.where) and not usable.any():
             log.warning("no node passes the filters, so the lists are empty")
         return usable
 

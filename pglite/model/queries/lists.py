@@ -39,7 +39,9 @@ def neighbor_tables(
         contents.once(_by_metric, metric), filters.candidates(contents, among), slice(0, len(nodes.statuses)), k
     )
     labels = contents.labels
-    queries = queries[with_lists(labels, queries, nodes.has_vector[queries], "is untrained, so it has no neighbours")]
+    queries = queries[
+        with_lists(labels, queries, contents.has_vector[queries], "is untrained, so it has no neighbours")
+    ]
     yield from list_tables(
         contents, top_k, labels, queries, lambda part: Answers(top_k.of_nodes(queries[part]), {}), threads
     )

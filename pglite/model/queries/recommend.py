@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pglite._support.arrays import Rows, to_arrow, widened
+from pglite._support.arrays import Rows, to_arrow
 from pglite.errors import ConfigError, DataError, printable, quoted, quoted_all, require_among
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.entries import Entries
 from pglite.graph.events import Events
-from pglite.graph.lookup import GivenIds, IdIndex
+from pglite.graph.lookup import GivenIds, IdIndex, as_ids
 from pglite.graph.node_type import NodeLabels, NodeType, find_nodes, type_codes
 from pglite.graph.ranking import Barred, Lists, Queries, Scorer, TopK, by_counts, listed_in
 from pglite.graph.recency import recent_popularity
@@ -154,7 +154,7 @@ def _check_request(
 
 
 def _known_askers(contents: Contents, ids: GivenIds | IdFile | None, source_type: NodeType, order: Order) -> _Askers:
-    has_vector = contents.nodes.has_vector
+    has_vector = contents.has_vector
     if ids is None:
         nodes = np.arange(source_type.nodes.start, source_type.nodes.stop, dtype=np.int32)
         return _Askers(source_type, contents.labels, nodes, nodes, has_vector[nodes])
@@ -180,8 +180,9 @@ def _session_askers(
 ) -> _Askers:
     """Only targets that the model knows count, so that no list depends on who else is in the file."""
     source_type, target_type = types
-    has_vector = contents.nodes.has_vector
-    rows = read_rows(contents, edges, flags, types, "--edges", needs_times=contents.part(EVENTS) is not None)
+    has_vector = contents.has_vector
+    known_events = contents.part(EVENTS)
+    rows = read_rows(contents, edges, flags, types, "--edges", needs_times=known_events is not None)
     if not len(rows.keys):
         raise DataError(f"expected an edge from the type {quoted(source_type.name)}, found none", subject="--edges")
     if rows.n_unknown:
@@ -189,10 +190,13 @@ def _session_askers(
     nodes = find_nodes([source_type], rows.keys) if rows.has_keys else np.full(1, -1, np.int32)
     with_vectors = np.where(has_vector[nodes], nodes, np.int32(-1))
     counts = rows.is_liked & (rows.targets >= 0) & has_vector[rows.targets]
+    if known_events is not None and rows.times is not None:
+        # A caller may send a source's whole day, of which the model has seen a part.
+        counts &= ~known_events.has_at(with_vectors[rows.owners], rows.targets, rows.times)
     seen = _seen(contents).offsets
     n_old = np.where(with_vectors >= 0, seen[nodes + 1] - seen[nodes], 0)
     events = rows.events(counts & rows.hides & target_type.has(rows.targets))
-    sessions = Sessions(source_type, with_vectors, n_old, rows.lists(counts), events, has_times=rows.times is not None)
+    sessions = Sessions(source_type, with_vectors, n_old, rows.lists(counts), events)
     hidden = rows.lists(rows.hides & ~rows.is_liked if order.include_seen else rows.hides)
     is_served = (with_vectors >= 0) | (sessions.edges.degrees() > 0)
     return _Askers(source_type, *_labelled(contents, source_type, rows.keys), nodes, is_served, sessions, hidden)
@@ -213,8 +217,7 @@ def _excluded(
     lists = rows.lists(np.ones(len(rows.owners), np.bool_))
     if not rows.has_keys:
         return lists, np.zeros(len(askers.nodes), np.int32)
-    ids = widened(askers.labels.ids(askers.numbers)).combine_chunks()
-    return lists, IdIndex(rows.keys).find(ids)
+    return lists, IdIndex(rows.keys).find(as_ids(askers.labels.ids(askers.numbers)))
 
 
 def _because(
@@ -235,7 +238,6 @@ def _because(
                 np.ones(1, np.int64),
                 Adjacency.empty(1),
                 Events.empty(1),
-                has_times=False,
             )
         else:
             session = askers.sessions.take(alone)

@@ -30,6 +30,7 @@ NO_KEY = "session"
 
 _KEY_NAMES = ("session", "session_id")
 _FEW_ROWS = 10_000
+_FEW_KEYS = 30  # Python sees sooner than a sort that so few are all one session.
 
 
 class KeyedRows(NamedTuple):
@@ -210,6 +211,8 @@ def _distinct(keys: pa.Array | None, n_rows: int, source_type: NodeType) -> tupl
     if keys is None:
         return string_array([NO_KEY]).cast(pa.large_string()), np.zeros(n_rows, np.int32)
     keys = as_ids_of(source_type, keys)
+    if len(keys) <= _FEW_KEYS and len(set(keys.to_pylist())) == 1:
+        return keys[:1], np.zeros(n_rows, np.int32)
     if keys.type == pa.uint64():
         distinct, owners = np.unique(to_numpy(keys), return_inverse=True)
         return to_arrow(distinct), owners.astype(np.int32)

@@ -69,10 +69,9 @@ def follow_table(events: Events, n_threads: int) -> Entries:
 
 def follows(table: Entries, window: Entries) -> Entries:
     """For each history, how strongly each target follows its events: the very latest, and the last dozen."""
-    followers = table.take(window.nodes)
-    weights = window.values[:, ::2].repeat(followers.lengths(), axis=0)
-    sums = followers._replace(values=weights * followers.values).joined(window.offsets).summed()
-    return sums._replace(values=np.log1p(_FOLLOW_SCALE * sums.values))
+    sums = Entries(window.offsets, window.nodes, _FOLLOW_SCALE * window.values[:, ::2]).times(table)
+    np.log1p(sums.values, out=sums.values)
+    return sums
 
 
 def repeats(events: Events, clock: Clock) -> Entries:

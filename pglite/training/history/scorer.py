@@ -1,5 +1,6 @@
 """The Scorer of a model that has learned from times."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -50,7 +51,7 @@ class HistoryScorer(BoostedScorer):
         if sessions.source_type.name != self.source_type.name:
             return super().ask_after(sessions)
         old = self.events.take(sessions.nodes)
-        histories = self._continued(old, sessions)
+        histories = self._continued(old, sessions.events)
         window = window_of(histories.spans)
         own = self.queries[sessions.nodes]
         own[:, -1] = 0
@@ -68,7 +69,7 @@ class HistoryScorer(BoostedScorer):
         if session.source_type.name != self.source_type.name:
             yield from super().credits(session, linked, targets)
             return
-        history = self._continued(self.events.take(session.nodes), session)
+        history = self._continued(self.events.take(session.nodes), session.events)
         window = window_of(history.spans)
         rows = self.targets[targets, :-1]
         tastes = np.concatenate([linked, session.edges.neighbors])
@@ -102,15 +103,12 @@ class HistoryScorer(BoostedScorer):
     def _received(self) -> Events:
         return self.events.reversed()
 
-    def _continued(self, old: Events, sessions: Sessions) -> Events:
-        """The new events follow the old ones, and count as happening now. One that is among them counts once."""
-        new = sessions.events
-        if sessions.has_times and len(old) and (is_old := new.among(old)).any():
-            new = new.filter(~is_old)
+    def _continued(self, old: Events, new: Events) -> Events:
+        """The new events follow the old ones, and count as happening now."""
         if not len(new):
             return old
-        start = max(self.clock.now, old.times.max(initial=-np.inf))
+        start = float(old.times.max(initial=self.clock.now))
         # Only the order of these times matters, and steps of this size are not lost to rounding.
-        baskets = np.r_[1, 1 + np.cumsum(new.times[1:] != new.times[:-1])]
-        new = Events(new.offsets, new.targets, start + baskets * (4 * np.spacing(max(abs(start), 1.0))))
-        return old.union(new)
+        steps = np.ones(len(new))
+        steps[1:] = new.times[1:] != new.times[:-1]
+        return old.union(Events(new.offsets, new.targets, start + steps.cumsum() * (4 * math.ulp(abs(start) + 1))))

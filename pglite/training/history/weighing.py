@@ -24,6 +24,8 @@ _LIST_LENGTH = 10
 _MOST_SEEN = 200
 _SOURCE_POWER = 0.25  # A source counts by the number of its latest targets to this power.
 _LEAST_REPEAT_SHARE = 0.02
+# The weights are fitted to the edges that judge them, so a smaller gain over the tastes alone may be none.
+_LEAST_GAIN = 0.02
 _PART_SOURCES = 64
 
 # These are the places of the terms in an array of weights.
@@ -95,13 +97,16 @@ class Weigher:
         }
         # Other weights bring other targets into the lists, so the fit is repeated, and what proves best is kept.
         weights = np.array([prior.usual for prior in self._priors])
-        tried = [(ndcgs["taste"], weights * alone[_TASTE])]
+        tried = []
         for number in range(_ROUNDS):
             lists = self._lists(dense, weights, _DEPTHS[-1])
             tried.append((self._ndcg(lists[:, :_LIST_LENGTH]), weights))
             weights = (weights + self._fit(dense, lists)) / 2 if number else self._fit(dense, lists)
         tried.append((ndcg_of(weights), weights))
         ndcgs["all"], weights = max(reversed(tried), key=lambda each: each[0])
+        if ndcgs["all"] < (1 + _LEAST_GAIN) * ndcgs["taste"]:
+            ndcgs["all"] = ndcgs["taste"]
+            weights = _PRIORS[_TASTE].usual * alone[_TASTE]
 
         repeat_share = float(self._is_repeat.mean())
         repeats = self._fit_repeats(dense, weights) if repeat_share >= _LEAST_REPEAT_SHARE else np.empty(0)

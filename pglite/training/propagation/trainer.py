@@ -44,7 +44,7 @@ class Judge(NamedTuple):
     tuning: TuningEdges
     # It is shown the vectors of each best trial so far, and the queries of the tuning edges' sources.
     look: Callable[[Floats, Floats], None]
-    wants_better: Callable[[], bool]  # If not, the first trial is the only one.
+    wants_better: Callable[[int], bool]  # It is asked after each trial, and told their number.
 
 
 class PropagationTrainer(Trainer):
@@ -164,17 +164,28 @@ class PropagationTrainer(Trainer):
             trial.best_steps = trial.n_steps
         if self._search.is_over(trial):
             if search.best_trial(self._progress.trials) is trial:
+                if self._judge is not None and trial.best_steps < trial.n_steps:
+                    self._go_back_to_best(trial)
                 trial.leanings = self._tuning.leanings(self._learner, trial.settings.hops, trial.lengths)
                 if self._judge is not None:
                     self._tuning.show(self._learner, trial, self._judge.look)
             self._start_next_trial()
+
+    def _go_back_to_best(self, trial: Trial) -> None:
+        """The judge must see the trial as it would be used, and not after it has begun to overfit."""
+        assert self._tuning is not None
+        self._reset()
+        for _ in range(trial.best_steps):
+            self._step(self._tuning.graph, trial.settings)
 
     def _start_next_trial(self) -> None:
         """If no trial is left, it starts the fit on all edges."""
         assert self._tuning is not None
         trials = self._progress.trials
         is_enough = (
-            self._judge is not None and bool(trials) and not (self._judge.wants_better() and self._tuning.can_choose)
+            self._judge is not None
+            and bool(trials)
+            and not (self._judge.wants_better(len(trials)) and self._tuning.can_choose)
         )
         trial = None if is_enough else self._search.next_trial(trials)
         if trial is not None and trials and trial.settings == trials[-1].settings:
@@ -187,7 +198,7 @@ class PropagationTrainer(Trainer):
         best = search.best_trial(trials)
         n_steps = best.best_steps + CLOSING_STEPS // 2
         if best is trials[-1] and (is_enough or not self._search.can_restart):
-            n_steps = best.n_steps + CLOSING_STEPS
+            n_steps = self._progress.n_steps + CLOSING_STEPS
         else:
             self._reset()
         n_pairs = len(self._tuning.pairs)

@@ -27,6 +27,7 @@ cdef extern from "propagation.h" nogil:
         void (*add_neighbors)(float *, const uint32_t *, Py_ssize_t, const EdgeSpan *) noexcept nogil
         void (*add_scaled)(float *, const float *, Py_ssize_t, float) noexcept nogil
         float (*dot)(const float *, const float *, Py_ssize_t) noexcept nogil
+        void (*dots)(float *, const float *, const float *, Py_ssize_t, Py_ssize_t) noexcept nogil
         float (*softmax)(float *, const float *, Py_ssize_t, float, float) noexcept nogil
         void (*adam)(const AdamRule *, float *, float *, float *, const float *, Py_ssize_t) noexcept nogil
 

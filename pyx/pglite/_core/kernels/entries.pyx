@@ -14,7 +14,7 @@ cdef int32_t[::1] no_places(const int32_t[::1] nodes):
     return np.zeros(last + 1, np.int32)
 
 
-def add_up(const int64_t[::1] offsets, const int32_t[::1] nodes, const float[:, ::1] values):
+cpdef tuple add_up(const int64_t[::1] offsets, const int32_t[::1] nodes, const float[:, ::1] values):
     """Merge the entries of each row that have the same node. Returns offsets, nodes and their summed values."""
     offset_array = np.zeros(offsets.shape[0], np.int64)
     node_array = np.empty(nodes.shape[0], np.int32)
@@ -37,6 +37,28 @@ def add_up(const int64_t[::1] offsets, const int32_t[::1] nodes, const float[:, 
                 places[new_nodes[at]] = 0
             new_offsets[row + 1] = n_listed
     return offset_array, node_array[:n_listed], sum_array[:n_listed]
+
+
+def multiply(const int64_t[::1] offsets, const int32_t[::1] nodes, const float[:, ::1] values,
+             const int64_t[::1] table_offsets, const int32_t[::1] table_nodes, const float[:, ::1] table_values):
+    """Replace each entry by the table's row for its node, with its values times each first value there. Add them up."""
+    cdef Py_ssize_t row, at, inner, column, n_listed = 0
+    for at in range(nodes.shape[0]):
+        n_listed += table_offsets[nodes[at] + 1] - table_offsets[nodes[at]]
+    cdef int64_t[::1] new_offsets = np.zeros(offsets.shape[0], np.int64)
+    cdef int32_t[::1] new_nodes = np.empty(n_listed, np.int32)
+    cdef float[:, ::1] products = np.empty((n_listed, values.shape[1]), np.float32)
+    with nogil:
+        n_listed = 0
+        for row in range(offsets.shape[0] - 1):
+            for at in range(offsets[row], offsets[row + 1]):
+                for inner in range(table_offsets[nodes[at]], table_offsets[nodes[at] + 1]):
+                    new_nodes[n_listed] = table_nodes[inner]
+                    for column in range(values.shape[1]):
+                        products[n_listed, column] = values[at, column] * table_values[inner, 0]
+                    n_listed += 1
+            new_offsets[row + 1] = n_listed
+    return add_up(new_offsets, new_nodes, products)
 
 
 def values_at(const int64_t[::1] offsets, const int32_t[::1] nodes, const float[:, ::1] values,

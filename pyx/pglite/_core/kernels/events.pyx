@@ -54,25 +54,27 @@ def histories(const int32_t[::1] sources, const int32_t[::1] targets, const doub
     return offset_array, event_array["target"][:n_kept].copy(), event_array["time"][:n_kept].copy()
 
 
-def are_among(const int64_t[::1] offsets, const int32_t[::1] targets, const double[::1] times,
-              const int64_t[::1] starts, const int64_t[::1] ends, const int32_t[::1] other_targets,
-              const double[::1] other_times):
-    """For each event of history i, whether the other events from starts[i] up to ends[i] have it too."""
-    result = np.empty(targets.shape[0], np.uint8)
-    cdef uint8_t[::1] is_shared = result
-    cdef Py_ssize_t history, at, other
+def are_among(const int32_t[::1] sources, const int32_t[::1] targets, const double[::1] times,
+              const int64_t[::1] offsets, const int32_t[::1] known_targets, const double[::1] known_times):
+    """For each event, whether the known histories have it. That of the source -1 is empty."""
+    result = np.zeros(targets.shape[0], np.uint8)
+    cdef uint8_t[::1] is_known = result
+    cdef Py_ssize_t at, low, high, middle
     cdef int order
     with nogil:
-        for history in range(starts.shape[0]):
-            other = starts[history]
-            for at in range(offsets[history], offsets[history + 1]):
-                order = -1
-                while other < ends[history]:
-                    order = order_of(other_times[other], other_targets[other], times[at], targets[at])
-                    if order >= 0:
-                        break
-                    other += 1
-                is_shared[at] = order == 0
+        for at in range(sources.shape[0]):
+            if sources[at] < 0:
+                continue
+            low = offsets[sources[at]]
+            high = offsets[sources[at] + 1]
+            while low < high and not is_known[at]:
+                middle = (low + high) // 2
+                order = order_of(known_times[middle], known_targets[middle], times[at], targets[at])
+                is_known[at] = order == 0
+                if order < 0:
+                    low = middle + 1
+                else:
+                    high = middle
     return result.view(np.bool_)
 
 

@@ -1,6 +1,8 @@
 """Reads blocks of scores, [query, candidate], for the best candidates and for the ranks of given scores."""
 
-from libc.stdint cimport int32_t, int64_t
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memchr
 
 from pglite._core.cpu cimport instruction_set
 from pglite._core.row_loops cimport RowLoops, row_loops
@@ -32,7 +34,7 @@ cdef inline void replace_root(float *heap, int32_t *nodes, Py_ssize_t k, float s
     while 2 * at + 1 < k:
         child = 2 * at + 1
         child += child + 1 < k and is_worse(heap[child + 1], nodes[child + 1], heap[child], nodes[child])
-        if heap[child] >= score:
+        if not is_worse(heap[child], nodes[child], score, node):
             break
         heap[at] = heap[child]
         nodes[at] = nodes[child]
@@ -46,11 +48,43 @@ def products_with(str kernel, const float[::1] query, const float[:, ::1] candid
     cdef const RowLoops *loops = row_loops(instruction_set(kernel))
     result = np.empty((1, candidates.shape[0]), np.float32)
     cdef float[:, ::1] scores = result
-    cdef Py_ssize_t column
     with nogil:
-        for column in range(candidates.shape[0]):
-            scores[0, column] = loops.dot(&query[0], &candidates[column, 0], query.shape[0])
+        loops.dots(&scores[0, 0], &query[0], &candidates[0, 0], candidates.shape[0], query.shape[0])
     return result
+
+
+def bar(float[:, ::1] scores, int32_t first, const uint8_t[::1] usable, const int64_t[::1] rows,
+        const int32_t[::1] nodes):
+    """Give minus infinity to the candidates that are not usable, and to the pairs of these `rows` and `nodes`."""
+    cdef Py_ssize_t query, at, n_columns = scores.shape[1]
+    cdef const uint8_t *own = &usable[first]
+    cdef const uint8_t *found = own
+    with nogil:
+        while True:
+            found = <const uint8_t *>memchr(found, 0, own + n_columns - found)
+            if found == NULL:
+                break
+            for query in range(scores.shape[0]):
+                scores[query, found - own] = -INFINITY
+            found += 1
+        for at in range(nodes.shape[0]):
+            if 0 <= nodes[at] - first < n_columns:
+                scores[rows[at], nodes[at] - first] = -INFINITY
+
+
+def sort_heaps(float[:, ::1] best, int32_t[:, ::1] nodes):
+    """Put each query's heap in order, with the best first."""
+    cdef Py_ssize_t query, last
+    cdef float score
+    cdef int32_t node
+    with nogil:
+        for query in range(best.shape[0]):
+            for last in range(best.shape[1] - 1, 0, -1):
+                score = best[query, last]
+                node = nodes[query, last]
+                best[query, last] = best[query, 0]
+                nodes[query, last] = nodes[query, 0]
+                replace_root(&best[query, 0], &nodes[query, 0], last, score, node)
 
 
 def keep_best(const float[:, ::1] scores, int32_t first, float[:, ::1] best, int32_t[:, ::1] nodes):
