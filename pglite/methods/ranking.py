@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
+import msgspec
+
 from pglite._support.machine import ceil_div
 from pglite.backends.backend import Backend
 from pglite.errors import DataError, quoted
@@ -29,6 +31,7 @@ from pglite.vectors.place import Place
 from pglite.vectors.propagate import Propagate
 from pglite.vectors.stage import Job, Stage
 
+_FEW_STEPS = 8  # Tastes that add little to the other terms get only so many steps in a warm start.
 _NODE_BYTES = 100  # This covers a node's scales, masses and drawn negatives.
 _EVENT_BYTES = 12
 # Training holds the events twice, the early edges as a graph, and each event's place and chance.
@@ -64,7 +67,10 @@ class RankingMethod(Method[RunOptions]):
         job = self.job
         inherited = None
         if job.last is not None and (last := job.last.stage(Propagate)) is not None:
-            inherited = Inherited(last.settings, partial(job.last.last_trained, job.graph.node_types))
+            settings = last.settings
+            if self._inherited is not None and not self._inherited.is_taste_telling(n_trials=2):
+                settings = msgspec.structs.replace(settings, steps=min(settings.steps, _FEW_STEPS))
+            inherited = Inherited(settings, partial(job.last.last_trained, job.graph.node_types))
         make_tastes = partial(
             PropagationTrainer, link_graph(job.graph, job.inputs.edge_ends), self.options, inherited, job.warn
         )

@@ -2,6 +2,9 @@
 
 import msgspec
 
+# The tastes get a second trial if alone they reach the first share of the NDCG of all terms, and more by the second.
+_TELLING_TASTE = (0.7, 0.8)
+
 
 class TermWeights(msgspec.Struct, frozen=True):
     """A score is the sum of these terms, each times its weight. It is the log of a chance, up to a constant."""
@@ -24,6 +27,10 @@ class HistorySettings(msgspec.Struct, frozen=True):
     ndcgs: dict[str, float]  # These are the NDCG@10 on the others, of all terms and of some alone.
     row_length: float = 1  # This is the median length of the rows after the first run of a chain.
     latest: float = 0  # This is the latest time that the tables have been trained on.
+
+    def is_taste_telling(self, n_trials: int) -> bool:
+        """Whether the tastes are worth more work, after that many trials of their settings."""
+        return self.ndcgs["taste"] >= _TELLING_TASTE[n_trials > 1] * self.ndcgs["all"]
 
 
 class HistoryState(msgspec.Struct):

@@ -25,8 +25,6 @@ from pglite.training.trainer import Advance, Arrays, Diverged, Trainer, TrainSta
 HEAD = "history"
 MakeTastes: TypeAlias = Callable[[Judge | None], PropagationTrainer]
 
-# The tastes get a second trial if alone they reach the first share of the NDCG of all terms, and more by the second.
-_TELLING_TASTE = (0.7, 0.8)
 _TASTE_SHARE = 0.25  # The progress bar gives the tastes this share.
 _SAMPLE_ROWS = 1 << 13
 
@@ -155,8 +153,7 @@ class HistoryTrainer(Trainer):
 
     def _is_taste_telling(self, n_trials: int) -> bool:
         assert self._progress.settings is not None
-        ndcgs = self._progress.settings.ndcgs
-        return ndcgs["taste"] >= _TELLING_TASTE[n_trials > 1] * ndcgs["all"]
+        return self._progress.settings.is_taste_telling(n_trials)
 
     def _row_length(self) -> float:
         targets = np.unique(self._log.events.targets[:: 1 + len(self._log.events) // _SAMPLE_ROWS])
