@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -34,10 +33,9 @@ from pglite.vectors.stage import Job, Stage
 _FEW_STEPS = 8  # Tastes that add little to the other terms get only so many steps in a warm start.
 _NODE_BYTES = 100  # This covers a node's scales, masses and drawn negatives.
 _EVENT_BYTES = 12
-# Training holds the events twice, the early edges as a graph, and each event's place and chance.
-_TRAINING_EVENT_BYTES = 70
-_FOLLOWER_BYTES = 400
-_WEIGHING_BYTES = 250_000_000
+_TRAINING_EVENT_BYTES = 60  # This covers two copies of an event, its place in its history and its chance.
+_FOLLOWER_BYTES = 520
+_WEIGHING_BYTES = 150_000_000
 # From this share of repeats on, the run says that lists leave them out.
 _NOTABLE_REPEATS = 0.1
 
@@ -72,7 +70,7 @@ class RankingMethod(Method[RunOptions]):
                 settings = msgspec.structs.replace(settings, steps=min(settings.steps, _FEW_STEPS))
             inherited = Inherited(settings, partial(job.last.last_trained, job.graph.node_types))
         make_tastes = partial(
-            PropagationTrainer, link_graph(job.graph, job.inputs.edge_ends), self.options, inherited, job.warn
+            PropagationTrainer, partial(link_graph, job.graph, job.inputs.edge_ends), self.options, inherited, job.warn
         )
         return self._history_trainer(make_tastes) or make_tastes(None)
 
@@ -105,8 +103,9 @@ class RankingMethod(Method[RunOptions]):
         n_events = graph.n_entries if ends[0] is ends[1] else graph.n_edges
         rows = n_targets * 4 * ceil_div(options.dim, 16) * 16
         return Needs(
-            # A target has two more rows in the tables. Weighing copies one of them twice, and its taste once.
-            training=training + 5 * rows + n_events * _TRAINING_EVENT_BYTES + _WEIGHING_BYTES,
+            # A target has two more rows in the tables, and weighing makes three copies. The histories and the tastes
+            # are trained in turn.
+            training=5 * rows + max(training + _WEIGHING_BYTES, packed + links + n_events * _TRAINING_EVENT_BYTES),
             exporting=exporting + 6 * rows + n_events * 4 * _EVENT_BYTES,
             checkpoint=packed + 2 * rows,
             parts=parts + 2 * rows + n_events * _EVENT_BYTES + n_targets * _FOLLOWER_BYTES,
@@ -122,19 +121,21 @@ class RankingMethod(Method[RunOptions]):
         job = self.job
         if self._ends is None:
             return None
-        events, stored = events_of(job, self._ends)
-        event_log = EventLog(*self._ends, self._ends[0] is self._ends[1] and job.graph.edge_types[0].directed, events)
+        ends = self._ends
+        events, stored = events_of(job, ends)
+        has_replies = ends[0] is ends[1] and job.graph.edge_types[0].directed
+        log_with = partial(EventLog, *ends, has_replies, lambda: events_of(job, ends)[0])
         if self._inherited is not None:
             is_new = ~events.among(stored) | (events.times > self._inherited.latest)
-            return HistoryTrainer(replace(event_log, is_new=is_new), None, self._inherited, make_tastes, self.options)
+            return HistoryTrainer(log_with(is_new), None, self._inherited, make_tastes, self.options)
         # The last number of a vector is for trends, so one alone would leave none for the rest.
-        rehearsal = rehearse(job.graph, job.inputs, event_log) if self.options.dim > 1 else None
+        rehearsal = rehearse(job.graph, job.inputs, events, ends) if self.options.dim > 1 else None
         if rehearsal is None:
             log.info("the times are not learned from, since too few sources have both early and late edges")
         elif job.last is not None:
             job.warn("the last run did not learn from times, so this one does not; a run without --warm-start would")
         else:
-            return HistoryTrainer(event_log, rehearsal, None, make_tastes, self.options)
+            return HistoryTrainer(log_with(rehearsal.is_later), rehearsal, None, make_tastes, self.options)
         return None
 
     def _require_times(self, last: HistorySettings) -> None:

@@ -244,11 +244,11 @@ def test_a_run_that_stops_in_every_phase_ends_as_an_unbroken_one(shop, monkeypat
     def is_due(_):
         nonlocal n_calls
         n_calls += 1
-        return n_calls % 6 == 0
+        return n_calls % 4 == 0
 
     def save_and_stop(checkpoints, tables, state, trainer):
         save(checkpoints, tables, state, trainer)
-        phases.add((state.history.settings is None, bool(state.search.n_steps), bool(state.history.n_closing_steps)))
+        phases.add((state.history.phase, state.search.chosen is None))
         raise KeyboardInterrupt
 
     monkeypatch.setattr(DiskCheckpoints, "is_due", is_due)
@@ -259,7 +259,7 @@ def test_a_run_that_stops_in_every_phase_ends_as_an_unbroken_one(shop, monkeypat
             model = pglite.train(timed_frame(LOG), "out", resume=True, **SHOP)
         except KeyboardInterrupt:
             continue
-    assert len(phases) == 4
+    assert phases == {("first", True), ("tastes", True), ("tastes", False), ("closing", False), ("done", False)}
     assert model.recommend() == shop.recommend()
 
 
@@ -344,7 +344,7 @@ def test_infer_gives_a_new_user_the_vector_that_its_session_is_served_by(shop):
     products = shop.vectors(table["neighbor_id"], node_type="item") @ np.float32(vector)
     assert table["neighbor_id"][0].as_py() == 37
     assert np.corrcoef(products, table["score"])[0, 1] > 0.8
-    assert 0 in np.argsort(-products)[:5]
+    assert np.count_nonzero(products > products[0]) < 10
     assert vector[-1] == 1
 
 

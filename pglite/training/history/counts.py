@@ -17,11 +17,11 @@ N_TRENDS = 1 + N_SPANS
 N_FOLLOWS = 2
 N_REPEATS = 5
 
-_FOLLOWERS = 48  # A target keeps this many of those that follow it, so the table's size is linear in the targets.
+_FOLLOWERS = 64  # A target keeps this many of those that follow it, so the table's size is linear in the targets.
 _FOLLOWING = 8
 _FOLLOWING_TOTALS = place_totals((2.0,))
-_FOLLOWER_POWER = 0.5
-_FOLLOW_SCALE = 100
+_FOLLOWER_POWER = 0.6
+_FOLLOW_SCALE = 200
 _PART_EVENTS = 1 << 16
 
 

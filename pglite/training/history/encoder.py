@@ -54,8 +54,8 @@ class Head(NamedTuple):
     @classmethod
     def of(cls, flat: Floats, dim: int) -> "Head":
         """Its arrays are views of `flat`."""
-        gains, inner, outer = np.split(flat.reshape(-1, dim), [N_RATES, N_RATES * (1 + dim)])
-        return cls(gains, inner, outer)
+        rows = flat.reshape(-1, dim)
+        return cls(rows[:N_RATES], rows[N_RATES:-dim], rows[-dim:])
 
     def flat(self) -> Floats:
         return np.concatenate([each.ravel() for each in self])

@@ -17,14 +17,17 @@ from pglite.training.history.encoder import LONGEST_WINDOW, Encoder, Head, windo
 from pglite.training.simd import chosen_kernel
 from pglite.training.tables import Side
 
-TEMPERATURE = 0.07
+_TEMPERATURE = 0.085
 # A block's queries are ranked against each other's targets, and against as many drawn ones.
 _BLOCK = 128
 _DRAW_POWER = 0.5
 _FEWEST_BLOCKS = 4
 _MOST_BLOCKS = 32
 _ENOUGH_STEPS = 4000  # A fit that has more steps gets larger ones instead, which more threads can share.
-_DROPPED_SHARE = 0.1
+# The more often the queries go through the log, the more of each one's events are dropped, or they would be memorised.
+_DROPS_PER_PASS = 0.08
+_FEWEST_DROPS = 0.1
+_MOST_DROPS = 0.3
 # Lists leave out what a source has seen, so this many of its latest targets are no rivals either.
 _RULED_OUT = 512
 _ROW_RATE = 0.8
@@ -33,10 +36,10 @@ _GAIN_RATE = 0.01
 _MEMORY = 0.99
 _MOMENTUM = 0.9
 # The latest events are drawn this many times more often than the earliest.
-_RECENCY = 5
+_RECENCY = 2
 # A fresh run takes this many queries for each event, but a large log needs fewer.
 _QUERIES_PER_EVENT = 5
-_BASE_QUERIES = 400_000
+_BASE_QUERIES = 350_000
 _QUERIES_PER_FURTHER_EVENT = 0.75
 _FEWEST_QUERIES = 50_000
 # The closing fit takes this many queries for each event that is new to the rows, within this share of a fresh run's.
@@ -89,6 +92,9 @@ class HistoryLearner:
         events = lesson.events
         n_targets = len(target_type.ids)
         self._n_before = basket_starts(events.offsets, events.times)
+        n_later = int(np.count_nonzero(self._n_before))
+        n_passes = _n_fresh_queries(n_later) / max(n_later, 1)
+        self._drops = float(np.clip(_DROPS_PER_PASS * n_passes, _FEWEST_DROPS, _MOST_DROPS))
         chances = _chances(lesson, self._n_before > 0)
         self._event_bounds = chances.cumsum()
         counts = np.bincount(events.targets, minlength=target_type.nodes.stop)[self._first :] ** _DRAW_POWER
@@ -157,7 +163,7 @@ class HistoryLearner:
         head = self._encoder.head
         ends = starts + self._n_before[chosen]
         window = window_of(Spans(events.targets, events.times, starts, ends))
-        window.values[random.integers(len(window.nodes), size=int(_DROPPED_SHARE * len(window.nodes)))] = 0
+        window.values[random.integers(len(window.nodes), size=int(self._drops * len(window.nodes)))] = 0
         sums = self._encoder.sums(window)
         queries, hidden = head.forward(sums)
         squares = np.einsum("ij,ij->i", queries, queries)[:, None]
@@ -169,7 +175,7 @@ class HistoryLearner:
         rows = kernels.units(rivals, self._weights.upcoming.rows)
         logit_grads = queries @ rows.T
         rule_out(logit_grads, rivals, events.targets, np.maximum(starts, ends - _RULED_OUT), ends)
-        loss = kernels.softmax(logit_grads, self._rival_weights[rivals - self._first], 1 / TEMPERATURE)
+        loss = kernels.softmax(logit_grads, self._rival_weights[rivals - self._first], 1 / _TEMPERATURE)
 
         grads = logit_grads @ rows
         # A move along a query itself does not change its unit form.
@@ -200,19 +206,18 @@ def n_predictable(events: Events) -> int:
 
 
 def first_lesson(events: Events, seed: list[int]) -> Lesson:
-    return Lesson(events, _n_fresh_queries(events), seed)
+    return Lesson(events, _n_fresh_queries(n_predictable(events)), seed)
 
 
 def closing_lesson(events: Events, is_new: NDArray[np.bool_], seed: list[int]) -> Lesson:
     """The fit that brings trained rows up to date with the events that are new to them."""
-    most = int(_CLOSING_SHARE * _n_fresh_queries(events))
+    most = int(_CLOSING_SHARE * _n_fresh_queries(n_predictable(events)))
     return Lesson(
         events, min(_QUERIES_PER_NEW_EVENT * int(np.count_nonzero(is_new)), most), seed, _CLOSING_PACE, is_new
     )
 
 
-def _n_fresh_queries(events: Events) -> int:
-    n_events = n_predictable(events)
+def _n_fresh_queries(n_events: int) -> int:
     most = _BASE_QUERIES + _QUERIES_PER_FURTHER_EVENT * n_events
     return int(max(_FEWEST_QUERIES, min(_QUERIES_PER_EVENT * n_events, most))) if n_events else 0
 

@@ -1,7 +1,7 @@
 """The events that a run learns from, and the rehearsal on which it weighs what it has learned."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,8 +34,8 @@ class EventLog:
     source_type: NodeType
     target_type: NodeType
     has_replies: bool  # The edges are directed, and a target may be a source too.
-    events: Events
-    is_new: NDArray[np.bool_] | None = None  # In a warm start, it marks the events that no run has trained on.
+    read_events: Callable[[], Events]  # They are not kept, since the tastes need their memory in between.
+    is_new: NDArray[np.bool_]  # It marks the events that the rows learn last: the latest, or those since the last run.
 
     @property
     def ends(self) -> tuple[NodeType, NodeType]:
@@ -45,8 +45,7 @@ class EventLog:
 class Rehearsal(NamedTuple):
     """The run as it would have been a little earlier."""
 
-    early: Events
-    later: Events
+    is_later: NDArray[np.bool_]  # It marks the events that had not happened then.
     tuning: TuningEdges  # Its graph has only the early edges.
 
 
@@ -66,15 +65,16 @@ def timed_ends(graph: TypedGraph) -> tuple[NodeType, NodeType] | None:
     return graph.node_types[source], graph.node_types[target]
 
 
-def rehearse(graph: TypedGraph, inputs: Inputs, log: EventLog) -> Rehearsal | None:
-    """It is None if too few sources have edges both before and after the cut."""
-    if not len(log.events):
+def rehearse(graph: TypedGraph, inputs: Inputs, events: Events, ends: tuple[NodeType, NodeType]) -> Rehearsal | None:
+    """It is None if too few sources have events both before and after the cut."""
+    if not len(events):
         return None
-    early_graph, held_out = hold_out_latest(graph, _later_share(log.events), _SEED)
-    early = events_in(recommended_edges(early_graph.edge_types), graph.n_nodes, log.ends)
-    later = log.events.filter(~log.events.among(early))
-    candidates = np.flatnonzero((early.lengths() > 0) & (later.lengths() > 0)).astype(np.int32)
-    if len(candidates) < _FEWEST_SOURCES or not n_predictable(early):
+    early_graph, held_out = hold_out_latest(graph, _later_share(events), _SEED)
+    early_graph = replace(early_graph, edge_types=[replace(each, timed=None) for each in early_graph.edge_types])
+    is_later = events.among(events_in(recommended_edges(held_out.by_type), graph.n_nodes, ends))
+    later = events.filter(is_later)
+    candidates = np.flatnonzero((later.lengths() > 0) & (later.lengths() < events.lengths())).astype(np.int32)
+    if len(candidates) < _FEWEST_SOURCES or not n_predictable(events.filter(~is_later)):
         return None
     hashes = node_hashes(graph.node_types, _SEED)
     sources = np.sort(candidates[np.argsort(hashes[candidates])[:_ENOUGH_SOURCES]])
@@ -83,10 +83,8 @@ def rehearse(graph: TypedGraph, inputs: Inputs, log: EventLog) -> Rehearsal | No
     owners = sources[upcoming.sources()]
     is_new = held_out.edges.has(owners, upcoming.targets)
     pairs = np.unique(owners[is_new].astype(np.int64) << 32 | upcoming.targets[is_new])
-    ranking = next(
-        each for each in links.rankings if each.source_type is log.source_type and each.target_type is log.target_type
-    )
-    return Rehearsal(early, later, TuningEdges(links, ranking, sources, pairs))
+    ranking = next(each for each in links.rankings if each.source_type is ends[0] and each.target_type is ends[1])
+    return Rehearsal(is_later, TuningEdges(links, ranking, sources, pairs))
 
 
 def _later_share(events: Events) -> float:

@@ -1,6 +1,10 @@
 """What the trainer of histories chooses, and how far it has come."""
 
+from typing import Literal, get_args
+
 import msgspec
+
+Phase = Literal["first", "tastes", "closing", "done"]
 
 # The tastes get a second trial if alone they reach the first share of the NDCG of all terms, and more by the second.
 _TELLING_TASTE = (0.7, 0.8)
@@ -36,7 +40,11 @@ class HistorySettings(msgspec.Struct, frozen=True):
 class HistoryState(msgspec.Struct):
     """It learns the early events, lets the trainer of tastes do its work, and then learns all events."""
 
-    n_early_steps: int = 0
-    n_closing_steps: int = 0
+    phase: Phase = "first"
+    n_steps: int = 0  # This counts the steps of the phase.
     settings: HistorySettings | None = None
-    is_done: bool = False
+
+    def next_phase(self) -> None:
+        phases = get_args(Phase)
+        self.phase = phases[phases.index(self.phase) + 1]
+        self.n_steps = 0

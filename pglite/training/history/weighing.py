@@ -14,7 +14,7 @@ from pglite.graph.recency import clock_of, recent_counts, span_lengths
 from pglite.training.history import counts
 from pglite.training.history.encoder import Encoder, window_of
 from pglite.training.history.likelihood import Prior, Reals, likeliest_weights
-from pglite.training.history.log import EventLog, Rehearsal
+from pglite.training.history.log import EventLog
 from pglite.training.history.settings import HistorySettings, TermWeights
 
 # The weights are fitted to lists of each of these lengths, and averaged. Short ones are what counts, but are noisy.
@@ -58,9 +58,10 @@ class Pairing(NamedTuple):
 class Weigher:
     """Here a source is a place among those of the rehearsal, and a target a place among its type."""
 
-    def __init__(self, log: EventLog, rehearsal: Rehearsal, n_threads: int) -> None:
-        early = rehearsal.early
-        sources = rehearsal.tuning.sources
+    def __init__(self, log: EventLog, sources: Rows, encoder: Encoder, rows: Floats, n_threads: int) -> None:
+        """The `encoder` has not seen the log's new events. `rows` are the targets' as next events, at length 1."""
+        events = log.read_events()
+        early = events.filter(~log.is_new)
         self._log = log
         self._n_threads = n_threads
         self._span_lengths = span_lengths(len(early))
@@ -68,23 +69,23 @@ class Weigher:
         self._trends = counts.trends(recent_counts(early, clock)[log.target_type.nodes])
         self._has_events = self._trends[:, 0] > 0
         histories = early.take(sources)
-        self._window = window_of(histories.spans)
-        self._boosts = [self._local(counts.follows(counts.follow_table(early, n_threads), self._window))]
+        window = window_of(histories.spans)
+        self._history = Pairing(encoder.directions(window), rows)
+        self._boosts = [self._local(counts.follows(counts.follow_table(early, n_threads), window))]
         self._priors = _PRIORS
         if log.has_replies:
             self._boosts.append(self._local(counts.repeats(early.reversed().take(sources), clock)))
             self._priors = _PRIORS + _REPEAT_PRIORS
         self._seen = self._local(counts.repeats(histories, clock))
         self._selves = sources - np.int32(log.target_type.start)
-        later = rehearsal.later.take(sources)
+        later = events.filter(log.is_new).take(sources)
         self._wanted = self._local(Entries(later.offsets, later.targets, np.ones((len(later), 1), np.float32)).summed())
         self._is_repeat = self._seen.at(self._wanted.offsets, self._wanted.nodes)[:, 0] > 0
         owners = np.arange(len(sources)).repeat(self._wanted.lengths())
         self._n_new = np.bincount(owners[~self._is_repeat], minlength=len(sources))
 
-    def weigh(self, encoder: Encoder, rows: Floats, taste: Pairing) -> HistorySettings:
-        """`rows` are the targets' as next events, at length 1."""
-        dense = [Pairing(encoder.directions(self._window), rows), taste]
+    def weigh(self, taste: Pairing) -> HistorySettings:
+        dense = [self._history, taste]
         alone = np.eye(len(self._priors))
 
         def ndcg_of(weights: Reals) -> float:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Generator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -56,13 +57,13 @@ class PropagationTrainer(Trainer):
 
     def __init__(
         self,
-        graph: LinkGraph,
+        make_graph: Callable[[], LinkGraph],
         options: RunOptions,
         inherited: Inherited | None,
         warn: Callable[[str], None],
         judge: Judge | None = None,
     ) -> None:
-        self._graph = graph
+        self._make_graph = make_graph
         self._options = options
         self._inherited = inherited
         self._warn = warn
@@ -70,7 +71,9 @@ class PropagationTrainer(Trainer):
         self._n_threads = thread_count(options.threads)
 
     def start(self, tables: TableGroup, slots: SlotIndex | None, state: TrainState, saved: Arrays | None) -> float:
-        if not self._graph.rankings:
+        # The judge's graph is nearly the same, and the whole one would take its memory through all trials.
+        graph = self._graph if self._judge is None else self._judge.tuning.graph
+        if not graph.rankings:
             raise BadInputError("expected an edge between two different nodes to learn from, found none")
         if state.search is None:
             state.search = SearchState()
@@ -78,13 +81,15 @@ class PropagationTrainer(Trainer):
         self._progress = state.search
         self._tables = tables
         self._slots = slots
-        self._search = search.plan_search(self._graph, self._options.dim)
+        self._search = search.plan_search(graph, self._options.dim)
         self._tuning = None
+        if self.is_done():
+            return 1
         if self._progress.chosen is None and self._inherited is None:
             self._tuning = (
                 self._judge.tuning if self._judge else split_off_tuning(self._graph, self._graph.main_ranking)
             )
-        self._learner = Learner(tables, slots, self._options, negatives_per_source(self._graph), self._n_threads)
+        self._learner = Learner(tables, slots, self._options, negatives_per_source(graph), self._n_threads)
         if self._inherited is not None:
             learned = self._inherited.read_trained()
             self._learner.pace_by(self._graph, learned, self._inherited.settings.steps, _new_slot_share(tables))
@@ -101,7 +106,7 @@ class PropagationTrainer(Trainer):
         return self._share_done()
 
     def train(self, is_due: Callable[[], bool]) -> Generator[Advance, None, None]:
-        while True:
+        while not self.is_done():
             before = self._share_done()
             chosen = self._progress.chosen
             if chosen is None:
@@ -110,14 +115,19 @@ class PropagationTrainer(Trainer):
                 n_left = chosen.steps - self._progress.n_steps
                 self._step(self._graph, chosen.step, min(1, n_left / CLOSING_STEPS))
             yield Advance(max(0.0, self._share_done() - before))
-            if self.is_done() or is_due():
+            if self.is_done():
+                del self._learner  # Whatever comes next needs none of its memory.
                 return
+            if is_due():
+                return
+
+    def is_searching(self) -> bool:
+        return self._progress.chosen is None
 
     def is_done(self) -> bool:
         return self._progress.chosen is not None and self._progress.n_steps >= self._progress.chosen.steps
 
     def finish(self) -> None:
-        del self._learner  # The final checkpoint needs none of its memory.
         has_edges = self._graph.links.degrees() > 0
         self._tables.mark_trained("center", has_edges)
         if self._slots is not None:
@@ -129,6 +139,10 @@ class PropagationTrainer(Trainer):
         if self.is_done():
             return {}
         return {"means": self._learner.means, "variances": self._learner.variances}
+
+    @cached_property
+    def _graph(self) -> LinkGraph:
+        return self._make_graph()
 
     @property
     def _n_edges(self) -> int:
@@ -202,8 +216,8 @@ class PropagationTrainer(Trainer):
         else:
             self._reset()
         n_pairs = len(self._tuning.pairs)
+        self._tuning = self._judge = None
         self._choose(ChosenSettings(n_steps, best.settings, best.lengths, self._n_edges, n_pairs, best.leanings))
-        self._tuning = None
 
     def _reset(self) -> None:
         self._learner.reset()
