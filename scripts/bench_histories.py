@@ -32,6 +32,7 @@ LOGS = {
 }
 # Each is ALS's factors, regularization and alpha. Like every peer, it gets its best on the test rows.
 ALS_SETTINGS = [(128, 60, 40), (128, 100, 3), (128, 10, 10)]
+SASREC_TIMES = 20  # SASRec gets this many times as long as pglite's whole command.
 K = 10
 BLOCK_USERS = 512
 N_CALLS = 1000
@@ -246,15 +247,17 @@ def bench_sasrec(work: Path, graphs: Path) -> None:
     for name, (flags, has_repeats) in LOGS.items():
         log = Log.read(graphs / name)
         train = graphs / name / "train.tsv.gz"
-        lists = work / "sasrec.csv"
-        done = measured(
-            os.environ["RECTOOLS_PYTHON"], SCRIPTS / "sasrec_peer.py", train, lists, int(has_repeats), THREADS
-        )
-        seconds, n_epochs = done.output.split()[-2:]
         usage = pglite_train(train, work / "out", f"--task recommend {flags}")
-        peer = [f"{log.ndcg(pd.read_csv(lists)):.4f}", seconds, n_epochs]
-        rows.append([name, *peer, f"{lists_ndcg(log, work / 'out'):.4f}", f"{usage.seconds:.0f}"])
-        print(rows[-1], flush=True)
+        folder = work / name
+        folder.mkdir()
+        limit = SASREC_TIMES * usage.seconds
+        measured(
+            os.environ["RECTOOLS_PYTHON"], SCRIPTS / "sasrec_peer.py", train, folder, int(has_repeats), limit, THREADS
+        )
+        ndcg, point = max((log.ndcg(pd.read_csv(path)), path.stem) for path in folder.iterdir())
+        rows.append(
+            [name, f"{ndcg:.4f}", *point.split("-"), f"{lists_ndcg(log, work / 'out'):.4f}", f"{usage.seconds:.0f}"]
+        )
     print_table("NDCG@10 beside SASRec", ["Log", "SASRec", "Seconds", "Epochs", "pglite", "Seconds"], rows)
 
 

@@ -181,15 +181,12 @@ def bench_bands(work: Path, graphs: Path) -> None:
         if not edges.exists():
             print(f"{edges} is missing")
             continue
-        for split, flags in (("latest", "--holdout-by time"), ("random", "")):
-            pglite_train(edges, work / "out", f"--task recommend --types user,item --holdout 0.1 {flags}")
-            cells = dict.fromkeys([*BAND_LIMITS, None], "")
-            for band in report_of(work / "out")["scores"]["held_out"]["by_activity"]:
-                cells[band["max_edges"]] = (
-                    f"{band['ndcg']:.3f} / {band['popularity']['ndcg']:.3f} ({band['sources']:,})"
-                )
-            rows.append([name, split, *cells.values()])
-    heading = ["Log", "Held out", *(f"To {limit:,}" for limit in BAND_LIMITS), "More"]
+        pglite_train(edges, work / "out", "--task recommend --types user,item --holdout 0.1 --time-column none")
+        cells = dict.fromkeys([*BAND_LIMITS, None], "")
+        for band in report_of(work / "out")["scores"]["held_out"]["by_activity"]:
+            cells[band["max_edges"]] = f"{band['ndcg']:.3f} / {band['popularity']['ndcg']:.3f} ({band['sources']:,})"
+        rows.append([name, *cells.values()])
+    heading = ["Log", *(f"To {limit:,}" for limit in BAND_LIMITS), "More"]
     print_table("NDCG@20 / popularity's (users), by a user's edges", heading, rows)
 
 

@@ -25,19 +25,26 @@ KINDS = {
     "-16-bit": f"{WALKS}precision: 16\n",
     "-gnn": f"{WALKS}gnn: gat\nfeature_mix: 'off'\n",
     "-recommend": "task: recommend\nholdout: 0.3\n",
+    "-history": "task: recommend\n",
 }
 MODELS = Path(__file__).absolute().parents[1] / "tests/models"
+
+
+def with_times(buys: list[str], night: int) -> list[str]:
+    """More rows are added, since times are learned only from enough of them."""
+    others = [f"u{user}\t{3 + (user + step) % 9}\n" for step in range(5 + night) for user in range(30)]
+    return ["user\titem\ttime\n", *(f"{row[:-1]}\t{time}\n" for time, row in enumerate(buys + others))]
 
 
 def write_model(folder: Path, config: str) -> None:
     folder.mkdir(parents=True)
     os.chdir(folder)
-    Path("config.yaml").write_text(config)
+    has_times = folder.name.endswith("history")
+    Path("config.yaml").write_text(config.replace("output_types: user\n", "") if has_times else config)
     Path("new.tsv").write_text("type\tid\ttag\tage\theight\nuser\tzoe\tred\t30\t1.7\n")
-    for users, options in ((["ann", "bo", "cy"], {}), (["al", "bo", "cy"], {"warm_start": "out"})):
-        Path("buys.tsv").write_text(
-            "".join(f"{user}\t{item}\n" for n, user in enumerate(users) for item in (n, 2**64 - 1))
-        )
+    for users, options in ((["ann", "bo", "cy"], {}), (["al", "bo", "cy"], {"warm_start": "out", "gate": False})):
+        buys = [f"{user}\t{item}\n" for n, user in enumerate(users) for item in (n, 2**64 - 1)]
+        Path("buys.tsv").write_text("".join(with_times(buys, bool(options)) if has_times else buys))
         rows = [
             f"user,{user},{tag},{age},1.{age}5"
             for user, tag, age in zip(users, ("red", "blue", "red"), (30, 0, 41), strict=True)
@@ -59,6 +66,8 @@ def write_model(folder: Path, config: str) -> None:
             for name, table in tables.items()
         },
     }
+    if has_times:
+        expected["lists"] = model.recommend(edges=[("bo", 3), ("zoe", 5)], k=3)["score"].to_pylist()
     Path("expected.json").write_text(json.dumps(expected) + "\n")
 
 

@@ -1,6 +1,7 @@
 """Writes the sample graph in data/: users who buy items and follow each other, in six planted groups.
 
-ratings.csv is a second graph with the same groups, in which the users like films.
+ratings.csv is a second graph with the same groups, in which the users like films. orders.csv is a shop's log, in which
+order matters.
 
 python scripts/make_sample.py [FOLDER]
 """
@@ -17,6 +18,16 @@ FIRST_ITEM = 1001  # Users and items have different ids, so edges.tsv makes sens
 N_LIKES = 6400
 FIRST_DAY = date(2024, 1, 1)
 LOYALTY = 0.85  # This is the chance that a choice stays within the group.
+
+N_CUSTOMERS = 400
+N_MAKES = 12
+N_DAYS = 180
+DEPARTMENTS = {
+    "camping": ("tent", "mat", "stove"),
+    "photo": ("camera", "card", "bag"),
+    "garden": ("seeds", "pot", "shears"),
+    "cycling": ("bike", "lock", "lamp"),
+}
 
 CONFIG = """\
 edges:
@@ -61,6 +72,30 @@ def sample_files(seed: int = 0) -> dict[str, str]:
         "labels.tsv": "".join(f"{node}\t{node % N_GROUPS}\n" for node in (*users, *items)),
         "ratings.csv": "user_id,film_id,date\n" + "".join(ratings),
         "config.yaml": CONFIG,
+        **shop_files(rng),
+    }
+
+
+def shop_files(rng: random.Random) -> dict[str, str]:
+    """A customer mostly buys a department's goods of one make in turn, and now and then its own coffee."""
+    makes = range(1, N_MAKES + 1)
+    products = [f"{good}-{make},{name}\n" for name, goods in DEPARTMENTS.items() for good in goods for make in makes]
+    products += [f"coffee-{make},food\n" for make in makes]
+    orders = []
+    for customer in range(1, N_CUSTOMERS + 1):
+        bought = []
+        for _ in range(4):
+            goods = list(DEPARTMENTS.values())[int(len(DEPARTMENTS) * rng.random())]
+            make = 1 + int(N_MAKES * rng.random())
+            bought += [f"{good}-{make}" for good in goods if rng.random() < LOYALTY]
+        bought = bought[: len(bought) - int(3 * rng.random())]
+        days = sorted(int(N_DAYS * rng.random()) for _ in bought)
+        orders += [(day, customer, product) for day, product in zip(days, bought, strict=True)]
+        orders += [(int(N_DAYS * rng.random()), customer, f"coffee-{1 + customer % N_MAKES}") for _ in range(3)]
+    rows = [f"{customer},{product},{FIRST_DAY + timedelta(day)}\n" for day, customer, product in sorted(set(orders))]
+    return {
+        "orders.csv": "customer,product,date\n" + "".join(rows),
+        "products.csv": "product,department\n" + "".join(products),
     }
 
 

@@ -18,7 +18,7 @@ from pglite.vectors.recipe import Recipe
 from pglite.vectors.stage import Stage
 
 FORMAT = "pglite model"
-VERSION = 4
+VERSION = 5
 MODEL = "model"
 EMBEDDINGS = "embeddings.parquet"
 REPORT = "report.json"
