@@ -2,8 +2,8 @@
 
 python scripts/bench_histories.py --graphs FOLDER [logs] [published] [nights] [serving] [scale] [sasrec]
 
-It needs the bench extra. RecTools needs older libraries than pglite, so the part `sasrec` runs only if it is named, with
-the interpreter of an environment that has rectools[torch] in the variable RECTOOLS_PYTHON.
+It needs the bench extra. RecTools needs older libraries than pglite, so the part `sasrec` runs only if it is named,
+with the interpreter of an environment that has rectools[torch] in the variable RECTOOLS_PYTHON.
 """
 
 import os

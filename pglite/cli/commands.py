@@ -18,7 +18,7 @@ from pglite.model.output import PAGE
 from pglite.model.queries.filters import Filters, parse_where
 from pglite.model.queries.ids import IdFile, find_ids
 from pglite.model.queries.lists import neighbor_tables
-from pglite.model.queries.recommend import Order, recommendation_tables
+from pglite.model.queries.recommend import ListRequest, recommendation_tables
 from pglite.model.queries.score import score_tables
 from pglite.options.declaration import check_options
 from pglite.options.inputs import INPUT_OPTIONS, InputOptions
@@ -116,11 +116,11 @@ def recommend(
     if sum(source is not None for source in (node_id, ids, edges)) > 1:
         raise ConfigError("expected only one of an ID, --ids FILE and --edges FILE")
     wanted = None if node_id is None and ids is None else _wanted_ids(node_id, ids, flags)
-    order = Order(k, node_type, among, _filters(only, where, flags), exclude, include_seen, explain, unknown)
+    request = ListRequest(k, node_type, among, _filters(only, where, flags), exclude, include_seen, explain, unknown)
     if (ids or only) and edges is None and exclude is None:
         flags.pop("encoding", None)  # The files of ids have used it.
     check_table_output(output, model, overwrite)
-    write_tables(recommendation_tables(_open(model), wanted, edges, order, flags), output)
+    write_tables(recommendation_tables(_open(model), wanted, edges, request, flags), output)
     return 0
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from pglite._support.arrays import Rows
 from pglite.graph.entries import Entries
-from pglite.graph.events import Events
 from pglite.graph.ranking import BoostedScorer, Queries, Scorer, by_counts
-from pglite.graph.recency import Clock, clock_of, recent_popularity
+from pglite.graph.times.events import Events
+from pglite.graph.times.recency import Clock, clock_of, recent_popularity
 
 
 def recently_popular(events: Events) -> list[Scorer]:

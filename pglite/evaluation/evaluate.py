@@ -30,8 +30,6 @@ from pglite.model.queries.pairs import read_pairs
 from pglite.options.declaration import check_options
 from pglite.options.inputs import LAYOUT_OPTIONS, InputOptions, query_options
 from pglite.sources import Source, as_data
-from pglite.vectors.history import Recall
-from pglite.vectors.history_parts import EVENTS
 from pglite.vectors.node_vectors import TRAINED, NodeVectors
 
 DEFAULT_K = 20
@@ -39,6 +37,7 @@ EVAL_OPTIONS = query_options()
 
 # A file of edges to predict is refused if the model knows more than this share of them.
 _MOST_KNOWN = 0.9
+_MOST_REPEATED = 0.99  # This holds instead for a model of a log in which pairs repeat.
 
 log = logging.getLogger("pglite")
 
@@ -126,6 +125,7 @@ class Evaluation:
         manifest = self.contents.manifest
         end_types = (self.node_type, self.among)
         given, n_read = read_pairs(self.contents, source, self.options, end_types, is_tested=True)
+        scorer = self.contents.scorer
         edges = self.contents.read(EDGES)
         seen = self.contents.read(SEEN)
         linked = None if edges is None else edges.known
@@ -138,23 +138,20 @@ class Evaluation:
         known = linked if seen is None else seen
         tested = given
         if linked is not None and known is not None:
-            _refuse_training_edges(name, given, linked)
+            _refuse_training_edges(name, given, linked, _MOST_REPEATED if scorer.expects_repeats else _MOST_KNOWN)
             tested = given.without(known)
 
         testable = nodes.has_vector
         if edges is None and manifest.fingerprint.options["holdout"]:
             testable = nodes.statuses == TRAINED  # Another node may have got its vector from a held-out edge.
-        test = LinkTest(
-            nodes, self.contents.scorer, testable, [tested] if known is None else [tested, known], k, n_threads
-        )
+        test = LinkTest(nodes, scorer, testable, [tested] if known is None else [tested, known], k, n_threads)
         trained = None if known is None else (known.sources(), known.neighbors)
-        group = EdgeGroup(None, "forward", tested.pairs(), trained, self.contents.part(EVENTS))
+        group = EdgeGroup(None, "forward", tested.pairs(), trained, scorer.events)
         groups = list(test.score(group))
         groups.sort(key=lambda group: (group.source_type, group.target_type) != manifest.edge_ends[0])
         # Where pairs never repeat, a known one in the file can only be a training edge.
-        has_repeats = any(isinstance(each, Recall) and each.settings.weights.repeats for each in manifest.stages)
         scores = test.summary(
-            groups, test.score_with_repeats(group._replace(pairs=given.pairs())) if has_repeats else None
+            groups, test.score_with_repeats(group._replace(pairs=given.pairs())) if scorer.expects_repeats else None
         )
         if scores is None:
             raise DataError(f"{name}: expected an edge between two nodes that have vectors, found none")
@@ -196,10 +193,10 @@ class Evaluation:
         }
 
 
-def _refuse_training_edges(name: str, given: Adjacency, linked: Adjacency) -> None:
+def _refuse_training_edges(name: str, given: Adjacency, linked: Adjacency, most_known: float) -> None:
     """The few other edges of such a file would be no fair sample of anything."""
     n_known = int(given.among(linked).sum())
-    if n_known > _MOST_KNOWN * len(given.neighbors):
+    if n_known > most_known * len(given.neighbors):
         raise DataError(
             f"{name}: expected edges that the model has not seen, found {n_known:,} of "
             f"{len(given.neighbors):,} among those that it was made from",

@@ -14,9 +14,9 @@ from pglite.evaluation.baselines import OwnRecent, recently_popular
 from pglite.evaluation.ranks import ListMetrics, Metrics, Ranker, Ranks, list_metrics, metrics_of
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.entries import offsets_of
-from pglite.graph.events import Events
 from pglite.graph.node_type import NodeType, type_codes
 from pglite.graph.ranking import BAND_LIMITS, Scorer, TopK, bands_of, by_counts
+from pglite.graph.times.events import Events
 from pglite.vectors.node_vectors import NodeVectors
 
 # With fewer repeats than this share of the tested edges, a score with them would say nothing new.
@@ -166,7 +166,7 @@ class LinkTest:
             popularity=popularity,
             by_activity=bands,
             recent_popularity=recent,
-            vectors_alone=None if type(self.scorer) is Scorer else metrics_of(rank(vectors), self.k),
+            vectors_alone=None if self.scorer.events is None else metrics_of(rank(vectors), self.k),
         )
 
     def _rank(self, scorer: Scorer, target_type: NodeType, sources: Rows, targets: Rows) -> Ranks:

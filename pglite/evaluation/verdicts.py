@@ -18,7 +18,7 @@ from pglite.model.edge_parts import SEEN
 from pglite.model.output import FAILED_REPORT
 from pglite.model.queries.filters import Filters
 from pglite.model.queries.lists import neighbor_tables
-from pglite.model.queries.recommend import Order, recommendation_tables, source_type_of
+from pglite.model.queries.recommend import ListRequest, recommendation_tables, source_type_of
 from pglite.options.declaration import flag
 from pglite.vectors.node_vectors import TRAINED, NodeVectors
 
@@ -114,8 +114,8 @@ def _recommendations(evaluation: Evaluation, seen: Adjacency) -> str:
     source_type = source_type_of(contents, None if contents.typed_ends else nodes.names[0])
     queries = _sample(nodes, source_type.nodes)
     labels = contents.labels
-    order = Order(_LIST_LENGTH, source_type.name)
-    tables = recommendation_tables(contents, labels.ids(queries), None, order, {"threads": evaluation.n_threads})
+    request = ListRequest(_LIST_LENGTH, source_type.name)
+    tables = recommendation_tables(contents, labels.ids(queries), None, request, {"threads": evaluation.n_threads})
     lists = _lists(pa.concat_tables(tables))
     rows = []
     for query in queries:

@@ -10,13 +10,16 @@ from numpy.typing import NDArray
 from pglite._support.arrays import Floats, Rows
 from pglite.graph.adjacency import Adjacency, EdgeBlock, build_adjacency, merge
 
+# A row without a time has this one. It lies before all others, and is the same in every run.
+NO_TIME = -1e100
+
 
 class TimedEdges(NamedTuple):
     """Edges as they were read, between the graph's nodes, each with its time."""
 
     sources: Rows
     targets: Rows
-    times: NDArray[np.float64]  # A row without a time has the earliest of the others.
+    times: NDArray[np.float64]  # Dates are in seconds since 1970.
     weights: Floats | None
 
     def take(self, kept: NDArray[np.bool_]) -> "TimedEdges":

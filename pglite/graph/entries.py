@@ -31,8 +31,8 @@ class Entries(NamedTuple):
         """A row for each run of rows that `groups` bound."""
         return self._replace(offsets=self.offsets[groups])
 
-    def times(self, table: "Entries") -> "Entries":
-        """The product with a table that has a row for each node. Each value is taken times its first ones."""
+    def through(self, table: "Entries") -> "Entries":
+        """The matrix product of each column of values with the first of a table, which has a row for each node."""
         return Entries(*multiply(*self, *table))
 
     def summed(self) -> "Entries":

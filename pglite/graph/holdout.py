@@ -10,7 +10,8 @@ from pglite._core.edge_hashes import pairs_below
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import EdgeType, TimedEdges, merge_types
 from pglite.graph.node_type import node_hashes
-from pglite.graph.time_cut import cut_by_time, whole_baskets
+from pglite.graph.times.cut import cut_by_time, whole_baskets
+from pglite.graph.times.events import Events
 from pglite.graph.typed_graph import TypedGraph
 
 
@@ -56,26 +57,31 @@ def hold_out(
 
 
 def hold_out_latest(
-    graph: TypedGraph, share: float, seed: int, trained_before: Adjacency | None = None
+    graph: TypedGraph, share: float, seed: int, trained_before: Adjacency | None = None, learned: Events | None = None
 ) -> tuple[TypedGraph, HeldOut]:
     """Hold out about the latest `share` of the edges that have times. The same edges stay as in `hold_out`.
 
-    An edge without a time goes with its pair, if that is new among the held-out edges.
+    An edge without a time goes with its pair, if that is new among the held-out edges. If it is known which of the
+    first edges an earlier run has `learned`, only those very ones are spoiled, and not their repeats.
     """
     timed = {number: each.timed for number, each in enumerate(graph.edge_types) if each.timed is not None}
     cut = cut_by_time(list(timed.values()), share, node_hashes(graph.node_types, seed))
     are_later = dict(zip(timed, cut.are_later, strict=True))
     kept_types = _with_edges(graph, timed, {number: ~is_later for number, is_later in are_later.items()})
-    early = _both_ways([kept_types[number] for number in timed], graph)
     n_spoiled = 0
     has_edges = replace(graph, edge_types=kept_types).degrees() > 0
     for number, edges in timed.items():
         later = edges.take(are_later[number])
         stays = ~has_edges[later.sources] & ~has_edges[later.targets]
-        if trained_before is not None:
-            is_spoiled = trained_before.has(later.sources, later.targets) & ~early.has(later.sources, later.targets)
-            n_spoiled += int(is_spoiled.sum())
-            stays |= is_spoiled
+        is_spoiled = np.zeros_like(stays)
+        if learned is not None and graph.edge_types[number].name == graph.edge_types[0].name:
+            is_spoiled = learned.has_at(later.sources, later.targets, later.times)
+        elif trained_before is not None:
+            # A repeat is not scored as a new pair, so it does no harm.
+            is_repeat = merge_types([kept_types[number]], graph.n_nodes).has(later.sources, later.targets)
+            is_spoiled = trained_before.has(later.sources, later.targets) & ~is_repeat
+        n_spoiled += int(is_spoiled.sum())
+        stays |= is_spoiled
         if stays.any():
             are_later[number][are_later[number]] = ~whole_baskets(later, stays)
             kept_types[number] = graph.edge_types[number].with_edges(edges.take(~are_later[number]))

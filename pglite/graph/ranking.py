@@ -15,7 +15,9 @@ from pglite._support.arrays import Floats, Rows, unit
 from pglite._support.machine import one_blas_thread, ordered_map, slices, thread_count
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.entries import Entries, entries_of
+from pglite.graph.node_type import NodeType
 from pglite.graph.sessions import Sessions
+from pglite.graph.times.events import Events
 
 R = TypeVar("R")
 # These are each query's nodes and their scores, best first. Places past the last candidate hold the node -1.
@@ -48,6 +50,13 @@ class Scorer:
     queries: Floats
     targets: Floats
     is_cosine: bool = False
+    # A scorer that has learned from times knows its sources' events, and the types that they lead from and to.
+    events: Events | None = None
+    ends: tuple[NodeType, NodeType] | None = None
+
+    @property
+    def expects_repeats(self) -> bool:
+        return False
 
     def ask(self, nodes: Rows) -> Queries:
         return Queries(self.queries[nodes])

@@ -9,8 +9,8 @@ from pglite._core.kernels.smoothing import average_known
 from pglite._support.arrays import Floats, Offsets, Rows, unit
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.entries import entries_of
-from pglite.graph.events import Events
 from pglite.graph.node_type import NodeType
+from pglite.graph.times.events import Events
 
 # What a source has just done says more than its old edges, so those weigh as much as this many new ones at most.
 _MOST_OLD_EDGES = 8

@@ -18,7 +18,17 @@ from pglite.loaders.id_types import is_null
 from pglite.loaders.inputs import Input
 from pglite.loaders.reading.delimiters import delimiter_name, filled_width, guess_delimiter
 from pglite.loaders.reading.header import is_list_header
-from pglite.loaders.reading.names import TYPE_NAMES, is_index, listed_names, names_a_label, names_an_id, plain
+from pglite.loaders.reading.names import (
+    TYPE_NAMES,
+    Strength,
+    is_index,
+    listed_names,
+    names_a_label,
+    names_an_end,
+    names_an_id,
+    plain,
+    strength_of,
+)
 from pglite.loaders.report import Findings, Refusal, require_ok
 from pglite.options.inputs import InputOptions
 
@@ -28,6 +38,7 @@ _IsId: TypeAlias = Callable[[str], bool]
 
 # No line holds this delimiter, so with it each line is one id, whatever is in it.
 _WHOLE_LINES = b"\n"
+_STRANGERS = ("guest", "visitor")  # These are likelier to be an unknown id than the name of a column.
 
 
 @dataclass
@@ -51,7 +62,9 @@ class _ListColumns(NamedTuple):
     labels: int | None
 
 
-def read_list(path: str | pa.Table, encoding: str, is_id: Callable[[str], bool], *, with_labels: bool) -> Listed:
+def read_list(
+    path: str | pa.Table, encoding: str, is_id: Callable[[str], bool], *, with_labels: bool, may_be_empty: bool = False
+) -> Listed:
     """The nodes listed at `path`. A row holds an id, and with `with_labels` also its labels, joined by commas.
 
     A header can name these columns and a type column. `is_id` says whether the model has an id. It settles a line
@@ -69,7 +82,7 @@ def read_list(path: str | pa.Table, encoding: str, is_id: Callable[[str], bool],
         except Refusal as refusal:
             findings.refuse(reading, refusal)
     require_ok(findings.report(0, 0, {}, strict=False))
-    if not listed.ids:
+    if not listed.ids and not may_be_empty:
         raise DataError(f"{printable(Input(path, options).name)}: expected at least one id, found none")
     _drop_null_labels(listed)
     return listed
@@ -92,7 +105,7 @@ def _add_text_file(listed: Listed, name: str, text: TextFile, is_id: _IsId, with
     if first_row is None:
         return
     line, fields = first_row
-    if delimiter != _WHOLE_LINES and is_list_header(fields, is_id):
+    if delimiter != _WHOLE_LINES and (not with_labels or is_list_header(fields, is_id)):
         columns = _named_columns(fields, line, with_labels)
     else:
         columns = _unnamed_columns(with_labels)
@@ -104,7 +117,12 @@ def _starts_with_header(text: TextFile, delimiter: bytes, is_id: _IsId) -> bool:
     if not text.sample:
         return False
     line = text.sample[0].text
-    return is_list_header(_fields(line, delimiter, 1), is_id) and not is_id(line.decode())
+    if is_id(line.decode()):
+        return False
+    fields = _fields(line, delimiter, 1)
+    # Names such as SKU and Customer No. head a list only if they are not ids themselves.
+    is_named = not any(map(is_id, fields)) and any(names_an_end(name) and not re.search(r"\d", name) for name in fields)
+    return is_list_header(fields, is_id) or (is_named and len(text.sample) > 1 and plain(fields[0]) not in _STRANGERS)
 
 
 def _add_rows(listed: Listed, file: str, rows: Iterator[_Row], columns: _ListColumns, delimiter: str) -> None:
@@ -158,7 +176,12 @@ def _named_columns(header: list[str], line: int | None, with_labels: bool) -> _L
         # The ids are the index of a pandas frame, and the other column holds the labels.
         return _ListColumns(width, id=1 - free[0], type=None, labels=free[0])
 
-    id_columns = [column for column in free if names_an_id(names[column])] or free
+    id_columns = [column for column in free if names_an_id(names[column])]
+    id_columns = (
+        id_columns
+        or [column for column in free if not with_labels and strength_of(names[column]) == Strength.USUAL]
+        or free
+    )
     id_column = id_columns[0] if id_columns else 0
     free = [column for column in free if column != id_column]
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 import msgspec
+import numpy as np
 
 from pglite._support.machine import ceil_div
 from pglite.backends.backend import Backend
@@ -14,6 +15,7 @@ from pglite.graph.ranking import Scorer
 from pglite.graph.typed_graph import TypedGraph
 from pglite.methods.method import Method, Needs
 from pglite.options.run import RunOptions
+from pglite.training.history.learner import n_predictable
 from pglite.training.history.log import EventLog, rehearse, timed_ends
 from pglite.training.history.settings import HistorySettings
 from pglite.training.history.trainer import HistoryTrainer, MakeTastes
@@ -23,7 +25,7 @@ from pglite.training.trainer import Trainer, TrainState
 from pglite.vectors.compose import Compose
 from pglite.vectors.features.stages import blending
 from pglite.vectors.history import Join, Recall
-from pglite.vectors.history_parts import events_of
+from pglite.vectors.history_parts import events_of, learned_events
 from pglite.vectors.node_vectors import NodeVectors
 from pglite.vectors.parts import PartReader
 from pglite.vectors.place import Place
@@ -38,6 +40,8 @@ _FOLLOWER_BYTES = 520
 _WEIGHING_BYTES = 150_000_000
 # From this share of repeats on, the run says that lists leave them out.
 _NOTABLE_REPEATS = 0.1
+_NOTABLE_EVENTS = 500
+_SAMPLE_EVENTS = 1 << 13
 
 log = logging.getLogger("pglite")
 
@@ -122,28 +126,32 @@ class RankingMethod(Method[RunOptions]):
         if self._ends is None:
             return None
         ends = self._ends
-        events, stored = events_of(job, ends)
+        events = events_of(job, ends)
         has_replies = ends[0] is ends[1] and job.graph.edge_types[0].directed
-        log_with = partial(EventLog, *ends, has_replies, lambda: events_of(job, ends)[0])
-        if self._inherited is not None:
-            is_new = ~events.among(stored) | (events.times > self._inherited.latest)
-            return HistoryTrainer(log_with(is_new), None, self._inherited, make_tastes, self.options)
+        usual_targets = np.unique(events.targets[:: 1 + len(events) // _SAMPLE_EVENTS])
+        log_with = partial(EventLog, *ends, has_replies, usual_targets, partial(events_of, job, ends))
+        learned = None if job.last is None else learned_events(job.last, job.graph)
+        if learned is not None:
+            return HistoryTrainer(log_with(~events.among(learned)), None, self._inherited, make_tastes, self.options)
         # The last number of a vector is for trends, so one alone would leave none for the rest.
-        rehearsal = rehearse(job.graph, job.inputs, events, ends) if self.options.dim > 1 else None
-        if rehearsal is None:
-            log.info("the times are not learned from, since too few sources have both early and late edges")
-        elif job.last is not None:
-            job.warn("the last run did not learn from times, so this one does not; a run without --warm-start would")
-        else:
+        may_learn = self.options.dim > 1
+        if job.last is not None:
+            if may_learn and n_predictable(events) >= _NOTABLE_EVENTS:
+                job.warn(
+                    "the last run did not learn from times, so this one does not; a run without --warm-start would"
+                )
+            return None
+        if may_learn and (rehearsal := rehearse(job.graph, job.inputs, events, ends)) is not None:
             return HistoryTrainer(log_with(rehearsal.is_later), rehearsal, None, make_tastes, self.options)
+        log.info("the times are not learned from, since too few sources have both early and late edges")
         return None
 
     def _require_times(self, last: HistorySettings) -> None:
         names = None if self._ends is None else tuple(each.name for each in self._ends)
         if names != (last.source_type, last.target_type):
             raise DataError(
-                f"expected times on first edges from {quoted(last.source_type)} to {quoted(last.target_type)}, which the "
-                "last run learned from, found none",
+                f"expected times on first edges from {quoted(last.source_type)} to {quoted(last.target_type)}, "
+                "which the last run learned from, found none",
                 advice="give them, or train afresh",
                 subject="--warm-start",
             )

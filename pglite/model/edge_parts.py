@@ -40,4 +40,7 @@ EDGES = Part[SplitEdges](
 )
 # A model that recommends keeps the nodes to leave out of each node's list.
 SEEN = Part[Adjacency]("seen", lambda seen: {"seen": _as_column(seen)}, lambda columns: as_lists(columns["seen"]))
+DISLIKED = Part[Adjacency](  # These of them stay out even of a list that may hold what was seen.
+    "disliked", lambda pairs: {"disliked": _as_column(pairs)}, lambda columns: as_lists(columns["disliked"])
+)
 IDLE = Part[Rows]("idle", lambda nodes: {"node": to_arrow(nodes)}, lambda columns: to_numpy(columns["node"]))

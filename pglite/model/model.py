@@ -23,7 +23,7 @@ from pglite.model.queries.filters import Filters, Where
 from pglite.model.queries.ids import find_ids
 from pglite.model.queries.infer import infer
 from pglite.model.queries.lists import neighbor_tables
-from pglite.model.queries.recommend import Order, Unknown, recommendation_tables
+from pglite.model.queries.recommend import ListRequest, Unknown, recommendation_tables
 from pglite.model.queries.score import score_ids
 from pglite.sources import Source
 from pglite.tables.sparse_table import SparseTable
@@ -132,8 +132,8 @@ class Model:
         An `unknown` id fails the call, is skipped, or gets the popular targets, which the column fallback marks.
         The options say how `edges` are read: see docs/reference/recommend.md. Any thread may call this.
         """
-        order = Order(k, node_type, among, Filters(only, where), exclude, include_seen, explain, unknown)
-        return pa.concat_tables(recommendation_tables(self._contents, ids, edges, order, options))
+        request = ListRequest(k, node_type, among, Filters(only, where), exclude, include_seen, explain, unknown)
+        return pa.concat_tables(recommendation_tables(self._contents, ids, edges, request, options))
 
     def score(self, sources: GivenIds, targets: GivenIds, *, types: str | Sequence[str] | None = None) -> Floats:
         """The score of each pair of a source and a target, in their order. An unknown id is a DataError.

@@ -1,6 +1,6 @@
 """Which nodes have which value in a slot, so that lists can be filtered by that."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,17 +20,15 @@ _MOST_NUMBERS = 200
 
 
 @dataclass(frozen=True)
-class SlotValues:
+class Holdings:
     """Node nodes[i] has the value texts[codes[i]]."""
 
     nodes: Rows
     codes: Rows
     texts: pa.Array
 
-    def holders(self, values: Iterable[object]) -> Rows:
-        """The nodes that have any of the values."""
-        spellings = string_array(each for value in values for each in self._spellings(value))
-        return self.nodes[np.isin(self.codes, self._index.find(spellings))]
+    def holders(self, value: object) -> Rows:
+        return self.nodes[np.isin(self.codes, self._index.find(string_array(self._spellings(value))))]
 
     @cached_property
     def _index(self) -> IdIndex:
@@ -49,7 +47,7 @@ class SlotValues:
         return []
 
 
-def slot_values(slots: Mapping[str, Slot], places: Rows) -> dict[str, SlotValues]:
+def slot_values(slots: Mapping[str, Slot], places: Rows) -> dict[str, Holdings]:
     """The graph's node i is the model's node places[i]. One at the place -1 is left out."""
     nodes = np.flatnonzero(places >= 0).astype(np.int32)
     kept = {}
@@ -65,7 +63,7 @@ def slot_values(slots: Mapping[str, Slot], places: Rows) -> dict[str, SlotValues
             if slot.dictionary is None
             else slot.dictionary.take(encoded.dictionary)
         )
-        kept[name] = SlotValues(places[nodes].repeat(np.diff(pulled.lod[0])), to_numpy(encoded.indices), texts)
+        kept[name] = Holdings(places[nodes].repeat(np.diff(pulled.lod[0])), to_numpy(encoded.indices), texts)
     return kept
 
 
@@ -73,7 +71,7 @@ def _as_texts(numbers: NDArray[np.number]) -> pa.Array:
     return to_arrow(numbers).cast(pa.large_string())
 
 
-def _to_columns(slots: dict[str, SlotValues]) -> dict[str, pa.Array]:
+def _to_columns(slots: dict[str, Holdings]) -> dict[str, pa.Array]:
     def as_lists(arrays: list[pa.Array]) -> pa.Array:
         offsets = offsets_of(np.array([len(each) for each in arrays]))
         return pa.LargeListArray.from_arrays(to_arrow(offsets), pa.concat_arrays(arrays))
@@ -86,10 +84,10 @@ def _to_columns(slots: dict[str, SlotValues]) -> dict[str, pa.Array]:
     }
 
 
-def _from_columns(table: dict[str, pa.Array]) -> dict[str, SlotValues]:
+def _from_columns(table: dict[str, pa.Array]) -> dict[str, Holdings]:
     rows = zip(table["name"], table["nodes"], table["codes"], table["texts"], strict=True)
     return {
-        name.as_py(): SlotValues(to_numpy(nodes.values), to_numpy(codes.values), texts.values)
+        name.as_py(): Holdings(to_numpy(nodes.values), to_numpy(codes.values), texts.values)
         for name, nodes, codes, texts in rows
     }
 

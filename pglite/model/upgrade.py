@@ -15,7 +15,7 @@ from pglite.graph.edge_type import EdgeEnds
 from pglite.loaders.reading.node_schema import NodeSchema, form_of_width
 from pglite.loaders.reading.schema import Schema
 from pglite.methods.choice import defaults_of, method_for, method_named, train_options
-from pglite.model.edge_parts import EDGES, SEEN, SplitEdges, as_lists
+from pglite.model.edge_parts import DISLIKED, EDGES, SEEN, SplitEdges, as_lists
 from pglite.model.manifest import file_of
 from pglite.options.declaration import Trait, declared, having
 from pglite.vectors.features.stages import BASIS, SLOT_MAPS
@@ -74,6 +74,8 @@ def read_part(part: Part[Any], written: Json, read: ReadColumns) -> Any:
     """A part of the model whose manifest was `written` so, or None."""
     if part is SLOT_MAPS and written["version"] < 4:
         return {name: to_numpy((read(file) or {})["row"]) for name, file in written["slot_maps"].items()}
+    if part is DISLIKED and written["version"] < 5:
+        return _disliked(written, read)
     columns = read(file_of(part))
     if part is EDGES and (columns is None or "earlier" not in columns):
         return _edges(columns, written["origin"], read_part(SEEN, written, read))
@@ -81,6 +83,17 @@ def read_part(part: Part[Any], written: Json, read: ReadColumns) -> Any:
         no_limit = np.full(len(columns["mean"]), np.inf, np.float32)
         columns |= as_columns({"low": -no_limit, "high": no_limit})
     return None if columns is None else part.from_columns(columns)
+
+
+def _disliked(written: Json, read: ReadColumns) -> Adjacency | None:
+    """Before version 5, dislikes were only the pairs that were seen and never made an edge."""
+    schemas = (written.get("reading") or {}).get("edges", [])
+    seen = (
+        read_part(SEEN, written, read)
+        if any(each["columns"].keys() & {"rating", "verdict"} for each in schemas)
+        else None
+    )
+    return None if seen is None else Adjacency.without(seen, read_part(EDGES, written, read).known)
 
 
 def _edges(columns: dict[str, pa.Array] | None, origin: Json, seen: Adjacency | None) -> SplitEdges | None:

@@ -21,7 +21,7 @@ from pglite.graph.node_type import NodeType, matching, node_hashes
 from pglite.graph.typed_graph import TypedGraph
 from pglite.methods.choice import method_of, selectors
 from pglite.model import store
-from pglite.model.edge_parts import EDGES, SEEN, SplitEdges
+from pglite.model.edge_parts import EDGES, SplitEdges
 from pglite.model.manifest import ModelManifest
 from pglite.model.output import holds_model
 from pglite.model.stored_tables import read_tables
@@ -126,9 +126,9 @@ class WarmStart:
         edges = self.read(EDGES)
         return None if edges is None else SplitEdges(*self._among(node_types, *edges))
 
-    def seen_among(self, node_types: Sequence[NodeType]) -> Adjacency | None:
-        seen = self.read(SEEN)
-        return None if seen is None else self._among(node_types, seen)[0]
+    def pairs_among(self, part: Part[Adjacency], node_types: Sequence[NodeType]) -> Adjacency | None:
+        pairs = self.read(part)
+        return None if pairs is None else self._among(node_types, pairs)[0]
 
     def last_trained(self, node_types: Sequence[NodeType]) -> Adjacency:
         """The pairs that the last run trained on. A model that recommends always knows them."""

@@ -10,12 +10,13 @@ from pglite.backends.backend import Backend
 from pglite.errors import quoted_all
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import merge_types
-from pglite.graph.seen import seen_in
+from pglite.graph.seen import disliked_in, seen_in
 from pglite.graph.typed_graph import TypedGraph
-from pglite.model.edge_parts import EDGES, IDLE, SEEN, SplitEdges
+from pglite.model.edge_parts import DISLIKED, EDGES, IDLE, SEEN, SplitEdges
 from pglite.model.slot_values import SLOT_VALUES, slot_values
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress, log
+from pglite.training.history.log import recommended_edges
 from pglite.training.table_group import TableGroup
 from pglite.training.trainer import TrainState
 from pglite.vectors.node_vectors import STATUSES, NodeVectors
@@ -58,6 +59,8 @@ def export(
     nodes.exported[:] = plan.exported.among(nodes.types)
     seen, unhidden_types = _seen_pairs(plan, nodes) if plan.options.task == "recommend" else (None, [])
     work.parts |= {SEEN: seen, EDGES: _split_edges(plan, nodes), IDLE: nodes.idle if len(nodes.idle) else None}
+    if seen is not None:
+        work.parts[DISLIKED] = _disliked_pairs(plan, nodes)
     if plan.job.slots.by_name:
         places = nodes.matching(graph.node_types)
         work.parts[SLOT_VALUES] = (
@@ -108,7 +111,7 @@ def _seen_pairs(plan: Plan, nodes: NodeVectors) -> tuple[Adjacency, list[str]]:
     if unhidden_types:
         log.info("these edge types keep no target out of a list: %s", quoted_all(unhidden_types))
     seen = _among(nodes, plan, today)
-    earlier = None if plan.warm_start is None else plan.warm_start.seen_among(nodes.types)
+    earlier = None if plan.warm_start is None else plan.warm_start.pairs_among(SEEN, nodes.types)
     if plan.warm_start is None or earlier is None:
         return seen, unhidden_types
     # The last run may have had its edge types in another order, so that others hid.
@@ -119,6 +122,18 @@ def _seen_pairs(plan: Plan, nodes: NodeVectors) -> tuple[Adjacency, list[str]]:
         edge_types = [edge_type.both_ways() for edge_type in plan.whole_graph.edge_types if edge_type.name in released]
         earlier = earlier.without(_among(nodes, plan, merge_types(edge_types, plan.job.graph.n_nodes)))
     return seen.union(earlier), unhidden_types
+
+
+def _disliked_pairs(plan: Plan, nodes: NodeVectors) -> Adjacency | None:
+    """An earlier run's dislike holds, unless today's input has an edge for that pair and no dislike."""
+    today = disliked_in(plan.whole_graph)
+    today = None if today is None else _among(nodes, plan, today)
+    earlier = None if plan.warm_start is None else plan.warm_start.pairs_among(DISLIKED, nodes.types)
+    if earlier is None:
+        return today
+    liked = merge_types(recommended_edges(plan.whole_graph.edge_types), plan.job.graph.n_nodes)
+    earlier = earlier.without(_among(nodes, plan, liked))
+    return earlier if today is None else today.union(earlier)
 
 
 def _among(nodes: NodeVectors, plan: Plan, lists: Adjacency) -> Adjacency:

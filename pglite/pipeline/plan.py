@@ -13,7 +13,7 @@ import numpy as np
 from pglite._support.machine import require_memory, thread_count
 from pglite.backends.backend import Backend
 from pglite.errors import ConfigError, DataError, printable, quoted_all
-from pglite.graph.holdout import HeldOut, hold_out, hold_out_latest
+from pglite.graph.holdout import HeldOut
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.reading.schema import Schema
 from pglite.loaders.report import Findings, Report, how_read, require_ok
@@ -30,6 +30,7 @@ from pglite.paddle import pglbox_text
 from pglite.pipeline.checkpoints import read_checkpoint
 from pglite.pipeline.examine import Examined, examine, warn_or_fail
 from pglite.pipeline.fingerprint import WARM_START, differences, fingerprint_of
+from pglite.pipeline.holding import goes_by_time, split
 from pglite.pipeline.output_dir import OutputDir
 from pglite.pipeline.progress import Progress, log
 from pglite.pipeline.request import Request
@@ -108,13 +109,8 @@ def make_plan(request: Request, data: Examined, input_report: Report, previous: 
     whole_graph = data.loaded.graph
     warnings: list[str] = []
     with progress.stage("load"):
-        graph = whole_graph
-        held_out = None
-        by_time = _goes_by_time(whole_graph, options, previous.warm_start)
-        if options.holdout:
-            trained_before = None if previous.warm_start is None else previous.warm_start.maybe_trained(whole_graph)
-            split = hold_out_latest if by_time else hold_out
-            graph, held_out = split(whole_graph, options.holdout, options.holdout_seed, trained_before)
+        graph, held_out = split(whole_graph, options, previous.warm_start)
+        by_time = goes_by_time(whole_graph, options, previous.warm_start)
         selection = select(graph, whole_graph, inputs, options, previous.warm_start, partial(_warn, warnings))
         fingerprint = fingerprint_of(data.loaded, request.to_keep, selection, previous.warm_start, by_time=by_time)
     for files, how in how_read(input_report):
@@ -128,6 +124,8 @@ def make_plan(request: Request, data: Examined, input_report: Report, previous: 
             f"an earlier run trained on {held_out.n_spoiled:,} of the edges to hold out, whose scores would be too "
             "high, so they stay in training; a run without --warm-start can hold them out"
         )
+    if held_out is not None and held_out.moment is not None and "holdout_seed" in request.given:
+        warnings.append("--holdout-seed has no effect, since the edges are held out from one moment on")
     if previous.warm_start is not None and not previous.warm_start.shares_a_node_with(graph):
         warnings.append(f"no node of the input is in {printable(previous.warm_start.name)}, so the two are unrelated")
     warn_or_fail(warnings, strict=options.strict)
@@ -150,16 +148,6 @@ def make_plan(request: Request, data: Examined, input_report: Report, previous: 
     )
     _warn_of_lost_features(plan)
     return plan
-
-
-def _goes_by_time(graph: TypedGraph, options: RunOptions, warm_start: WarmStart | None) -> bool:
-    """Whether --holdout takes the latest edges. A chain keeps its way, since it has trained on all other edges."""
-    timed = graph.edge_types[0].timed
-    if options.holdout_by is not None:
-        return any(edge_type.timed is not None for edge_type in graph.edge_types)
-    if timed is None or options.task != "recommend" or not np.ptp(timed.times):
-        return False
-    return warm_start is None or warm_start.manifest.fingerprint.by_time
 
 
 def with_effort(plan: Plan, given: Collection[str], output_dir: OutputDir | None) -> Plan:

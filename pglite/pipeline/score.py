@@ -1,6 +1,7 @@
 """The step score: the figures that the report shows and the gate checks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypedDict
 
 import msgspec
@@ -15,7 +16,8 @@ from pglite.evaluation.ranks import Metrics
 from pglite.evaluation.score_tables import band_name, group_name
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import EdgeType, merge_types
-from pglite.graph.events import events_in
+from pglite.graph.seen import seen_in
+from pglite.graph.times.events import Events, events_in
 from pglite.model.edge_parts import SEEN
 from pglite.model.warm_start import WarmStart
 from pglite.pipeline.export import Export
@@ -57,24 +59,18 @@ def score_held_out(plan: Plan, stages: Sequence[Stage], work: Work, progress: Pr
     nodes = work.nodes
     assert plan.held_out is not None
     with progress.stage("score"):
-        test = LinkTest(
-            nodes,
-            plan.method.scorer(nodes, stages, work.parts.get),
-            nodes.statuses == TRAINED,
-            _barred(plan),
-            DEFAULT_K,
-            plan.job.n_threads,
-        )
+        scorer = plan.method.scorer(nodes, stages, work.parts.get)
+        test = LinkTest(nodes, scorer, nodes.statuses == TRAINED, [], DEFAULT_K, plan.job.n_threads)
+        barred = _barred_by_edge_type(plan)
         max_sources = max(_FEWEST_SOURCES, _RANKED_PAIRS // plan.job.graph.n_nodes)
         n_other_types = max(1, len(plan.job.graph.edge_counts()) - 1)
         groups: list[GroupScores] = []
         with_repeats = None
-        for number, group in enumerate(_edge_groups(plan)):
+        for number, group in enumerate(_edge_groups(plan, scorer.events)):
             if not number:
                 with_repeats = test.score_with_repeats(group, max_sources)
-            groups += test.score(
-                _without_repeats(group), max(1, max_sources // n_other_types) if groups else max_sources
-            )
+            n_sources = max(1, max_sources // n_other_types) if groups else max_sources
+            groups += replace(test, barred=barred(str(group.edge_type))).score(_without_repeats(group), n_sources)
     links = test.summary(groups, with_repeats)
     if links is None:
         plan.job.warn("no held-out edge lies between two trained nodes, so there is no score")
@@ -83,17 +79,25 @@ def score_held_out(plan: Plan, stages: Sequence[Stage], work: Work, progress: Pr
     return links
 
 
-def _barred(plan: Plan) -> list[Adjacency]:
-    """The pairs that are no rivals of a held-out edge."""
+def _barred_by_edge_type(plan: Plan) -> Callable[[str], list[Adjacency]]:
+    """For the name of an edge type, the pairs that are no rivals of its held-out edges."""
     assert plan.held_out is not None
     graph = plan.job.graph
+    held_out = plan.held_out
     last = plan.warm_start
-    if plan.fingerprint.by_time:
-        # An answer to a directed edge is tested as a new one, so those that never come must be its rivals.
-        seen = None if last is None else last.seen_among(graph.node_types)
-        return [merge_types(plan.held_out.by_type, graph.n_nodes), graph.walkable, *([] if seen is None else [seen])]
-    earlier = None if last is None else last.edges_among(graph.node_types)
-    return [plan.held_out.edges, graph.undirected, *(earlier or ())]
+    if not plan.fingerprint.by_time:
+        earlier = None if last is None else last.edges_among(graph.node_types)
+        return lambda _: [held_out.edges, graph.undirected, *(earlier or ())]
+    # A purchase from the cart and an answer to a message are tested, so those that never come must be their rivals.
+    seen, unhidden_types = seen_in(graph)
+    seen_before = None if last is None else last.pairs_among(SEEN, graph.node_types)
+
+    def barred(name: str) -> list[Adjacency]:
+        own = [each for each in (*held_out.by_type, *graph.edge_types) if each.name == name]
+        hidden = [] if name in unhidden_types else [lists for lists in (seen, seen_before) if lists is not None]
+        return [*(merge_types([each], graph.n_nodes) for each in own), *hidden]
+
+    return barred
 
 
 def _without_repeats(group: EdgeGroup) -> EdgeGroup:
@@ -152,8 +156,11 @@ def _log_group(title: str, own: Metrics, name: str, baseline: Metrics, k: int) -
     )
 
 
-def _edge_groups(plan: Plan) -> Iterator[EdgeGroup]:
-    """The held-out edges by the name of their type and their direction, in the order of the input."""
+def _edge_groups(plan: Plan, first_events: Events | None) -> Iterator[EdgeGroup]:
+    """The held-out edges by the name of their type and their direction, in the order of the input.
+
+    `first_events` are those of the first type, if the model has them. They include those of earlier runs.
+    """
     assert plan.held_out is not None
     names = [edge_type.name for edge_type in plan.job.graph.edge_types]
     for name in dict.fromkeys(names):
@@ -163,8 +170,8 @@ def _edge_groups(plan: Plan) -> Iterator[EdgeGroup]:
         is_directed = any(plan.job.graph.edge_types[number].directed for number in numbers)
         has_two_types = all(_has_two_types(plan, number) for number in numbers)
         direction = "forward" if is_directed or has_two_types else "both"
-        events = None
-        if plan.fingerprint.by_time:
+        events = first_events if name == names[0] else None
+        if plan.fingerprint.by_time and events is None:
             events = events_in([plan.job.graph.edge_types[number] for number in numbers], plan.job.graph.n_nodes)
             is_source = np.bincount(trained[0], minlength=events.n_sources) > 0
             events = events.filter(is_source.repeat(events.lengths()))

@@ -12,7 +12,6 @@ import numpy as np
 from pglite.backends.choice import backend_for
 from pglite.errors import ConfigError, quoted, without_secrets
 from pglite.graph.graph import Graph
-from pglite.graph.holdout import hold_out
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.loaded_graph import LoadedGraph
@@ -27,6 +26,7 @@ from pglite.options.run import RunOptions
 from pglite.pipeline.checking.changes import changes
 from pglite.pipeline.checking.earlier import open_earlier, profile_in
 from pglite.pipeline.examine import Examined, bad_rows_path, describe_slot, examine, load_input, save_bad_rows
+from pglite.pipeline.holding import split
 from pglite.pipeline.kept_options import naming_kept
 from pglite.pipeline.keywords import InputKeywords, ValidateKeywords
 from pglite.pipeline.progress import log
@@ -88,11 +88,10 @@ def _check_options(request: Request, examined: Examined) -> None:
     warm_start: WarmStart | None = None
     if request.last_model is not None:
         warm_start = make_warm_start(request.last_model, str(options.warm_start), options)
-    if options.holdout:
-        trained_before = None if warm_start is None else warm_start.maybe_trained(graph)
-        graph, _ = hold_out(graph, options.holdout, options.holdout_seed, trained_before)
+    graph, held_out = split(graph, options, warm_start)
+    if held_out is not None:
         examined.summary["held_out_edges"] = examined.loaded.graph.n_edges - graph.n_edges
-    method, _, warnings = select(graph, graph, inputs, options, warm_start, log.warning)
+    method, _, warnings = select(graph, examined.loaded.graph, inputs, options, warm_start, log.warning)
     examined.warn_of([Sign("option", warning) for warning in (*_unknown_keys(inputs), *warnings)])
     if graph.n_edges:
         chosen = replace(options, **method.choose(request.given))

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows
 from pglite.graph.adjacency import Adjacency
-from pglite.graph.events import Events, events_in
 from pglite.graph.node_type import NodeType
+from pglite.graph.times.events import Events, events_in
 from pglite.graph.typed_graph import TypedGraph
 
 

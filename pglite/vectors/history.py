@@ -8,9 +8,9 @@ from pglite._core.row_store import read_rows
 from pglite._support.arrays import Floats, addresses_of, unit
 from pglite._support.machine import run_parts, slices
 from pglite.graph.entries import Entries, offsets_of
-from pglite.graph.events import Events, events_in
 from pglite.graph.node_type import NodeType
-from pglite.graph.recency import Clock, clock_of, recent_counts
+from pglite.graph.times.events import Events, events_in
+from pglite.graph.times.recency import Clock, clock_of, recent_counts
 from pglite.options.run import HISTORY_ROLES
 from pglite.training.history import counts
 from pglite.training.history.encoder import Encoder, Head, window_of
@@ -21,7 +21,7 @@ from pglite.training.history.settings import HistorySettings
 from pglite.training.history.trainer import HEAD
 from pglite.training.tables import Side
 from pglite.vectors.features.linear import best_rotation
-from pglite.vectors.history_parts import AXES, EVENTS, FOLLOWERS, HEAD_ROWS, PAST_ROWS, QUERIES, events_of
+from pglite.vectors.history_parts import AXES, EVENTS, FOLLOWERS, HEAD_ROWS, HELD_EVENTS, PAST_ROWS, QUERIES, events_of
 from pglite.vectors.node_vectors import CARRIED, TRAINED, NodeVectors
 from pglite.vectors.parts import PartReader, required
 from pglite.vectors.stage import NewNodes, Stage, Work
@@ -41,8 +41,14 @@ class Join(Stage):
         vectors = work.nodes.vectors
         dim = work.options.dim
         source_type, target_type = ends = _ends(work.nodes, self.settings)
-        events, _ = events_of(work.job, ends)
-        past, upcoming, head = self._learned(work, events, ends)
+        events = events_of(work.job, ends)
+        held = None
+        if work.held_out is not None:
+            held = work.parts[HELD_EVENTS] = events_in(recommended_edges(work.held_out.by_type), events.n_sources, ends)
+            # The nodes that are new since the cut are about to be trained too, and must not be placed as guesses.
+            has_events = (events.lengths() > 0) | (np.bincount(events.targets, minlength=events.n_sources) > 0)
+            work.nodes.statuses[has_events & work.nodes.has_vector] = TRAINED
+        past, upcoming, head = self._learned(work, target_type, events, held)
         history_scale = np.float32(self.settings.weights.history**0.5)
         taste_scale = np.float32(self.settings.weights.taste**0.5)
         upcoming = history_scale * unit(upcoming)
@@ -81,14 +87,15 @@ class Join(Stage):
         vectors[new.has_estimate, :-1] = vectors[new.has_estimate] @ axes * np.float32(self.settings.weights.taste**0.5)
         vectors[new.has_estimate, -1] = 0
 
-    def _learned(self, work: Work, events: Events, ends: tuple[NodeType, NodeType]) -> tuple[Floats, Floats, Head]:
+    def _learned(
+        self, work: Work, target_type: NodeType, events: Events, held: Events | None
+    ) -> tuple[Floats, Floats, Head]:
         """Copies of the rows and of the head. They learn any held-out events, which the tables never may."""
         dim = work.options.dim
-        target_type = ends[1]
         space = work.tables.types[target_type.name]
         past, upcoming = (space.tables[role].get(space.keys) for role in HISTORY_ROLES)
         head = work.tables.dense[HEAD].reshape(3, -1).copy()
-        if work.held_out is not None:
+        if held is not None:
             squares = np.empty((2, len(past), 1), np.float32)
             sides = []
             for role, rows, own_squares in zip(HISTORY_ROLES, (past, upcoming), squares, strict=True):
@@ -96,14 +103,10 @@ class Join(Stage):
                 assert states is not None
                 read_rows(states, own_squares)
                 sides.append(Side(addresses_of(rows), addresses_of(own_squares)))
-            is_new = events.among(events_in(recommended_edges(work.held_out.by_type), events.n_sources, ends))
-            lesson = closing_lesson(events, is_new, [work.options.seed, 0, 3])
+            lesson = closing_lesson(events, events.among(held), [work.options.seed, 0, 3])
             learner = HistoryLearner(Weights(sides[0], sides[1], head), target_type, dim, lesson, work.job.n_threads)
             for number in range(learner.n_steps):
                 learner.step(number)
-            # The nodes that are new since the cut have now been trained too, and must not be placed as guesses.
-            has_events = (events.lengths() > 0) | (np.bincount(events.targets, minlength=events.n_sources) > 0)
-            work.nodes.statuses[has_events & work.nodes.has_vector] = TRAINED
         # A target without events still has its random first rows.
         is_idle = np.bincount(events.targets, minlength=events.n_sources)[target_type.nodes] == 0
         past[is_idle] = 0
@@ -127,17 +130,7 @@ class Recall(Stage):
         source_type, target_type = _ends(nodes, self.settings)
         events = work.parts[EVENTS]
         has_vector = nodes.has_vector
-        self.clock = clock_of(events.times, self.settings.span_lengths)
-        trends = counts.trends(recent_counts(events, self.clock)[target_type.nodes])
-        weights = np.array(self.settings.weights.trends, np.float32)
-        # Around zero, the trends least disturb the cosines between targets.
-        middle = counts.middle_of(trends, weights)
-        # A trend that favours what is rare says nothing for a target that no one has had.
-        cold_trend = counts.trends(np.zeros_like(weights)) @ weights - middle
-        self.cold_trend = min(float(cold_trend), 0.0)
-        own_trends = np.where(trends[:, 0] > 0, trends @ weights - middle, self.cold_trend)
-        nodes.vectors[target_type.nodes, -1] = own_trends * has_vector[target_type.nodes]
-
+        self._set_trends(nodes, target_type, events)
         queries = work.parts.get(QUERIES, nodes.vectors[source_type.nodes])
         active = np.flatnonzero(events.lengths()[source_type.nodes])
         sample = queries[active[:: 1 + len(active) // _SAMPLE_NODES]]
@@ -161,13 +154,17 @@ class Recall(Stage):
         last_places = nodes.matching(last.labels.types)
         events = work.parts[EVENTS].renumbered(places, n_nodes)
         stored = required(last.read, EVENTS).renumbered(last_places, n_nodes)
-        work.parts[EVENTS] = events.union(stored.filter(~stored.among(events)))
+        work.parts[EVENTS] = events.union(stored.beyond(events))
+        if HELD_EVENTS in work.parts:
+            work.parts[HELD_EVENTS] = work.parts[HELD_EVENTS].renumbered(places, n_nodes)
         followers = work.parts[FOLLOWERS]
         lengths = np.zeros(n_nodes, np.int64)
         lengths[places] = followers.lengths()
         work.parts[FOLLOWERS] = Entries(offsets_of(lengths), places[followers.nodes], followers.values)
 
         _, target_type = _ends(nodes, self.settings)
+        # A target that the input lists without edges has its old vector, but its trend must fade.
+        self._set_trends(nodes, target_type, work.parts[EVENTS])
         today = next(each for each in work.job.graph.node_types if each.name == target_type.name)
         old = last_places[_ends(last.labels, self.settings)[1].nodes]
         is_carried = (old >= 0) & (nodes.statuses[old] == CARRIED)
@@ -208,7 +205,7 @@ class Recall(Stage):
         return HistoryScorer(
             queries,
             nodes.vectors,
-            source_type=source_type,
+            ends=(source_type, target_type),
             weights=self.settings.weights,
             clock=self.clock,
             taste_length=self.taste_length,
@@ -216,6 +213,17 @@ class Recall(Stage):
             follow_table=required(part, FOLLOWERS),
             reader=self._reader(target_type, part),
         )
+
+    def _set_trends(self, nodes: NodeVectors, target_type: NodeType, events: Events) -> None:
+        self.clock = clock_of(events.times, self.settings.span_lengths)
+        trends = counts.trends(recent_counts(events, self.clock)[target_type.nodes])
+        weights = np.array(self.settings.weights.trends, np.float32)
+        # Around zero, the trends least disturb the cosines between targets.
+        middle = counts.middle_of(trends, weights)
+        # A trend that favours what is rare says nothing for a target that no one has had.
+        self.cold_trend = min(float(counts.trends(np.zeros_like(weights)) @ weights - middle), 0.0)
+        own_trends = np.where(trends[:, 0] > 0, trends @ weights - middle, self.cold_trend)
+        np.copyto(nodes.vectors[target_type.nodes, -1], own_trends, where=nodes.listable[target_type.nodes])
 
     def _reader(self, target_type: NodeType, part: PartReader) -> Reader:
         past = required(part, PAST_ROWS)

@@ -7,7 +7,7 @@ from support import report_of, timed_frame
 
 import pglite
 from pglite.graph.edge_type import TimedEdges
-from pglite.graph.time_cut import cut_by_time
+from pglite.graph.times.cut import cut_by_time
 
 RANDOM = np.random.default_rng(0)
 HASHES = RANDOM.integers(0, 2**64, 500, np.uint64)

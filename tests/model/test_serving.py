@@ -204,3 +204,50 @@ def test_the_command_takes_every_option(folder, model, write):
     done = call("neighbors", folder, 3, "--type", "item", "--among", "item", "--only", only, "--where", "year=2021")
     assert {int(line.split("\t")[2]) % 11 for line in done.stdout.splitlines()[1:]} == {1}
     assert "expected SLOT=VALUE" in call("recommend", folder, 3, "--where", "colour").stderr
+
+
+def test_a_return_stays_out_through_the_nights_until_it_is_bought_again():
+    def can_list(model):
+        return EDGES[0, 1] in lists_of(model.recommend([0], k=999, include_seen=True))[0]
+
+    returned = frame(np.r_[EDGES, EDGES[:1]], liked=np.arange(len(EDGES) + 1) < len(EDGES))
+    model = pglite.train(returned, task="recommend", dim=8)
+    assert not can_list(model)
+    model = pglite.train(frame(EDGES[1:], liked=np.ones(len(EDGES) - 1, bool)), warm_start=model, gate=False)
+    assert not can_list(model)
+    assert can_list(pglite.train(frame(EDGES, liked=np.ones(len(EDGES), bool)), warm_start=model, gate=False))
+
+
+def test_the_short_forms_of_a_session_mean_the_long_one(model):
+    known = model.recommend(edges={"user": [3, 3], "item": [4, 10]})
+    assert model.recommend(edges={3: [4, 10]}) == model.recommend(edges={"user": 3, "item": [4, 10]}) == known
+    for form in (pd.Series([4, 10], index=[5, 9]), pa.array([4, 10]), pd.DataFrame({"sku": [4, 10], "time": [1, 2]})):
+        assert model.recommend(edges=form) == model.recommend(edges=[4, 10])
+    assert model.recommend([3], exclude={4, 10}) == model.recommend([3], exclude=[4, 10])
+    assert model.recommend([3], exclude=[]) == model.recommend([3])
+    assert model.recommend(edges=[], unknown="popular")["fallback"].to_pylist() == [True] * 10
+    assert list(lists_of(model.recommend([3, "x", -1], unknown="popular"))) == ["3", "x", "-1"]
+
+
+def test_exclusions_are_never_silently_without_effect(model, caplog):
+    with pytest.raises(pglite.DataError, match="expected one column of keys or none, found 'reason'"):
+        model.recommend([3], exclude={"item": [4], "reason": ["recalled"]})
+    model.recommend([3], exclude=[(777, 4)])
+    assert "no key of a source that is known" in caplog.text
+    model.recommend([3], exclude=[(3, 9999)])
+    assert "no target that the model knows" in caplog.text
+
+
+@pytest.mark.parametrize("text", ["SKU\n4\n10\n", "SKU,Stock Qty\n4,7\n10,9\n", ",Qty,Item SKU\n0,7,4\n1,9,10\n"])
+def test_a_table_of_stock_is_a_list_of_ids(model, write, text, caplog):
+    expected = model.recommend([3], only=[4, 10], include_seen=True)
+    for only in (str(write(text, "stock.csv")), pd.read_csv("stock.csv")):
+        assert model.recommend([3], only=only, include_seen=True) == expected
+    assert not caplog.text
+
+
+def test_only_takes_an_empty_file_but_none_of_foreign_ids(model, write):
+    assert len(model.recommend([3], only=Path(write("")))) == 0
+    with pytest.raises(pglite.DataError, match=r"line 1: .*found 'x1'"):
+        model.recommend([3], only=Path(write("x1\nx2\n")))
+    assert set(lists_of(model.neighbors([1], node_type="item", only=[2, 3]))[1]) == {2, 3}

@@ -12,7 +12,7 @@ from pglite._core.kernels.events import basket_starts
 from pglite._core.kernels.skipgram import KERNELS
 from pglite._support.arrays import addresses_of
 from pglite.graph.entries import Entries
-from pglite.graph.events import Events
+from pglite.graph.times.events import Events
 from pglite.pipeline.checkpoints import DiskCheckpoints
 from pglite.training.history import counts
 from pglite.training.history.encoder import LONGEST_WINDOW, N_RATES, WINDOW, Encoder, Head, window_of
@@ -358,3 +358,95 @@ def test_the_commands_show_the_baselines_and_the_vectors_alone(write):
     assert call("report", "out").returncode == call("info", "out").returncode == 0
     assert share_led_by_the_next(pglite.load("out")) > 0.9
     assert np.isfinite(vectors_of(pglite.load("out"))).all()
+
+
+def stored_events(model):
+    return len(model._contents.scorer.events)
+
+
+@pytest.mark.parametrize(
+    "respell", [lambda times: times + 40, lambda times: times - 40, lambda times: times // 50 * 50]
+)
+def test_times_that_are_written_anew_neither_double_the_history_nor_leak(respell):
+    edges = shop_edges()
+    log = np.column_stack([edges, np.arange(len(edges))])
+    first = pglite.train(timed_frame(log), holdout=0.1, **SHOP)
+    second = pglite.train(timed_frame(np.column_stack([edges, respell(log[:, 2])])), warm_start=first, gate=False)
+    assert len(log) <= stored_events(second) < 1.04 * len(log)
+    assert second.evaluate()["held_out"]["recall"] < first.evaluate()["held_out"]["recall"] + 0.1
+
+
+def test_a_window_keeps_old_events_and_counts_a_row_without_a_time_once():
+    model = None
+    for night in range(3):
+        rows = LOG[(LOG[:, 2] >= 100 * night) & (LOG[:, 2] < 1000 + 100 * night)].tolist()
+        log = dict(zip(("user", "item", "time"), zip(*rows, (0, 1, None), strict=True), strict=True))
+        model = pglite.train(log, warm_start=model, **SHOP)
+    assert stored_events(model) == len(LOG) + 1
+
+
+def test_events_that_an_earlier_run_has_learned_are_never_held_out(shop, caplog):
+    later = chains(length=13)
+    later = later[later[:, 2] >= 1200]
+    model = pglite.train(timed_frame(np.r_[LOG, later]), warm_start=shop, holdout=0.2, gate=False)
+    assert "would be too high" in caplog.text
+    assert model.evaluate()["held_out"]["edges"] <= len(later)
+
+
+def test_a_target_without_new_edges_loses_its_trend():
+    random = np.random.default_rng(0)
+    nodes = {"item_id": np.arange(60)}
+
+    def days(first, last):
+        day = np.arange(first, last).repeat(600)
+        items = np.where(random.random(len(day)) < 0.5, day, random.integers(20, 60, len(day)))
+        return timed_frame(
+            np.column_stack([random.integers(0, 900, len(day)), items, day * 600 + np.arange(len(day)) % 600])
+        )
+
+    model = pglite.train(days(0, 6), nodes=nodes, **SHOP)
+    model = pglite.train(days(6, 7), nodes=nodes, warm_start=model, gate=False)
+    old_hit, hit = model.vectors([5, 6], node_type="item")[:, -1]
+    assert old_hit < hit - 1
+
+
+def config_with(write, name, rows, types="source: user, target: item, "):
+    write(
+        "user,item,time\n" + "".join(f"{user},{item},{1_700_000_000 + time}\n" for user, item, time in LOG), "buys.csv"
+    )
+    write("user,item,time\n" + "".join(f"{user},{item},{time}\n" for user, item, time in rows), "other.csv")
+    return write(
+        f"edges: [{{name: buys, {types}path: buys.csv}}, {{name: {name}, {types}path: other.csv}}]", "config.yaml"
+    )
+
+
+def test_inputs_are_cut_at_one_moment_whatever_their_units_and_only_purchases_are_events(write):
+    config = config_with(write, "views", chains(seed=1) * [1, 1, 1000] + [0, 0, 1_700_000_000_000])
+    model = pglite.train(config, "out", holdout=0.1, **SHOP)
+    views = next(each for each in model.evaluate()["held_out"]["by_edge_type"] if each["edge_type"] == "views")
+    assert 250 < views["edges"] < 450
+    n_held = pglite.validate(config, warm_start="out").summary["held_out_edges"]
+    assert n_held == pytest.approx(0.2 * len(LOG), rel=0.1)
+    write("user,item,time\n900,20,1700009000\n", "buys.csv")
+    write("user,item,time\n900,50,1700009500000\n", "other.csv")
+    (vector,) = model.infer(edges=config)["embedding"].to_pylist()
+    after_purchase, after_view = model.vectors([27, 57], node_type="item") @ np.float32(vector)
+    assert after_purchase > after_view
+
+
+def test_what_was_viewed_and_not_bought_is_a_rival_of_a_held_out_purchase(write):
+    # Each user views all items, so without them a purchase would have no rival.
+    views = [(user, item, 1_700_000_000) for user in range(300) for item in range(N_ITEMS)]
+    scores = pglite.train(config_with(write, "views", views), holdout=0.1, **SHOP).evaluate()["held_out"]
+    assert scores["popularity"]["recall"] < 0.3
+
+
+def test_lists_are_of_the_type_that_was_learned_though_more_edges_lead_elsewhere(write):
+    friends = np.random.default_rng(0).integers(1000, 1300, (9000, 2))
+    write("a,b,time\n" + "".join(f"{1000 + user},{item},{time}\n" for user, item, time in LOG), "buys.csv")
+    write("a,b\n" + "".join(f"{one},{other}\n" for one, other in friends), "friends.csv")
+    config = write("edges: [{name: buys, path: buys.csv}, {name: friends, path: friends.csv}]", "config.yaml")
+    nodes = {"id": [*range(N_ITEMS), *range(1000, 1300)], "type": ["item"] * N_ITEMS + ["user"] * 300}
+    model = pglite.train(config, nodes=nodes, **SHOP)
+    assert set(model.recommend([1000])["neighbor_type"].to_pylist()) == {"item"}
+    assert lists_of(model.recommend(edges=[1200, 20], k=1)) == {"session": [27]}

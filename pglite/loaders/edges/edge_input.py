@@ -68,7 +68,7 @@ def read_edges(
     schema = reader.how.finish()
     edge_lists = list(by_types.values()) or [list_for(source.types)]
     for edge_list in edge_lists:
-        edge_list.finish(schema.min_weight if schema else None, reader.how.time_row)
+        edge_list.finish(schema.min_weight if schema else None, reader.how.time_row, schema.time_unit if schema else 1)
     edge_checks.check_files(reader.files, findings)
     if schema is not None:
         _check_dislikes(edge_lists, schema, findings)

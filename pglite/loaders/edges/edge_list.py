@@ -11,7 +11,7 @@ from pglite._support.arrays import Rows, to_arrow, to_numpy
 from pglite._support.machine import require_memory
 from pglite.errors import quoted
 from pglite.graph.adjacency import EdgeBlock, build_adjacency
-from pglite.graph.edge_type import EdgeType, TimedEdges
+from pglite.graph.edge_type import NO_TIME, EdgeType, TimedEdges
 from pglite.loaders.edges import sharding
 from pglite.loaders.edges.attributes import Attributes
 from pglite.loaders.edges.edge_cells import EdgeBatch
@@ -65,6 +65,7 @@ class EdgeList:
         self._blocks: list[EdgeBlock] = []
         self._times: list[Times | int] = []  # Each batch adds its edges' times, or their number if it has none.
         self._time_row = 0
+        self._time_unit = 1.0
         self._tallies: list[Tally] = []
         self._rated: deque[_Rows] = deque()  # These wait for the last rating, which may show the scale to be larger.
         self._disliked: list[Rows] = []
@@ -98,9 +99,10 @@ class EdgeList:
         else:
             self._rated.append(rows)
 
-    def finish(self, min_weight: float | None, time_row: int) -> None:
+    def finish(self, min_weight: float | None, time_row: int, time_unit: float) -> None:
         """Call this after the last `add`. Without `min_weight`, a rating above 0 is a like."""
         self._time_row = time_row
+        self._time_unit = time_unit
         while self._rated:
             self._keep(self._liked(self._rated.popleft(), min_weight))
         for space, ids in zip(self.spaces, self.source.lone_nodes, strict=True):
@@ -220,8 +222,9 @@ class EdgeList:
             return None
         if is_gap.all():
             times = np.arange(self.n_edges, dtype=np.float64)
-        elif is_gap.any():
-            times[is_gap] = times[~is_gap].min()
+        else:
+            times /= self._time_unit
+            times[is_gap] = NO_TIME
         sources, targets = (
             np.concatenate([labels[side][each.ends[:, side]] for each in self._blocks]) for side in (0, 1)
         )

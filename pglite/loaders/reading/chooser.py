@@ -54,20 +54,33 @@ def choose(profiles: Sequence[Profile], source: EdgeInput, known: EdgeSchema | N
 
 def _session_ends(choice: Choice, source: EdgeInput, found: dict[str, Profile]) -> Pair | None:
     """Beside the model's targets, a key may have any name. Without one, the targets stand for both ends."""
+    source_type, target_type = source.types
     if len(choice.profiles) == 1:
-        return choice.profiles[0], choice.profiles[0]
+        (only,) = choice.profiles
+        if only is found.get("source"):
+            raise Refusal("columns", f"expected a column of targets, found only {choice.label(only)!r}")
+        return only, only
     if found.keys() >= {*ENDS}:
         return None
-    targets = [each for each in choice.profiles if each is found.get("target") or each.is_named_after(source.types[1])]
+    taken = [*choice.roles.values(), *(each for role, each in found.items() if role not in ENDS)]
+    nodes = [each for each in choice.profiles if each not in taken and not each.describes_rows and each.meaning is None]
+    if len(nodes) == 1 and nodes[0].name is not None and "source" not in found:
+        return nodes[0], nodes[0]
+    targets = [found["target"]] if "target" in found else [each for each in nodes if each.is_named_after(target_type)]
     if len(targets) != 1:
         return None
-    taken = [*targets, *choice.roles.values(), *(each for role, each in found.items() if role != "source")]
-    keys = [each for each in choice.profiles if each not in taken and not each.describes_rows and each.meaning is None]
-    keys = [each for each in keys if each.is_named_after(source.types[0])] or keys
-    if len(keys) > 1:
-        flags = " or ".join(_flag_for(choice, (each, targets[0]), source) for each in keys[:3])
-        raise Refusal("ambiguous", "expected one column of keys, found several", advice=f"to choose, pass {flags}")
-    return (keys or targets)[0], targets[0]
+    (target,) = targets
+    others = [each for each in nodes if each is not target]
+    keys = [each for each in others if each.is_named_after(source_type)]
+    keys = keys or [each for each in others if names.names_a_key(each.name or "")]
+    # A column of another name that comes after the targets is as likely to describe them.
+    keys = keys or [each for each in others if choice.profiles.index(each) < choice.profiles.index(target)]
+    if others and len(keys) != 1:
+        flags = " or ".join(_flag_for(choice, (each, target), source) for each in (keys or others)[:3])
+        rivals = names.listed_names([each.name or "" for each in keys or others])
+        advice = f"leave out what is no key, or pass {flags}"
+        raise Refusal("ambiguous", f"expected one column of keys or none, found {rivals}", advice=advice)
+    return (keys or targets)[0], target
 
 
 def _guess_ends(choice: Choice, source: EdgeInput) -> Pair:

@@ -12,12 +12,15 @@ Pair = tuple[Profile, Profile]
 
 _MAX_CANDIDATES = 12
 _MOST_VERBS = 10
+_LINES_PER_ORDER = 1.3
+_NOISE = 1.05  # A few rows may have a slip.
 
 
 def likeliest_ends(profiles: Sequence[Profile], types: EndTypes) -> list[Pair]:
     """The pairs of columns for which the evidence is strongest. If there are several, nothing settles it."""
     possible = [each for each in profiles if each.could_hold_ids or any(map(each.is_named_after, types))]
     possible = sorted(sorted(possible, key=lambda each: not each.strength)[:_MAX_CANDIDATES], key=profiles.index)
+    possible = [each for each in possible if not _is_persons_order(each, possible, profiles, types)]
     nodes = list(possible)
     for column in possible[::-1]:
         is_paired = column.strength > Strength.VAGUE and any(names.pairing(column.name, each.name) for each in nodes)
@@ -41,10 +44,43 @@ def likeliest_ends(profiles: Sequence[Profile], types: EndTypes) -> list[Pair]:
     most = max(evidence.values())
     in_best_order = [max(pair, pair[::-1], key=evidence.__getitem__) for pair in combinations(nodes, 2)]
     first, *rivals = [pair for pair in in_best_order if evidence[pair] == most]
+    for order, owner in (first, first[::-1]):
+        goods = [each for each in nodes if each not in first and not each.is_label]
+        if goods and not any(map(order.is_named_after, types)) and _is_order_of(order, owner, profiles):
+            return [(owner, goods[0]), (order, goods[0])]
     later = {each for pair in rivals for each in pair} - {*first}
     # Two pairs that are both named as such, as the names and the codes of airports are, give the same graph.
     is_named = names.pairing(first[0].name, first[1].name) > Pairing.VAGUE
     return [first] if is_named or all(_is_detail(each, first) for each in later) else [first, *rivals]
+
+
+def _is_persons_order(column: Profile, columns: list[Profile], profiles: Sequence[Profile], types: EndTypes) -> bool:
+    """Whether it numbers the orders in a log that also says who bought what."""
+    if column.strength == Strength.USUAL or column.is_person or any(map(column.is_named_after, types)):
+        return False
+    others = [each for each in columns if each is not column and not each.is_label]
+    people = [
+        each
+        for each in others
+        if each.is_person
+        or names.is_kind_of_person(names.plain(each.name or ""))
+        or all(b"@" in value for value in each.values)
+    ]
+    if not people or not any(each.strength >= Strength.NAMED for each in others if each not in people):
+        return False
+    return names.names_an_order(column.name or "") or _is_order_of(column, people[0], profiles)
+
+
+def _is_order_of(column: Profile, owner: Profile, profiles: Sequence[Profile]) -> bool:
+    """Whether its values repeat, each with one owner and one date, as the lines of an order do."""
+    n_values = len(set(column.cells))
+
+    def settles(other: Profile) -> bool:
+        return len({both for both in zip(column.cells, other.cells, strict=False) if both[1]}) <= _NOISE * n_values
+
+    dates = [each for each in profiles if each.kind == "date" and len(each.distinct) > 1]
+    has_lines = MANY_ROWS <= n_values <= len(column.cells) / _LINES_PER_ORDER
+    return has_lines and len(owner.distinct) < n_values and settles(owner) and any(map(settles, dates))
 
 
 def _evidence(pair: Pair, nodes: list[Profile], types: EndTypes) -> tuple[int, ...]:

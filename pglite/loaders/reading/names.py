@@ -29,7 +29,7 @@ _USERS = (
 )
 _ITEMS = (
     "item|product|movie|film|book|song|track|video|game|app|anime|article|news|paper|post|business|course|recipe"
-    "|show|ad|listing|sku|stock|asin|isbn|upc|ean|i"
+    "|show|ad|listing|prod|(?:item|product|variant|lineitem)?sku|stock|asin|isbn|upc|ean|i"
 )
 _PEOPLE = f"{_USERS}|author|person|actor|director|doctor|teacher|driver|rider|employee|player|account"
 _THINGS = (
@@ -42,7 +42,7 @@ _PARTS = "|".join(_SIDE_WORDS) + (
     "|node|vertex|entity|friend|neighbou?r|manager|boss|following|other|related|similar|contact|peer|partner|spouse"
     "|trustor|trustee|reference|ref|next|prev|previous|follow|connection|citation|dependency|supervisor|white|black"
 )
-_KEY = r"(node|vertex)?(id|idx|index|key|name|code|no|number|uuid|hash|account|acct|iban)?"
+_KEY = r"(node|vertex)?(id|idx|index|key|name|code|no|number|uuid|hash|account|acct|iban|ref|email)?"
 _END = re.compile(rf"(node|id)?({_PARTS})?({_PEOPLE}|{_THINGS}|{_PARTS}|id)s?{_KEY}[012ab]?(id)?")
 _MEANINGS = {
     "row": r"index|idx|(edge|row|record|link|event|line)(id|no|num|number)|no|nr|pk|uuid|guid|hash|txn|tx",
@@ -111,6 +111,15 @@ def names_an_end(name: str) -> bool:
     return len(plain(name)) > 1 and bool(_END.fullmatch(plain(name)))
 
 
+def names_a_key(name: str) -> bool:
+    """Whether the name is a usual one for whom a session belongs to."""
+    return bool(re.fullmatch(rf"({_PEOPLE}|session|cookie|visit|cart|basket|device|token)?{_KEY}", plain(name)))
+
+
+def names_an_order(name: str) -> bool:
+    return bool(re.fullmatch(rf"(order|invoice|receipt|transaction|basket|cart){_KEY}", plain(name)))
+
+
 def names_a_label(name: str) -> bool:
     return bool(_LABEL.fullmatch(plain(name)))
 
@@ -134,7 +143,7 @@ def kind_named(name: str) -> str | None:
     stem = re.sub(rf"^id|{_KEY}[012]?(id)?$", "", plain(name))
     known = re.fullmatch(rf"(?:{_PARTS})?({_PEOPLE}|{_THINGS})s?", stem)
     if known and (len(known[1]) > 1 or plain(name) == f"{known[1]}id"):
-        return {"u": "user", "i": "item"}.get(known[1], known[1])
+        return "item" if known[1][1:].endswith("sku") else {"u": "user", "i": "item"}.get(known[1], known[1])
     is_part = re.fullmatch(rf".?|({_PARTS})s?|(also|reply|inreply).*", stem)
     return stem if ends_in_id(name) and not is_part else None
 

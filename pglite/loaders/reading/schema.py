@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 import msgspec
 
 from pglite.loaders.reading.node_schema import NodeSchema
+from pglite.loaders.reading.profiles import UNITS
 
 # These are the node types of an input's sources and of its targets. Each is None unless something names it.
 EndTypes: TypeAlias = tuple[str | None, str | None]
@@ -35,6 +36,11 @@ class EdgeSchema(msgspec.Struct, frozen=True):
     @property
     def end_names(self) -> tuple[str, str]:
         return self.columns["source"].name or "", self.columns["target"].name or ""
+
+    @property
+    def time_unit(self) -> float:
+        """What a second is in the numbers of its times, or 1 if those are not known to count from 1970."""
+        return UNITS.get(self.time_form or "", 1)
 
     def find(self, names: Sequence[str | None], *, is_part: bool = False) -> dict[str, int]:
         """The place from 0 of each role among columns of these names. A later part may lack the first one's header."""

@@ -15,7 +15,7 @@ from pglite.vectors.node_vectors import NodeVectors
 class IdFile(NamedTuple):
     """A file with an id on each line, or a table with an id column."""
 
-    path: str
+    path: str | pa.Table
     encoding: str
 
 
@@ -35,13 +35,15 @@ class FoundIds(NamedTuple):
         raise DataError(f"{self.listed.where(row)}: {message} (unknown ids: {is_unknown.sum():,})", advice=advice)
 
 
-def look_up(nodes: NodeVectors, ids: GivenIds | IdFile, node_type: str | None) -> FoundIds:
+def look_up(
+    nodes: NodeVectors, ids: GivenIds | IdFile, node_type: str | None, *, may_be_empty: bool = False
+) -> FoundIds:
     """The node of each id, in their order. `node_type` is for those that name none."""
     candidates = nodes.of_type(node_type)
     if not isinstance(ids, IdFile):
         wanted = as_ids(ids)
         return FoundIds(wanted, find_nodes(candidates, wanted), None)
-    listed = read_list(ids.path, ids.encoding, nodes.has_id, with_labels=False)
+    listed = read_list(ids.path, ids.encoding, nodes.has_id, with_labels=False, may_be_empty=may_be_empty)
     return FoundIds(as_ids(listed.ids), nodes.find_listed(listed, node_type), listed)
 
 

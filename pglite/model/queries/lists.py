@@ -35,8 +35,14 @@ def neighbor_tables(
     nodes = contents.nodes
     k = min(checked_k(k), len(nodes.statuses))
     require_among("metrics", metric, METRICS)
+    own_type = None
+    if filters.only is not None and among is None and contents.types_share_ids:
+        own_type = next((each.name for each in nodes.types if each.has(queries).all()), None)
     top_k = TopK(
-        contents.once(_by_metric, metric), filters.candidates(contents, among), slice(0, len(nodes.statuses)), k
+        contents.once(_by_metric, metric),
+        filters.candidates(contents, among, own_type),
+        slice(0, len(nodes.statuses)),
+        k,
     )
     labels = contents.labels
     queries = queries[

@@ -21,7 +21,6 @@ from pglite.options.declaration import Trait, check_options, flag, having
 from pglite.options.inputs import query_options
 from pglite.sources import Source
 from pglite.vectors.given import GivenGraph, GivenNodes
-from pglite.vectors.history_parts import EVENTS
 from pglite.vectors.node_vectors import NodeVectors
 
 INFER_OPTIONS = query_options("weighted", "node_id_column")
@@ -33,7 +32,10 @@ def read_given(contents: Contents, nodes: Source, edges: Source, given: Mapping[
     assert from_nodes.order is not None
     assert from_edges.order is not None
     listed = from_nodes.graph
-    linked = from_edges.graph
+    # Only the edges to recommend are events.
+    others = contents.manifest.unhidden_types
+    edge_types = [replace(each, timed=None) if each.name in others else each for each in from_edges.graph.edge_types]
+    linked = replace(from_edges.graph, edge_types=edge_types)
     groups = [_identify(node_type, known, is_edge_end=False) for node_type in listed.node_types]
     places = _add_edge_ends(linked, listed, known, groups)
     if not groups:
@@ -69,7 +71,7 @@ def _load(contents: Contents, nodes: Source, edges: Source, flags: dict[str, Any
     if nodes is not None:
         flags.setdefault("node_id_column", recipe.node_id_column)
     inputs, options = query_inputs(contents, edges, flags, nodes=nodes)
-    if contents.part(EVENTS) is not None:
+    if contents.scorer.events is not None:
         inputs = replace(inputs, edges=[replace(each, use="histories") for each in inputs.edges])
     as_trained: dict[str, Any] = {
         "float_features": recipe.float_features,

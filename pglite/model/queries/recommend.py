@@ -14,14 +14,14 @@ from pglite._support.arrays import Rows, to_arrow
 from pglite.errors import ConfigError, DataError, printable, quoted, quoted_all, require_among
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.entries import Entries
-from pglite.graph.events import Events
 from pglite.graph.lookup import GivenIds, IdIndex, as_ids
 from pglite.graph.node_type import NodeLabels, NodeType, find_nodes, type_codes
 from pglite.graph.ranking import Barred, Lists, Queries, Scorer, TopK, by_counts, listed_in
-from pglite.graph.recency import recent_popularity
 from pglite.graph.sessions import Sessions
+from pglite.graph.times.events import Events
+from pglite.graph.times.recency import recent_popularity
 from pglite.model.contents import Contents
-from pglite.model.edge_parts import EDGES, SEEN
+from pglite.model.edge_parts import DISLIKED, SEEN
 from pglite.model.queries.filters import Filters
 from pglite.model.queries.ids import IdFile, look_up
 from pglite.model.queries.lists import Answers, checked_k, list_tables, with_lists
@@ -29,7 +29,6 @@ from pglite.model.queries.sessions import as_ids_of, read_rows
 from pglite.options.declaration import check_options, flag
 from pglite.options.inputs import query_options
 from pglite.sources import Source
-from pglite.vectors.history_parts import EVENTS
 
 RECOMMEND_OPTIONS = query_options("weighted", "time_column")
 
@@ -43,7 +42,7 @@ log = logging.getLogger("pglite")
 
 
 @dataclass(frozen=True)
-class Order:
+class ListRequest:
     """What a caller asks of the lists, beside whom they are for."""
 
     k: int = 10
@@ -69,32 +68,36 @@ class _Askers(NamedTuple):
 
 
 def recommendation_tables(
-    contents: Contents, ids: GivenIds | IdFile | None, edges: Source | None, order: Order, given: Mapping[str, object]
+    contents: Contents,
+    ids: GivenIds | IdFile | None,
+    edges: Source | None,
+    request: ListRequest,
+    given: Mapping[str, object],
 ) -> Iterator[pa.Table]:
     """The lists of `ids`, or of the sources of new `edges`, or else of all nodes of the type, in at least one table."""
     flags = check_options(RECOMMEND_OPTIONS, given) if given else {}
-    _check_request(contents, ids, edges, order, flags)
-    source_type = source_type_of(contents, order.node_type)
+    _check_request(contents, ids, edges, request, flags)
+    source_type = source_type_of(contents, request.node_type)
     # --among says what to list. New edges lead to what the type's edges lead to in the model.
     usual_type = contents.once(_usual_target_type, source_type.name)
-    target_type = usual_type if order.among is None else contents.nodes.of_type(order.among, "--among: ")[0]
-    k = min(checked_k(order.k), len(target_type.ids))
-    top_k = TopK(contents.scorer, order.filters.candidates(contents, target_type.name), target_type.nodes, k)
+    target_type = usual_type if request.among is None else contents.nodes.of_type(request.among, "--among: ")[0]
+    k = min(checked_k(request.k), len(target_type.ids))
+    top_k = TopK(contents.scorer, request.filters.candidates(contents, target_type.name), target_type.nodes, k)
     if edges is None:
-        askers = _known_askers(contents, ids, source_type, order)
+        askers = _known_askers(contents, ids, source_type, request)
     else:
-        askers = _session_askers(contents, edges, flags, (source_type, usual_type), order)
+        askers = _session_askers(contents, edges, flags, (source_type, usual_type), request)
     places = np.arange(len(askers.nodes))
-    if order.unknown != "popular":
-        needs_any = order.unknown == "fail"
+    if request.unknown != "popular":
+        needs_any = request.unknown == "fail"
         places = with_lists(askers.labels, askers.numbers, askers.is_served, _NO_LIST, needs_any=needs_any)
     bars: list[tuple[Adjacency, NDArray[np.integer]]] = (
         [] if askers.hidden is None else [(askers.hidden, np.arange(len(askers.nodes)))]
     )
-    bars.append((contents.once(_disliked) if order.include_seen else _seen(contents), askers.nodes))
-    if order.exclude is not None:
+    bars.append((contents.once(_disliked) if request.include_seen else _seen(contents), askers.nodes))
+    if request.exclude is not None:
         layout = {name: value for name, value in flags.items() if edges is None or name in ("encoding", "threads")}
-        bars.append(_excluded(contents, order.exclude, layout, (source_type, target_type), askers))
+        bars.append(_excluded(contents, request.exclude, layout, (source_type, target_type), askers))
 
     def search(top_k: TopK, queries: Queries, chosen: NDArray[np.intp]) -> Lists:
         selves = Barred(np.arange(len(chosen)), askers.nodes[chosen])
@@ -116,9 +119,9 @@ def recommendation_tables(
             in_order = np.argsort(np.r_[served, others])
             targets, scores = (np.vstack(both)[in_order] for both in zip((targets, scores), fallback, strict=True))
         columns = {}
-        if order.explain:
+        if request.explain:
             columns["because"] = _because(contents, askers, chosen, targets, usual_type)
-        if order.unknown == "popular":
+        if request.unknown == "popular":
             columns["fallback"] = to_arrow(~is_served[np.nonzero(targets >= 0)[0]])
         return Answers((targets, scores), columns)
 
@@ -129,6 +132,8 @@ def source_type_of(contents: Contents, name: str | None) -> NodeType:
     """The type of that name, or else the one that the model's first edges start from."""
     if name is None and contents.typed_ends:
         name, _ = contents.typed_ends[0]
+    elif name is None and contents.scorer.ends is not None:
+        name = contents.scorer.ends[0].name
     types = contents.nodes.of_type(name)
     if len(types) > 1:
         names = quoted_all(contents.nodes.names)
@@ -137,36 +142,45 @@ def source_type_of(contents: Contents, name: str | None) -> NodeType:
 
 
 def _check_request(
-    contents: Contents, ids: object, edges: Source | None, order: Order, flags: Mapping[str, object]
+    contents: Contents, ids: object, edges: Source | None, request: ListRequest, flags: Mapping[str, object]
 ) -> None:
     if edges is not None and ids is not None:
         raise ConfigError("expected only one of ids and --edges, found both")
     for name in flags.keys() - {"threads"} if edges is None else ():
-        if order.exclude is None or name in _ONLY_FOR_EDGES:
+        if request.exclude is None or name in _ONLY_FOR_EDGES:
             raise ConfigError(f"{flag(name)} needs --edges")
     for name in ("include_seen", "explain"):
-        if not isinstance(getattr(order, name), bool | np.bool_):
-            raise ConfigError(f"{name}: expected True or False, found {getattr(order, name)!r:.60}")
-    require_among("ways", order.unknown, UNKNOWN, "--unknown: ")
+        if not isinstance(getattr(request, name), bool | np.bool_):
+            raise ConfigError(f"{name}: expected True or False, found {getattr(request, name)!r:.60}")
+    require_among("ways", request.unknown, UNKNOWN, "--unknown: ")
     _seen(contents)
-    if flags.get("time_column", "none") != "none" and contents.part(EVENTS) is None:
+    if flags.get("time_column", "none") != "none" and contents.scorer.events is None:
         raise ConfigError("--time-column needs a model that has learned from times")
 
 
-def _known_askers(contents: Contents, ids: GivenIds | IdFile | None, source_type: NodeType, order: Order) -> _Askers:
+def _known_askers(
+    contents: Contents, ids: GivenIds | IdFile | None, source_type: NodeType, request: ListRequest
+) -> _Askers:
     has_vector = contents.has_vector
     if ids is None:
         nodes = np.arange(source_type.nodes.start, source_type.nodes.stop, dtype=np.int32)
         return _Askers(source_type, contents.labels, nodes, nodes, has_vector[nodes])
+    if (
+        request.unknown != "fail"
+        and isinstance(ids, list | tuple)
+        and not isinstance(ids, IdFile)
+        and not all(type(each) is int and each >= 0 for each in ids)
+    ):
+        ids = list(map(str, ids))  # A guest's id may be of any kind.
     found = look_up(contents.nodes, ids, source_type.name)
     nodes = found.nodes
-    if order.unknown == "fail":
+    if request.unknown == "fail":
         found.require_known(source_type.name, advice="--unknown skip or popular would go on")
     is_known = nodes >= 0
     if isinstance(ids, IdFile) and not source_type.has(nodes[is_known]).all():
         message = f"expected ids of the type {quoted(source_type.name)} only"
         raise DataError(f"{printable(ids.path)}: {message}", advice="see --type")
-    if not is_known.all() and order.unknown == "popular":
+    if not is_known.all() and request.unknown == "popular":
         return _Askers(source_type, *_labelled(contents, source_type, found.ids), nodes, is_known & has_vector[nodes])
     if not is_known.all():
         first = quoted(str(found.ids[int(is_known.argmin())].as_py()))
@@ -176,28 +190,30 @@ def _known_askers(contents: Contents, ids: GivenIds | IdFile | None, source_type
 
 
 def _session_askers(
-    contents: Contents, edges: Source, flags: Mapping[str, object], types: tuple[NodeType, NodeType], order: Order
+    contents: Contents,
+    edges: Source,
+    flags: Mapping[str, object],
+    types: tuple[NodeType, NodeType],
+    request: ListRequest,
 ) -> _Askers:
     """Only targets that the model knows count, so that no list depends on who else is in the file."""
     source_type, target_type = types
     has_vector = contents.has_vector
-    known_events = contents.part(EVENTS)
+    known_events = contents.scorer.events
     rows = read_rows(contents, edges, flags, types, "--edges", needs_times=known_events is not None)
-    if not len(rows.keys):
-        raise DataError(f"expected an edge from the type {quoted(source_type.name)}, found none", subject="--edges")
     if rows.n_unknown:
         log.warning("targets of the new edges that the model does not know: %d", rows.n_unknown)
     nodes = find_nodes([source_type], rows.keys) if rows.has_keys else np.full(1, -1, np.int32)
     with_vectors = np.where(has_vector[nodes], nodes, np.int32(-1))
-    counts = rows.is_liked & (rows.targets >= 0) & has_vector[rows.targets]
+    is_used = rows.is_liked & (rows.targets >= 0) & has_vector[rows.targets]
     if known_events is not None and rows.times is not None:
         # A caller may send a source's whole day, of which the model has seen a part.
-        counts &= ~known_events.has_at(with_vectors[rows.owners], rows.targets, rows.times)
+        is_used &= ~known_events.has_at(with_vectors[rows.owners], rows.targets, rows.times)
     seen = _seen(contents).offsets
     n_old = np.where(with_vectors >= 0, seen[nodes + 1] - seen[nodes], 0)
-    events = rows.events(counts & rows.hides & target_type.has(rows.targets))
-    sessions = Sessions(source_type, with_vectors, n_old, rows.lists(counts), events)
-    hidden = rows.lists(rows.hides & ~rows.is_liked if order.include_seen else rows.hides)
+    events = rows.events(is_used & rows.hides & target_type.has(rows.targets))
+    sessions = Sessions(source_type, with_vectors, n_old, rows.lists(is_used), events)
+    hidden = rows.lists(rows.hides & ~rows.is_liked if request.include_seen else rows.hides)
     is_served = (with_vectors >= 0) | (sessions.edges.degrees() > 0)
     return _Askers(source_type, *_labelled(contents, source_type, rows.keys), nodes, is_served, sessions, hidden)
 
@@ -215,9 +231,16 @@ def _excluded(
     """The targets of each key, and each asker's place among the keys. Rows without a key hold for all."""
     rows = read_rows(contents, pairs, flags, types, "--exclude", needs_times=False)
     lists = rows.lists(np.ones(len(rows.owners), np.bool_))
+    if rows.n_unknown and not len(lists.neighbors):
+        log.warning("--exclude has no target that the model knows, so it leaves nothing out")
     if not rows.has_keys:
         return lists, np.zeros(len(askers.nodes), np.int32)
-    return lists, IdIndex(rows.keys).find(as_ids(askers.labels.ids(askers.numbers)))
+    places = IdIndex(rows.keys).find(as_ids(askers.labels.ids(askers.numbers)))
+    if not (places >= 0).any() and not (find_nodes(types[:1], rows.keys) >= 0).any():
+        log.warning(
+            "--exclude has no key of a source that is known or asked for, such as %s", quoted(str(rows.keys[0].as_py()))
+        )
+    return lists, places
 
 
 def _because(
@@ -264,11 +287,7 @@ def _seen(contents: Contents) -> Adjacency:
 
 
 def _disliked(contents: Contents) -> Adjacency:
-    """The pairs that were seen and never made an edge."""
-    seen = _seen(contents)
-    may_have_any = any(each.columns.keys() & {"rating", "verdict"} for each in contents.manifest.schema.edges)
-    edges = contents.read(EDGES) if may_have_any else None
-    return Adjacency.empty(seen.n_nodes) if edges is None else seen.without(edges.known)
+    return contents.part(DISLIKED) or Adjacency.empty(_seen(contents).n_nodes)
 
 
 def _liked(contents: Contents) -> Adjacency:
@@ -277,7 +296,7 @@ def _liked(contents: Contents) -> Adjacency:
 
 def _by_popularity(contents: Contents, source_name: str, target_name: str) -> Scorer:
     """It scores a target by its count among the sources' edges: the recent one, if the model has their times."""
-    events = contents.part(EVENTS)
+    events = contents.scorer.events
     (source_type,) = contents.nodes.of_type(source_name)
     (target_type,) = contents.nodes.of_type(target_name)
     if events is not None and target_type.has(events.targets[:1]).all():
@@ -290,6 +309,9 @@ def _by_popularity(contents: Contents, source_name: str, target_name: str) -> Sc
 def _usual_target_type(contents: Contents, source_name: str) -> NodeType:
     """The other end of the first edge type that has the source's."""
     nodes = contents.nodes
+    ends = contents.scorer.ends
+    if ends is not None and ends[0].name == source_name:
+        return ends[1]
     forward = [target for source, target in contents.typed_ends if source == source_name]
     backward = [source for source, target in contents.typed_ends if target == source_name]
     if forward or backward:

@@ -3,7 +3,7 @@
 A key may be the id of a source that the model knows, or anything else. Rows without one all have the same.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,14 +13,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite._core.parsing.text import read_ids
-from pglite._support.arrays import Floats, Rows, string_array, string_buffers, to_arrow, to_numpy
+from pglite._support.arrays import Floats, Rows, packed_strings, string_buffers, to_arrow, to_numpy
 from pglite.errors import DataError, quoted
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import TimedEdges
 from pglite.graph.entries import offsets_of
-from pglite.graph.events import Events, Moments
 from pglite.graph.lookup import as_ids, is_one_id
 from pglite.graph.node_type import NODE_TYPE, NodeType, find_nodes
+from pglite.graph.times.events import Events, Moments
 from pglite.loaders.load import load_part
 from pglite.model.contents import Contents
 from pglite.model.queries.pairs import query_inputs
@@ -67,16 +67,41 @@ def read_rows(
     needs_times: bool,
 ) -> KeyedRows:
     """`types` are those of the sources, and of the targets that nothing else gives one. `subject` is for errors."""
-    if isinstance(source, list | tuple | np.ndarray) and len(source) and is_one_id(source[0]):
-        source = {types[1].name: source}
+    if isinstance(source, list | tuple | Set) and not source:
+        return _no_rows()
+    source = _as_columns(source, *types)
     rows = None if flags.keys() - {"threads"} else _plain_rows(contents, source, *types)
     return rows or _loaded_rows(
         contents, source, flags if needs_times else {**flags, "time_column": "none"}, types, subject
     )
 
 
+def _as_columns(source: Any, source_type: NodeType, target_type: NodeType) -> Source:
+    """Sessions come in short forms too: a flat list, a list for each known source, or one key beside a list."""
+    if isinstance(source, pa.Array | pa.ChunkedArray):
+        return {target_type.name: source}
+    if type(source) is not dict:
+        is_series = getattr(source, "ndim", 0) == 1 and _has_bare_index(source)
+        is_flat = is_series or isinstance(source, list | tuple | range | Set)
+        return {target_type.name: list(source)} if is_flat and is_one_id(next(iter(source), None)) else source
+    if (
+        target_type.name not in source
+        and source
+        and (find_nodes([source_type], as_ids(list(map(str, source)))) >= 0).all()
+    ):
+        return [
+            (key, target)
+            for key, targets in source.items()
+            for target in ([targets] if is_one_id(targets) else targets)
+        ]
+    if not any(map(is_one_id, source.values())):
+        return source
+    n_rows = max((len(column) for column in source.values() if not is_one_id(column)), default=1)
+    return {name: [column] * n_rows if is_one_id(column) else column for name, column in source.items()}
+
+
 def _plain_rows(contents: Contents, source: Source, source_type: NodeType, target_type: NodeType) -> KeyedRows | None:
-    """A few rows in memory, if their columns are beyond doubt. The loader would take ten times as long as their list."""
+    """A few rows in memory, if their columns are beyond doubt. The loader would take far longer than their list."""
     columns = _columns_by_role(contents, source, source_type, target_type)
     if columns is None or not 0 < len(columns["target"]) <= _FEW_ROWS or len(set(map(len, columns.values()))) > 1:
         return None
@@ -94,7 +119,11 @@ def _plain_rows(contents: Contents, source: Source, source_type: NodeType, targe
     n_unknown = len(ids["target"].filter(to_arrow(targets < 0)).unique()) if targets.min() < 0 else 0
     keys, owners = _distinct(ids.get("source"), n_rows, source_type)
     all_rows = np.ones(n_rows, np.bool_)
-    moments = None if times is None else times.astype(np.float64)
+    moments = (
+        None
+        if times is None
+        else times / np.float64(contents.manifest.schema.edges[0].time_unit if contents.manifest.schema.edges else 1)
+    )
     return KeyedRows(keys, "source" in ids, owners, targets, moments, None, all_rows, all_rows, n_unknown)
 
 
@@ -104,7 +133,7 @@ def _columns_by_role(
     if type(source) is list and all(type(row) is tuple and len(row) == 2 for row in source):
         return {"source": [row[0] for row in source], "target": [row[1] for row in source]}
     names = source.column_names if isinstance(source, pa.Table) else source if type(source) is dict else None
-    if names is None and _is_bare_frame(source):
+    if names is None and hasattr(source, "columns") and _has_bare_index(source):
         names = list(source.columns)
     known = contents.once(_roles_by_name, source_type.name, target_type.name)
     roles = [known.get(name) for name in names or ()]
@@ -114,9 +143,10 @@ def _columns_by_role(
     return columns if all(hasattr(each, "__len__") and not isinstance(each, str) for each in columns.values()) else None
 
 
-def _is_bare_frame(source: Any) -> bool:
-    """Whether it is a frame whose index, if it has one, could hold no key."""
-    return hasattr(source, "columns") and getattr(getattr(source, "index", None), "names", [None]) == [None]
+def _has_bare_index(source: Any) -> bool:
+    """Whether any index that it has only numbers its rows."""
+    index: Any = getattr(source, "index", None)
+    return not hasattr(index, "names") or (index.names == [None] and index.dtype.kind == "i")
 
 
 def _roles_by_name(contents: Contents, source_name: str, target_name: str) -> dict[str, str]:
@@ -163,7 +193,7 @@ def _loaded_rows(
     if graph.n_nodes and not (columns and len(columns[0])):
         raise DataError(f"expected a row from the type {quoted(source_type.name)}, found none", subject=subject)
     if keyed is None or not columns:
-        return _no_rows(source_type)
+        return _no_rows()
     sources, targets, times, weights, is_liked, hides_target = columns
     read = loaded.schema.edges
     has_keys = all(each.columns["source"] != each.columns["target"] for each in read)
@@ -201,15 +231,17 @@ def _from_keys(edges: TimedEdges, keyed: NodeType, *, is_liked: bool, hides: boo
     )
 
 
-def _no_rows(source_type: NodeType) -> KeyedRows:
+def _no_rows() -> KeyedRows:
     nothing = np.empty(0, np.int32)
-    return KeyedRows(source_type.ids[:0], True, nothing, nothing, None, None, nothing > 0, nothing > 0, 0)
+    return KeyedRows(
+        packed_strings([NO_KEY.encode()]), False, nothing, nothing, None, None, nothing > 0, nothing > 0, 0
+    )
 
 
 def _distinct(keys: pa.Array | None, n_rows: int, source_type: NodeType) -> tuple[pa.Array, Rows]:
     """The keys in order, and the place of each row's."""
     if keys is None:
-        return string_array([NO_KEY]).cast(pa.large_string()), np.zeros(n_rows, np.int32)
+        return packed_strings([NO_KEY.encode()]), np.zeros(n_rows, np.int32)
     keys = as_ids_of(source_type, keys)
     if len(keys) <= _FEW_KEYS and len(set(keys.to_pylist())) == 1:
         return keys[:1], np.zeros(n_rows, np.int32)

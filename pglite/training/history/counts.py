@@ -9,8 +9,8 @@ from pglite._core.kernels.events import basket_starts, windows
 from pglite._support.arrays import Floats
 from pglite._support.machine import ordered_map
 from pglite.graph.entries import Entries, offsets_of
-from pglite.graph.events import Events
-from pglite.graph.recency import N_SPANS, Clock
+from pglite.graph.times.events import Events
+from pglite.graph.times.recency import N_SPANS, Clock
 from pglite.training.history.encoder import place_totals
 
 N_TRENDS = 1 + N_SPANS
@@ -69,7 +69,7 @@ def follow_table(events: Events, n_threads: int) -> Entries:
 
 def follows(table: Entries, window: Entries) -> Entries:
     """For each history, how strongly each target follows its events: the very latest, and the last dozen."""
-    sums = Entries(window.offsets, window.nodes, _FOLLOW_SCALE * window.values[:, ::2]).times(table)
+    sums = Entries(window.offsets, window.nodes, _FOLLOW_SCALE * window.values[:, ::2]).through(table)
     np.log1p(sums.values, out=sums.values)
     return sums
 

@@ -9,7 +9,7 @@ from pglite._core.kernels.events import windows
 from pglite._core.kernels.histories import HistoryKernels
 from pglite._support.arrays import Floats, unit
 from pglite.graph.entries import Entries
-from pglite.graph.events import Spans
+from pglite.graph.times.events import Spans
 from pglite.training.simd import chosen_kernel
 
 # An event's weight falls by a factor of e within so many places, at each of three rates.

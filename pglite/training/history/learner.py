@@ -11,8 +11,8 @@ from pglite._core.kernels.histories import Stepper, rule_out
 from pglite._support.arrays import Floats, Rows, mapped_zeros
 from pglite._support.machine import ceil_div, run_parts, slices
 from pglite.graph.entries import Entries
-from pglite.graph.events import Events, Spans
 from pglite.graph.node_type import NodeType
+from pglite.graph.times.events import Events, Spans
 from pglite.training.history.encoder import LONGEST_WINDOW, Encoder, Head, window_of
 from pglite.training.simd import chosen_kernel
 from pglite.training.tables import Side
@@ -68,7 +68,7 @@ class Lesson(NamedTuple):
     is_new: NDArray[np.bool_] | None = None  # If it is set, these events get half of the queries.
 
 
-class _Block(NamedTuple):
+class _Gradients(NamedTuple):
     window: Entries
     sum_grads: Floats
     rivals: Rows
@@ -115,7 +115,7 @@ class HistoryLearner:
     def step(self, number: int) -> float:
         """Take the step of that number, counted from 0. Returns the mean loss before it."""
         events, starts = self._draw(number)
-        blocks: dict[int, _Block] = {}
+        blocks: dict[int, _Gradients] = {}
 
         def learn(part: slice) -> None:
             random = np.random.default_rng([*self._lesson.seed, number, part.start + 1])
@@ -157,7 +157,9 @@ class HistoryLearner:
         _, events, starts = self._drawn
         return events[place * size : (place + 1) * size], starts[place * size : (place + 1) * size]
 
-    def _gradients(self, chosen: NDArray[np.intp], starts: NDArray[np.int64], random: np.random.Generator) -> _Block:
+    def _gradients(
+        self, chosen: NDArray[np.intp], starts: NDArray[np.int64], random: np.random.Generator
+    ) -> _Gradients:
         events = self._lesson.events
         kernels = self._encoder.kernels
         head = self._encoder.head
@@ -187,9 +189,9 @@ class HistoryLearner:
         np.einsum("nrd,nd->rd", sums, grads, out=head_grads.gains)
         np.matmul(sums.reshape(len(sums), -1).T, hidden_grads, out=head_grads.inner)
         np.matmul(hidden.T, grads, out=head_grads.outer)
-        return _Block(window, sum_grads, rivals, logit_grads.T @ queries, flat_grads, loss)
+        return _Gradients(window, sum_grads, rivals, logit_grads.T @ queries, flat_grads, loss)
 
-    def _step_head(self, blocks: list[_Block], pace: float) -> None:
+    def _step_head(self, blocks: list[_Gradients], pace: float) -> None:
         """This is Adam without the correction of its first moments, so that it needs no count of its steps."""
         weights, means, variances = self._weights.head
         grads = blocks[0].head_grads

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pglite._support.arrays import Rows
 from pglite.graph.edge_type import EdgeType
-from pglite.graph.events import Events, events_in
 from pglite.graph.holdout import hold_out_latest
 from pglite.graph.node_type import NodeType, node_hashes, type_codes
+from pglite.graph.times.events import Events, events_in
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs
 from pglite.training.history.learner import n_predictable
@@ -34,6 +35,7 @@ class EventLog:
     source_type: NodeType
     target_type: NodeType
     has_replies: bool  # The edges are directed, and a target may be a source too.
+    usual_targets: Rows  # These are those of a sample of the events.
     read_events: Callable[[], Events]  # They are not kept, since the tastes need their memory in between.
     is_new: NDArray[np.bool_]  # It marks the events that the rows learn last: the latest, or those since the last run.
 
@@ -56,7 +58,7 @@ def recommended_edges(edge_types: Sequence[EdgeType]) -> list[EdgeType]:
 
 def timed_ends(graph: TypedGraph) -> tuple[NodeType, NodeType] | None:
     """The node types that most of the first edges lead from and to, if those edges have times."""
-    timed = graph.edge_types[0].timed
+    timed = next((each.timed for each in recommended_edges(graph.edge_types) if each.timed is not None), None)
     if timed is None:
         return None
     n_types = len(graph.node_types)

@@ -10,11 +10,11 @@ import numpy as np
 
 from pglite._support.arrays import Floats, Rows, unit
 from pglite.graph.entries import Entries
-from pglite.graph.events import Events
 from pglite.graph.node_type import NodeType
 from pglite.graph.ranking import BoostedScorer, Queries
-from pglite.graph.recency import Clock
 from pglite.graph.sessions import Sessions
+from pglite.graph.times.events import Events
+from pglite.graph.times.recency import Clock
 from pglite.training.history import counts
 from pglite.training.history.encoder import Encoder, window_of
 from pglite.training.history.settings import TermWeights
@@ -35,20 +35,24 @@ class Reader(NamedTuple):
 class HistoryScorer(BoostedScorer):
     """To the dot product, it adds the terms that are counted from the source's events."""
 
-    source_type: NodeType
+    events: Events
+    ends: tuple[NodeType, NodeType]
     weights: TermWeights
     clock: Clock
     taste_length: float  # A new source's taste gets this length.
-    events: Events
     follow_table: Entries
     reader: Reader
+
+    @property
+    def expects_repeats(self) -> bool:
+        return bool(self.weights.repeats)
 
     def ask(self, nodes: Rows) -> Queries:
         histories = self.events.take(nodes)
         return self._queries(self.queries[nodes], nodes, histories, window_of(histories.spans))
 
     def ask_after(self, sessions: Sessions) -> Queries:
-        if sessions.source_type.name != self.source_type.name:
+        if sessions.source_type.name != self.ends[0].name:
             return super().ask_after(sessions)
         old = self.events.take(sessions.nodes)
         histories = self._continued(old, sessions.events)
@@ -66,7 +70,7 @@ class HistoryScorer(BoostedScorer):
         return self._queries(vectors, sessions.nodes, histories, window)
 
     def credits(self, session: Sessions, linked: Rows, targets: Rows) -> Iterator[tuple[Rows, Floats]]:
-        if session.source_type.name != self.source_type.name:
+        if session.source_type.name != self.ends[0].name:
             yield from super().credits(session, linked, targets)
             return
         history = self._continued(self.events.take(session.nodes), session.events)
@@ -85,7 +89,7 @@ class HistoryScorer(BoostedScorer):
         yield window.nodes, followed * strengths / np.maximum(strengths.sum(axis=0), 1e-30)
         for term in own_terms:
             is_own = term[0] != 0
-            yield targets[is_own], np.diag(term[0])[is_own]
+            yield targets[is_own], term * (targets[is_own, None] == targets)
 
     def _queries(self, vectors: Floats, nodes: Rows, histories: Events, window: Entries) -> Queries:
         """The first boost is that of the followers. The others are for targets that the history holds itself."""

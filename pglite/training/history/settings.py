@@ -30,7 +30,6 @@ class HistorySettings(msgspec.Struct, frozen=True):
     repeat_share: float  # This share of those edges repeats an earlier pair.
     ndcgs: dict[str, float]  # These are the NDCG@10 on the others, of all terms and of some alone.
     row_length: float = 1  # This is the median length of the rows after the first run of a chain.
-    latest: float = 0  # This is the latest time that the tables have been trained on.
 
     def is_taste_telling(self, n_trials: int) -> bool:
         """Whether the tastes are worth more work, after that many trials of their settings."""

@@ -10,13 +10,12 @@ import numpy as np
 from pglite._core.row_store import read_rows
 from pglite._support.arrays import Floats
 from pglite._support.machine import thread_count
-from pglite.graph.events import Events
 from pglite.options.run import HISTORY_ROLES, RunOptions
 from pglite.training.history.encoder import Encoder, Head
 from pglite.training.history.learner import HistoryLearner, Lesson, Weights, closing_lesson, first_lesson
 from pglite.training.history.log import EventLog, Rehearsal
 from pglite.training.history.settings import HistorySettings, HistoryState
-from pglite.training.history.weighing import Pairing, Weigher
+from pglite.training.history.weighing import DotTerm, Weigher
 from pglite.training.propagation.learner import scale_rows
 from pglite.training.propagation.trainer import Judge, PropagationTrainer
 from pglite.training.slot_index import SlotIndex
@@ -29,7 +28,6 @@ MakeTastes: TypeAlias = Callable[[Judge | None], PropagationTrainer]
 # In a fresh run, the progress bar gives these shares to the first fit and to the tastes.
 _FIRST_SHARE = 0.6
 _TASTE_SHARE = 0.3
-_SAMPLE_ROWS = 1 << 13
 
 log = logging.getLogger("pglite")
 
@@ -102,15 +100,13 @@ class HistoryTrainer(Trainer):
         self._tastes.finish()
         settings = self._progress.settings
         assert settings is not None
-        events = self._log.read_events()
         if self._inherited is None:
-            settings = msgspec.structs.replace(settings, row_length=self._row_length(events))
+            self._progress.settings = msgspec.structs.replace(settings, row_length=self._row_length())
             log.info(
-                "NDCG@10 on the latest edges of %s sources: %.4f; histories alone %.4f, tastes %.4f, recent popularity %.4f",
+                "NDCG@10 on %s sources' latest edges: %.4f; histories alone %.4f, tastes %.4f, recent popularity %.4f",
                 f"{settings.n_sources:,}",
                 *(settings.ndcgs[name] for name in ("all", "history", "taste", "recent_popularity")),
             )
-        self._progress.settings = msgspec.structs.replace(settings, latest=float(events.times.max()))
 
     def snapshot(self) -> Arrays:
         return self._tastes.snapshot()
@@ -158,21 +154,22 @@ class HistoryTrainer(Trainer):
         assert self._weigher is not None
         dim = self._options.dim
         self._progress.settings = self._weigher.weigh(
-            Pairing(queries[:, :dim], vectors[self._log.target_type.nodes, :dim])
+            DotTerm(queries[:, :dim], vectors[self._log.target_type.nodes, :dim])
         )
 
     def _is_telling(self, n_trials: int) -> bool:
         assert self._progress.settings is not None
         return self._progress.settings.is_taste_telling(n_trials)
 
-    def _row_length(self, events: Events) -> float:
-        targets = np.unique(events.targets[:: 1 + len(events) // _SAMPLE_ROWS])
+    def _row_length(self) -> float:
+        """The median among the next rows of the targets that have events."""
+        targets = self._log.usual_targets
         sample = np.empty((len(targets), self._options.dim), np.float32)
         read_rows(self._weights.upcoming.rows[targets - self._log.target_type.start], sample)
         return float(np.median(np.linalg.norm(sample, axis=1)))
 
     def _shrink(self, length: float) -> None:
         """Rows grow as they are trained, so each night would learn less than the last. Their scale changes no score."""
-        factor = min(1.0, length / self._row_length(self._log.read_events()))
+        factor = min(1.0, length / self._row_length())
         for side in (self._weights.past, self._weights.upcoming):
             scale_rows(side.rows, self._options.dim, factor)

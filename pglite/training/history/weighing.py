@@ -10,7 +10,7 @@ from pglite._support.arrays import Floats, Rows
 from pglite._support.machine import run_parts, slices
 from pglite.graph.entries import Entries
 from pglite.graph.ranking import Barred, Lists, Queries, Scorer, TopK
-from pglite.graph.recency import clock_of, recent_counts, span_lengths
+from pglite.graph.times.recency import clock_of, recent_counts, span_lengths
 from pglite.training.history import counts
 from pglite.training.history.encoder import Encoder, window_of
 from pglite.training.history.likelihood import Prior, Reals, likeliest_weights
@@ -48,7 +48,7 @@ _REPEAT_PRIORS = [Prior(0, 2, floor) for floor in (_FREE, _FREE, 0, 0, _FREE)]
 _SEEN_PRIOR = Prior(0, 2, -1)
 
 
-class Pairing(NamedTuple):
+class DotTerm(NamedTuple):
     """A term that is a dot product."""
 
     sources: Floats
@@ -70,7 +70,7 @@ class Weigher:
         self._has_events = self._trends[:, 0] > 0
         histories = early.take(sources)
         window = window_of(histories.spans)
-        self._history = Pairing(encoder.directions(window), rows)
+        self._history = DotTerm(encoder.directions(window), rows)
         self._boosts = [self._local(counts.follows(counts.follow_table(early, n_threads), window))]
         self._priors = _PRIORS
         if log.has_replies:
@@ -84,7 +84,7 @@ class Weigher:
         owners = np.arange(len(sources)).repeat(self._wanted.lengths())
         self._n_new = np.bincount(owners[~self._is_repeat], minlength=len(sources))
 
-    def weigh(self, taste: Pairing) -> HistorySettings:
+    def weigh(self, taste: DotTerm) -> HistorySettings:
         dense = [self._history, taste]
         alone = np.eye(len(self._priors))
 
@@ -124,14 +124,14 @@ class Weigher:
             source_type.name, target_type.name, chosen, self._span_lengths, len(self._selves), repeat_share, ndcgs
         )
 
-    def _fit(self, dense: Sequence[Pairing], lists: Rows) -> Reals:
+    def _fit(self, dense: Sequence[DotTerm], lists: Rows) -> Reals:
         terms = self._terms(dense, lists)
         base = np.where(lists >= 0, 0, -np.inf)
         shares = self._shares(lists, self._n_new)
         fits = [likeliest_weights(terms[:, :n], base[:, :n], shares[:, :n], self._priors) for n in _DEPTHS]
         return np.asarray(np.mean(fits, axis=0))
 
-    def _fit_repeats(self, dense: Sequence[Pairing], weights: Reals) -> Reals:
+    def _fit_repeats(self, dense: Sequence[DotTerm], weights: Reals) -> Reals:
         """These terms act on seen targets only, so the lists without those stay as they are."""
         freshest = self._seen._replace(values=self._seen.values[:, 2:]).largest(_MOST_SEEN)
         seen = np.full((len(self._selves), _MOST_SEEN), -1, np.int32)
@@ -145,13 +145,13 @@ class Weigher:
         shares = self._shares(lists, self._wanted.lengths())
         return likeliest_weights(terms, np.where(lists >= 0, scores, -np.inf), shares, [*_REPEAT_PRIORS, _SEEN_PRIOR])
 
-    def _lists(self, dense: Sequence[Pairing], weights: Reals, k: int) -> Rows:
+    def _lists(self, dense: Sequence[DotTerm], weights: Reals, k: int) -> Rows:
         """Each source's best targets among those that it has not seen."""
         weights = weights.astype(np.float32)
-        used = [(weight, pairing) for weight, pairing in zip(weights, dense, strict=False) if weight]
+        used = [(weight, term) for weight, term in zip(weights, dense, strict=False) if weight]
         ones = np.ones((len(self._selves), 1), np.float32)
-        queries = np.hstack([*(weight * pairing.sources for weight, pairing in used), ones])
-        targets = np.hstack([*(pairing.targets for _, pairing in used), self._trends @ weights[_TRENDS, None]])
+        queries = np.hstack([*(weight * term.sources for weight, term in used), ones])
+        targets = np.hstack([*(term.targets for _, term in used), self._trends @ weights[_TRENDS, None]])
         places = zip(self._boosts, (_FOLLOWS, _REPLIES), strict=False)
         boosts = [entries.weighed(weights[own]) for entries, own in places if weights[own].any()]
         top_k = TopK(Scorer(queries, targets), self._has_events, slice(0, len(targets)), k)
@@ -165,13 +165,13 @@ class Weigher:
 
         return np.vstack([nodes for nodes, _ in top_k.in_blocks(search, len(queries), self._n_threads)])
 
-    def _terms(self, dense: Sequence[Pairing], lists: Rows) -> Floats:
+    def _terms(self, dense: Sequence[DotTerm], lists: Rows) -> Floats:
         """The value of each term for each entry of the lists."""
         products = np.empty((*lists.shape, len(dense)), np.float32)
 
         def multiply(part: slice) -> None:
-            for column, pairing in enumerate(dense):
-                products[part, :, column] = (pairing.targets[lists[part]] @ pairing.sources[part, :, None])[..., 0]
+            for column, term in enumerate(dense):
+                products[part, :, column] = (term.targets[lists[part]] @ term.sources[part, :, None])[..., 0]
 
         run_parts(multiply, slices(len(lists), _PART_SOURCES), self._n_threads)
         return np.concatenate([products, self._trends[lists], *(_at(each, lists) for each in self._boosts)], axis=2)

@@ -182,3 +182,35 @@ def test_without_types_such_a_node_file_gets_one_warning():
     report = pglite.validate([(100 + user, user % 2) for user in range(30)], nodes={"id": [0, 1]})
     assert report.counts == {"missing-node": 1}
     assert "--types" in report.problems[0].message
+
+
+def order_lines(header):
+    """Three lines an order, each with its number, date, customer, product and quantity."""
+    rows = [
+        f"SO{100 + order},2024-03-{1 + order // 9:02},c{order * 7 % 53}@shop.test,P-{(order * 31 + line) % 97},1\n"
+        for order in range(200)
+        for line in range(3)
+    ]
+    return f"{header}\n{''.join(rows)}"
+
+
+@pytest.mark.parametrize(
+    ("order", "customer", "product"),
+    [
+        ("Order No.", "Customer No.", "Item SKU"),
+        ("Order Number", "Customer Number", "Item Number"),
+        ("order_id", "cust_no", "prod_code"),
+        ("Order ID", "Email", "SKU"),
+        ("Order ID", "Account", "Product Code"),
+        ("Beleg", "Customer Ref", "Variant SKU"),
+    ],
+)
+def test_the_number_of_an_order_is_no_end_beside_a_customer_and_a_product(write, order, customer, product):
+    report = pglite.validate(write(order_lines(f"{order},date,{customer},{product},qty")), task="recommend")
+    assert report.files[0]["columns"] == {"source": customer, "target": product, "time": "date"}
+
+
+def test_a_customer_is_not_silently_linked_to_its_own_orders(write):
+    report = pglite.validate(write(order_lines("Bestellnr,Datum,Kundennr,Artikelnr,Menge")), task="recommend")
+    assert [problem.code for problem in report.problems] == ["ambiguous"]
+    assert "--columns Kundennr,Artikelnr" in report.problems[0].message

@@ -44,6 +44,12 @@ cdef class HistoryKernels:
         cdef float[:, :, ::1] sums = result
         cdef const float *row
         cdef Py_ssize_t history, at, rate
+        cdef bint has_rows = True
+        with nogil:
+            for at in range(nodes.shape[0]):
+                has_rows &= <uint32_t>(nodes[at] - self.first) < rows.shape[0]
+        if not has_rows:
+            raise IndexError("a history holds a node that has no row")
         with nogil:
             for history in range(sums.shape[0]):
                 for at in range(offsets[history], offsets[history + 1]):

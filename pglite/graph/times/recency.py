@@ -5,7 +5,8 @@ import numpy as np
 
 from pglite._support.arrays import Floats
 from pglite._support.machine import slices
-from pglite.graph.events import Events, Moments
+from pglite.graph.edge_type import NO_TIME
+from pglite.graph.times.events import Events, Moments
 
 # An event's weight falls by a factor of e within the time that each of these shares of the log has taken.
 _SHARES = (0.005, 0.03, 0.15)
@@ -38,10 +39,11 @@ def span_lengths(n_events: int) -> tuple[int, ...]:
 def clock_of(times: Moments, lengths: tuple[int, ...] | None = None) -> Clock:
     """A few times may lie far in the future by mistake, so a tenth of the shortest span's events may come after now."""
     lengths = lengths or span_lengths(len(times))
-    places = np.maximum(len(times) - 1 - np.array([lengths[0] // 10, *lengths]), 0)
+    n_gaps = min(int(np.count_nonzero(times == NO_TIME)), len(times) - 1)
+    places = np.maximum(len(times) - 1 - np.array([lengths[0] // 10, *lengths]), n_gaps)
     now, *starts = np.partition(times, places)[places].tolist()
     # Where many events share a time, a span still reaches back to the time before.
-    tick = now - times.max(where=times < now, initial=-np.inf)
+    tick = now - times.max(where=(times < now) & (times > NO_TIME), initial=-np.inf)
     least = float(tick) if np.isfinite(tick) else 1.0
     return Clock(now, tuple(max(now - start, least) for start in starts))
 

@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 from pglite._core.kernels.events import are_among, histories
 from pglite._support.arrays import Offsets, Rows
 from pglite.graph.adjacency import Adjacency
-from pglite.graph.edge_type import EdgeType
+from pglite.graph.edge_type import NO_TIME, EdgeType
 from pglite.graph.entries import entries_of
 from pglite.graph.node_type import NodeType
 
 Moments: TypeAlias = NDArray[np.float64]
+
+_SAMPLE_EVENTS = 1 << 16
+_LATE_SHARE = 0.01
 
 
 class Spans(NamedTuple):
@@ -79,9 +82,23 @@ class Events:
 
     def has(self, sources: Rows, targets: Rows) -> NDArray[np.bool_]:
         """For each pair, whether any event is between its ends."""
-        distinct, owners = np.unique(sources, return_inverse=True)
-        own = self.take(distinct)
-        return np.isin(owners.astype(np.int64) << 32 | targets, own.sources().astype(np.int64) << 32 | own.targets)
+        pairs = Events.of(self.sources(), self.targets, np.zeros(len(self)), self.n_sources)
+        return pairs.has_at(sources, targets, np.zeros(len(sources)))
+
+    def beyond(self, later: "Events") -> "Events":
+        """The events that a `later` export of the log does not replace.
+
+        That has the last word on each of its pairs from its start on. Otherwise every event would count twice once the
+        times are written in another zone, or more coarsely. A few rows that came late do not move the start.
+        """
+        times = later.times[:: 1 + len(later) // _SAMPLE_EVENTS]
+        times = times[times > NO_TIME]
+        start = np.quantile(times, _LATE_SHARE, method="lower") if len(times) else np.inf
+        others = self.filter(~self.among(later))
+        is_replaced = others.times >= start
+        if is_replaced.any():
+            is_replaced[is_replaced] = later.has(others.sources()[is_replaced], others.targets[is_replaced])
+        return others.filter(~is_replaced)
 
     def union(self, other: "Events") -> "Events":
         if not len(other) or not len(self):

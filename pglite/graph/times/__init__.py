@@ -1,0 +1,1 @@
+"""Edges with times: histories, their ages, and the cut between early and late."""
