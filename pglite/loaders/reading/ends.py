@@ -59,16 +59,15 @@ def _is_persons_order(column: Profile, columns: list[Profile], profiles: Sequenc
     if column.strength == Strength.USUAL or column.is_person or any(map(column.is_named_after, types)):
         return False
     others = [each for each in columns if each is not column and not each.is_label]
-    people = [
-        each
-        for each in others
-        if each.is_person
-        or names.is_kind_of_person(names.plain(each.name or ""))
-        or all(b"@" in value for value in each.values)
-    ]
+    people = list(filter(_holds_people, others))
     if not people or not any(each.strength >= Strength.NAMED for each in others if each not in people):
         return False
     return names.names_an_order(column.name or "") or _is_order_of(column, people[0], profiles)
+
+
+def _holds_people(column: Profile) -> bool:
+    are_addresses = bool(column.values) and all(b"@" in value for value in column.values)
+    return column.is_person or names.is_kind_of_person(names.plain(column.name or "")) or are_addresses
 
 
 def _is_order_of(column: Profile, owner: Profile, profiles: Sequence[Profile]) -> bool:

@@ -211,7 +211,8 @@ class Profile:
 
     @cached_property
     def _shape(self) -> bytes:
-        return Counter(re.sub(rb"\d+", b"0", value) for value in self.values[:_N_ROWS_FOR_KIND]).most_common(1)[0][0]
+        shapes = Counter(re.sub(rb"\d+", b"0", value) for value in self.values[:_N_ROWS_FOR_KIND])
+        return max(shapes, key=shapes.__getitem__, default=b"")
 
 
 def n_rows_to_profile(width: int) -> int:

@@ -214,3 +214,9 @@ def test_a_customer_is_not_silently_linked_to_its_own_orders(write):
     report = pglite.validate(write(order_lines("Bestellnr,Datum,Kundennr,Artikelnr,Menge")), task="recommend")
     assert [problem.code for problem in report.problems] == ["ambiguous"]
     assert "--columns Kundennr,Artikelnr" in report.problems[0].message
+
+
+def test_an_end_whose_column_is_empty_gives_bad_rows(write):
+    rows = "".join(f"{row % 40},,2024-01-{1 + row % 28:02}\n" for row in range(99))
+    report = pglite.validate(write(f"customer,product,date\n{rows}"), task="recommend")
+    assert "empty-id" in {problem.code for problem in report.problems}
