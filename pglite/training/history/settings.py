@@ -7,7 +7,7 @@ import msgspec
 Phase = Literal["first", "tastes", "closing", "done"]
 
 # The tastes get a second trial if alone they reach the first share of the NDCG of all terms, and more by the second.
-_TELLING_TASTE = (0.7, 0.8)
+_TELLING_TASTE = (0.75, 0.8)
 
 
 class TermWeights(msgspec.Struct, frozen=True):
