@@ -229,6 +229,11 @@ def test_the_short_forms_of_a_session_mean_the_long_one(model):
     assert list(lists_of(model.recommend([3, "x", -1], unknown="popular"))) == ["3", "x", "-1"]
 
 
+def test_a_session_may_be_a_config(model, write):
+    config = {"edges": str(write("user,item\n3,4\n3,10\n", "clicks.csv"))}
+    assert model.recommend(edges=config) == model.recommend(edges={3: [4, 10]})
+
+
 def test_exclusions_are_never_silently_without_effect(model, caplog):
     with pytest.raises(pglite.DataError, match="expected one column of keys or none, found 'reason'"):
         model.recommend([3], exclude={"item": [4], "reason": ["recalled"]})

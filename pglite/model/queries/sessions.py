@@ -84,6 +84,8 @@ def _as_columns(source: Any, source_type: NodeType, target_type: NodeType) -> So
         is_series = getattr(source, "ndim", 0) == 1 and _has_bare_index(source)
         is_flat = is_series or isinstance(source, list | tuple | range | Set)
         return {target_type.name: list(source)} if is_flat and is_one_id(next(iter(source), None)) else source
+    if "edges" in source:  # It is a config.
+        return source
     if (
         target_type.name not in source
         and source
@@ -119,11 +121,8 @@ def _plain_rows(contents: Contents, source: Source, source_type: NodeType, targe
     n_unknown = len(ids["target"].filter(to_arrow(targets < 0)).unique()) if targets.min() < 0 else 0
     keys, owners = _distinct(ids.get("source"), n_rows, source_type)
     all_rows = np.ones(n_rows, np.bool_)
-    moments = (
-        None
-        if times is None
-        else times / np.float64(contents.manifest.schema.edges[0].time_unit if contents.manifest.schema.edges else 1)
-    )
+    schemas = contents.manifest.schema.edges
+    moments = None if times is None else times / np.float64(schemas[0].time_unit if schemas else 1)
     return KeyedRows(keys, "source" in ids, owners, targets, moments, None, all_rows, all_rows, n_unknown)
 
 
