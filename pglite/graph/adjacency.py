@@ -201,9 +201,13 @@ def merge(parts: Sequence[Adjacency], *, both_ways: bool = False) -> Adjacency:
         return parts[0]
     weighted = any(part.weights is not None for part in parts)
     blocks = [block for part in parts for block in part.blocks(weighted)]
-    n_nodes = parts[0].n_nodes
+    return adjacency_of(blocks, parts[0].n_nodes, directed=not both_ways, weighted=weighted)
+
+
+def adjacency_of(blocks: list[EdgeBlock], n_nodes: int, *, directed: bool, weighted: bool) -> Adjacency:
+    """As `build_adjacency`, for edges whose ends are the nodes' own numbers."""
     identity = np.arange(n_nodes, dtype=np.int32)
-    return build_adjacency(blocks, (identity, identity), n_nodes, directed=not both_ways, weighted=weighted)
+    return build_adjacency(blocks, (identity, identity), n_nodes, directed=directed, weighted=weighted)
 
 
 def build_adjacency(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Floats, Rows
-from pglite.graph.adjacency import Adjacency, EdgeBlock, build_adjacency, merge
+from pglite.graph.adjacency import Adjacency, EdgeBlock, adjacency_of, merge
 
 # A row without a time has this one. It lies before all others, and is the same in every run.
 NO_TIME = -1e100
@@ -68,16 +68,22 @@ class EdgeType:
             else:
                 yield EdgeBlock(self.nodes[block.ends], block.weights)
 
+    def disliked_blocks(self) -> list[EdgeBlock]:
+        """The disliked pairs, which lead both ways unless the type is directed."""
+        if self.disliked is None:
+            return []
+        blocks = [EdgeBlock(self.disliked.copy(), None)]
+        if not self.directed:
+            blocks.append(EdgeBlock(self.disliked[:, ::-1].copy(), None))
+        return blocks
+
     def with_disliked(self, n_nodes: int) -> "EdgeType":
         """The same type without weights, in which the disliked pairs are edges too."""
         if self.disliked is None:
             return replace(self, lists=replace(self.lists, weights=None))
         blocks = [EdgeBlock(block.ends, None) for block in self.blocks(weighted=False)]
-        blocks.append(EdgeBlock(self.disliked.copy(), None))
-        if not self.directed:
-            blocks.append(EdgeBlock(self.disliked[:, ::-1].copy(), None))
-        identity = np.arange(n_nodes, dtype=np.int32)
-        lists = build_adjacency(blocks, (identity, identity), n_nodes, directed=True, weighted=False)
+        blocks += self.disliked_blocks()
+        lists = adjacency_of(blocks, n_nodes, directed=True, weighted=False)
         return EdgeType(self.name, self.directed, self.n_edges, lists, slice(None))
 
     def with_edges(self, edges: TimedEdges) -> Self:
@@ -86,10 +92,9 @@ class EdgeType:
         if not isinstance(self.nodes, slice):
             ends = self.nodes.searchsorted(ends).astype(np.int32)
         n_nodes = self.lists.n_nodes
-        identity = np.arange(n_nodes, dtype=np.int32)
         blocks = [EdgeBlock(ends, edges.weights)]
         weighted = edges.weights is not None
-        lists = build_adjacency(blocks, (identity, identity), n_nodes, directed=self.directed, weighted=weighted)
+        lists = adjacency_of(blocks, n_nodes, directed=self.directed, weighted=weighted)
         return replace(self, n_edges=len(ends), lists=lists, timed=edges)
 
     def ends(self) -> tuple[Rows, Rows]:
@@ -112,5 +117,4 @@ def merge_types(edge_types: Sequence[EdgeType], n_nodes: int) -> Adjacency:
         return edge_types[0].lists
     weighted = any(edge_type.lists.weights is not None for edge_type in edge_types)
     blocks = [block for edge_type in edge_types for block in edge_type.blocks(weighted)]
-    identity = np.arange(n_nodes, dtype=np.int32)
-    return build_adjacency(blocks, (identity, identity), n_nodes, directed=True, weighted=weighted)
+    return adjacency_of(blocks, n_nodes, directed=True, weighted=weighted)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pglite.graph.adjacency import Adjacency, EdgeBlock, build_adjacency
+from pglite.graph.adjacency import Adjacency, adjacency_of
 from pglite.graph.edge_type import merge_types
 from pglite.graph.node_type import type_codes
 from pglite.graph.typed_graph import TypedGraph
@@ -38,12 +38,5 @@ def seen_in(graph: TypedGraph) -> tuple[Adjacency, list[str]]:
 
 def disliked_in(graph: TypedGraph) -> Adjacency | None:
     """The pairs of any type that a row has said no to, or None if there are none."""
-    blocks = []
-    for edge_type in graph.edge_types:
-        if edge_type.disliked is not None:
-            blocks.append(EdgeBlock(edge_type.disliked.copy(), None))
-            blocks += [] if edge_type.directed else [EdgeBlock(edge_type.disliked[:, ::-1].copy(), None)]
-    identity = np.arange(graph.n_nodes, dtype=np.int32)
-    return (
-        build_adjacency(blocks, (identity, identity), graph.n_nodes, directed=True, weighted=False) if blocks else None
-    )
+    blocks = [block for edge_type in graph.edge_types for block in edge_type.disliked_blocks()]
+    return adjacency_of(blocks, graph.n_nodes, directed=True, weighted=False) if blocks else None

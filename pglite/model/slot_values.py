@@ -10,9 +10,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows, string_array, to_arrow, to_numpy
-from pglite.graph.entries import offsets_of
 from pglite.graph.lookup import IdIndex
 from pglite.graph.slots import FloatSlot, Slot
+from pglite.loaders.files.cells import from_lengths
 from pglite.vectors.parts import Part
 
 # A float feature is kept only if it is a single number with this few values, as a flag or a year is.
@@ -73,8 +73,7 @@ def _as_texts(numbers: NDArray[np.number]) -> pa.Array:
 
 def _to_columns(slots: dict[str, Holdings]) -> dict[str, pa.Array]:
     def as_lists(arrays: list[pa.Array]) -> pa.Array:
-        offsets = offsets_of(np.array([len(each) for each in arrays]))
-        return pa.LargeListArray.from_arrays(to_arrow(offsets), pa.concat_arrays(arrays))
+        return from_lengths(np.array([len(each) for each in arrays]), pa.concat_arrays(arrays))
 
     return {
         "name": string_array(slots),

@@ -46,7 +46,7 @@ class Join(Stage):
         if work.held_out is not None:
             held = work.parts[HELD_EVENTS] = events_in(recommended_edges(work.held_out.by_type), events.n_sources, ends)
             # The nodes that are new since the cut are about to be trained too, and must not be placed as guesses.
-            has_events = (events.lengths() > 0) | (np.bincount(events.targets, minlength=events.n_sources) > 0)
+            has_events = (events.lengths() > 0) | (events.target_counts() > 0)
             work.nodes.statuses[has_events & work.nodes.has_vector] = TRAINED
         past, upcoming, head = self._learned(work, target_type, events, held)
         history_scale = np.float32(self.settings.weights.history**0.5)
@@ -108,7 +108,7 @@ class Join(Stage):
             for number in range(learner.n_steps):
                 learner.step(number)
         # A target without events still has its random first rows.
-        is_idle = np.bincount(events.targets, minlength=events.n_sources)[target_type.nodes] == 0
+        is_idle = events.target_counts()[target_type.nodes] == 0
         past[is_idle] = 0
         upcoming[is_idle] = 0
         return past, upcoming, Head.of(head[0], dim)

@@ -60,6 +60,10 @@ class Events:
     def lengths(self) -> Offsets:
         return self.offsets[1:] - self.offsets[:-1]
 
+    def target_counts(self) -> NDArray[np.intp]:
+        """For each node, the number of events that lead to it."""
+        return np.bincount(self.targets, minlength=self.n_sources)
+
     def sources(self) -> Rows:
         return np.arange(self.n_sources, dtype=np.int32).repeat(self.lengths())
 

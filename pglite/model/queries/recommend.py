@@ -302,8 +302,7 @@ def _by_popularity(contents: Contents, source_name: str, target_name: str) -> Sc
     if events is not None and target_type.has(events.targets[:1]).all():
         return by_counts(recent_popularity(events)[:, 1])
     liked = contents.once(_liked)
-    own = liked.neighbors[liked.offsets[source_type.nodes.start] : liked.offsets[source_type.nodes.stop]]
-    return by_counts(np.bincount(own, minlength=liked.n_nodes))
+    return by_counts(np.bincount(_targets_of(source_type, liked), minlength=liked.n_nodes))
 
 
 def _usual_target_type(contents: Contents, source_name: str) -> NodeType:
@@ -317,7 +316,10 @@ def _usual_target_type(contents: Contents, source_name: str) -> NodeType:
     if forward or backward:
         return nodes.of_type((forward + backward)[0])[0]
     # No edge type names its ends, so this takes the type that most of the sources' edges lead to.
-    seen = _seen(contents)
     (source_type,) = nodes.of_type(source_name)
-    targets = seen.neighbors[seen.offsets[source_type.nodes.start] : seen.offsets[source_type.nodes.stop]]
+    targets = _targets_of(source_type, _seen(contents))
     return nodes.types[int(np.bincount(type_codes(nodes.types)[targets], minlength=1).argmax())]
+
+
+def _targets_of(source_type: NodeType, lists: Adjacency) -> Rows:
+    return lists.neighbors[lists.offsets[source_type.nodes.start] : lists.offsets[source_type.nodes.stop]]

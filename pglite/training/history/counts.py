@@ -37,7 +37,7 @@ def middle_of(trends: Floats, weights: ArrayLike) -> float:
 def follow_table(events: Events, n_threads: int) -> Entries:
     """For each node, the targets that most often come soon after it, with their counts scaled by both degrees."""
     n_nodes = events.n_sources
-    degrees = np.bincount(events.targets, minlength=n_nodes)
+    degrees = events.target_counts()
     scales = (np.maximum(degrees, 1) ** -_FOLLOWER_POWER).astype(np.float32)
     # In the log read backwards, what follows an event is its history.
     backwards = Events(len(events) - events.offsets[::-1], events.targets[::-1].copy(), events.times[::-1].copy())
