@@ -16,6 +16,7 @@ from pglite.model.queries.lists import METRICS
 from pglite.model.queries.new_nodes import INFER_OPTIONS
 from pglite.model.queries.recommend import RECOMMEND_OPTIONS, UNKNOWN
 from pglite.model.queries.score import SCORE_OPTIONS
+from pglite.model.queries.sides import SIDES
 from pglite.options.declaration import only
 from pglite.options.inputs import INPUT_OPTIONS
 
@@ -117,6 +118,9 @@ def _add_recommend(subparsers: _Subparsers) -> None:
     command.add_argument("--type", dest="node_type", metavar="T", help=text)
     command.add_argument("--among", metavar="T", help="The type to list. That of the sources' targets if not given.")
     command.add_argument("-k", type=int, default=10, metavar="N", help="Targets for each source. Default: 10.")
+    _add_relation(
+        command, "List the tails of this relation. A config's first edge type if not given.", can_reverse=True
+    )
     command.add_argument("--include-seen", action="store_true", help="List what a source has had before, too.")
     _add_filters(command)
     command.add_argument("--exclude", metavar="FILE", help="Pairs of a source and a target that must not be listed.")
@@ -130,16 +134,22 @@ def _add_recommend(subparsers: _Subparsers) -> None:
 def _add_score(subparsers: _Subparsers) -> None:
     command = _add_command(subparsers, "score", commands.score, "OUT --pairs FILE [options]")
     _add_model(command)
-    command.add_argument("--pairs", metavar="FILE", required=True, help="Rows of a source and a target, like edges.")
+    command.add_argument(
+        "--pairs", metavar="FILE", required=True, help="Rows of a source and a target, or triples, like edges."
+    )
+    _add_relation(command, "The relation of all pairs.", can_reverse=False)
     _add_file(command, _TABLE_HELP)
     add_flags(command, SCORE_OPTIONS)
 
 
 def _add_export(subparsers: _Subparsers) -> None:
-    command = _add_command(subparsers, "export", commands.export, "OUT --format F -o PATH [--type T]")
+    command = _add_command(subparsers, "export", commands.export, "OUT --format F -o PATH [options]")
     _add_model(command)
     command.add_argument("--format", dest="kind", choices=FORMATS, required=True, help="npy also writes NAME.ids.txt.")
     command.add_argument("--type", dest="node_type", metavar="T", help="Only the nodes of this type.")
+    text = "Write a relation's queries or its targets. The inner product of the two is its score."
+    command.add_argument("--side", choices=SIDES, help=text)
+    _add_relation(command, "The relation of --side.", can_reverse=True)
     _add_file(command, "The file to write.", required=True)
     _add_quiet(command)
 
@@ -178,6 +188,12 @@ def _add_filters(command: argparse.ArgumentParser) -> None:
     command.add_argument("--where", metavar="SLOT=VALUE", action="append", default=[], help=text)
 
 
+def _add_relation(command: argparse.ArgumentParser, text: str, *, can_reverse: bool) -> None:
+    command.add_argument("--relation", metavar="R", help=text)
+    if can_reverse:
+        command.add_argument("--reverse", action="store_true", help="Go from its tails to its heads.")
+
+
 def _add_quiet(command: argparse.ArgumentParser) -> None:
     command.add_argument("--quiet", action="store_true", help="Show only warnings and errors.")
 
@@ -194,6 +210,7 @@ def _add_scores(command: argparse.ArgumentParser) -> None:
     command.add_argument("--against", metavar="OUT", type=Path, help="Another model, to measure the drift from.")
     command.add_argument("--type", dest="node_type", metavar="T", help="The type of labelled ids, and of sources.")
     command.add_argument("--among", metavar="T", help="The type of the edges' targets.")
+    _add_relation(command, "The relation of edges that name none.", can_reverse=False)
     command.add_argument("-k", type=int, metavar="N", help=f"For Recall@k and shared neighbours. Default: {DEFAULT_K}.")
     add_flags(command, EVAL_OPTIONS)
 

@@ -107,6 +107,8 @@ def recommend(
     include_seen: bool,
     explain: bool,
     unknown: str,
+    relation: str | None,
+    reverse: bool,
     output: Path | None,
     overwrite: bool,
     **flags: object,
@@ -116,7 +118,9 @@ def recommend(
     if sum(source is not None for source in (node_id, ids, edges)) > 1:
         raise ConfigError("expected only one of an ID, --ids FILE and --edges FILE")
     wanted = None if node_id is None and ids is None else _wanted_ids(node_id, ids, flags)
-    request = ListRequest(k, node_type, among, _filters(only, where, flags), exclude, include_seen, explain, unknown)
+    request = ListRequest(
+        k, node_type, among, _filters(only, where, flags), exclude, include_seen, explain, unknown, relation, reverse
+    )
     if (ids or only) and edges is None and exclude is None:
         flags.pop("encoding", None)  # The files of ids have used it.
     check_table_output(output, model, overwrite)
@@ -124,15 +128,15 @@ def recommend(
     return 0
 
 
-def score(model: Path, pairs: str, output: Path | None, overwrite: bool, **flags: object) -> int:
-    """Score each pair of a source and a target in a file, in its order."""
+def score(model: Path, pairs: str, relation: str | None, output: Path | None, overwrite: bool, **flags: object) -> int:
+    """Score each pair of a source and a target in a file, or each triple, in its order."""
     start_display(quiet=True)
     check_table_output(output, model, overwrite)
-    write_tables(score_tables(_open(model), pairs, flags), output)
+    write_tables(score_tables(_open(model), pairs, relation, flags), output)
     return 0
 
 
-def export(model: Path, kind: str, output: Path, node_type: str | None, overwrite: bool, quiet: bool) -> int:
+def export(model: Path, kind: str, output: Path, overwrite: bool, quiet: bool, **which: Any) -> int:
     """Write a model's vectors in another program's format."""
     start_display(quiet)
     suffixes = (".npy",) if kind == "npy" else ()
@@ -140,7 +144,7 @@ def export(model: Path, kind: str, output: Path, node_type: str | None, overwrit
     paths = formats.paths_of(kind, output)
     for side_file in paths[1:]:
         check_file(side_file, model, overwrite, ())
-    n_nodes = formats.export(model, kind, output, node_type)
+    n_nodes = formats.export(model, kind, output, **which)
     log.info("wrote %s nodes to %s", f"{n_nodes:,}", " and ".join(map(str, paths)))
     return 0
 

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from pglite._support.disk import real
 from pglite._support.machine import thread_count
@@ -17,23 +19,27 @@ from pglite.errors import ConfigError, DataError, printable
 from pglite.evaluation import drift
 from pglite.evaluation.labels import read_labels, score_labels
 from pglite.evaluation.leaks import refuse_used_labels
-from pglite.evaluation.links import EdgeGroup, LinkTest
+from pglite.evaluation.links import EdgeGroup, LinkScores, LinkTest, pooled_scores
 from pglite.evaluation.overlap import neighbor_overlap
-from pglite.graph.adjacency import Adjacency, merge
+from pglite.evaluation.triples import TripleTest
+from pglite.graph.adjacency import merge
+from pglite.graph.ranking import Scorer
+from pglite.graph.triples import Triples
 from pglite.loaders.files.uris import is_uri
 from pglite.model import store
 from pglite.model.contents import Contents
 from pglite.model.edge_parts import EDGES, SEEN
 from pglite.model.output import HELD_OUT
 from pglite.model.queries.lists import checked_k
-from pglite.model.queries.pairs import read_pairs
-from pglite.options.declaration import check_options
+from pglite.model.queries.pairs import read_pairs, read_triples
+from pglite.model.queries.ways import triples_of, way_for
+from pglite.options.declaration import check_options, flag
 from pglite.options.inputs import LAYOUT_OPTIONS, InputOptions, query_options
 from pglite.sources import Source, as_data
 from pglite.vectors.node_vectors import TRAINED, NodeVectors
 
 DEFAULT_K = 20
-EVAL_OPTIONS = query_options()
+EVAL_OPTIONS = query_options("relation_column")
 
 # A file of edges to predict is refused if the model knows more than this share of them.
 _MOST_KNOWN = 0.9
@@ -55,14 +61,16 @@ class Evaluation:
     node_type: str | None = None
     among: str | None = None
     k: int | None = None
+    relation: str | None = None
 
     def __post_init__(self) -> None:
         InputOptions(**self.options)  # It raises if an option has a bad value.
         has_edges = self.edges is not None
         if self.known_edges is not None and not has_edges:
             raise ConfigError("--known-edges needs --edges")
-        if self.among and not has_edges:
-            raise ConfigError("--among needs --edges")
+        for name in ("among", "relation"):
+            if getattr(self, name) is not None and not has_edges:
+                raise ConfigError(f"--{name} needs --edges")
         reads_a_file = self.labels is not None or has_edges
         if self.node_type and not reads_a_file:
             raise ConfigError("--type needs --labels or --edges")
@@ -70,9 +78,9 @@ class Evaluation:
             raise ConfigError("--encoding needs --labels or --edges")
         if self.k is not None and not has_edges and self.against is None:
             raise ConfigError("-k needs --edges or --against")
-        for name in LAYOUT_OPTIONS:
+        for name in (*LAYOUT_OPTIONS, "relation_column"):
             if name in self.options and not has_edges:
-                raise ConfigError(f"--{name} needs --edges")
+                raise ConfigError(f"{flag(name)} needs --edges")
 
     @cached_property
     def options(self) -> dict[str, Any]:
@@ -122,6 +130,8 @@ class Evaluation:
             # The published vectors use these edges, so only the run could score them.
             return dict(self.report["scores"]["held_out"])
         name = printable(source) if isinstance(source, str | os.PathLike) else "edges"
+        if (by_relation := self._score_triples(source, name, k, n_threads)) is not None:
+            return by_relation
         manifest = self.contents.manifest
         end_types = (self.node_type, self.among)
         given, n_read = read_pairs(self.contents, source, self.options, end_types, is_tested=True)
@@ -138,7 +148,7 @@ class Evaluation:
         known = linked if seen is None else seen
         tested = given
         if linked is not None and known is not None:
-            _refuse_training_edges(name, given, linked, _MOST_REPEATED if scorer.expects_repeats else _MOST_KNOWN)
+            _refuse_training_edges(name, given.among(linked), scorer)
             tested = given.without(known)
 
         testable = nodes.has_vector
@@ -155,20 +165,67 @@ class Evaluation:
         )
         if scores is None:
             raise DataError(f"{name}: expected an edge between two nodes that have vectors, found none")
-        n_known = len(given.neighbors) - len(tested.neighbors)
-        if n_known:
-            log.warning("edges left out, since the model was trained on them: %d", n_known)
-        n_foreign = n_read - len(given.neighbors)
-        if n_foreign:
-            log.warning("edges left out, since the model lacks an end or has it under another type: %d", n_foreign)
-        n_unranked = len(tested.neighbors) - sum(group.edges for group in groups)
-        if n_unranked:
-            log.warning("edges left out as repeats or loops, or for an end that cannot be listed: %d", n_unranked)
-        return msgspec.structs.asdict(scores) | {"known": n_known, "skipped": n_foreign + n_unranked}
+        return _with_counts(
+            scores, n_read, len(given.neighbors), len(tested.neighbors), sum(each.edges for each in groups)
+        )
+
+    def _score_triples(self, source: Source, name: str, k: int, n_threads: int) -> dict[str, Any] | None:
+        """It is None if the edges are to be taken as plain pairs."""
+        contents = self.contents
+        relate = contents.manifest.relate
+        is_asked = self.relation is not None or self.node_type is not None or self.among is not None
+        way = None
+        if self.relation is not None or (relate is not None and (is_asked or relate.catalog.default is not None)):
+            way = way_for(contents, self.relation, False, self.node_type, self.among)
+        if relate is None or (way is not None and way.number is None):
+            return None
+        catalog = relate.catalog
+        given, n_read = read_triples(contents, source, self.options, way, is_chosen=self.relation is not None)
+        if given is None and contents.scorer.events is not None:
+            return None  # A log's next events may be of any kind.
+        if given is None:
+            message = f"{name}: expected a column with one of the model's relations ({catalog.listed}), found none"
+            raise DataError(message, advice="see --relation and --relation-column")
+        trained = known = triples_of(contents)
+        if self.known_edges is not None:
+            known = known.union(read_triples(contents, self.known_edges, self.options, way)[0] or known)
+        _refuse_training_edges(name, known.has(given.keys)[given.split()[1] & 1 == 0], contents.scorer)
+        tested = given.filter(~known.has(given.keys))
+        test = TripleTest(self.nodes, contents.scorer, catalog, trained, known.union(tested), k, n_threads)
+        ranked = test.rank(tested, self.nodes.has_vector)
+        relations = np.unique(given.facts().relations).tolist()
+        scores = None
+        if len(relations) == 1:
+            number = (
+                way.number if way is not None and way.number and way.number >> 1 == relations[0] else 2 * relations[0]
+            )
+            scores = self._score_lists(number, given, known, k, n_threads)
+        if ranked is None:
+            raise DataError(f"{name}: expected an edge between two nodes that have vectors, found none")
+        scores = scores or pooled_scores(ranked, None, catalog.ends_of(2 * relations[0])[0], k)
+        scores = msgspec.structs.replace(scores, relations=ranked.scores)
+        return _with_counts(scores, n_read, len(given) // 2, len(tested) // 2, ranked.scores.triples)
+
+    def _score_lists(self, way: int, given: Triples, known: Triples, k: int, n_threads: int) -> LinkScores | None:
+        """The scores of one way's lists."""
+        everyone = np.arange(given.n_nodes, dtype=np.int32)
+        edges, seen = (each.answers(everyone, way) for each in (given, known))
+        tested = edges.without(seen)
+        scorer = self.contents.scorer.about(way)
+        test = LinkTest(self.nodes, scorer, self.nodes.has_vector, [tested, seen], k, n_threads)
+        group = EdgeGroup(None, "forward", tested.pairs(), (seen.sources(), seen.neighbors), scorer.own_events)
+        with_repeats = test.score_with_repeats(group._replace(pairs=edges.pairs())) if scorer.expects_repeats else None
+        return test.summary(list(test.score(group)), with_repeats)
 
     def _is_own_test(self, source: Source) -> bool:
         """Whether the question is the one that the run has answered itself."""
-        asks_more = self.known_edges is not None or self.node_type or self.among or self.k not in (None, DEFAULT_K)
+        asks_more = (
+            self.known_edges is not None
+            or self.node_type
+            or self.among
+            or self.relation
+            or self.k not in (None, DEFAULT_K)
+        )
         folder = self.contents.folder
         is_path = isinstance(source, str | os.PathLike) and not is_uri(os.fspath(source))
         is_own_file = is_path and folder is not None and real(Path(source)) == real(folder / HELD_OUT)
@@ -193,12 +250,26 @@ class Evaluation:
         }
 
 
-def _refuse_training_edges(name: str, given: Adjacency, linked: Adjacency, most_known: float) -> None:
+def _with_counts(scores: LinkScores, n_read: int, n_given: int, n_tested: int, n_ranked: int) -> dict[str, Any]:
+    """Each number counts those of the edges of the one before it that have come a step further."""
+    if n_given > n_tested:
+        log.warning("edges left out, since the model was trained on them: %d", n_given - n_tested)
+    if n_read > n_given:
+        log.warning("edges left out, since the model lacks an end or has it under another type: %d", n_read - n_given)
+    if n_tested > n_ranked:
+        log.warning("edges left out as repeats or loops, or for an end that cannot be listed: %d", n_tested - n_ranked)
+    return msgspec.structs.asdict(scores) | {
+        "known": n_given - n_tested,
+        "skipped": n_read - n_given + n_tested - n_ranked,
+    }
+
+
+def _refuse_training_edges(name: str, is_known: NDArray[np.bool_], scorer: Scorer) -> None:
     """The few other edges of such a file would be no fair sample of anything."""
-    n_known = int(given.among(linked).sum())
-    if n_known > most_known * len(given.neighbors):
+    n_known = int(is_known.sum())
+    if n_known > (_MOST_REPEATED if scorer.expects_repeats else _MOST_KNOWN) * len(is_known):
         raise DataError(
             f"{name}: expected edges that the model has not seen, found {n_known:,} of "
-            f"{len(given.neighbors):,} among those that it was made from",
+            f"{len(is_known):,} among those that it was made from",
             advice="give later edges, or leave --edges out to see the run's own scores on any edges that it held out",
         )

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from pglite._support.arrays import Rows
 from pglite.evaluation.baselines import OwnRecent, recently_popular
 from pglite.evaluation.ranks import ListMetrics, Metrics, Ranker, Ranks, list_metrics, metrics_of
+from pglite.evaluation.triples import RankedTriples, TripleScores
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.entries import offsets_of
 from pglite.graph.node_type import NodeType, type_codes
-from pglite.graph.ranking import BAND_LIMITS, Scorer, TopK, bands_of, by_counts
+from pglite.graph.ranking import BAND_LIMITS, Scorer, TopK, bands_of, barred_pairs, by_counts
 from pglite.graph.times.events import Events
 from pglite.vectors.node_vectors import NodeVectors
 
@@ -75,6 +76,7 @@ class LinkScores(GroupScores, frozen=True):
     k: int
     by_edge_type: list[GroupScores]
     with_repeats: RepeatScores | None
+    relations: TripleScores | None = None  # Only a model that tells relations or directions apart has these.
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,29 @@ class LinkTest:
 
     def _rank(self, scorer: Scorer, target_type: NodeType, sources: Rows, targets: Rows) -> Ranks:
         top_k = TopK(scorer, self.nodes.listable, target_type.nodes, min(self.k, len(target_type.ids)))
-        return Ranker(top_k, self.barred).rank(sources, targets, self.n_threads)
+        return Ranker(top_k, partial(barred_pairs, edges=self.barred)).rank(sources, targets, self.n_threads)
+
+
+def pooled_scores(ranked: RankedTriples, edge_type: str | None, ends: tuple[str, str], k: int) -> LinkScores:
+    """The scores of all relations in both directions, for edges of which no relation is the one to recommend."""
+    scores = ranked.scores
+    return LinkScores(
+        **msgspec.structs.asdict(metrics_of(ranked.own, k)) | {"mrr": scores.mrr},
+        edge_type=edge_type,
+        direction="both",
+        source_type=ends[0],
+        target_type=ends[1],
+        edges=scores.triples,
+        sources=len(np.unique(ranked.own.sources)),
+        popularity=msgspec.structs.replace(metrics_of(ranked.baseline, k), mrr=scores.counts.mrr),
+        by_activity=[],
+        recent_popularity=None,
+        vectors_alone=None,
+        k=k,
+        by_edge_type=[],
+        with_repeats=None,
+        relations=scores,
+    )
 
 
 def _by_activity(ranks: Ranks, baseline: Ranks, bands: NDArray[np.intp], k: int) -> list[BandScores]:

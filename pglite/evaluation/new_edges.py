@@ -15,8 +15,12 @@ from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import merge_types
 from pglite.graph.node_type import node_hashes, type_codes
 from pglite.graph.ranking import Scorer
+from pglite.graph.triples import Facts, Triples
 from pglite.graph.typed_graph import TypedGraph
 from pglite.model.warm_start import WarmStart
+from pglite.training.relations.scorer import Operators
+from pglite.vectors.parts import required
+from pglite.vectors.relate import OPERATORS, stored_triples
 
 _DRAWN_ENTRIES = 1 << 16
 _MOST_EDGES = 4000
@@ -50,6 +54,10 @@ class NewEdges(msgspec.Struct, frozen=True):
 class _Sample(NamedTuple):
     sources: Rows
     targets: Rows
+    ways: Rows  # An edge's rivals have its way. It is 0 for all edges unless the last model has operators.
+
+    def take(self, kept: NDArray[np.bool_] | NDArray[np.intp] | slice) -> "_Sample":
+        return _Sample(self.sources[kept], self.targets[kept], self.ways[kept])
 
 
 def score_new_edges(graph: TypedGraph, last: WarmStart) -> NewEdges:
@@ -58,6 +66,10 @@ def score_new_edges(graph: TypedGraph, last: WarmStart) -> NewEdges:
     known = Adjacency.empty(graph.n_nodes) if earlier is None else earlier.known
     is_old = last.has_vectors_for(graph.node_types)
     sampler = _Sampler(graph, is_old if earlier is None else is_old & (known.degrees() >= _FEWEST_KNOWN_EDGES))
+    relate = last.manifest.relate
+    # Where only operators bring linked nodes together, their cosine says nothing.
+    catalog = relate.catalog if relate is not None and relate.settings.form != "tastes" else None
+    triples = None if catalog is None else stored_triples(last, graph.node_types, catalog)
     between_old_nodes = {}
     samples = {}
     shares = {}
@@ -70,15 +82,20 @@ def score_new_edges(graph: TypedGraph, last: WarmStart) -> NewEdges:
         shares[name] = 1 - np.count_nonzero(was_there) / max(1, len(was_there))
         if n_edges and last.manifest.fingerprint.counts["edges"].get(name):
             between_old_nodes[name] = float(np.mean(is_old.repeat(lists.degrees()) & is_old[lists.neighbors]))
-        new = sampler.draw(lists, ~is_known, is_directed)
-        if min(len(np.unique(ends)) for ends in new) >= _FEWEST_NODES:
-            samples[name] = (new, sampler.draw(lists, is_known, is_directed))
+        if catalog is None or triples is None:
+            new, old = (sampler.draw(lists, is_wanted, is_directed) for is_wanted in (~is_known, is_known))
+        else:
+            new, old = sampler.draw_facts(catalog.facts_in(edge_types, graph.node_types), triples)
+        if min(len(np.unique(ends)) for ends in new[:2]) >= _FEWEST_NODES:
+            samples[name] = (new, old)
     share = float(np.average(list(shares.values()), weights=list(graph.edge_counts().values())))
     if not samples:
         return NewEdges(share, between_old_nodes, {})
 
-    nodes = np.unique(np.concatenate([ends for both in samples.values() for sample in both for ends in sample]))
-    judge = _Judge(nodes, unit(last.vectors_for(graph.node_types, nodes)), type_codes(graph.node_types), known)
+    nodes = np.unique(np.concatenate([ends for both in samples.values() for sample in both for ends in sample[:2]]))
+    vectors = last.vectors_for(graph.node_types, nodes)
+    operators = None if triples is None else Operators(required(last.read, OPERATORS))
+    judge = _Judge(nodes, unit(vectors), operators, type_codes(graph.node_types), known)
     scores = {}
     for name, (new, old) in samples.items():
         judged, wins = judge.wins(new)
@@ -115,42 +132,65 @@ class _Sampler:
             target_codes = self._codes[targets]
             is_first = self._hashes[sources] < self._hashes[targets]
             kept &= np.where(source_codes == target_codes, is_first, source_codes < target_codes)
-        for ends in (sources, targets):
-            kept[kept] = _n_before(ends[kept]) < _MOST_EDGES_OF_A_NODE
-        return _Sample(sources[kept][:_MOST_EDGES], targets[kept][:_MOST_EDGES])
+        return _limited(_Sample(sources, targets, np.zeros_like(sources)).take(kept))
+
+    def draw_facts(self, facts: Facts, known: Triples) -> tuple[_Sample, _Sample]:
+        """Some new facts and some known ones, of the relations that the last run had. Those of a way stand together."""
+        facts = facts.take((facts.relations >= 0) & self._is_judged[facts.heads] & self._is_judged[facts.tails])
+        today = known.with_keys(known.keys_of(facts.heads, 2 * facts.relations, facts.tails))
+        is_known = known.has(today.keys)
+        samples = []
+        for places in (np.flatnonzero(~is_known), np.flatnonzero(is_known)):
+            heads, ways, tails = today.split(
+                np.random.default_rng(0).choice(places, min(len(places), _DRAWN_ENTRIES), replace=False)
+            )
+            sample = _limited(_Sample(heads, tails, ways).take(heads != tails))
+            samples.append(sample.take(np.argsort(sample.ways, kind="stable")))
+        return samples[0], samples[1]
+
+
+def _limited(sample: _Sample) -> _Sample:
+    for side in range(2):
+        sample = sample.take(_n_before(sample[side]) < _MOST_EDGES_OF_A_NODE)
+    return sample.take(slice(_MOST_EDGES))
 
 
 class _Judge(NamedTuple):
     nodes: Rows  # These ascend, and have the rows of `units`.
     units: Floats
+    operators: Operators | None
     codes: NDArray[np.int16]
     known: Adjacency
 
     def wins(self, sample: _Sample) -> tuple[_Sample, NDArray[np.float64]]:
         """The edges that have a rival, and for each the share of its rivals that lie further from its source."""
-        sources, targets = sample
+        sources, targets, ways = sample
         shifts = range(1, _N_RIVALS + 1)
         rivals = np.array([np.roll(targets, shift) for shift in shifts])
         rival_sources = np.array([np.roll(sources, shift) for shift in shifts])
         is_fair = (self.codes[rival_sources] == self.codes[sources]) & (rival_sources != sources)
         is_fair &= (self.codes[rivals] == self.codes[targets]) & (rivals != targets) & (rivals != sources)
+        is_fair &= np.array([np.roll(ways, shift) for shift in shifts]) == ways
         # A known neighbour could not have been the target of a new edge.
         is_fair &= ~self.known.has(np.tile(sources, _N_RIVALS), rivals.ravel()).reshape(rivals.shape)
 
+        queries = self.units[self.nodes.searchsorted(sources)]
+        scorer = Scorer(queries if self.operators is None else self.operators.queries(queries, ways), self.units)
+
         def cosines(ends: Rows) -> Floats:
-            return Scorer(self.units, self.units).pairs(self.nodes.searchsorted(sources), self.nodes.searchsorted(ends))
+            return scorer.pairs(np.arange(len(ends)), self.nodes.searchsorted(ends))
 
         outcomes = (1 + np.sign(cosines(targets) - np.array([cosines(ends) for ends in rivals]))) / 2
         n_rivals = is_fair.sum(axis=0)
         kept = n_rivals > 0
         wins = (outcomes * is_fair).sum(axis=0, dtype=np.float64)[kept] / n_rivals[kept]
-        return _Sample(sources[kept], targets[kept]), wins
+        return sample.take(kept), wins
 
 
 def _standard_error(sample: _Sample, wins: NDArray[np.float64]) -> float:
     """That of the mean. The edges of one node tend to win or lose together, so they count as one observation."""
     gaps = wins - wins.mean()
-    variances = [np.square(np.bincount(np.unique(ends, return_inverse=True)[1], gaps)).sum() for ends in sample]
+    variances = [np.square(np.bincount(np.unique(ends, return_inverse=True)[1], gaps)).sum() for ends in sample[:2]]
     # Random edges have ranks that are uniform between 0 and 1, and no sample may look more certain than they do.
     return float(np.sqrt(max(*variances, len(wins) / 12)) / len(wins))
 

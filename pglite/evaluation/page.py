@@ -22,6 +22,7 @@ from pglite.methods.choice import defaults_of
 from pglite.model.manifest import REPORT
 from pglite.options.declaration import flag
 from pglite.training.propagation.settings import ChosenSettings
+from pglite.training.relations.settings import RelationSettings
 from pglite.vectors.node_vectors import STATUSES, NodeVectors
 
 _SAMPLE_NODES = 1500
@@ -48,6 +49,7 @@ class _RunReport(msgspec.Struct):
     loss: list[float]
     loss_curve: list[float | None]
     settings: ChosenSettings | None = None
+    relations: RelationSettings | None = None
 
 
 def make_page(evaluation: Evaluation, output: Path) -> str:
@@ -105,6 +107,9 @@ def _coverage(nodes: NodeVectors, report: _RunReport) -> str:
 
 def _chosen_settings(report: _RunReport) -> str:
     chosen = report.settings
+    if report.relations is not None and (operators := report.relations.operators) is not None:
+        rows = [(name.replace("_", " "), str(value)) for name, value in msgspec.structs.asdict(operators).items()]
+        return table([], [*rows, ("tuning triples", f"{report.relations.n_tuning_triples:,}")])
     if chosen is None:
         return ""
     values = {"steps": chosen.steps} | msgspec.structs.asdict(chosen.step) | msgspec.structs.asdict(chosen.lengths)

@@ -1,6 +1,6 @@
 """Where each tested edge's target ranks among its source's rivals, and the usual figures of those ranks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from pglite._core.kernels.ranking import count_above
 from pglite._support.arrays import Rows
-from pglite.graph.adjacency import Adjacency
-from pglite.graph.ranking import Barred, TopK, barred_pairs
+from pglite.graph.ranking import Barred, TopK
 
 # Two scores tie if they differ by less than this share of the product of the vectors' lengths. That is about what
 # the order of a sum can change.
@@ -36,6 +35,7 @@ class Ranks(NamedTuple):
 
     sources: Rows
     n_ahead: NDArray[np.float64]  # It counts the rivals that score higher.
+    n_unbeaten: NDArray[np.int64]  # It counts those that tie in full, and not by half.
     n_rivals: NDArray[np.int64]
     places: NDArray[np.float64]  # It counts the source's other targets that score higher, too.
     coverage: float
@@ -43,6 +43,7 @@ class Ranks(NamedTuple):
 
 class _RankedPart(NamedTuple):
     n_ahead: NDArray[np.float64]
+    n_unbeaten: NDArray[np.int64]
     n_rivals: NDArray[np.int64]
     places: NDArray[np.float64]
     listed: Rows  # These nodes are in some source's list.
@@ -50,10 +51,10 @@ class _RankedPart(NamedTuple):
 
 @dataclass(frozen=True)
 class Ranker:
-    """A source's rivals are the candidates of `top_k`, except itself and its neighbours in any of `barred`."""
+    """A source's rivals are the candidates of `top_k`, except those that `barred` gives for it."""
 
     top_k: TopK
-    barred: Sequence[Adjacency]
+    barred: Callable[[Rows], Barred]
 
     def rank(self, sources: Rows, targets: Rows, n_threads: int) -> Ranks:
         """The edges are in order of source."""
@@ -63,9 +64,9 @@ class Ranker:
         columns = []
         for part in self.top_k.in_blocks(rank_part, len(queries), n_threads):
             is_listed[part.listed] = True
-            columns.append((part.n_ahead, part.n_rivals, part.places))
-        n_ahead, n_rivals, places = map(np.concatenate, zip(*columns, strict=True))
-        return Ranks(sources, n_ahead, n_rivals, places, float(is_listed.sum() / self._n_candidates))
+            columns.append(part[:-1])
+        n_ahead, n_unbeaten, n_rivals, places = map(np.concatenate, zip(*columns, strict=True))
+        return Ranks(sources, n_ahead, n_unbeaten, n_rivals, places, float(is_listed.sum() / self._n_candidates))
 
     @property
     def _n_candidates(self) -> int:
@@ -100,11 +101,11 @@ class Ranker:
         is_hit = places < k
         is_listed = np.arange(k) < (k - np.bincount(rows, is_hit))[:, None]
         listed = np.r_[targets[is_hit], best_rivals[is_listed & (best_rivals >= 0)]]
-        return _RankedPart(n_ahead, n_rivals[rows], places, listed)
+        return _RankedPart(n_ahead, n_above[:, 0], n_rivals[rows], places, listed)
 
     def _barred_candidates(self, queries: Rows) -> Barred:
         """Each barred pair once, if its node could otherwise have been a rival."""
-        rows, nodes = barred_pairs(queries, self.barred)
+        rows, nodes = self.barred(queries)
         distinct = np.unique(rows << 32 | nodes)
         nodes = distinct.astype(np.int32)
         among = self.top_k.among

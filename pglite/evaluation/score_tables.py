@@ -6,6 +6,8 @@ from pglite.errors import spelled_out
 
 # These are the groups of scores that rank edges, by their key in the report.
 _LINK_TITLES = {"held_out": "Held-out edges", "edges": "Given edges"}
+_TRIPLE_METRICS = ("mrr", "hits_1", "hits_3", "hits_10")
+_MOST_RELATIONS = 40
 
 
 class Metric(NamedTuple):
@@ -51,7 +53,24 @@ def link_tables(scores: dict[str, Any]) -> list[LinkTable]:
         tables += [_link_table(title, group, links["k"]) for group in links["by_edge_type"]]
         if links.get("with_repeats"):
             tables.append(_link_table(f"{title}, with repeats", links["with_repeats"], links["k"]))
+        if links.get("relations"):
+            tables.append(_relation_table(title, links["relations"]))
     return tables
+
+
+def _relation_table(title: str, scores: dict[str, Any]) -> LinkTable:
+    def row(name: str, own: dict[str, Any]) -> tuple[str, ...]:
+        figures = (" ".join(number(each[key]) for key in _TRIPLE_METRICS) for each in (own, own["counts"]))
+        return spelled_out(name), *figures, f"{own['triples']:,} triples"
+
+    by_size = sorted(scores["by_relation"], key=lambda each: -each["triples"])
+    rows = [
+        row("All", scores),
+        *(row(each["relation"], each) for each in by_size[:_MOST_RELATIONS] if len(by_size) > 1),
+    ]
+    rest = f"; eval --json has all {len(by_size):,} relations" if len(by_size) > _MOST_RELATIONS else ""
+    about = f"filtered MRR and Hits@1, 3 and 10, both ways ({scores['triples']:,} triples{rest})"
+    return LinkTable(f"{title}: {about}", ["counts of answers"], rows, [])
 
 
 def _link_table(title: str, group: dict[str, Any], k: int) -> LinkTable:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows
 from pglite.errors import PgliteError
@@ -18,7 +19,8 @@ from pglite.model.edge_parts import SEEN
 from pglite.model.output import FAILED_REPORT
 from pglite.model.queries.filters import Filters
 from pglite.model.queries.lists import neighbor_tables
-from pglite.model.queries.recommend import ListRequest, recommendation_tables, source_type_of
+from pglite.model.queries.recommend import ListRequest, recommendation_tables
+from pglite.model.queries.ways import triples_of, way_for
 from pglite.options.declaration import flag
 from pglite.vectors.node_vectors import TRAINED, NodeVectors
 
@@ -96,7 +98,7 @@ def sample_lists(evaluation: Evaluation) -> str:
     with suppress(PgliteError):  # The options may have left no node to list.
         if (seen := evaluation.contents.part(SEEN)) is not None:
             return _recommendations(evaluation, seen)
-        queries = _sample(nodes, slice(0, len(nodes.statuses)))
+        queries = _sample(nodes, nodes.has_vector)
         lists = _lists(
             pa.concat_tables(
                 neighbor_tables(
@@ -111,10 +113,20 @@ def sample_lists(evaluation: Evaluation) -> str:
 def _recommendations(evaluation: Evaluation, seen: Adjacency) -> str:
     nodes = evaluation.nodes
     contents = evaluation.contents
-    source_type = source_type_of(contents, None if contents.typed_ends else nodes.names[0])
-    queries = _sample(nodes, source_type.nodes)
+    relate = contents.manifest.relate
+    relation = None
+    if relate is not None and relate.catalog.default is None:
+        relation = relate.catalog.relations[np.bincount(triples_of(contents).facts().relations).argmax()].name
+    way = way_for(contents, relation, False, None if contents.typed_ends or relate else nodes.names[0])
+    source_type = way.source_type
+    may_ask = np.zeros(seen.n_nodes, np.bool_)
+    may_ask[source_type.nodes] = True
+    if way.number is not None:
+        seen = triples_of(contents).answers(np.arange(seen.n_nodes, dtype=np.int32), way.number)
+        may_ask &= seen.degrees() > 0
+    queries = _sample(nodes, may_ask)
     labels = contents.labels
-    request = ListRequest(_LIST_LENGTH, source_type.name)
+    request = ListRequest(_LIST_LENGTH, source_type.name, relation=relation)
     tables = recommendation_tables(contents, labels.ids(queries), None, request, {"threads": evaluation.n_threads})
     lists = _lists(pa.concat_tables(tables))
     rows = []
@@ -123,11 +135,11 @@ def _recommendations(evaluation: Evaluation, seen: Adjacency) -> str:
         own = np.unique(seen.neighbors[seen.offsets[query] : seen.offsets[query + 1]])
         examples = ", ".join(map(_shortened, labels.ids(own[:3]).to_pylist()))
         rows.append((name, examples + (f" and {len(own) - 3:,} more" if len(own) > 3 else ""), lists.get(name, "")))
-    return table(["source", "has edges to", "is recommended"], rows, ends_in_words=True)
+    return table(["source", relation or "has edges to", "is recommended"], rows, ends_in_words=True)
 
 
-def _sample(nodes: NodeVectors, among: slice) -> Rows:
-    trained = among.start + np.flatnonzero(nodes.statuses[among] == TRAINED)
+def _sample(nodes: NodeVectors, among: NDArray[np.bool_]) -> Rows:
+    trained = np.flatnonzero(among & (nodes.statuses == TRAINED))
     return np.sort(np.random.default_rng(0).choice(trained, min(_N_LISTS, len(trained)), replace=False)).astype(
         np.int32
     )

@@ -14,17 +14,20 @@ from pglite.graph.adjacency import Adjacency, EdgeBlock, adjacency_of, merge
 NO_TIME = -1e100
 
 
-class TimedEdges(NamedTuple):
-    """Edges as they were read, between the graph's nodes, each with its time."""
+class EdgeRows(NamedTuple):
+    """Edges as they were read, between the graph's nodes, each with its time, its relation, or both."""
 
     sources: Rows
     targets: Rows
     times: NDArray[np.float64]  # Dates are in seconds since 1970.
     weights: Floats | None
+    relations: Rows | None = None  # Each is a place among the edge type's names of relations.
+    has_times: bool = True  # If not, every time is NO_TIME.
 
-    def take(self, kept: NDArray[np.bool_]) -> "TimedEdges":
+    def take(self, kept: NDArray[np.bool_]) -> "EdgeRows":
         weights = None if self.weights is None else self.weights[kept]
-        return TimedEdges(self.sources[kept], self.targets[kept], self.times[kept], weights)
+        relations = None if self.relations is None else self.relations[kept]
+        return EdgeRows(self.sources[kept], self.targets[kept], self.times[kept], weights, relations, self.has_times)
 
 
 # These are the node types of an edge type's sources and of its targets. Each is None unless something named it.
@@ -40,10 +43,15 @@ class EdgeType:
     n_edges: int  # This counts the edges as read, before reverse edges are added.
     lists: Adjacency
     nodes: Rows | slice  # Node i of `lists` is the graph's node nodes[i]. They ascend.
-    timed: TimedEdges | None = None  # Times are kept only for --task recommend and --holdout-by.
-    disliked: Rows | None = (
-        None  # Each row has the graph's nodes of a source and a target that it saw but did not like.
-    )
+    rows: EdgeRows | None = None  # These are kept only for --task recommend and --holdout-by.
+    # Each row has the graph's nodes of a source and a target that it saw but did not like.
+    disliked: Rows | None = None
+    relation_names: Sequence[str] = ()  # These are the values of its input's column of relations.
+    source_type: str | None = None  # It is set if the targets are of another type, which tells an edge's direction.
+
+    @property
+    def timed(self) -> EdgeRows | None:
+        return self.rows if self.rows is not None and self.rows.has_times else None
 
     @property
     def nbytes(self) -> int:
@@ -86,7 +94,7 @@ class EdgeType:
         lists = adjacency_of(blocks, n_nodes, directed=True, weighted=False)
         return EdgeType(self.name, self.directed, self.n_edges, lists, slice(None))
 
-    def with_edges(self, edges: TimedEdges) -> Self:
+    def with_edges(self, edges: EdgeRows) -> Self:
         """The same type with only some of its edges."""
         ends = np.column_stack([edges.sources, edges.targets])
         if not isinstance(self.nodes, slice):
@@ -95,7 +103,7 @@ class EdgeType:
         blocks = [EdgeBlock(ends, edges.weights)]
         weighted = edges.weights is not None
         lists = adjacency_of(blocks, n_nodes, directed=self.directed, weighted=weighted)
-        return replace(self, n_edges=len(ends), lists=lists, timed=edges)
+        return replace(self, n_edges=len(ends), lists=lists, rows=edges)
 
     def ends(self) -> tuple[Rows, Rows]:
         """The graph's node at the start and at the end of each entry."""

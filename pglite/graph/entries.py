@@ -47,6 +47,11 @@ class Entries(NamedTuple):
         """The values of some nodes for each row, or zeros where it lacks one. It must be summed."""
         return values_at(*self, offsets, nodes)
 
+    def at_lists(self, lists: Rows) -> Floats:
+        """As `at`, for a list of the same length for each row."""
+        values = self.at(np.arange(len(lists) + 1) * lists.shape[1], lists.ravel())
+        return values.reshape(*lists.shape, self.values.shape[1])
+
     def products(self, queries: Floats, targets: Floats) -> Floats:
         """For each entry, the dot product of its row's query with its node's row of `targets`, as one column."""
         owners = np.arange(len(queries)).repeat(self.lengths())

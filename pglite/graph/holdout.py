@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pglite._core.edge_hashes import pairs_below
 from pglite.graph.adjacency import Adjacency
-from pglite.graph.edge_type import EdgeType, TimedEdges, merge_types
+from pglite.graph.edge_type import EdgeRows, EdgeType, merge_types
 from pglite.graph.node_type import node_hashes
 from pglite.graph.times.cut import cut_by_time, whole_baskets
 from pglite.graph.times.events import Events
@@ -51,7 +51,7 @@ def hold_out(
     for edge_type, is_held in zip(graph.edge_types, chosen, strict=True):
         sources, targets = edge_type.ends()
         is_held[is_held] = n_left[sources[is_held]] + n_left[targets[is_held]] > 0
-        parted.append(_parted(edge_type, is_held))
+        parted.append(_parted(edge_type, is_held, graph.n_nodes))
     kept_types, held_types = map(list, zip(*parted, strict=True))
     return replace(graph, edge_types=kept_types), HeldOut(_both_ways(held_types, graph), held_types, n_spoiled)
 
@@ -61,8 +61,8 @@ def hold_out_latest(
 ) -> tuple[TypedGraph, HeldOut]:
     """Hold out about the latest `share` of the edges that have times. The same edges stay as in `hold_out`.
 
-    An edge without a time goes with its pair, if that is new among the held-out edges. If it is known which of the
-    first edges an earlier run has `learned`, only those very ones are spoiled, and not their repeats.
+    An edge without a time goes with its pair, if that is new among the held-out edges. If it is known which
+    events an earlier run has `learned`, only those very ones are spoiled, and not their repeats.
     """
     timed = {number: each.timed for number, each in enumerate(graph.edge_types) if each.timed is not None}
     cut = cut_by_time(list(timed.values()), share, node_hashes(graph.node_types, seed))
@@ -74,12 +74,13 @@ def hold_out_latest(
         later = edges.take(are_later[number])
         stays = ~has_edges[later.sources] & ~has_edges[later.targets]
         is_spoiled = np.zeros_like(stays)
-        if learned is not None and graph.edge_types[number].name == graph.edge_types[0].name:
-            is_spoiled = learned.has_at(later.sources, later.targets, later.times)
-        elif trained_before is not None:
+        if trained_before is not None:
             # A repeat is not scored as a new pair, so it does no harm.
             is_repeat = merge_types([kept_types[number]], graph.n_nodes).has(later.sources, later.targets)
             is_spoiled = trained_before.has(later.sources, later.targets) & ~is_repeat
+        if learned is not None:
+            is_event = learned.has(later.sources, later.targets)
+            is_spoiled[is_event] = learned.has_at(later.sources, later.targets, later.times)[is_event]
         n_spoiled += int(is_spoiled.sum())
         stays |= is_spoiled
         if stays.any():
@@ -90,11 +91,11 @@ def hold_out_latest(
     new_pairs = _both_ways([held_types[number] for number in timed], graph).without(kept)
     for number, edge_type in enumerate(graph.edge_types):
         if number not in timed:
-            kept_types[number], held_types[number] = _parted(edge_type, new_pairs.has(*edge_type.ends()))
+            kept_types[number], held_types[number] = _parted(edge_type, new_pairs.has(*edge_type.ends()), graph.n_nodes)
     return replace(graph, edge_types=kept_types), HeldOut(new_pairs, held_types, n_spoiled, cut.moment)
 
 
-def _with_edges(graph: TypedGraph, timed: dict[int, TimedEdges], kept: dict[int, NDArray[np.bool_]]) -> list[EdgeType]:
+def _with_edges(graph: TypedGraph, timed: dict[int, EdgeRows], kept: dict[int, NDArray[np.bool_]]) -> list[EdgeType]:
     """The graph's edge types, of which those with times have only the `kept` edges."""
     return [
         edge_type.with_edges(timed[number].take(kept[number])) if number in timed else edge_type
@@ -102,10 +103,16 @@ def _with_edges(graph: TypedGraph, timed: dict[int, TimedEdges], kept: dict[int,
     ]
 
 
-def _parted(edge_type: EdgeType, is_held: NDArray[np.bool_]) -> tuple[EdgeType, EdgeType]:
+def _parted(edge_type: EdgeType, is_held: NDArray[np.bool_], n_nodes: int) -> tuple[EdgeType, EdgeType]:
     n_held = _n_edges(edge_type, is_held)
-    kept = replace(edge_type, n_edges=edge_type.n_edges - n_held, lists=edge_type.lists.filter(~is_held), timed=None)
-    return kept, replace(edge_type, n_edges=n_held, lists=edge_type.lists.filter(is_held), timed=None)
+    kept = replace(edge_type, n_edges=edge_type.n_edges - n_held, lists=edge_type.lists.filter(~is_held), rows=None)
+    held = replace(edge_type, n_edges=n_held, lists=edge_type.lists.filter(is_held), rows=None)
+    rows = edge_type.rows
+    if rows is None or rows.relations is None:
+        return kept, held
+    rows = rows._replace(has_times=False)
+    goes = merge_types([held], n_nodes).has(rows.sources, rows.targets)
+    return replace(kept, rows=rows.take(~goes)), replace(held, rows=rows.take(goes))
 
 
 def _both_ways(edge_types: list[EdgeType], graph: TypedGraph) -> Adjacency:

@@ -43,6 +43,25 @@ class Queries(NamedTuple):
     boosts: Sequence[Entries] = ()
 
 
+class Biases(NamedTuple):
+    """What some targets add to their score with every query."""
+
+    nodes: Rows  # They ascend.
+    values: Floats
+
+    def of(self, targets: NDArray[np.integer]) -> Floats:
+        if not len(self.nodes):
+            return np.zeros(targets.shape, np.float32)
+        places = np.minimum(self.nodes.searchsorted(targets), len(self.nodes) - 1)
+        return np.where(self.nodes[places] == targets, self.values[places], np.float32(0))
+
+    def over(self, targets: slice) -> Floats:
+        own = slice(*self.nodes.searchsorted([targets.start, targets.stop]))
+        values = np.zeros(targets.stop - targets.start, np.float32)
+        values[self.nodes[own] - targets.start] = self.values[own]
+        return values
+
+
 @dataclass(frozen=True)
 class Scorer:
     """Scores a query and a target by their dot product. A node has a row as a query, and one as a target."""
@@ -53,13 +72,27 @@ class Scorer:
     # A scorer that has learned from times knows its sources' events, and the types that they lead from and to.
     events: Events | None = None
     ends: tuple[NodeType, NodeType] | None = None
+    biases: Biases | None = None
 
     @property
     def expects_repeats(self) -> bool:
         return False
 
+    @property
+    def own_events(self) -> Events | None:
+        """Those of the events that are of the kind that it predicts."""
+        return self.events
+
+    def about(self, way: int) -> "Scorer":
+        """The scorer of one relation in one direction. This one has the same scores for all."""
+        return self
+
+    def vectors_of(self, nodes: Rows) -> Floats:
+        """The vectors of their queries."""
+        return self.queries[nodes]
+
     def ask(self, nodes: Rows) -> Queries:
-        return Queries(self.queries[nodes])
+        return Queries(self.vectors_of(nodes))
 
     def ask_after(self, sessions: Sessions) -> Queries:
         """The queries of sources that have just had these events."""
@@ -76,8 +109,10 @@ class Scorer:
     def pairs(self, sources: NDArray[np.integer], targets: NDArray[np.integer]) -> Floats:
         scores = np.empty(len(sources), np.float32)
         for part in slices(len(sources), _PART_PAIRS):
-            queries = self._prepared(self.queries[sources[part]])
+            queries = self._prepared(self.vectors_of(sources[part].astype(np.int32)))
             scores[part] = np.einsum("ij,ij->i", queries, self.targets[targets[part]])
+        if self.biases is not None:
+            scores += self.biases.of(targets)
         return scores * self._target_scales[targets] if self.is_cosine else scores
 
     def blocks(self, queries: Queries, blocks: Iterable[slice]) -> Iterator[Floats]:
@@ -87,6 +122,8 @@ class Scorer:
             scores = _products(vectors, self.targets[targets])
             if self.is_cosine:
                 scores *= self._target_scales[targets]
+            if self.biases is not None:
+                scores += self.biases.over(targets)
             for boosts in queries.boosts:
                 add_to_block(*boosts, scores, targets.start)
             yield scores
@@ -120,6 +157,13 @@ def by_counts(counts: NDArray[np.number]) -> Scorer:
     """It gives every query the same list."""
     column = np.ascontiguousarray(counts[:, None], np.float32)
     return Scorer(np.ones_like(column), column)
+
+
+def by_answer_counts(counts: Entries, way: int, n_nodes: int) -> Scorer:
+    """The same, by the counts of one way's answers. It takes no memory for the other nodes."""
+    own = counts.take(np.array([way]))
+    zeros = np.broadcast_to(np.float32(0), (n_nodes, 1))
+    return Scorer(zeros, zeros, biases=Biases(own.nodes, own.values[:, 0]))
 
 
 def _products(queries: Floats, targets: Floats) -> Floats:

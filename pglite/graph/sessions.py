@@ -1,5 +1,6 @@
 """Sources with edges that a model has not seen."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,22 @@ class Sessions(NamedTuple):
     n_old: Offsets  # This counts its edges in the model.
     edges: Adjacency  # It has a list for each session.
     events: Events  # These are the edges of the kind to recommend. Only the order of their times counts.
+    ways: Rows  # This is the way of each of the edges.
+    events_by_way: Mapping[int, Events]
+
+    @classmethod
+    def idle(cls, source_type: NodeType, nodes: Rows) -> "Sessions":
+        """Sources of the model that have no new edges."""
+        n_nodes = len(nodes)
+        return cls(
+            source_type,
+            nodes,
+            np.ones(n_nodes, np.int64),
+            Adjacency.empty(n_nodes),
+            Events.empty(n_nodes),
+            nodes[:0],
+            {},
+        )
 
     def take(self, places: NDArray[np.intp]) -> "Sessions":
         """`places` ascend."""
@@ -32,7 +49,16 @@ class Sessions(NamedTuple):
         edges = self.edges
         offsets, entries = entries_of(edges.offsets, places)
         lists = Adjacency(offsets, edges.neighbors[entries], None if edges.weights is None else edges.weights[entries])
-        return Sessions(self.source_type, self.nodes[places], self.n_old[places], lists, self.events.take(places))
+        by_way = {way: events.take(places) for way, events in self.events_by_way.items()}
+        return Sessions(
+            self.source_type,
+            self.nodes[places],
+            self.n_old[places],
+            lists,
+            self.events.take(places),
+            self.ways[entries],
+            by_way,
+        )
 
     def new_shares(self) -> Floats:
         """The say of each source's new edges in its taste."""

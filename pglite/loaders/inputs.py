@@ -43,6 +43,7 @@ class EdgeInput(Input):
     may_name_types: bool = True  # Its header may give two node types.
     may_name_one_type: bool = False  # So may one such as user_id,friend_id, since another input has given two.
     is_one_of_several: bool = False  # Several inputs need not all have times or relations.
+    asks_relations: bool = False  # It is a query of a model that has several.
     # A graph object can have nodes without edges. These are the ids of all its sources and targets.
     lone_nodes: tuple[pa.Array | None, pa.Array | None] = (None, None)
 
@@ -95,7 +96,7 @@ class EdgeInput(Input):
             and self.time_column is None,
             "rating": has_dislikes,
             "verdict": has_dislikes and options.task == "recommend",
-            "relation": not self.is_query and options.relation_column is None,
+            "relation": (not self.is_query or self.asks_relations) and options.relation_column is None,
         }
         return [role for role in is_wanted if is_wanted[role]]
 

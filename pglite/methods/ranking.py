@@ -1,4 +1,4 @@
-"""--task recommend: rows that are summed over the graph's hops and rank each node's edges, and with times histories."""
+"""--task recommend: it ranks each node's edges by tastes, by their order in time, and by their relations."""
 
 import logging
 from collections.abc import Sequence
@@ -11,31 +11,46 @@ import numpy as np
 from pglite._support.machine import ceil_div
 from pglite.backends.backend import Backend
 from pglite.errors import DataError, quoted
+from pglite.graph.adjacency import Adjacency
+from pglite.graph.node_type import NodeType
 from pglite.graph.ranking import Scorer
+from pglite.graph.relations import Catalog, catalog_of, may_have_relations, names_of
+from pglite.graph.triples import Triples
 from pglite.graph.typed_graph import TypedGraph
 from pglite.methods.method import Method, Needs
 from pglite.options.run import RunOptions
+from pglite.training.history.kinds import with_ways
 from pglite.training.history.learner import n_predictable
 from pglite.training.history.log import EventLog, rehearse, timed_ends
 from pglite.training.history.settings import HistorySettings
 from pglite.training.history.trainer import HistoryTrainer, MakeTastes
 from pglite.training.propagation.graph import link_graph
-from pglite.training.propagation.trainer import Inherited, PropagationTrainer
+from pglite.training.propagation.roles import role_graph, roles_in
+from pglite.training.propagation.settings import SearchState
+from pglite.training.propagation.trainer import Inherited, Judge, PropagationTrainer
+from pglite.training.relations.log import TripleLog
+from pglite.training.relations.operators import Fit, OperatorTrainer
+from pglite.training.relations.settings import RelationSettings
+from pglite.training.relations.trainer import RelationTrainer
 from pglite.training.trainer import Trainer, TrainState
 from pglite.vectors.compose import Compose
 from pglite.vectors.features.stages import blending
 from pglite.vectors.history import Join, Recall
-from pglite.vectors.history_parts import events_of, learned_events
+from pglite.vectors.history_parts import events_of, kind_parts, learned_events
 from pglite.vectors.node_vectors import NodeVectors
-from pglite.vectors.parts import PartReader
+from pglite.vectors.parts import PartReader, required
 from pglite.vectors.place import Place
 from pglite.vectors.propagate import Propagate
+from pglite.vectors.relate import Relate, stored_triples
 from pglite.vectors.stage import Job, Stage
 
 _FEW_STEPS = 8  # Tastes that add little to the other terms get only so many steps in a warm start.
 _NODE_BYTES = 100  # This covers a node's scales, masses and drawn negatives.
 _EVENT_BYTES = 12
 _TRAINING_EVENT_BYTES = 60  # This covers two copies of an event, its place in its history and its chance.
+_TRAINING_ENTRY_BYTES = 70  # This covers an entry with and without the tuning triples, its count and its places.
+_EXPORTED_ENTRY_BYTES = 40
+_MOST_KINDS = 8  # Rarer kinds of event count only in the history of all.
 _FOLLOWER_BYTES = 520
 _WEIGHING_BYTES = 150_000_000
 # From this share of repeats on, the run says that lists leave them out.
@@ -56,41 +71,64 @@ class RankingMethod(Method[RunOptions]):
 
     def __init__(self, options: RunOptions, job: Job) -> None:
         super().__init__(options, job)
+        self._last_relate = None if job.last is None else job.last.stage(Relate)
+        self._catalog = _catalog_for(job.whole_graph, self._last_relate)
         self._ends = timed_ends(job.whole_graph)
         last = None if job.last is None else job.last.stage(Recall)
         self._inherited = None if last is None else last.settings
         if self._inherited is not None:
             self._require_times(self._inherited)
-        has_times = any("time" in each.columns for each in job.inputs.schema.edges[:1]) if job.inputs.schema else False
-        if job.inputs.graph is not None and has_times and self._ends is None:
-            self.warnings.append("this Graph has not kept its times; to learn from them, load it with task='recommend'")
+        read = job.inputs.schema.edges[0].columns if job.inputs.schema and job.inputs.schema.edges else {}
+        first = job.whole_graph.edge_types[0]
+        for role, is_kept in (("time", self._ends is not None), ("relation", bool(first.relation_names))):
+            if job.inputs.graph is not None and role in read and not is_kept:
+                self.warnings.append(
+                    f"this Graph has not kept its {role}s; to learn from them, load it with task='recommend'"
+                )
 
     def trainer(self, backend: Backend) -> Trainer:
         job = self.job
-        inherited = None
-        if job.last is not None and (last := job.last.stage(Propagate)) is not None:
-            settings = last.settings
-            if self._inherited is not None and not self._inherited.is_taste_telling(n_trials=2):
-                settings = msgspec.structs.replace(settings, steps=min(settings.steps, _FEW_STEPS))
-            inherited = Inherited(settings, partial(job.last.last_trained, job.graph.node_types))
-        make_tastes = partial(
-            PropagationTrainer, partial(link_graph, job.graph, job.inputs.edge_ends), self.options, inherited, job.warn
-        )
-        return self._history_trainer(make_tastes) or make_tastes(None)
+        catalog = self._catalog
+        with_times = self._history_trainer(partial(self._taste_trainer, False))
+        # The dot product between two types is a score of their own, so only more than that needs relations.
+        if with_times is not None or catalog is None:
+            return with_times or self._taste_trainer(False, None)
+        needs_relations = catalog.has_rivals or catalog.has_direction
+        if job.last is None and needs_relations:
+            return RelationTrainer(self._triple_log(catalog), job.inputs.edge_ends, self._taste_trainer, self.options)
+        last = self._last_settings
+        if last.operators is not None:
+            triples = self._triple_log(catalog)
+            is_new = ~self._learned_triples(catalog).has(triples.triples.keys)
+            return OperatorTrainer(Fit(triples, last.operators, is_new), last.plain_way, self.options)
+        if needs_relations and not last.n_tuning_triples:
+            job.warn(
+                "the last run had one score for all relations and directions, and so has this one; "
+                "a run without --warm-start would learn each"
+            )
+        return self._taste_trainer(last.form == "roles", None)
 
     def stages(self, state: TrainState) -> list[Stage]:
-        assert state.search is not None
-        assert state.search.chosen is not None
-        tastes = [Compose(), Propagate(state.search.chosen)]
-        placing = [*blending(self.job), Place("short")]
-        settings = None if state.history is None else state.history.settings
-        return [*tastes, *placing] if settings is None else [*tastes, Join(settings), *placing, Recall(settings)]
+        relations = self._relation_settings(state)
+        history = None if state.history is None else state.history.settings
+        stages: list[Stage] = [Compose()]
+        if state.search is not None:
+            assert state.search.chosen is not None
+            stages.append(Propagate(state.search.chosen, has_roles=relations.form == "roles"))
+        stages += [] if history is None else [Join(history)]
+        stages += blending(self.job)
+        stages += [] if self._catalog is None else [Relate(self._catalog, relations)]
+        return [*stages, Place("short"), *([] if history is None else [Recall(history)])]
 
     def report(self, state: TrainState) -> dict[str, Any]:
-        assert state.search is not None
         history = None if state.history is None else state.history.settings
         self._speak_of_repeats(history)
-        return {"settings": state.search.chosen, "trials": state.search.trials, "history": history}
+        search = state.search or SearchState()
+        relations = None
+        if self._catalog is not None:
+            relations = msgspec.structs.asdict(self._relation_settings(state))
+            relations["trials"] = [] if state.relations is None else state.relations.trials
+        return {"settings": search.chosen, "trials": search.trials, "history": history, "relations": relations}
 
     @classmethod
     def needs(cls, options: RunOptions, graph: TypedGraph, n_nodes: int) -> Needs:
@@ -101,6 +139,15 @@ class RankingMethod(Method[RunOptions]):
         exporting = 3 * packed + links
         parts = 8 * n_nodes + 8 * graph.n_edges
         ends = timed_ends(graph)
+        if may_have_relations(graph):
+            n_entries = 2 * graph.n_entries if graph.has_directed_edges else graph.n_entries
+            ways = sum(len(names_of(each)) for each in graph.edge_types) * 2 * 8 * options.dim
+            parts += 8 * n_entries + ways
+            exporting += n_entries * _EXPORTED_ENTRY_BYTES
+        if may_have_relations(graph) and ends is None:
+            # Operators have a matrix of squares and one of vectors to judge, and are trained in turn with the tastes.
+            training = max(training, 4 * packed + 3 * ways) + n_entries * _TRAINING_ENTRY_BYTES
+            return Needs(training=training, exporting=exporting, checkpoint=2 * packed + 2 * ways, parts=parts)
         if ends is None:
             return Needs(training=training, exporting=exporting, checkpoint=packed, parts=parts)
         n_targets = len(ends[1].ids)
@@ -117,8 +164,57 @@ class RankingMethod(Method[RunOptions]):
 
     @classmethod
     def scorer(cls, nodes: NodeVectors, stages: Sequence[Stage], part: PartReader) -> Scorer:
+        relate = next((each for each in stages if isinstance(each, Relate)), None)
         last = stages[-1]
-        return last.scorer(nodes, part) if isinstance(last, Recall) else super().scorer(nodes, stages, part)
+        if not isinstance(last, Recall):
+            return super().scorer(nodes, stages, part) if relate is None else relate.scorer(nodes, part)
+        scorer = last.scorer(nodes, part)
+        if relate is None:
+            return scorer
+        kinds = {name: required(part, own) for name, own in kind_parts(last.settings.kinds).items()}
+        return with_ways(scorer, relate.catalog, last.settings, kinds)
+
+    @property
+    def _last_settings(self) -> RelationSettings:
+        return RelationSettings() if self._last_relate is None else self._last_relate.settings
+
+    def _relation_settings(self, state: TrainState) -> RelationSettings:
+        return (state.relations and state.relations.chosen) or self._last_settings
+
+    def _triple_log(self, catalog: Catalog) -> TripleLog:
+        return TripleLog.of(catalog, self.job.graph.edge_types, self.job.graph.node_types)
+
+    def _learned_triples(self, catalog: Catalog) -> Triples:
+        """Those that the last run trained on."""
+        last = self.job.last
+        assert last is not None
+        stored = stored_triples(last, self.job.graph.node_types, catalog)
+        assert stored is not None
+        nodes, _, answers = stored.split()
+        return stored.filter(last.last_trained(self.job.graph.node_types).has(nodes, answers))
+
+    def _taste_trainer(self, has_roles: bool, judge: Judge | None) -> PropagationTrainer:
+        job = self.job
+        graph = job.graph
+
+        def read_trained() -> Adjacency:
+            assert job.last is not None
+            if not has_roles or self._catalog is None:
+                return job.last.last_trained(graph.node_types)
+            return role_graph(graph.node_types, self._learned_triples(self._catalog).facts()).links
+
+        inherited = None
+        if job.last is not None and (last := job.last.stage(Propagate)) is not None:
+            settings = last.settings
+            if self._inherited is not None and not self._inherited.is_taste_telling(n_trials=2):
+                settings = msgspec.structs.replace(settings, steps=min(settings.steps, _FEW_STEPS))
+            inherited = Inherited(settings, read_trained)
+        make_graph = (
+            partial(roles_in, graph, graph.edge_types)
+            if has_roles
+            else partial(link_graph, graph, job.inputs.edge_ends)
+        )
+        return PropagationTrainer(make_graph, self.options, inherited, job.warn, judge)
 
     def _history_trainer(self, make_tastes: MakeTastes) -> Trainer | None:
         """It is None if the run does not learn from times."""
@@ -126,25 +222,44 @@ class RankingMethod(Method[RunOptions]):
         if self._ends is None:
             return None
         ends = self._ends
+        kinds = self._kinds(ends)
+        if job.last is None and len(kinds) > _MOST_KINDS and ends[0] is ends[1]:
+            log.info("the times are not learned from, since so many relations are those of a knowledge graph")
+            return None
+        parts = kind_parts(kinds[:_MOST_KINDS] if self._inherited is None else self._inherited.kinds)
+        readers = {kind: partial(events_of, job, ends, kind, part) for kind, part in parts.items()}
         events = events_of(job, ends)
         has_replies = ends[0] is ends[1] and job.graph.edge_types[0].directed
         usual_targets = np.unique(events.targets[:: 1 + len(events) // _SAMPLE_EVENTS])
-        log_with = partial(EventLog, *ends, has_replies, usual_targets, partial(events_of, job, ends))
+        log_with = partial(EventLog, *ends, has_replies, usual_targets, partial(events_of, job, ends), kinds=readers)
         learned = None if job.last is None else learned_events(job.last, job.graph)
         if learned is not None:
             return HistoryTrainer(log_with(~events.among(learned)), None, self._inherited, make_tastes, self.options)
         # The last number of a vector is for trends, so one alone would leave none for the rest.
         may_learn = self.options.dim > 1
         if job.last is not None:
-            if may_learn and n_predictable(events) >= _NOTABLE_EVENTS:
+            if may_learn and self._last_settings.operators is None and n_predictable(events) >= _NOTABLE_EVENTS:
                 job.warn(
                     "the last run did not learn from times, so this one does not; a run without --warm-start would"
                 )
             return None
-        if may_learn and (rehearsal := rehearse(job.graph, job.inputs, events, ends)) is not None:
+        by_kind = (own for read in readers.values() if len(own := read()))
+        if may_learn and (rehearsal := rehearse(job.graph, job.inputs, events, by_kind, ends)) is not None:
             return HistoryTrainer(log_with(rehearsal.is_later), rehearsal, None, make_tastes, self.options)
         log.info("the times are not learned from, since too few sources have both early and late edges")
         return None
+
+    def _kinds(self, ends: tuple[NodeType, NodeType]) -> list[str]:
+        """The relations that have times between these types, if there are several. The commonest come first."""
+        if self._catalog is None:
+            return []
+        graph = self.job.graph
+        timed = [each for each in graph.edge_types if each.timed is not None]
+        heads, relations, tails, _ = self._catalog.facts_in(timed, graph.node_types)
+        fits = (ends[0].has(heads) & ends[1].has(tails)) | (ends[0].has(tails) & ends[1].has(heads))
+        numbers, counts = np.unique(relations[fits], return_counts=True)
+        names = [self._catalog.relations[number].name for number in numbers[np.argsort(-counts, kind="stable")]]
+        return names if len(names) > 1 else []
 
     def _require_times(self, last: HistorySettings) -> None:
         names = None if self._ends is None else tuple(each.name for each in self._ends)
@@ -160,9 +275,19 @@ class RankingMethod(Method[RunOptions]):
         if history is not None:
             share = history.repeat_share
             edges = "the latest edges"
+        elif self._catalog is not None and self._catalog.default is None:
+            return  # A pair may well have several relations.
         else:
             first = self.job.whole_graph.edge_types[0]
             share = first.lists.count_repeats(first.directed)[0] / max(first.n_edges, 1)
             edges = "the edges"
         if share >= _NOTABLE_REPEATS:
             log.info("%.0f%% of %s repeat a pair; lists hold such targets only with --include-seen", 100 * share, edges)
+
+
+def _catalog_for(graph: TypedGraph, last: Relate | None) -> Catalog | None:
+    """It is None for a graph that has one kind of edge, whose direction means nothing or follows from its types."""
+    if last is not None:
+        return catalog_of(graph, last.catalog)
+    catalog = catalog_of(graph, None) if may_have_relations(graph) else None
+    return catalog if catalog is not None and (len(catalog) > 1 or catalog.has_direction) else None

@@ -15,6 +15,7 @@ from pglite._support.machine import ordered_map, thread_count
 from pglite._support.spreadsheets import FormulaWatch, is_sheet
 from pglite.errors import DataError, quoted, require_among
 from pglite.model import store
+from pglite.model.queries.sides import SideVectors
 from pglite.paddle import pglbox_text
 
 
@@ -45,28 +46,31 @@ def paths_of(kind: str, path: Path) -> list[Path]:
     return [path, path.with_suffix(".ids.txt")] if kind == "npy" else [path]
 
 
-def export(output: Path, kind: str, path: Path, node_type: str | None) -> int:
+def export(
+    output: Path, kind: str, path: Path, node_type: str | None, side: str | None, relation: str | None, reverse: bool
+) -> int:
     """Write the model in `output` to `path`, and return the number of nodes. Every id is checked first."""
     check_packing("-o", path, can_compress=kind != "parquet")
     stored = store.open_model(output)
     if node_type is not None:
         require_among("node types", node_type, stored.manifest.names("type"), "--type: ")
     source = stored.parquet()
+    own = SideVectors.of(stored, side, relation, reverse, node_type) if side or relation or reverse else None
 
     def tables(columns: list[str] | None = None) -> Iterator[pa.Table]:
-        for table in store.row_groups(source, columns):
+        for table in store.row_groups(source, columns) if own is None else own.tables(with_vectors=columns is None):
             yield table if node_type is None else table.filter(pc.equal(table["type"], node_type))
 
     labels = pa.concat_tables(tables(store.LABELS))
     _check(labels, kind)
     n_nodes = len(labels)
-    dim = stored.manifest.recipe.dim
+    dim = stored.manifest.recipe.dim if own is None else own.width
     if is_sheet(path):
         FormulaWatch().check(labels.select(["id"]))
     del labels
     with replacing(path) as raw, compressing(raw, path) as file:
         if kind == "parquet":
-            store.write_embeddings(file, source.schema_arrow, tables())
+            store.write_embeddings(file, next(tables()).schema, tables())
         elif kind == "npy":
             header = {"descr": "<f4", "fortran_order": False, "shape": (n_nodes, dim)}
             np.lib.format.write_array_header_1_0(file, header)

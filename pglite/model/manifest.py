@@ -15,10 +15,11 @@ from pglite.model.input_profile import InputProfile
 from pglite.training.table_group import Kind
 from pglite.vectors.parts import Part
 from pglite.vectors.recipe import Recipe
+from pglite.vectors.relate import Relate
 from pglite.vectors.stage import Stage
 
 FORMAT = "pglite model"
-VERSION = 5
+VERSION = 6
 MODEL = "model"
 EMBEDDINGS = "embeddings.parquet"
 REPORT = "report.json"
@@ -85,6 +86,11 @@ class ModelManifest(disk.Versioned, frozen=True, rename={"fingerprint": "origin"
     @property
     def method(self) -> type[Method[Any]]:
         return method_named(self.fingerprint.method)
+
+    @property
+    def relate(self) -> Relate | None:
+        """Only a model that tells relations or directions apart has this stage."""
+        return next((stage for stage in self.stages if isinstance(stage, Relate)), None)
 
     def names(self, kind: Kind) -> list[str]:
         return [space.name for space in self.spaces if space.kind == kind]

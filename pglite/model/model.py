@@ -25,6 +25,7 @@ from pglite.model.queries.infer import infer
 from pglite.model.queries.lists import neighbor_tables
 from pglite.model.queries.recommend import ListRequest, Unknown, recommendation_tables
 from pglite.model.queries.score import score_ids
+from pglite.model.queries.sides import Side, SideVectors
 from pglite.sources import Source
 from pglite.tables.sparse_table import SparseTable
 from pglite.vectors.node_vectors import UNTRAINED, NodeVectors
@@ -69,9 +70,14 @@ class Model:
         """Write an output folder like that of a run, in one atomic step. Every command works on it."""
         copies.save(self._contents, Path(path), overwrite)
 
-    def embeddings(self) -> pa.Table:
-        """One row a node, with the columns id, type, embedding and status, as in embeddings.parquet."""
-        return self._embeddings
+    def embeddings(self, *, side: Side | None = None, relation: str | None = None, reverse: bool = False) -> pa.Table:
+        """One row a node, with the columns id, type, embedding and status, as in embeddings.parquet.
+
+        With `side`, they are the "queries" or the "targets" of a relation, whose inner product is its score.
+        """
+        if side is None and relation is None and not reverse:
+            return self._embeddings
+        return pa.concat_tables(SideVectors.of(self._contents, side, relation, reverse, None).tables())
 
     def vectors(self, ids: GivenIds, *, node_type: str | None = None) -> Floats:
         """A float32 matrix with a row for each id, in their order. An unknown id is a DataError."""
@@ -113,6 +119,8 @@ class Model:
         ids: GivenIds | None = None,
         *,
         k: int = 10,
+        relation: str | None = None,
+        reverse: bool = False,
         node_type: str | None = None,
         among: str | None = None,
         edges: Source | None = None,
@@ -129,19 +137,29 @@ class Model:
         The sources are `ids`, or the sessions in `edges`, or else every node of their type. `node_type` is that type
         and `among` the targets'; both default to those of the model's first edges. A list holds `only` these ids, only
         nodes `where` each slot has its value, and none of the pairs in `exclude`. `explain` adds the column because.
+        `relation` lists the tails of that relation, and with `reverse` its heads. Only its own edges count as seen.
         An `unknown` id fails the call, is skipped, or gets the popular targets, which the column fallback marks.
         The options say how `edges` are read: see docs/reference/recommend.md. Any thread may call this.
         """
-        request = ListRequest(k, node_type, among, Filters(only, where), exclude, include_seen, explain, unknown)
+        request = ListRequest(
+            k, node_type, among, Filters(only, where), exclude, include_seen, explain, unknown, relation, reverse
+        )
         return pa.concat_tables(recommendation_tables(self._contents, ids, edges, request, options))
 
-    def score(self, sources: GivenIds, targets: GivenIds, *, types: str | Sequence[str] | None = None) -> Floats:
+    def score(
+        self,
+        sources: GivenIds,
+        targets: GivenIds,
+        *,
+        relation: GivenIds | None = None,
+        types: str | Sequence[str] | None = None,
+    ) -> Floats:
         """The score of each pair of a source and a target, in their order. An unknown id is a DataError.
 
-        A single id on one side is paired with every id on the other.
+        A single id on one side is paired with every id on the other. `relation` is one for all pairs, or one for each.
         `types` names the node types of the two, as in "user,item", where they are not those of the model's first edges.
         """
-        return score_ids(self._contents, sources, targets, types)
+        return score_ids(self._contents, sources, targets, types, relation)
 
     def evaluate(
         self,
@@ -153,6 +171,7 @@ class Model:
         k: int | None = None,
         node_type: str | None = None,
         among: str | None = None,
+        relation: str | None = None,
         **options: object,
     ) -> dict[str, Any]:
         """What `pglite eval --json` prints: the run's own scores, and those on `labels`, `edges` or another model.
@@ -160,7 +179,9 @@ class Model:
         The options say how the files are read: see docs/reference/using.md.
         """
         other = against._contents if isinstance(against, Model) else against
-        return Evaluation(self._contents, options, labels, edges, known_edges, other, node_type, among, k).scores()
+        return Evaluation(
+            self._contents, options, labels, edges, known_edges, other, node_type, among, k, relation
+        ).scores()
 
     def table(self, space: str) -> SparseTable:
         """The raw centre rows of a node type ("node" in an untyped graph), or the rows of a slot. Read on first use.

@@ -14,6 +14,7 @@ from pglite._core.edge_hashes import digest, mixed
 from pglite._support.arrays import string_buffers
 from pglite.errors import printable
 from pglite.graph.node_type import node_hashes
+from pglite.graph.relations import name_hashes
 from pglite.graph.slots import FloatSlot
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs
@@ -82,8 +83,12 @@ def _input_digests(graph: TypedGraph, inputs: Inputs, selection: Selection) -> d
         total = digest(lists.offsets, lists.neighbors, weight_bits, hashes[edge_type.nodes])
         total ^= zlib.crc32(edge_type.name.encode())
         if edge_type.timed is not None:
-            sources, targets, times, _ = edge_type.timed
+            sources, targets, times = edge_type.timed[:3]
             total ^= int(mixed(mixed(hashes[sources], 0) + hashes[targets] + times.view(np.uint64), 0).sum())
+        if edge_type.rows is not None and edge_type.rows.relations is not None:
+            rows = edge_type.rows
+            of_relations = name_hashes(edge_type.relation_names)[rows.relations]
+            total ^= int(mixed(mixed(hashes[rows.sources] + of_relations, 2) + hashes[rows.targets], 2).sum())
         if edge_type.disliked is not None:
             total ^= int(mixed(mixed(hashes[edge_type.disliked[:, 0]], 1) + hashes[edge_type.disliked[:, 1]], 1).sum())
         digests[f"edges {number}"] = InputDigest(printable(source.name), total)

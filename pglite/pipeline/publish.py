@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pglite._support import atomic, disk, signals
-from pglite._support.arrays import widened
+from pglite._support.arrays import string_array, to_arrow, widened
 from pglite.graph.edge_type import merge_types
 from pglite.graph.node_type import NodeLabels
 from pglite.model import store
@@ -34,6 +35,8 @@ from pglite.training.table_group import KeySpace, TableGroup
 from pglite.vectors.layers import DENSE_WEIGHTS
 from pglite.vectors.node_vectors import NodeVectors
 from pglite.vectors.parts import Part, T
+from pglite.vectors.relate import Relate
+from pglite.vectors.stage import Stage
 
 
 class Unpublished(Contents):
@@ -46,7 +49,7 @@ class Unpublished(Contents):
         self._dense = tables.dense
         self._exported = exported
         self._report = report
-        self._held_out = None if plan.held_out is None else _held_out_table(plan)
+        self._held_out = None if plan.held_out is None else _held_out_table(plan, exported.stages)
         spaces = [
             StoredSpace(each.name, each.kind, each.id_type, len(each.table), dict.fromkeys(each.tables, ""), None)
             for each in self._spaces
@@ -104,7 +107,7 @@ def publish(
     with progress.stage("write"):
         manifest = _manifest(plan, exported, report, output_dir.extras, *checkpoints.link_tables(draft))
         embeddings = write_model(draft, manifest, exported.nodes, exported.parts)
-        _write_extras(plan, embeddings, output_dir)
+        _write_extras(plan, exported, embeddings, output_dir)
     disk.write_json(draft / REPORT, report)
     bad_rows = disk.real(bad_rows_path(plan.options, output_dir.path))
     if bad_rows.is_relative_to(output_dir.path):
@@ -143,13 +146,13 @@ def _manifest(
     )
 
 
-def _write_extras(plan: Plan, embeddings: pa.Table, output_dir: OutputDir) -> None:
+def _write_extras(plan: Plan, exported: Export, embeddings: pa.Table, output_dir: OutputDir) -> None:
     draft = output_dir.staging
     if PGLBOX_TEXT in output_dir.extras:
         pglbox_text.write(draft / PGLBOX_TEXT, embeddings, plan.job.n_threads)
     plan.method.write_extras(draft, plan.fingerprint.run)
     if HELD_OUT in output_dir.extras:
-        _write_held_out(draft, _held_out_table(plan))
+        _write_held_out(draft, _held_out_table(plan, exported.stages))
 
 
 def _write_held_out(folder: Path, table: pa.Table) -> None:
@@ -157,14 +160,26 @@ def _write_held_out(folder: Path, table: pa.Table) -> None:
         pq.write_table(table, file)
 
 
-def _held_out_table(plan: Plan) -> pa.Table:
+def _held_out_table(plan: Plan, stages: list[Stage]) -> pa.Table:
     assert plan.held_out is not None
-    labels = NodeLabels(plan.job.graph.node_types)
-    both = zip(plan.held_out.by_type, plan.job.graph.edge_types, strict=True)
-    without_repeats = [replace(held, lists=held.lists.without(kept.lists)) for held, kept in both]
-    pairs = merge_types(without_repeats, plan.job.graph.n_nodes).pairs()
+    graph = plan.job.graph
+    labels = NodeLabels(graph.node_types)
+    catalog = next((stage.catalog for stage in stages if isinstance(stage, Relate)), None)
+    relation = {}
+    if catalog is not None and catalog.default is None:
+        held_out, trained = (
+            catalog.triples_in(each, graph.node_types) for each in (plan.held_out.by_type, graph.edge_types)
+        )
+        sources, relations, targets, _ = held_out.filter(~trained.has(held_out.keys)).facts()
+        relation["relation"] = string_array(catalog.numbers).cast(pa.large_string()).take(to_arrow(relations))
+    else:
+        both = zip(plan.held_out.by_type, graph.edge_types, strict=True)
+        without_repeats = [replace(held, lists=held.lists.without(kept.lists)) for held, kept in both]
+        pairs = merge_types(without_repeats, graph.n_nodes).pairs()
+        sources, targets = (pairs >> 32).astype(np.int32), pairs.astype(np.int32)
     columns: dict[str, pa.ChunkedArray] = {}
-    for name, nodes in (("source", pairs >> 32), ("target", pairs & 0xFFFFFFFF)):
+    for name, nodes in (("source", sources), ("target", targets)):
         columns[name] = widened(labels.ids(nodes))
         columns[f"{name}_type"] = labels.types(nodes)
+    columns |= relation
     return pa.Table.from_arrays(list(columns.values()), list(columns))

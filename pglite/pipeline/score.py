@@ -10,20 +10,25 @@ import numpy as np
 from pglite._support.arrays import Rows
 from pglite.evaluation import drift, overlap
 from pglite.evaluation.evaluate import DEFAULT_K
-from pglite.evaluation.links import EdgeGroup, GroupScores, LinkScores, LinkTest
+from pglite.evaluation.links import EdgeGroup, GroupScores, LinkScores, LinkTest, pooled_scores
 from pglite.evaluation.new_edges import NewEdges, score_new_edges
 from pglite.evaluation.ranks import Metrics
 from pglite.evaluation.score_tables import band_name, group_name
+from pglite.evaluation.triples import RankedTriples, TripleTest
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import EdgeType, merge_types
+from pglite.graph.ranking import Scorer
+from pglite.graph.relations import Catalog
 from pglite.graph.seen import seen_in
 from pglite.graph.times.events import Events, events_in
+from pglite.graph.triples import Triples
 from pglite.model.edge_parts import SEEN
 from pglite.model.warm_start import WarmStart
 from pglite.pipeline.export import Export
 from pglite.pipeline.plan import Plan
 from pglite.pipeline.progress import Progress, log
-from pglite.vectors.node_vectors import TRAINED
+from pglite.vectors.node_vectors import TRAINED, NodeVectors
+from pglite.vectors.relate import Relate
 from pglite.vectors.stage import Stage, Work
 
 _MAX_LOGGED_GROUPS = 6
@@ -60,23 +65,53 @@ def score_held_out(plan: Plan, stages: Sequence[Stage], work: Work, progress: Pr
     assert plan.held_out is not None
     with progress.stage("score"):
         scorer = plan.method.scorer(nodes, stages, work.parts.get)
-        test = LinkTest(nodes, scorer, nodes.statuses == TRAINED, [], DEFAULT_K, plan.job.n_threads)
-        barred = _barred_by_edge_type(plan)
         max_sources = max(_FEWEST_SOURCES, _RANKED_PAIRS // plan.job.graph.n_nodes)
-        n_other_types = max(1, len(plan.job.graph.edge_counts()) - 1)
-        groups: list[GroupScores] = []
-        with_repeats = None
-        for number, group in enumerate(_edge_groups(plan, scorer.events)):
-            if not number:
-                with_repeats = test.score_with_repeats(group, max_sources)
-            n_sources = max(1, max_sources // n_other_types) if groups else max_sources
-            groups += replace(test, barred=barred(str(group.edge_type))).score(_without_repeats(group), n_sources)
-    links = test.summary(groups, with_repeats)
+        relate = next((stage for stage in stages if isinstance(stage, Relate)), None)
+        ranked = None if relate is None else _rank_triples(plan, relate, work, scorer, max_sources)
+        if relate is not None and relate.catalog.default is None and scorer.events is None:
+            first = plan.job.inputs.edges[0].edge_type
+            links = None if ranked is None else pooled_scores(ranked, first, relate.catalog.ends_of(0)[0], DEFAULT_K)
+        else:
+            links = _score_lists(plan, nodes, scorer, None if relate is None else relate.catalog, max_sources)
+        if links is not None and ranked is not None:
+            links = msgspec.structs.replace(links, relations=ranked.scores)
     if links is None:
         plan.job.warn("no held-out edge lies between two trained nodes, so there is no score")
     else:
         _log_links(links)
     return links
+
+
+def _score_lists(
+    plan: Plan, nodes: NodeVectors, scorer: Scorer, catalog: Catalog | None, max_sources: int
+) -> LinkScores | None:
+    test = LinkTest(nodes, scorer, nodes.statuses == TRAINED, [], DEFAULT_K, plan.job.n_threads)
+    barred = _barred_by_edge_type(plan)
+    n_other_types = max(1, len(plan.job.graph.edge_counts()) - 1)
+    groups: list[GroupScores] = []
+    with_repeats = None
+    has_own_kind = catalog is not None and catalog.default is not None and len(catalog) > 1
+    for number, group in enumerate(_edge_groups(plan, None if has_own_kind else scorer.events)):
+        name = str(group.edge_type)
+        own = test
+        if catalog is not None and name in catalog.numbers:
+            own = replace(test, scorer=scorer.about(2 * catalog.numbers[name] + (group.direction == "backward")))
+        if not number:
+            with_repeats = own.score_with_repeats(group, max_sources)
+        n_sources = max(1, max_sources // n_other_types) if groups else max_sources
+        groups += replace(own, barred=barred(name)).score(_without_repeats(group), n_sources)
+    return test.summary(groups, with_repeats)
+
+
+def _rank_triples(plan: Plan, relate: Relate, work: Work, scorer: Scorer, max_triples: int) -> RankedTriples | None:
+    assert plan.held_out is not None
+    nodes = work.nodes
+    trained = relate.triples(len(nodes.statuses), work.parts.get)
+    held_out = relate.catalog.triples_in(plan.held_out.by_type, nodes.types)
+    facts = held_out.filter(~trained.has(held_out.keys)).facts()
+    sample = facts.take(np.random.default_rng(0).permutation(len(facts.heads))[:max_triples])
+    test = TripleTest(nodes, scorer, relate.catalog, trained, trained.union(held_out), DEFAULT_K, plan.job.n_threads)
+    return test.rank(Triples.of(sample, trained.n_nodes, len(relate.catalog)), nodes.statuses == TRAINED)
 
 
 def _barred_by_edge_type(plan: Plan) -> Callable[[str], list[Adjacency]]:
@@ -142,11 +177,17 @@ def _log_links(links: LinkScores) -> None:
         _log_group(
             f"with the {repeats.repeat_share:.0%} that repeat", repeats, "own recent", repeats.own_recent, links.k
         )
+    if (triples := links.relations) is not None:
+        log.info(
+            "held-out triples: MRR %.4f (counts of answers %.4f), Hits@1 %.4f, Hits@3 %.4f, Hits@10 %.4f",
+            *(triples.mrr, triples.counts.mrr, triples.hits_1, triples.hits_3, triples.hits_10),
+        )
     bands = [
         f"{band_name(band.min_edges, band.max_edges)} edges: {band.ndcg:.3f} ({band.popularity.ndcg:.3f})"
         for band in links.by_activity
     ]
-    log.info("NDCG for sources with %s", "; ".join(bands))
+    if bands:
+        log.info("NDCG for sources with %s", "; ".join(bands))
 
 
 def _log_group(title: str, own: Metrics, name: str, baseline: Metrics, k: int) -> None:

@@ -5,18 +5,24 @@ over slots of the softsign of each slot's sum. Training finds the rows by addres
 infer find them by key, since they may lie in other processes or be missing.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite._core import optimizers
+from pglite._core.row_store import write_rows
 from pglite._support.arrays import Floats, Keys, Offsets, Rows, addresses_of, to_arrow
+from pglite._support.machine import slices
 from pglite.graph.lookup import IdIndex
 from pglite.graph.slots import Slot
 from pglite.options.run import RunOptions
 from pglite.tables.sparse_table import SparseTable
-from pglite.training.slot_index import Bags
-from pglite.training.tables import Side, Table, padded
+from pglite.training.slot_index import Bags, SlotIndex
+from pglite.training.tables import Side, Table, padded, scale_rows
+
+_PART_ROWS = 1 << 13
 
 
 class TrainableSlots:
@@ -63,6 +69,26 @@ class TrainableSlots:
             lr=lr,
             clip=self._options.table_settings("slot").clip or 0,
         )
+
+
+class SlotRows(NamedTuple):
+    """The rows of all slot values of a run, for a trainer in this process."""
+
+    values: SlotIndex
+    side: Side
+    options: RunOptions
+
+    def of(self, nodes: Rows) -> TrainableSlots:
+        bags = self.values.bags(nodes)
+        return TrainableSlots(bags, self.side.take(bags.items), self.options)
+
+    def restart(self, factor: float) -> None:
+        """Scale the rows, and forget their optimizer's state."""
+        scale_rows(self.side.rows, self.options.dim, factor)
+        if self.side.states is not None:
+            state = optimizers.first_state(self.options.slot_optimizer, self.options.dim)
+            for part in slices(len(self.side.states), _PART_ROWS):
+                write_rows(self.side.states[part], np.tile(state, (part.stop - part.start, 1)))
 
 
 class TrainedSlots:

@@ -191,6 +191,12 @@ class TableGroup:
             space.tables[role].increment_counts(space.keys[is_trained[first : first + len(space.keys)]])
             first += len(space.keys)
 
+    def mark_linked(self, has_edges: NDArray[np.bool_], slots: SlotIndex | None) -> None:
+        """Mark these nodes as trained, and their slot values."""
+        self.mark_trained("center", has_edges)
+        if slots is not None:
+            self.mark_trained("slot", slots.used_by(has_edges))
+
     def ever_trained(self) -> NDArray[np.bool_]:
         """For each node, whether this run or an earlier one has trained it."""
         return np.concatenate([space.table.counts(space.keys) > 0 for space in self.spaces_of("center")])

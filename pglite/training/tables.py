@@ -9,11 +9,15 @@ from numpy.typing import NDArray
 
 from pglite._core.kernels import skipgram
 from pglite._core.optimizers import first_state
+from pglite._core.row_store import read_rows, write_rows
 from pglite._support.arrays import Floats, Keys
+from pglite._support.machine import slices
 from pglite.lod.tensor import LoDTensor
 from pglite.options.run import RunOptions
 from pglite.tables import snapshot
 from pglite.tables.sparse_table import SparseTable
+
+_PART_ROWS = 1 << 13
 
 
 class Side(NamedTuple):
@@ -87,6 +91,13 @@ def join_sides(sides: list[Side]) -> Side:
     rows = np.concatenate([side.rows for side in sides])
     states = [side.states for side in sides if side.states is not None]
     return Side(rows, np.concatenate(states) if states else None)
+
+
+def scale_rows(addresses: NDArray[np.uintp], dim: int, factor: float) -> None:
+    for part in slices(len(addresses), _PART_ROWS):
+        rows = np.empty((part.stop - part.start, dim), np.float32)
+        read_rows(addresses[part], rows)
+        write_rows(addresses[part], rows * np.float32(factor))
 
 
 def padded(dim: int) -> int:

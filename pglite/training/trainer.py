@@ -11,6 +11,7 @@ from pglite.options.declaration import flag
 from pglite.options.run import RunOptions
 from pglite.training.history.settings import HistoryState
 from pglite.training.propagation.settings import SearchState
+from pglite.training.relations.settings import RelationState
 from pglite.training.slot_index import SlotIndex
 from pglite.training.table_group import Changes, Kind, TableGroup
 
@@ -35,6 +36,7 @@ class TrainState(msgspec.Struct):
     changes: dict[Kind, dict[str, Changes]] | None = None  # It is set once the tables are final.
     search: SearchState | None = None  # The propagation trainer keeps its place here, and has a loss for each step.
     history: HistoryState | None = None
+    relations: RelationState | None = None
 
 
 class Advance(NamedTuple):

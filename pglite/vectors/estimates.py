@@ -51,5 +51,10 @@ def _blend(
     is_reached = counts > 0
     nodes = nodes[is_reached]
     means = means[is_reached]
-    slot_shares = guessed[nodes] * (own_share + (1 - own_share) * _SLOT_EDGES / (_SLOT_EDGES + counts[is_reached]))
-    return nodes, means + slot_shares.astype(np.float32)[:, None] * (vectors[nodes] - means)
+    return nodes, means + feature_shares(guessed[nodes], counts[is_reached], own_share) * (vectors[nodes] - means)
+
+
+def feature_shares(is_guessed: NDArray[np.bool_], n_neighbors: NDArray[np.number], own_share: float) -> Floats:
+    """The say of each node's features beside that of its neighbours, as a column."""
+    shares = is_guessed * (own_share + (1 - own_share) * _SLOT_EDGES / (_SLOT_EDGES + n_neighbors))
+    return np.asarray(shares[:, None], np.float32)

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from pglite._support.arrays import Rows
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.node_type import NodeType
+from pglite.graph.relations import Catalog, given_facts
 from pglite.graph.times.events import Events, events_in
+from pglite.graph.triples import Facts
 from pglite.graph.typed_graph import TypedGraph
 
 
@@ -32,6 +34,11 @@ class GivenGraph:
     order: Rows  # These are all nodes, as the node files and then the edge files first name them.
     linked: TypedGraph  # It has the edges as they were given, with their types.
     places: Rows  # This is the place of each of its nodes among `nodes`.
+
+    def facts(self, catalog: Catalog, type_names: list[str]) -> Facts:
+        """The edges between the given nodes, with the model's relations."""
+        facts = given_facts(self.linked, catalog, catalog.default, self.nodes.codes[self.places], type_names)
+        return facts._replace(heads=self.places[facts.heads], tails=self.places[facts.tails])
 
     def events_to(self, target_type: NodeType, sources: NDArray[np.integer]) -> Events:
         """The history of each of these given nodes, with the model's nodes of that type as its targets."""

@@ -15,13 +15,22 @@ from pglite.options.run import HISTORY_ROLES
 from pglite.training.history import counts
 from pglite.training.history.encoder import Encoder, Head, window_of
 from pglite.training.history.learner import HistoryLearner, Weights, closing_lesson
-from pglite.training.history.log import recommended_edges
 from pglite.training.history.scorer import HistoryScorer, Reader
 from pglite.training.history.settings import HistorySettings
 from pglite.training.history.trainer import HEAD
 from pglite.training.tables import Side
 from pglite.vectors.features.linear import best_rotation
-from pglite.vectors.history_parts import AXES, EVENTS, FOLLOWERS, HEAD_ROWS, HELD_EVENTS, PAST_ROWS, QUERIES, events_of
+from pglite.vectors.history_parts import (
+    AXES,
+    EVENTS,
+    FOLLOWERS,
+    HEAD_ROWS,
+    HELD_EVENTS,
+    PAST_ROWS,
+    QUERIES,
+    events_of,
+    kind_parts,
+)
 from pglite.vectors.node_vectors import CARRIED, TRAINED, NodeVectors
 from pglite.vectors.parts import PartReader, required
 from pglite.vectors.stage import NewNodes, Stage, Work
@@ -44,7 +53,7 @@ class Join(Stage):
         events = events_of(work.job, ends)
         held = None
         if work.held_out is not None:
-            held = work.parts[HELD_EVENTS] = events_in(recommended_edges(work.held_out.by_type), events.n_sources, ends)
+            held = work.parts[HELD_EVENTS] = events_in(work.held_out.by_type, events.n_sources, ends)
             # The nodes that are new since the cut are about to be trained too, and must not be placed as guesses.
             has_events = (events.lengths() > 0) | (events.target_counts() > 0)
             work.nodes.statuses[has_events & work.nodes.has_vector] = TRAINED
@@ -127,7 +136,7 @@ class Recall(Stage):
 
     def apply(self, work: Work) -> None:
         nodes = work.nodes
-        source_type, target_type = _ends(nodes, self.settings)
+        source_type, target_type = ends = _ends(nodes, self.settings)
         events = work.parts[EVENTS]
         has_vector = nodes.has_vector
         self._set_trends(nodes, target_type, events)
@@ -144,6 +153,8 @@ class Recall(Stage):
 
         run_parts(add_history, slices(len(queries), _PART_NODES), work.job.n_threads)
         work.parts[FOLLOWERS] = counts.follow_table(events, work.job.n_threads)
+        for kind, own_part in kind_parts(self.settings.kinds).items():
+            work.parts[own_part] = events_of(work.job, ends, kind, own_part)
 
     def carry(self, work: Work) -> None:
         last = work.job.last
@@ -152,9 +163,10 @@ class Recall(Stage):
         n_nodes = len(nodes.statuses)
         places = nodes.matching(work.job.graph.node_types)
         last_places = nodes.matching(last.labels.types)
-        events = work.parts[EVENTS].renumbered(places, n_nodes)
-        stored = required(last.read, EVENTS).renumbered(last_places, n_nodes)
-        work.parts[EVENTS] = events.union(stored.beyond(events))
+        for events_part in (EVENTS, *kind_parts(self.settings.kinds).values()):
+            events = work.parts[events_part].renumbered(places, n_nodes)
+            stored = required(last.read, events_part).renumbered(last_places, n_nodes)
+            work.parts[events_part] = events.union(stored.beyond(events))
         if HELD_EVENTS in work.parts:
             work.parts[HELD_EVENTS] = work.parts[HELD_EVENTS].renumbered(places, n_nodes)
         followers = work.parts[FOLLOWERS]

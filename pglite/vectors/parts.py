@@ -7,8 +7,9 @@ from typing import Any, Generic, Protocol, TypeVar
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pglite._support.arrays import to_arrow, to_numpy
+from pglite._support.arrays import Floats, Offsets, to_arrow, to_numpy
 from pglite.errors import DataError
+from pglite.graph.entries import Entries
 
 T = TypeVar("T")
 
@@ -40,3 +41,25 @@ def as_columns(arrays: Mapping[str, NDArray[Any]]) -> dict[str, pa.Array]:
 
 def as_arrays(columns: Mapping[str, pa.Array]) -> dict[str, NDArray[Any]]:
     return {name: to_numpy(column) for name, column in columns.items()}
+
+
+def as_list_columns(offsets: Offsets, **values: NDArray[Any]) -> dict[str, pa.Array]:
+    return {name: pa.LargeListArray.from_arrays(to_arrow(offsets), to_arrow(each)) for name, each in values.items()}
+
+
+def from_list_columns(columns: dict[str, pa.Array]) -> list[NDArray[Any]]:
+    """The offsets that the columns share, and then the values of each."""
+    lists = list(columns.values())
+    return [to_numpy(lists[0].offsets), *(to_numpy(each.values) for each in lists)]
+
+
+def matrix_part(name: str) -> Part[Floats]:
+    return Part(name, lambda matrix: {"row": to_arrow(matrix)}, lambda columns: to_numpy(columns["row"]))
+
+
+def entries_part(name: str) -> Part[Entries]:
+    return Part(
+        name,
+        lambda table: as_list_columns(table.offsets, nodes=table.nodes, values=table.values),
+        lambda columns: Entries(*from_list_columns(columns)),
+    )

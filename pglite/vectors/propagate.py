@@ -8,6 +8,7 @@ from pglite.training.propagation.learner import Learner
 from pglite.training.propagation.negatives import negatives_per_source
 from pglite.training.propagation.popularity import leaned, leanings_at, popular_direction
 from pglite.training.propagation.propagator import Propagator
+from pglite.training.propagation.roles import joined_roles, parted_roles, roles_in
 from pglite.training.propagation.settings import ChosenSettings
 from pglite.training.propagation.trainer import CLOSING_STEPS
 from pglite.vectors.stage import Stage, Work
@@ -17,23 +18,30 @@ _PART_NODES = 1 << 13
 
 class Propagate(Stage):
     settings: ChosenSettings
+    has_roles: bool = False
 
     def apply(self, work: Work) -> None:
-        vectors = work.nodes.vectors
-        graph = link_graph(work.job.graph, work.job.inputs.edge_ends)
+        whole = work.job.graph
+        graph = roles_in(whole, whole.edge_types) if self.has_roles else link_graph(whole, work.job.inputs.edge_ends)
         if work.held_out is not None:
-            self._learn_held_out(work, graph, work.held_out.edges)
+            held_out = roles_in(whole, work.held_out.by_type).links if self.has_roles else work.held_out.edges
+            self._learn_held_out(work, graph, held_out)
+        vectors = parted_roles(work.nodes.vectors) if self.has_roles else work.nodes.vectors
         rows = addresses_of(vectors)
-        propagator = Propagator(len(vectors), work.options.dim, work.job.n_threads)
+        propagator = Propagator(len(vectors), vectors.shape[1], work.job.n_threads)
         propagator.on_parts(graph, lambda part: propagator.kernels.pack_rows(rows[part], None, propagator.inputs[part]))
         units = propagator.units(graph, self.settings.step.hops)
         propagator.unpack(graph, units, propagator.exported_lengths(graph, self.settings.lengths), vectors)
         if graph.main_ranking.may_lean:
             self._lean(vectors, graph)
+        if self.has_roles:
+            work.nodes.vectors[:] = joined_roles(vectors)
 
     def _learn_held_out(self, work: Work, graph: LinkGraph, held_out: Adjacency) -> None:
         """The vectors are a copy. The tables must never learn the edges, or no later run could score them."""
-        learner = Learner(work.nodes.vectors, None, work.options, negatives_per_source(graph), work.job.n_threads)
+        learner = Learner(
+            work.nodes.vectors, None, work.options, negatives_per_source(graph), work.job.n_threads, graph.n_roles
+        )
         learner.pace_by(graph, graph.links.without(held_out), CLOSING_STEPS)
         for number in range(CLOSING_STEPS):
             learner.step(graph, self.settings.step, number + 1, 1 - number / CLOSING_STEPS)

@@ -134,10 +134,10 @@ class NewNodes:
                 of_type = new[codes == code]
                 yield from ((names[code], of_type[part]) for part in slices(len(of_type), _PART_NODES))
 
-    def spread(self) -> None:
-        """Blend their neighbours' vectors into the new nodes, unless an earlier stage has done that."""
+    def spread(self, settled: NDArray[np.bool_] | bool = False) -> None:
+        """Blend their neighbours' vectors into the new nodes that are not `settled`, unless an earlier stage has."""
         edges = self.given.edges
         if edges is not None and not self.has_spread:
-            reached = estimates.spread(self.vectors, self.is_fixed, self.has_estimate, edges, self.own_share)
+            reached = estimates.spread(self.vectors, self.is_fixed | settled, self.has_estimate, edges, self.own_share)
             self.has_estimate = reached & ~self.is_fixed
         self.has_spread = True

@@ -6,7 +6,7 @@ import pytest
 from support import report_of, timed_frame
 
 import pglite
-from pglite.graph.edge_type import TimedEdges
+from pglite.graph.edge_type import EdgeRows
 from pglite.graph.times.cut import cut_by_time
 
 RANDOM = np.random.default_rng(0)
@@ -14,7 +14,7 @@ HASHES = RANDOM.integers(0, 2**64, 500, np.uint64)
 
 
 def cut(sources, times, share=0.1):
-    edges = TimedEdges(np.int32(sources), np.int32(sources), np.float64(times), None)
+    edges = EdgeRows(np.int32(sources), np.int32(sources), np.float64(times), None)
     (is_later,), moment = cut_by_time([edges], share, HASHES)
     baskets = np.column_stack([sources, times])
     assert not {*map(tuple, baskets[is_later])} & {*map(tuple, baskets[~is_later])}

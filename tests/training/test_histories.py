@@ -16,7 +16,7 @@ from pglite.graph.times.events import Events
 from pglite.pipeline.checkpoints import DiskCheckpoints
 from pglite.training.history import counts
 from pglite.training.history.encoder import LONGEST_WINDOW, N_RATES, WINDOW, Encoder, Head, window_of
-from pglite.training.history.likelihood import Prior, likeliest_weights
+from pglite.training.likelihood import Prior, likeliest_weights
 
 N_ITEMS = 150
 SHOP = {"task": "recommend", "dim": 16}

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Keys
-from pglite.graph.edge_type import TimedEdges
+from pglite.graph.edge_type import EdgeRows
 
 # The edges from one moment on may be this many times more or fewer than was asked for.
 _LEEWAY = 2.5
@@ -22,7 +22,7 @@ class TimeCut(NamedTuple):
     moment: float | None  # The later edges are all from this time on. It is None if each source has its own.
 
 
-def cut_by_time(inputs: Sequence[TimedEdges], share: float, hashes: Keys) -> TimeCut:
+def cut_by_time(inputs: Sequence[EdgeRows], share: float, hashes: Keys) -> TimeCut:
     """The latest `share` of the edges, if the first input's times allow one moment. Else each source's latest."""
     moment = _common_moment(inputs[0], share, len(hashes))
     if moment is not None:
@@ -31,7 +31,7 @@ def cut_by_time(inputs: Sequence[TimedEdges], share: float, hashes: Keys) -> Tim
     return TimeCut([edges.times >= moments[edges.sources] for edges in inputs], None)
 
 
-def whole_baskets(edges: TimedEdges, marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def whole_baskets(edges: EdgeRows, marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Mark all edges of each basket that has a marked one."""
     if not marked.any():
         return marked
@@ -40,7 +40,7 @@ def whole_baskets(edges: TimedEdges, marked: NDArray[np.bool_]) -> NDArray[np.bo
     return np.isin(baskets, baskets[marked])
 
 
-def _common_moment(edges: TimedEdges, share: float, n_nodes: int) -> float | None:
+def _common_moment(edges: EdgeRows, share: float, n_nodes: int) -> float | None:
     times = edges.times
     n_wanted = share * len(times)
     place = min(round(len(times) - n_wanted), len(times) - 1)
@@ -59,7 +59,7 @@ def _common_moment(edges: TimedEdges, share: float, n_nodes: int) -> float | Non
     return None if are_counts else float(moment)
 
 
-def _own_moments(edges: TimedEdges, share: float, hashes: Keys) -> NDArray[np.float64]:
+def _own_moments(edges: EdgeRows, share: float, hashes: Keys) -> NDArray[np.float64]:
     """For each source, the time of its first basket that lies mostly in its latest share. It keeps its first."""
     order = np.lexsort((edges.times, edges.sources))
     sources = edges.sources[order]

@@ -132,7 +132,7 @@ def events_in(edge_types: Sequence[EdgeType], n_nodes: int, ends: tuple[NodeType
     for edge_type in edge_types:
         if edge_type.timed is None:
             continue
-        sources, targets, times, _ = edge_type.timed
+        sources, targets, times = edge_type.timed[:3]
         for starts, stops in [(sources, targets), (targets, sources)][: 1 if edge_type.directed else 2]:
             fits = starts != stops
             if ends is not None:

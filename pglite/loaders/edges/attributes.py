@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pglite._core.parsing.text import Fault, read_reals
-from pglite._support.arrays import Floats, string_array, string_buffers, to_arrow, to_numpy
+from pglite._support.arrays import Floats, Rows, string_array, string_buffers, to_arrow, to_numpy
 from pglite.errors import quoted
 from pglite.loaders.edges.ratings import Ratings
 from pglite.loaders.edges.times import TimeColumn, Times
@@ -18,6 +18,7 @@ from pglite.loaders.files.batches import RowBatch
 from pglite.loaders.id_types import NULLS
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.reading.profiles import NO, STARS, YES
+from pglite.loaders.report import Refusal, TrainingAdvice
 
 _MAX_RELATIONS = 100_000
 _WORDS = {**dict.fromkeys(YES, 1.0), **dict.fromkeys(NO, 0.0), **dict.fromkeys((*NULLS, "neutral"), np.nan)}
@@ -27,10 +28,12 @@ class Attributes(NamedTuple):
     weights: Floats | None = None
     ratings: Floats | None = None  # A row that says no outright has -inf, and one that says nothing has NaN.
     times: Times | None = None  # They are there only if they are to be kept.
+    relations: Rows | None = None  # So are these, each as a place among the reader's `relation_names`.
 
     def take(self, rows: slice | NDArray[np.bool_] | NDArray[np.intp]) -> Self:
         weights, ratings = (None if values is None else values[rows] for values in (self.weights, self.ratings))
-        return type(self)(weights, ratings, None if self.times is None else self.times[:, rows])
+        times = None if self.times is None else self.times[:, rows]
+        return type(self)(weights, ratings, times, None if self.relations is None else self.relations[rows])
 
 
 class AttributeReader:
@@ -40,6 +43,7 @@ class AttributeReader:
         self.times: TimeColumn | None = None
         self.ratings = Ratings()
         self.says_no = False  # The column of verdicts is named like disliked, so true means no.
+        self.relation_names: dict[str, int] = {}
         self._source = source
 
     def parse(self, cells: Mapping[str, pa.Array]) -> Callable[[RowBatch], Attributes]:
@@ -55,13 +59,31 @@ class AttributeReader:
             ratings = self._ratings(numbers, cells, batch)
             if self.times is not None and times is not None:
                 self.times.check(times, cells["time"], batch)
+            numbered = None
+            if relations is not None and self._source.options.task == "recommend":
+                numbered = self._numbered(relations, batch)
             if relations is not None and len(batch.reading.tally.relations) < _MAX_RELATIONS:
                 counts = np.bincount(to_numpy(relations.indices)[batch.good]).tolist()
                 by_name = zip(relations.dictionary.to_pylist(), counts, strict=False)
                 batch.reading.tally.relations.update({name: count for name, count in by_name if name and count})
-            return Attributes(weights, ratings, times if self._source.keeps_times else None)
+            return Attributes(weights, ratings, times if self._source.keeps_times else None, numbered)
 
         return check
+
+    def _numbered(self, relations: pa.DictionaryArray, batch: RowBatch) -> Rows:
+        names = relations.dictionary.to_pylist()
+        places = to_numpy(relations.indices)
+        if "" in names:
+            advice = TrainingAdvice("fill it in, or pass --relation-column none to take all rows alike", "fill it in")
+            is_empty = places == names.index("")
+            batch.reject("empty-relation", is_empty, lambda _: "expected a relation, found none", lambda _: advice)
+        numbers = np.zeros(len(names), np.int32)
+        for place in np.unique(places[batch.good]).tolist():
+            numbers[place] = self.relation_names.setdefault(names[place], len(self.relation_names))
+        if len(self.relation_names) > _MAX_RELATIONS:
+            advice = TrainingAdvice("if that column holds none, pass --relation-column none")
+            raise Refusal("too-many-types", f"expected at most {_MAX_RELATIONS:,} relations, found more", advice=advice)
+        return numbers.take(places)
 
     def _ratings(
         self, numbers: Mapping[str, NDArray[np.float64]], cells: Mapping[str, pa.Array], batch: RowBatch

@@ -67,8 +67,9 @@ def read_edges(
             list_for(edges.types).add(edges)
     schema = reader.how.finish()
     edge_lists = list(by_types.values()) or [list_for(source.types)]
+    min_weight, time_unit = (schema.min_weight, schema.time_unit) if schema else (None, 1)
     for edge_list in edge_lists:
-        edge_list.finish(schema.min_weight if schema else None, reader.how.time_row, schema.time_unit if schema else 1)
+        edge_list.finish(min_weight, reader.how.time_row, time_unit, list(reader.how.attributes.relation_names))
     edge_checks.check_files(reader.files, findings)
     if schema is not None:
         _check_dislikes(edge_lists, schema, findings)
@@ -130,8 +131,9 @@ def _two_types(edges: EdgeList, choice: Choice, schema: EdgeSchema, *, may_split
     sides = edges.sides()
     has_stars = schema.top_rating is not None and choice.roles["rating"].name is None
     kinds = kinds_by_ids(*choice.ends, sides, has_stars=has_stars)
-    # With one type, users would be recommended to users.
-    has_two_sides = recommends and not sides.share_ids and not source.is_one_of_several
+    # With one type, users would be recommended to users. But the tail of a triple may be the head of tomorrow's.
+    are_triples = choice.places["source"] < choice.places.get("relation", -1) < choice.places["target"]
+    has_two_sides = recommends and not (sides.share_ids or source.is_one_of_several or are_triples)
     kinds = kinds or (USERS_AND_ITEMS if has_two_sides else None)
     if may_split or kinds is None:
         return kinds

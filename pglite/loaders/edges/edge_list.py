@@ -11,7 +11,7 @@ from pglite._support.arrays import Rows, to_arrow, to_numpy
 from pglite._support.machine import require_memory
 from pglite.errors import quoted
 from pglite.graph.adjacency import EdgeBlock, build_adjacency
-from pglite.graph.edge_type import NO_TIME, EdgeType, TimedEdges
+from pglite.graph.edge_type import NO_TIME, EdgeRows, EdgeType
 from pglite.loaders.edges import sharding
 from pglite.loaders.edges.attributes import Attributes
 from pglite.loaders.edges.edge_cells import EdgeBatch
@@ -30,7 +30,7 @@ _BLOCK_EDGES = 5 << 20
 _SPARSE_RATIO = 4
 # Fewer lines than this may lie in the part of their target by chance.
 _MIN_SHARDED_LINES = 3
-_TIMED_BYTES = 20  # This is what an edge takes if its time is kept.
+_ROW_BYTES = 24  # This is what an edge takes if its time and its relation are kept.
 
 # Each entry holds a batch's file, and for each of its lines the reason why PGLBox's sharding would put it there.
 _PartReasons = list[tuple[Reading, NDArray[np.uint8]]]
@@ -64,6 +64,8 @@ class EdgeList:
         self._missing = MissingNodes(source, self.spaces, findings) if has_node_file else None
         self._blocks: list[EdgeBlock] = []
         self._times: list[Times | int] = []  # Each batch adds its edges' times, or their number if it has none.
+        self._relations: list[Rows | int] = []  # These are kept as the times are.
+        self._relation_names: list[str] = []
         self._time_row = 0
         self._time_unit = 1.0
         self._tallies: list[Tally] = []
@@ -99,10 +101,11 @@ class EdgeList:
         else:
             self._rated.append(rows)
 
-    def finish(self, min_weight: float | None, time_row: int, time_unit: float) -> None:
+    def finish(self, min_weight: float | None, time_row: int, time_unit: float, relation_names: list[str]) -> None:
         """Call this after the last `add`. Without `min_weight`, a rating above 0 is a like."""
         self._time_row = time_row
         self._time_unit = time_unit
+        self._relation_names = relation_names
         while self._rated:
             self._keep(self._liked(self._rated.popleft(), min_weight))
         for space, ids in zip(self.spaces, self.source.lone_nodes, strict=True):
@@ -153,10 +156,11 @@ class EdgeList:
         return np.concatenate([np.empty((0, 2), np.int32), *ends]).ravel()
 
     def build(self, n_nodes: int, n_threads: int) -> EdgeType:
-        directed = self._options.directed
+        # Of two relations, one may be the other's inverse, so their rows lead from head to tail.
+        directed = self._options.directed or (len(self._relation_names) > 1 and self.spaces[0] is self.spaces[1])
         weighted = self._options.weighted
         labels = (self._types.labels(self.spaces[0]), self._types.labels(self.spaces[1]))
-        timed = self._timed_edges(labels)
+        rows = self._rows(labels)
         disliked = None
         if self._disliked:
             ends = np.concatenate(self._disliked)
@@ -171,7 +175,18 @@ class EdgeList:
         lists = build_adjacency(
             self._blocks, labels, n_nodes, directed=directed, weighted=weighted, n_threads=n_threads
         )
-        return EdgeType(self.source.edge_type, directed, self.n_edges, lists, nodes, timed, disliked)
+        source_type, target_type = self.source.types
+        return EdgeType(
+            self.source.edge_type,
+            directed,
+            self.n_edges,
+            lists,
+            nodes,
+            rows,
+            disliked,
+            self._relation_names,
+            None if source_type == target_type else source_type,
+        )
 
     def sides(self) -> Sides:
         """How the ids are used, if both ends are of one type. Call it before `build`."""
@@ -201,20 +216,48 @@ class EdgeList:
         return _Rows(rows.reading, rows.ends[liked], rows.attributes.take(liked), reasons)
 
     def _keep(self, rows: _Rows) -> None:
-        weights, _, times = rows.attributes
+        weights, _, times, relations = rows.attributes
         rows.reading.tally.add_edges(rows.ends, weights)
         rows.reading.tally.edge_types.add(self.source.edge_type)
         self._tallies.append(rows.reading.tally)
         self._append(EdgeBlock(rows.ends, weights))
         self._times.append(len(rows.ends) if times is None else times)
+        self._relations.append(len(rows.ends) if relations is None else relations)
         if self._part_reasons is not None and rows.part_reasons is not None:
             self._part_reasons.append((rows.reading, rows.part_reasons))
 
-    def _timed_edges(self, labels: tuple[Rows, Rows]) -> TimedEdges | None:
-        has_times = not all(isinstance(each, int) for each in self._times)
-        if not self.n_edges or not (has_times or self.source.keeps_order):
+    def _rows(self, labels: tuple[Rows, Rows]) -> EdgeRows | None:
+        has_times = self.source.keeps_order or not all(isinstance(each, int) for each in self._times)
+        if not self.n_edges or not (has_times or self._relation_names):
             return None
-        _require_memory(_TIMED_BYTES * self.n_edges, self.n_edges)
+        _require_memory(_ROW_BYTES * self.n_edges, self.n_edges)
+        times = self._checked_times() if has_times else None
+        relations = self._all_relations() if self._relation_names else None
+        if times is None and relations is None:
+            return None
+        sources, targets = (
+            np.concatenate([labels[side][each.ends[:, side]] for each in self._blocks]) for side in (0, 1)
+        )
+        weights = [block.weights for block in self._blocks if block.weights is not None]
+        return EdgeRows(
+            sources,
+            targets,
+            np.broadcast_to(NO_TIME, self.n_edges) if times is None else times,
+            np.concatenate(weights) if weights else None,
+            relations,
+            has_times=times is not None,
+        )
+
+    def _all_relations(self) -> Rows:
+        """The rows of a part that lacks the column have the name of the edge type as their relation."""
+        if any(isinstance(each, int) and each for each in self._relations):
+            self._relation_names = list(dict.fromkeys([*self._relation_names, self.source.edge_type]))
+        own = self._relation_names.index(self.source.edge_type) if self.source.edge_type in self._relation_names else 0
+        return np.concatenate(
+            [np.full(each, own, np.int32) if isinstance(each, int) else each for each in self._relations]
+        )
+
+    def _checked_times(self) -> NDArray[np.float64] | None:
         times = self._all_times()
         self._times.clear()
         is_gap = ~np.isfinite(times)
@@ -225,11 +268,7 @@ class EdgeList:
         else:
             times /= self._time_unit
             times[is_gap] = NO_TIME
-        sources, targets = (
-            np.concatenate([labels[side][each.ends[:, side]] for each in self._blocks]) for side in (0, 1)
-        )
-        weights = [block.weights for block in self._blocks if block.weights is not None]
-        return TimedEdges(sources, targets, times, np.concatenate(weights) if weights else None)
+        return times
 
     def _all_times(self) -> NDArray[np.float64]:
         return np.concatenate(
@@ -329,6 +368,8 @@ class EdgeList:
         self._blocks = [edges.take(copies.keep)]
         self._times = [self._all_times()[None, copies.keep]]
         self._time_row = 0
+        if self._relation_names:
+            self._relations = [self._all_relations()[copies.keep]]
         self.n_edges = len(self._blocks[0].ends)
         if copies.is_doubtful:
             message = "took lines that stand twice for PGLBox's sharding copies"

@@ -34,6 +34,7 @@ def choose(profiles: Sequence[Profile], source: EdgeInput, known: EdgeSchema | N
     for role in source.roles_to_read():
         is_demanded = role == "weight" or (role == "rating" and options.min_weight is not None)
         is_demanded |= source.is_query and role in TYPE_ROLES  # Its pairs need not be of the model's first types.
+        is_demanded |= source.is_query and role == "relation"  # A config may have named the model's relations.
         # A query may have its ratings under another name, since the model's line holds for them all the same.
         is_open = (source.is_query and role not in found) if known and role in known.columns else is_demanded
         profile = choice.roles.get(role)

@@ -23,7 +23,7 @@ from pglite.sources import Source
 from pglite.vectors.given import GivenGraph, GivenNodes
 from pglite.vectors.node_vectors import NodeVectors
 
-INFER_OPTIONS = query_options("weighted", "node_id_column")
+INFER_OPTIONS = query_options("weighted", "node_id_column", "relation_column")
 
 
 def read_given(contents: Contents, nodes: Source, edges: Source, given: Mapping[str, object]) -> GivenGraph:
@@ -32,10 +32,7 @@ def read_given(contents: Contents, nodes: Source, edges: Source, given: Mapping[
     assert from_nodes.order is not None
     assert from_edges.order is not None
     listed = from_nodes.graph
-    # Only the edges to recommend are events.
-    others = contents.manifest.unhidden_types
-    edge_types = [replace(each, timed=None) if each.name in others else each for each in from_edges.graph.edge_types]
-    linked = replace(from_edges.graph, edge_types=edge_types)
+    linked = from_edges.graph
     groups = [_identify(node_type, known, is_edge_end=False) for node_type in listed.node_types]
     places = _add_edge_ends(linked, listed, known, groups)
     if not groups:

@@ -7,10 +7,12 @@ import numpy as np
 
 from pglite._support.arrays import Rows
 from pglite._support.machine import thread_count
-from pglite.errors import DataError, printable
+from pglite.errors import ConfigError, DataError, printable
 from pglite.graph.adjacency import Adjacency, EdgeBlock, build_adjacency
 from pglite.graph.edge_type import EdgeEnds
-from pglite.graph.node_type import NODE_TYPE, NodeType, find_nodes
+from pglite.graph.node_type import NODE_TYPE, NodeType, find_nodes, type_codes
+from pglite.graph.relations import given_facts, named_numbers
+from pglite.graph.triples import Facts, Triples
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.edges.edge_cells import EdgeBatch
 from pglite.loaders.edges.edge_checks import check_files
@@ -21,9 +23,9 @@ from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.report import Findings, require_ok
 from pglite.model.contents import Contents
 from pglite.model.queries.ids import unknown_id
+from pglite.model.queries.ways import Way, find_ends
 from pglite.options.inputs import InputOptions
 from pglite.sources import NO_EDGES, Source, resolve
-from pglite.vectors.node_vectors import NodeVectors
 
 
 def query_inputs(
@@ -43,7 +45,13 @@ def query_inputs(
     if edge_ends is None:
         edge_ends = contents.manifest.edge_ends if contents.types_share_ids else []
     schema = contents.manifest.schema
-    typed = [replace(_with_types(each, edge_ends), schema=schema) for each in inputs.edges]
+    relate = contents.manifest.relate
+    has_relations = relate is not None and len(relate.catalog) > 1
+    if not has_relations and options.relation_column not in (None, "none"):
+        raise ConfigError("--relation-column needs a model that has several relations")
+    typed = [
+        replace(_with_types(each, edge_ends), schema=schema, asks_relations=has_relations) for each in inputs.edges
+    ]
     return Inputs(typed, inputs.nodes, schema=schema), options
 
 
@@ -70,10 +78,34 @@ def read_pairs(
     return build_adjacency(blocks, (sources, targets), n_nodes, directed=True, weighted=False), graph.n_edges
 
 
+def read_triples(
+    contents: Contents, source: Source, flags: Mapping[str, object], way: Way | None, *, is_chosen: bool = False
+) -> tuple[Triples | None, int]:
+    """The triples between the model's nodes, and the number of all edges. Those that name no relation have the `way`.
+
+    Without one, it gives None if no edge names any. If its relation `is_chosen`, the edges of others are left out.
+    """
+    assert contents.manifest.relate is not None
+    catalog = contents.manifest.relate.catalog
+    nodes = contents.nodes
+    edge_ends = None if way is None or not contents.types_share_ids else [(way.source_type.name, way.target_type.name)]
+    inputs, options = query_inputs(contents, source, flags, edge_ends)
+    graph = load_part(replace(inputs, nodes=[]), options).graph
+    if way is None and all(named_numbers(each, catalog) is None for each in graph.edge_types):
+        return None, graph.n_edges
+    in_model = _in_model(graph, nodes.types, nodes.types)
+    usual = None if way is None or way.number is None else way.number >> 1
+    heads, relations, tails, _ = given_facts(graph, catalog, usual, type_codes(nodes.types)[in_model], nodes.names)
+    facts = Facts(in_model[heads], relations, in_model[tails])
+    is_wanted = (relations == usual) | (not is_chosen)
+    facts = facts.take(is_wanted & (facts.heads >= 0) & (facts.tails >= 0))
+    return Triples.of(facts, len(nodes.statuses), len(catalog)), int(is_wanted.sum())
+
+
 def stream_pairs(
     contents: Contents, path: str, flags: Mapping[str, object], end_types: EdgeEnds
-) -> Iterator[tuple[Rows, Rows]]:
-    """Yield the sources and targets of every row, in order. A bad line or an unknown id is a DataError."""
+) -> Iterator[tuple[Rows, Rows, Rows | None]]:
+    """Yield the sources, targets and any relations of all rows, in order. A bad line or unknown id is a DataError."""
     nodes = contents.nodes
     inputs, options = query_inputs(contents, path, flags, [end_types])
     findings = Findings(max_bad_rows=0, is_query=True)
@@ -85,8 +117,23 @@ def stream_pairs(
                 break
             # A file that names each pair's types comes as a batch for each two types.
             order = np.argsort(np.concatenate([pairs.batch.lines for pairs in batches]), kind="stable")
-            sources, targets = (np.concatenate([_find(nodes, pairs, side) for pairs in batches]) for side in (0, 1))
-            yield sources[order], targets[order]
+            names = list(reader.how.attributes.relation_names)
+            relations = [_relations(contents, pairs, names) for pairs in batches]
+            # Unless a flag, a config or the file gives the types, a row has those of its relation.
+            are_implied = source.types_are_defaults and "source_type" not in (
+                reader.how.first.roles if reader.how.first else ()
+            )
+            sources, targets = (
+                np.concatenate(
+                    [
+                        _find(contents, pairs, side, own if are_implied else None)
+                        for pairs, own in zip(batches, relations, strict=True)
+                    ]
+                )
+                for side in (0, 1)
+            )
+            named = [own for own in relations if own is not None]
+            yield sources[order], targets[order], np.concatenate(named)[order] if named else None
         check_files([] if findings.failed else reader.files, findings)
     require_ok(findings.report(0, 0, {}, strict=False))
 
@@ -112,12 +159,30 @@ def _in_model(graph: TypedGraph, for_untyped: list[NodeType], for_typed: list[No
     return np.concatenate(found)
 
 
-def _find(nodes: NodeVectors, pairs: EdgeBatch, side: int) -> Rows:
-    type_name = pairs.types[side]
+def _relations(contents: Contents, pairs: EdgeBatch, names: list[str]) -> Rows | None:
+    places = pairs.attributes.relations
+    if places is None or contents.manifest.relate is None:
+        return None
+    numbers = np.zeros(len(names), np.int32)
+    for place, row in zip(*np.unique(places, return_index=True), strict=True):
+        numbers[place] = contents.manifest.relate.catalog.number_of(names[place], DataError, f"{_where(pairs, row)}: ")
+    return numbers[places]
+
+
+def _where(pairs: EdgeBatch, row: int) -> str:
+    return printable(f"{pairs.batch.reading.file}, line {pairs.batch.line(row)}")
+
+
+def _find(contents: Contents, pairs: EdgeBatch, side: int, relations: Rows | None) -> Rows:
+    """With `relations`, those tell the types."""
+    type_name = pairs.types[side] if relations is None else None
     ids = pairs.ends[side].to_array()
-    found = find_nodes(nodes.of_type(type_name), ids)
+    found = (
+        find_nodes(contents.nodes.of_type(type_name), ids)
+        if relations is None
+        else find_ends(contents, ids, relations, side)
+    )
     if (found < 0).any():
         row = int(found.argmin())
-        where = printable(f"{pairs.batch.reading.file}, line {pairs.batch.line(row)}")
-        raise DataError(f"{where}: {unknown_id(str(ids[row].as_py()), type_name)}")
+        raise DataError(f"{_where(pairs, row)}: {unknown_id(str(ids[row].as_py()), type_name)}")
     return found

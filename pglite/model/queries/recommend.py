@@ -11,32 +11,32 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows, to_arrow
-from pglite.errors import ConfigError, DataError, printable, quoted, quoted_all, require_among
-from pglite.graph.adjacency import Adjacency
+from pglite.errors import ConfigError, DataError, printable, quoted, require_among
+from pglite.graph.adjacency import Adjacency, EdgeBlock, adjacency_of
 from pglite.graph.entries import Entries
 from pglite.graph.lookup import GivenIds, IdIndex, as_ids
-from pglite.graph.node_type import NodeLabels, NodeType, find_nodes, type_codes
-from pglite.graph.ranking import Barred, Lists, Queries, Scorer, TopK, by_counts, listed_in
+from pglite.graph.node_type import NodeLabels, NodeType, find_nodes
+from pglite.graph.ranking import Barred, Lists, Queries, Scorer, TopK, by_answer_counts, by_counts, listed_in
 from pglite.graph.sessions import Sessions
-from pglite.graph.times.events import Events
 from pglite.graph.times.recency import recent_popularity
 from pglite.model.contents import Contents
-from pglite.model.edge_parts import DISLIKED, SEEN
+from pglite.model.edge_parts import DISLIKED
 from pglite.model.queries.filters import Filters
 from pglite.model.queries.ids import IdFile, look_up
 from pglite.model.queries.lists import Answers, checked_k, list_tables, with_lists
 from pglite.model.queries.sessions import as_ids_of, read_rows
+from pglite.model.queries.ways import Way, scorer_of, seen_by, targets_of, triples_of, way_for
 from pglite.options.declaration import check_options, flag
 from pglite.options.inputs import query_options
 from pglite.sources import Source
 
-RECOMMEND_OPTIONS = query_options("weighted", "time_column")
+RECOMMEND_OPTIONS = query_options("weighted", "time_column", "relation_column")
 
 Unknown = Literal["fail", "skip", "popular"]
 UNKNOWN = get_args(Unknown)
 
 _NO_LIST = "has no edge to a node that the model knows, so it gets no list"
-_ONLY_FOR_EDGES = ("weighted", "time_column")
+_ONLY_FOR_EDGES = ("weighted", "time_column", "relation_column")
 
 log = logging.getLogger("pglite")
 
@@ -53,6 +53,8 @@ class ListRequest:
     include_seen: bool = False
     explain: bool = False
     unknown: str = "fail"
+    relation: str | None = None
+    reverse: bool = False
 
 
 class _Askers(NamedTuple):
@@ -77,16 +79,15 @@ def recommendation_tables(
     """The lists of `ids`, or of the sources of new `edges`, or else of all nodes of the type, in at least one table."""
     flags = check_options(RECOMMEND_OPTIONS, given) if given else {}
     _check_request(contents, ids, edges, request, flags)
-    source_type = source_type_of(contents, request.node_type)
-    # --among says what to list. New edges lead to what the type's edges lead to in the model.
-    usual_type = contents.once(_usual_target_type, source_type.name)
-    target_type = usual_type if request.among is None else contents.nodes.of_type(request.among, "--among: ")[0]
-    k = min(checked_k(request.k), len(target_type.ids))
-    top_k = TopK(contents.scorer, request.filters.candidates(contents, target_type.name), target_type.nodes, k)
+    way = way_for(contents, request.relation, request.reverse, request.node_type, request.among, ids)
+    source_type = way.source_type
+    target_type = way.target_type
+    k = min(checked_k(request.k), sum(len(each.ids) for each in way.target_types))
+    top_k = TopK(scorer_of(contents, way.number), way.candidates(contents, request.filters), way.span, k)
     if edges is None:
         askers = _known_askers(contents, ids, source_type, request)
     else:
-        askers = _session_askers(contents, edges, flags, (source_type, usual_type), request)
+        askers = _session_askers(contents, edges, flags, way, request)
     places = np.arange(len(askers.nodes))
     if request.unknown != "popular":
         needs_any = request.unknown == "fail"
@@ -94,14 +95,21 @@ def recommendation_tables(
     bars: list[tuple[Adjacency, NDArray[np.integer]]] = (
         [] if askers.hidden is None else [(askers.hidden, np.arange(len(askers.nodes)))]
     )
-    bars.append((contents.once(_disliked) if request.include_seen else _seen(contents), askers.nodes))
+    if request.include_seen or way.number is not None:
+        bars.append((contents.once(_disliked, bool((way.number or 0) & 1)), askers.nodes))
+    else:
+        bars.append((seen_by(contents), askers.nodes))
     if request.exclude is not None:
         layout = {name: value for name, value in flags.items() if edges is None or name in ("encoding", "threads")}
         bars.append(_excluded(contents, request.exclude, layout, (source_type, target_type), askers))
 
     def search(top_k: TopK, queries: Queries, chosen: NDArray[np.intp]) -> Lists:
-        selves = Barred(np.arange(len(chosen)), askers.nodes[chosen])
-        return top_k.of_queries(queries, listed_in([(lists, rows[chosen]) for lists, rows in bars], selves))
+        rows = np.arange(len(chosen))
+        nodes = askers.nodes[chosen]
+        own_bars = [(lists, places[chosen]) for lists, places in bars]
+        if way.number is not None and not request.include_seen:
+            own_bars.append((triples_of(contents).answers(nodes, way.number), rows))
+        return top_k.of_queries(queries, listed_in(own_bars, *([] if way.has_loops else [Barred(rows, nodes)])))
 
     def answer(part: slice) -> Answers:
         chosen = places[part]
@@ -114,31 +122,20 @@ def recommendation_tables(
         targets, scores = search(top_k, queries, served)
         if len(served) < len(chosen):
             others = chosen[~is_served]
-            by_popularity = replace(top_k, scorer=contents.once(_by_popularity, source_type.name, target_type.name))
+            by_popularity = replace(
+                top_k, scorer=contents.once(_by_popularity, source_type.name, target_type.name, way.number)
+            )
             fallback = search(by_popularity, Queries(np.ones((len(others), 1), np.float32)), others)
             in_order = np.argsort(np.r_[served, others])
             targets, scores = (np.vstack(both)[in_order] for both in zip((targets, scores), fallback, strict=True))
         columns = {}
         if request.explain:
-            columns["because"] = _because(contents, askers, chosen, targets, usual_type)
+            columns["because"] = _because(contents, askers, chosen, targets, way)
         if request.unknown == "popular":
             columns["fallback"] = to_arrow(~is_served[np.nonzero(targets >= 0)[0]])
         return Answers((targets, scores), columns)
 
     return list_tables(contents, top_k, askers.labels, askers.numbers[places], answer, flags.get("threads"))
-
-
-def source_type_of(contents: Contents, name: str | None) -> NodeType:
-    """The type of that name, or else the one that the model's first edges start from."""
-    if name is None and contents.typed_ends:
-        name, _ = contents.typed_ends[0]
-    elif name is None and contents.scorer.ends is not None:
-        name = contents.scorer.ends[0].name
-    types = contents.nodes.of_type(name)
-    if len(types) > 1:
-        names = quoted_all(contents.nodes.names)
-        raise ConfigError(f"the model's edges name no source type, so give one of {names}", subject="--type")
-    return types[0]
 
 
 def _check_request(
@@ -149,11 +146,11 @@ def _check_request(
     for name in flags.keys() - {"threads"} if edges is None else ():
         if request.exclude is None or name in _ONLY_FOR_EDGES:
             raise ConfigError(f"{flag(name)} needs --edges")
-    for name in ("include_seen", "explain"):
+    for name in ("include_seen", "explain", "reverse"):
         if not isinstance(getattr(request, name), bool | np.bool_):
             raise ConfigError(f"{name}: expected True or False, found {getattr(request, name)!r:.60}")
     require_among("ways", request.unknown, UNKNOWN, "--unknown: ")
-    _seen(contents)
+    seen_by(contents)
     if flags.get("time_column", "none") != "none" and contents.scorer.events is None:
         raise ConfigError("--time-column needs a model that has learned from times")
 
@@ -193,14 +190,16 @@ def _session_askers(
     contents: Contents,
     edges: Source,
     flags: Mapping[str, object],
-    types: tuple[NodeType, NodeType],
+    way: Way,
     request: ListRequest,
 ) -> _Askers:
     """Only targets that the model knows count, so that no list depends on who else is in the file."""
-    source_type, target_type = types
+    source_type, target_type = types = way.source_type, way.usual_type
     has_vector = contents.has_vector
     known_events = contents.scorer.events
-    rows = read_rows(contents, edges, flags, types, "--edges", needs_times=known_events is not None)
+    rows = read_rows(
+        contents, edges, flags, types, "--edges", ["relation"] if known_events is None else ["relation", "time"]
+    )
     if rows.n_unknown:
         log.warning("targets of the new edges that the model does not know: %d", rows.n_unknown)
     nodes = find_nodes([source_type], rows.keys) if rows.has_keys else np.full(1, -1, np.int32)
@@ -209,11 +208,31 @@ def _session_askers(
     if known_events is not None and rows.times is not None:
         # A caller may send a source's whole day, of which the model has seen a part.
         is_used &= ~known_events.has_at(with_vectors[rows.owners], rows.targets, rows.times)
-    seen = _seen(contents).offsets
-    n_old = np.where(with_vectors >= 0, seen[nodes + 1] - seen[nodes], 0)
-    events = rows.events(is_used & rows.hides & target_type.has(rows.targets))
-    sessions = Sessions(source_type, with_vectors, n_old, rows.lists(is_used), events)
-    hidden = rows.lists(rows.hides & ~rows.is_liked if request.include_seen else rows.hides)
+    ways = np.where(rows.ways < 0, np.int32(way.number or 0), rows.ways)
+    is_event = is_used & target_type.has(rows.targets)
+    if way.number is None:
+        seen = seen_by(contents).offsets
+        n_old = np.where(with_vectors >= 0, seen[nodes + 1] - seen[nodes], 0)
+        hides = rows.hides
+        is_event &= hides
+    else:
+        n_old = np.diff(triples_of(contents).around(with_vectors)[0])
+        hides = ways == way.number
+    by_way = (
+        {}
+        if known_events is None or way.number is None
+        else {own: rows.events(is_event & (ways == own)) for own in set(ways.tolist())}
+    )
+    sessions = Sessions(
+        source_type,
+        with_vectors,
+        n_old,
+        rows.lists(is_used),
+        rows.events(is_event),
+        ways[rows.in_order(is_used)],
+        by_way,
+    )
+    hidden = rows.lists(hides & ~rows.is_liked if request.include_seen else hides)
     is_served = (with_vectors >= 0) | (sessions.edges.degrees() > 0)
     return _Askers(source_type, *_labelled(contents, source_type, rows.keys), nodes, is_served, sessions, hidden)
 
@@ -229,7 +248,7 @@ def _excluded(
     contents: Contents, pairs: Source, flags: Mapping[str, object], types: tuple[NodeType, NodeType], askers: _Askers
 ) -> tuple[Adjacency, Rows]:
     """The targets of each key, and each asker's place among the keys. Rows without a key hold for all."""
-    rows = read_rows(contents, pairs, flags, types, "--exclude", needs_times=False)
+    rows = read_rows(contents, pairs, flags, types, "--exclude", [])
     lists = rows.lists(np.ones(len(rows.owners), np.bool_))
     if rows.n_unknown and not len(lists.neighbors):
         log.warning("--exclude has no target that the model knows, so it leaves nothing out")
@@ -243,11 +262,9 @@ def _excluded(
     return lists, places
 
 
-def _because(
-    contents: Contents, askers: _Askers, chosen: NDArray[np.intp], targets: Rows, history_type: NodeType
-) -> pa.Array:
+def _because(contents: Contents, askers: _Askers, chosen: NDArray[np.intp], targets: Rows, way: Way) -> pa.Array:
     """For each filled place of the lists, the node of its source's history that adds most to its score."""
-    liked = contents.once(_liked)
+    scorer = scorer_of(contents, way.number)
     causes = np.full(targets.shape, -1, np.int32)
     for row, place in enumerate(chosen):
         listed = targets[row, targets[row] >= 0]
@@ -255,18 +272,15 @@ def _because(
             continue
         alone = np.array([place])
         if askers.sessions is None:
-            session = Sessions(
-                askers.source_type,
-                askers.nodes[alone],
-                np.ones(1, np.int64),
-                Adjacency.empty(1),
-                Events.empty(1),
-            )
+            session = Sessions.idle(askers.source_type, askers.nodes[alone])
         else:
             session = askers.sessions.take(alone)
-        linked = listed_in([(liked, session.nodes)]).nodes
-        nodes, credits = map(np.concatenate, zip(*contents.scorer.credits(session, linked, listed), strict=True))
-        is_history = history_type.has(nodes)
+        if way.number is None:
+            linked = listed_in([(contents.once(_liked), session.nodes)]).nodes
+        else:
+            linked = np.unique(triples_of(contents).around(session.nodes)[2])
+        nodes, credits = map(np.concatenate, zip(*scorer.credits(session, linked, listed), strict=True))
+        is_history = way.usual_type.has(nodes) | way.has_operators
         if is_history.any():
             totals = Entries(np.array([0, is_history.sum()]), nodes[is_history], credits[is_history]).summed()
             causes[row, : len(listed)] = totals.nodes[totals.values.argmax(axis=0)]
@@ -275,51 +289,30 @@ def _because(
     return pc.if_else(to_arrow(causes >= 0), ids, pa.nulls(len(causes), ids.type))
 
 
-def _seen(contents: Contents) -> Adjacency:
-    seen = contents.part(SEEN)
-    if seen is None:
-        raise ConfigError(
-            "expected a model of --task recommend, which keeps the edges to leave out of its lists, found one of "
-            "--task similarity",
-            advice="train with that task, or ask for this model's neighbors",
-        )
-    return seen
-
-
-def _disliked(contents: Contents) -> Adjacency:
-    return contents.part(DISLIKED) or Adjacency.empty(_seen(contents).n_nodes)
+def _disliked(contents: Contents, is_reversed: bool = False) -> Adjacency:
+    pairs = contents.part(DISLIKED) or Adjacency.empty(len(contents.has_vector))
+    if not is_reversed:
+        return pairs
+    blocks = [EdgeBlock(block.ends[:, ::-1].copy(), None) for block in pairs.blocks(weighted=False)]
+    return adjacency_of(blocks, pairs.n_nodes, directed=True, weighted=False)
 
 
 def _liked(contents: Contents) -> Adjacency:
-    return _seen(contents).without(contents.once(_disliked))
+    return seen_by(contents).without(contents.once(_disliked))
 
 
-def _by_popularity(contents: Contents, source_name: str, target_name: str) -> Scorer:
+def _by_popularity(contents: Contents, source_name: str, target_name: str, way: int | None) -> Scorer:
     """It scores a target by its count among the sources' edges: the recent one, if the model has their times."""
-    events = contents.scorer.events
+    events = scorer_of(contents, way).own_events
     (source_type,) = contents.nodes.of_type(source_name)
     (target_type,) = contents.nodes.of_type(target_name)
-    if events is not None and target_type.has(events.targets[:1]).all():
+    if events is not None and len(events) and target_type.has(events.targets[:1]).all():
         return by_counts(recent_popularity(events)[:, 1])
+    if way is not None:
+        return by_answer_counts(contents.once(_answer_counts), way, len(contents.has_vector))
     liked = contents.once(_liked)
-    return by_counts(np.bincount(_targets_of(source_type, liked), minlength=liked.n_nodes))
+    return by_counts(np.bincount(targets_of(source_type, liked), minlength=liked.n_nodes))
 
 
-def _usual_target_type(contents: Contents, source_name: str) -> NodeType:
-    """The other end of the first edge type that has the source's."""
-    nodes = contents.nodes
-    ends = contents.scorer.ends
-    if ends is not None and ends[0].name == source_name:
-        return ends[1]
-    forward = [target for source, target in contents.typed_ends if source == source_name]
-    backward = [source for source, target in contents.typed_ends if target == source_name]
-    if forward or backward:
-        return nodes.of_type((forward + backward)[0])[0]
-    # No edge type names its ends, so this takes the type that most of the sources' edges lead to.
-    (source_type,) = nodes.of_type(source_name)
-    targets = _targets_of(source_type, _seen(contents))
-    return nodes.types[int(np.bincount(type_codes(nodes.types)[targets], minlength=1).argmax())]
-
-
-def _targets_of(source_type: NodeType, lists: Adjacency) -> Rows:
-    return lists.neighbors[lists.offsets[source_type.nodes.start] : lists.offsets[source_type.nodes.stop]]
+def _answer_counts(contents: Contents) -> Entries:
+    return triples_of(contents).answer_counts()

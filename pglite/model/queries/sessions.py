@@ -3,7 +3,7 @@
 A key may be the id of a source that the model knows, or anything else. Rows without one all have the same.
 """
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,10 +16,11 @@ from pglite._core.parsing.text import read_ids
 from pglite._support.arrays import Floats, Rows, packed_strings, string_buffers, to_arrow, to_numpy
 from pglite.errors import DataError, quoted
 from pglite.graph.adjacency import Adjacency
-from pglite.graph.edge_type import TimedEdges
+from pglite.graph.edge_type import EdgeRows, EdgeType
 from pglite.graph.entries import offsets_of
 from pglite.graph.lookup import as_ids, is_one_id
 from pglite.graph.node_type import NODE_TYPE, NodeType, find_nodes
+from pglite.graph.relations import named_numbers
 from pglite.graph.times.events import Events, Moments
 from pglite.loaders.load import load_part
 from pglite.model.contents import Contents
@@ -43,11 +44,16 @@ class KeyedRows(NamedTuple):
     is_liked: NDArray[np.bool_]
     hides: NDArray[np.bool_]  # The row is of an edge type that keeps its target out of a list.
     n_unknown: int  # This counts the distinct targets that the model lacks.
+    ways: Rows  # This is the row's way from its key. It is -1 if the row names no relation.
+
+    def in_order(self, kept: NDArray[np.bool_]) -> NDArray[np.intp]:
+        """The `kept` rows, as `lists` has them."""
+        rows = np.flatnonzero(kept & (self.targets >= 0))
+        return rows[np.lexsort((self.targets[rows], self.owners[rows]))]
 
     def lists(self, kept: NDArray[np.bool_]) -> Adjacency:
         """The targets of each key's `kept` rows."""
-        rows = np.flatnonzero(kept & (self.targets >= 0))
-        rows = rows[np.lexsort((self.targets[rows], self.owners[rows]))]
+        rows = self.in_order(kept)
         offsets = offsets_of(np.bincount(self.owners[rows], minlength=len(self.keys)))
         return Adjacency(offsets, self.targets[rows], None if self.weights is None else self.weights[rows])
 
@@ -63,17 +69,18 @@ def read_rows(
     flags: Mapping[str, object],
     types: tuple[NodeType, NodeType],
     subject: str,
-    *,
-    needs_times: bool,
+    roles: Collection[str],
 ) -> KeyedRows:
-    """`types` are those of the sources, and of the targets that nothing else gives one. `subject` is for errors."""
+    """`types` are those of the sources, and of the targets that nothing else gives one. `subject` is for errors.
+
+    A column of times or of relations is read only if it is among the `roles`.
+    """
     if isinstance(source, list | tuple | Set) and not source:
         return _no_rows()
     source = _as_columns(source, *types)
     rows = None if flags.keys() - {"threads"} else _plain_rows(contents, source, *types)
-    return rows or _loaded_rows(
-        contents, source, flags if needs_times else {**flags, "time_column": "none"}, types, subject
-    )
+    flags = {**flags, **{f"{role}_column": "none" for role in ("time", "relation") if role not in roles}}
+    return rows or _loaded_rows(contents, source, flags, types, subject)
 
 
 def _as_columns(source: Any, source_type: NodeType, target_type: NodeType) -> Source:
@@ -123,7 +130,18 @@ def _plain_rows(contents: Contents, source: Source, source_type: NodeType, targe
     all_rows = np.ones(n_rows, np.bool_)
     schemas = contents.manifest.schema.edges
     moments = None if times is None else times / np.float64(schemas[0].time_unit if schemas else 1)
-    return KeyedRows(keys, "source" in ids, owners, targets, moments, None, all_rows, all_rows, n_unknown)
+    return KeyedRows(
+        keys,
+        "source" in ids,
+        owners,
+        targets,
+        moments,
+        None,
+        all_rows,
+        all_rows,
+        n_unknown,
+        np.full(n_rows, -1, np.int32),
+    )
 
 
 def _columns_by_role(
@@ -165,6 +183,7 @@ def _loaded_rows(
 ) -> KeyedRows:
     source_type, target_type = types
     nodes = contents.nodes
+    reads_relations = flags.get("relation_column") != "none"
     inputs, options = query_inputs(contents, source, flags, [(source_type.name, target_type.name)])
     assert inputs.schema is not None
     schema = msgspec.structs.replace(inputs.schema, id_types=inputs.schema.id_types | {source_type.name: "string"})
@@ -182,18 +201,19 @@ def _loaded_rows(
             break
         hides = edge_type.name not in contents.manifest.unhidden_types
         if edge_type.timed is not None:
-            pieces.append(_from_keys(edge_type.timed, keyed, is_liked=True, hides=hides))
+            ways = _ways(contents, edge_type, keyed.name) if reads_relations else None
+            pieces.append(_from_keys(edge_type.timed, keyed, ways, is_liked=True, hides=hides))
         if edge_type.disliked is not None:
-            disliked = TimedEdges(
+            disliked = EdgeRows(
                 edge_type.disliked[:, 0], edge_type.disliked[:, 1], np.zeros(len(edge_type.disliked)), None
             )
-            pieces.append(_from_keys(disliked, keyed, is_liked=False, hides=hides))
+            pieces.append(_from_keys(disliked, keyed, None, is_liked=False, hides=hides))
     columns = [np.concatenate(column) for column in zip(*pieces, strict=True)]
     if graph.n_nodes and not (columns and len(columns[0])):
         raise DataError(f"expected a row from the type {quoted(source_type.name)}, found none", subject=subject)
     if keyed is None or not columns:
         return _no_rows()
-    sources, targets, times, weights, is_liked, hides_target = columns
+    sources, targets, times, weights, is_liked, hides_target, ways_of_rows = columns
     read = loaded.schema.edges
     has_keys = all(each.columns["source"] != each.columns["target"] for each in read)
     keys, owners = _distinct(
@@ -211,14 +231,27 @@ def _loaded_rows(
         is_liked,
         hides_target,
         len(np.unique(targets[found < 0])),
+        ways_of_rows,
     )
 
 
-def _from_keys(edges: TimedEdges, keyed: NodeType, *, is_liked: bool, hides: bool) -> Sequence[NDArray[Any]]:
+def _ways(contents: Contents, edge_type: EdgeType, key_type: str) -> Rows | None:
+    """The way from a key for each relation that the edges name."""
+    relate = contents.manifest.relate
+    numbers = None if relate is None else named_numbers(edge_type, relate.catalog)
+    if relate is None or numbers is None:
+        return None
+    is_back = [all(head != key_type for head, _ in relate.catalog.ends_of(2 * number)) for number in numbers]
+    return 2 * numbers + np.array(is_back, np.int32)
+
+
+def _from_keys(
+    edges: EdgeRows, keyed: NodeType, ways: Rows | None, *, is_liked: bool, hides: bool
+) -> Sequence[NDArray[Any]]:
     """The rows that have a key, with that first. With --types it may stand in the second column."""
     is_forward = keyed.has(edges.sources)
     kept = is_forward | keyed.has(edges.targets)
-    sources, targets, times, weights = edges.take(kept)
+    sources, targets, times, weights, relations, _ = edges.take(kept)
     is_forward = is_forward[kept]
     return (
         np.where(is_forward, sources, targets),
@@ -227,13 +260,16 @@ def _from_keys(edges: TimedEdges, keyed: NodeType, *, is_liked: bool, hides: boo
         np.ones(len(times), np.float32) if weights is None else weights,
         np.full(len(times), is_liked),
         np.full(len(times), hides),
+        np.full(len(times), -1, np.int32)
+        if ways is None
+        else ways[np.zeros_like(sources) if relations is None else relations],
     )
 
 
 def _no_rows() -> KeyedRows:
     nothing = np.empty(0, np.int32)
     return KeyedRows(
-        packed_strings([NO_KEY.encode()]), False, nothing, nothing, None, None, nothing > 0, nothing > 0, 0
+        packed_strings([NO_KEY.encode()]), False, nothing, nothing, None, None, nothing > 0, nothing > 0, 0, nothing
     )
 
 

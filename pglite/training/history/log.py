@@ -1,13 +1,13 @@
 """The events that a run learns from, and the rehearsal on which it weighs what it has learned."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._support.arrays import Rows
+from pglite._support.arrays import Keys, Rows
 from pglite.graph.edge_type import EdgeType
 from pglite.graph.holdout import hold_out_latest
 from pglite.graph.node_type import NodeType, node_hashes, type_codes
@@ -38,6 +38,7 @@ class EventLog:
     usual_targets: Rows  # These are those of a sample of the events.
     read_events: Callable[[], Events]  # They are not kept, since the tastes need their memory in between.
     is_new: NDArray[np.bool_]  # It marks the events that the rows learn last: the latest, or those since the last run.
+    kinds: Mapping[str, Callable[[], Events]]  # Each reads the events of one kind.
 
     @property
     def ends(self) -> tuple[NodeType, NodeType]:
@@ -67,19 +68,19 @@ def timed_ends(graph: TypedGraph) -> tuple[NodeType, NodeType] | None:
     return graph.node_types[source], graph.node_types[target]
 
 
-def rehearse(graph: TypedGraph, inputs: Inputs, events: Events, ends: tuple[NodeType, NodeType]) -> Rehearsal | None:
+def rehearse(
+    graph: TypedGraph, inputs: Inputs, events: Events, kinds: Iterable[Events], ends: tuple[NodeType, NodeType]
+) -> Rehearsal | None:
     """It is None if too few sources have events both before and after the cut."""
     if not len(events):
         return None
-    early_graph, held_out = hold_out_latest(graph, _later_share(events), _SEED)
-    early_graph = replace(early_graph, edge_types=[replace(each, timed=None) for each in early_graph.edge_types])
-    is_later = events.among(events_in(recommended_edges(held_out.by_type), graph.n_nodes, ends))
+    early_graph, held_out = hold_out_latest(graph, max(map(_later_share, [events, *kinds])), _SEED)
+    early_graph = replace(early_graph, edge_types=[replace(each, rows=None) for each in early_graph.edge_types])
+    is_later = events.among(events_in(held_out.by_type, graph.n_nodes, ends))
     later = events.filter(is_later)
-    candidates = np.flatnonzero((later.lengths() > 0) & (later.lengths() < events.lengths())).astype(np.int32)
-    if len(candidates) < _FEWEST_SOURCES or not n_predictable(events.filter(~is_later)):
+    sources = sources_to_ask(later, events.lengths() > later.lengths(), node_hashes(graph.node_types, _SEED))
+    if sources is None or not n_predictable(events.filter(~is_later)):
         return None
-    hashes = node_hashes(graph.node_types, _SEED)
-    sources = np.sort(candidates[np.argsort(hashes[candidates])[:_ENOUGH_SOURCES]])
     links = link_graph(early_graph, inputs.edge_ends)
     upcoming = later.take(sources)
     owners = sources[upcoming.sources()]
@@ -87,6 +88,14 @@ def rehearse(graph: TypedGraph, inputs: Inputs, events: Events, ends: tuple[Node
     pairs = np.unique(owners[is_new].astype(np.int64) << 32 | upcoming.targets[is_new])
     ranking = next(each for each in links.rankings if each.source_type is ends[0] and each.target_type is ends[1])
     return Rehearsal(is_later, TuningEdges(links, ranking, sources, pairs))
+
+
+def sources_to_ask(later: Events, has_early: NDArray[np.bool_], hashes: Keys) -> Rows | None:
+    """A sample of the sources that have both early and `later` events, or None if those are too few."""
+    candidates = np.flatnonzero((later.lengths() > 0) & has_early).astype(np.int32)
+    if len(candidates) < _FEWEST_SOURCES:
+        return None
+    return np.sort(candidates[np.argsort(hashes[candidates])[:_ENOUGH_SOURCES]])
 
 
 def _later_share(events: Events) -> float:

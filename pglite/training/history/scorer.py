@@ -1,8 +1,8 @@
 """The Scorer of a model that has learned from times."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 from pglite._support.arrays import Floats, Rows, unit
 from pglite.graph.entries import Entries
 from pglite.graph.node_type import NodeType
-from pglite.graph.ranking import BoostedScorer, Queries
+from pglite.graph.ranking import BoostedScorer, Queries, Scorer
 from pglite.graph.sessions import Sessions
 from pglite.graph.times.events import Events
 from pglite.graph.times.recency import Clock
@@ -42,6 +42,10 @@ class HistoryScorer(BoostedScorer):
     taste_length: float  # A new source's taste gets this length.
     follow_table: Entries
     reader: Reader
+    by_way: Mapping[int, Scorer] = field(default_factory=dict)  # Other ways have only the vectors' dot product.
+
+    def about(self, way: int) -> Scorer:
+        return self.by_way.get(way) or Scorer(self.targets, self.targets)
 
     @property
     def expects_repeats(self) -> bool:
@@ -49,7 +53,7 @@ class HistoryScorer(BoostedScorer):
 
     def ask(self, nodes: Rows) -> Queries:
         histories = self.events.take(nodes)
-        return self._queries(self.queries[nodes], nodes, histories, window_of(histories.spans))
+        return self._queries(self.queries[nodes], nodes, histories, window_of(histories.spans), {})
 
     def ask_after(self, sessions: Sessions) -> Queries:
         if sessions.source_type.name != self.ends[0].name:
@@ -67,7 +71,7 @@ class HistoryScorer(BoostedScorer):
         vectors[is_new] = self.taste_length * unit(vectors[is_new])
         vectors[:, :-1] += self.reader.parts(window)
         vectors[:, -1] = 1
-        return self._queries(vectors, sessions.nodes, histories, window)
+        return self._queries(vectors, sessions.nodes, histories, window, sessions.events_by_way)
 
     def credits(self, session: Sessions, linked: Rows, targets: Rows) -> Iterator[tuple[Rows, Floats]]:
         if session.source_type.name != self.ends[0].name:
@@ -91,15 +95,25 @@ class HistoryScorer(BoostedScorer):
             is_own = term[0] != 0
             yield targets[is_own], term * (targets[is_own, None] == targets)
 
-    def _queries(self, vectors: Floats, nodes: Rows, histories: Events, window: Entries) -> Queries:
+    def _queries(
+        self, vectors: Floats, nodes: Rows, histories: Events, window: Entries, new: Mapping[int, Events]
+    ) -> Queries:
+        """`new` has the events of any sessions by way. The `histories` hold them already."""
+        return self._boosted(vectors, nodes, window, [], histories)
+
+    def _boosted(
+        self, vectors: Floats, nodes: Rows, window: Entries, others: list[Entries], repeated: Events
+    ) -> Queries:
         """The first boost is that of the followers. The others are for targets that the history holds itself."""
         weights = self.weights
-        boosts = [counts.follows(self.follow_table, window).weighed(weights.follows)]
+        boosts = [counts.follows(self.follow_table, window).weighed(weights.follows), *others]
         if weights.replies:
             boosts.append(counts.repeats(self._received.take(nodes), self.clock).weighed(weights.replies))
         if weights.repeats:
-            seen = counts.repeats(histories, self.clock).weighed(weights.repeats[:-1])
+            seen = counts.repeats(repeated, self.clock).weighed(weights.repeats[:-1])
             scores = seen.products(vectors, self.targets) + sum(each.at(seen.offsets, seen.nodes) for each in boosts)
+            if self.biases is not None:
+                scores += self.biases.of(seen.nodes)[:, None]
             boosts.append(seen._replace(values=seen.values + np.float32(weights.repeats[-1]) * scores))
         return Queries(vectors, boosts)
 

@@ -19,6 +19,10 @@ class TermWeights(msgspec.Struct, frozen=True):
     follows: tuple[float, ...]
     replies: tuple[float, ...] = ()  # Only directed edges between nodes of one type have these.
     repeats: tuple[float, ...] = ()  # Only a log in which pairs repeat has these.
+    # The weights of one kind of event have these too. The first two have an entry for each of the log's kinds.
+    kind_histories: tuple[float, ...] = ()
+    kind_repeats: tuple[tuple[float, ...], ...] = ()  # They are for targets that the source has had in that kind.
+    own_trends: tuple[float, ...] = ()  # They weigh the trends among the events of this kind.
 
 
 class HistorySettings(msgspec.Struct, frozen=True):
@@ -30,6 +34,8 @@ class HistorySettings(msgspec.Struct, frozen=True):
     repeat_share: float  # This share of those edges repeats an earlier pair.
     ndcgs: dict[str, float]  # These are the NDCG@10 on the others, of all terms and of some alone.
     row_length: float = 1  # This is the median length of the rows after the first run of a chain.
+    kinds: tuple[str, ...] = ()  # These relations each have histories of their own, beside that of all events.
+    kind_weights: dict[str, TermWeights] = {}  # A kind that had too few late events to weigh on has none.
 
     def is_taste_telling(self, n_trials: int) -> bool:
         """Whether the tastes are worth more work, after that many trials of their settings."""

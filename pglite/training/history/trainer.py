@@ -7,19 +7,20 @@ from typing import TypeAlias
 import msgspec
 import numpy as np
 
+from pglite._core.edge_hashes import mixed
 from pglite._core.row_store import read_rows
-from pglite._support.arrays import Floats
+from pglite._support.arrays import Floats, Rows
 from pglite._support.machine import thread_count
 from pglite.options.run import HISTORY_ROLES, RunOptions
 from pglite.training.history.encoder import Encoder, Head
 from pglite.training.history.learner import HistoryLearner, Lesson, Weights, closing_lesson, first_lesson
-from pglite.training.history.log import EventLog, Rehearsal
+from pglite.training.history.log import EventLog, Rehearsal, sources_to_ask
 from pglite.training.history.settings import HistorySettings, HistoryState
-from pglite.training.history.weighing import DotTerm, Weigher
-from pglite.training.propagation.learner import scale_rows
+from pglite.training.history.weighing import Past, Taste, Weigher
 from pglite.training.propagation.trainer import Judge, PropagationTrainer
 from pglite.training.slot_index import SlotIndex
 from pglite.training.table_group import TableGroup
+from pglite.training.tables import scale_rows
 from pglite.training.trainer import Advance, Arrays, Diverged, Trainer, TrainState
 
 HEAD = "history"  # The tables keep the head under this name.
@@ -52,7 +53,7 @@ class HistoryTrainer(Trainer):
         self._options = options
         self._n_threads = thread_count(options.threads)
         self._first_share = 0.0 if rehearsal is None else _FIRST_SHARE
-        self._weigher: Weigher | None = None
+        self._weighers: dict[str | None, Weigher] = {}
         self._learner: HistoryLearner | None = None
         self._tastes = make_tastes(
             None if rehearsal is None else Judge(rehearsal.tuning, self._weigh, self._is_telling)
@@ -135,26 +136,52 @@ class HistoryTrainer(Trainer):
         return True
 
     def _train_tastes(self, is_due: Callable[[], bool]) -> Generator[Advance, None, bool]:
-        # The weigher is made before the tastes take their memory.
-        if self._weigher is None and self._sources is not None and self._tastes.is_searching():
-            target_type = self._log.target_type
-            encoder = Encoder(
-                Head.of(self._weights.head[0], self._options.dim), self._weights.past.rows, target_type.start
-            )
-            targets = np.arange(target_type.start, target_type.nodes.stop, dtype=np.int32)
-            rows = encoder.kernels.units(targets, self._weights.upcoming.rows)
-            self._weigher = Weigher(self._log, self._sources, encoder, rows, self._n_threads)
+        # The weighers are made before the tastes take their memory.
+        if not self._weighers and self._sources is not None and self._tastes.is_searching():
+            self._make_weighers(self._sources)
         for advance in self._tastes.train(is_due):
             if not self._tastes.is_searching():
-                self._weigher = None
+                self._weighers = {}
             yield Advance(_TASTE_SHARE * advance.share)
         return self._tastes.is_done()
 
+    def _make_weighers(self, sources: Rows) -> None:
+        target_type = self._log.target_type
+        encoder = Encoder(Head.of(self._weights.head[0], self._options.dim), self._weights.past.rows, target_type.start)
+        targets = np.arange(target_type.start, target_type.nodes.stop, dtype=np.int32)
+        past = Past(self._log, encoder, encoder.kernels.units(targets, self._weights.upcoming.rows), self._n_threads)
+        self._span_lengths = past.span_lengths
+        self._weighers = {None: Weigher(past, sources)}
+        for name, (_, later) in past.kinds.items():
+            own = sources_to_ask(later, past.early.lengths() > 0, mixed(np.arange(later.n_sources, dtype=np.uint64), 0))
+            if own is not None:
+                self._weighers[name] = Weigher(past, own, name)
+
     def _weigh(self, vectors: Floats, queries: Floats) -> None:
-        assert self._weigher is not None
         dim = self._options.dim
-        self._progress.settings = self._weigher.weigh(
-            DotTerm(queries[:, :dim], vectors[self._log.target_type.nodes, :dim])
+        targets = vectors[self._log.target_type.nodes, :dim]
+        of_all = self._weighers[None]
+        weights, ndcgs = of_all.weigh(Taste(queries[:, :dim], targets))
+        kind_weights = {
+            name: weigher.weigh(Taste(vectors[weigher.sources, :dim], targets))[0]
+            for name, weigher in self._weighers.items()
+            if name is not None
+        }
+        if not weights.history:
+            # The vectors have room for histories only by this weight, and a kind may need them.
+            needed = (each.history + sum(map(abs, each.kind_histories)) for each in kind_weights.values())
+            weights = msgspec.structs.replace(weights, history=max(needed, default=0.0))
+        source_type, target_type = self._log.ends
+        self._progress.settings = HistorySettings(
+            source_type.name,
+            target_type.name,
+            weights,
+            self._span_lengths,
+            len(of_all.sources),
+            of_all.repeat_share,
+            ndcgs,
+            kinds=tuple(self._log.kinds),
+            kind_weights=kind_weights,
         )
 
     def _is_telling(self, n_trials: int) -> bool:

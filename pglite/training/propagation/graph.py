@@ -41,6 +41,7 @@ class LinkGraph:
     node_types: list[NodeType]
     source_types: Collection[str]  # Nodes of these types rank their neighbours. The others are only ranked.
     first_ends: EdgeEnds = (None, None)
+    n_roles: int = 1  # Each node of the run's graph stands here so many times.
 
     @cached_property
     def degrees(self) -> Floats:
@@ -113,9 +114,13 @@ class LinkGraph:
 
 
 def link_graph(graph: TypedGraph, edge_ends: Sequence[EdgeEnds]) -> LinkGraph:
+    return link_graph_of(graph.undirected, graph.node_types, edge_ends)
+
+
+def link_graph_of(undirected: Adjacency, node_types: list[NodeType], edge_ends: Sequence[EdgeEnds]) -> LinkGraph:
     sources = {source for source, _ in edge_ends}
-    source_types = [name for name in graph.type_names if name in sources or None in sources]
-    return LinkGraph(distinct_links(graph.undirected), graph.node_types, source_types, edge_ends[0])
+    source_types = [each.name for each in node_types if each.name in sources or None in sources]
+    return LinkGraph(distinct_links(undirected), node_types, source_types, edge_ends[0])
 
 
 def distinct_links(undirected: Adjacency) -> Adjacency:

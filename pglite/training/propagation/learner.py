@@ -1,11 +1,10 @@
 """One step of gradient descent for the whole graph."""
 
 import math
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pglite._core.optimizers import first_state
 from pglite._core.row_store import read_rows, write_rows
 from pglite._support.arrays import Floats, addresses_of, mapped_words
 from pglite._support.machine import ordered_map, slices
@@ -16,8 +15,9 @@ from pglite.training.propagation.negatives import Denominators
 from pglite.training.propagation.propagator import Packed, Propagator
 from pglite.training.propagation.settings import StepSettings
 from pglite.training.slot_index import SlotIndex
-from pglite.training.slot_pooling import TrainableSlots
+from pglite.training.slot_pooling import SlotRows, TrainableSlots
 from pglite.training.table_group import TableGroup
+from pglite.training.tables import scale_rows
 
 # Only directions count, so only the ratios of these three lengths of a row matter.
 _FIRST_LENGTH = 0.3
@@ -46,21 +46,27 @@ class Learner:
         options: RunOptions,
         n_negatives: int,
         n_threads: int,
+        n_roles: int = 1,
     ) -> None:
-        """It trains a run's tables in place, or else a matrix that has a row for each node and no slots."""
+        """It trains a run's tables in place, or else a matrix that has a row for each node and no slots.
+
+        Each row is cut evenly among `n_roles` nodes of the graph.
+        """
         self._options = options
         self._owner = rows  # The addresses below are good only while it lives.
-        self._slots = slots
-        self._slot_rows = None
+        self._dim = options.dim // n_roles
+        self._slots = None
         if isinstance(rows, TableGroup):
             self._seed = [options.seed, rows.run]
             self._rows = rows.addresses("center").rows
-            self._slot_rows = None if slots is None else rows.addresses("slot")
+            self._slots = None if slots is None else SlotRows(slots, rows.addresses("slot"), options)
         else:
             self._seed = [options.seed, 0]  # Each night's matrix gets the same noise, so that its lists can stay.
             self._rows = addresses_of(rows)
+        self._n_owners = len(self._rows)
+        self._rows = np.concatenate([self._rows + np.uintp(4 * self._dim * role) for role in range(n_roles)])
         n_nodes = len(self._rows)
-        self.propagator = Propagator(n_nodes, options.dim, n_threads)
+        self.propagator = Propagator(n_nodes, self._dim, n_threads)
         self._denominators = Denominators(self.propagator.kernels, n_negatives, n_threads)
         self.means = self.propagator.new_matrix(n_nodes)
         self.variances = np.zeros(n_nodes, np.float32)
@@ -71,7 +77,7 @@ class Learner:
 
     def reset(self) -> None:
         """Start again from random rows, which are the same each time."""
-        dim = self._options.dim
+        dim = self._dim
         reach = np.float32(_FIRST_LENGTH * math.sqrt(12 / dim))
 
         def reset_part(part: slice) -> None:
@@ -79,18 +85,20 @@ class Learner:
             write_rows(self._rows[part], (random.random((part.stop - part.start, dim), np.float32) - 0.5) * reach)
 
         list(ordered_map(reset_part, slices(len(self._rows), _PART_ROWS), self.propagator.n_threads))
-        self._restart_slots(0)
+        if self._slots is not None:
+            self._slots.restart(0)
         self.means[:] = 0
         self.variances[:] = 0
 
     def shrink(self, graph: LinkGraph) -> None:
         """Start from an earlier run's rows, all scaled by one factor."""
         linked = np.flatnonzero(graph.links.degrees())
-        sample = np.empty((min(len(linked), _PART_ROWS), self._options.dim), np.float32)
+        sample = np.empty((min(len(linked), _PART_ROWS), self._dim), np.float32)
         read_rows(self._rows[linked[:: len(linked) // len(sample)][: len(sample)]], sample)
         factor = min(1.0, _WARM_LENGTH / float(np.median(np.linalg.norm(sample, axis=1))))
-        scale_rows(self._rows[linked], self._options.dim, factor)
-        self._restart_slots(factor)
+        scale_rows(self._rows[linked], self._dim, factor)
+        if self._slots is not None:
+            self._slots.restart(factor)
 
     def pace_by(self, graph: LinkGraph, learned: Adjacency, n_steps: int, new_slot_share: float = 0) -> None:
         """Let rows move by how much they have to learn, so that lists stay as they are where nothing has changed.
@@ -111,8 +119,8 @@ class Learner:
         propagator = self.propagator
 
         def pack_part(part: slice) -> None:
-            slots = self._slots_of(part)
-            slot_parts = None if slots is None else slots.parts
+            found = self._slots_of(part)
+            slot_parts = None if found is None else np.ascontiguousarray(found[0].parts[found[1]])
             propagator.kernels.pack_rows(self._rows[part], slot_parts, propagator.inputs[part])
 
         propagator.on_parts(graph, pack_part)
@@ -142,7 +150,7 @@ class Learner:
 
     def _update_rows(self, graph: LinkGraph, grads: Packed, number: int, size: float) -> None:
         kernels = self.propagator.kernels
-        rate = size * _STEP_LENGTH / math.sqrt(self._options.dim) / (1 - _BETA1**number)
+        rate = size * _STEP_LENGTH / math.sqrt(self._dim) / (1 - _BETA1**number)
         variance_scale = 1 / (1 - _BETA2**number)
 
         def update_part(part: slice) -> None:
@@ -157,33 +165,23 @@ class Learner:
         """Nodes share slot rows, so their parts take turns."""
         kernels = self.propagator.kernels
         for part in slices(len(self._rows), _SLOT_PART_NODES):
-            slots = self._slots_of(part)
-            if slots is None:
+            found = self._slots_of(part)
+            if found is None:
                 return
+            slots, own = found
             unpacked = np.empty((part.stop - part.start, kernels.width), np.float32)
             kernels.gather(grads, np.arange(part.start, part.stop, dtype=np.int32), unpacked)
-            slots.grads[:] = unpacked[:, : slots.grads.shape[1]]
+            slots.grads[own] = unpacked[:, : self._dim]
             slots.step(size * self._slot_pace * self._options.slot_lr)
 
-    def _slots_of(self, part: slice) -> TrainableSlots | None:
-        if self._slots is None or self._slot_rows is None:
+    def _slots_of(self, part: slice) -> tuple[TrainableSlots, tuple[Any, ...]] | None:
+        """The slots of these nodes, and which numbers of their parts each node has in its role."""
+        if self._slots is None:
             return None
-        bags = self._slots.bags(np.arange(part.start, part.stop, dtype=np.int32))
-        return TrainableSlots(bags, self._slot_rows.take(bags.items), self._options)
-
-    def _restart_slots(self, factor: float) -> None:
-        """Scale the slots' rows, and forget their optimizer's state."""
-        if self._slot_rows is None:
-            return
-        scale_rows(self._slot_rows.rows, self._options.dim, factor)
-        if self._slot_rows.states is not None:
-            state = first_state(self._options.slot_optimizer, self._options.dim)
-            for part in slices(len(self._slot_rows.states), _PART_ROWS):
-                write_rows(self._slot_rows.states[part], np.tile(state, (part.stop - part.start, 1)))
-
-
-def scale_rows(addresses: NDArray[np.uintp], dim: int, factor: float) -> None:
-    for part in slices(len(addresses), _PART_ROWS):
-        rows = np.empty((part.stop - part.start, dim), np.float32)
-        read_rows(addresses[part], rows)
-        write_rows(addresses[part], rows * np.float32(factor))
+        roles, nodes = np.divmod(np.arange(part.start, part.stop, dtype=np.int32), self._n_owners)
+        if self._n_owners == len(self._rows):
+            return self._slots.of(nodes), np.s_[:, : self._dim]
+        return self._slots.of(nodes), (
+            np.arange(len(nodes))[:, None],
+            roles[:, None] * self._dim + np.arange(self._dim),
+        )

@@ -81,7 +81,7 @@ class PropagationTrainer(Trainer):
         self._progress = state.search
         self._tables = tables
         self._slots = slots
-        self._search = search.plan_search(graph, self._options.dim)
+        self._search = search.plan_search(graph, self._options.dim // graph.n_roles)
         self._tuning = None
         if self.is_done():
             return 1
@@ -89,7 +89,9 @@ class PropagationTrainer(Trainer):
             self._tuning = (
                 self._judge.tuning if self._judge else split_off_tuning(self._graph, self._graph.main_ranking)
             )
-        self._learner = Learner(tables, slots, self._options, negatives_per_source(graph), self._n_threads)
+        self._learner = Learner(
+            tables, slots, self._options, negatives_per_source(graph), self._n_threads, graph.n_roles
+        )
         if self._inherited is not None:
             learned = self._inherited.read_trained()
             self._learner.pace_by(self._graph, learned, self._inherited.settings.steps, _new_slot_share(tables))
@@ -99,7 +101,8 @@ class PropagationTrainer(Trainer):
         elif self._inherited is not None:
             self._start_warm(self._inherited.settings)
         elif self._tuning is None:
-            self._choose(ChosenSettings(search.DEFAULT_STEPS, StepSettings(), LengthSettings(), self._n_edges, 0))
+            defaults = ChosenSettings(search.DEFAULT_STEPS, StepSettings(), LengthSettings(), self._n_edges, 0)
+            self._progress.chosen = self._progress.chosen or defaults
             self._reset()
         else:
             self._start_next_trial()
@@ -128,10 +131,9 @@ class PropagationTrainer(Trainer):
         return self._progress.chosen is not None and self._progress.n_steps >= self._progress.chosen.steps
 
     def finish(self) -> None:
-        has_edges = self._graph.links.degrees() > 0
-        self._tables.mark_trained("center", has_edges)
-        if self._slots is not None:
-            self._tables.mark_trained("slot", self._slots.used_by(has_edges))
+        self._log_settings()
+        has_edges = self._graph.links.degrees().reshape(self._graph.n_roles, -1).sum(axis=0) > 0
+        self._tables.mark_linked(has_edges, self._slots)
         losses = self._state.losses
         self._state.curve = [(losses[point * len(losses) // CURVE_POINTS], 1) for point in range(CURVE_POINTS)]
 
@@ -154,8 +156,9 @@ class PropagationTrainer(Trainer):
                 f"the settings were chosen on {inherited.n_edges:,} edges, and there are now {self._n_edges:,}; "
                 "a run without --warm-start would choose them again"
             )
-        self._choose(inherited)
-        start_from_neighbors(self._tables, self._graph.links)
+        self._progress.chosen = inherited
+        if self._graph.n_roles == 1:
+            start_from_neighbors(self._tables, self._graph.links)
         self._learner.shrink(self._graph)
 
     def _step(self, graph: LinkGraph, settings: StepSettings, size: float = 1) -> None:
@@ -217,15 +220,18 @@ class PropagationTrainer(Trainer):
             self._reset()
         n_pairs = len(self._tuning.pairs)
         self._tuning = self._judge = None
-        self._choose(ChosenSettings(n_steps, best.settings, best.lengths, self._n_edges, n_pairs, best.leanings))
+        self._progress.chosen = ChosenSettings(
+            n_steps, best.settings, best.lengths, self._n_edges, n_pairs, best.leanings
+        )
 
     def _reset(self) -> None:
         self._learner.reset()
         self._progress.n_steps = 0
         self._state.losses.clear()
 
-    def _choose(self, chosen: ChosenSettings) -> None:
-        self._progress.chosen = chosen
+    def _log_settings(self) -> None:
+        chosen = self._progress.chosen
+        assert chosen is not None
         reason = f"chosen on {chosen.n_tuning_edges:,} tuning edges"
         if self._inherited is not None:
             reason = "as in the last run"

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._core.edge_hashes import pairs_below
-from pglite._support.arrays import Floats, Rows
+from pglite._support.arrays import Floats, Keys, Rows
 from pglite.graph.node_type import node_hashes
 from pglite.graph.ranking import Lists, Queries, Scorer, TopK, bands_of, barred_pairs
 from pglite.training.propagation.graph import LinkGraph, Ranking
@@ -49,6 +49,18 @@ class TuningEdges:
     ranking: Ranking
     sources: Rows
     pairs: NDArray[np.int64]  # Each tuning edge is its source << 32 | its target, and they ascend.
+
+    @classmethod
+    def among(cls, graph: LinkGraph, heads: Rows, tails: Rows) -> "TuningEdges":
+        """Those of some edges, which the graph lacks, that are of its main ranking and link new pairs."""
+        ranking = graph.main_ranking
+        sources, targets = np.r_[heads, tails], np.r_[tails, heads]
+        has_edges = graph.links.degrees() > 0
+        is_usable = has_edges[sources] & has_edges[targets] & (sources != targets) & ~graph.links.has(sources, targets)
+        is_usable &= ranking.source_type.has(sources) & ranking.target_type.has(targets)
+        sampled = _sampled(np.unique(sources[is_usable]), node_hashes(graph.node_types, _SEED), ranking)
+        is_usable &= np.isin(sources, sampled)
+        return cls(graph, ranking, sampled, np.unique(sources[is_usable].astype(np.int64) << 32 | targets[is_usable]))
 
     @property
     def can_choose(self) -> bool:
@@ -158,9 +170,7 @@ def split_off_tuning(graph: LinkGraph, ranking: Ranking) -> TuningEdges | None:
     is_usable = keeps_an_edge[sources] & keeps_an_edge[targets]
     is_usable &= ranking.source_type.has(sources) & ranking.target_type.has(targets)
 
-    candidates = np.unique(sources[is_usable])
-    n_sources = min(max(_FEWEST_SOURCES, _RANKED_PAIRS // len(ranking.target_type.ids)), _MOST_SOURCES)
-    sampled = np.sort(candidates[np.argsort(hashes[candidates])[:n_sources]])
+    sampled = _sampled(np.unique(sources[is_usable]), hashes, ranking)
     is_usable &= np.isin(sources, sampled)
     if is_usable.sum() < _FEWEST_EDGES:
         return None
@@ -169,6 +179,11 @@ def split_off_tuning(graph: LinkGraph, ranking: Ranking) -> TuningEdges | None:
     backward = targets.astype(np.int64) << 32 | sources
     is_chosen[is_chosen] = is_usable | np.isin(backward, forward[is_usable])
     return TuningEdges(replace(graph, links=links.filter(~is_chosen)), ranking, sampled, forward[is_usable])
+
+
+def _sampled(candidates: Rows, hashes: Keys, ranking: Ranking) -> Rows:
+    n_sources = min(max(_FEWEST_SOURCES, _RANKED_PAIRS // len(ranking.target_type.ids)), _MOST_SOURCES)
+    return np.sort(candidates[np.argsort(hashes[candidates])[:n_sources]])
 
 
 def _best_leaning(usual: float, ndcgs_at: Callable[[float], NDArray[np.float64]], is_heavy: bool) -> float:

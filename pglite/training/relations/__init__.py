@@ -1,0 +1,1 @@
+"""Learns a score for each relation and direction."""

@@ -1,0 +1,126 @@
+"""The trainer of the form "operators". Its unit of work is one step of a few blocks."""
+
+from collections.abc import Callable, Generator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pglite._support.machine import thread_count
+from pglite.options.run import RunOptions
+from pglite.training.relations.learner import OperatorLearner, first_weights
+from pglite.training.relations.lesson import Lesson
+from pglite.training.relations.log import TripleLog
+from pglite.training.relations.scorer import Operators
+from pglite.training.relations.search import Search
+from pglite.training.relations.settings import OperatorSettings, Trial
+from pglite.training.relations.tuning import TuningTriples
+from pglite.training.slot_index import SlotIndex
+from pglite.training.slot_pooling import SlotRows
+from pglite.training.table_group import TableGroup
+from pglite.training.trainer import CURVE_POINTS, Advance, Arrays, Diverged, Trainer, TrainState
+
+WAYS = "ways"  # The tables keep the ways' weights under this name.
+
+
+class Fit(NamedTuple):
+    log: TripleLog
+    settings: OperatorSettings
+    is_new: NDArray[np.bool_] | None = None  # A warm start's rows have learned all entries but these.
+
+
+class OperatorTrainer(Trainer):
+    """Given tuning triples, it tries settings and adds their trials to the state. Otherwise it does one fit."""
+
+    def __init__(self, work: TuningTriples | Fit, plain_way: int | None, options: RunOptions) -> None:
+        self._work = work
+        self._plain_way = plain_way
+        self._options = options
+        self._n_threads = thread_count(options.threads)
+        self._search = Search(len(work.log.triples))
+        self._lesson: Lesson | None = None
+
+    def start(self, tables: TableGroup, slots: SlotIndex | None, state: TrainState, saved: Arrays | None) -> float:
+        assert state.relations is not None
+        self._progress = state.relations
+        self._state = state
+        self._tables = tables
+        self._slots = slots
+        self._seed = [self._options.seed, tables.run]
+        log = self._work.log
+        weights = first_weights(log.triples.n_ways, self._options.dim, self._plain_way, self._seed)
+        if WAYS in tables.dense:
+            stored = tables.dense[WAYS].reshape(2, -1, weights.shape[2])
+            weights[:, : stored.shape[1]] = stored
+        tables.dense = {WAYS: weights.ravel()}
+        slot_rows = None if slots is None else SlotRows(slots, tables.addresses("slot"), self._options)
+        rows = tables.addresses("center").rows
+        self._learner = OperatorLearner(rows, slot_rows, weights, self._plain_way, self._options, self._n_threads)
+        if saved is None:
+            self._begin_lesson()
+        else:
+            self._lesson = self._next_lesson()
+            self._learner.squares[:] = saved["squares"]
+        return 0
+
+    def train(self, is_due: Callable[[], bool]) -> Generator[Advance, None, None]:
+        progress = self._progress
+        work = self._work
+        while (lesson := self._lesson) is not None:
+            if progress.n_steps < lesson.n_steps:
+                self._step(lesson)
+            share = 1 if isinstance(work, Fit) else lesson.settings.epochs / self._search.n_epochs
+            if progress.n_steps == lesson.n_steps:
+                self._end_lesson(lesson)
+            yield Advance(share / max(lesson.n_steps, 1))
+            if is_due():
+                return
+
+    def is_searching(self) -> bool:
+        return self._lesson is not None
+
+    def is_done(self) -> bool:
+        return self._lesson is None
+
+    def finish(self) -> None:
+        self._tables.mark_linked(self._work.log.degrees > 0, self._slots)
+        self._state.losses = [loss / n_steps for loss, n_steps in self._state.curve if n_steps]
+
+    def snapshot(self) -> Arrays:
+        return {} if self.is_done() else {"squares": self._learner.squares}
+
+    def _next_lesson(self) -> Lesson | None:
+        work = self._work
+        if isinstance(work, Fit):
+            return Lesson(work.log, work.settings, self._seed, work.is_new)
+        settings = self._search.next_settings(self._progress.trials)
+        return None if settings is None else Lesson(work.log, settings, self._seed)
+
+    def _begin_lesson(self) -> None:
+        work = self._work
+        self._lesson = self._next_lesson()
+        self._progress.n_steps = 0
+        self._state.curve = [(0.0, 0.0)] * CURVE_POINTS
+        if isinstance(work, Fit) and work.is_new is not None:
+            self._learner.calm(work.log.triples.filter(~work.is_new).degrees())
+        elif self._lesson is not None:
+            self._learner.reset(self._seed)
+
+    def _step(self, lesson: Lesson) -> None:
+        number = self._progress.n_steps
+        loss = self._learner.step(lesson, number)
+        if not np.isfinite(loss):
+            raise Diverged(self._options, f"the loss of the relations became {loss}")
+        point = number * CURVE_POINTS // lesson.n_steps
+        total, n_steps = self._state.curve[point]
+        self._state.curve[point] = (total + loss, n_steps + 1)
+        self._progress.n_steps += 1
+
+    def _end_lesson(self, lesson: Lesson) -> None:
+        self._lesson = None
+        if isinstance(self._work, Fit):
+            del self._learner  # Whatever comes next needs none of its memory.
+            return
+        verdict = self._work.judge(self._learner.vectors(), Operators(self._learner.weights), self._n_threads)
+        self._progress.trials.append(Trial("operators", *verdict, lesson.settings))
+        self._begin_lesson()

@@ -1,0 +1,111 @@
+"""Which settings of the operators to try next. It climbs one at a time, as far as a fixed effort allows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from pglite.training.propagation.search import is_gain
+from pglite.training.relations.settings import OperatorSettings, Trial
+
+_PENALTIES = [round(0.04 * 1.4**power, 5) for power in range(-10, 5)]
+_USUAL_PENALTY = 0.04
+_TINY_PENALTY = _PENALTIES[6]
+# The first trials take about this many entries, within these limits on their epochs, but never more than the last.
+_TRIAL_ENTRIES = 600_000
+_FEWEST_EPOCHS = 5
+_MOST_EPOCHS = 60
+_MOST_TRIAL_ENTRIES = 5_000_000
+# All trials may take this many entries, or for a large graph this many epochs. It is a count, and no time, so that
+# every machine chooses alike.
+_EFFORT = 36_000_000
+_EFFORT_EPOCHS = 5
+_EFFORT_TRIALS = 16  # The effort is at most that of so many of the first trials.
+# Too high a penalty leaves all rows at zero, and a slightly lower one may too. So the way down crosses level ground.
+_LEVEL = 0.99
+# The search is given up if the best penalty reaches less than this share of another form's score.
+HOPELESS = 0.8
+
+
+@dataclass(frozen=True)
+class Search:
+    n_entries: int
+
+    @property
+    def first(self) -> OperatorSettings:
+        epochs = np.clip(_TRIAL_ENTRIES // self.n_entries, _FEWEST_EPOCHS, _MOST_EPOCHS)
+        return OperatorSettings(_USUAL_PENALTY, int(np.clip(_MOST_TRIAL_ENTRIES // self.n_entries, 1, epochs)))
+
+    @property
+    def untried(self) -> OperatorSettings:
+        """These are for a graph that is too small to choose by."""
+        return OperatorSettings(_TINY_PENALTY, 4 * _MOST_EPOCHS, learns_counts=False)
+
+    @property
+    def n_epochs(self) -> int:
+        """The trials may take this many."""
+        return min(max(_EFFORT // self.n_entries, _EFFORT_EPOCHS), _EFFORT_TRIALS * self.first.epochs)
+
+    def next_settings(self, trials: Sequence[Trial]) -> OperatorSettings | None:
+        """Replay the climb over the finished trials of all forms, up to the first settings that have none."""
+        scores = {trial.operators: trial.score for trial in trials if trial.operators is not None}
+        rival = max((trial.score for trial in trials if trial.operators is None), default=0)
+        n_left = self.n_epochs - sum(settings.epochs for settings in scores)
+        best = self.first
+        if best not in scores:
+            return best
+        for turn, moves in enumerate(_TURNS):
+            start = best
+            for move in moves:
+                for settings in move(start):
+                    if settings not in scores and settings.epochs <= n_left:
+                        return settings
+                    score = scores.get(settings, -1)
+                    if is_gain(score, scores[best]):
+                        best = settings
+                    elif turn or move is not _lower_penalties or score < _LEVEL * scores[best]:
+                        break
+                if best != start:
+                    break
+            if scores[best] < HOPELESS * rival:
+                break
+        return None
+
+
+def best_of(trials: Sequence[Trial]) -> Trial:
+    """A later trial must win by more than noise."""
+    best = trials[0]
+    for trial in trials[1:]:
+        if is_gain(trial.score, best.score):
+            best = trial
+    return best
+
+
+def _lower_penalties(start: OperatorSettings) -> Iterator[OperatorSettings]:
+    return (replace(start, penalty=penalty) for penalty in reversed(_PENALTIES) if penalty < start.penalty)
+
+
+def _higher_penalties(start: OperatorSettings) -> Iterator[OperatorSettings]:
+    return (replace(start, penalty=penalty) for penalty in _PENALTIES if penalty > start.penalty)
+
+
+def _longer(start: OperatorSettings) -> Iterator[OperatorSettings]:
+    return (replace(start, epochs=start.epochs * factor) for factor in (2, 4, 8))
+
+
+def _shorter(start: OperatorSettings) -> Iterator[OperatorSettings]:
+    return (replace(start, epochs=epochs) for epochs in (start.epochs // 2, start.epochs // 4) if epochs)
+
+
+def _without_counts(start: OperatorSettings) -> Iterator[OperatorSettings]:
+    yield replace(start, learns_counts=False)
+
+
+# Each turn takes its second move only if the first was no better. A longer fit may want another penalty.
+_TURNS = (
+    (_lower_penalties, _higher_penalties),
+    (_without_counts,),
+    (_longer, _shorter),
+    (_higher_penalties, _lower_penalties),
+)

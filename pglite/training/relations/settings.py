@@ -1,0 +1,52 @@
+"""What the trainer of relations chooses, and how far it has come."""
+
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from pglite.training.propagation.settings import SearchState
+
+# With "operators", each way turns a node's vector into a query of its own. With "tastes", all ways share the plain dot
+# product. With "roles", the first half of a vector is its node's as a head, and the second half as a tail.
+Form: TypeAlias = Literal["operators", "tastes", "roles"]
+
+
+class OperatorSettings(msgspec.Struct, frozen=True):
+    penalty: float
+    epochs: int
+    learns_counts: bool = True
+
+
+class CountedWeights(msgspec.Struct, frozen=True):
+    """The weights of the terms that are counted from the triples, where the vectors' product weighs 1."""
+
+    counts: float = 0
+    links: float = 0
+
+
+class Trial(msgspec.Struct, frozen=True):
+    """A fit without the tuning triples, and its mean reciprocal rank on them."""
+
+    form: Form
+    score: float
+    weights: CountedWeights
+    operators: OperatorSettings | None = None
+
+
+class RelationSettings(msgspec.Struct, frozen=True):
+    form: Form = "tastes"
+    weights: CountedWeights = CountedWeights()
+    operators: OperatorSettings | None = None
+    # This way's query is the vector itself, so that the exported vectors of a config rank its first edges.
+    plain_way: int | None = None
+    n_tuning_triples: int = 0
+
+
+class RelationState(msgspec.Struct):
+    """It tries the forms in turn until `chosen` is set, and then fits that one on all triples."""
+
+    trials: list[Trial] = []
+    n_forms: int = 0  # This counts the forms whose trials are over.
+    searches: dict[Form, SearchState] = {}  # The propagation trainer ended its search for each of its forms so.
+    chosen: RelationSettings | None = None
+    n_steps: int = 0  # This counts the steps of the operators' current fit.
