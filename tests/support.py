@@ -175,3 +175,25 @@ def make_older(output, lacking):
     manifest["recipe"] |= {"smooth": manifest["origin"]["options"]["smooth"], "softsign": False, "slot_weight": 30}
     path.unlink()
     disk.write_manifest(path, manifest | {"version": 2, "slot_maps": {}})
+
+
+def drug_triples(n_drugs=160, n_diseases=120, n_each=7, seed=0):
+    """Rows of a drug, a relation and a disease. A drug treats the diseases of its group, and causes those of another.
+
+    A group is the number modulo 4. Groups 0 and 1 have edges to the same diseases, so only relations tell them apart.
+    """
+    random = np.random.default_rng(seed)
+    return [
+        (f"drug{drug}", relation, f"ill{4 * disease + (drug if relation == 'treats' else drug ^ 1) % 4}")
+        for drug in range(n_drugs)
+        for relation in ("treats", "causes")
+        for disease in random.choice(n_diseases // 4, n_each, replace=False)
+    ]
+
+
+def triple_frame(triples, names=("head", "relation", "tail")):
+    return dict(zip(names, map(list, zip(*triples, strict=True)), strict=True))
+
+
+def group_of(node_id):
+    return int(node_id.lstrip("drugil")) % 4

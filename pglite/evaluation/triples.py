@@ -89,18 +89,22 @@ class TripleTest:
     def _scores(self, ways: Rows, own: Ranks, baseline: Ranks) -> TripleScores:
         """The `ways` of the ranked entries ascend."""
 
-        def compared(part: slice) -> tuple[Any, ...]:
-            figures = msgspec.structs.astuple(_metrics(own.n_unbeaten[part]))
-            return *figures, (part.stop - part.start) // 2, _metrics(baseline.n_unbeaten[part])
+        def compared(part: slice) -> dict[str, Any]:
+            beside = {"triples": (part.stop - part.start) // 2, "counts": _metrics(baseline.n_unbeaten[part])}
+            return msgspec.structs.asdict(_metrics(own.n_unbeaten[part])) | beside
 
         by_relation = []
         for number in np.unique(ways >> 1).tolist():
             start, middle, stop = ways.searchsorted(2 * number + np.arange(3)).tolist()
-            tails, heads = _metrics(own.n_unbeaten[start:middle]), _metrics(own.n_unbeaten[middle:stop])
             by_relation.append(
-                RelationScores(*compared(slice(start, stop)), self.catalog.relations[number].name, tails, heads)
+                RelationScores(
+                    **compared(slice(start, stop)),
+                    relation=self.catalog.relations[number].name,
+                    tails=_metrics(own.n_unbeaten[start:middle]),
+                    heads=_metrics(own.n_unbeaten[middle:stop]),
+                )
             )
-        return TripleScores(*compared(slice(0, len(ways))), by_relation)
+        return TripleScores(**compared(slice(0, len(ways))), by_relation=by_relation)
 
 
 def _metrics(n_unbeaten: NDArray[np.int64]) -> RankMetrics:

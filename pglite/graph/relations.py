@@ -19,6 +19,7 @@ from pglite.graph.triples import Facts, Triples
 from pglite.graph.typed_graph import TypedGraph
 
 _LISTED = 20
+_FEW_RELATIONS = 16
 
 
 class Relation(msgspec.Struct, frozen=True):
@@ -46,6 +47,11 @@ class Catalog(msgspec.Struct, frozen=True, dict=True):
         """The names, for a message."""
         more = f" and {len(self) - _LISTED:,} more" if len(self) > _LISTED else ""
         return quoted_all(relation.name for relation in self.relations[:_LISTED]) + more
+
+    @property
+    def has_few_relations(self) -> bool:
+        """Whether it may be a log of some kinds of event, or a config, rather than a knowledge graph."""
+        return self.default is not None or len(self) <= _FEW_RELATIONS
 
     @property
     def has_direction(self) -> bool:

@@ -1,5 +1,7 @@
 """The stage that sums rows over the graph's hops, as the trainer of rankings did."""
 
+import numpy as np
+
 from pglite._support.arrays import Floats, addresses_of
 from pglite._support.machine import slices
 from pglite.graph.adjacency import Adjacency
@@ -35,7 +37,7 @@ class Propagate(Stage):
         if graph.main_ranking.may_lean:
             self._lean(vectors, graph)
         if self.has_roles:
-            work.nodes.vectors[:] = joined_roles(vectors)
+            np.copyto(work.nodes.vectors, joined_roles(vectors, graph), where=work.nodes.has_vector[:, None])
 
     def _learn_held_out(self, work: Work, graph: LinkGraph, held_out: Adjacency) -> None:
         """The vectors are a copy. The tables must never learn the edges, or no later run could score them."""

@@ -53,7 +53,7 @@ class Relate(Stage):
                 else Operators.of_roles(triples.n_ways, work.options.dim)
             )
             work.parts |= {OPERATORS: operators.weights, PLACING: _placing(operators, work.nodes, triples)}
-        if settings.weights.links:
+        if settings.weights.has_links:
             work.parts[RULES] = rules_in(triples)
         stored = None if work.job.last is None else stored_triples(work.job.last, graph.node_types, self.catalog)
         if stored is not None and graph is not work.job.whole_graph:

@@ -17,6 +17,8 @@ from pglite.graph.triples import Facts
 from pglite.graph.typed_graph import TypedGraph
 from pglite.training.propagation.graph import LinkGraph, distinct_links
 
+_IDLE_SHARE = 0.25
+
 
 def role_graph(node_types: Sequence[NodeType], facts: Facts) -> LinkGraph:
     n_nodes = node_types[-1].nodes.stop
@@ -36,5 +38,9 @@ def parted_roles(vectors: Floats) -> Floats:
     return np.vstack(np.hsplit(vectors, 2))
 
 
-def joined_roles(halves: Floats) -> Floats:
-    return np.hstack(np.vsplit(halves, 2))
+def joined_roles(halves: Floats, graph: LinkGraph) -> Floats:
+    """A role without edges has learned nothing. It gets a share of the mean, which ranks by popularity."""
+    vectors = np.hstack(np.vsplit(halves, 2))
+    for half, degrees in zip(np.hsplit(vectors, 2), np.split(graph.links.degrees(), 2), strict=True):
+        half[degrees == 0] = _IDLE_SHARE * half.mean(axis=0, where=degrees[:, None] > 0)
+    return vectors

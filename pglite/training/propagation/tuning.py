@@ -49,9 +49,10 @@ class TuningEdges:
     ranking: Ranking
     sources: Rows
     pairs: NDArray[np.int64]  # Each tuning edge is its source << 32 | its target, and they ascend.
+    half_rank: int = _HALF_RANK
 
     @classmethod
-    def among(cls, graph: LinkGraph, heads: Rows, tails: Rows) -> "TuningEdges":
+    def among(cls, graph: LinkGraph, heads: Rows, tails: Rows, half_rank: int) -> "TuningEdges":
         """Those of some edges, which the graph lacks, that are of its main ranking and link new pairs."""
         ranking = graph.main_ranking
         sources, targets = np.r_[heads, tails], np.r_[tails, heads]
@@ -60,7 +61,13 @@ class TuningEdges:
         is_usable &= ranking.source_type.has(sources) & ranking.target_type.has(targets)
         sampled = _sampled(np.unique(sources[is_usable]), node_hashes(graph.node_types, _SEED), ranking)
         is_usable &= np.isin(sources, sampled)
-        return cls(graph, ranking, sampled, np.unique(sources[is_usable].astype(np.int64) << 32 | targets[is_usable]))
+        return cls(
+            graph,
+            ranking,
+            sampled,
+            np.unique(sources[is_usable].astype(np.int64) << 32 | targets[is_usable]),
+            half_rank,
+        )
 
     @property
     def can_choose(self) -> bool:
@@ -87,7 +94,7 @@ class TuningEdges:
         def score_of(settings: LengthSettings) -> float:
             rescored = cosines * np.exp(settings.length_power * log_lengths + settings.degree_power * log_degrees)
             ranks = (rescored[rows] > rescored[rows, columns, None]).sum(axis=1)
-            return float((shares / (1 + (ranks / _HALF_RANK) ** 2)).sum())
+            return float((shares / (1 + (ranks / self.half_rank) ** 2)).sum())
 
         for _ in range(_LENGTH_MOVES):
             lengths = max(_neighborhood(lengths), key=score_of)

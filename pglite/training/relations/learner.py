@@ -14,8 +14,8 @@ from pglite.training.slot_pooling import SlotRows, TrainableSlots
 
 # Rows that start this small learn the strongest patterns first, and generalise far better than larger ones.
 _FIRST_REACH = 0.002
-_ROW_RATE = 0.2
-_WAY_PACE = 2.5
+_ROW_RATE = 0.12
+_WAY_PACE = 3
 # Adagrad's squares are not stored. A trained row starts with this much for each of its triples, which keeps it calm.
 _SQUARES_PER_TRIPLE = 0.5
 _PART_ROWS = 1 << 13

@@ -16,7 +16,7 @@ BLOCK_TRIPLES = 192
 N_DRAWN = 64
 MOST_BLOCKS = 32
 _FEWEST_BLOCKS = 2
-_ENOUGH_STEPS = 600  # A fit that has more steps gets larger ones instead, which more threads can share.
+_ENOUGH_STEPS = 1200  # A fit that has more steps gets larger ones instead, which more threads can share.
 # A few new triples are repeated until they fill this many entries, or a new relation would get hardly a step.
 _ENOUGH_NEW_ENTRIES = 20_000
 _MOST_REPEATS = 30

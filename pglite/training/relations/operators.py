@@ -13,7 +13,7 @@ from pglite.training.relations.lesson import Lesson
 from pglite.training.relations.log import TripleLog
 from pglite.training.relations.scorer import Operators
 from pglite.training.relations.search import Search
-from pglite.training.relations.settings import OperatorSettings, Trial
+from pglite.training.relations.settings import OperatorSettings, RelationState, Trial
 from pglite.training.relations.tuning import TuningTriples
 from pglite.training.slot_index import SlotIndex
 from pglite.training.slot_pooling import SlotRows
@@ -41,8 +41,7 @@ class OperatorTrainer(Trainer):
         self._lesson: Lesson | None = None
 
     def start(self, tables: TableGroup, slots: SlotIndex | None, state: TrainState, saved: Arrays | None) -> float:
-        assert state.relations is not None
-        self._progress = state.relations
+        self._progress = state.relations = state.relations or RelationState()
         self._state = state
         self._tables = tables
         self._slots = slots

@@ -59,7 +59,7 @@ class RelationScorer(BoostedScorer):
     way: int = 0
 
     def about(self, way: int) -> "RelationScorer":
-        any_weight, log_weight = self.weights.counts + (
+        any_weight, log_weight = self.weights.of(way)[0] + (
             np.zeros(2) if self.operators is None else self.operators.weights[way, -2:]
         )
         biases = self.count_terms(way, any_weight, log_weight) if any_weight or log_weight else None
@@ -74,7 +74,7 @@ class RelationScorer(BoostedScorer):
         return self._operated(self.queries[nodes])
 
     def ask(self, nodes: Rows) -> Queries:
-        return Queries(self.vectors_of(nodes), self._boosts(*self.triples.around(nodes)) if self.weights.links else ())
+        return Queries(self.vectors_of(nodes), self._boosts(*self.triples.around(nodes)) if self._link_weight else ())
 
     def ask_after(self, sessions: Sessions) -> Queries:
         own = self.queries[sessions.nodes]
@@ -85,7 +85,7 @@ class RelationScorer(BoostedScorer):
             shares = sessions.new_shares()[:, None]
             placed = self.operators.place(self.targets, edges.offsets, sessions.ways, edges.neighbors)
             vectors = (1 - shares) * own + shares * placed
-        return Queries(self._operated(vectors), self._boosts(*self._around(sessions)) if self.weights.links else ())
+        return Queries(self._operated(vectors), self._boosts(*self._around(sessions)) if self._link_weight else ())
 
     def credits(self, session: Sessions, linked: Rows, targets: Rows) -> Iterator[tuple[Rows, Floats]]:
         offsets, ways, answers = self._around(session)
@@ -94,10 +94,14 @@ class RelationScorer(BoostedScorer):
         else:
             each_alone = self.operators.place(self.targets, np.arange(len(ways) + 1), ways, answers)
             yield answers, self._operated(each_alone / np.float32(max(len(ways), 1))) @ self.targets[targets].T
-        for boosts in self._boosts(offsets, ways, answers) if self.weights.links else ():
+        for boosts in self._boosts(offsets, ways, answers) if self._link_weight else ():
             terms = boosts.at(np.array([0, len(targets)]), targets).T
             is_linked = terms[0] != 0
             yield targets[is_linked], terms * (targets[is_linked, None] == targets)
+
+    @property
+    def _link_weight(self) -> float:
+        return self.weights.of(self.way)[1]
 
     def _operated(self, vectors: Floats) -> Floats:
         if self.operators is None:
@@ -106,7 +110,7 @@ class RelationScorer(BoostedScorer):
 
     def _boosts(self, offsets: Offsets, ways: Rows, answers: Rows) -> list[Entries]:
         assert self.rules is not None
-        return [link_strengths(self.rules, self.way, offsets, ways, answers).weighed([self.weights.links])]
+        return [link_strengths(self.rules, self.way, offsets, ways, answers).weighed([self._link_weight])]
 
     def _around(self, sessions: Sessions) -> tuple[Offsets, Rows, Rows]:
         """The entries that the model has for each source, and those of its session."""

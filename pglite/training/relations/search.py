@@ -19,13 +19,14 @@ _MOST_EPOCHS = 60
 _MOST_TRIAL_ENTRIES = 5_000_000
 # All trials may take this many entries, or for a large graph this many epochs. It is a count, and no time, so that
 # every machine chooses alike.
-_EFFORT = 36_000_000
+_EFFORT = 48_000_000
 _EFFORT_EPOCHS = 5
-_EFFORT_TRIALS = 16  # The effort is at most that of so many of the first trials.
+_EFFORT_TRIALS = 18  # The effort is at most that of so many of the first trials.
 # Too high a penalty leaves all rows at zero, and a slightly lower one may too. So the way down crosses level ground.
 _LEVEL = 0.99
+_MOST_LEVEL_STEPS = 2
 # The search is given up if the best penalty reaches less than this share of another form's score.
-HOPELESS = 0.8
+_HOPELESS = 0.97
 
 
 @dataclass(frozen=True)
@@ -58,17 +59,21 @@ class Search:
         for turn, moves in enumerate(_TURNS):
             start = best
             for move in moves:
+                n_level = 0
                 for settings in move(start):
                     if settings not in scores and settings.epochs <= n_left:
                         return settings
                     score = scores.get(settings, -1)
                     if is_gain(score, scores[best]):
                         best = settings
-                    elif turn or move is not _lower_penalties or score < _LEVEL * scores[best]:
+                        continue
+                    n_level += 1
+                    may_cross = not turn and move is _lower_penalties and n_level < _MOST_LEVEL_STEPS
+                    if not may_cross or score < _LEVEL * scores[best]:
                         break
                 if best != start:
                     break
-            if scores[best] < HOPELESS * rival:
+            if scores[best] < _HOPELESS * rival:
                 break
         return None
 

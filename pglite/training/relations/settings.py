@@ -18,10 +18,17 @@ class OperatorSettings(msgspec.Struct, frozen=True):
 
 
 class CountedWeights(msgspec.Struct, frozen=True):
-    """The weights of the terms that are counted from the triples, where the vectors' product weighs 1."""
+    """The weights of an answer's count and of a pair's links, where the vectors' product weighs 1."""
 
-    counts: float = 0
-    links: float = 0
+    usual: tuple[float, float] = (0, 0)
+    by_way: dict[int, tuple[float, float]] = {}  # These ways had enough tuning triples for weights of their own.
+
+    def of(self, way: int) -> tuple[float, float]:
+        return self.by_way.get(way, self.usual)
+
+    @property
+    def has_links(self) -> bool:
+        return any(links for _, links in (self.usual, *self.by_way.values()))
 
 
 class Trial(msgspec.Struct, frozen=True):
@@ -35,7 +42,7 @@ class Trial(msgspec.Struct, frozen=True):
 
 class RelationSettings(msgspec.Struct, frozen=True):
     form: Form = "tastes"
-    weights: CountedWeights = CountedWeights()
+    weights: CountedWeights = msgspec.field(default_factory=CountedWeights)
     operators: OperatorSettings | None = None
     # This way's query is the vector itself, so that the exported vectors of a config rank its first edges.
     plain_way: int | None = None

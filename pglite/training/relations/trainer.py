@@ -21,7 +21,7 @@ from pglite.training.propagation.tuning import TuningEdges
 from pglite.training.relations.log import TripleLog
 from pglite.training.relations.operators import Fit, OperatorTrainer
 from pglite.training.relations.scorer import Operators
-from pglite.training.relations.search import HOPELESS, Search, best_of
+from pglite.training.relations.search import Search, best_of
 from pglite.training.relations.settings import CountedWeights, Form, RelationSettings, RelationState, Trial
 from pglite.training.relations.tuning import TuningTriples, split_off_tuning
 from pglite.training.slot_index import SlotIndex
@@ -31,7 +31,8 @@ from pglite.training.trainer import Advance, Arrays, Trainer, TrainState
 # It takes whether nodes have two roles, and a judge.
 MakeTastes: TypeAlias = Callable[[bool, Judge | None], PropagationTrainer]
 
-_MOST_RELATIONS_FOR_TASTES = 16  # One dot product cannot serve a column of more.
+_HOPELESS = 0.9  # Tastes get no further trial if they reach less than this share of the best score.
+_HALF_RANK = 6  # The forms are compared by the top of their lists, so the tastes must be tuned for that too.
 _SEARCH_SHARE = 0.8  # The progress bar gives this share to the trials.
 
 log = logging.getLogger("pglite")
@@ -154,24 +155,28 @@ class RelationTrainer(Trainer):
             undirected = adjacency_of(blocks, n_nodes, directed=False, weighted=kept.weights is not None)
             graph = link_graph_of(undirected, node_types, self._edge_ends)
         return Judge(
-            TuningEdges.among(graph, heads, tails), partial(self._look, form, tuning), partial(self._has_hope, form)
+            TuningEdges.among(graph, heads, tails, _HALF_RANK),
+            partial(self._look, form, tuning, graph),
+            partial(self._has_hope, form),
         )
 
-    def _look(self, form: Form, tuning: TuningTriples, vectors: Floats, _: Floats) -> None:
+    def _look(self, form: Form, tuning: TuningTriples, graph: LinkGraph, vectors: Floats, _: Floats) -> None:
         dim = self._options.dim
         operators = Operators.of_roles(tuning.triples.n_ways, dim) if form == "roles" else None
-        vectors = joined_roles(vectors[:, : dim // 2]) if form == "roles" else np.ascontiguousarray(vectors[:, :dim])
+        vectors = (
+            joined_roles(vectors[:, : dim // 2], graph) if form == "roles" else np.ascontiguousarray(vectors[:, :dim])
+        )
         verdict = tuning.judge(vectors, operators, thread_count(self._options.threads))
         # Only its latest verdict is of the settings that the propagation trainer will choose.
         self._progress.trials = [*(each for each in self._progress.trials if each.form != form), Trial(form, *verdict)]
 
     def _has_hope(self, form: Form, _: int) -> bool:
-        return self._trials_of(form)[-1].score >= HOPELESS * max(trial.score for trial in self._progress.trials)
+        return self._trials_of(form)[-1].score >= _HOPELESS * max(trial.score for trial in self._progress.trials)
 
 
 def _forms_for(catalog: Catalog, dim: int) -> list[Form]:
     """The likeliest comes first, so that the trials of the others can end early."""
-    if catalog.default is None and len(catalog) > _MOST_RELATIONS_FOR_TASTES:
+    if not catalog.has_few_relations:
         return ["operators"]
     if catalog.default is not None and catalog.has_direction and dim % 2 == 0:
         return ["roles", "tastes", "operators"] if len(catalog) == 1 else ["tastes", "operators", "roles"]

@@ -24,12 +24,12 @@ from pglite.training.relations.scorer import Operators, RelationScorer
 from pglite.training.relations.settings import CountedWeights
 
 _SHARE = 0.1
-_MOST_TRIPLES = 12_000
+_MOST_TRIPLES = 16_000
 _FEWEST_TRIPLES = 100  # With fewer, a choice would follow the noise.
 # The hash must differ from that of --holdout, which has taken the lowest pairs of its own.
 _SEED = 2**63 + 3
 # A score ranks about this many pairs of a question and a node, within these limits on the questions.
-_RANKED_PAIRS = 250_000_000
+_RANKED_PAIRS = 400_000_000
 _FEWEST_QUESTIONS = 2000
 _MOST_QUESTIONS = 10_000
 # Each way takes a pass over all nodes, however few its questions. So a large graph is asked about only some.
@@ -38,9 +38,17 @@ _PART_QUESTIONS = 256
 # A list has this many of the nodes that the vectors rank first, and this many of the most strongly linked.
 _N_RANKED = 40
 _N_LINKED = 20
-# Without the counted terms, a score is an inner product that any index can serve. So each must gain this share.
-_LEAST_GAIN = 0.04
+# These are the places of the counted terms, after the vectors' own score.
+_COUNTS = 1
+_LINKS = 2
+# Each must gain this share to be used. Without links, a score is an inner product that any index can serve, so a
+# knowledge graph of many relations goes without either.
+_LEAST_GAINS = {_LINKS: 0.04, _COUNTS: 0.01}
+# There, a triple whose pair is linked already counts this much. It rewards learning by heart, which costs new pairs.
+_LINKED_WORTH = 0.25
 _PRIORS = [Prior(1, 0.01, 0.01), Prior(0, 1, 0), Prior(0, 0.1, 0)]
+_QUESTIONS_FOR_OWN_WEIGHTS = 300
+_BACKWARD_SHARE = 0.25
 
 
 class _Questions(NamedTuple):
@@ -70,25 +78,27 @@ class TuningTriples:
         )
         rules = self._rules
         has_edges = log.degrees > 0
-        parts = ordered_map(lambda part: self._lists(scorer, rules, has_edges, part), self._parts(), n_threads)
-        terms, base, shares = map(np.concatenate, zip(*parts, strict=True))
+        parts = list(self._parts())
+        pieces = list(ordered_map(lambda part: self._lists(scorer, rules, has_edges, part), parts, n_threads))
+        terms, base, shares = map(np.concatenate, zip(*pieces, strict=True))
+        ways = np.concatenate([np.full(len(part.nodes), part.way) for part in parts])
         rows, columns = np.nonzero(shares)
-        total = sum(float(each.wanted.values.sum()) for each in self.questions)
+        worths = shares[rows, columns] / sum(float(each.wanted.values.sum()) for each in self.questions)
+        if not log.catalog.has_few_relations:
+            worths[terms[rows, columns, _LINKS] > 0] *= _LINKED_WORTH
 
         def score_with(used: list[int]) -> tuple[float, CountedWeights]:
-            weights = np.eye(len(_PRIORS))[0]
-            if len(used) > 1:
-                weights[used] = likeliest_weights(terms[..., used], base, shares, [_PRIORS[term] for term in used])
-            scores = base + terms @ weights.astype(np.float32)
+            weights = _fitted(terms[..., used], base, shares, ways, used) if len(used) > 1 else CountedWeights()
+            by_way = np.array([(1, *weights.of(way)) for way in range(log.triples.n_ways)], np.float32)
+            scores = base + (terms @ by_way[ways, :, None])[..., 0]
             # A question's other answers are no rivals, and a tie is a loss.
             ranks = 1 + ((scores[rows] >= scores[rows, columns, None]) & (shares[rows] == 0)).sum(axis=1)
-            counts, links = (round(float(weight / weights[0]), 4) for weight in weights[1:])
-            return round(float((shares[rows, columns] / ranks).sum()) / total, 5), CountedWeights(counts, links)
+            return round(float((worths / ranks).sum()), 5), weights
 
         used = [0]
         best = score_with(used)
-        for term in (2, 1):
-            if (tried := score_with([*used, term]))[0] > (1 + _LEAST_GAIN) * best[0]:
+        for term, least_gain in _LEAST_GAINS.items() if log.catalog.has_few_relations else ():
+            if (tried := score_with([*used, term]))[0] > (1 + least_gain) * best[0]:
                 used.append(term)
                 best = tried
         return best
@@ -130,6 +140,19 @@ class TuningTriples:
         return terms, np.where(lists >= 0, 0, -np.inf).astype(np.float32), wanted.at_lists(lists)[..., 0]
 
 
+def _fitted(terms: Floats, base: Floats, shares: Floats, ways: NDArray[np.integer], used: list[int]) -> CountedWeights:
+    """The `terms` are only the `used` ones, and each list has its way."""
+
+    def fit(lists: NDArray[np.bool_]) -> tuple[float, float]:
+        weights = np.zeros(len(_PRIORS))
+        weights[used] = likeliest_weights(terms[lists], base[lists], shares[lists], [_PRIORS[term] for term in used])
+        return round(float(weights[_COUNTS] / weights[0]), 4), round(float(weights[_LINKS] / weights[0]), 4)
+
+    is_answered = shares.sum(axis=1) > 0
+    common = np.flatnonzero(np.bincount(ways[is_answered]) >= _QUESTIONS_FOR_OWN_WEIGHTS).tolist()
+    return CountedWeights(fit(is_answered), {way: fit(ways == way) for way in common})
+
+
 def split_off_tuning(log: TripleLog) -> TuningTriples | None:
     """Take some triples out of the log, by a hash of their ids. It is None if those are too few."""
     triples = log.triples
@@ -161,9 +184,11 @@ def _questions(log: TripleLog, tuning: Triples) -> list[_Questions]:
     lengths = np.diff(starts, append=len(tuning))
     random = np.random.default_rng(0)
     is_default = ways[starts] == (-1 if catalog.default is None else 2 * catalog.default)
-    shares = np.ones(len(starts))
+    # Between two types, the lists of the heads are the usual ones.
+    is_usual = [way % 2 == 0 or len(set(catalog.ends_of(way)[0])) == 1 for way in range(tuning.n_ways)]
+    shares = np.where(is_usual, 1, _BACKWARD_SHARE)[ways[starts]]
     if is_default.any():
-        shares[~is_default] = 0 if len(catalog) == 1 else min(1, is_default.sum() / max(1, (~is_default).sum()))
+        shares[~is_default] *= 0 if len(catalog) == 1 else min(1, is_default.sum() / max(1, shares[~is_default].sum()))
     # A question's chance to be asked follows its share, so that all that are asked count alike.
     order = np.argsort(random.exponential(size=len(starts)) / np.maximum(shares, 1e-30))[: int(shares.sum())]
     ways_in_order = ways[starts[order]][np.sort(np.unique(ways[starts[order]], return_index=True)[1])]
