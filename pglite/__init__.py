@@ -12,7 +12,7 @@ if importlib.util.find_spec("pglite._core.index") is None:
 if TYPE_CHECKING:
     from pglite._public import *  # noqa: F403
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [  # noqa: F405
     "Batch",
     "ConfigError",

@@ -1,13 +1,14 @@
 """Writes the sample graph in data/: users who buy items and follow each other, in six planted groups.
 
 ratings.csv is a second graph with the same groups, in which the users like films. orders.csv is a shop's log, in which
-order matters.
+order matters. triples.csv says which diseases each drug treats, and which it causes.
 
 python scripts/make_sample.py [FOLDER]
 """
 
 import random
 import sys
+from collections.abc import Callable
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -18,6 +19,9 @@ FIRST_ITEM = 1001  # Users and items have different ids, so edges.tsv makes sens
 N_LIKES = 6400
 FIRST_DAY = date(2024, 1, 1)
 LOYALTY = 0.85  # This is the chance that a choice stays within the group.
+
+N_DRUGS = 150
+N_DISEASES = 120
 
 N_CUSTOMERS = 400
 N_MAKES = 12
@@ -73,7 +77,19 @@ def sample_files(seed: int = 0) -> dict[str, str]:
         "ratings.csv": "user_id,film_id,date\n" + "".join(ratings),
         "config.yaml": CONFIG,
         **shop_files(rng),
+        "triples.csv": "head,relation,tail\n" + "".join(triple_rows(pick)),
     }
+
+
+def triple_rows(pick: Callable[[range, int], int]) -> list[str]:
+    """A drug mostly treats the diseases of its group, and causes those of the next."""
+    drawn = {
+        (drug, relation, pick(range(N_DISEASES), drug + shift))
+        for drug in range(N_DRUGS)
+        for shift, relation in enumerate(("treats", "causes"))
+        for _ in range(6)
+    }
+    return [f"drug-{drug},{relation},disease-{disease}\n" for drug, relation, disease in sorted(drawn)]
 
 
 def shop_files(rng: random.Random) -> dict[str, str]:
