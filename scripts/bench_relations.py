@@ -32,13 +32,23 @@ def triple_row(folder: Path, scratch: Path, flags: str = "") -> list:
     out = scratch / "out"
     usage = pglite_train(folder / "train.tsv.gz", out, f"--task recommend {flags}")
     valid = folder / "valid.tsv.gz"
-    scores = pglite.load(out).evaluate(edges=folder / "test.tsv.gz", known_edges=valid if valid.exists() else None)["edges"]
+    scores = pglite.load(out).evaluate(edges=folder / "test.tsv.gz", known_edges=valid if valid.exists() else None)[
+        "edges"
+    ]
     found = scores["relations"]
     share = found["triples"] / (found["triples"] + scores["skipped"])
     figures = [share * each for each in (found["mrr"], found["hits_1"], found["hits_10"], found["counts"]["mrr"])]
     chosen = report_of(out)["relations"]
-    settings = chosen["form"] if chosen["operators"] is None else "{penalty:.3f}, {epochs}".format(**chosen["operators"])
-    return [folder.name, *(round(each, 3) for each in figures), round(usage.seconds, 1), round(usage.peak_gb, 2), settings]
+    settings = (
+        chosen["form"] if chosen["operators"] is None else "{penalty:.3f}, {epochs}".format(**chosen["operators"])
+    )
+    return [
+        folder.name,
+        *(round(each, 3) for each in figures),
+        round(usage.seconds, 1),
+        round(usage.peak_gb, 2),
+        settings,
+    ]
 
 
 def triples(scratch: Path, graphs: Path) -> None:
@@ -69,7 +79,16 @@ def lists(scratch: Path, graphs: Path) -> None:
         log = Log(*(each.iloc[:, :2].set_axis(["user", "item"], axis=1) for each in (train, test)), has_repeats=False)
         als = max(als_scores(log, *settings) for settings in ALS_SETTINGS)
         own = log.ndcg(pd.read_parquet(path))
-        rows.append([name, f"{own:.4f}", f"{usage.seconds:.1f}", report_of(out)["relations"]["form"], f"{als[0]:.4f}", f"{als[1]:.1f}"])
+        rows.append(
+            [
+                name,
+                f"{own:.4f}",
+                f"{usage.seconds:.1f}",
+                report_of(out)["relations"]["form"],
+                f"{als[0]:.4f}",
+                f"{als[1]:.1f}",
+            ]
+        )
     print_table("NDCG@10", ["Log", "pglite", "Seconds", "Form", "ALS", "Seconds"], rows)
 
 
@@ -90,12 +109,16 @@ def scale(scratch: Path) -> None:
     relations = (1000 * random.random((n_groups, 5)) ** 3).astype(int)[groups, own]
     tail_groups = random.integers(n_groups, size=(n_groups, 5))[groups, own]
     ids = random.permutation(n_groups * size)
-    heads, tails = (ids[each * size + (size * random.random(len(groups)) ** 2).astype(int)] for each in (groups, tail_groups))
+    heads, tails = (
+        ids[each * size + (size * random.random(len(groups)) ** 2).astype(int)] for each in (groups, tail_groups)
+    )
     frame = pd.DataFrame({"head": heads, "relation": relations, "tail": tails})
     folder = scratch / "generated"
     folder.mkdir()
     for part, rows in (("train", frame[:n_triples]), ("test", frame[n_triples:])):
-        rows.to_csv(folder / f"{part}.tsv.gz", sep="\t", index=False, compression={"method": "gzip", "compresslevel": 1})
+        rows.to_csv(
+            folder / f"{part}.tsv.gz", sep="\t", index=False, compression={"method": "gzip", "compresslevel": 1}
+        )
     print_table("1M nodes, 10M triples, 1,000 relations", HEADING, [triple_row(folder, scratch)])
 
 

@@ -26,6 +26,8 @@ KINDS = {
     "-gnn": f"{WALKS}gnn: gat\nfeature_mix: 'off'\n",
     "-recommend": "task: recommend\nholdout: 0.3\n",
     "-history": "task: recommend\n",
+    "-relations": "task: recommend\n",
+    "-kinds": "task: recommend\n",
 }
 MODELS = Path(__file__).absolute().parents[1] / "tests/models"
 
@@ -36,15 +38,23 @@ def with_times(buys: list[str], night: int) -> list[str]:
     return ["user\titem\ttime\n", *(f"{row[:-1]}\t{time}\n" for time, row in enumerate(buys + others))]
 
 
+def with_relations(rows: list[str]) -> list[str]:
+    """Every third row below the header is a purchase, and the others are views."""
+    events = ["event", *("view" if place % 3 else "buy" for place in range(len(rows) - 1))]
+    return [f"{row[:-1]}\t{event}\n" for row, event in zip(rows, events, strict=True)]
+
+
 def write_model(folder: Path, config: str) -> None:
     folder.mkdir(parents=True)
     os.chdir(folder)
-    has_times = folder.name.endswith("history")
-    Path("config.yaml").write_text(config.replace("output_types: user\n", "") if has_times else config)
+    has_times = folder.name.endswith(("history", "kinds"))
+    asked = {"relation": "buy"} if folder.name.endswith(("relations", "kinds")) else {}
+    Path("config.yaml").write_text(config.replace("output_types: user\n", "") if has_times or asked else config)
     Path("new.tsv").write_text("type\tid\ttag\tage\theight\nuser\tzoe\tred\t30\t1.7\n")
     for users, options in ((["ann", "bo", "cy"], {}), (["al", "bo", "cy"], {"warm_start": "out", "gate": False})):
         buys = [f"{user}\t{item}\n" for n, user in enumerate(users) for item in (n, 2**64 - 1)]
-        Path("buys.tsv").write_text("".join(with_times(buys, bool(options)) if has_times else buys))
+        buys = with_times(buys, bool(options)) if has_times else ["user\titem\n", *buys] if asked else buys
+        Path("buys.tsv").write_text("".join(with_relations(buys) if asked else buys))
         rows = [
             f"user,{user},{tag},{age},1.{age}5"
             for user, tag, age in zip(users, ("red", "blue", "red"), (30, 0, 41), strict=True)
@@ -66,8 +76,9 @@ def write_model(folder: Path, config: str) -> None:
             for name, table in tables.items()
         },
     }
-    if has_times:
-        expected["lists"] = model.recommend(edges=[("bo", 3), ("zoe", 5)], k=3)["score"].to_pylist()
+    if has_times or asked:
+        expected["asked"] = asked
+        expected["lists"] = model.recommend(edges=[("bo", 3), ("zoe", 5)], k=3, **asked)["score"].to_pylist()
     Path("expected.json").write_text(json.dumps(expected) + "\n")
 
 

@@ -42,7 +42,9 @@ class Watch(TrainingCallback):
 
 
 def main(folder: Path, goal: float, most_seconds: float) -> None:
-    rows = [pd.read_csv(folder / f"{part}.tsv.gz", sep="\t", dtype=str).to_numpy(str) for part in ("train", "valid", "test")]
+    rows = [
+        pd.read_csv(folder / f"{part}.tsv.gz", sep="\t", dtype=str).to_numpy(str) for part in ("train", "valid", "test")
+    ]
     train = TriplesFactory.from_labeled_triples(rows[0], create_inverse_triples=True)
     valid, test = (train.map_triples(each) for each in rows[1:])
     penalty, interval = SETTINGS[folder.name]
@@ -61,10 +63,14 @@ def main(folder: Path, goal: float, most_seconds: float) -> None:
 
     def score() -> float:
         known = [train.mapped_triples, valid, test]
-        result = RankBasedEvaluator().evaluate(model, sample, batch_size=256, additional_filter_triples=known, use_tqdm=False)
+        result = RankBasedEvaluator().evaluate(
+            model, sample, batch_size=256, additional_filter_triples=known, use_tqdm=False
+        )
         return result.get_metric("both.realistic.inverse_harmonic_mean_rank") * len(test) / len(rows[2])
 
-    loop = LCWATrainingLoop(model=model, triples_factory=train, optimizer=torch.optim.Adagrad(model.parameters(), lr=0.2))
+    loop = LCWATrainingLoop(
+        model=model, triples_factory=train, optimizer=torch.optim.Adagrad(model.parameters(), lr=0.2)
+    )
     loop.train(train, 10**6, batch_size=512, use_tqdm=False, callbacks=Watch(score, interval, goal, most_seconds))
 
 

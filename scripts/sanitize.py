@@ -49,6 +49,7 @@ SUITES = {
     "histories": ["histories"],
     "propagation": ["propagation", "bfloat16"],
     "ranking": ["neighbors_and_export", "recommend", "eval"],
+    "relations": ["relation_kernels", "relation_queries"],
     "row_buffer": ["row_buffer"],
     "row_store": ["sparse_table", "precision", "bfloat16"],
     "skipgram": ["kernel", "losses", "train", "typed", "precision", "bfloat16"],

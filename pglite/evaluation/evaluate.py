@@ -24,7 +24,7 @@ from pglite.evaluation.overlap import neighbor_overlap
 from pglite.evaluation.triples import TripleTest
 from pglite.graph.adjacency import merge
 from pglite.graph.ranking import Scorer
-from pglite.graph.triples import Triples
+from pglite.graph.relations.triples import Triples
 from pglite.loaders.files.uris import is_uri
 from pglite.model import store
 from pglite.model.contents import Contents

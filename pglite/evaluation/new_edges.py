@@ -15,7 +15,7 @@ from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import merge_types
 from pglite.graph.node_type import node_hashes, type_codes
 from pglite.graph.ranking import Scorer
-from pglite.graph.triples import Facts, Triples
+from pglite.graph.relations.triples import Facts, Triples
 from pglite.graph.typed_graph import TypedGraph
 from pglite.model.warm_start import WarmStart
 from pglite.training.relations.scorer import Operators

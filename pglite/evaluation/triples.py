@@ -12,8 +12,8 @@ from pglite._support.arrays import Rows
 from pglite.evaluation.ranks import Ranker, Ranks
 from pglite.graph.node_type import type_codes
 from pglite.graph.ranking import Barred, Scorer, TopK, by_answer_counts, listed_in
-from pglite.graph.relations import Catalog
-from pglite.graph.triples import Triples, run_starts
+from pglite.graph.relations.catalog import Catalog
+from pglite.graph.relations.triples import Triples, run_starts
 from pglite.vectors.node_vectors import NodeVectors
 
 

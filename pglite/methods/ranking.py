@@ -14,8 +14,8 @@ from pglite.errors import DataError, quoted
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.node_type import NodeType
 from pglite.graph.ranking import Scorer
-from pglite.graph.relations import Catalog, catalog_of, may_have_relations, names_of
-from pglite.graph.triples import Triples
+from pglite.graph.relations.catalog import Catalog, catalog_of, may_have_relations, names_of
+from pglite.graph.relations.triples import Triples
 from pglite.graph.typed_graph import TypedGraph
 from pglite.methods.method import Method, Needs
 from pglite.options.run import RunOptions

@@ -14,7 +14,7 @@ from pglite._core.edge_hashes import digest, mixed
 from pglite._support.arrays import string_buffers
 from pglite.errors import printable
 from pglite.graph.node_type import node_hashes
-from pglite.graph.relations import name_hashes
+from pglite.graph.relations.catalog import name_hashes
 from pglite.graph.slots import FloatSlot
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.inputs import Inputs

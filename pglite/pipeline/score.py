@@ -18,10 +18,10 @@ from pglite.evaluation.triples import RankedTriples, TripleTest
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import EdgeType, merge_types
 from pglite.graph.ranking import Scorer
-from pglite.graph.relations import Catalog
+from pglite.graph.relations.catalog import Catalog
+from pglite.graph.relations.triples import Triples
 from pglite.graph.seen import seen_in
 from pglite.graph.times.events import Events, events_in
-from pglite.graph.triples import Triples
 from pglite.model.edge_parts import SEEN
 from pglite.model.warm_start import WarmStart
 from pglite.pipeline.export import Export

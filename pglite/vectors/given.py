@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from pglite._support.arrays import Rows
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.node_type import NodeType
-from pglite.graph.relations import Catalog, given_facts
+from pglite.graph.relations.catalog import Catalog, given_facts
+from pglite.graph.relations.triples import Facts
 from pglite.graph.times.events import Events, events_in
-from pglite.graph.triples import Facts
 from pglite.graph.typed_graph import TypedGraph
 
 

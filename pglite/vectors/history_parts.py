@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from pglite.graph.node_type import NodeType, matching
-from pglite.graph.relations import of_relation
+from pglite.graph.relations.catalog import of_relation
 from pglite.graph.times.events import Events, events_in
 from pglite.graph.typed_graph import TypedGraph
 from pglite.vectors.parts import Part, as_list_columns, entries_part, from_list_columns, matrix_part

@@ -8,10 +8,10 @@ from pglite._support.arrays import Floats, addresses_of, to_arrow, to_numpy
 from pglite._support.machine import slices
 from pglite.graph.node_type import NodeType, matching
 from pglite.graph.ranking import Scorer
-from pglite.graph.relations import Catalog
-from pglite.graph.triples import Longs, Triples
+from pglite.graph.relations.catalog import Catalog
+from pglite.graph.relations.triples import Longs, Triples
 from pglite.training.relations.learner import OperatorLearner
-from pglite.training.relations.lesson import Lesson
+from pglite.training.relations.lesson import TripleLesson
 from pglite.training.relations.log import TripleLog
 from pglite.training.relations.operators import WAYS
 from pglite.training.relations.rules import rules_in
@@ -126,7 +126,7 @@ class Relate(Stage):
             learner = OperatorLearner(rows, None, weights, self.settings.plain_way, work.options, work.job.n_threads)
             learner.calm(log.triples.filter(~is_new).degrees())
             had_none = ~work.nodes.has_vector
-            lesson = Lesson(log, self.settings.operators, [work.options.seed, 0], is_new)
+            lesson = TripleLesson(log, self.settings.operators, [work.options.seed, 0], is_new)
             for number in range(lesson.n_steps):
                 learner.step(lesson, number)
             work.nodes.vectors[had_none] = 0  # They have been moved as rivals.

@@ -53,7 +53,7 @@ def test_train_logs_plain_lines_and_info_describes_the_result():
     assert (done.returncode, done.stdout) == (0, "")
     assert "epoch 1 of 1: loss" in done.stderr
     assert "\x1b" not in done.stderr
-    assert " ".join(command("info", "out").stdout.split()).startswith("model format: 5 nodes: 600 trained: 600 dim: 16")
+    assert " ".join(command("info", "out").stdout.split()).startswith("model format: 6 nodes: 600 trained: 600 dim: 16")
     assert command("train", SAMPLE, "-o", "out", "--overwrite", "--quiet", *QUICK_FLAGS).stderr == ""
 
 

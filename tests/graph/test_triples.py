@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pglite.errors import BadInputError
-from pglite.graph.triples import Facts, Triples
+from pglite.graph.relations.triples import Facts, Triples
 from pglite.training.relations.rules import link_strengths, rules_in
 
 N_NODES, N_RELATIONS = 30, 5

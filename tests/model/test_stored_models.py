@@ -29,7 +29,7 @@ def test_a_kept_model_opens_whole(version):
     assert model.embeddings().to_pydict() == expected["embeddings"]
     assert model.infer("kept/new.tsv")["embedding"].to_pylist() == [pytest.approx(expected["inferred"], abs=1e-5)]
     if "lists" in expected:
-        scores = model.recommend(edges=[("bo", 3), ("zoe", 5)], k=3)["score"].to_pylist()
+        scores = model.recommend(edges=[("bo", 3), ("zoe", 5)], k=3, **expected.get("asked", {}))["score"].to_pylist()
         assert scores == pytest.approx(expected["lists"], abs=1e-4)
     stored = store.open_model(Path("kept/out"))
     for name, rows in expected["tables"].items():

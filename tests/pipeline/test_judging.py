@@ -156,7 +156,7 @@ def test_the_forward_direction_has_the_scores_of_a_plain_ranking_and_of_populari
     for name in ("recall", "ndcg", "hit_rate"):
         assert low[name] <= forward["popularity"][name] <= high[name] < 0.3
     assert (backward["direction"], backward["source_type"], backward["edges"]) == ("backward", "item", len(held))
-    assert headline == forward | {"k": 20, "by_edge_type": [forward, backward], "with_repeats": None}
+    assert headline == forward | {"k": 20, "by_edge_type": [forward, backward], "with_repeats": None, "relations": None}
 
     assert [(band["min_edges"], band["max_edges"]) for band in forward["by_activity"]] == [(4, 10), (11, 30)]
     for band in forward["by_activity"]:

@@ -6,9 +6,9 @@ import pytest
 from pglite._core.kernels import relations
 from pglite._core.kernels.skipgram import KERNELS
 from pglite._support.arrays import addresses_of
-from pglite.graph.triples import Facts, Triples
-from pglite.training.relations.search import Search
-from pglite.training.relations.settings import CountedWeights, Trial
+from pglite.graph.relations.triples import Facts, Triples
+from pglite.training.relations.search import OperatorSearch
+from pglite.training.relations.settings import CountedWeights, FormTrial
 
 N_NODES, N_WAYS, PENALTY = 12, 4, 0.05
 
@@ -59,7 +59,7 @@ def test_a_step_follows_the_gradient_of_the_loss(kernel, dim):
             expected[-1][place] = (losses[0] - losses[1]) / 2e-5
 
     # Every node is a rival for sure, so the softmax is exact.
-    block = relations.Block(kernel, dim, len(entries), N_NODES)
+    block = relations.TripleBlock(kernel, dim, len(entries), N_NODES)
     block.take(triples.keys, masses, entries, N_WAYS, np.arange(N_NODES, dtype=np.int32), addresses_of(rows))
     n = block.n_triples
     assert block.nodes[n : n + block.n_rivals].tolist() == list(range(N_NODES))
@@ -81,9 +81,9 @@ def test_a_step_follows_the_gradient_of_the_loss(kernel, dim):
 
 def climb(score_of, trials=()):
     trials = list(trials)
-    search = Search(200_000)
+    search = OperatorSearch(200_000)
     while (settings := search.next_settings(trials)) is not None:
-        trials.append(Trial("operators", score_of(settings), CountedWeights(), settings))
+        trials.append(FormTrial("operators", score_of(settings), CountedWeights(), settings))
     assert sum(trial.operators.epochs for trial in trials if trial.operators) <= search.n_epochs
     return [trial.operators for trial in sorted(trials, key=lambda trial: -trial.score) if trial.operators]
 
@@ -99,4 +99,4 @@ def test_the_search_crosses_penalties_that_are_all_too_high():
 
 
 def test_the_search_ends_early_behind_another_form():
-    assert len(climb(lambda each: 0.5 - each.penalty / 1000, [Trial("tastes", 0.9, CountedWeights())])) <= 5
+    assert len(climb(lambda each: 0.5 - each.penalty / 1000, [FormTrial("tastes", 0.9, CountedWeights())])) <= 5

@@ -10,7 +10,7 @@ _Addresses: TypeAlias = NDArray[np.uintp]
 
 def operate(kernel: str, rows: _Floats, ways: _Nodes, weights: _Floats) -> _Floats: ...
 
-class Block:
+class TripleBlock:
     n_triples: int
     n_rivals: int
     nodes: _Nodes
@@ -30,7 +30,7 @@ class Block:
     def finish(self, weights: _Floats, scales: _Floats, penalty: float) -> None: ...
 
 def step(
-    blocks: list[Block],
+    blocks: list[TripleBlock],
     owner: int,
     n_owners: int,
     rows: _Addresses,

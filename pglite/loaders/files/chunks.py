@@ -19,6 +19,9 @@ SAMPLE_ROWS = 50
 
 _UNKNOWN_DELIMITER = b"\0"
 _MAX_HEAD_BYTES = 16 * Limit.MAX_LINE_BYTES
+# A shop writes its orders as #1001. Where most lines at the start of a file begin so, they are no comments.
+_ORDER_NUMBER = re.compile(rb"(?m)^#\d{4,}(?=[,;\t|])")
+_START_BYTES = 1 << 16
 _EMPTY_ROW = re.compile(rb'(?:\xef\xbb\xbf)?[ \t,;|"]*')
 
 
@@ -137,8 +140,12 @@ class TextFile:
 
     def _read(self, options: InputOptions) -> Iterator[bytearray]:
         with self.file.as_utf8(options) as (stream, self.encoding):
+            has_order_numbers = None
             for chunk in _whole_lines(stream):
-                yield from _checked(chunk)
+                if has_order_numbers is None:
+                    start = chunk[:_START_BYTES]
+                    has_order_numbers = 2 * len(_ORDER_NUMBER.findall(start)) > len(start.splitlines())
+                yield from _checked(bytearray(_ORDER_NUMBER.sub(rb'"\g<0>"', chunk)) if has_order_numbers else chunk)
 
     def _whole_rows(self, chunks: Iterable[bytearray]) -> Iterator[bytearray]:
         """Chunks of whole lines as chunks of whole rows. A row that a chunk cuts in two moves to the next."""

@@ -117,17 +117,27 @@ def _recurs_as_ids(row: Row, below: list[Row]) -> bool:
     """Whether names such as node_1 turn up again as ids, perhaps with another number or letter."""
     patterns = {_COUNTER.sub(b"0", name) for name in row[:2] if _COUNTER.search(name)}
     ids_below = [field for other in below if other != row for field in other[:2]]
-    return any(_COUNTER.sub(b"0", field) in patterns for field in ids_below) or (bool(below) and _names_ends(below[0]))
+    if any(_COUNTER.sub(b"0", field) in patterns for field in ids_below):
+        return True
+    # Ids such as user1 and drug-0 are usual names too, but they say nothing against a header that has no number.
+    return bool(below) and _names_ends(below[0]) and _has_digit(row) >= _has_digit(below[0][:_MAX_NAMES])
 
 
 def _stands_out(row: Row, below: list[Row]) -> bool:
-    """Whether a word stands right above a column of numbers or dates, or every word above one of codes."""
+    """Whether a word stands right above a column of numbers or dates, or words above two ends that are codes."""
     for column, name in enumerate(row[:_MAX_NAMES]):
         are_values = [column < len(other) and _is_value(other[column]) for other in below]
         if name and are_values[:1] == [True] and 5 * sum(are_values) >= 3 * len(below):
             return True
-    are_codes = all(re.search(rb"\d", field) for other in below for field in other[:2])
-    return len(below) > 2 and are_codes and not re.search(rb"\d", b"".join(row))
+    places = (1, 2) if len(row) > 2 else (1,)  # The ends of a triple have its relation between them.
+    are_codes = any(
+        all(_has_digit([field]) for other in below for field in other[: last + 1 : last]) for last in places
+    )
+    return len(below) > 2 and are_codes and not _has_digit(row)
+
+
+def _has_digit(row: Row) -> bool:
+    return any(re.search(rb"\d", field) for field in row)
 
 
 def _is_value(field: bytes) -> bool:

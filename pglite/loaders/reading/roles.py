@@ -10,6 +10,8 @@ from pglite.options.inputs import InputOptions
 
 _OWN_RATING = re.compile(r"(my|user|review|star)?(rating|stars)|overall")
 _ANY_WORDS = ("label", "feedback", "sentiment")
+# An order's line of no pieces, or of fewer, is a return or a cancellation.
+_QUANTITY = re.compile(r"(line|order)?(item|product)?(quantity|qty)(ordered|sold)?")
 _STARS = re.compile(STARS.encode())
 _OTHER_DATES = re.compile(r"birth|dob|release|publi|regist|signup|join|expir|due")
 
@@ -40,6 +42,7 @@ def likeliest(role: str, choice: Choice, options: InputOptions) -> Profile | Non
     else:
         likely = [*_only_scale(judging, choice), *weights]
         likely += [each for each in free if each.meaning == "weight" and each.is_numeric]
+        likely += [each for each in free if _QUANTITY.fullmatch(names.plain(each.name or "")) and each.is_numeric]
     return likely[0] if likely else None
 
 

@@ -11,8 +11,8 @@ from pglite.errors import ConfigError, DataError, printable
 from pglite.graph.adjacency import Adjacency, EdgeBlock, build_adjacency
 from pglite.graph.edge_type import EdgeEnds
 from pglite.graph.node_type import NODE_TYPE, NodeType, find_nodes, type_codes
-from pglite.graph.relations import given_facts, named_numbers
-from pglite.graph.triples import Facts, Triples
+from pglite.graph.relations.catalog import given_facts, named_numbers
+from pglite.graph.relations.triples import Facts, Triples
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.edges.edge_cells import EdgeBatch
 from pglite.loaders.edges.edge_checks import check_files

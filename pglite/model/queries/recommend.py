@@ -97,7 +97,8 @@ def recommendation_tables(
     )
     if request.include_seen or way.number is not None:
         bars.append((contents.once(_disliked, bool((way.number or 0) & 1)), askers.nodes))
-    else:
+    if way.is_default and not request.include_seen:
+        # This also holds the edges of runs that came before the model had relations.
         bars.append((seen_by(contents), askers.nodes))
     if request.exclude is not None:
         layout = {name: value for name, value in flags.items() if edges is None or name in ("encoding", "threads")}

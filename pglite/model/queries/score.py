@@ -12,7 +12,7 @@ from pglite.errors import DataError
 from pglite.graph.edge_type import EdgeEnds
 from pglite.graph.lookup import GivenIds, as_ids, is_one_id
 from pglite.graph.node_type import type_codes
-from pglite.graph.triples import run_starts
+from pglite.graph.relations.triples import run_starts
 from pglite.model.contents import Contents
 from pglite.model.queries.ids import FoundIds, find_ids
 from pglite.model.queries.pairs import stream_pairs

@@ -20,7 +20,7 @@ from pglite.graph.edge_type import EdgeRows, EdgeType
 from pglite.graph.entries import offsets_of
 from pglite.graph.lookup import as_ids, is_one_id
 from pglite.graph.node_type import NODE_TYPE, NodeType, find_nodes
-from pglite.graph.relations import named_numbers
+from pglite.graph.relations.catalog import named_numbers
 from pglite.graph.times.events import Events, Moments
 from pglite.loaders.load import load_part
 from pglite.model.contents import Contents

@@ -12,7 +12,7 @@ from pglite.graph.adjacency import Adjacency
 from pglite.graph.lookup import GivenIds
 from pglite.graph.node_type import NodeType, find_nodes, type_codes
 from pglite.graph.ranking import Scorer
-from pglite.graph.triples import Triples
+from pglite.graph.relations.triples import Triples
 from pglite.model.contents import Contents
 from pglite.model.edge_parts import SEEN
 from pglite.model.queries.filters import Filters
@@ -26,6 +26,7 @@ class Way(NamedTuple):
     usual_type: NodeType  # A source's new edges lead to this type, whatever --among lists.
     has_loops: bool = False
     has_operators: bool = False
+    is_default: bool = True
 
     @property
     def target_type(self) -> NodeType:
@@ -77,10 +78,14 @@ def way_for(
             (source, target) for source, target in ends if node_type in (None, source) and among in (None, target)
         ]
         if fitting:
-            source = _type_of_ids(contents, list(dict.fromkeys(source for source, _ in fitting)), ids)
+            sources = list(dict.fromkeys(source for source, _ in fitting))
+            if ids is None and len(sources) > 1 and catalog.relations[way >> 1].is_symmetric:
+                sources = [_usual_source(contents, sources)]
+            source = _type_of_ids(contents, sources, ids)
             targets = [nodes.of_type(target)[0] for own, target in fitting if own == source.name]
             usual = targets[0] if relation is not None else contents.once(_usual_target_type, source.name)
-            return Way(way, source, targets, usual, catalog.relations[way >> 1].has_loops, has_operators)
+            is_default = catalog.default is not None and way == 2 * catalog.default
+            return Way(way, source, targets, usual, catalog.relations[way >> 1].has_loops, has_operators, is_default)
     if relation is None and not reverse and not has_operators:
         return _plain_way(contents, None, False, node_type, among)
     found = " ".join(f"{word} {quoted(name)}" for word, name in (("from", node_type), ("to", among)) if name)
@@ -152,6 +157,14 @@ def _require_only_relation(contents: Contents, relation: object, reverse: bool) 
         raise ConfigError("expected a model that has learned its relations and directions", advice="train it afresh")
     if relation is not None:
         require_among("model's relations", relation, names, "--relation: ")
+
+
+def _usual_source(contents: Contents, names: list[str]) -> str:
+    """An undirected relation leads both ways, so its own ends do not say for whom the lists are."""
+    name = _source_type(contents, None).name
+    if name not in names:
+        raise ConfigError(f"the relation names no source type, so give one of {quoted_all(names)}", subject="--type")
+    return name
 
 
 def _type_of_ids(contents: Contents, names: list[str], ids: GivenIds | IdFile | None) -> NodeType:

@@ -9,7 +9,7 @@ import numpy as np
 from pglite._support.arrays import Floats, Rows
 from pglite.graph.entries import Entries
 from pglite.graph.ranking import Biases, Queries, Scorer
-from pglite.graph.relations import Catalog
+from pglite.graph.relations.catalog import Catalog
 from pglite.graph.times.events import Events
 from pglite.graph.times.recency import recent_counts
 from pglite.training.history import counts

@@ -12,8 +12,8 @@ from pglite._support.arrays import Floats
 from pglite.graph.adjacency import EdgeBlock, adjacency_of
 from pglite.graph.edge_type import EdgeType
 from pglite.graph.node_type import NodeType
-from pglite.graph.relations import facts_in
-from pglite.graph.triples import Facts
+from pglite.graph.relations.catalog import facts_in
+from pglite.graph.relations.triples import Facts
 from pglite.graph.typed_graph import TypedGraph
 from pglite.training.propagation.graph import LinkGraph, distinct_links
 

@@ -8,7 +8,7 @@ from pglite._core.row_store import read_rows, write_rows
 from pglite._support.arrays import Floats, Offsets, Rows, mapped_zeros
 from pglite._support.machine import run_parts, slices
 from pglite.options.run import RunOptions
-from pglite.training.relations.lesson import BLOCK_TRIPLES, MOST_BLOCKS, N_DRAWN, Lesson
+from pglite.training.relations.lesson import BLOCK_TRIPLES, MOST_BLOCKS, N_DRAWN, TripleLesson
 from pglite.training.simd import chosen_kernel
 from pglite.training.slot_pooling import SlotRows, TrainableSlots
 
@@ -52,7 +52,7 @@ class OperatorLearner:
         self._paces = np.where(np.arange(weights.shape[1]) == plain_way, 0, _WAY_PACE).astype(np.float32)
         self.squares: Floats = mapped_zeros((len(rows), options.dim), np.float32)
         self._blocks = [
-            relations.Block(chosen_kernel(), options.dim, BLOCK_TRIPLES, N_DRAWN) for _ in range(MOST_BLOCKS)
+            relations.TripleBlock(chosen_kernel(), options.dim, BLOCK_TRIPLES, N_DRAWN) for _ in range(MOST_BLOCKS)
         ]
 
     @property
@@ -86,7 +86,7 @@ class OperatorLearner:
             self._add_slots(np.arange(part.start, part.stop, dtype=np.int32), vectors[part])
         return vectors
 
-    def step(self, lesson: Lesson, number: int) -> float:
+    def step(self, lesson: TripleLesson, number: int) -> float:
         """Take the step of that number, counted from 0. Returns the mean loss before it."""
         work = lesson.blocks(number)
         blocks = self._blocks[: len(work)]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows
 from pglite._support.machine import ceil_div
-from pglite.graph.triples import Longs, run_starts
+from pglite.graph.relations.triples import Longs, run_starts
 from pglite.training.relations.log import TripleLog
 from pglite.training.relations.settings import OperatorSettings
 
@@ -25,7 +25,7 @@ _OLD_PER_NEW = 3
 _LEAST_OLD_SHARE = 0.05
 
 
-class Lesson:
+class TripleLesson:
     def __init__(
         self, log: TripleLog, settings: OperatorSettings, seed: list[int], is_new: NDArray[np.bool_] | None = None
     ) -> None:

@@ -12,15 +12,15 @@ from pglite._support.arrays import Floats, Offsets
 from pglite.graph.edge_type import EdgeType
 from pglite.graph.entries import Entries
 from pglite.graph.node_type import NodeType, type_codes
-from pglite.graph.relations import Catalog
-from pglite.graph.triples import Facts, Longs, Triples, run_starts
+from pglite.graph.relations.catalog import Catalog
+from pglite.graph.relations.triples import Facts, Longs, Triples, run_starts
 
 # A node's penalty in each of its triples falls with its degree to this power, so that hubs keep their many answers.
 _DEGREE_POWER = -0.3
 _MEDIAN_SAMPLE = 1 << 16
 
 
-class Groups(NamedTuple):
+class EntryGroups(NamedTuple):
     """The entries, in groups that have one way and one type of answer. The groups of a type stand together."""
 
     entries: Longs
@@ -84,10 +84,10 @@ class TripleLog:
         return np.bincount(ways, self.counts.values[:, 0], self.triples.n_ways).astype(np.float32)
 
     @cached_property
-    def groups(self) -> Groups:
+    def groups(self) -> EntryGroups:
         _, ways, answers = self.triples.split()
         codes = type_codes(self.node_types)[answers].astype(np.int32) * self.triples.n_ways + ways
         # NumPy sorts 16-bit numbers by radix, which is several times as fast.
         entries = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
         starts = np.flatnonzero(run_starts(codes[entries]))
-        return Groups(entries, np.append(starts, len(entries)), codes[entries[starts]] // self.triples.n_ways)
+        return EntryGroups(entries, np.append(starts, len(entries)), codes[entries[starts]] // self.triples.n_ways)

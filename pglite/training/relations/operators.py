@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from pglite._support.machine import thread_count
 from pglite.options.run import RunOptions
 from pglite.training.relations.learner import OperatorLearner, first_weights
-from pglite.training.relations.lesson import Lesson
+from pglite.training.relations.lesson import TripleLesson
 from pglite.training.relations.log import TripleLog
 from pglite.training.relations.scorer import Operators
-from pglite.training.relations.search import Search
-from pglite.training.relations.settings import OperatorSettings, RelationState, Trial
+from pglite.training.relations.search import OperatorSearch
+from pglite.training.relations.settings import FormTrial, OperatorSettings, RelationState
 from pglite.training.relations.tuning import TuningTriples
 from pglite.training.slot_index import SlotIndex
 from pglite.training.slot_pooling import SlotRows
@@ -37,8 +37,8 @@ class OperatorTrainer(Trainer):
         self._plain_way = plain_way
         self._options = options
         self._n_threads = thread_count(options.threads)
-        self._search = Search(len(work.log.triples))
-        self._lesson: Lesson | None = None
+        self._search = OperatorSearch(len(work.log.triples))
+        self._lesson: TripleLesson | None = None
 
     def start(self, tables: TableGroup, slots: SlotIndex | None, state: TrainState, saved: Arrays | None) -> float:
         self._progress = state.relations = state.relations or RelationState()
@@ -88,12 +88,12 @@ class OperatorTrainer(Trainer):
     def snapshot(self) -> Arrays:
         return {} if self.is_done() else {"squares": self._learner.squares}
 
-    def _next_lesson(self) -> Lesson | None:
+    def _next_lesson(self) -> TripleLesson | None:
         work = self._work
         if isinstance(work, Fit):
-            return Lesson(work.log, work.settings, self._seed, work.is_new)
+            return TripleLesson(work.log, work.settings, self._seed, work.is_new)
         settings = self._search.next_settings(self._progress.trials)
-        return None if settings is None else Lesson(work.log, settings, self._seed)
+        return None if settings is None else TripleLesson(work.log, settings, self._seed)
 
     def _begin_lesson(self) -> None:
         work = self._work
@@ -105,7 +105,7 @@ class OperatorTrainer(Trainer):
         elif self._lesson is not None:
             self._learner.reset(self._seed)
 
-    def _step(self, lesson: Lesson) -> None:
+    def _step(self, lesson: TripleLesson) -> None:
         number = self._progress.n_steps
         loss = self._learner.step(lesson, number)
         if not np.isfinite(loss):
@@ -115,11 +115,11 @@ class OperatorTrainer(Trainer):
         self._state.curve[point] = (total + loss, n_steps + 1)
         self._progress.n_steps += 1
 
-    def _end_lesson(self, lesson: Lesson) -> None:
+    def _end_lesson(self, lesson: TripleLesson) -> None:
         self._lesson = None
         if isinstance(self._work, Fit):
             del self._learner  # Whatever comes next needs none of its memory.
             return
         verdict = self._work.judge(self._learner.vectors(), Operators(self._learner.weights), self._n_threads)
-        self._progress.trials.append(Trial("operators", *verdict, lesson.settings))
+        self._progress.trials.append(FormTrial("operators", *verdict, lesson.settings))
         self._begin_lesson()

@@ -4,7 +4,7 @@ import numpy as np
 
 from pglite._support.arrays import Offsets, Rows
 from pglite.graph.entries import Entries, offsets_of
-from pglite.graph.triples import Triples
+from pglite.graph.relations.triples import Triples
 
 _MOST_WAYS_APART = 32  # A pair may have any number of ways, so each is set against only this many others.
 _DOUBT = 5  # A way counts as having this many more entries, so that a rare one gives no sure rule.

@@ -10,8 +10,8 @@ from pglite._core.kernels.relations import operate
 from pglite._support.arrays import Floats, Offsets, Rows, addresses_of
 from pglite.graph.entries import Entries, offsets_of
 from pglite.graph.ranking import Biases, BoostedScorer, Queries
+from pglite.graph.relations.triples import Triples
 from pglite.graph.sessions import Sessions
-from pglite.graph.triples import Triples
 from pglite.training.relations.rules import link_strengths
 from pglite.training.relations.settings import CountedWeights
 from pglite.training.simd import chosen_kernel

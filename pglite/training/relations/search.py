@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pglite.training.propagation.search import is_gain
-from pglite.training.relations.settings import OperatorSettings, Trial
+from pglite.training.relations.settings import FormTrial, OperatorSettings
 
 _PENALTIES = [round(0.04 * 1.4**power, 5) for power in range(-10, 5)]
 _USUAL_PENALTY = 0.04
@@ -30,7 +30,7 @@ _HOPELESS = 0.97
 
 
 @dataclass(frozen=True)
-class Search:
+class OperatorSearch:
     n_entries: int
 
     @property
@@ -48,7 +48,7 @@ class Search:
         """The trials may take this many."""
         return min(max(_EFFORT // self.n_entries, _EFFORT_EPOCHS), _EFFORT_TRIALS * self.first.epochs)
 
-    def next_settings(self, trials: Sequence[Trial]) -> OperatorSettings | None:
+    def next_settings(self, trials: Sequence[FormTrial]) -> OperatorSettings | None:
         """Replay the climb over the finished trials of all forms, up to the first settings that have none."""
         scores = {trial.operators: trial.score for trial in trials if trial.operators is not None}
         rival = max((trial.score for trial in trials if trial.operators is None), default=0)
@@ -78,7 +78,7 @@ class Search:
         return None
 
 
-def best_of(trials: Sequence[Trial]) -> Trial:
+def best_of(trials: Sequence[FormTrial]) -> FormTrial:
     """A later trial must win by more than noise."""
     best = trials[0]
     for trial in trials[1:]:

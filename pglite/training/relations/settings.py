@@ -31,7 +31,7 @@ class CountedWeights(msgspec.Struct, frozen=True):
         return any(links for _, links in (self.usual, *self.by_way.values()))
 
 
-class Trial(msgspec.Struct, frozen=True):
+class FormTrial(msgspec.Struct, frozen=True):
     """A fit without the tuning triples, and its mean reciprocal rank on them."""
 
     form: Form
@@ -52,7 +52,7 @@ class RelationSettings(msgspec.Struct, frozen=True):
 class RelationState(msgspec.Struct):
     """It tries the forms in turn until `chosen` is set, and then fits that one on all triples."""
 
-    trials: list[Trial] = []
+    trials: list[FormTrial] = []
     n_forms: int = 0  # This counts the forms whose trials are over.
     searches: dict[Form, SearchState] = {}  # The propagation trainer ended its search for each of its forms so.
     chosen: RelationSettings | None = None

@@ -12,7 +12,7 @@ from pglite._support.arrays import Floats
 from pglite._support.machine import thread_count
 from pglite.graph.adjacency import EdgeBlock, adjacency_of
 from pglite.graph.edge_type import EdgeEnds
-from pglite.graph.relations import Catalog
+from pglite.graph.relations.catalog import Catalog
 from pglite.options.run import RunOptions
 from pglite.training.propagation.graph import LinkGraph, link_graph_of
 from pglite.training.propagation.roles import joined_roles, role_graph
@@ -21,8 +21,8 @@ from pglite.training.propagation.tuning import TuningEdges
 from pglite.training.relations.log import TripleLog
 from pglite.training.relations.operators import Fit, OperatorTrainer
 from pglite.training.relations.scorer import Operators
-from pglite.training.relations.search import Search, best_of
-from pglite.training.relations.settings import CountedWeights, Form, RelationSettings, RelationState, Trial
+from pglite.training.relations.search import OperatorSearch, best_of
+from pglite.training.relations.settings import CountedWeights, Form, FormTrial, RelationSettings, RelationState
 from pglite.training.relations.tuning import TuningTriples, split_off_tuning
 from pglite.training.slot_index import SlotIndex
 from pglite.training.table_group import TableGroup
@@ -58,7 +58,7 @@ class RelationTrainer(Trainer):
         self._slots = slots
         self._tuning = split_off_tuning(self._log) if self._progress.chosen is None else None
         if self._progress.chosen is None and self._tuning is None:
-            untried = Search(len(self._log.triples)).untried
+            untried = OperatorSearch(len(self._log.triples)).untried
             self._progress.chosen = RelationSettings("operators", CountedWeights(), untried, self._plain_way)
             log.info("relations: the default settings, since there are too few edges to choose by")
         self._start_next(saved)
@@ -137,7 +137,7 @@ class RelationTrainer(Trainer):
         )
         log.info("relations: %s%s (MRR on %s tuning triples: %s)", best.form, details, f"{n_triples:,}", scores)
 
-    def _trials_of(self, form: Form) -> list[Trial]:
+    def _trials_of(self, form: Form) -> list[FormTrial]:
         return [trial for trial in self._progress.trials if trial.form == form]
 
     def _judge(self, form: Form, tuning: TuningTriples) -> Judge:
@@ -168,7 +168,10 @@ class RelationTrainer(Trainer):
         )
         verdict = tuning.judge(vectors, operators, thread_count(self._options.threads))
         # Only its latest verdict is of the settings that the propagation trainer will choose.
-        self._progress.trials = [*(each for each in self._progress.trials if each.form != form), Trial(form, *verdict)]
+        self._progress.trials = [
+            *(each for each in self._progress.trials if each.form != form),
+            FormTrial(form, *verdict),
+        ]
 
     def _has_hope(self, form: Form, _: int) -> bool:
         return self._trials_of(form)[-1].score >= _HOPELESS * max(trial.score for trial in self._progress.trials)

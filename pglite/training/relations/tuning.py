@@ -15,8 +15,8 @@ from pglite._support.machine import ordered_map, slices
 from pglite.graph.entries import Entries, offsets_of
 from pglite.graph.node_type import NodeType, node_hashes, type_codes
 from pglite.graph.ranking import Barred, Queries, TopK, listed_in
-from pglite.graph.relations import name_hashes
-from pglite.graph.triples import Triples, run_starts
+from pglite.graph.relations.catalog import name_hashes
+from pglite.graph.relations.triples import Triples, run_starts
 from pglite.training.likelihood import Prior, likeliest_weights
 from pglite.training.relations.log import TripleLog
 from pglite.training.relations.rules import link_strengths, rules_in

@@ -207,7 +207,7 @@ def order_lines(header):
 )
 def test_the_number_of_an_order_is_no_end_beside_a_customer_and_a_product(write, order, customer, product):
     report = pglite.validate(write(order_lines(f"{order},date,{customer},{product},qty")), task="recommend")
-    assert report.files[0]["columns"] == {"source": customer, "target": product, "time": "date"}
+    assert report.files[0]["columns"] == {"source": customer, "target": product, "time": "date", "rating": "qty"}
 
 
 def test_a_customer_is_not_silently_linked_to_its_own_orders(write):

@@ -62,7 +62,7 @@ def operate(str kernel, const float[:, ::1] rows, const int32_t[::1] ways, const
 
 
 @cython.final
-cdef class Block:
+cdef class TripleBlock:
     """Some triples that share their rivals, on the way from their rows to their gradients. It serves step after step.
 
     Its nodes are the triples' heads, and then the rivals: their answers and some drawn nodes, each once, in order.
@@ -239,7 +239,7 @@ def step(list blocks, Py_ssize_t owner, Py_ssize_t n_owners, const uintptr_t[::1
     A way takes its own pace, and only in its first `n_learned` weights. Each row meets its gradients in the order of
     the blocks, so no byte depends on the number of owners.
     """
-    cdef Block block
+    cdef TripleBlock block
     cdef Py_ssize_t i, n
     cdef int32_t node, way
     for block in blocks:

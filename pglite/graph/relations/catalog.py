@@ -15,14 +15,14 @@ from pglite._support.arrays import Keys, Rows
 from pglite.errors import ConfigError, DataError, PgliteError, quoted, quoted_all
 from pglite.graph.edge_type import EdgeType
 from pglite.graph.node_type import NodeType, type_codes
-from pglite.graph.triples import Facts, Triples
+from pglite.graph.relations.triples import Facts, Triples
 from pglite.graph.typed_graph import TypedGraph
 
 _LISTED = 20
 _FEW_RELATIONS = 16
 
 
-class Relation(msgspec.Struct, frozen=True):
+class NamedRelation(msgspec.Struct, frozen=True):
     name: str
     ends: list[tuple[str, str]]  # These are the types of its heads and tails, with the commonest pair first.
     is_symmetric: bool  # It is an undirected edge type, so each edge is a fact in both directions.
@@ -32,7 +32,7 @@ class Relation(msgspec.Struct, frozen=True):
 class Catalog(msgspec.Struct, frozen=True, dict=True):
     """A relation keeps its number through a chain of runs."""
 
-    relations: list[Relation]
+    relations: list[NamedRelation]
     default: int | None  # This is the first edge type. A column of several relations leaves it open.
 
     def __len__(self) -> int:
@@ -121,7 +121,7 @@ def catalog_of(graph: TypedGraph, last: Catalog | None) -> Catalog:
     for number, name in enumerate(names):
         if ends[number]:
             all_ends = list(dict.fromkeys([*ends[number], *(known[name].ends if name in known else [])]))
-            known[name] = Relation(name, all_ends, name not in one_way, bool(has_loops[number]))
+            known[name] = NamedRelation(name, all_ends, name not in one_way, bool(has_loops[number]))
     first = names_of(graph.edge_types[0])
     default = list(known).index(first[0]) if len(first) == 1 and first[0] in known else None
     return Catalog(list(known.values()), default)

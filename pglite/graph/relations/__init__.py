@@ -1,0 +1,1 @@
+"""Relations, and the edges that have them."""

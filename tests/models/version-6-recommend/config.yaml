@@ -1,0 +1,7 @@
+edges: [{name: buys, source: user, target: item, path: buys.tsv}]
+nodes: nodes.csv
+dim: 4
+shards: 2
+output_types: user
+task: recommend
+holdout: 0.3
