@@ -24,6 +24,7 @@ from pglite.evaluation.overlap import neighbor_overlap
 from pglite.evaluation.triples import TripleTest
 from pglite.graph.adjacency import merge
 from pglite.graph.ranking import Scorer
+from pglite.graph.relations.catalog import Catalog
 from pglite.graph.relations.triples import Triples
 from pglite.loaders.files.uris import is_uri
 from pglite.model import store
@@ -184,11 +185,13 @@ class Evaluation:
         if given is None and contents.scorer.events is not None:
             return None  # A log's next events may be of any kind.
         if given is None:
-            message = f"{name}: expected a column with one of the model's relations ({catalog.listed}), found none"
-            raise DataError(message, advice="see --relation and --relation-column")
+            raise _no_relations(name, catalog)
         trained = known = triples_of(contents)
         if self.known_edges is not None:
-            known = known.union(read_triples(contents, self.known_edges, self.options, way)[0] or known)
+            others, _ = read_triples(contents, self.known_edges, self.options, way)
+            if others is None:
+                raise _no_relations("--known-edges", catalog)
+            known = known.union(others)
         _refuse_training_edges(name, known.has(given.keys)[given.split()[1] & 1 == 0], contents.scorer)
         tested = given.filter(~known.has(given.keys))
         test = TripleTest(self.nodes, contents.scorer, catalog, trained, known.union(tested), k, n_threads)
@@ -250,12 +253,20 @@ class Evaluation:
         }
 
 
+def _no_relations(name: str, catalog: Catalog) -> DataError:
+    message = f"{name}: expected a column with one of the model's relations ({catalog.listed}), found none"
+    return DataError(message, advice="see --relation and --relation-column")
+
+
 def _with_counts(scores: LinkScores, n_read: int, n_given: int, n_tested: int, n_ranked: int) -> dict[str, Any]:
     """Each number counts those of the edges of the one before it that have come a step further."""
     if n_given > n_tested:
         log.warning("edges left out, since the model was trained on them: %d", n_given - n_tested)
     if n_read > n_given:
-        log.warning("edges left out, since the model lacks an end or has it under another type: %d", n_read - n_given)
+        log.warning(
+            "edges left out, since the model lacks an end or the relation, or has an end under another type: %d",
+            n_read - n_given,
+        )
     if n_tested > n_ranked:
         log.warning("edges left out as repeats or loops, or for an end that cannot be listed: %d", n_tested - n_ranked)
     return msgspec.structs.asdict(scores) | {

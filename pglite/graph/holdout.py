@@ -10,6 +10,7 @@ from pglite._core.edge_hashes import pairs_below
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import EdgeRows, EdgeType, merge_types
 from pglite.graph.node_type import node_hashes
+from pglite.graph.relations.triples import Facts, Triples
 from pglite.graph.times.cut import cut_by_time, whole_baskets
 from pglite.graph.times.events import Events
 from pglite.graph.typed_graph import TypedGraph
@@ -77,6 +78,8 @@ def hold_out_latest(
         if trained_before is not None:
             # A repeat is not scored as a new pair, so it does no harm.
             is_repeat = merge_types([kept_types[number]], graph.n_nodes).has(later.sources, later.targets)
+            if later.relations is not None:
+                is_repeat &= _repeats_relation(edges.take(~are_later[number]), later, graph.n_nodes)
             is_spoiled = trained_before.has(later.sources, later.targets) & ~is_repeat
         if learned is not None:
             is_event = learned.has(later.sources, later.targets)
@@ -93,6 +96,15 @@ def hold_out_latest(
         if number not in timed:
             kept_types[number], held_types[number] = _parted(edge_type, new_pairs.has(*edge_type.ends()), graph.n_nodes)
     return replace(graph, edge_types=kept_types), HeldOut(new_pairs, held_types, n_spoiled, cut.moment)
+
+
+def _repeats_relation(kept: EdgeRows, later: EdgeRows, n_nodes: int) -> NDArray[np.bool_]:
+    """Whether a kept edge has the same triple as each later one. A pair's other relations are scored as new."""
+    assert kept.relations is not None
+    assert later.relations is not None
+    n_relations = 1 + int(max(kept.relations.max(initial=0), later.relations.max(initial=0)))
+    triples = Triples.of(Facts(kept.sources, kept.relations, kept.targets), n_nodes, n_relations)
+    return triples.has(triples.keys_of(later.sources, 2 * later.relations, later.targets))
 
 
 def _with_edges(graph: TypedGraph, timed: dict[int, EdgeRows], kept: dict[int, NDArray[np.bool_]]) -> list[EdgeType]:

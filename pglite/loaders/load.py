@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
+import msgspec
 import numpy as np
 
 from pglite._support.arrays import Rows
@@ -82,7 +83,10 @@ def load(inputs: Inputs, options: InputOptions, *, is_part: bool = False) -> Loa
     if is_part:
         order = _first_mentions([nodes.in_order(), *(edges.ends_in_order() for edges in edge_lists)], n_nodes)
     slots = nodes.build(inputs.nodes[0].name, needs_features=not is_part) if has_node_file else {}
-    edge_types = [edge_list.build(n_nodes, n_threads) for edge_list in edge_lists]
+    has_relations = len({name for edges in edge_lists for name in edges.relation_names}) > 1
+    has_relations |= earlier is not None and any(each.has_relations for each in earlier.edges)
+    schemas = [msgspec.structs.replace(each, has_relations=has_relations) for each in schemas]
+    edge_types = [edge_list.build(n_nodes, n_threads, has_relations=has_relations) for edge_list in edge_lists]
     _check_given_columns(sources, schemas, findings)
     graph = TypedGraph(node_types, edge_types, slots)
     if has_node_file and not is_part:

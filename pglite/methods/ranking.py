@@ -17,6 +17,7 @@ from pglite.graph.ranking import Scorer
 from pglite.graph.relations.catalog import Catalog, catalog_of, may_have_relations, names_of
 from pglite.graph.relations.triples import Triples
 from pglite.graph.typed_graph import TypedGraph
+from pglite.loaders.reading.names import names_predicates
 from pglite.methods.method import Method, Needs
 from pglite.options.run import RunOptions
 from pglite.training.history.kinds import with_ways
@@ -30,6 +31,7 @@ from pglite.training.propagation.settings import SearchState
 from pglite.training.propagation.trainer import Inherited, Judge, PropagationTrainer
 from pglite.training.relations.log import TripleLog
 from pglite.training.relations.operators import Fit, OperatorTrainer
+from pglite.training.relations.rules import are_kinds_of_event
 from pglite.training.relations.settings import RelationSettings
 from pglite.training.relations.trainer import RelationTrainer
 from pglite.training.trainer import Trainer, TrainState
@@ -223,8 +225,8 @@ class RankingMethod(Method[RunOptions]):
             return None
         ends = self._ends
         kinds = self._kinds(ends)
-        if job.last is None and len(kinds) > _MOST_KINDS and ends[0] is ends[1]:
-            log.info("the times are not learned from, since so many relations are those of a knowledge graph")
+        if self._inherited is None and kinds and self._are_facts(len(kinds), ends):
+            log.info("the times are not learned from, since the relations are facts rather than kinds of event")
             return None
         parts = kind_parts(kinds[:_MOST_KINDS] if self._inherited is None else self._inherited.kinds)
         readers = {kind: partial(events_of, job, ends, kind, part) for kind, part in parts.items()}
@@ -248,6 +250,17 @@ class RankingMethod(Method[RunOptions]):
             return HistoryTrainer(log_with(rehearsal.is_later), rehearsal, None, make_tastes, self.options)
         log.info("the times are not learned from, since too few sources have both early and late edges")
         return None
+
+    def _are_facts(self, n_kinds: int, ends: tuple[NodeType, NodeType]) -> bool:
+        """Whether it is a knowledge graph with dates. Between two types, its column must be named like one's too."""
+        assert self._catalog is not None
+        schemas = [] if self.job.inputs.schema is None else self.job.inputs.schema.edges
+        columns = [each.columns["relation"].name or "" for each in schemas if "relation" in each.columns]
+        if ends[0] is not ends[1] and not any(map(names_predicates, columns)):
+            return False
+        graph = self.job.graph
+        timed = [each for each in graph.edge_types if each.timed is not None]
+        return n_kinds > _MOST_KINDS or not are_kinds_of_event(self._catalog.triples_in(timed, graph.node_types))
 
     def _kinds(self, ends: tuple[NodeType, NodeType]) -> list[str]:
         """The relations that have times between these types, if there are several. The commonest come first."""

@@ -198,3 +198,75 @@ def test_a_row_without_its_relation_is_a_bad_row(write):
     report = pglite.validate("triples.csv", task="recommend")
     assert [(each.code, each.line) for each in report.problems] == [("empty-relation", 42)]
     assert pglite.validate("triples.csv").ok
+
+
+def test_a_reversed_session_is_keyed_by_its_tail(model):
+    heads = [head for head, relation, tail in TRIPLES if (relation, tail) == ("treats", "ill0")][:4]
+    facts = triple_frame([(head, "treats", "ill-new") for head in heads])
+    lists = lists_of(model.recommend(edges=facts, relation="treats", reverse=True, k=3))
+    assert list(lists) == ["ill-new"]
+    assert {group_of(drug) for drug in lists["ill-new"]} == {group_of("ill0")}
+    assert not set(heads) & set(lists["ill-new"])
+
+
+def test_eval_skips_an_unknown_relation_and_needs_those_of_known_edges(model):
+    scores = model.evaluate(edges=triple_frame([*LATER, ("drug0", "cures", "ill0")]))["edges"]
+    assert (scores["skipped"], scores["relations"]["triples"]) == (1, len(LATER))
+    with pytest.raises(pglite.DataError, match="--known-edges: expected a column with one of the model's relations"):
+        model.evaluate(edges=triple_frame(LATER), known_edges=[("drug0", "ill1")])
+
+
+def test_weights_that_would_do_nothing_are_refused(model):
+    with pytest.raises(pglite.ConfigError, match="--weighted has no effect"):
+        model.infer(edges={**triple_frame(NEW_DRUG), "weight": [9, 1, 1, 1]}, weighted=True)
+
+
+def test_reverse_is_refused_for_undirected_edges():
+    model = pglite.train([(node, (node + 1) % 9) for node in range(9)], task="recommend", dim=4)
+    with pytest.raises(pglite.ConfigError, match="found undirected ones; train with --directed"):
+        model.recommend([0], reverse=True)
+
+
+def test_a_relation_with_several_types_at_each_end(monkeypatch):
+    monkeypatch.setattr("pglite.training.relations.search._MOST_EPOCHS", 12)
+    kinds = {"drug": ("herb", "pill"), "ill": ("pain", "rash")}
+
+    def kind_of(node):
+        return kinds[node.rstrip("0123456789")][group_of(node) % 2]
+
+    facts = triple_frame(TRIPLES)
+    types = {f"{end}_type": list(map(kind_of, facts[end])) for end in ("head", "tail")}
+    model = pglite.train({**facts, **types}, task="recommend", dim=16)
+    lists = model.recommend(relation="treats", k=3, include_seen=True).to_pylist()
+    assert np.mean([group_of(row["id"]) == group_of(row["neighbor_id"]) for row in lists]) > 0.95
+    assert set(model.embeddings(side="queries", relation="treats")["type"].to_pylist()) == {"herb", "pill"}
+    asked = {"relation": "treats", "include_seen": True, "only": ["ill0", "ill1", "ill2"]}
+    assert lists_of(model.recommend(["drug0"], exclude=["ill0", "ill1"], **asked)) == {"drug0": ["ill2"]}
+
+
+def test_facts_with_dates_keep_their_relations_both_ways(monkeypatch):
+    monkeypatch.setattr("pglite.training.relations.search._MOST_EPOCHS", 12)
+    times = 1_700_000_000 + np.random.default_rng(0).permutation(len(TRIPLES))
+    model = pglite.train({**triple_frame(TRIPLES), "time": times}, task="recommend", dim=16)
+    tops = [
+        lists_of(model.recommend(["ill2"], relation=name, reverse=True, k=3))["ill2"] for name in ("treats", "causes")
+    ]
+    assert [{group_of(drug) for drug in top} for top in tops] == [{2}, {3}]
+
+
+def test_a_night_with_one_relation_keeps_its_direction(model):
+    treats = [triple for triple in TRIPLES if triple[1] == "treats"]
+    warm = pglite.train(triple_frame(treats), warm_start=model, gate=False)
+    head, _, tail = treats[0]
+    assert head in lists_of(warm.recommend([tail], relation="treats", k=1000))[tail]
+    with pytest.raises(pglite.ConfigError, match="expected --relation"):
+        warm.recommend([head])
+
+
+def test_a_warm_start_holds_out_no_dated_triple_that_it_has_learned(monkeypatch):
+    monkeypatch.setattr("pglite.training.relations.search._MOST_EPOCHS", 2)
+    random = np.random.default_rng(0)
+    heads, relations, tails = random.integers([[40], [20], [40]], size=(3, 1500))
+    facts = {"head": heads, "relation": relations, "tail": tails, "time": 1_700_000_000 + np.arange(1500)}
+    first = pglite.train(facts, task="recommend", dim=8)
+    assert "held_out" not in pglite.train(facts, warm_start=first, holdout=0.1, gate=False).evaluate()

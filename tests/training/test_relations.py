@@ -271,5 +271,5 @@ def test_a_single_kind_of_edge_stays_plain():
     assert model.embeddings().equals(train(frame(edges)).embeddings())
     assert model.recommend([3], relation="buy").equals(model.recommend([3]))
     assert model.recommend([3], reverse=True).equals(model.recommend([3], node_type="item"))
-    with pytest.raises(pglite.ConfigError, match=r"relations \('buy'\), found 'cart'"):
+    with pytest.raises(pglite.ConfigError, match=r"only relation \('buy'\), found 'cart'"):
         model.recommend([3], relation="cart")

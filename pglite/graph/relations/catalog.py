@@ -79,6 +79,15 @@ class Catalog(msgspec.Struct, frozen=True, dict=True):
         """The types that a way leads from and to."""
         return [(tail, head) if way & 1 else (head, tail) for head, tail in self.relations[way >> 1].ends]
 
+    def answer_spans(self, node_types: Sequence[NodeType]) -> Rows:
+        """For each way, the start and the stop of the nodes of all types that it leads to. A list has them all."""
+        nodes = {each.name: each.nodes for each in node_types}
+        spans = np.zeros((2 * len(self), 2), np.int32)
+        for way in range(len(spans)):
+            if own := [nodes[target] for _, target in self.ends_of(way) if target in nodes]:
+                spans[way] = min(each.start for each in own), max(each.stop for each in own)
+        return spans
+
     def facts_in(self, edge_types: Sequence[EdgeType], node_types: Sequence[NodeType]) -> Facts:
         return facts_in(edge_types, node_types, self.numbers)
 
@@ -122,30 +131,43 @@ def catalog_of(graph: TypedGraph, last: Catalog | None) -> Catalog:
         if ends[number]:
             all_ends = list(dict.fromkeys([*ends[number], *(known[name].ends if name in known else [])]))
             known[name] = NamedRelation(name, all_ends, name not in one_way, bool(has_loops[number]))
-    first = names_of(graph.edge_types[0])
-    default = list(known).index(first[0]) if len(first) == 1 and first[0] in known else None
+    first = graph.edge_types[0]
+    # One night's file, or one of several files, may hold only one of a column's relations.
+    in_columns = {name for each in graph.edge_types for name in each.relation_names}
+    is_open = bool(first.relation_names) and (len(in_columns) > 1 or (last is not None and last.default is None))
+    default = None if is_open or names_of(first)[0] not in known else list(known).index(names_of(first)[0])
     return Catalog(list(known.values()), default)
 
 
-def named_numbers(edge_type: EdgeType, catalog: Catalog) -> Rows | None:
+def named_numbers(edge_type: EdgeType, catalog: Catalog, *, allows_unknown: bool = False) -> Rows | None:
     """For each relation of a query's edges, the model's number. It is None if they name none."""
     if not edge_type.relation_names and edge_type.name not in catalog.numbers:
         return None
-    return np.array([catalog.number_of(name, DataError) for name in names_of(edge_type)], np.int32)
+    numbers = np.array([catalog.numbers.get(name, -1) for name in names_of(edge_type)], np.int32)
+    if (numbers < 0).all() or ((numbers < 0).any() and not allows_unknown):
+        catalog.number_of(names_of(edge_type)[int(numbers.argmin())], DataError)
+    return numbers
 
 
 def given_facts(
-    graph: TypedGraph, catalog: Catalog, usual: int | None, codes: NDArray[np.integer], type_names: list[str]
+    graph: TypedGraph,
+    catalog: Catalog,
+    usual: int | None,
+    codes: NDArray[np.integer],
+    type_names: list[str],
+    *,
+    allows_unknown: bool = False,
 ) -> Facts:
     """The edges of a query, which was read as directed. Each of its nodes has a code among the model's `type_names`.
 
     An edge that names no relation has the `usual` one, or the first that joins its types if that does not.
+    If it `allows_unknown` relations beside known ones, those get -1.
     """
     pieces = [Facts(*np.empty((3, 0), np.int32))]
     for edge_type in filter(lambda each: each.n_edges, graph.edge_types):
         places = {name: place for place, name in enumerate(names_of(edge_type))}
         heads, own, tails, _ = facts_in([edge_type], graph.node_types, places)
-        if (numbers := named_numbers(edge_type, catalog)) is not None:
+        if (numbers := named_numbers(edge_type, catalog, allows_unknown=allows_unknown)) is not None:
             pieces.append(Facts(heads, numbers[own], tails))
             continue
         if usual is None:

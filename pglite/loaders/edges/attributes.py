@@ -50,7 +50,9 @@ class AttributeReader:
         """Parse each role's column, on any thread. The result checks the rows of their batch, on the consumer's."""
         numbers = {role: _numbers(cells[role]) for role in ("weight", "verdict", "rating") if role in cells}
         times = self.times.parse(cells["time"]) if self.times is not None and "time" in cells else None
-        relations = pc.dictionary_encode(arrow_files.as_text(cells["relation"])) if "relation" in cells else None
+        relations = None
+        if "relation" in cells:
+            relations = pc.dictionary_encode(pc.utf8_trim_whitespace(arrow_files.as_text(cells["relation"])))
 
         def check(batch: RowBatch) -> Attributes:
             weights = None

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from pglite._support.machine import thread_count
+from pglite.errors import quoted
 from pglite.loaders.edges import edge_checks
 from pglite.loaders.edges.edge_files import EdgeReader
 from pglite.loaders.edges.edge_list import EdgeList
@@ -119,6 +120,8 @@ def _check_dislikes(edge_lists: list[EdgeList], schema: EdgeSchema, findings: Fi
         rule = "a verdict of no, or a weight of 0 or less"
         if schema.min_weight is not None:
             rule = f"a rating below {schema.min_weight:g}" + ("" if source.is_query else "; see --min-weight")
+        if "rating" in schema.columns and schema.min_weight == 0:
+            rule = f"a negative {quoted(schema.columns['rating'].name or 'number')}"
         log.info("%s of %s rows are seen but not liked (%s)", f"{n_disliked:,}", f"{n_rows:,}", rule)
 
 

@@ -65,7 +65,7 @@ class EdgeList:
         self._blocks: list[EdgeBlock] = []
         self._times: list[Times | int] = []  # Each batch adds its edges' times, or their number if it has none.
         self._relations: list[Rows | int] = []  # These are kept as the times are.
-        self._relation_names: list[str] = []
+        self.relation_names: list[str] = []
         self._time_row = 0
         self._time_unit = 1.0
         self._tallies: list[Tally] = []
@@ -105,7 +105,7 @@ class EdgeList:
         """Call this after the last `add`. Without `min_weight`, a rating above 0 is a like."""
         self._time_row = time_row
         self._time_unit = time_unit
-        self._relation_names = relation_names
+        self.relation_names = relation_names
         while self._rated:
             self._keep(self._liked(self._rated.popleft(), min_weight))
         for space, ids in zip(self.spaces, self.source.lone_nodes, strict=True):
@@ -155,9 +155,10 @@ class EdgeList:
         ends = [np.column_stack([labels[side][block.ends[:, side]] for side in range(2)]) for block in self._blocks]
         return np.concatenate([np.empty((0, 2), np.int32), *ends]).ravel()
 
-    def build(self, n_nodes: int, n_threads: int) -> EdgeType:
-        # Of two relations, one may be the other's inverse, so their rows lead from head to tail.
-        directed = self._options.directed or (len(self._relation_names) > 1 and self.spaces[0] is self.spaces[1])
+    def build(self, n_nodes: int, n_threads: int, *, has_relations: bool = False) -> EdgeType:
+        """If the graph `has_relations` in its columns, one may be another's inverse, so rows lead from head to tail."""
+        is_fact = has_relations and bool(self.relation_names) and self.spaces[0] is self.spaces[1]
+        directed = self._options.directed or is_fact
         weighted = self._options.weighted
         labels = (self._types.labels(self.spaces[0]), self._types.labels(self.spaces[1]))
         rows = self._rows(labels)
@@ -184,7 +185,7 @@ class EdgeList:
             nodes,
             rows,
             disliked,
-            self._relation_names,
+            self.relation_names,
             None if source_type == target_type else source_type,
         )
 
@@ -228,11 +229,11 @@ class EdgeList:
 
     def _rows(self, labels: tuple[Rows, Rows]) -> EdgeRows | None:
         has_times = self.source.keeps_order or not all(isinstance(each, int) for each in self._times)
-        if not self.n_edges or not (has_times or self._relation_names):
+        if not self.n_edges or not (has_times or self.relation_names):
             return None
         _require_memory(_ROW_BYTES * self.n_edges, self.n_edges)
         times = self._checked_times() if has_times else None
-        relations = self._all_relations() if self._relation_names else None
+        relations = self._all_relations() if self.relation_names else None
         if times is None and relations is None:
             return None
         sources, targets = (
@@ -251,8 +252,8 @@ class EdgeList:
     def _all_relations(self) -> Rows:
         """The rows of a part that lacks the column have the name of the edge type as their relation."""
         if any(isinstance(each, int) and each for each in self._relations):
-            self._relation_names = list(dict.fromkeys([*self._relation_names, self.source.edge_type]))
-        own = self._relation_names.index(self.source.edge_type) if self.source.edge_type in self._relation_names else 0
+            self.relation_names = list(dict.fromkeys([*self.relation_names, self.source.edge_type]))
+        own = self.relation_names.index(self.source.edge_type) if self.source.edge_type in self.relation_names else 0
         return np.concatenate(
             [np.full(each, own, np.int32) if isinstance(each, int) else each for each in self._relations]
         )
@@ -368,7 +369,7 @@ class EdgeList:
         self._blocks = [edges.take(copies.keep)]
         self._times = [self._all_times()[None, copies.keep]]
         self._time_row = 0
-        if self._relation_names:
+        if self.relation_names:
             self._relations = [self._all_relations()[copies.keep]]
         self.n_edges = len(self._blocks[0].ends)
         if copies.is_doubtful:

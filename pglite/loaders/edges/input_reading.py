@@ -15,7 +15,7 @@ from pglite.loaders.reading.choice import Choice
 from pglite.loaders.reading.chooser import choose
 from pglite.loaders.reading.kinds import fit_types
 from pglite.loaders.reading.layout import Layout
-from pglite.loaders.reading.names import plain
+from pglite.loaders.reading.names import names_a_quantity, plain
 from pglite.loaders.reading.profiles import Profile
 from pglite.loaders.reading.roles import holds_verdicts, is_scale, likely_weights
 from pglite.loaders.reading.schema import EdgeSchema
@@ -66,6 +66,7 @@ class InputReading:
             if self.attributes.times is not None and not self._findings.failed:
                 self.time_row, time_form = self.attributes.times.finish(self._findings)
                 schema = msgspec.structs.replace(schema, time_form=time_form)
+            self._warn_of_similar_relations()
             rating = self.first.roles.get("rating")
             was_read = any("rating" in each.columns for each in self._in_model)
             if schema.top_rating is not None and self._source.use != "pairs":
@@ -76,6 +77,13 @@ class InputReading:
         except Refusal as refusal:
             self._findings.add_refusal(self._source.name, refusal)
         return schema
+
+    def _warn_of_similar_relations(self) -> None:
+        first_spellings: dict[str, str] = {}
+        for name in self.attributes.relation_names:
+            if (first := first_spellings.setdefault(name.casefold(), name)) != name:
+                message = f"the relations {quoted(first)} and {quoted(name)} differ in letter case alone, and are two"
+                self._findings.add("warning", "similar-ids", self._source.name, None, message)
 
     def _choose(
         self, reading: Reading, profiles: Sequence[Profile], line: int | None, layout: Layout | None, first_line: bytes
@@ -125,6 +133,9 @@ class InputReading:
             fitted = choice.types if earlier is not None else fit_types(choice.types, choice.ends, self._declared)
             self.types = source.types if fitted == (None, None) else fitted
         line = earlier if options.min_weight is None and "rating" in choice.roles else None
+        min_weight = line.min_weight if line else options.min_weight
+        if min_weight is None and "rating" in choice.roles and names_a_quantity(choice.roles["rating"].name or ""):
+            min_weight = 0  # Fewer pieces than none are a return, while a view has none.
         if options.task != "recommend" and options.min_weight is None:
             self._findings.has_unread_verdicts |= any(
                 holds_verdicts(each) or is_scale(each) for each in choice.profiles if each not in choice.ends
@@ -141,7 +152,7 @@ class InputReading:
             given_columns=options.columns,
             delimiter=options.delimiter,
             header=options.header,
-            min_weight=line.min_weight if line else options.min_weight,
+            min_weight=min_weight,
             top_rating=line.top_rating if line else None,
         )
 

@@ -123,7 +123,8 @@ def guess_layout(text: TextFile, source: EdgeInput, known: EdgeSchema | None) ->
 def _expected_names(source: EdgeInput, known: EdgeSchema | None) -> list[str]:
     words = [word.strip() for word in (source.options.columns or "").split(",")]
     if known is not None and not source.options.columns:
-        return list(filter(None, known.end_names))
+        # A session needs no column of keys.
+        return list(filter(None, known.end_names[source.use == "sessions" :]))
     if source.options.columns:
         return [word for word in words if not word.isdigit()]
     types = {name for name in source.types if name}

@@ -13,8 +13,8 @@ TYPE_NAMES = ("type", "nodetype", "ntype")
 
 # Two names that differ only in a word from each of these two sets are a source and a target.
 _SIDE_WORDS = (
-    "src|source|from|head|start|origin|orig|subject|subj|sender|caller|follower|parent|citing|buyer|payer|winner"
-    "|lender|debtor|debit|originator|left|row",
+    "src|source|from|head|start|originator|origin|orig|subject|subj|sender|caller|follower|parent|citing|buyer|payer|winner"
+    "|lender|debtor|debit|left|row|by",
     "destination|dest|dst|target|tgt|to|tail|end|object|obj|receiver|recipient|callee|followee|followed|child|cited"
     "|seller|payee|loser|borrower|creditor|credit|beneficiary|counterparty|right|column|col",
 )
@@ -56,7 +56,7 @@ _MEANINGS = {
     "amount": r".*(weights?|score|(?<!ac)count|strength|value|amount|frequency|similarity|quantity)|w|freq|plays|qty"
     r"|hours",
     "relation": r"(edge|link|event|action|interaction|rel)?type|(relation(ship)?|predicate|behaviou?r)(id|name|type)?"
-    r"|rel|r|p|event|action|interaction",
+    r"|rel|r|p|(event|action|activity|interaction)(name|kind|type)?",
     "attribute": r".*(type|label|relation|(?<!air)port|lat|latitude|lon|lng|longitude|price)(id|name)?",
 }
 _LABEL = re.compile(r"(label|class|category|group|target|y)(e?s|id|name)?")
@@ -118,6 +118,15 @@ def names_a_key(name: str) -> bool:
 
 def names_an_order(name: str) -> bool:
     return bool(re.fullmatch(rf"(order|invoice|receipt|transaction|basket|cart){_KEY}", plain(name)))
+
+
+def names_predicates(name: str) -> bool:
+    """Whether a column of relations is named as in a knowledge graph, rather than as in a log of events."""
+    return meaning_of(name) == "relation" and plain(name).startswith(("rel", "predicate"))
+
+
+def names_a_quantity(name: str) -> bool:
+    return bool(re.fullmatch(r"(line|order)?(item|product)?(quantity|qty)(ordered|sold)?", plain(name)))
 
 
 def names_a_label(name: str) -> bool:

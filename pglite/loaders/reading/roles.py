@@ -10,8 +10,7 @@ from pglite.options.inputs import InputOptions
 
 _OWN_RATING = re.compile(r"(my|user|review|star)?(rating|stars)|overall")
 _ANY_WORDS = ("label", "feedback", "sentiment")
-# An order's line of no pieces, or of fewer, is a return or a cancellation.
-_QUANTITY = re.compile(r"(line|order)?(item|product)?(quantity|qty)(ordered|sold)?")
+_GEPHI_TYPES = {b"Directed", b"Undirected"}
 _STARS = re.compile(STARS.encode())
 _OTHER_DATES = re.compile(r"birth|dob|release|publi|regist|signup|join|expir|due")
 
@@ -30,6 +29,10 @@ def likeliest(role: str, choice: Choice, options: InputOptions) -> Profile | Non
         likely = sorted(filter(_holds_times, free), key=lambda each: each.meaning != "time")
     elif role == "relation":
         likely = [each for each in free if each.meaning == "relation" and each.kind in ("text", "integer")]
+        if likely and likely[0].distinct <= _GEPHI_TYPES:
+            # Gephi's column of types says how to draw an edge, and its label says what the edge is.
+            labels = [each for each in free if each.name == "Label" and each.kind == "text" and not each.is_unique]
+            likely = likely[1:] + labels
         likely += [each for each in free if _holds_relations(each, choice)]
     elif role == "weight":
         likely = [_only_weights(choice, "--weighted")]
@@ -42,7 +45,7 @@ def likeliest(role: str, choice: Choice, options: InputOptions) -> Profile | Non
     else:
         likely = [*_only_scale(judging, choice), *weights]
         likely += [each for each in free if each.meaning == "weight" and each.is_numeric]
-        likely += [each for each in free if _QUANTITY.fullmatch(names.plain(each.name or "")) and each.is_numeric]
+        likely += [each for each in free if names.names_a_quantity(each.name or "") and each.is_numeric]
     return likely[0] if likely else None
 
 
@@ -83,6 +86,8 @@ def _only_scale(profiles: list[Profile], choice: Choice) -> list[Profile]:
     scales = [
         each for each in profiles if is_scale(each) and (each.is_numeric or _STARS.match(b"".join(each.values[:1])))
     ]
+    if any(names.names_predicates(each.name or "") for each in choice.profiles):
+        scales = [each for each in scales if each.meaning == "rating"]  # The score of a fact is its evidence.
     own = [each for each in scales if _OWN_RATING.fullmatch(names.plain(each.name or ""))]
     if len(own or scales) > 1:
         flags = " or ".join(choice.as_flag(*choice.ends, each) for each in scales[:3])
@@ -127,11 +132,11 @@ def _holds_times(profile: Profile) -> bool:
 
 
 def _holds_relations(profile: Profile, choice: Choice) -> bool:
-    """Whether a few values stand between the ends, or in a file without a header a few words after them."""
+    """Whether a few values stand between the ends, or in a file without a header a few words beside them."""
     if profile.meaning or profile.strength or names.plain(profile.name or "").endswith(("name", "title")):
         return False
     place = choice.profiles.index(profile)
     first, last = sorted(map(choice.profiles.index, choice.ends))
     is_between = first + 1 == place == last - 1 and profile.kind in ("text", "integer") and not profile.unit
-    is_after = profile.name is None and place > last and profile.kind == "text"
-    return (is_between or is_after) and len(profile.distinct) < max(len(each.distinct) for each in choice.ends)
+    is_beside = profile.name is None and (place > last or place == first - 1 == 0) and profile.kind == "text"
+    return (is_between or is_beside) and len(profile.distinct) < max(len(each.distinct) for each in choice.ends)

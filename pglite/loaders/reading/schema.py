@@ -32,6 +32,7 @@ class EdgeSchema(msgspec.Struct, frozen=True):
     time_form: str | None = None
     min_weight: float | None = None  # A rating below this was a dislike. If it is None, one of 0 or less was.
     top_rating: float | None = None  # It is set if `min_weight` is the middle of a scale.
+    has_relations: bool = False  # The run had several in its columns, so a later file of one alone keeps its direction.
 
     @property
     def end_names(self) -> tuple[str, str]:

@@ -49,6 +49,8 @@ def query_inputs(
     has_relations = relate is not None and len(relate.catalog) > 1
     if not has_relations and options.relation_column not in (None, "none"):
         raise ConfigError("--relation-column needs a model that has several relations")
+    if flags.get("weighted") and relate is not None and relate.settings.form != "tastes":
+        raise ConfigError(f"--weighted has no effect on new edges of a model that is scored by {relate.settings.form}")
     typed = [
         replace(_with_types(each, edge_ends), schema=schema, asks_relations=has_relations) for each in inputs.edges
     ]
@@ -91,14 +93,15 @@ def read_triples(
     edge_ends = None if way is None or not contents.types_share_ids else [(way.source_type.name, way.target_type.name)]
     inputs, options = query_inputs(contents, source, flags, edge_ends)
     graph = load_part(replace(inputs, nodes=[]), options).graph
-    if way is None and all(named_numbers(each, catalog) is None for each in graph.edge_types):
+    if way is None and all(named_numbers(each, catalog, allows_unknown=True) is None for each in graph.edge_types):
         return None, graph.n_edges
     in_model = _in_model(graph, nodes.types, nodes.types)
     usual = None if way is None or way.number is None else way.number >> 1
-    heads, relations, tails, _ = given_facts(graph, catalog, usual, type_codes(nodes.types)[in_model], nodes.names)
+    codes = type_codes(nodes.types)[in_model]
+    heads, relations, tails, _ = given_facts(graph, catalog, usual, codes, nodes.names, allows_unknown=True)
     facts = Facts(in_model[heads], relations, in_model[tails])
     is_wanted = (relations == usual) | (not is_chosen)
-    facts = facts.take(is_wanted & (facts.heads >= 0) & (facts.tails >= 0))
+    facts = facts.take(is_wanted & (relations >= 0) & (facts.heads >= 0) & (facts.tails >= 0))
     return Triples.of(facts, len(nodes.statuses), len(catalog)), int(is_wanted.sum())
 
 

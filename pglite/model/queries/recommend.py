@@ -198,9 +198,8 @@ def _session_askers(
     source_type, target_type = types = way.source_type, way.usual_type
     has_vector = contents.has_vector
     known_events = contents.scorer.events
-    rows = read_rows(
-        contents, edges, flags, types, "--edges", ["relation"] if known_events is None else ["relation", "time"]
-    )
+    roles = ["relation"] if known_events is None else ["relation", "time"]
+    rows = read_rows(contents, edges, flags, types, "--edges", roles, is_reversed=request.reverse)
     if rows.n_unknown:
         log.warning("targets of the new edges that the model does not know: %d", rows.n_unknown)
     nodes = find_nodes([source_type], rows.keys) if rows.has_keys else np.full(1, -1, np.int32)

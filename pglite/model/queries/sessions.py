@@ -70,17 +70,28 @@ def read_rows(
     types: tuple[NodeType, NodeType],
     subject: str,
     roles: Collection[str],
+    *,
+    is_reversed: bool = False,
 ) -> KeyedRows:
     """`types` are those of the sources, and of the targets that nothing else gives one. `subject` is for errors.
 
-    A column of times or of relations is read only if it is among the `roles`.
+    A column of times or of relations is read only if it is among the `roles`. If it `is_reversed`, the key of
+    an edge between nodes of one type is its tail.
     """
     if isinstance(source, list | tuple | Set) and not source:
         return _no_rows()
     source = _as_columns(source, *types)
     rows = None if flags.keys() - {"threads"} else _plain_rows(contents, source, *types)
+    is_reversed = is_reversed and types[0].name == types[1].name
+    if rows is not None and ((is_reversed and rows.has_keys) or (rows.n_unknown and _has_other_targets(contents))):
+        rows = None
     flags = {**flags, **{f"{role}_column": "none" for role in ("time", "relation") if role not in roles}}
-    return rows or _loaded_rows(contents, source, flags, types, subject)
+    return rows or _loaded_rows(contents, source, flags, types, subject, is_reversed)
+
+
+def _has_other_targets(contents: Contents) -> bool:
+    """Whether a target that its usual type lacks may be of another. Relations can lead to several types."""
+    return contents.manifest.relate is not None and len(contents.nodes.types) > 1 and not contents.types_share_ids
 
 
 def _as_columns(source: Any, source_type: NodeType, target_type: NodeType) -> Source:
@@ -179,7 +190,12 @@ def _roles_by_name(contents: Contents, source_name: str, target_name: str) -> di
 
 
 def _loaded_rows(
-    contents: Contents, source: Source, flags: Mapping[str, object], types: tuple[NodeType, NodeType], subject: str
+    contents: Contents,
+    source: Source,
+    flags: Mapping[str, object],
+    types: tuple[NodeType, NodeType],
+    subject: str,
+    is_reversed: bool,
 ) -> KeyedRows:
     source_type, target_type = types
     nodes = contents.nodes
@@ -193,6 +209,10 @@ def _loaded_rows(
     in_model = [np.empty(0, np.int32)]
     for own in graph.node_types:
         in_model.append(find_nodes(nodes.of_type(None if own.name == NODE_TYPE else own.name, f"{subject}: "), own.ids))
+        if own.name == target_type.name and _has_other_targets(contents):
+            in_model[-1] = find_nodes(nodes.types, own.ids)
+    read = loaded.schema.edges
+    has_keys = all(each.columns["source"] != each.columns["target"] for each in read)
     keyed = next((own for own in graph.node_types if own.name == source_type.name), None)
 
     pieces = []
@@ -214,8 +234,11 @@ def _loaded_rows(
     if keyed is None or not columns:
         return _no_rows()
     sources, targets, times, weights, is_liked, hides_target, ways_of_rows = columns
-    read = loaded.schema.edges
-    has_keys = all(each.columns["source"] != each.columns["target"] for each in read)
+    if is_reversed:
+        # A column that is named as a session's key stays that, and its rows are read as leading to it.
+        if not any(each.end_names[0] in _KEY_NAMES for each in read):
+            sources, targets = targets, sources
+        ways_of_rows = np.where(ways_of_rows < 0, -1, ways_of_rows ^ 1)
     keys, owners = _distinct(
         keyed.ids.take(to_arrow(sources - keyed.start)) if has_keys else None, len(sources), source_type
     )

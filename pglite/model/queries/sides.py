@@ -45,8 +45,10 @@ class SideVectors:
         seen_by(contents)
         if side == "queries":
             way = way_for(contents, relation, reverse, node_type)
-            own = way.source_type.nodes
-            nodes = own.start + np.flatnonzero((contents.has_vector & contents.nodes.exported)[own])
+            is_source = np.zeros(len(contents.has_vector), np.bool_)
+            for each in way.source_types:
+                is_source[each.nodes] = True
+            nodes = np.flatnonzero(is_source & contents.has_vector & contents.nodes.exported)
         else:
             way = way_for(contents, relation, reverse, among=node_type)
             nodes = np.flatnonzero(way.candidates(contents, Filters()))

@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows, to_arrow
-from pglite.errors import ConfigError, quoted, quoted_all, require_among
+from pglite.errors import ConfigError, quoted, quoted_all
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.lookup import GivenIds
 from pglite.graph.node_type import NodeType, find_nodes, type_codes
@@ -21,12 +21,16 @@ from pglite.model.queries.ids import IdFile, look_up
 
 class Way(NamedTuple):
     number: int | None  # It is None where the model has only its one score, and hides all that was seen.
-    source_type: NodeType
+    source_types: list[NodeType]  # The way leads from these. Lists are for the first.
     target_types: list[NodeType]  # These are listed. The commonest comes first.
     usual_type: NodeType  # A source's new edges lead to this type, whatever --among lists.
     has_loops: bool = False
     has_operators: bool = False
     is_default: bool = True
+
+    @property
+    def source_type(self) -> NodeType:
+        return self.source_types[0]
 
     @property
     def target_type(self) -> NodeType:
@@ -84,8 +88,11 @@ def way_for(
             source = _type_of_ids(contents, sources, ids)
             targets = [nodes.of_type(target)[0] for own, target in fitting if own == source.name]
             usual = targets[0] if relation is not None else contents.once(_usual_target_type, source.name)
+            if reverse and catalog.relations[way >> 1].is_symmetric and targets[0].name == source.name:
+                raise _no_direction()
             is_default = catalog.default is not None and way == 2 * catalog.default
-            return Way(way, source, targets, usual, catalog.relations[way >> 1].has_loops, has_operators, is_default)
+            own_types = [source, *(nodes.of_type(name)[0] for name in sources if name != source.name)]
+            return Way(way, own_types, targets, usual, catalog.relations[way >> 1].has_loops, has_operators, is_default)
     if relation is None and not reverse and not has_operators:
         return _plain_way(contents, None, False, node_type, among)
     found = " ".join(f"{word} {quoted(name)}" for word, name in (("from", node_type), ("to", among)) if name)
@@ -146,7 +153,9 @@ def _plain_way(contents: Contents, relation: object, reverse: bool, node_type: s
     if reverse and node_type is None:
         source_type = contents.once(_usual_target_type, source_type.name)
     usual_type = contents.once(_usual_target_type, source_type.name)
-    return Way(None, source_type, [usual_type] if among is None else contents.nodes.of_type(among), usual_type)
+    if reverse and usual_type.name == source_type.name:
+        raise _no_direction()
+    return Way(None, [source_type], [usual_type] if among is None else contents.nodes.of_type(among), usual_type)
 
 
 def _require_only_relation(contents: Contents, relation: object, reverse: bool) -> None:
@@ -155,8 +164,15 @@ def _require_only_relation(contents: Contents, relation: object, reverse: bool) 
     has_direction = any(each.directed and each.types[0] == each.types[1] for each in contents.manifest.schema.edges)
     if (relation is not None and len(names) > 1) or (reverse and has_direction):
         raise ConfigError("expected a model that has learned its relations and directions", advice="train it afresh")
-    if relation is not None:
-        require_among("model's relations", relation, names, "--relation: ")
+    if relation is not None and relation not in names:
+        message = f"--relation: expected the model's only relation ({quoted_all(names)}), found {quoted(str(relation))}"
+        raise ConfigError(message, advice="to learn the relations of a column, train with --relation-column")
+
+
+def _no_direction() -> ConfigError:
+    return ConfigError(
+        "--reverse: expected edges that have a direction, found undirected ones", advice="train with --directed"
+    )
 
 
 def _usual_source(contents: Contents, names: list[str]) -> str:

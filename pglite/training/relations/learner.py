@@ -31,7 +31,7 @@ def first_weights(n_ways: int, dim: int, plain_way: int | None, seed: list[int])
 
 
 class OperatorLearner:
-    """The loss of a triple is a softmax of its answer among the nodes of that type, plus a penalty on lengths."""
+    """The loss of a triple is a softmax of its answer among all that it could be, plus a penalty on lengths."""
 
     def __init__(
         self,

@@ -33,7 +33,7 @@ class TripleLesson:
         self.log = log
         self.settings = settings
         self._seed = seed
-        entries, offsets, codes = log.groups
+        entries, offsets, spans = log.groups
         n_epochs = settings.epochs
         if is_new is not None:
             repeats = _repeats(is_new, n_epochs, np.random.default_rng(seed))[entries]
@@ -43,12 +43,11 @@ class TripleLesson:
         self._entries = entries
         self._offsets = offsets
         blocks = []
-        firsts = np.flatnonzero(run_starts(codes))
-        for code, (start, stop) in zip(codes[firsts], pairwise(offsets[[*firsts, -1]]), strict=True):
+        firsts = np.flatnonzero(run_starts(spans[:, 0]) | run_starts(spans[:, 1]))
+        for span, (start, stop) in zip(spans[firsts], pairwise(offsets[[*firsts, -1]]), strict=True):
             n_blocks = ceil_div(stop - start, BLOCK_TRIPLES)
             cuts = start + np.arange(n_blocks + 1) * (stop - start) // max(n_blocks, 1)
-            nodes = log.node_types[code].nodes
-            blocks.append(np.column_stack([cuts[:-1], cuts[1:], np.tile([nodes.start, nodes.stop], (n_blocks, 1))]))
+            blocks.append(np.column_stack([cuts[:-1], cuts[1:], np.tile(span, (n_blocks, 1))]))
         self._blocks = np.vstack(blocks)
         self._step_blocks = int(np.clip(n_epochs * len(self._blocks) // _ENOUGH_STEPS, _FEWEST_BLOCKS, MOST_BLOCKS))
         self._epoch_steps = ceil_div(len(self._blocks), self._step_blocks)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._support.arrays import Floats, Offsets
+from pglite._support.arrays import Floats, Offsets, Rows
 from pglite.graph.edge_type import EdgeType
 from pglite.graph.entries import Entries
-from pglite.graph.node_type import NodeType, type_codes
+from pglite.graph.node_type import NodeType
 from pglite.graph.relations.catalog import Catalog
 from pglite.graph.relations.triples import Facts, Longs, Triples, run_starts
 
@@ -21,11 +21,11 @@ _MEDIAN_SAMPLE = 1 << 16
 
 
 class EntryGroups(NamedTuple):
-    """The entries, in groups that have one way and one type of answer. The groups of a type stand together."""
+    """The entries, in groups that have one way. Those whose answers lie among the same nodes stand together."""
 
     entries: Longs
     offsets: Offsets
-    type_codes: NDArray[np.integer]
+    spans: Rows  # Each group has the start and the stop of those nodes.
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,10 @@ class TripleLog:
 
     @cached_property
     def groups(self) -> EntryGroups:
-        _, ways, answers = self.triples.split()
-        codes = type_codes(self.node_types)[answers].astype(np.int32) * self.triples.n_ways + ways
+        _, ways, _ = self.triples.split()
+        spans = self.catalog.answer_spans(self.node_types)
+        codes = np.argsort(np.lexsort(spans.T[::-1])).astype(np.int32)[ways]
         # NumPy sorts 16-bit numbers by radix, which is several times as fast.
         entries = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
         starts = np.flatnonzero(run_starts(codes[entries]))
-        return EntryGroups(entries, np.append(starts, len(entries)), codes[entries[starts]] // self.triples.n_ways)
+        return EntryGroups(entries, np.append(starts, len(entries)), spans[ways[entries[starts]]])

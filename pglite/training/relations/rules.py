@@ -9,6 +9,8 @@ from pglite.graph.relations.triples import Triples
 _MOST_WAYS_APART = 32  # A pair may have any number of ways, so each is set against only this many others.
 _DOUBT = 5  # A way counts as having this many more entries, so that a rare one gives no sure rule.
 
+_SHARED_IN_LOGS = 0.25
+
 
 def rules_in(triples: Triples) -> Entries:
     """For each way, the others that link the same pairs, in order, with the share of their pairs that it links too."""
@@ -30,6 +32,14 @@ def rules_in(triples: Triples) -> Entries:
     asked, linking = np.divmod(codes, n_ways)
     shares = (counts / (sizes[linking] + _DOUBT)).astype(np.float32)
     return Entries(offsets_of(np.bincount(asked, minlength=n_ways)), linking.astype(np.int32), shares[:, None])
+
+
+def are_kinds_of_event(triples: Triples) -> bool:
+    """In a log, some relation often shares its pairs with another, as purchases do with views. Facts seldom do."""
+    rules = rules_in(triples)
+    asked = np.arange(triples.n_ways).repeat(rules.lengths())
+    are_forward = (asked | rules.nodes) & 1 == 0
+    return bool((rules.values[are_forward] >= _SHARED_IN_LOGS).any())
 
 
 def link_strengths(rules: Entries, way: int, offsets: Offsets, ways: Rows, answers: Rows) -> Entries:

@@ -41,7 +41,7 @@ class OperatorSearch:
     @property
     def untried(self) -> OperatorSettings:
         """These are for a graph that is too small to choose by."""
-        return OperatorSettings(_TINY_PENALTY, 4 * _MOST_EPOCHS, learns_counts=False)
+        return OperatorSettings(_TINY_PENALTY, 4 * self.first.epochs, learns_counts=False)
 
     @property
     def n_epochs(self) -> int:
@@ -50,41 +50,48 @@ class OperatorSearch:
 
     def next_settings(self, trials: Sequence[FormTrial]) -> OperatorSettings | None:
         """Replay the climb over the finished trials of all forms, up to the first settings that have none."""
-        scores = {trial.operators: trial.score for trial in trials if trial.operators is not None}
+        tried = {trial.operators: trial for trial in trials if trial.operators is not None}
         rival = max((trial.score for trial in trials if trial.operators is None), default=0)
-        n_left = self.n_epochs - sum(settings.epochs for settings in scores)
+        n_left = self.n_epochs - sum(settings.epochs for settings in tried)
         best = self.first
-        if best not in scores:
+        if best not in tried:
             return best
         for turn, moves in enumerate(_TURNS):
             start = best
             for move in moves:
                 n_level = 0
                 for settings in move(start):
-                    if settings not in scores and settings.epochs <= n_left:
-                        return settings
-                    score = scores.get(settings, -1)
-                    if is_gain(score, scores[best]):
+                    if settings not in tried:
+                        if settings.epochs <= n_left:
+                            return settings
+                        break
+                    if _beats(tried[settings], tried[best]):
                         best = settings
                         continue
                     n_level += 1
                     may_cross = not turn and move is _lower_penalties and n_level < _MOST_LEVEL_STEPS
-                    if not may_cross or score < _LEVEL * scores[best]:
+                    if not may_cross or tried[settings].score < _LEVEL * tried[best].score:
                         break
                 if best != start:
                     break
-            if scores[best] < _HOPELESS * rival:
+            if tried[best].score < _HOPELESS * rival:
                 break
         return None
 
 
 def best_of(trials: Sequence[FormTrial]) -> FormTrial:
-    """A later trial must win by more than noise."""
     best = trials[0]
     for trial in trials[1:]:
-        if is_gain(trial.score, best.score):
+        if _beats(trial, best):
             best = trial
     return best
+
+
+def _beats(trial: FormTrial, best: FormTrial) -> bool:
+    """A later trial must win by more than noise, unless it has the higher penalty, which is the safer on new pairs."""
+    if trial.operators is not None and best.operators is not None and trial.operators.penalty > best.operators.penalty:
+        return trial.score > best.score
+    return is_gain(trial.score, best.score)
 
 
 def _lower_penalties(start: OperatorSettings) -> Iterator[OperatorSettings]:
@@ -96,7 +103,7 @@ def _higher_penalties(start: OperatorSettings) -> Iterator[OperatorSettings]:
 
 
 def _longer(start: OperatorSettings) -> Iterator[OperatorSettings]:
-    return (replace(start, epochs=start.epochs * factor) for factor in (2, 4, 8))
+    return (replace(start, epochs=start.epochs * factor) for factor in (2, 4))
 
 
 def _shorter(start: OperatorSettings) -> Iterator[OperatorSettings]:
@@ -113,4 +120,5 @@ _TURNS = (
     (_without_counts,),
     (_longer, _shorter),
     (_higher_penalties, _lower_penalties),
+    (_longer,),
 )

@@ -13,7 +13,7 @@ from pglite._core.edge_hashes import mixed
 from pglite._support.arrays import Floats, Rows
 from pglite._support.machine import ordered_map, slices
 from pglite.graph.entries import Entries, offsets_of
-from pglite.graph.node_type import NodeType, node_hashes, type_codes
+from pglite.graph.node_type import node_hashes
 from pglite.graph.ranking import Barred, Queries, TopK, listed_in
 from pglite.graph.relations.catalog import name_hashes
 from pglite.graph.relations.triples import Triples, run_starts
@@ -53,7 +53,7 @@ _BACKWARD_SHARE = 0.25
 
 class _Questions(NamedTuple):
     way: int
-    answer_type: NodeType
+    among: slice
     nodes: Rows
     wanted: Entries  # Each answer has what it counts in the score.
 
@@ -116,19 +116,20 @@ class TuningTriples:
         self, scorer: RelationScorer, rules: Entries, has_edges: NDArray[np.bool_], questions: _Questions
     ) -> tuple[Floats, Floats, Floats]:
         """For each place of each list: its terms, minus infinity if it is empty, and its share as an answer."""
-        way, answer_type, nodes, wanted = questions
+        way, among, nodes, wanted = questions
         scorer = scorer.about(way)
         places = np.arange(len(nodes))
         known = self.log.triples
         strengths = link_strengths(rules, way, *known.around(nodes))
         owners = places.repeat(strengths.lengths())
-        is_open = answer_type.has(strengths.nodes) & ~known.has(known.keys_of(nodes[owners], way, strengths.nodes))
+        is_open = (among.start <= strengths.nodes) & (strengths.nodes < among.stop)
+        is_open &= ~known.has(known.keys_of(nodes[owners], way, strengths.nodes))
         linked = strengths._replace(values=np.where(is_open[:, None], strengths.values, -np.inf)).largest(_N_LINKED)
         barred = [Barred(places.repeat(linked.lengths()), linked.nodes)]
         if not self.log.catalog.relations[way >> 1].has_loops:
             barred.append(Barred(places, nodes))
         queries = scorer.vectors_of(nodes)
-        top_k = TopK(scorer, has_edges, answer_type.nodes, _N_RANKED)
+        top_k = TopK(scorer, has_edges, among, _N_RANKED)
         ranked, _ = top_k.of_queries(Queries(queries), listed_in([(known.answers(nodes, way), places)], *barred))
         lists = np.hstack([ranked, np.full((len(nodes), _N_LINKED), -1, np.int32)])
         lists[:, _N_RANKED:][np.arange(_N_LINKED) < linked.lengths()[:, None]] = linked.nodes
@@ -198,14 +199,14 @@ def _questions(log: TripleLog, tuning: Triples) -> list[_Questions]:
 
     # A question counts by the root of its number of answers, so that neither hubs nor the many small nodes decide.
     values = (lengths**-0.5).astype(np.float32).repeat(lengths)[:, None]
-    codes = type_codes(log.node_types)[answers].astype(np.int64) * tuning.n_ways + ways
+    spans = catalog.answer_spans(log.node_types).tolist()
     entries = np.flatnonzero(is_asked.repeat(lengths))
-    entries = entries[np.argsort(codes[entries], kind="stable")]
+    entries = entries[np.argsort(ways[entries], kind="stable")]
     questions = []
-    for start, stop in pairwise([*np.flatnonzero(run_starts(codes[entries])), len(entries)]):
+    for start, stop in pairwise([*np.flatnonzero(run_starts(ways[entries])), len(entries)]):
         own = entries[start:stop]
-        code, way = divmod(int(codes[own[0]]), tuning.n_ways)
+        way = int(ways[own[0]])
         distinct, counts = np.unique(nodes[own], return_counts=True)
         wanted = Entries(offsets_of(counts), answers[own], values[own])
-        questions.append(_Questions(way, log.node_types[code], distinct, wanted))
+        questions.append(_Questions(way, slice(*spans[way]), distinct, wanted))
     return questions

@@ -33,7 +33,7 @@ ALL = list(zip(*PAIRS.values(), strict=True))
         ({"label": [1, 0, 1, 1, 0]}, {}, "10110"),
         ({"verified": [True, False, True, True, False]}, {}, "11111"),
         ({"weight": [2, 0, -1, 1, 1]}, {}, "10011"),
-        ({"Quantity": [2, 0, -1, 1, 1]}, {}, "10011"),
+        ({"Quantity": [2, 0, -1, 1, 1]}, {}, "11011"),
         ({"Lineitem quantity": [2, 1, -1, None, 1]}, {}, "11011"),
         ({"qty": [2, 0, -1, 1, 1]}, {"task": "similarity"}, "11111"),
         ({"amount": [2, 0, -1, 1, 1]}, {"weighted": True}, "10011"),

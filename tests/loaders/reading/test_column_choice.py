@@ -220,3 +220,29 @@ def test_an_end_whose_column_is_empty_gives_bad_rows(write):
     rows = "".join(f"{row % 40},,2024-01-{1 + row % 28:02}\n" for row in range(99))
     report = pglite.validate(write(f"customer,product,date\n{rows}"), task="recommend")
     assert "empty-id" in {problem.code for problem in report.problems}
+
+
+@pytest.mark.parametrize(
+    ("text", "roles"),
+    [
+        ("Paid To,Paid By\n1,2\n", {"source": "Paid By", "target": "Paid To"}),
+        ("Beneficiary,Originator\n1,2\n", {"source": "Originator", "target": "Beneficiary"}),
+        ("user,item,Event Name\n1,2,view\n", {"source": "user", "target": "item", "relation": "Event Name"}),
+        (
+            "Source,Target,Type,Label\n1,2,Directed,a\n2,3,Directed,a\n3,1,Directed,b\n",
+            {"source": "Source", "target": "Target", "relation": "Label"},
+        ),
+        (
+            "subject,predicate,object,score\n1,a,2,5\n2,a,3,1\n3,b,1,4\n",
+            {"source": "subject", "target": "object", "relation": "predicate"},
+        ),
+    ],
+)
+def test_the_columns_of_facts_and_payments(write, text, roles):
+    assert pglite.validate(write(text), task="recommend").files[0]["columns"] == roles
+
+
+def test_relations_are_trimmed_and_those_that_differ_in_case_get_a_warning():
+    facts = {"head": [1, 2, 3], "relation": ["treats", " treats\u00a0", "Treats"], "tail": [2, 3, 1]}
+    (problem,) = pglite.validate(facts, task="recommend").problems
+    assert "the relations 'treats' and 'Treats' differ" in problem.message
