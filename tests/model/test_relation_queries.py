@@ -269,4 +269,4 @@ def test_a_warm_start_holds_out_no_dated_triple_that_it_has_learned(monkeypatch)
     heads, relations, tails = random.integers([[40], [20], [40]], size=(3, 1500))
     facts = {"head": heads, "relation": relations, "tail": tails, "time": 1_700_000_000 + np.arange(1500)}
     first = pglite.train(facts, task="recommend", dim=8)
-    assert "held_out" not in pglite.train(facts, warm_start=first, holdout=0.1, gate=False).evaluate()
+    assert pglite.train(facts, warm_start=first, holdout=0.1, gate=False).evaluate()["held_out"] is None

@@ -21,10 +21,11 @@ class CountedWeights(msgspec.Struct, frozen=True):
     """The weights of an answer's count and of a pair's links, where the vectors' product weighs 1."""
 
     usual: tuple[float, float] = (0, 0)
-    by_way: dict[int, tuple[float, float]] = {}  # These ways had enough tuning triples for weights of their own.
+    # These ways had enough tuning triples for weights of their own. Their numbers are text, as JSON has its keys.
+    by_way: dict[str, tuple[float, float]] = {}
 
     def of(self, way: int) -> tuple[float, float]:
-        return self.by_way.get(way, self.usual)
+        return self.by_way.get(str(way), self.usual)
 
     @property
     def has_links(self) -> bool:

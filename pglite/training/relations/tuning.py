@@ -151,7 +151,7 @@ def _fitted(terms: Floats, base: Floats, shares: Floats, ways: NDArray[np.intege
 
     is_answered = shares.sum(axis=1) > 0
     common = np.flatnonzero(np.bincount(ways[is_answered]) >= _QUESTIONS_FOR_OWN_WEIGHTS).tolist()
-    return CountedWeights(fit(is_answered), {way: fit(ways == way) for way in common})
+    return CountedWeights(fit(is_answered), {str(way): fit(ways == way) for way in common})
 
 
 def split_off_tuning(log: TripleLog) -> TuningTriples | None:
