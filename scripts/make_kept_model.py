@@ -28,6 +28,7 @@ KINDS = {
     "-history": "task: recommend\n",
     "-relations": "task: recommend\n",
     "-kinds": "task: recommend\n",
+    "-companions": "task: recommend\n",
 }
 MODELS = Path(__file__).absolute().parents[1] / "tests/models"
 
@@ -36,6 +37,14 @@ def with_times(buys: list[str], night: int) -> list[str]:
     """More rows are added, since times are learned only from enough of them."""
     others = [f"u{user}\t{3 + (user + step) % 9}\n" for step in range(5 + night) for user in range(30)]
     return ["user\titem\ttime\n", *(f"{row[:-1]}\t{time}\n" for time, row in enumerate(buys + others))]
+
+
+def with_bundles(buys: list[str]) -> list[str]:
+    """More rows are added, in which items go together in more groups than the vectors can tell apart."""
+    bundles = [(user, bundle % 40) for user in range(300) for bundle in (user, user * user // 7)]
+    return buys + [
+        f"u{user}\t{3 + 6 * bundle + (user // 40 + step) % 6}\n" for user, bundle in bundles for step in range(4)
+    ]
 
 
 def with_relations(rows: list[str]) -> list[str]:
@@ -49,12 +58,16 @@ def write_model(folder: Path, config: str) -> None:
     os.chdir(folder)
     has_times = folder.name.endswith(("history", "kinds"))
     asked = {"relation": "buy"} if folder.name.endswith(("relations", "kinds")) else {}
-    Path("config.yaml").write_text(config.replace("output_types: user\n", "") if has_times or asked else config)
+    has_bundles = folder.name.endswith("companions")
+    has_lists = has_times or has_bundles or bool(asked)
+    Path("config.yaml").write_text(config.replace("output_types: user\n", "") if has_lists else config)
     Path("new.tsv").write_text("type\tid\ttag\tage\theight\nuser\tzoe\tred\t30\t1.7\n")
     for users, options in ((["ann", "bo", "cy"], {}), (["al", "bo", "cy"], {"warm_start": "out", "gate": False})):
         buys = [f"{user}\t{item}\n" for n, user in enumerate(users) for item in (n, 2**64 - 1)]
         buys = with_times(buys, bool(options)) if has_times else ["user\titem\n", *buys] if asked else buys
-        Path("buys.tsv").write_text("".join(with_relations(buys) if asked else buys))
+        Path("buys.tsv").write_text(
+            "".join(with_relations(buys) if asked else with_bundles(buys) if has_bundles else buys)
+        )
         rows = [
             f"user,{user},{tag},{age},1.{age}5"
             for user, tag, age in zip(users, ("red", "blue", "red"), (30, 0, 41), strict=True)
@@ -76,7 +89,7 @@ def write_model(folder: Path, config: str) -> None:
             for name, table in tables.items()
         },
     }
-    if has_times or asked:
+    if has_lists:
         expected["asked"] = asked
         expected["lists"] = model.recommend(edges=[("bo", 3), ("zoe", 5)], k=3, **asked)["score"].to_pylist()
     Path("expected.json").write_text(json.dumps(expected) + "\n")

@@ -48,7 +48,7 @@ SUITES = {
     "events": ["histories", "time_cut"],
     "histories": ["histories"],
     "propagation": ["propagation", "bfloat16"],
-    "ranking": ["neighbors_and_export", "recommend", "eval"],
+    "ranking": ["large_searches", "neighbors_and_export", "recommend", "eval"],
     "relations": ["relation_kernels", "relation_queries"],
     "row_buffer": ["row_buffer"],
     "row_store": ["sparse_table", "precision", "bfloat16"],

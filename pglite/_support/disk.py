@@ -6,10 +6,12 @@ import io
 import json
 import os
 import shutil
+import threading
 import uuid
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias, TypeVar
 
@@ -17,9 +19,11 @@ import msgspec
 import pyarrow as pa
 
 from pglite._support import signals
+from pglite._support.machine import ordered_map
 from pglite.errors import ConfigError, DataError, looks_like_uri, printable, without_secrets
 
 M = TypeVar("M", bound="Versioned")
+T = TypeVar("T")
 
 # The ending of a file's name chooses its codec.
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
@@ -31,6 +35,7 @@ Upgrade: TypeAlias = Callable[[dict[str, Any]], dict[str, Any]]  # It turns any 
 
 _DRAFT_PREFIX = ".pglite-"
 _OTHER_PACKINGS = (".xz", ".lzma", ".zip", ".7z", ".tar", ".tgz", ".br", ".snappy", ".z", ".gzip", ".zstd")
+_must_stop: ContextVar[Callable[[], bool]] = ContextVar("must_stop", default=bool)
 
 
 class Stamp(msgspec.Struct, frozen=True):
@@ -59,6 +64,8 @@ class StampedFile(io.BufferedWriter):
         self._n_sent = 0
 
     def write(self, data: Any) -> int:
+        if _must_stop.get()():
+            raise InterruptedError("another file of the same folder could not be written")
         with naming(self._known_as):
             n_bytes = super().write(data)
             self.stamp = Stamp(self.stamp.size + n_bytes, zlib.crc32(data, self.stamp.crc32))
@@ -89,6 +96,22 @@ class StampedFile(io.BufferedWriter):
         with closing(self.raw):
             if failure is None:
                 self.sync()
+
+
+def write_together(writers: Sequence[Callable[[], T]], n_threads: int) -> list[T]:
+    """Call functions that each write files of their own. Copying into the system's cache keeps a core busy.
+
+    After an error or Ctrl-C, the others end with their next write.
+    """
+    if n_threads == 1 or len(writers) == 1:
+        return [write() for write in writers]
+    stop = threading.Event()
+
+    def watched(write: Callable[[], T]) -> T:
+        _must_stop.set(stop.is_set)
+        return write()
+
+    return list(ordered_map(watched, writers, n_threads, stop.set))
 
 
 @contextmanager

@@ -68,6 +68,7 @@ class Backend:
     """This one keeps tables in this process, and works on its threads. Others replace what they do elsewhere."""
 
     has_local_tables = True  # If so, freeing the tables makes room for the exported vectors.
+    has_plain_tables = True  # If so, they lie in this process's own memory, and any thread may write one out.
 
     def __init__(self, options: RunOptions) -> None:
         self._options = options

@@ -89,15 +89,15 @@ def _add_infer(subparsers: _Subparsers) -> None:
 
 
 def _add_neighbors(subparsers: _Subparsers) -> None:
-    command = _add_command(subparsers, "neighbors", commands.neighbors, "OUT (ID | --ids FILE) [options]")
+    command = _add_command(subparsers, "neighbors", commands.neighbors, "OUT [ID | --ids FILE] [options]")
     _add_model(command)
-    command.add_argument("node_id", metavar="ID", nargs="?", help="A node's id.")
+    command.add_argument("node_id", metavar="ID", nargs="?", help="A node's id. All nodes if none is given.")
     command.add_argument("--ids", metavar="FILE", help="A file with an id on each line, or a table with an id column.")
     command.add_argument("--type", dest="node_type", metavar="T", help="The type of the ids.")
     command.add_argument("--among", metavar="T", help="The type of the neighbours. All if not given.")
     command.add_argument("-k", type=int, default=10, metavar="N", help="Neighbours for each id. Default: 10.")
     command.add_argument("--metric", choices=METRICS, default=METRICS[0], help="Default: cosine.")
-    _add_filters(command)
+    _add_search_flags(command)
     _add_file(command, _TABLE_HELP)
     add_flags(command, only(INPUT_OPTIONS, ("encoding", "threads")))
 
@@ -122,7 +122,7 @@ def _add_recommend(subparsers: _Subparsers) -> None:
         command, "List the tails of this relation. A config's first edge type if not given.", can_reverse=True
     )
     command.add_argument("--include-seen", action="store_true", help="List what a source has had before, too.")
-    _add_filters(command)
+    _add_search_flags(command)
     command.add_argument("--exclude", metavar="FILE", help="Pairs of a source and a target that must not be listed.")
     text = "What an id gets that the model lacks: an error, no list, or the popular targets. Default: fail."
     command.add_argument("--unknown", choices=UNKNOWN, default=UNKNOWN[0], help=text)
@@ -182,10 +182,13 @@ def _add_model(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", metavar="OUT", type=Path, help=_MODEL_HELP)
 
 
-def _add_filters(command: argparse.ArgumentParser) -> None:
+def _add_search_flags(command: argparse.ArgumentParser) -> None:
     command.add_argument("--only", metavar="FILE", help="List only the ids in this file.")
     text = "List only nodes that have this value. Repeat it for other values that will do, or for more slots."
     command.add_argument("--where", metavar="SLOT=VALUE", action="append", default=[], help=text)
+    text = "Find 95%% of the exact lists, in less time if there are very many. It needs the approximate extra."
+    command.add_argument("--approximate", action="store_true", help=text)
+    _add_quiet(command)
 
 
 def _add_relation(command: argparse.ArgumentParser, text: str, *, can_reverse: bool) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pglite._support.disk import replacing, require_local
+from pglite._support.progress import log
 from pglite.cli.display import start_display
 from pglite.cli.info import about_installation, about_model
 from pglite.cli.outputs import PARQUET, check_file, check_table_output, print_facts, write_tables
@@ -16,14 +17,13 @@ from pglite.model import formats, store
 from pglite.model.model import load
 from pglite.model.output import PAGE
 from pglite.model.queries.filters import Filters, parse_where
-from pglite.model.queries.ids import IdFile, find_ids
-from pglite.model.queries.lists import neighbor_tables
+from pglite.model.queries.ids import IdFile
+from pglite.model.queries.lists import SearchRequest, neighbor_tables
 from pglite.model.queries.recommend import ListRequest, recommendation_tables
 from pglite.model.queries.score import score_tables
 from pglite.options.declaration import check_options
 from pglite.options.inputs import INPUT_OPTIONS, InputOptions
 from pglite.pipeline import validation
-from pglite.pipeline.progress import log
 from pglite.pipeline.train import run
 
 
@@ -73,23 +73,23 @@ def neighbors(
     metric: str,
     only: str | None,
     where: list[str],
+    approximate: bool,
     output: Path | None,
     overwrite: bool,
+    quiet: bool,
     **flags: object,
 ) -> int:
-    """Print the exact nearest neighbours of one id, or of a file of them."""
-    start_display(quiet=True)
-    if (node_id is None) == (ids is None):
-        raise ConfigError("expected either an ID or --ids FILE")
+    """Print the nearest neighbours of one id, of a file of them, or of every node."""
+    start_display(quiet)
+    if node_id is not None and ids is not None:
+        raise ConfigError("expected only one of an ID and --ids FILE")
     if "encoding" in flags and ids is None and only is None:
         raise ConfigError("--encoding needs --ids or --only")
     wanted = _wanted_ids(node_id, ids, flags)
-    filters = _filters(only, where, flags)
+    request = SearchRequest(k, node_type, among, _filters(only, where, flags), approximate)
     threads = check_options(INPUT_OPTIONS, flags).get("threads")
     check_table_output(output, model, overwrite)
-    contents = _open(model)
-    queries = find_ids(contents.nodes, wanted, node_type)
-    write_tables(neighbor_tables(contents, queries, k, among, metric, filters, threads), output)
+    write_tables(neighbor_tables(_open(model), wanted, request, metric, threads), output)
     return 0
 
 
@@ -109,17 +109,29 @@ def recommend(
     unknown: str,
     relation: str | None,
     reverse: bool,
+    approximate: bool,
     output: Path | None,
     overwrite: bool,
+    quiet: bool,
     **flags: object,
 ) -> int:
     """List the best targets that a source has not seen: for one id, a file of ids, sessions, or all sources."""
-    start_display(quiet=True)
+    start_display(quiet)
     if sum(source is not None for source in (node_id, ids, edges)) > 1:
         raise ConfigError("expected only one of an ID, --ids FILE and --edges FILE")
-    wanted = None if node_id is None and ids is None else _wanted_ids(node_id, ids, flags)
+    wanted = _wanted_ids(node_id, ids, flags)
     request = ListRequest(
-        k, node_type, among, _filters(only, where, flags), exclude, include_seen, explain, unknown, relation, reverse
+        k,
+        node_type,
+        among,
+        _filters(only, where, flags),
+        approximate,
+        exclude,
+        include_seen,
+        explain,
+        unknown,
+        relation,
+        reverse,
     )
     if (ids or only) and edges is None and exclude is None:
         flags.pop("encoding", None)  # The files of ids have used it.
@@ -197,10 +209,11 @@ def _open(model: Path) -> store.StoredModel:
     return store.open_model(model)
 
 
-def _wanted_ids(node_id: str | None, path: str | None, flags: dict[str, Any]) -> list[str] | IdFile:
+def _wanted_ids(node_id: str | None, path: str | None, flags: dict[str, Any]) -> list[str] | IdFile | None:
     if path is not None:
         return _id_file(path, flags)
-    return [str(node_id).encode(errors="replace").decode()]  # An argument may hold bytes that are not UTF-8.
+    # An argument may hold bytes that are not UTF-8.
+    return None if node_id is None else [node_id.encode(errors="replace").decode()]
 
 
 def _filters(only: str | None, where: list[str], flags: dict[str, Any]) -> Filters:

@@ -3,8 +3,8 @@
 import logging
 import sys
 
+from pglite._support.progress import Progress, log
 from pglite.errors import printable
-from pglite.pipeline.progress import Progress, log
 
 
 def start_display(quiet: bool) -> Progress:

@@ -14,6 +14,7 @@ from pathlib import Path
 import pyarrow.fs
 
 from pglite._support import atomic, signals
+from pglite._support.progress import log
 from pglite.cli.display import start_display
 from pglite.cli.exits import exit_code_of, show_error
 from pglite.config_files import Config, OnlineConfig
@@ -22,7 +23,6 @@ from pglite.loaders.files.uris import below, is_uri, open_uri
 from pglite.model.output import holds_model
 from pglite.paddle.pglbox_periods import DONE_FILE, PERIOD_FORMAT
 from pglite.pipeline.plan import open_previous
-from pglite.pipeline.progress import log
 from pglite.pipeline.request import read_request
 from pglite.pipeline.train import run
 from pglite.sources import naming_keys

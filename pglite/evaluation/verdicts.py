@@ -17,8 +17,7 @@ from pglite.evaluation.score_tables import link_tables, number, score_lines
 from pglite.graph.adjacency import Adjacency
 from pglite.model.edge_parts import SEEN
 from pglite.model.output import FAILED_REPORT
-from pglite.model.queries.filters import Filters
-from pglite.model.queries.lists import neighbor_tables
+from pglite.model.queries.lists import SearchRequest, tables_of_neighbors
 from pglite.model.queries.recommend import ListRequest, recommendation_tables
 from pglite.model.queries.ways import triples_of, way_for
 from pglite.options.declaration import flag
@@ -99,13 +98,10 @@ def sample_lists(evaluation: Evaluation) -> str:
         if (seen := evaluation.contents.part(SEEN)) is not None:
             return _recommendations(evaluation, seen)
         queries = _sample(nodes, nodes.has_vector)
-        lists = _lists(
-            pa.concat_tables(
-                neighbor_tables(
-                    evaluation.contents, queries, _LIST_LENGTH, None, "cosine", Filters(), evaluation.n_threads
-                )
-            )
+        tables = tables_of_neighbors(
+            evaluation.contents, queries, SearchRequest(_LIST_LENGTH), "cosine", evaluation.n_threads
         )
+        lists = _lists(pa.concat_tables(tables))
         return table(["node", "nearest, by cosine"], lists.items(), ends_in_words=True)
     return ""
 

@@ -1,16 +1,15 @@
 """Sparse rows, in which each of a few nodes has some values."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pglite._core.kernels.entries import add_up, multiply, values_at
-from pglite._core.kernels.ranking import keep_best_of_rows
+from pglite._core.kernels.ranking import keep_best_of_rows, products_of_rows
+from pglite._core.kernels.skipgram import KERNELS
 from pglite._support.arrays import Floats, Offsets, Rows
-from pglite._support.machine import slices
-
-_PART_ENTRIES = 1 << 11
 
 
 class Entries(NamedTuple):
@@ -43,6 +42,15 @@ class Entries(NamedTuple):
         """The same entries, each with the weighted sum of its values as its only one."""
         return Entries(self.offsets, self.nodes, self.values.dot(np.asarray(weights, np.float32))[:, None])
 
+    def scaled(self, by_row: Floats, by_node: Floats) -> "Entries":
+        return self._replace(values=self.values * (by_row.repeat(self.lengths()) * by_node[self.nodes])[:, None])
+
+    def renumbered(self, places: Rows, n_nodes: int) -> "Entries":
+        """A table with a row for each node, after node i has become places[i] among `n_nodes`. The places ascend."""
+        lengths = np.zeros(n_nodes, np.int64)
+        lengths[places] = self.lengths()
+        return Entries(offsets_of(lengths), places[self.nodes], self.values)
+
     def at(self, offsets: Offsets, nodes: Rows) -> Floats:
         """The values of some nodes for each row, or zeros where it lacks one. It must be summed."""
         return values_at(*self, offsets, nodes)
@@ -54,11 +62,7 @@ class Entries(NamedTuple):
 
     def products(self, queries: Floats, targets: Floats) -> Floats:
         """For each entry, the dot product of its row's query with its node's row of `targets`, as one column."""
-        owners = np.arange(len(queries)).repeat(self.lengths())
-        products = np.empty((len(owners), 1), np.float32)
-        for part in slices(len(owners), _PART_ENTRIES):
-            products[part, 0] = np.einsum("ij,ij->i", queries[owners[part]], targets[self.nodes[part]])
-        return products
+        return products_of_rows(KERNELS[0], self.offsets, self.nodes, np.ascontiguousarray(queries), targets)
 
     def largest(self, n: int) -> "Entries":
         """Each row's `n` entries with the largest first values, in no order, and with only those values."""
@@ -67,6 +71,11 @@ class Entries(NamedTuple):
         keep_best_of_rows(self.offsets, self.nodes, self.values[:, 0].copy(), best, nodes)
         is_kept = nodes >= 0
         return Entries(offsets_of(is_kept.sum(axis=1)), nodes[is_kept], best[is_kept][:, None])
+
+
+def stacked(parts: Sequence[Entries]) -> Entries:
+    offsets = offsets_of(np.concatenate([part.lengths() for part in parts]))
+    return Entries(offsets, np.concatenate([part.nodes for part in parts]), np.vstack([part.values for part in parts]))
 
 
 def entries_of(offsets: Offsets, rows: NDArray[np.integer]) -> tuple[Offsets, slice | Offsets]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._core.kernels.entries import add_to_block
-from pglite._core.kernels.ranking import bar, keep_best, products_with, sort_heaps
+from pglite._core.kernels.ranking import Codes, bar, keep_best, products_with, sort_heaps
 from pglite._core.kernels.skipgram import KERNELS
 from pglite._support.arrays import Floats, Rows, unit
 from pglite._support.machine import one_blas_thread, ordered_map, slices, thread_count
@@ -29,6 +29,7 @@ _CANDIDATES = 2048
 _FEW_QUERIES = 32  # Fewer than this get more candidates in a block, or the calls would cost more than the sums.
 # Long lists get fewer queries to a block, so that its lists have about this many places.
 _LISTED = 1 << 18
+_FEWEST_CODED_NUMBERS = 8
 _PART_PAIRS = 1 << 13
 _PART_SOURCES = 1 << 10
 
@@ -41,6 +42,9 @@ class Queries(NamedTuple):
 
     vectors: Floats
     boosts: Sequence[Entries] = ()
+
+    def take(self, places: NDArray[np.intp]) -> "Queries":
+        return Queries(self.vectors[places], [each.take(places) for each in self.boosts])
 
 
 class Biases(NamedTuple):
@@ -79,6 +83,11 @@ class Scorer:
         return False
 
     @property
+    def is_in_memory(self) -> bool:
+        """Otherwise the targets are read from a file each time, so that all queries must share one sweep."""
+        return isinstance(self.targets, np.ndarray)
+
+    @property
     def own_events(self) -> Events | None:
         """Those of the events that are of the kind that it predicts."""
         return self.events
@@ -109,32 +118,44 @@ class Scorer:
     def pairs(self, sources: NDArray[np.integer], targets: NDArray[np.integer]) -> Floats:
         scores = np.empty(len(sources), np.float32)
         for part in slices(len(sources), _PART_PAIRS):
-            queries = self._prepared(self.vectors_of(sources[part].astype(np.int32)))
+            queries = self.prepared(self.vectors_of(sources[part].astype(np.int32)))
             scores[part] = np.einsum("ij,ij->i", queries, self.targets[targets[part]])
         if self.biases is not None:
             scores += self.biases.of(targets)
         return scores * self._target_scales[targets] if self.is_cosine else scores
 
+    def of_entries(self, vectors: Floats, entries: Entries) -> Floats:
+        """The score of each prepared vector with each node of its row, without boosts."""
+        scores = entries.products(vectors, self.targets)[:, 0]
+        if self.is_cosine:
+            scores *= self._target_scales[entries.nodes]
+        return scores if self.biases is None else scores + self.biases.of(entries.nodes)
+
     def blocks(self, queries: Queries, blocks: Iterable[slice]) -> Iterator[Floats]:
         """Yield the [n_queries, n_targets] scores for each run of targets."""
-        vectors = self._prepared(queries.vectors)
+        vectors = self.prepared(queries.vectors)
         for targets in blocks:
-            scores = _products(vectors, self.targets[targets])
+            own = self.targets[targets]
+            scores = _products(vectors, own)
             if self.is_cosine:
-                scores *= self._target_scales[targets]
+                scores *= self._target_scales[targets] if self.is_in_memory else self.scales_of(own)
             if self.biases is not None:
                 scores += self.biases.over(targets)
             for boosts in queries.boosts:
                 add_to_block(*boosts, scores, targets.start)
             yield scores
 
-    def _prepared(self, queries: Floats) -> Floats:
+    def prepared(self, queries: Floats) -> Floats:
         return unit(queries) if self.is_cosine else queries
+
+    def scales_of(self, targets: Floats) -> Floats:
+        """What the products with these vectors are multiplied by."""
+        squares = np.einsum("ij,ij->i", targets, targets) if self.is_cosine else np.ones(len(targets), np.float32)
+        return np.asarray(np.where(squares > 0, squares, 1) ** -0.5, np.float32)
 
     @cached_property
     def _target_scales(self) -> Floats:
-        squares = np.einsum("ij,ij->i", self.targets, self.targets)
-        return np.asarray(np.where(squares > 0, squares, 1) ** -0.5, np.float32)
+        return self.scales_of(self.targets)
 
 
 class BoostedScorer(Scorer):
@@ -142,6 +163,8 @@ class BoostedScorer(Scorer):
 
     def pairs(self, sources: NDArray[np.integer], targets: NDArray[np.integer]) -> Floats:
         scores = super().pairs(sources, targets)
+        if not len(sources) or not self.ask(sources[:1].astype(np.int32)).boosts:
+            return scores
         order = np.argsort(sources, kind="stable")
         distinct, starts = np.unique(sources[order], return_index=True)
         offsets = np.append(starts, len(order))
@@ -179,6 +202,11 @@ class Barred(NamedTuple):
     rows: NDArray[np.int64]  # These are places among the queries.
     nodes: Rows
 
+    def take(self, places: NDArray[np.intp]) -> "Barred":
+        """Those of the queries at these places, which ascend."""
+        is_kept = np.isin(self.rows, places)
+        return Barred(places.searchsorted(self.rows[is_kept]), self.nodes[is_kept])
+
 
 @dataclass(frozen=True)
 class TopK:
@@ -191,8 +219,9 @@ class TopK:
 
     def in_blocks(self, function: Callable[[slice], R], n_queries: int, threads: int | None) -> Iterator[R]:
         """Yield the result of `function`, which searches for a block of the queries, for each block in order."""
-        if n_queries == 1:  # Starting a thread would take longer than the search.
-            yield function(slice(0, 1))
+        # For one query, starting a thread would take longer than the search.
+        if n_queries == 1 or (n_queries and not self.scorer.is_in_memory):
+            yield function(slice(0, n_queries))
             return
         block_size = min(_QUERIES, max(1, _LISTED // self.k))
         with one_blas_thread():
@@ -207,8 +236,32 @@ class TopK:
         shape = (len(queries.vectors), self.k)
         best_scores = np.full(shape, -np.inf, np.float32)
         best_nodes = np.full(shape, -1, np.int32)
+        if watch is None and shape[0] >= _FEW_QUERIES and self._codes is not None:
+            vectors = np.ascontiguousarray(self.scorer.prepared(queries.vectors))
+            self._codes.keep_best(vectors, *addends_of(queries, barred), self.among.start, best_scores, best_nodes)
+        else:
+            for block, scores in self._barred_blocks(queries, barred):
+                if watch is not None:
+                    watch(scores)
+                keep_best(scores, block.start, best_scores, best_nodes)
+        sort_heaps(best_scores, best_nodes)
+        return best_nodes, best_scores
+
+    @cached_property
+    def _codes(self) -> Codes | None:
+        scorer = self.scorer
+        vectors = scorer.targets
+        is_plain = scorer.is_in_memory and vectors.flags.c_contiguous
+        if KERNELS[0] == "portable" or not is_plain or vectors.shape[1] < _FEWEST_CODED_NUMBERS:
+            return None
+        vectors = vectors[self.among]
+        biases = np.zeros(len(vectors), np.float32) if scorer.biases is None else scorer.biases.over(self.among)
+        biases[~self.usable[self.among]] = -np.inf
+        return Codes(KERNELS[0], vectors, scorer.scales_of(vectors), biases)
+
+    def _barred_blocks(self, queries: Queries, barred: Barred) -> Iterator[tuple[slice, Floats]]:
         first, stop = self.among.start, self.among.stop
-        size = _CANDIDATES * max(1, _FEW_QUERIES // max(1, shape[0]))
+        size = _CANDIDATES * max(1, _FEW_QUERIES // max(1, len(queries.vectors)))
         blocks = [slice(start, min(start + size, stop)) for start in range(first, stop, size)]
         spans = [slice(None)]
         if len(blocks) > 1:
@@ -218,11 +271,19 @@ class TopK:
             spans = [slice(*barred.nodes.searchsorted([block.start, block.stop])) for block in blocks]
         for block, span, scores in zip(blocks, spans, self.scorer.blocks(queries, blocks), strict=True):
             bar(scores, block.start, self.usable.view(np.uint8), barred.rows[span], barred.nodes[span])
-            if watch is not None:
-                watch(scores)
-            keep_best(scores, block.start, best_scores, best_nodes)
-        sort_heaps(best_scores, best_nodes)
-        return best_nodes, best_scores
+            yield block, scores
+
+
+def addends_of(queries: Queries, barred: Barred) -> tuple[Rows, Rows, Floats]:
+    """Places among the queries, nodes, and what each such pair adds to its score. A pair may stand more than once."""
+    places = np.arange(len(queries.vectors), dtype=np.int32)
+    return (
+        np.concatenate([barred.rows, *(places.repeat(each.lengths()) for each in queries.boosts)], dtype=np.int32),
+        np.concatenate([barred.nodes, *(each.nodes for each in queries.boosts)], dtype=np.int32),
+        np.concatenate(
+            [np.full(len(barred.rows), -np.inf, np.float32), *(each.values[:, 0] for each in queries.boosts)]
+        ),
+    )
 
 
 def barred_pairs(queries: Rows, edges: Iterable[Adjacency] = ()) -> Barred:

@@ -25,6 +25,7 @@ from pglite.training.history.learner import n_predictable
 from pglite.training.history.log import EventLog, rehearse, timed_ends
 from pglite.training.history.settings import HistorySettings
 from pglite.training.history.trainer import HistoryTrainer, MakeTastes
+from pglite.training.propagation.companions import N_COMPANIONS, TasteScorer
 from pglite.training.propagation.graph import link_graph
 from pglite.training.propagation.roles import role_graph, roles_in
 from pglite.training.propagation.settings import SearchState
@@ -54,6 +55,8 @@ _TRAINING_ENTRY_BYTES = 70  # This covers an entry with and without the tuning t
 _EXPORTED_ENTRY_BYTES = 40
 _MOST_KINDS = 8  # Rarer kinds of event count only in the history of all.
 _FOLLOWER_BYTES = 520
+_COMPANIONS_PER_EDGE = 12
+_COMPANION_EDGE_BYTES = 50
 _WEIGHING_BYTES = 150_000_000
 # From this share of repeats on, the run says that lists leave them out.
 _NOTABLE_REPEATS = 0.1
@@ -115,8 +118,11 @@ class RankingMethod(Method[RunOptions]):
         history = None if state.history is None else state.history.settings
         stages: list[Stage] = [Compose()]
         if state.search is not None:
-            assert state.search.chosen is not None
-            stages.append(Propagate(state.search.chosen, has_roles=relations.form == "roles"))
+            settings = state.search.chosen
+            assert settings is not None
+            if history is not None and not history.uses_companions:
+                settings = msgspec.structs.replace(settings, companion_weight=0)
+            stages.append(Propagate(settings, has_roles=relations.form == "roles"))
         stages += [] if history is None else [Join(history)]
         stages += blending(self.job)
         stages += [] if self._catalog is None else [Relate(self._catalog, relations)]
@@ -136,11 +142,18 @@ class RankingMethod(Method[RunOptions]):
     def needs(cls, options: RunOptions, graph: TypedGraph, n_nodes: int) -> Needs:
         packed = n_nodes * 2 * ceil_div(options.dim, 16) * 16
         links = 8 * graph.n_entries * (2 if graph.has_directed_edges else 1)
-        # Training has four packed matrices and one of floats, and its links with and without the tuning edges.
-        training = 6 * packed + 2 * links + n_nodes * _NODE_BYTES
+        # Training has three packed matrices, one of floats and one of bytes to search, and its links.
+        training = 11 * packed // 2 + 2 * links + n_nodes * _NODE_BYTES
         exporting = 3 * packed + links
         parts = 8 * n_nodes + 8 * graph.n_edges
         ends = timed_ends(graph)
+        if len(graph.node_types) > 1 or graph.has_directed_edges:
+            n_targets = max(len(each.ids) for each in (graph.node_types if ends is None else ends[1:]))
+            companions = 8 * min(N_COMPANIONS * n_targets, _COMPANIONS_PER_EDGE * graph.n_edges) + 8 * graph.n_edges
+            # The table is held twice while its pieces are joined.
+            training += 2 * companions + _COMPANION_EDGE_BYTES * graph.n_edges
+            exporting += 2 * companions + _COMPANION_EDGE_BYTES * graph.n_edges
+            parts += companions
         if may_have_relations(graph):
             n_entries = 2 * graph.n_entries if graph.has_directed_edges else graph.n_entries
             ways = sum(len(names_of(each)) for each in graph.edge_types) * 2 * 8 * options.dim
@@ -169,7 +182,9 @@ class RankingMethod(Method[RunOptions]):
         relate = next((each for each in stages if isinstance(each, Relate)), None)
         last = stages[-1]
         if not isinstance(last, Recall):
-            return super().scorer(nodes, stages, part) if relate is None else relate.scorer(nodes, part)
+            by_stage = (each.scorer(nodes, part) for each in stages if isinstance(each, Propagate))
+            tastes = next(by_stage, TasteScorer(nodes.vectors, nodes.vectors))
+            return tastes if relate is None else relate.scorer(nodes, part, tastes)
         scorer = last.scorer(nodes, part)
         if relate is None:
             return scorer

@@ -78,6 +78,10 @@ class Contents(ABC):
     def dictionary(self, slot: str) -> pa.Array | None:
         return self.once(type(self).read_dictionary, slot)
 
+    def for_few_queries(self) -> "Contents":
+        """The same model, whose vectors may stay on disk. They then serve only a plain Scorer, for one search."""
+        return self
+
     @abstractmethod
     def read(self, part: Part[T]) -> T | None:
         """It is None if the model has no such part."""

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from pglite.model.contents import Contents
 from pglite.model.queries.filters import Filters, Where
 from pglite.model.queries.ids import find_ids
 from pglite.model.queries.infer import infer
-from pglite.model.queries.lists import neighbor_tables
+from pglite.model.queries.lists import SearchRequest, neighbor_tables
 from pglite.model.queries.recommend import ListRequest, Unknown, recommendation_tables
 from pglite.model.queries.score import score_ids
 from pglite.model.queries.sides import Side, SideVectors
@@ -38,8 +38,8 @@ log = logging.getLogger("pglite")
 class Model:
     """Node embeddings and the tables behind them. Get one from pglite.train or pglite.load."""
 
-    def __init__(self, embeddings: pa.Table, contents: Contents) -> None:
-        self._embeddings = embeddings
+    def __init__(self, read_embeddings: Callable[[], pa.Table], contents: Contents) -> None:
+        self._read_embeddings = read_embeddings
         self._contents = contents
 
     def __len__(self) -> int:
@@ -97,7 +97,7 @@ class Model:
 
     def neighbors(
         self,
-        ids: GivenIds,
+        ids: GivenIds | None = None,
         *,
         k: int = 10,
         node_type: str | None = None,
@@ -105,14 +105,16 @@ class Model:
         metric: str = "cosine",
         only: GivenIds | os.PathLike[str] | None = None,
         where: Where | None = None,
+        approximate: bool = False,
     ) -> pa.Table:
         """The exact k nearest of each id, as rows of id, type, neighbor_id, neighbor_type, rank and score.
 
         `node_type` is that of the ids, and `among` that of the neighbours. `metric` is "cosine" or "dot".
-        `only` and `where` filter the neighbours, as in recommend().
+        `only` and `where` filter the neighbours, as in recommend(). Without `ids`, it serves every node of the type.
+        With `approximate`, a large search finds 95% of the exact neighbours in less time.
         """
-        queries = find_ids(self._nodes, ids, node_type)
-        return pa.concat_tables(neighbor_tables(self._contents, queries, k, among, metric, Filters(only, where), None))
+        request = SearchRequest(k, node_type, among, Filters(only, where), approximate)
+        return pa.concat_tables(neighbor_tables(self._contents, ids, request, metric, None))
 
     def recommend(
         self,
@@ -130,6 +132,7 @@ class Model:
         where: Where | None = None,
         exclude: Source | None = None,
         unknown: Unknown = "fail",
+        approximate: bool = False,
         **options: object,
     ) -> pa.Table:
         """The exact k best targets that each source has not seen, with the columns of neighbors().
@@ -139,10 +142,21 @@ class Model:
         nodes `where` each slot has its value, and none of the pairs in `exclude`. `explain` adds the column because.
         `relation` lists the tails of that relation, and with `reverse` its heads. Only its own edges count as seen.
         An `unknown` id fails the call, is skipped, or gets the popular targets, which the column fallback marks.
+        With `approximate`, a large search finds 95% of the exact targets in less time.
         The options say how `edges` are read: see docs/reference/recommend.md. Any thread may call this.
         """
         request = ListRequest(
-            k, node_type, among, Filters(only, where), exclude, include_seen, explain, unknown, relation, reverse
+            k,
+            node_type,
+            among,
+            Filters(only, where),
+            approximate,
+            exclude,
+            include_seen,
+            explain,
+            unknown,
+            relation,
+            reverse,
         )
         return pa.concat_tables(recommendation_tables(self._contents, ids, edges, request, options))
 
@@ -197,6 +211,10 @@ class Model:
         name, role = spaces[space]
         return self._contents.table(name, role)
 
+    @cached_property
+    def _embeddings(self) -> pa.Table:
+        return self._read_embeddings()
+
     @property
     def _nodes(self) -> NodeVectors:
         return self._contents.nodes
@@ -213,7 +231,11 @@ def load(output: str | os.PathLike[str]) -> Model:
 
 def _model_of(stored: store.StoredModel, name: str) -> Model:
     stored.name = name
-    return Model(stored.embeddings(), stored)
+    if stored.is_large:
+        stored.parquet()  # This checks the file. Its vectors are read once a call needs them all.
+        return Model(stored.embeddings, stored)
+    embeddings = stored.embeddings()
+    return Model(lambda: embeddings, stored)
 
 
 def _unpickle(files: dict[str, bytes]) -> Model:

@@ -1,12 +1,14 @@
 """A model's files: how they are written, checked and read."""
 
+import copy
 import json
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import msgspec
 import numpy as np
@@ -16,14 +18,15 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from pglite._support import disk
-from pglite._support.arrays import string_array, to_numpy, widened
+from pglite._support.arrays import Floats, string_array, to_numpy, widened
 from pglite._support.pinned import PinnedFiles, open_one_version
 from pglite.errors import DataError, printable
 from pglite.model import upgrade
 from pglite.model.contents import Contents
 from pglite.model.edge_parts import EDGES, IDLE, SEEN
 from pglite.model.manifest import EMBEDDINGS, FORMAT, MANIFEST, OTHERS, REPORT, VERSION, ModelManifest, file_of
-from pglite.model.stored_tables import read_arrow, write_part
+from pglite.model.stored_tables import read_arrow, write_arrow
+from pglite.model.stored_vectors import StoredVectors
 from pglite.tables import snapshot
 from pglite.tables.sparse_table import SparseTable
 from pglite.vectors.node_vectors import NodeVectors
@@ -34,6 +37,7 @@ LABELS = ["id", "type", "status"]
 # A Parquet row group holds about this many floats.
 _GROUP_FLOATS = 1 << 22
 _COPY_BYTES = 1 << 24
+_LARGE_BYTES = 1 << 28
 
 
 class StoredModel(Contents):
@@ -54,6 +58,22 @@ class StoredModel(Contents):
         with suppress(OSError):  # A model works without its report.
             self._report = (folder / REPORT).read_bytes()
         self.files = PinnedFiles(folder, manifest.files)
+        self._has_swept = False
+
+    @property
+    def is_large(self) -> bool:
+        return self.manifest.files[EMBEDDINGS].size > _LARGE_BYTES
+
+    def for_few_queries(self) -> Contents:
+        """Only the first query sweeps the file. A caller that asks again is better served from memory."""
+        if self._has_swept or not self.is_large or OTHERS in self.files or "nodes" in vars(self):
+            return self
+        self._has_swept = True
+        view = copy.copy(self)
+        view._kept = {}
+        vectors = cast(Floats, StoredVectors(self.files.open(EMBEDDINGS), self.manifest.recipe.dim))
+        view.nodes = self._with_idle(replace(self.read_labels(), vectors=vectors))
+        return view
 
     @property
     def embedding_files(self) -> list[str]:
@@ -75,7 +95,9 @@ class StoredModel(Contents):
         return value
 
     def read_nodes(self) -> NodeVectors:
-        nodes = self._read_vectors(self.embedding_files)
+        return self._with_idle(self._read_vectors(self.embedding_files))
+
+    def _with_idle(self, nodes: NodeVectors) -> NodeVectors:
         idle = self.read(IDLE)
         return nodes if idle is None else replace(nodes, idle=idle)
 
@@ -135,19 +157,19 @@ class StoredModel(Contents):
         return labels, None if len(names) == 1 else self._run_order(labels)
 
     def _read_vectors(self, names: Sequence[str]) -> NodeVectors:
-        """The nodes of those files, in the order that their run had. Only a row group is held beside the result."""
-        files = [self.parquet(name) for name in names]
+        """The nodes of those files, in their run's order. Only a few row groups are held beside the result."""
+        files = [StoredVectors(self.files.open(name), self.manifest.recipe.dim) for name in names]
         labels, order = self._labels_in(names)
         places = None if order is None else order.argsort()
         vectors = np.empty((len(labels), self.manifest.recipe.dim), np.float32)
         start = 0
         for file in files:
-            for group in row_groups(file, ["embedding"]):
+            for group in file.groups():
                 rows = slice(start, start + len(group))
-                vectors[rows if places is None else places[rows]] = vectors_of(group)
+                vectors[rows if places is None else places[rows]] = group
                 start = rows.stop
         nodes = NodeVectors.from_labels(labels, vectors, order)
-        return nodes if order is None else replace(nodes, exported=order < files[0].metadata.num_rows)
+        return nodes if order is None else replace(nodes, exported=order < len(files[0]))
 
     def _run_order(self, labels: pa.Table) -> NDArray[np.uint64]:
         """The order that sorts rows by type and id.
@@ -175,22 +197,22 @@ def row_groups(file: pq.ParquetFile, columns: list[str] | None = None) -> Iterat
     return (file.read_row_group(number, columns, use_threads=False) for number in range(file.num_row_groups))
 
 
-def vectors_of(group: pa.Table) -> NDArray[np.float32]:
-    column = group["embedding"]
-    return to_numpy(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
-
-
-def write_model(folder: Path, manifest: ModelManifest, nodes: NodeVectors, parts: Mapping[Part[Any], Any]) -> pa.Table:
+def write_model(
+    folder: Path, manifest: ModelManifest, nodes: NodeVectors, parts: Mapping[Part[Any], Any], n_threads: int = 1
+) -> pa.Table:
     """Complete a folder that holds the tables, which the manifest lists. Returns the embeddings."""
-    files = dict(manifest.files)
-    for part, value in parts.items():
-        write_part(folder, part, value, files)
+
+    def write_vectors(name: str, table: pa.Table) -> disk.Stamp:
+        with disk.StampedFile(folder / name) as file:
+            write_embeddings(file, table.schema, [table])
+        return file.stamp
+
     embeddings, others = nodes.tables()
-    for name, table in ((EMBEDDINGS, embeddings), (OTHERS, others)):
-        if table is not None:
-            with disk.StampedFile(folder / name) as file:
-                write_embeddings(file, table.schema, [table])
-            files[name] = file.stamp
+    tables = {EMBEDDINGS: embeddings} | ({} if others is None else {OTHERS: others})
+    writers = {name: partial(write_vectors, name, table) for name, table in tables.items()}
+    for part, value in parts.items():
+        writers[file_of(part)] = partial(write_arrow, folder / file_of(part), part.to_columns(value))
+    files = manifest.files | dict(zip(writers, disk.write_together(list(writers.values()), n_threads), strict=True))
     disk.write_manifest(folder / MANIFEST, msgspec.structs.replace(manifest, files=files))
     return embeddings
 

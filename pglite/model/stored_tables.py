@@ -1,6 +1,7 @@
 """A run's tables and dictionaries on disk. A model and a checkpoint hold them alike."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -23,20 +24,25 @@ def space_folder(number: int) -> str:
 
 
 def write_tables(
-    folder: Path, tables: Iterable[KeySpace], dense: Mapping[str, Floats], files: dict[str, disk.Stamp]
+    folder: Path,
+    tables: Iterable[KeySpace],
+    dense: Mapping[str, Floats],
+    files: dict[str, disk.Stamp],
+    n_threads: int = 1,
 ) -> list[StoredSpace]:
     """Write every space and the dense weights, and add the stamps of their files to `files`."""
     stored = []
+    writers = []
     for number, space in enumerate(tables):
         paths = {role: f"{space_folder(number)}/{role}" for role in space.tables}
-        for role, table in space.tables.items():
-            for path, stamp in table.write(folder / paths[role]).items():
-                files[path.relative_to(folder).as_posix()] = stamp
+        writers += [partial(table.write, folder / paths[role]) for role, table in space.tables.items()]
         dictionary = None
         if space.dictionary is not None:
             dictionary = f"{space_folder(number)}/ids.arrow"
             files[dictionary] = write_arrow(folder / dictionary, {"id": space.dictionary})
         stored.append(StoredSpace(space.name, space.kind, space.id_type, len(space.table), paths, dictionary))
+    for stamps in disk.write_together(writers, n_threads):
+        files |= {path.relative_to(folder).as_posix(): stamp for path, stamp in stamps.items()}
     if dense:
         write_part(folder, DENSE_WEIGHTS, dense, files)
     return stored

@@ -25,6 +25,7 @@ from pglite.model.edge_parts import EDGES, SplitEdges
 from pglite.model.manifest import ModelManifest
 from pglite.model.output import holds_model
 from pglite.model.stored_tables import read_tables
+from pglite.model.stored_vectors import vectors_of
 from pglite.options.declaration import Trait, declared, flag, having, only, shown
 from pglite.options.run import RunOptions
 from pglite.training.table_group import TableGroup
@@ -81,7 +82,7 @@ class WarmStart:
         """Its nodes, a few at a time."""
         for file in self.embedding_files:
             for table in store.row_groups(file):
-                yield NodeVectors.from_labels(table, store.vectors_of(table))
+                yield NodeVectors.from_labels(table, vectors_of(table))
 
     def rotation_from(self, today: NodeVectors) -> Floats:
         """The rotation that brings today's trained vectors closest to the ones that the same nodes had."""

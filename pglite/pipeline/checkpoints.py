@@ -11,6 +11,7 @@ from pathlib import Path
 from pglite._support import atomic, disk
 from pglite._support.arrays import to_arrow, to_numpy
 from pglite._support.pinned import PinnedFiles
+from pglite._support.progress import Progress, log
 from pglite.errors import ConfigError, DataError, printable
 from pglite.model import upgrade
 from pglite.model.manifest import MODEL, Fingerprint, StoredSpace
@@ -19,7 +20,6 @@ from pglite.model.stored_tables import read_arrow, read_tables, write_arrow, wri
 from pglite.options.run import RunOptions
 from pglite.pipeline.fingerprint import differences
 from pglite.pipeline.output_dir import OutputDir, checkpoint_drafts
-from pglite.pipeline.progress import Progress, log
 from pglite.training.table_group import Kind, TableGroup
 from pglite.training.trainer import Arrays, Trainer, TrainState
 
@@ -81,7 +81,7 @@ class DiskCheckpoints(Checkpoints):
     are_on_disk = True
 
     def __init__(
-        self, output_dir: OutputDir, fingerprint: Fingerprint, options: RunOptions, progress: Progress
+        self, output_dir: OutputDir, fingerprint: Fingerprint, options: RunOptions, progress: Progress, n_writers: int
     ) -> None:
         self._output_dir = output_dir
         self._folder = output_dir.path / CHECKPOINT
@@ -90,6 +90,7 @@ class DiskCheckpoints(Checkpoints):
         self._progress = progress
         self._due_at: float | None = None
         self._got_sigterm = False
+        self._n_writers = n_writers
 
     def resume(self) -> None:
         """Take up the checkpoint on disk, which must be whole and of this very run."""
@@ -131,7 +132,7 @@ class DiskCheckpoints(Checkpoints):
         entries = (MODEL, _MANIFEST, _TRAINER_ARRAYS)
         files: dict[str, disk.Stamp] = {}
         with atomic.publishing(self._folder, lambda _: entries, checkpoint_drafts(self._output_dir.path)) as draft:
-            spaces = write_tables(draft, tables, tables.dense, files)
+            spaces = write_tables(draft, tables, tables.dense, files, self._n_writers)
             files[_TRAINER_ARRAYS] = write_arrow(draft / _TRAINER_ARRAYS, columns)
             manifest = CheckpointManifest(
                 CHECKPOINT_FORMAT, VERSION, self._fingerprint, state, spaces, tables.n_inherited, files
@@ -197,11 +198,11 @@ def read_checkpoint(folder: Path) -> CheckpointManifest:
 
 
 def checkpoints_for(
-    output_dir: OutputDir | None, fingerprint: Fingerprint, options: RunOptions, progress: Progress
+    output_dir: OutputDir | None, fingerprint: Fingerprint, options: RunOptions, progress: Progress, n_writers: int
 ) -> Checkpoints:
     if output_dir is None:
         return Checkpoints()
-    checkpoints = DiskCheckpoints(output_dir, fingerprint, options, progress)
+    checkpoints = DiskCheckpoints(output_dir, fingerprint, options, progress, n_writers)
     if output_dir.has_checkpoint and options.resume:
         checkpoints.resume()
     elif output_dir.has_checkpoint:

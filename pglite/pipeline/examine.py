@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from pglite._support.disk import check_packing, compressing, naming, real
+from pglite._support.progress import log
 from pglite._support.spreadsheets import delimited, inert
 from pglite.errors import ConfigError, DataError, printable, without_secrets
 from pglite.graph.slots import FloatSlot, Slot
@@ -22,7 +23,6 @@ from pglite.model.store import StoredModel
 from pglite.options.inputs import InputOptions
 from pglite.options.run import RunOptions
 from pglite.pipeline.checking.profiling import profile_of
-from pglite.pipeline.progress import log
 
 
 class Examined(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pglite._support.progress import Progress, log
 from pglite.backends.backend import Backend
 from pglite.errors import quoted_all
 from pglite.graph.adjacency import Adjacency
@@ -15,7 +16,6 @@ from pglite.graph.typed_graph import TypedGraph
 from pglite.model.edge_parts import DISLIKED, EDGES, IDLE, SEEN, SplitEdges
 from pglite.model.slot_values import SLOT_VALUES, slot_values
 from pglite.pipeline.plan import Plan
-from pglite.pipeline.progress import Progress, log
 from pglite.training.history.log import recommended_edges
 from pglite.training.table_group import TableGroup
 from pglite.training.trainer import TrainState

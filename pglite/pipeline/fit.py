@@ -2,11 +2,11 @@
 
 from contextlib import closing
 
+from pglite._support.progress import Progress, log
 from pglite.backends.backend import Backend
 from pglite.errors import quoted
 from pglite.pipeline.checkpoints import Checkpoints
 from pglite.pipeline.plan import Plan
-from pglite.pipeline.progress import Progress, log
 from pglite.training.table_group import TableGroup, total_changes
 from pglite.training.trainer import Trainer, TrainState
 from pglite.vectors.features.factors import factor_slots

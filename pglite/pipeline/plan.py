@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from pglite._support.machine import require_memory, thread_count
+from pglite._support.progress import Progress, log
 from pglite.backends.backend import Backend
 from pglite.errors import ConfigError, DataError, printable, quoted_all
 from pglite.graph.holdout import HeldOut
@@ -32,7 +33,6 @@ from pglite.pipeline.examine import Examined, examine, warn_or_fail
 from pglite.pipeline.fingerprint import WARM_START, differences, fingerprint_of
 from pglite.pipeline.holding import goes_by_time, split
 from pglite.pipeline.output_dir import OutputDir
-from pglite.pipeline.progress import Progress, log
 from pglite.pipeline.request import Request
 from pglite.pipeline.resources import disk_needed, memory_parts
 from pglite.pipeline.selection import ExportFilter, log_features, select

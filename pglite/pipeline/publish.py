@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from pglite._support import atomic, disk, signals
 from pglite._support.arrays import string_array, to_arrow, widened
+from pglite._support.progress import Progress
 from pglite.graph.edge_type import merge_types
 from pglite.graph.node_type import NodeLabels
 from pglite.model import store
@@ -28,7 +29,6 @@ from pglite.pipeline.export import Export
 from pglite.pipeline.gate import usual_aucs
 from pglite.pipeline.output_dir import OutputDir
 from pglite.pipeline.plan import Plan
-from pglite.pipeline.progress import Progress
 from pglite.pipeline.report import RunReport
 from pglite.tables.sparse_table import SparseTable
 from pglite.training.table_group import KeySpace, TableGroup
@@ -92,7 +92,7 @@ class Unpublished(Contents):
 def model_in_memory(plan: Plan, tables: TableGroup, exported: Export, report: RunReport) -> Model:
     save_bad_rows(plan.findings, bad_rows_path(plan.options, Path()))
     embeddings, _ = exported.nodes.tables()
-    return Model(embeddings, Unpublished(plan, tables, exported, report))
+    return Model(lambda: embeddings, Unpublished(plan, tables, exported, report))
 
 
 def publish(
@@ -106,7 +106,7 @@ def publish(
     draft = output_dir.staging
     with progress.stage("write"):
         manifest = _manifest(plan, exported, report, output_dir.extras, *checkpoints.link_tables(draft))
-        embeddings = write_model(draft, manifest, exported.nodes, exported.parts)
+        embeddings = write_model(draft, manifest, exported.nodes, exported.parts, plan.job.n_threads)
         _write_extras(plan, exported, embeddings, output_dir)
     disk.write_json(draft / REPORT, report)
     bad_rows = disk.real(bad_rows_path(plan.options, output_dir.path))
@@ -117,7 +117,7 @@ def publish(
     stored = store.open_model(output_dir.path)
     if exported.nodes.exported.all():  # Otherwise the embeddings are a copy, and these would double the memory.
         stored.nodes = exported.nodes
-    return Model(embeddings, stored)
+    return Model(lambda: embeddings, stored)
 
 
 def _manifest(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from pglite._support.progress import Progress
 from pglite.backends.backend import Backend
 from pglite.graph.slots import Slot
 from pglite.loaders.files.uris import storable
@@ -11,7 +12,6 @@ from pglite.pipeline.checkpoints import Checkpoints
 from pglite.pipeline.examine import describe_slot
 from pglite.pipeline.export import Export
 from pglite.pipeline.plan import Plan
-from pglite.pipeline.progress import Progress
 from pglite.pipeline.score import Scores
 from pglite.training.table_group import TableGroup, total_changes
 from pglite.training.trainer import TrainState

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from pglite._support.progress import log
 from pglite.config_files import Config
 from pglite.errors import ConfigError, printable
 from pglite.loaders.inputs import Inputs
@@ -23,7 +24,6 @@ from pglite.options.run import RunOptions
 from pglite.paddle.pglbox_config import naming_keys
 from pglite.pipeline.examine import warn_or_fail
 from pglite.pipeline.kept_options import kept_options, naming_kept, to_keep
-from pglite.pipeline.progress import log
 from pglite.sources import Source, inputs_and_options, read_source
 from pglite.training.simd import chosen_kernel
 

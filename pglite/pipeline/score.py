@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from pglite._support.arrays import Rows
+from pglite._support.progress import Progress, log
 from pglite.evaluation import drift, overlap
 from pglite.evaluation.evaluate import DEFAULT_K
 from pglite.evaluation.links import EdgeGroup, GroupScores, LinkScores, LinkTest, pooled_scores
@@ -26,7 +27,6 @@ from pglite.model.edge_parts import SEEN
 from pglite.model.warm_start import WarmStart
 from pglite.pipeline.export import Export
 from pglite.pipeline.plan import Plan
-from pglite.pipeline.progress import Progress, log
 from pglite.vectors.node_vectors import TRAINED, NodeVectors
 from pglite.vectors.relate import Relate
 from pglite.vectors.stage import Stage, Work

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._support.machine import thread_count
+from pglite._support.progress import log
 from pglite.errors import ConfigError, quoted, quoted_all, require_among
 from pglite.graph.node_type import NodeType, type_codes
 from pglite.graph.slots import FloatSlot, Slot
@@ -20,7 +21,6 @@ from pglite.methods.method import Method
 from pglite.model.warm_start import WarmStart
 from pglite.options.declaration import Trait, declared, flag, names_in
 from pglite.options.run import RunOptions
-from pglite.pipeline.progress import log
 from pglite.vectors.features.factors import suits_factoring
 from pglite.vectors.features.used_columns import label_columns
 from pglite.vectors.recipe import UsedSlots, recipe_of

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Unpack
 
 from pglite._support.machine import one_blas_thread
+from pglite._support.progress import Progress, log
 from pglite.backends.choice import backend_for
 from pglite.errors import GateError
 from pglite.methods.choice import train_options
@@ -19,7 +20,6 @@ from pglite.pipeline.kept_options import naming_kept
 from pglite.pipeline.keywords import TrainKeywords
 from pglite.pipeline.output_dir import open_output
 from pglite.pipeline.plan import load, make_plan, open_previous, require_resources, with_effort
-from pglite.pipeline.progress import Progress, log
 from pglite.pipeline.publish import model_in_memory, publish
 from pglite.pipeline.report import report_on_input, report_on_training
 from pglite.pipeline.request import read_request
@@ -60,7 +60,8 @@ def run(
             if output_dir is not None and (model := output_dir.finished_model(plan.fingerprint)) is not None:
                 log.info("%s already holds this run", request.output)
                 return model
-            checkpoints = checkpoints_for(output_dir, plan.fingerprint, plan.options, progress)
+            n_writers = plan.job.n_threads if backend.has_plain_tables else 1
+            checkpoints = checkpoints_for(output_dir, plan.fingerprint, plan.options, progress, n_writers)
             scores = score_input(plan, progress)
             report = report_on_input(plan, scores, backend, progress)
             gate.check_input(plan, scores, report, output_dir)

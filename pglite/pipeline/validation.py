@@ -9,6 +9,7 @@ from typing import Any, Unpack
 import msgspec
 import numpy as np
 
+from pglite._support.progress import log
 from pglite.backends.choice import backend_for
 from pglite.errors import ConfigError, quoted, without_secrets
 from pglite.graph.graph import Graph
@@ -29,7 +30,6 @@ from pglite.pipeline.examine import Examined, bad_rows_path, describe_slot, exam
 from pglite.pipeline.holding import split
 from pglite.pipeline.kept_options import naming_kept
 from pglite.pipeline.keywords import InputKeywords, ValidateKeywords
-from pglite.pipeline.progress import log
 from pglite.pipeline.request import Request, settle
 from pglite.pipeline.resources import memory_parts
 from pglite.pipeline.selection import select

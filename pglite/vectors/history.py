@@ -7,7 +7,6 @@ import numpy as np
 from pglite._core.row_store import read_rows
 from pglite._support.arrays import Floats, addresses_of, unit
 from pglite._support.machine import run_parts, slices
-from pglite.graph.entries import Entries, offsets_of
 from pglite.graph.node_type import NodeType
 from pglite.graph.times.events import Events, events_in
 from pglite.graph.times.recency import Clock, clock_of, recent_counts
@@ -33,6 +32,7 @@ from pglite.vectors.history_parts import (
 )
 from pglite.vectors.node_vectors import CARRIED, TRAINED, NodeVectors
 from pglite.vectors.parts import PartReader, required
+from pglite.vectors.propagate import COMPANIONS
 from pglite.vectors.stage import NewNodes, Stage, Work
 
 _SAMPLE_NODES = 1 << 13
@@ -127,6 +127,7 @@ class Recall(Stage):
     """Adds each source's history to its vector. The last number is 1 for a source, and the trend for a target."""
 
     title: ClassVar[str] = "history"
+    needs_all_vectors: ClassVar[bool] = True
 
     settings: HistorySettings
     # These are set once the stage has been applied.
@@ -169,10 +170,7 @@ class Recall(Stage):
             work.parts[events_part] = events.union(stored.beyond(events))
         if HELD_EVENTS in work.parts:
             work.parts[HELD_EVENTS] = work.parts[HELD_EVENTS].renumbered(places, n_nodes)
-        followers = work.parts[FOLLOWERS]
-        lengths = np.zeros(n_nodes, np.int64)
-        lengths[places] = followers.lengths()
-        work.parts[FOLLOWERS] = Entries(offsets_of(lengths), places[followers.nodes], followers.values)
+        work.parts[FOLLOWERS] = work.parts[FOLLOWERS].renumbered(places, n_nodes)
 
         _, target_type = _ends(nodes, self.settings)
         # A target that the input lists without edges has its old vector, but its trend must fade.
@@ -223,6 +221,7 @@ class Recall(Stage):
             taste_length=self.taste_length,
             events=events.filter(~has_left[events.targets]) if has_left.any() else events,
             follow_table=required(part, FOLLOWERS),
+            companion_table=part(COMPANIONS),
             reader=self._reader(target_type, part),
         )
 

@@ -5,6 +5,7 @@ import numpy as np
 from pglite._support.arrays import Floats, addresses_of
 from pglite._support.machine import slices
 from pglite.graph.adjacency import Adjacency
+from pglite.training.propagation.companions import Companions, TasteScorer
 from pglite.training.propagation.graph import LinkGraph, link_graph
 from pglite.training.propagation.learner import Learner
 from pglite.training.propagation.negatives import negatives_per_source
@@ -13,7 +14,12 @@ from pglite.training.propagation.propagator import Propagator
 from pglite.training.propagation.roles import joined_roles, parted_roles, roles_in
 from pglite.training.propagation.settings import ChosenSettings
 from pglite.training.propagation.trainer import CLOSING_STEPS
+from pglite.vectors.node_vectors import NodeVectors
+from pglite.vectors.parts import PartReader, entries_part, required
 from pglite.vectors.stage import Stage, Work
+
+LIKED = entries_part("liked")
+COMPANIONS = entries_part("companions")
 
 _PART_NODES = 1 << 13
 
@@ -36,8 +42,22 @@ class Propagate(Stage):
         propagator.unpack(graph, units, propagator.exported_lengths(graph, self.settings.lengths), vectors)
         if graph.main_ranking.may_lean:
             self._lean(vectors, graph)
+            if self.settings.companion_weight:
+                work.parts[LIKED], work.parts[COMPANIONS] = Companions.of(graph, work.job.n_threads)
         if self.has_roles:
             np.copyto(work.nodes.vectors, joined_roles(vectors, graph), where=work.nodes.has_vector[:, None])
+
+    def carry(self, work: Work) -> None:
+        places = work.nodes.matching(work.job.graph.node_types)
+        for part in {LIKED, COMPANIONS} & work.parts.keys():
+            work.parts[part] = work.parts[part].renumbered(places, len(work.nodes.statuses))
+
+    def scorer(self, nodes: NodeVectors, part: PartReader) -> TasteScorer:
+        table = part(COMPANIONS)
+        companions = None if table is None else Companions(required(part, LIKED), table)
+        return TasteScorer(
+            nodes.vectors, nodes.vectors, companions=companions, companion_weight=self.settings.companion_weight
+        )
 
     def _learn_held_out(self, work: Work, graph: LinkGraph, held_out: Adjacency) -> None:
         """The vectors are a copy. The tables must never learn the edges, or no later run could score them."""

@@ -10,6 +10,7 @@ from pglite.graph.node_type import NodeType, matching
 from pglite.graph.ranking import Scorer
 from pglite.graph.relations.catalog import Catalog
 from pglite.graph.relations.triples import Longs, Triples
+from pglite.training.propagation.companions import TasteScorer
 from pglite.training.relations.learner import OperatorLearner
 from pglite.training.relations.lesson import TripleLesson
 from pglite.training.relations.log import TripleLog
@@ -36,6 +37,7 @@ _PART_NODES = 1 << 10
 
 class Relate(Stage):
     title: ClassVar[str] = "relations"
+    needs_all_vectors: ClassVar[bool] = True
 
     catalog: Catalog
     settings: RelationSettings
@@ -98,12 +100,12 @@ class Relate(Stage):
     def triples(self, n_nodes: int, part: PartReader) -> Triples:
         return Triples(required(part, TRIPLES), n_nodes, 2 * len(self.catalog))
 
-    def scorer(self, nodes: NodeVectors, part: PartReader) -> Scorer:
+    def scorer(self, nodes: NodeVectors, part: PartReader, tastes: TasteScorer) -> Scorer:
         """That of the default relation, or else of the first."""
         operators = _operators(part)
         weights = self.settings.weights
         if operators is None and weights == CountedWeights():
-            return Scorer(nodes.vectors, nodes.vectors)
+            return tastes
         triples = self.triples(len(nodes.statuses), part)
         scorer = RelationScorer(
             nodes.vectors,
@@ -113,6 +115,8 @@ class Relate(Stage):
             counts=triples.answer_counts(),
             rules=part(RULES),
             weights=weights,
+            companions=tastes.companions,
+            companion_weight=tastes.companion_weight,
         )
         return scorer.about(2 * (self.catalog.default or 0))
 

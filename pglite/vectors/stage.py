@@ -32,6 +32,7 @@ class Stage(msgspec.Struct, tag=True, tag_field="stage"):
     """One step. Its fields are stored in the model, and what it learns about the nodes goes into parts."""
 
     title: ClassVar[str] = "compose"  # Its time is reported under this name.
+    needs_all_vectors: ClassVar[bool] = False  # The scores of its models cannot be had in one sweep through a file.
 
     def apply(self, work: "Work") -> None:
         """Change the vectors of the graph's nodes in place."""

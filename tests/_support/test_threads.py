@@ -96,7 +96,7 @@ def products(blas, monkeypatch):
     watch(np, "matmul")
     watch(np.linalg, "eigh")
     watch(estimates, "spread")
-    watch(ranking, "keep_best")
+    watch(ranking, "sort_heaps")
     return seen
 
 

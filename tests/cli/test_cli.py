@@ -14,7 +14,7 @@ import pytest
 from support import COMMAND, DATA, QUICK, QUICK_FLAGS, ROOT, command, snapshot_of
 
 import pglite
-from pglite.pipeline import progress
+from pglite._support import progress
 
 SAMPLE = DATA / "edges.tsv"
 

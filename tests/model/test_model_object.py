@@ -126,8 +126,8 @@ def test_the_keywords_for_type_checkers_match_the_options():
 )
 def test_a_plain_script_shows_warnings_and_progress(setup, is_shown):
     program = f"""
-import logging, pglite, pglite.pipeline.progress
-pglite.pipeline.progress._LOG_SECONDS = 0
+import logging, pglite, pglite._support.progress
+pglite._support.progress._LOG_SECONDS = 0
 {setup}
 pglite.train([(1, 2, 0.5), (2, 3, 2.0)], dim=4)
 """

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import DATA, QUICK, call, frame, report_of, rows_of, sample_edges, shop_edges
+from support import DATA, QUICK, call, frame, report_of, sample_edges, shop_edges
 
 import pglite
 
@@ -134,16 +134,15 @@ def plain_metrics(score_of, items, known, tested, k=20):
 def test_the_forward_direction_has_the_scores_of_a_plain_ranking_and_of_popularity():
     pglite.train(frame(EDGES), "out", holdout=0.1, **SHOP)
     held = held_out()
-    rows = rows_of(pglite.train(frame(np.array([edge for edge in EDGES if tuple(edge) not in held])), **SHOP))
+    model = pglite.train(frame(np.array([edge for edge in EDGES if tuple(edge) not in held])), **SHOP)
+    scores = {(row["id"], row["neighbor_id"]): row["score"] for row in model.recommend(k=200).to_pylist()}
     known, tested = {user: set() for user in range(240)}, {}
     for user, item in EDGES.tolist():
         (tested.setdefault(user, set()) if (user, item) in held else known[user]).add(item)
     items = set(EDGES[:, 1].tolist())
     headline = report_of()["scores"]["held_out"]
     forward, backward = headline["by_edge_type"]
-    expected = plain_metrics(
-        lambda user, item: np.dot(rows["user", user][0], rows["item", item][0]), items, known, tested
-    )
+    expected = plain_metrics(lambda user, item: scores[user, item], items, known, tested)
     assert {name: forward[name] for name in expected} == pytest.approx(expected, abs=1e-6)
     counts = {item: sum(item in own for own in known.values()) for item in items}
     # Ties count half, so popularity's scores lie between those of losing and of winning every tie.
@@ -161,9 +160,7 @@ def test_the_forward_direction_has_the_scores_of_a_plain_ranking_and_of_populari
     assert [(band["min_edges"], band["max_edges"]) for band in forward["by_activity"]] == [(4, 10), (11, 30)]
     for band in forward["by_activity"]:
         own = {user: own for user, own in tested.items() if band["min_edges"] <= len(known[user]) <= band["max_edges"]}
-        expected = plain_metrics(
-            lambda user, item: np.dot(rows["user", user][0], rows["item", item][0]), items, known, own
-        )
+        expected = plain_metrics(lambda user, item: scores[user, item], items, known, own)
         assert (band["sources"], band["ndcg"]) == (len(own), pytest.approx(expected["ndcg"], abs=1e-6))
 
 

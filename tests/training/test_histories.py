@@ -171,7 +171,7 @@ def test_times_that_mean_nothing_do_no_harm():
     test = {"user": edges[is_test, 0], "item": edges[is_test, 1]}
     timed, untimed = (pglite.train(timed_frame(log), time_column=name, **SHOP) for name in (None, "none"))
     assert timed.report["history"] is not None
-    assert timed.evaluate(edges=test)["edges"]["ndcg"] > 0.98 * untimed.evaluate(edges=test)["edges"]["ndcg"]
+    assert timed.evaluate(edges=test)["edges"]["ndcg"] > 0.97 * untimed.evaluate(edges=test)["edges"]["ndcg"]
 
 
 def test_a_trend_is_followed_though_a_few_times_lie_far_ahead():

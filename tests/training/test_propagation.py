@@ -9,6 +9,8 @@ from pipeline.test_resume import model_files, stopped_run
 from support import DATA, call, frame, report_of, rows_of, shop_edges, vectors_of
 
 import pglite
+from pglite._core.kernels.propagation import Kernels
+from pglite._core.kernels.skipgram import KERNELS
 from pglite.backends.local_table import LocalTable
 from pglite.methods.choice import options_from
 from pglite.training.propagation import negatives, search
@@ -235,3 +237,18 @@ def test_options_of_the_other_trainer_are_refused_by_name_before_loading(flags):
     assert (done.returncode, Path("out").exists()) == (2, False)
     assert flags.split()[0] in done.stderr
     assert "--task recommend" in done.stderr
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("shape", [(1, 1, 1), (7, 70, 33), (128, 256, 128), (5, 16, 301)])
+@pytest.mark.parametrize("turned", [(False, False), (False, True), (True, False)])
+def test_products_of_any_shape(kernel, shape, turned):
+    m, n, k = shape
+    random = np.random.default_rng(0)
+    # Such small whole numbers are exact in 16 bits.
+    a, b = (random.integers(-9, 9, size).astype(np.float32) for size in ((m, k), (k, n)))
+    out = np.full((m + 1, n), 7, np.float32)
+    Kernels(kernel, 16).multiply(
+        *(each.T.copy().T if turn else each for each, turn in zip((a, b), turned, strict=True)), out[:m]
+    )
+    np.testing.assert_array_equal(out, np.vstack([a @ b, np.full(n, 7)]))

@@ -273,3 +273,10 @@ def test_a_single_kind_of_edge_stays_plain():
     assert model.recommend([3], reverse=True).equals(model.recommend([3], node_type="item"))
     with pytest.raises(pglite.ConfigError, match=r"only relation \('buy'\), found 'cart'"):
         model.recommend([3], relation="cart")
+
+
+def test_the_weights_of_one_way_are_stored(monkeypatch):
+    monkeypatch.setattr("pglite.training.relations.tuning._QUESTIONS_FOR_OWN_WEIGHTS", 20)
+    trained = train(triple_frame([row[:3] for row in shop_log()], ("user", "item", "event")), "out")
+    assert trained.report["relations"]["weights"]["by_way"]
+    assert pglite.load("out").recommend(relation="buy").equals(trained.recommend(relation="buy"))

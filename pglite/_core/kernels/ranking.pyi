@@ -21,3 +21,25 @@ def bar(
     nodes: NDArray[np.int32],
 ) -> None: ...
 def sort_heaps(best: NDArray[np.float32], nodes: NDArray[np.int32]) -> None: ...
+def products_of_rows(
+    kernel: str,
+    offsets: NDArray[np.int64],
+    nodes: NDArray[np.int32],
+    queries: NDArray[np.float32],
+    targets: NDArray[np.float32],
+) -> NDArray[np.float32]: ...
+
+class Codes:
+    def __init__(
+        self, kernel: str, vectors: NDArray[np.float32], scales: NDArray[np.float32], biases: NDArray[np.float32]
+    ) -> None: ...
+    def keep_best(
+        self,
+        queries: NDArray[np.float32],
+        rows: NDArray[np.int32],
+        columns: NDArray[np.int32],
+        values: NDArray[np.float32],
+        first: int,
+        best: NDArray[np.float32],
+        nodes: NDArray[np.int32],
+    ) -> None: ...

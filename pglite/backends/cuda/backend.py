@@ -18,6 +18,7 @@ log = logging.getLogger("pglite")
 
 
 class CudaBackend(Backend):
+    has_plain_tables = False
     _options: SkipGramOptions
 
     @property

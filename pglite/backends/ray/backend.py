@@ -37,6 +37,7 @@ class RayBackend(Backend):
     """Smoothing stays on the driver's threads."""
 
     has_local_tables = False
+    has_plain_tables = False
     _options: SkipGramOptions
 
     def __init__(self, options: SkipGramOptions, staging: Path | None) -> None:

@@ -1,15 +1,20 @@
 """The one reader of the ids that a query is about."""
 
+from collections.abc import Sized
+from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from pglite._support.arrays import Rows
 from pglite.errors import DataError, quoted
-from pglite.graph.lookup import GivenIds, as_ids
+from pglite.graph.lookup import GivenIds, as_ids, is_one_id
 from pglite.graph.node_type import NODE_TYPE, find_nodes
 from pglite.loaders.lists import Listed, read_list
 from pglite.vectors.node_vectors import NodeVectors
+
+_FEW_IDS = 1000
+_FEW_ID_BYTES = 8 << 10
 
 
 class IdFile(NamedTuple):
@@ -45,6 +50,14 @@ def look_up(
         return FoundIds(wanted, find_nodes(candidates, wanted), None)
     listed = read_list(ids.path, ids.encoding, nodes.has_id, with_labels=False, may_be_empty=may_be_empty)
     return FoundIds(as_ids(listed.ids), nodes.find_listed(listed, node_type), listed)
+
+
+def are_few(ids: GivenIds | IdFile | None) -> bool:
+    """Whether that can be seen without reading them."""
+    if isinstance(ids, IdFile):
+        path = Path(ids.path) if isinstance(ids.path, str) else None
+        return path is not None and path.is_file() and path.stat().st_size <= _FEW_ID_BYTES
+    return is_one_id(ids) or (isinstance(ids, Sized) and len(ids) <= _FEW_IDS)
 
 
 def find_ids(nodes: NodeVectors, ids: GivenIds | IdFile, node_type: str | None) -> Rows:

@@ -1,24 +1,44 @@
-"""Exact lists as tables: those of nearest neighbours, and what recommendations share with them."""
+"""Lists as tables: those of nearest neighbours, and what recommendations share with them."""
 
 import logging
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows, to_arrow
+from pglite._support.machine import thread_count
+from pglite._support.progress import Progress
 from pglite.errors import ConfigError, DataError, quoted, require_among
+from pglite.graph.lookup import GivenIds
 from pglite.graph.node_type import NodeLabels
 from pglite.graph.ranking import Lists, Scorer, TopK
 from pglite.model.contents import Contents
+from pglite.model.queries.approximate import approximated
 from pglite.model.queries.filters import Filters
+from pglite.model.queries.ids import IdFile, are_few, find_ids
+
+Places: TypeAlias = slice | NDArray[np.intp]  # These ascend.
 
 _MAX_K = 100_000
+_LONG_SECONDS = 60
 
 log = logging.getLogger("pglite")
 METRICS = ("cosine", "dot")
+
+
+@dataclass(frozen=True)
+class SearchRequest:
+    """What a caller asks of any lists, beside whom they are for."""
+
+    k: int = 10
+    node_type: str | None = None
+    among: str | None = None
+    filters: Filters = Filters()  # noqa: RUF009
+    approximate: bool = False
 
 
 class Answers(NamedTuple):
@@ -29,10 +49,22 @@ class Answers(NamedTuple):
 
 
 def neighbor_tables(
-    contents: Contents, queries: Rows, k: int, among: str | None, metric: str, filters: Filters, threads: int | None
+    contents: Contents, ids: GivenIds | IdFile | None, request: SearchRequest, metric: str, threads: int | None
 ) -> Iterator[pa.Table]:
-    """Yield the k nearest neighbours of each query, in at least one table."""
+    """The k nearest neighbours of each id, or else of each exported node of the type, in at least one table."""
+    contents = contents.for_few_queries() if are_few(ids) else contents
+    if ids is None:
+        queries = np.flatnonzero(Filters().candidates(contents, request.node_type)).astype(np.int32)
+    else:
+        queries = find_ids(contents.nodes, ids, request.node_type)
+    return tables_of_neighbors(contents, queries, request, metric, threads)
+
+
+def tables_of_neighbors(
+    contents: Contents, queries: Rows, request: SearchRequest, metric: str, threads: int | None
+) -> Iterator[pa.Table]:
     nodes = contents.nodes
+    k, among, filters = request.k, request.among, request.filters
     k = min(checked_k(k), len(nodes.statuses))
     require_among("metrics", metric, METRICS)
     own_type = None
@@ -48,9 +80,11 @@ def neighbor_tables(
     queries = queries[
         with_lists(labels, queries, contents.has_vector[queries], "is untrained, so it has no neighbours")
     ]
-    yield from list_tables(
-        contents, top_k, labels, queries, lambda part: Answers(top_k.of_nodes(queries[part]), {}), threads
-    )
+
+    def answer(search: TopK, places: Places) -> Answers:
+        return Answers(search.of_nodes(queries[places]), {})
+
+    yield from list_tables(contents, top_k, labels, queries, answer, threads, request.approximate)
 
 
 def _by_metric(contents: Contents, metric: str) -> Scorer:
@@ -81,14 +115,19 @@ def list_tables(
     top_k: TopK,
     labels: NodeLabels,
     queries: Rows,
-    answer: Callable[[slice], Answers],
+    answer: Callable[[TopK, Places], Answers],
     threads: int | None,
+    approximate: bool,
 ) -> Iterator[pa.Table]:
     """Yield a row for each place of each query's list, in at least one table. `labels` are those of the queries."""
     target_labels = contents.labels
+    if not isinstance(approximate, bool | np.bool_):
+        raise ConfigError(f"approximate: expected True or False, found {approximate!r:.60}")
+    if approximate:
+        top_k = approximated(top_k, lambda *asked: answer(*asked).lists[0], len(queries), thread_count(threads))
 
     def table_of(part: slice) -> pa.Table:
-        (targets, scores), others = answer(part)
+        (targets, scores), others = answer(top_k, part)
         rows, ranks = np.nonzero(targets >= 0)
         sources = queries[part][rows]
         listed = targets[rows, ranks]
@@ -105,4 +144,20 @@ def list_tables(
 
     if not len(queries):
         yield table_of(slice(0, 0))
-    yield from top_k.in_blocks(table_of, len(queries), threads)
+    progress = _SearchProgress(may_hurry=not approximate)
+    with progress.stage("search"):
+        for n_queries, table in top_k.in_blocks(
+            lambda part: (part.stop - part.start, table_of(part)), len(queries), threads
+        ):
+            progress.advance(n_queries / len(queries))
+            yield table
+
+
+class _SearchProgress(Progress):
+    def __init__(self, *, may_hurry: bool) -> None:
+        super().__init__()
+        self._may_hurry = may_hurry
+
+    def show(self, name: str, share: float | None, detail: str) -> None:
+        is_long = self._may_hurry and share is not None and self.seconds_left() > _LONG_SECONDS
+        super().show(name, share, f"{detail}; --approximate may be quicker" if is_long else detail)

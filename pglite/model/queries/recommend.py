@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -21,9 +21,8 @@ from pglite.graph.sessions import Sessions
 from pglite.graph.times.recency import recent_popularity
 from pglite.model.contents import Contents
 from pglite.model.edge_parts import DISLIKED
-from pglite.model.queries.filters import Filters
-from pglite.model.queries.ids import IdFile, look_up
-from pglite.model.queries.lists import Answers, checked_k, list_tables, with_lists
+from pglite.model.queries.ids import IdFile, are_few, look_up
+from pglite.model.queries.lists import Answers, Places, SearchRequest, checked_k, list_tables, with_lists
 from pglite.model.queries.sessions import as_ids_of, read_rows
 from pglite.model.queries.ways import Way, scorer_of, seen_by, targets_of, triples_of, way_for
 from pglite.options.declaration import check_options, flag
@@ -42,13 +41,7 @@ log = logging.getLogger("pglite")
 
 
 @dataclass(frozen=True)
-class ListRequest:
-    """What a caller asks of the lists, beside whom they are for."""
-
-    k: int = 10
-    node_type: str | None = None
-    among: str | None = None
-    filters: Filters = Filters()  # noqa: RUF009
+class ListRequest(SearchRequest):
     exclude: Source | None = None
     include_seen: bool = False
     explain: bool = False
@@ -78,6 +71,8 @@ def recommendation_tables(
 ) -> Iterator[pa.Table]:
     """The lists of `ids`, or of the sources of new `edges`, or else of all nodes of the type, in at least one table."""
     flags = check_options(RECOMMEND_OPTIONS, given) if given else {}
+    if are_few(ids) and not request.explain and not any(stage.needs_all_vectors for stage in contents.manifest.stages):
+        contents = contents.for_few_queries()
     _check_request(contents, ids, edges, request, flags)
     way = way_for(contents, request.relation, request.reverse, request.node_type, request.among, ids)
     source_type = way.source_type
@@ -112,7 +107,7 @@ def recommendation_tables(
             own_bars.append((triples_of(contents).answers(nodes, way.number), rows))
         return top_k.of_queries(queries, listed_in(own_bars, *([] if way.has_loops else [Barred(rows, nodes)])))
 
-    def answer(part: slice) -> Answers:
+    def answer(top_k: TopK, part: Places) -> Answers:
         chosen = places[part]
         is_served = askers.is_served[chosen]
         served = chosen[is_served]
@@ -123,8 +118,8 @@ def recommendation_tables(
         targets, scores = search(top_k, queries, served)
         if len(served) < len(chosen):
             others = chosen[~is_served]
-            by_popularity = replace(
-                top_k, scorer=contents.once(_by_popularity, source_type.name, target_type.name, way.number)
+            by_popularity = TopK(
+                contents.once(_by_popularity, source_type.name, target_type.name, way.number), top_k.usable, way.span, k
             )
             fallback = search(by_popularity, Queries(np.ones((len(others), 1), np.float32)), others)
             in_order = np.argsort(np.r_[served, others])
@@ -136,7 +131,9 @@ def recommendation_tables(
             columns["fallback"] = to_arrow(~is_served[np.nonzero(targets >= 0)[0]])
         return Answers((targets, scores), columns)
 
-    return list_tables(contents, top_k, askers.labels, askers.numbers[places], answer, flags.get("threads"))
+    return list_tables(
+        contents, top_k, askers.labels, askers.numbers[places], answer, flags.get("threads"), request.approximate
+    )
 
 
 def _check_request(

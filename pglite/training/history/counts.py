@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from pglite._core.kernels.events import basket_starts, windows
 from pglite._support.arrays import Floats
 from pglite._support.machine import ordered_map
-from pglite.graph.entries import Entries, offsets_of
+from pglite.graph.entries import Entries, offsets_of, stacked
 from pglite.graph.times.events import Events
 from pglite.graph.times.recency import N_SPANS, Clock
 from pglite.training.history.encoder import place_totals
@@ -22,6 +22,7 @@ _FOLLOWING = 8
 _FOLLOWING_TOTALS = place_totals((2.0,))
 _FOLLOWER_POWER = 0.6
 _FOLLOW_SCALE = 200
+_COMPANION_SCALE = 30
 _PART_EVENTS = 1 << 16
 
 
@@ -59,17 +60,20 @@ def follow_table(events: Events, n_threads: int) -> Entries:
     first = int(events.targets.min())
     cuts = offsets.searchsorted(np.arange(_PART_EVENTS, len(events), _PART_EVENTS)).tolist()
     bounds = sorted({first, *cuts, int(events.targets.max()) + 1})
-    parts = list(ordered_map(count, (slice(*ends) for ends in pairwise(bounds)), n_threads))
-    lengths = np.zeros(n_nodes, np.int64)
-    lengths[first : bounds[-1]] = np.concatenate([part.lengths() for part in parts])
-    return Entries(
-        offsets_of(lengths), np.concatenate([part.nodes for part in parts]), np.vstack([part.values for part in parts])
-    )
+    table = stacked(list(ordered_map(count, (slice(*ends) for ends in pairwise(bounds)), n_threads)))
+    return table._replace(offsets=np.pad(table.offsets, (first, n_nodes - bounds[-1]), "edge"))
 
 
 def follows(table: Entries, window: Entries) -> Entries:
     """For each history, how strongly each target follows its events: the very latest, and the last dozen."""
     sums = Entries(window.offsets, window.nodes, _FOLLOW_SCALE * window.values[:, ::2]).through(table)
+    np.log1p(sums.values, out=sums.values)
+    return sums
+
+
+def companions(table: Entries, window: Entries) -> Entries:
+    """For each history, how strongly each target goes with its events, in whatever order."""
+    sums = Entries(window.offsets, window.nodes, _COMPANION_SCALE * window.values[:, -1:]).through(table)
     np.log1p(sums.values, out=sums.values)
     return sums
 

@@ -41,6 +41,7 @@ class HistoryScorer(BoostedScorer):
     clock: Clock
     taste_length: float  # A new source's taste gets this length.
     follow_table: Entries
+    companion_table: Entries | None
     reader: Reader
     by_way: Mapping[int, Scorer] = field(default_factory=dict)  # Other ways have only the vectors' dot product.
 
@@ -83,15 +84,16 @@ class HistoryScorer(BoostedScorer):
         tastes = np.concatenate([linked, session.edges.neighbors])
         yield tastes, np.float32(self.taste_length / max(len(tastes), 1)) * (unit(self.targets[tastes, :-1]) @ rows.T)
         yield window.nodes, self.reader.encoder.credits(window, rows @ self.reader.projection.T)
-        # Each event gets its share of what all of them add by the table of followers.
-        followed, *own_terms = (
-            each.at(np.array([0, len(targets)]), targets).T for each in self.ask_after(session).boosts
-        )
-        followers = self.follow_table.take(window.nodes)
-        strengths = followers.at(np.arange(len(window.nodes) + 1) * len(targets), np.tile(targets, len(window.nodes)))
-        strengths = strengths.reshape(-1, len(targets)) * window.values[:, ::2].sum(axis=1, keepdims=True)
-        yield window.nodes, followed * strengths / np.maximum(strengths.sum(axis=0), 1e-30)
-        for term in own_terms:
+        terms = [each.at(np.array([0, len(targets)]), targets).T for each in self.ask_after(session).boosts]
+        tables = [(self.follow_table, window.values[:, ::2])]
+        if self.companion_table is not None and self._has_companions:
+            tables.append((self.companion_table, window.values[:, -1:]))
+        # Each event gets its share of what all of them add by a table.
+        for term, (table, says) in zip(terms, tables, strict=False):
+            strengths = table.take(window.nodes).at_lists(np.tile(targets, (len(window.nodes), 1)))[..., 0]
+            strengths *= says.sum(axis=1, keepdims=True)
+            yield window.nodes, term * strengths / np.maximum(strengths.sum(axis=0), 1e-30)
+        for term in terms[len(tables) :]:
             is_own = term[0] != 0
             yield targets[is_own], term * (targets[is_own, None] == targets)
 
@@ -104,9 +106,13 @@ class HistoryScorer(BoostedScorer):
     def _boosted(
         self, vectors: Floats, nodes: Rows, window: Entries, others: list[Entries], repeated: Events
     ) -> Queries:
-        """The first boost is that of the followers. The others are for targets that the history holds itself."""
+        """The boosts of followers and companions come first. The others are for targets that the history holds."""
         weights = self.weights
-        boosts = [counts.follows(self.follow_table, window).weighed(weights.follows), *others]
+        boosts = [counts.follows(self.follow_table, window).weighed(weights.follows)]
+        if self._has_companions:
+            assert self.companion_table is not None
+            boosts.append(counts.companions(self.companion_table, window).weighed([weights.companions]))
+        boosts += others
         if weights.replies:
             boosts.append(counts.repeats(self._received.take(nodes), self.clock).weighed(weights.replies))
         if weights.repeats:
@@ -116,6 +122,10 @@ class HistoryScorer(BoostedScorer):
                 scores += self.biases.of(seen.nodes)[:, None]
             boosts.append(seen._replace(values=seen.values + np.float32(weights.repeats[-1]) * scores))
         return Queries(vectors, boosts)
+
+    @property
+    def _has_companions(self) -> bool:
+        return bool(self.weights.companions) and self.companion_table is not None
 
     @cached_property
     def _received(self) -> Events:

@@ -23,6 +23,7 @@ class TermWeights(msgspec.Struct, frozen=True):
     kind_histories: tuple[float, ...] = ()
     kind_repeats: tuple[tuple[float, ...], ...] = ()  # They are for targets that the source has had in that kind.
     own_trends: tuple[float, ...] = ()  # They weigh the trends among the events of this kind.
+    companions: float = 0
 
 
 class HistorySettings(msgspec.Struct, frozen=True):
@@ -36,6 +37,10 @@ class HistorySettings(msgspec.Struct, frozen=True):
     row_length: float = 1  # This is the median length of the rows after the first run of a chain.
     kinds: tuple[str, ...] = ()  # These relations each have histories of their own, beside that of all events.
     kind_weights: dict[str, TermWeights] = {}  # A kind that had too few late events to weigh on has none.
+
+    @property
+    def uses_companions(self) -> bool:
+        return any(each.companions for each in (self.weights, *self.kind_weights.values()))
 
     def is_taste_telling(self, n_trials: int) -> bool:
         """Whether the tastes are worth more work, after that many trials of their settings."""

@@ -17,6 +17,7 @@ from pglite.training.history.learner import HistoryLearner, Lesson, Weights, clo
 from pglite.training.history.log import EventLog, Rehearsal, sources_to_ask
 from pglite.training.history.settings import HistorySettings, HistoryState
 from pglite.training.history.weighing import Past, Taste, Weigher
+from pglite.training.propagation.companions import Companions
 from pglite.training.propagation.trainer import Judge, PropagationTrainer
 from pglite.training.slot_index import SlotIndex
 from pglite.training.table_group import TableGroup
@@ -56,7 +57,7 @@ class HistoryTrainer(Trainer):
         self._weighers: dict[str | None, Weigher] = {}
         self._learner: HistoryLearner | None = None
         self._tastes = make_tastes(
-            None if rehearsal is None else Judge(rehearsal.tuning, self._weigh, self._is_telling)
+            None if rehearsal is None else Judge(rehearsal.tuning, self._weigh, self._is_telling, self._take_companions)
         )
 
     def start(self, tables: TableGroup, slots: SlotIndex | None, state: TrainState, saved: Arrays | None) -> float:
@@ -156,6 +157,10 @@ class HistoryTrainer(Trainer):
             own = sources_to_ask(later, past.early.lengths() > 0, mixed(np.arange(later.n_sources, dtype=np.uint64), 0))
             if own is not None:
                 self._weighers[name] = Weigher(past, own, name)
+
+    def _take_companions(self, companions: Companions, weight: float) -> None:
+        for weigher in self._weighers.values():
+            weigher.offer_companions(companions.table if weight else None)
 
     def _weigh(self, vectors: Floats, queries: Floats) -> None:
         dim = self._options.dim

@@ -34,6 +34,7 @@ _HISTORY_PRIOR = Prior(5, 0.3, 0)
 _TASTE_PRIOR = Prior(3, 0.3, 0.5)  # Even where only trends count, the vectors must tell two sources apart.
 _TREND_PRIORS = [Prior(0, 10, _FREE), *[Prior(0.1, 10, 0)] * (counts.N_TRENDS - 1)]
 _FOLLOW_PRIORS = [Prior(0.2, 10, 0)] * counts.N_FOLLOWS
+_COMPANION_PRIOR = Prior(0.3, 3, 0)
 _REPEAT_PRIORS = [Prior(0, 2, floor) for floor in (_FREE, _FREE, 0, 0, _FREE)]
 _SEEN_PRIOR = Prior(0, 2, -1)
 # One kind of event may speak against another. Its own targets start with a lead, so that the first lists hold some.
@@ -105,6 +106,7 @@ class Weigher:
             if term != f"kind {kind}":
                 self._add(term, _KIND_REPEAT_PRIORS, counts.repeats(histories, past.clock))
 
+        self._window = windows[0]
         self._has_events = self._trends[:, 0] > 0
         self._seen = self._local(counts.repeats(early.take(sources), past.clock))
         self._selves = sources - np.int32(self._first)
@@ -114,6 +116,13 @@ class Weigher:
         self.repeat_share = float(is_repeat.mean())
         owners = np.arange(len(sources)).repeat(self._wanted.lengths())
         self._n_new = np.bincount(owners[~is_repeat], minlength=len(sources))
+
+    def offer_companions(self, table: Entries | None) -> None:
+        """They are the last term, and are known only once the tastes have been tried."""
+        if self._boosts.pop("companions", None) is not None:
+            del self._priors[self._places.pop("companions")]
+        if table is not None:
+            self._add("companions", [_COMPANION_PRIOR], counts.companions(table, self._window))
 
     def weigh(self, taste: Taste) -> tuple[TermWeights, dict[str, float]]:
         """The weights, and the NDCG of all terms and of some alone."""
@@ -153,6 +162,7 @@ class Weigher:
             kind_histories=own("histories")[1:],
             kind_repeats=tuple(map(own, self._kind_terms)),
             own_trends=own("trends")[counts.N_TRENDS :],
+            companions=sum(own("companions")),
         )
         return chosen, ndcgs
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pglite._core.kernels.propagation import Kernels
 from pglite._core.row_store import read_rows, write_rows
 from pglite._support.arrays import Floats, addresses_of, mapped_words
 from pglite._support.machine import ordered_map, slices
@@ -14,6 +15,7 @@ from pglite.training.propagation.graph import LinkGraph, distinct_links
 from pglite.training.propagation.negatives import Denominators
 from pglite.training.propagation.propagator import Packed, Propagator
 from pglite.training.propagation.settings import StepSettings
+from pglite.training.simd import chosen_kernel
 from pglite.training.slot_index import SlotIndex
 from pglite.training.slot_pooling import SlotRows, TrainableSlots
 from pglite.training.table_group import TableGroup
@@ -66,14 +68,14 @@ class Learner:
         self._n_owners = len(self._rows)
         self._rows = np.concatenate([self._rows + np.uintp(4 * self._dim * role) for role in range(n_roles)])
         n_nodes = len(self._rows)
-        self.propagator = Propagator(n_nodes, self._dim, n_threads)
-        self._denominators = Denominators(self.propagator.kernels, n_negatives, n_threads)
+        # Steps collect the negatives' gradient here. Others may use it between steps, and must leave zeros.
+        self.scratch: Floats = mapped_words(n_nodes, Kernels(chosen_kernel(), self._dim).width // 2).view(np.float32)
+        self.propagator = Propagator(n_nodes, self._dim, n_threads, self.scratch)
+        self._denominators = Denominators(self.propagator.kernels, n_negatives, n_nodes, n_threads)
         self.means = self.propagator.new_matrix(n_nodes)
         self.variances = np.zeros(n_nodes, np.float32)
         self._paces = np.ones(n_nodes, np.float32)  # Each node's row takes this share of a step.
         self._slot_pace = 1.0
-        # Steps collect the negatives' gradient here. Others may use it between steps, and must leave zeros.
-        self.scratch: Floats = mapped_words(n_nodes, self.propagator.kernels.width // 2).view(np.float32)
 
     def reset(self) -> None:
         """Start again from random rows, which are the same each time."""

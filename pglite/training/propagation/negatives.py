@@ -16,6 +16,9 @@ from pglite.training.propagation.settings import StepSettings
 
 # Small blocks cost little more than large ones, and let many more targets be a negative in each step.
 _BLOCK_SOURCES = 128
+# Among more nodes than this, each negative is a wait for memory, so more sources share it.
+_CACHED_NODES = 250_000
+_LARGE_BLOCK_SOURCES = 384
 _NEGATIVES_IN_A_TASK = 2048
 # A step scores about this many pairs, so a small graph gets more negatives, and a steadier gradient.
 _PAIRS_IN_A_STEP = 4_000_000
@@ -35,18 +38,19 @@ class _SourceBlock(NamedTuple):
 class _Workspace:
     """The arrays of one task. They serve every step, since new memory takes as long to clear as to use."""
 
-    def __init__(self, n_blocks: int, n_negatives: int, width: int) -> None:
-        self.sources = np.empty((_BLOCK_SOURCES, width), np.float32)
+    def __init__(self, n_blocks: int, n_sources: int, n_negatives: int, width: int) -> None:
+        self.sources = np.empty((n_sources, width), np.float32)
         self.negatives = np.empty((n_negatives, width), np.float32)
-        self.shares = np.empty(_BLOCK_SOURCES * n_negatives, np.float32)
-        self.source_grads = np.empty((n_blocks, _BLOCK_SOURCES, width), np.float32)
+        self.shares = np.empty(n_sources * n_negatives, np.float32)
+        self.source_grads = np.empty((n_blocks, n_sources, width), np.float32)
         self.negative_grads = np.empty((n_blocks, n_negatives, width), np.float32)
 
 
 class Denominators:
-    def __init__(self, kernels: Kernels, n_negatives: int, n_threads: int) -> None:
+    def __init__(self, kernels: Kernels, n_negatives: int, n_nodes: int, n_threads: int) -> None:
         self._kernels = kernels
         self._n_negatives = n_negatives
+        self._block_sources = _BLOCK_SOURCES if n_nodes <= _CACHED_NODES else _LARGE_BLOCK_SOURCES
         self._n_threads = n_threads
         self._blocks_per_task = _NEGATIVES_IN_A_TASK // n_negatives
         self._idle_workspaces: SimpleQueue[_Workspace] = SimpleQueue()
@@ -59,7 +63,7 @@ class Denominators:
         source_scales = graph.source_scales(settings.source_power)
         for ranking in graph.rankings:
             masses = ranking.strengths * source_scales[ranking.sources]
-            blocks += _blocks(graph, ranking, masses, self._n_negatives, settings.discount, random)
+            blocks += _blocks(graph, ranking, masses, self._block_sources, self._n_negatives, settings.discount, random)
         tasks = [blocks[part] for part in slices(len(blocks), self._blocks_per_task)]
         work = partial(self._gradients, units, 1 / settings.temperature)
         loss = 0.0
@@ -77,7 +81,7 @@ class Denominators:
         try:
             space = self._idle_workspaces.get_nowait()
         except Empty:
-            space = _Workspace(self._blocks_per_task, self._n_negatives, kernels.width)
+            space = _Workspace(self._blocks_per_task, self._block_sources, self._n_negatives, kernels.width)
         loss = 0.0
         for number, block in enumerate(task):
             n_sources = len(block.sources)
@@ -87,10 +91,10 @@ class Denominators:
             shares = space.shares[: n_sources * n_negatives].reshape(n_sources, n_negatives)
             kernels.gather(units, block.sources, sources)
             kernels.gather(units, block.negatives, negatives)
-            np.matmul(sources, negatives.T, out=shares)
+            kernels.multiply(sources, negatives.T, shares)
             loss += kernels.softmax(shares, block.sources, block.negatives, block.weights, sharpness, block.masses)
-            np.matmul(shares, negatives, out=space.source_grads[number, :n_sources])
-            np.matmul(shares.T, sources, out=space.negative_grads[number, :n_negatives])
+            kernels.multiply(shares, negatives, space.source_grads[number, :n_sources])
+            kernels.multiply(shares.T, sources, space.negative_grads[number, :n_negatives])
         return space, loss
 
 
@@ -100,14 +104,20 @@ def negatives_per_source(graph: LinkGraph) -> int:
 
 
 def _blocks(
-    graph: LinkGraph, ranking: Ranking, masses: Floats, n_negatives: int, discount: float, random: np.random.Generator
+    graph: LinkGraph,
+    ranking: Ranking,
+    masses: Floats,
+    block_sources: int,
+    n_negatives: int,
+    discount: float,
+    random: np.random.Generator,
 ) -> Iterator[_SourceBlock]:
     nodes = ranking.target_type.nodes
     offsets = graph.links.offsets[nodes.start : nodes.stop + 1]
     targets = (nodes.start + np.flatnonzero(np.diff(offsets))).astype(np.int32)
     degrees = graph.degrees[targets].astype(np.float64)
     weights = degrees**discount
-    n_blocks = ceil_div(len(ranking.sources), _BLOCK_SOURCES)
+    n_blocks = ceil_div(len(ranking.sources), block_sources)
     if len(targets) <= n_negatives:
         drawn = np.tile(np.arange(len(targets)), (n_blocks, 1))
     else:
@@ -121,5 +131,5 @@ def _blocks(
         drawn = np.sort(random.permutation(drawn).reshape(n_blocks, n_negatives))
     negatives = targets[drawn]
     negative_weights = weights.astype(np.float32)[drawn]
-    for number, part in enumerate(slices(len(ranking.sources), _BLOCK_SOURCES)):
+    for number, part in enumerate(slices(len(ranking.sources), block_sources)):
         yield _SourceBlock(ranking.sources[part], masses[part], negatives[number], negative_weights[number])

@@ -22,12 +22,15 @@ class Propagator:
     A is symmetric, so the same sum takes the vectors' gradient back to W.
     """
 
-    def __init__(self, n_nodes: int, dim: int, n_threads: int) -> None:
+    def __init__(self, n_nodes: int, dim: int, n_threads: int, spare: Floats | None = None) -> None:
+        """Hops may borrow a `spare` matrix of floats, which `units` leaves all zeros."""
         self.kernels = Kernels(chosen_kernel(), dim)
         self.n_threads = n_threads
         self.inputs = self.new_matrix(n_nodes)
         self.lengths = np.empty(n_nodes, np.float32)
-        self._buffers = (self.new_matrix(n_nodes), self.new_matrix(n_nodes))
+        self._is_borrowing = spare is not None
+        self._results = self.new_matrix(n_nodes)
+        self._between = self.new_matrix(n_nodes) if spare is None else spare.view(np.uint32).reshape(2, n_nodes, -1)[0]
 
     def new_matrix(self, n_nodes: int) -> Packed:
         """Packed zeros. A large matrix starts on a page, so that its rows take whole cache lines."""
@@ -38,7 +41,10 @@ class Propagator:
 
     def units(self, graph: LinkGraph, n_hops: int) -> Packed:
         """The vectors at length 1. Their lengths go to `lengths`. The next call overwrites both."""
-        return self._propagate(graph, n_hops, self.lengths)
+        units = self._propagate(graph, n_hops, self.lengths)
+        if self._is_borrowing:
+            self.on_parts(graph, lambda part: self._between[part].fill(0))
+        return units
 
     def sums(self, graph: LinkGraph, n_hops: int) -> Packed:
         return self._propagate(graph, n_hops, None)
@@ -67,7 +73,7 @@ class Propagator:
         # Horner's rule, W + A(W + AW), needs only the last hop's result beside W.
         before = self.inputs
         for hop in range(n_hops):
-            after = self._buffers[hop % 2]
+            after = self._results if (n_hops - hop) % 2 else self._between
             self._hop(graph, before, after, lengths if hop == n_hops - 1 else None)
             before = after
         return before

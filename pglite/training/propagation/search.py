@@ -30,6 +30,7 @@ _CACHED_NEIGHBOR_COST = 3
 _CACHED_NUMBERS = 2_000_000
 _NODE_COST = 250
 _FEWEST_TRIALS = 4
+_HUGE_STEPS = 5  # A graph for which the effort buys fewer steps tries only the temperature.
 _USUAL_TRIALS = 5
 _TRIALS_FOR_TWO_STARTS = 6
 _MOST_TRIALS = 10
@@ -68,8 +69,10 @@ class Search:
         settings = _next_settings(trials, self._starts) if len(trials) < self.n_trials else None
         if settings is not None:
             return Trial(settings, self.trial_steps, lengths=best.lengths)
+        if not self.can_restart and trials[-1].is_gaining and not is_gain(best.score, trials[-1].score):
+            best = trials[-1]  # It is as good, and can go on from its rows.
         # If the best trial was still gaining when it was cut off, a last one finds where it levels off.
-        return Trial(best.settings, MAX_STEPS, lengths=best.lengths) if best.best_steps == best.max_steps else None
+        return Trial(best.settings, MAX_STEPS, lengths=best.lengths) if best.is_gaining else None
 
 
 def plan_search(graph: LinkGraph, dim: int) -> Search:
@@ -82,7 +85,8 @@ def plan_search(graph: LinkGraph, dim: int) -> Search:
     # Short trials favour the settings that learn fastest, so longer ones come before more of them.
     n_scores = min(max(1, n_steps // (_USUAL_TRIALS * STEPS_PER_SCORE)), DEFAULT_STEPS // STEPS_PER_SCORE)
     trial_steps = n_scores * STEPS_PER_SCORE
-    n_trials = min(max(_FEWEST_TRIALS, n_steps // trial_steps), _MOST_TRIALS)
+    fewest = _FEWEST_TRIALS if n_steps >= _HUGE_STEPS else _FEWEST_TRIALS - 1
+    n_trials = min(max(fewest, n_steps // trial_steps), _MOST_TRIALS)
     return Search(n_trials, trial_steps, can_restart=n_steps >= 2 * DEFAULT_STEPS)
 
 

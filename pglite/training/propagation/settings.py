@@ -34,6 +34,12 @@ class Trial(msgspec.Struct):
     lengths: LengthSettings = LengthSettings()
     score: float = -1.0
     leanings: tuple[float, ...] = USUAL_LEANINGS  # They are chosen at its end, if it is the best trial so far.
+    companion_weight: float = 0  # So is this.
+
+    @property
+    def is_gaining(self) -> bool:
+        """Whether it was cut off at its best."""
+        return self.best_steps == self.max_steps
 
 
 class ChosenSettings(msgspec.Struct, frozen=True):
@@ -44,6 +50,7 @@ class ChosenSettings(msgspec.Struct, frozen=True):
     # It is 0 if there were too few to choose by, and then these are the defaults.
     n_tuning_edges: int = msgspec.field(name="n_validation_edges")
     leanings: tuple[float, ...] = USUAL_LEANINGS
+    companion_weight: float = 0
 
 
 class SearchState(msgspec.Struct):

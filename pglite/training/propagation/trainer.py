@@ -14,6 +14,7 @@ from pglite.graph.adjacency import Adjacency
 from pglite.options.run import RunOptions
 from pglite.training.newcomers import start_from_neighbors
 from pglite.training.propagation import search
+from pglite.training.propagation.companions import Companions
 from pglite.training.propagation.graph import LinkGraph
 from pglite.training.propagation.learner import Learner
 from pglite.training.propagation.negatives import negatives_per_source
@@ -46,6 +47,8 @@ class Judge(NamedTuple):
     # It is shown the vectors of each best trial so far, and the queries of the tuning edges' sources.
     look: Callable[[Floats, Floats], None]
     wants_better: Callable[[int], bool]  # It is asked after each trial, and told their number.
+    # Before each look, it is given any companions, and the weight that they would have beside the vectors alone.
+    take_companions: Callable[[Companions, float], None]
 
 
 class PropagationTrainer(Trainer):
@@ -68,6 +71,7 @@ class PropagationTrainer(Trainer):
         self._inherited = inherited
         self._warn = warn
         self._judge = judge
+        self._companions: Companions | None = None  # These are counted without the tuning edges.
         self._n_threads = thread_count(options.threads)
 
     def start(self, tables: TableGroup, slots: SlotIndex | None, state: TrainState, saved: Arrays | None) -> float:
@@ -82,6 +86,7 @@ class PropagationTrainer(Trainer):
         self._tables = tables
         self._slots = slots
         self._search = search.plan_search(graph, self._options.dim // graph.n_roles)
+        n_negatives = negatives_per_source(graph)
         self._tuning = None
         if self.is_done():
             return 1
@@ -89,9 +94,10 @@ class PropagationTrainer(Trainer):
             self._tuning = (
                 self._judge.tuning if self._judge else split_off_tuning(self._graph, self._graph.main_ranking)
             )
-        self._learner = Learner(
-            tables, slots, self._options, negatives_per_source(graph), self._n_threads, graph.n_roles
-        )
+        if self._tuning is not None and self._judge is None:
+            graph = self._tuning.graph
+            del self._graph  # The trials need its memory, and it is soon made again.
+        self._learner = Learner(tables, slots, self._options, n_negatives, self._n_threads, graph.n_roles)
         if self._inherited is not None:
             learned = self._inherited.read_trained()
             self._learner.pace_by(self._graph, learned, self._inherited.settings.steps, _new_slot_share(tables))
@@ -180,13 +186,26 @@ class PropagationTrainer(Trainer):
             trial.lengths = lengths
             trial.best_steps = trial.n_steps
         if self._search.is_over(trial):
-            if search.best_trial(self._progress.trials) is trial:
-                if self._judge is not None and trial.best_steps < trial.n_steps:
-                    self._go_back_to_best(trial)
-                trial.leanings = self._tuning.leanings(self._learner, trial.settings.hops, trial.lengths)
-                if self._judge is not None:
-                    self._tuning.show(self._learner, trial, self._judge.look)
+            # A trial that was cut off while it gained is not the last word, unless a judge may end the search.
+            will_go_on = self._judge is None and trial.is_gaining and trial.max_steps < search.MAX_STEPS
+            if search.best_trial(self._progress.trials) is trial and not will_go_on:
+                self._complete(trial, self._tuning)
             self._start_next_trial()
+
+    def _complete(self, trial: Trial, tuning: TuningEdges) -> None:
+        """Choose what needs no further training, and show the result to any judge."""
+        judge = self._judge
+        if judge is not None and trial.best_steps < trial.n_steps:
+            self._go_back_to_best(trial)
+        trial.leanings = tuning.leanings(self._learner, trial.settings.hops, trial.lengths)
+        with tuning.shown(self._learner, trial) as (vectors, queries):
+            if tuning.ranking.may_lean and tuning.can_choose:
+                self._companions = self._companions or Companions.of(tuning.graph, self._n_threads)
+                trial.companion_weight = tuning.companion_weight(self._companions, vectors, queries, self._n_threads)
+                if judge is not None:
+                    judge.take_companions(self._companions, trial.companion_weight)
+            if judge is not None:
+                judge.look(vectors, queries)
 
     def _go_back_to_best(self, trial: Trial) -> None:
         """The judge must see the trial as it would be used, and not after it has begun to overfit."""
@@ -219,9 +238,9 @@ class PropagationTrainer(Trainer):
         else:
             self._reset()
         n_pairs = len(self._tuning.pairs)
-        self._tuning = self._judge = None
+        self._tuning = self._judge = self._companions = None
         self._progress.chosen = ChosenSettings(
-            n_steps, best.settings, best.lengths, self._n_edges, n_pairs, best.leanings
+            n_steps, best.settings, best.lengths, self._n_edges, n_pairs, best.leanings, best.companion_weight
         )
 
     def _reset(self) -> None:

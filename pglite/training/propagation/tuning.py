@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._core.edge_hashes import pairs_below
-from pglite._support.arrays import Floats, Keys, Rows
+from pglite._support.arrays import Floats, Keys, Rows, unit
+from pglite.graph.entries import Entries
 from pglite.graph.node_type import node_hashes
 from pglite.graph.ranking import Lists, Queries, Scorer, TopK, bands_of, barred_pairs
+from pglite.training.propagation.companions import Companions
 from pglite.training.propagation.graph import LinkGraph, Ranking
 from pglite.training.propagation.learner import Learner
 from pglite.training.propagation.popularity import leaned, leanings_at, popular_direction
@@ -41,6 +43,10 @@ _LEANING_LIST_LENGTH = 20
 # the leaning is the largest that costs no more than this share of the best NDCG.
 _FIRST_HEAVY_BAND = 5
 _HEAVY_TOLERANCE = 0.05
+_COMPANION_SHARES = (0, 0.04, 0.09, 0.2, 0.4)
+_COMPANION_LIST_LENGTH = 30
+_COMPANION_ERRORS = 1.5
+_SCALING_SOURCES = 256
 
 
 @dataclass(frozen=True)
@@ -125,8 +131,9 @@ class TuningEdges:
                     )
         return tuple(leanings)
 
-    def show(self, learner: Learner, trial: Trial, look: Callable[[Floats, Floats], None]) -> None:
-        """Lend `look` the vectors that would be exported now, and those of the sources as they would lean."""
+    @contextmanager
+    def shown(self, learner: Learner, trial: Trial) -> Iterator[tuple[Floats, Floats]]:
+        """Lend the vectors that would be exported now, and those of the sources as they would lean."""
         with self._vectors(learner, trial.settings.hops, trial.lengths) as (vectors, _):
             queries = vectors[self.sources]
             if self.ranking.may_lean:
@@ -134,7 +141,35 @@ class TuningEdges:
                 queries = leaned(
                     queries, direction, leanings_at(self.graph.links.degrees()[self.sources], trial.leanings)
                 )
-            look(vectors, queries)
+            yield vectors, queries
+
+    def companion_weight(self, companions: Companions, vectors: Floats, queries: Floats, n_threads: int) -> float:
+        """The weight under which the companions improve the lists most. It is 0 unless that is by more than chance."""
+        top_k = self._top_k(vectors, _COMPANION_LIST_LENGTH)
+        shift = np.int32(0 if self.graph.n_roles == 1 else len(vectors) // 2)
+        units = unit(queries)
+
+        def boosts_of(part: slice) -> Entries:
+            boosts = companions.liked.take(self.sources[part]).through(companions.table)
+            return boosts._replace(nodes=boosts.nodes + shift)
+
+        # The weights that are tried make the term about as large in every graph.
+        strongest = boosts_of(slice(_SCALING_SOURCES)).largest(_COMPANION_LIST_LENGTH).values
+        weights = np.array(_COMPANION_SHARES, np.float32) / (strongest.mean() if len(strongest) else np.float32(1))
+        worths = 1 / (1 + (np.arange(top_k.k) / self.half_rank) ** 2)
+
+        def gains_of(part: slice) -> NDArray[np.float64]:
+            sources = self.sources[part]
+            boosts = boosts_of(part)
+            barred = barred_pairs(sources, [self.graph.links])
+            lists = (top_k.of_queries(Queries(units[part], [boosts.weighed([each])]), barred)[0] for each in weights)
+            scores = np.array([self._are_hits(sources, own) @ worths for own in lists])
+            return np.asarray((scores - scores[0]) / np.maximum(self._n_targets(sources), 1))
+
+        gains = np.hstack(list(top_k.in_blocks(gains_of, len(self.sources), n_threads)))
+        errors = gains.std(axis=1) / np.sqrt(len(self.sources))
+        sure_gains = np.where(gains.mean(axis=1) > _COMPANION_ERRORS * errors, gains.mean(axis=1) - errors, 0)
+        return float(f"{weights[sure_gains.argmax()]:.3g}")
 
     @contextmanager
     def _vectors(self, learner: Learner, n_hops: int, lengths: LengthSettings) -> Iterator[tuple[Floats, Floats]]:
@@ -147,13 +182,16 @@ class TuningEdges:
         learner.scratch[:] = 0
 
     def _lists(self, sources: Rows, queries: Floats, vectors: Floats, k: int, learner: Learner) -> tuple[Rows, Floats]:
-        top_k = TopK(Scorer(vectors, vectors), self.graph.links.degrees() > 0, self.ranking.target_type.nodes, k)
+        top_k = self._top_k(vectors, k)
 
         def search(part: slice) -> Lists:
             return top_k.of_queries(Queries(queries[part]), barred_pairs(sources[part], [self.graph.links]))
 
         targets, scores = zip(*top_k.in_blocks(search, len(sources), learner.propagator.n_threads), strict=True)
         return np.vstack(targets), np.vstack(scores)
+
+    def _top_k(self, vectors: Floats, k: int) -> TopK:
+        return TopK(Scorer(vectors, vectors), self.graph.links.degrees() > 0, self.ranking.target_type.nodes, k)
 
     def _are_hits(self, sources: Rows, lists: Rows) -> NDArray[np.bool_]:
         listed_pairs = sources.astype(np.int64)[:, None] << 32 | lists

@@ -9,9 +9,10 @@ import numpy as np
 from pglite._core.kernels.relations import operate
 from pglite._support.arrays import Floats, Offsets, Rows, addresses_of
 from pglite.graph.entries import Entries, offsets_of
-from pglite.graph.ranking import Biases, BoostedScorer, Queries
+from pglite.graph.ranking import Biases, Queries
 from pglite.graph.relations.triples import Triples
 from pglite.graph.sessions import Sessions
+from pglite.training.propagation.companions import TasteScorer
 from pglite.training.relations.rules import link_strengths
 from pglite.training.relations.settings import CountedWeights
 from pglite.training.simd import chosen_kernel
@@ -48,7 +49,7 @@ class Operators(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RelationScorer(BoostedScorer):
+class RelationScorer(TasteScorer):
     """A score is the query's product with the target, plus terms for the target's count and for the pair's links."""
 
     triples: Triples
@@ -70,13 +71,23 @@ class RelationScorer(BoostedScorer):
         own = self.counts.take(np.array([way]))
         return Biases(own.nodes, np.float32(any_weight) + np.float32(log_weight) * np.log(own.values[:, 0]))
 
+    @property
+    def has_companions(self) -> bool:
+        """With roles, they are those of tails, so they serve only the ways forward."""
+        return super().has_companions and not (self.operators is not None and self.way & 1)
+
     def vectors_of(self, nodes: Rows) -> Floats:
         return self._operated(self.queries[nodes])
 
     def ask(self, nodes: Rows) -> Queries:
-        return Queries(self.vectors_of(nodes), self._boosts(*self.triples.around(nodes)) if self._link_weight else ())
+        vectors, boosts = super().ask(nodes)
+        return Queries(vectors, [*boosts, *(self._boosts(*self.triples.around(nodes)) if self._link_weight else ())])
 
     def ask_after(self, sessions: Sessions) -> Queries:
+        vectors, boosts = super().ask_after(sessions)
+        return Queries(vectors, [*boosts, *(self._boosts(*self._around(sessions)) if self._link_weight else ())])
+
+    def vectors_after(self, sessions: Sessions) -> Floats:
         own = self.queries[sessions.nodes]
         edges = sessions.edges
         if self.operators is None:
@@ -85,7 +96,7 @@ class RelationScorer(BoostedScorer):
             shares = sessions.new_shares()[:, None]
             placed = self.operators.place(self.targets, edges.offsets, sessions.ways, edges.neighbors)
             vectors = (1 - shares) * own + shares * placed
-        return Queries(self._operated(vectors), self._boosts(*self._around(sessions)) if self._link_weight else ())
+        return self._operated(vectors)
 
     def credits(self, session: Sessions, linked: Rows, targets: Rows) -> Iterator[tuple[Rows, Floats]]:
         offsets, ways, answers = self._around(session)
@@ -94,6 +105,7 @@ class RelationScorer(BoostedScorer):
         else:
             each_alone = self.operators.place(self.targets, np.arange(len(ways) + 1), ways, answers)
             yield answers, self._operated(each_alone / np.float32(max(len(ways), 1))) @ self.targets[targets].T
+            yield from self.companion_credits(session, targets)
         for boosts in self._boosts(offsets, ways, answers) if self._link_weight else ():
             terms = boosts.at(np.array([0, len(targets)]), targets).T
             is_linked = terms[0] != 0

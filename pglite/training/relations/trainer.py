@@ -14,6 +14,7 @@ from pglite.graph.adjacency import EdgeBlock, adjacency_of
 from pglite.graph.edge_type import EdgeEnds
 from pglite.graph.relations.catalog import Catalog
 from pglite.options.run import RunOptions
+from pglite.training.propagation.companions import Companions
 from pglite.training.propagation.graph import LinkGraph, link_graph_of
 from pglite.training.propagation.roles import joined_roles, role_graph
 from pglite.training.propagation.trainer import Judge, PropagationTrainer
@@ -154,11 +155,16 @@ class RelationTrainer(Trainer):
             blocks = [EdgeBlock(np.column_stack([kept.heads, kept.tails]), kept.weights)]
             undirected = adjacency_of(blocks, n_nodes, directed=False, weighted=kept.weights is not None)
             graph = link_graph_of(undirected, node_types, self._edge_ends)
+        self._companions: tuple[Companions | None, float] = (None, 0)
         return Judge(
             TuningEdges.among(graph, heads, tails, _HALF_RANK),
             partial(self._look, form, tuning, graph),
             partial(self._has_hope, form),
+            self._take_companions,
         )
+
+    def _take_companions(self, companions: Companions, weight: float) -> None:
+        self._companions = (companions if weight else None, weight)
 
     def _look(self, form: Form, tuning: TuningTriples, graph: LinkGraph, vectors: Floats, _: Floats) -> None:
         dim = self._options.dim
@@ -166,7 +172,7 @@ class RelationTrainer(Trainer):
         vectors = (
             joined_roles(vectors[:, : dim // 2], graph) if form == "roles" else np.ascontiguousarray(vectors[:, :dim])
         )
-        verdict = tuning.judge(vectors, operators, thread_count(self._options.threads))
+        verdict = tuning.judge(vectors, operators, thread_count(self._options.threads), *self._companions)
         # Only its latest verdict is of the settings that the propagation trainer will choose.
         self._progress.trials = [
             *(each for each in self._progress.trials if each.form != form),

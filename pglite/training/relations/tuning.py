@@ -14,10 +14,11 @@ from pglite._support.arrays import Floats, Rows
 from pglite._support.machine import ordered_map, slices
 from pglite.graph.entries import Entries, offsets_of
 from pglite.graph.node_type import node_hashes
-from pglite.graph.ranking import Barred, Queries, TopK, listed_in
+from pglite.graph.ranking import Barred, TopK, listed_in
 from pglite.graph.relations.catalog import name_hashes
 from pglite.graph.relations.triples import Triples, run_starts
 from pglite.training.likelihood import Prior, likeliest_weights
+from pglite.training.propagation.companions import Companions
 from pglite.training.relations.log import TripleLog
 from pglite.training.relations.rules import link_strengths, rules_in
 from pglite.training.relations.scorer import Operators, RelationScorer
@@ -64,7 +65,14 @@ class TuningTriples:
     triples: Triples
     questions: list[_Questions]
 
-    def judge(self, vectors: Floats, operators: Operators | None, n_threads: int) -> tuple[float, CountedWeights]:
+    def judge(
+        self,
+        vectors: Floats,
+        operators: Operators | None,
+        n_threads: int,
+        companions: Companions | None = None,
+        companion_weight: float = 0,
+    ) -> tuple[float, CountedWeights]:
         """The mean reciprocal rank of the tuning triples, and the weights that give it."""
         log = self.log
         scorer = RelationScorer(
@@ -75,6 +83,8 @@ class TuningTriples:
             counts=log.counts,
             rules=None,
             weights=CountedWeights(),
+            companions=companions,
+            companion_weight=companion_weight,
         )
         rules = self._rules
         has_edges = log.degrees > 0
@@ -128,13 +138,15 @@ class TuningTriples:
         barred = [Barred(places.repeat(linked.lengths()), linked.nodes)]
         if not self.log.catalog.relations[way >> 1].has_loops:
             barred.append(Barred(places, nodes))
-        queries = scorer.vectors_of(nodes)
+        queries = scorer.ask(nodes)
         top_k = TopK(scorer, has_edges, among, _N_RANKED)
-        ranked, _ = top_k.of_queries(Queries(queries), listed_in([(known.answers(nodes, way), places)], *barred))
+        ranked, _ = top_k.of_queries(queries, listed_in([(known.answers(nodes, way), places)], *barred))
         lists = np.hstack([ranked, np.full((len(nodes), _N_LINKED), -1, np.int32)])
         lists[:, _N_RANKED:][np.arange(_N_LINKED) < linked.lengths()[:, None]] = linked.nodes
 
-        own = (scorer.targets[lists] @ queries[:, :, None])[..., 0]
+        own = (scorer.targets[lists] @ queries.vectors[:, :, None])[..., 0]
+        for boosts in queries.boosts:
+            own += boosts.at_lists(lists)[..., 0]
         if scorer.biases is not None:
             own += scorer.biases.of(lists)
         terms = np.dstack([own, scorer.count_terms(way, 1, 1).of(lists), strengths.at_lists(lists)])

@@ -1,6 +1,6 @@
 """Loops over sparse rows. Row i has the nodes[offsets[i]:offsets[i + 1]], and each of those has some values."""
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 import numpy as np
 
@@ -14,7 +14,7 @@ cdef int32_t[::1] no_places(const int32_t[::1] nodes):
     return np.zeros(last + 1, np.int32)
 
 
-cpdef tuple add_up(const int64_t[::1] offsets, const int32_t[::1] nodes, const float[:, ::1] values):
+def add_up(const int64_t[::1] offsets, const int32_t[::1] nodes, const float[:, ::1] values):
     """Merge the entries of each row that have the same node. Returns offsets, nodes and their summed values."""
     offset_array = np.zeros(offsets.shape[0], np.int64)
     node_array = np.empty(nodes.shape[0], np.int32)
@@ -42,23 +42,40 @@ cpdef tuple add_up(const int64_t[::1] offsets, const int32_t[::1] nodes, const f
 def multiply(const int64_t[::1] offsets, const int32_t[::1] nodes, const float[:, ::1] values,
              const int64_t[::1] table_offsets, const int32_t[::1] table_nodes, const float[:, ::1] table_values):
     """Replace each entry by the table's row for its node, with its values times each first value there. Add them up."""
-    cdef Py_ssize_t row, at, inner, column, n_listed = 0
+    cdef Py_ssize_t row, at, inner, column, place, n_listed = 0, n_columns = values.shape[1]
     for at in range(nodes.shape[0]):
         n_listed += table_offsets[nodes[at] + 1] - table_offsets[nodes[at]]
-    cdef int64_t[::1] new_offsets = np.zeros(offsets.shape[0], np.int64)
-    cdef int32_t[::1] new_nodes = np.empty(n_listed, np.int32)
-    cdef float[:, ::1] products = np.empty((n_listed, values.shape[1]), np.float32)
+    offset_array = np.zeros(offsets.shape[0], np.int64)
+    node_array = np.empty(n_listed + 1, np.int32)
+    sum_array = np.empty((n_listed, n_columns), np.float32)
+    cdef int64_t[::1] new_offsets = offset_array
+    cdef int32_t[::1] new_nodes = node_array
+    cdef float[:, ::1] sums = sum_array
+    # The table has a row for each node, so these have a place for each. Only the pages that are written take any time.
+    cdef float[:, ::1] totals = np.zeros((table_offsets.shape[0], n_columns), np.float32)
+    cdef uint8_t[::1] is_listed = np.zeros(table_offsets.shape[0], np.uint8)
+    cdef int32_t node
     with nogil:
         n_listed = 0
         for row in range(offsets.shape[0] - 1):
             for at in range(offsets[row], offsets[row + 1]):
                 for inner in range(table_offsets[nodes[at]], table_offsets[nodes[at] + 1]):
-                    new_nodes[n_listed] = table_nodes[inner]
-                    for column in range(values.shape[1]):
-                        products[n_listed, column] = values[at, column] * table_values[inner, 0]
-                    n_listed += 1
+                    # A branch here would be a coin toss, so the node is written down even if it is listed already.
+                    node = table_nodes[inner]
+                    new_nodes[n_listed] = node
+                    n_listed += 1 - is_listed[node]
+                    is_listed[node] = 1
+                    totals[node, 0] += values[at, 0] * table_values[inner, 0]
+                    for column in range(1, n_columns):
+                        totals[node, column] += values[at, column] * table_values[inner, 0]
+            for place in range(new_offsets[row], n_listed):
+                node = new_nodes[place]
+                is_listed[node] = 0
+                for column in range(n_columns):
+                    sums[place, column] = totals[node, column]
+                    totals[node, column] = 0
             new_offsets[row + 1] = n_listed
-    return add_up(new_offsets, new_nodes, products)
+    return offset_array, node_array[:n_listed], sum_array[:n_listed]
 
 
 def values_at(const int64_t[::1] offsets, const int32_t[::1] nodes, const float[:, ::1] values,

@@ -14,6 +14,10 @@ from pglite._core.row_loops cimport BLOCK_COLUMNS, AdamRule, EdgeSpan, RowLoops,
 
 import numpy as np
 
+cdef extern from "products.h" nogil:
+    ctypedef void (*Product)(float *, const float *, bint, const float *, bint, Py_ssize_t, Py_ssize_t, Py_ssize_t,
+                             uint32_t *) noexcept nogil
+    Product product_for(int instruction_set)
 
 cdef enum:
     ROWS_AHEAD = 4
@@ -55,11 +59,13 @@ cdef class Kernels:
     """The kernels for rows of `dim` numbers. Work rows have `width` floats, or half as many words when packed."""
 
     cdef const RowLoops *loops
+    cdef Product product
     cdef readonly Py_ssize_t dim
     cdef readonly Py_ssize_t width
 
     def __init__(self, str kernel, Py_ssize_t dim):
         self.loops = row_loops(instruction_set(kernel))
+        self.product = product_for(instruction_set(kernel))
         self.dim = dim
         self.width = (dim + BLOCK_COLUMNS - 1) // BLOCK_COLUMNS * BLOCK_COLUMNS
 
@@ -94,6 +100,19 @@ cdef class Kernels:
                     for column in range(0, self.width, 16):
                         prefetch(&matrix[nodes[i + ROWS_AHEAD], column])
                 self.loops.add_scaled(&matrix[nodes[i], 0], &rows[i, 0], self.width, 1)
+
+    def multiply(self, a, b, float[:, ::1] out):
+        """out = a @ b, for which their numbers may be rounded to 16 bits. Each is a whole matrix or its transpose."""
+        if self.product == NULL:
+            np.matmul(a, b, out=np.asarray(out))
+            return
+        cdef bint is_a_turned = not a.flags.c_contiguous, is_b_turned = not b.flags.c_contiguous
+        cdef const float[:, ::1] left = a.T if is_a_turned else a
+        cdef const float[:, ::1] right = b.T if is_b_turned else b
+        cdef Py_ssize_t m = out.shape[0], n = out.shape[1], k = a.shape[1]
+        cdef uint32_t[::1] words = np.empty((m + n) * ((k + 1) // 2), np.uint32)
+        with nogil:
+            self.product(&out[0, 0], &left[0, 0], is_a_turned, &right[0, 0], is_b_turned, m, n, k, &words[0])
 
     def hop(self, Edges edges, const float[::1] node_scales, const uint32_t[:, ::1] before,
             const uint32_t[:, ::1] start_rows, uint32_t[:, ::1] after, float[::1] lengths,

@@ -1,4 +1,4 @@
-"""How a run says where it is, and the record of what each stage took."""
+"""How a run or a search says where it is, and the record of what each stage took."""
 
 import logging
 import sys
@@ -43,14 +43,16 @@ class Progress:
         """Note that another `share` of the stage is done."""
         self._share = min(self._share + share, 1)
         self._n_tokens += n_tokens
-        own_share = self._share - self._skipped_share
-        if not own_share:
+        if self._share == self._skipped_share:
             return
         elapsed = time.perf_counter() - self._started
-        minutes, seconds = divmod(round(elapsed * (1 - self._share) / own_share), 60)
+        minutes, seconds = divmod(round(self.seconds_left()), 60)
         hours, minutes = divmod(minutes, 60)
         rate = f"{self._n_tokens / elapsed / 1e6:.2f}M tokens/s, " if self._n_tokens else ""
         self.show(self._name, self._share, f"{rate}{hours}:{minutes:02}:{seconds:02} left")
+
+    def seconds_left(self) -> float:
+        return (time.perf_counter() - self._started) * (1 - self._share) / (self._share - self._skipped_share)
 
     def show(self, name: str, share: float | None, detail: str) -> None:
         if share is not None and time.perf_counter() - self._logged >= _LOG_SECONDS:
