@@ -7,6 +7,7 @@ FOLDER holds the public graphs, laid out as docs/benchmarks.md says. The parts `
 
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -112,22 +113,33 @@ def train_and_score(edges: Path, output: Path, split: Split, flags: str) -> tupl
     return scoring.ranking(Embeddings.read(output / "embeddings.parquet"), split.train, split.test), usage
 
 
+def recall_of_lists(output: Path, split: Split) -> float:
+    lists = pglite.load(output).recommend(k=scoring.TOP_K)
+    hits = Counter(
+        user
+        for user, item in zip(*(map(str, lists[name].to_pylist()) for name in ("id", "neighbor_id")), strict=True)
+        if item in split.test.get(user, ())
+    )
+    return float(np.mean([hits[user] / len(items) for user, items in split.test.items()]))
+
+
 def compare_on_items(name: str, edges: Path, output: Path, split: Split, als: AlsResult) -> list[object]:
     result, usage = train_and_score(edges, output, split, "--types user,item")
     recalls = [split.recall(popularity(split)), split.recall(walk_counts(split)), als.recall, result.recall]
+    recalls.append(recall_of_lists(output, split))
     times = [f"{usage.seconds:.1f}", f"{als.seconds:.1f}", f"{usage.seconds / als.seconds:.1f}"]
-    return [name, *(f"{recall:.4f}" for recall in recalls), f"{result.ndcg:.4f}", *times, als.settings]
+    return [name, *(f"{recall:.4f}" for recall in recalls), *times, als.settings]
 
 
 def print_items(title: str, rows: list[list[object]]) -> None:
-    recalls = ["Popularity", "Walk counts", "ALS", "pglite"]
-    print_table(title, ["Graph", *recalls, "pglite NDCG", "pglite s", "ALS s", "Ratio", "ALS's settings"], rows)
+    recalls = ["Popularity", "Walk counts", "ALS", "Vectors alone", "pglite"]
+    print_table(title, ["Graph", *recalls, "pglite s", "ALS s", "Ratio", "ALS's settings"], rows)
 
 
 def bench_items(work: Path, graphs: Path) -> None:
     rows = []
     list_rows = []
-    for name in ("gowalla", "amazon_beauty"):
+    for name in ("gowalla", "yelp2018", "amazon_beauty"):
         edges = graphs / name / "train.tsv.gz"
         split = make_split(scoring.read_items(edges), scoring.read_items(graphs / name / "test.tsv.gz"))
         als = best_als(split, SPARSE_ALS)
@@ -152,7 +164,7 @@ def time_lists(work: Path, output: Path, split: Split, als: AlternatingLeastSqua
         for n_threads in (1, THREADS):
             with threadpool_limits(n_threads, "blas"):
                 peer.append(timed(lambda: als.recommend(users, split.matrix, N=20)))
-    return [f"{min(seconds):.1f}" for seconds in (own, whole_command, peer)]
+    return [f"{min(seconds):.2f}" for seconds in (own, whole_command, peer)]
 
 
 def bench_links(work: Path, graphs: Path) -> None:
@@ -247,14 +259,22 @@ def bench_scale(work: Path) -> None:
     rows = []
     for n_nodes in (250_000, 1_000_000):
         edges = write_edges(work / "edges.tsv", scoring.planted_edges(n_nodes))
+        default = pglite_train(edges, work / "out")
         usage = pglite_train(edges, work / "out", "--task recommend")
         report = report_of(work / "out")
         n_trial_steps = sum(trial["n_steps"] for trial in report["trials"])
         sizes = [f"{n_nodes:,}", f"{n_nodes * scoring.EDGES_PER_NODE:,}"]
         rows.append(
-            [*sizes, f"{usage.seconds:.0f}", n_trial_steps, report["settings"]["step"]["hops"], f"{usage.peak_gb:.2f}"]
+            [
+                *sizes,
+                f"{usage.seconds:.0f}",
+                f"{usage.seconds / default.seconds:.1f}",
+                n_trial_steps,
+                report["settings"]["step"]["hops"],
+                f"{usage.peak_gb:.2f}",
+            ]
         )
-    print_table("Scale", ["Nodes", "Edges", "Seconds", "Steps in trials", "Hops", "Peak GB"], rows)
+    print_table("Scale", ["Nodes", "Edges", "Seconds", "Default runs", "Steps in trials", "Hops", "Peak GB"], rows)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ import pandas as pd
 from bench_histories import Log
 from implicit.als import AlternatingLeastSquares
 from measure import SCRIPTS, THREADS, measured, pglite_command, pglite_train, print_table, report_of, run_parts, timed
+from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import pglite
@@ -75,9 +76,11 @@ def lists(scratch: Path, graphs: Path) -> None:
         usage = pglite_train(folder / "train.tsv.gz", out, f"--task recommend {flags}")
         pglite_command("recommend", out, "-o", path, "--overwrite", *list_flags)
         train, test = (pd.read_csv(folder / f"{part}.tsv.gz", sep="\t") for part in ("train", "test"))
-        train = train[train["event"] == "buy"] if "event" in train else train
-        log = Log(*(each.iloc[:, :2].set_axis(["user", "item"], axis=1) for each in (train, test)), has_repeats=False)
-        als = max(als_scores(log, *settings) for settings in ALS_SETTINGS)
+        pairs = [each.iloc[:, :2].set_axis(["user", "item"], axis=1) for each in (train, test)]
+        # ALS learns from all events, and as in pglite's lists only the purchases are hidden.
+        log = Log(*pairs, has_repeats=True)
+        hidden = log.matrix(train["event"].to_numpy() == "buy" if "event" in train else 1)
+        als = max(als_scores(log, hidden, *settings) for settings in ALS_SETTINGS)
         own = log.ndcg(pd.read_parquet(path))
         rows.append(
             [
@@ -92,12 +95,16 @@ def lists(scratch: Path, graphs: Path) -> None:
     print_table("NDCG@10", ["Log", "pglite", "Seconds", "Form", "ALS", "Seconds"], rows)
 
 
-def als_scores(log: Log, factors: int, regularization: float, alpha: float) -> tuple[float, float]:
+def als_scores(
+    log: Log, hidden: sparse.csr_matrix, factors: int, regularization: float, alpha: float
+) -> tuple[float, float]:
     """Its NDCG, and the seconds of its fit."""
     with threadpool_limits(1, "blas"):
         model = AlternatingLeastSquares(factors, regularization, alpha, num_threads=THREADS, random_state=0)
         seconds = timed(model.fit, log.matrix(), False)
-    return log.ndcg_by(lambda users: model.user_factors[users] @ model.item_factors.T), seconds
+    return log.ndcg_by(
+        lambda users: model.user_factors[users] @ model.item_factors.T - 1e9 * hidden[users].toarray()
+    ), seconds
 
 
 def scale(scratch: Path) -> None:

@@ -1,6 +1,6 @@
 """Default runs on large planted graphs, beside pycleora. Needs the bench extra and an idle machine.
 
-python scripts/bench_scale.py [million] [largest]
+python scripts/bench_scale.py [million] [neighbors] [largest]
 
 `largest` needs 16 GB of memory and 35 GB of disk, and runs only when it is named.
 """
@@ -72,6 +72,26 @@ def search(work: Path, n_nodes: int) -> tuple[Usage, float]:
     return usage, float(np.mean(communities[table["id"].to_numpy()] == communities[table["neighbor_id"].to_numpy()]))
 
 
+def bench_neighbors(work: Path) -> None:
+    """The recall is measured apart from the command's own sample, on the exact lists of other nodes."""
+    edges = plant(work, MILLION)
+    run = pglite_train(edges, work / "out")
+    found = work / "found.parquet"
+    probes = work / "probes.txt"
+    probes.write_text("".join(f"{node}\n" for node in range(0, MILLION, 50)))
+    rows = []
+    pairs = []
+    for name, flags in (("One", [0]), ("20,000", ["--ids", probes]), ("All, --approximate", ["--approximate"])):
+        usage = pglite_command(
+            "neighbors", work / "out", *flags, "-o", found, "--overwrite", "--quiet", "--threads", THREADS
+        )
+        rows.append([name, *usage_cells(usage), f"{usage.seconds / run.seconds:.2f}"])
+        table = pq.read_table(found)
+        pairs.append(table["id"].to_numpy() << np.uint64(32) | table["neighbor_id"].to_numpy())
+    print_table("Ten neighbours among a million", ["Nodes", "Seconds", "Busy cores", "Peak GB", "Default runs"], rows)
+    print(f"\nThe approximate lists hold {np.isin(pairs[1], pairs[2]).mean():.1%} of the exact ones.")
+
+
 def bench_largest(work: Path) -> None:
     rows = []
     shares = []
@@ -91,7 +111,12 @@ def bench_largest(work: Path) -> None:
 
 
 def main() -> None:
-    run_parts(__doc__, {}, {"million": bench_million, "largest": bench_largest}, only_if_named=["largest"])
+    run_parts(
+        __doc__,
+        {},
+        {"million": bench_million, "neighbors": bench_neighbors, "largest": bench_largest},
+        only_if_named=["largest"],
+    )
 
 
 if __name__ == "__main__":

@@ -107,9 +107,16 @@ def write_together(writers: Sequence[Callable[[], T]], n_threads: int) -> list[T
         return [write() for write in writers]
     stop = threading.Event()
 
+    errors: list[Exception] = []
+
     def watched(write: Callable[[], T]) -> T:
         _must_stop.set(stop.is_set)
-        return write()
+        try:
+            return write()
+        except Exception as error:
+            errors.append(error)
+            stop.set()
+            raise errors[0] from None  # Any later one only says that its writer was stopped.
 
     return list(ordered_map(watched, writers, n_threads, stop.set))
 

@@ -46,10 +46,19 @@ class Entries(NamedTuple):
         return self._replace(values=self.values * (by_row.repeat(self.lengths()) * by_node[self.nodes])[:, None])
 
     def renumbered(self, places: Rows, n_nodes: int) -> "Entries":
-        """A table with a row for each node, after node i has become places[i] among `n_nodes`. The places ascend."""
-        lengths = np.zeros(n_nodes, np.int64)
-        lengths[places] = self.lengths()
-        return Entries(offsets_of(lengths), places[self.nodes], self.values)
+        """A table with a row for each node, after node i has become places[i] among `n_nodes`.
+
+        The place -1 drops a node, and the others ascend.
+        """
+        owners = places.repeat(self.lengths())
+        is_kept = (owners >= 0) & (places[self.nodes] >= 0)
+        offsets = offsets_of(np.bincount(owners[is_kept], minlength=n_nodes))
+        return Entries(offsets, places[self.nodes[is_kept]], self.values[is_kept])
+
+    def filled_from(self, others: "Entries") -> "Entries":
+        """The same rows, of which each empty one is replaced by that of the `others`."""
+        rows = np.arange(len(self.offsets) - 1)
+        return stacked([self, others]).take(np.where(self.lengths() > 0, rows, rows + len(rows)))
 
     def at(self, offsets: Offsets, nodes: Rows) -> Floats:
         """The values of some nodes for each row, or zeros where it lacks one. It must be summed."""

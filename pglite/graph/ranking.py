@@ -30,6 +30,7 @@ _FEW_QUERIES = 32  # Fewer than this get more candidates in a block, or the call
 # Long lists get fewer queries to a block, so that its lists have about this many places.
 _LISTED = 1 << 18
 _FEWEST_CODED_NUMBERS = 8
+_CODED_QUERIES = 128  # From this many on, it pays to encode the targets.
 _PART_PAIRS = 1 << 13
 _PART_SOURCES = 1 << 10
 
@@ -223,9 +224,15 @@ class TopK:
         if n_queries == 1 or (n_queries and not self.scorer.is_in_memory):
             yield function(slice(0, n_queries))
             return
+        if n_queries >= _CODED_QUERIES:
+            self.prepare()
         block_size = min(_QUERIES, max(1, _LISTED // self.k))
         with one_blas_thread():
             yield from ordered_map(function, slices(n_queries, block_size), thread_count(threads))
+
+    def prepare(self) -> None:
+        """Encode the targets before the threads start, or each would make codes of its own."""
+        _ = self._codes
 
     def of_nodes(self, nodes: Rows, edges: Iterable[Adjacency] = ()) -> Lists:
         """Neither a node nor its neighbours in any of `edges` are in its list."""
@@ -236,7 +243,8 @@ class TopK:
         shape = (len(queries.vectors), self.k)
         best_scores = np.full(shape, -np.inf, np.float32)
         best_nodes = np.full(shape, -1, np.int32)
-        if watch is None and shape[0] >= _FEW_QUERIES and self._codes is not None:
+        wants_codes = shape[0] >= (_FEW_QUERIES if "_codes" in vars(self) else _CODED_QUERIES)
+        if watch is None and wants_codes and self._codes is not None:
             vectors = np.ascontiguousarray(self.scorer.prepared(queries.vectors))
             self._codes.keep_best(vectors, *addends_of(queries, barred), self.among.start, best_scores, best_nodes)
         else:

@@ -78,6 +78,10 @@ class Contents(ABC):
     def dictionary(self, slot: str) -> pa.Array | None:
         return self.once(type(self).read_dictionary, slot)
 
+    def exported_types(self) -> pa.ChunkedArray:
+        """The column `type` of the embeddings."""
+        return self.labels.types(np.flatnonzero(self.nodes.exported).astype(np.int32))
+
     def for_few_queries(self) -> "Contents":
         """The same model, whose vectors may stay on disk. They then serve only a plain Scorer, for one search."""
         return self

@@ -44,13 +44,13 @@ class Model:
 
     def __len__(self) -> int:
         """The number of rows of embeddings()."""
-        return len(self._embeddings)
+        return sum(each["counts"] for each in self._type_counts)
 
     def __repr__(self) -> str:
         recipe = self._contents.manifest.recipe
         nodes = f"{len(self):,} nodes"
         if self._contents.manifest.names("type") != [NODE_TYPE]:
-            counts = pc.value_counts(self._embeddings["type"]).to_pylist()
+            counts = self._type_counts
             by_type = [f"{each['counts']:,} {printable(each['values'])}" for each in counts[:_SHOWN_TYPES]]
             if len(counts) > _SHOWN_TYPES:
                 by_type.append("...")
@@ -210,6 +210,10 @@ class Model:
             require_among("spaces", space, [*self._contents.manifest.names("type"), *slots])
         name, role = spaces[space]
         return self._contents.table(name, role)
+
+    @cached_property
+    def _type_counts(self) -> list[dict[str, Any]]:
+        return list(pc.value_counts(self._contents.exported_types()).to_pylist())
 
     @cached_property
     def _embeddings(self) -> pa.Table:

@@ -86,6 +86,9 @@ class StoredModel(Contents):
     def parquet(self, name: str = EMBEDDINGS) -> pq.ParquetFile:
         return pq.ParquetFile(self.files.open(name))
 
+    def exported_types(self) -> pa.ChunkedArray:
+        return self.parquet().read(["type"], use_threads=False)["type"]
+
     def embeddings(self) -> pa.Table:
         exported = self._read_vectors([EMBEDDINGS]) if OTHERS in self.files else self.nodes
         return exported.tables()[0]

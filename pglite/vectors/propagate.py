@@ -48,9 +48,15 @@ class Propagate(Stage):
             np.copyto(work.nodes.vectors, joined_roles(vectors, graph), where=work.nodes.has_vector[:, None])
 
     def carry(self, work: Work) -> None:
-        places = work.nodes.matching(work.job.graph.node_types)
-        for part in {LIKED, COMPANIONS} & work.parts.keys():
-            work.parts[part] = work.parts[part].renumbered(places, len(work.nodes.statuses))
+        """A node for which today's edges give no row keeps the one that it had, as it keeps its vector."""
+        last = work.job.last
+        assert last is not None
+        n_nodes = len(work.nodes.statuses)
+        places, last_places = map(work.nodes.matching, (work.job.graph.node_types, last.labels.types))
+        for part in (each for each in (LIKED, COMPANIONS) if each in work.parts):
+            today = work.parts[part].renumbered(places, n_nodes)
+            stored = last.read(part)
+            work.parts[part] = today if stored is None else today.filled_from(stored.renumbered(last_places, n_nodes))
 
     def scorer(self, nodes: NodeVectors, part: PartReader) -> TasteScorer:
         table = part(COMPANIONS)

@@ -21,6 +21,9 @@ from pglite.vectors.smoothing import geometric_median, whitening_for
 _OWN_SHARE = 0.25
 # In the last step a neighbour weighs exp(_SHARPNESS * its cosine with the node), so that stray edges count for less.
 _SHARPNESS = 3
+# A graph gets more steps than this only if it is dense. Its stray edges cancel out, and those that are left tell a
+# node from the others of its circle, so there all neighbours weigh alike.
+_MOST_SHARPENED_STEPS = 12
 _LAST_OWN_SHARE = 0.5
 _SAMPLE_NODES = 1 << 16
 _PART_FLOATS = 1 << 17
@@ -42,7 +45,7 @@ def smooth_in_rounds(
         rows.transform(_whitener(rows.sample()))
         rows.average(steps.stop - steps.start, _OWN_SHARE, 0, after_step)
     rows.transform(_recenterer(rows.sample()))
-    rows.average(1, _LAST_OWN_SHARE, _SHARPNESS, after_step)
+    rows.average(1, _LAST_OWN_SHARE, _SHARPNESS if n_steps <= _MOST_SHARPENED_STEPS else 0, after_step)
     rows.transform(_recenterer(rows.sample()), to_floats=True)
 
 

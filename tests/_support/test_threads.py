@@ -1,7 +1,10 @@
 """Limits on BLAS and PyTorch reach the threads that do the work, and the user's settings come back."""
 
+import errno
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +13,7 @@ from support import QUICK, call, sample_edges
 from threadpoolctl import LibController, ThreadpoolController
 
 import pglite
-from pglite._support import machine
+from pglite._support import disk, machine
 from pglite._support.machine import one_blas_thread, ordered_map, run_parts
 from pglite.graph import ranking
 from pglite.vectors import estimates
@@ -146,3 +149,20 @@ def test_pytorch_is_limited_on_the_threads_that_use_it(monkeypatch):
     pglite.train(sample_edges(), gnn="sage_mean", dim=8, walks=1, max_walks=8, threads=3)
     assert seen == {3}
     assert settings() == before
+
+
+def test_a_failed_writer_stops_the_others_and_its_error_is_raised():
+    n_written = []
+
+    def endless():
+        with disk.StampedFile(Path("long.bin")) as file:
+            for _ in range(2000):
+                n_written.append(file.write(b"x"))
+                time.sleep(0.005)
+
+    def failing():
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(OSError, match="No space left"):
+        disk.write_together([endless, failing], 2)
+    assert len(n_written) < 2000

@@ -47,6 +47,7 @@ def test_the_first_pass_loses_nothing(monkeypatch, kernel, kind, dim, is_cosine)
     barred = Barred(random.integers(37, size=900), random.integers(700, size=900).astype(np.int32))
     usable = (random.random(700) < 0.9) & (np.arange(700) // 150 != 2)
     top_k = TopK(Scorer(queries, targets, is_cosine, biases=biases), usable, slice(30, 690), 12)
+    top_k.prepare()
     lists, scores = top_k.of_queries(Queries(queries, [boosts]), barred)
 
     sides = [each.astype(np.float64) for each in (queries, targets)]
@@ -63,7 +64,7 @@ def test_the_first_pass_loses_nothing(monkeypatch, kernel, kind, dim, is_cosine)
 def test_the_earlier_node_wins_a_tie():
     vectors = np.ones((200, 16), np.float32)
     lists, _ = TopK(Scorer(vectors, vectors), np.ones(200, np.bool_), slice(0, 200), 3).of_nodes(
-        np.arange(40, dtype=np.int32)
+        np.arange(140, dtype=np.int32)
     )
     assert lists[[0, 39]].tolist() == [[1, 2, 3], [0, 1, 2]]
 
@@ -126,7 +127,8 @@ def test_a_list_that_its_cells_cannot_fill_is_exact():
     exact = TopK(Scorer(vectors, vectors), np.ones(1600, np.bool_), slice(0, 1600), 5)
     search = approximated(exact, lambda top_k, places: top_k.of_nodes(places.astype(np.int32))[0], 1600, 1)
     assert isinstance(search, ApproximateTopK)
-    asked = (Queries(vectors[[900, 0]]), Barred(np.ones(200, np.int64), np.arange(200, dtype=np.int32)))
+    boosts = Entries(np.array([0, 0, 9]), np.arange(900, 909, dtype=np.int32), np.full((9, 1), -0.5, np.float32))
+    asked = (Queries(vectors[[900, 0]], [boosts]), Barred(np.ones(200, np.int64), np.arange(200, dtype=np.int32)))
     assert search.of_queries(*asked)[0][1].tolist() == exact.of_queries(*asked)[0][1].tolist()
 
 
@@ -155,6 +157,7 @@ def test_the_first_query_of_a_large_model_leaves_its_vectors_on_disk(out, monkey
     monkeypatch.setattr("pglite.model.store._LARGE_BYTES", 0)
     monkeypatch.setattr("pglite.graph.ranking._CANDIDATES", 7)
     model = pglite.load(out)
+    assert f"{len(model):,} nodes (800 item, 600 user)" in repr(model)
     for is_loaded in (False, True):
         found = getattr(model, call_name)(ids, **asked)
         assert ("nodes" in vars(model._contents)) == is_loaded

@@ -81,8 +81,9 @@ def test_pairs_score_as_in_lists(model):
 
 def test_a_warm_start_keeps_them_beside_carried_nodes(model):
     today = EDGES[(EDGES[:, 0] >= 20) & (EDGES[:, 1] >= 8)]
-    lists = lists_of(pglite.train(frame(today), warm_start=model, gate=False).recommend(range(20, 900), k=3))
+    lists = lists_of(pglite.train(frame(today), warm_start=model, gate=False).recommend(k=3))
     assert share_in_bundles(lists) > 0.9
+    assert share_in_bundles({user: lists[user] for user in range(20)}) > 0.85
 
 
 def test_random_edges_get_none():

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from pglite._core.kernels.ranking import keep_best_of_rows, sort_heaps
 from pglite._support.arrays import Floats, Rows
 from pglite._support.extras import require
-from pglite._support.machine import ordered_map, slices
+from pglite._support.machine import slices
 from pglite.graph.entries import Entries, offsets_of
 from pglite.graph.ranking import Barred, Lists, Queries, TopK, addends_of
 
 RECALL = 0.95
 
+_MOST_POOR_LISTS = 0.01  # A mean would hide the queries whose best nodes all lie in another cell.
 _SAMPLE_QUERIES = 1024
-_PART_QUERIES = 256
 # With fewer of either, building the index takes longer than the exact search.
 _FEWEST_QUERIES = 20_000
 _FEWEST_CANDIDATES = 50_000
@@ -42,12 +42,16 @@ class ApproximateTopK(TopK):
     faiss: Any
     index: Any  # It holds the usable nodes alone, so it needs no filter.
     n_probes: int
+    exact: TopK
+
+    def prepare(self) -> None:
+        """The exact search, which takes the queries that the index cannot serve, is prepared already."""
 
     def of_queries(self, queries: Queries, barred: Barred, watch: Callable[[Floats], None] | None = None) -> Lists:
         scorer = self.scorer
         n_queries = len(queries.vectors)
         if not n_queries:
-            return super().of_queries(queries, barred)
+            return self.exact.of_queries(queries, barred)
         vectors = scorer.prepared(queries.vectors)
         n_spare = min(_MOST_SPARE, int(np.bincount(barred.rows, minlength=1).max()))
         self.faiss.omp_set_num_threads(1)  # This holds for the calling thread, which is one of several.
@@ -72,10 +76,11 @@ class ApproximateTopK(TopK):
         lists = np.full(best.shape, -1, np.int32)
         keep_best_of_rows(candidates.offsets, candidates.nodes, scores, best, lists)
         sort_heaps(best, lists)
-        # A list must not come out short merely because its cells were small, or full of what it has seen.
-        short = np.flatnonzero(lists[:, -1] < 0)
+        # A list must not come out short or poor merely because its cells were small, or full of what it has seen.
+        is_open = is_found & (candidates.at_lists(found.astype(np.int32))[..., 0] > -np.inf)
+        short = np.flatnonzero(is_open.sum(axis=1) < self.k)
         if len(short):
-            lists[short], best[short] = super().of_queries(queries.take(short), barred.take(short))
+            lists[short], best[short] = self.exact.of_queries(queries.take(short), barred.take(short))
         return lists, best
 
 
@@ -91,18 +96,19 @@ def approximated(
     sample = np.sort(np.random.default_rng(0).choice(n_queries, min(n_queries, _SAMPLE_QUERIES), replace=False))
 
     def sample_lists(top_k: TopK) -> Rows:
-        parts = (sample[part] for part in slices(len(sample), _PART_QUERIES))
-        return np.vstack(list(ordered_map(lambda places: lists_of(top_k, places), parts, n_threads)))
+        return np.vstack(list(top_k.in_blocks(lambda part: lists_of(top_k, sample[part]), len(sample), n_threads)))
 
     wanted = sample_lists(exact)
     index = _index_of(faiss, exact, nodes, n_threads)
-    search = ApproximateTopK(exact.scorer, exact.usable, exact.among, exact.k, faiss, index, 1)
+    search = ApproximateTopK(exact.scorer, exact.usable, exact.among, exact.k, faiss, index, 1, exact)
     while search.n_probes * _EXACT_ADVANTAGE <= index.nlist:
         recalls = _recalls(wanted, sample_lists(search))
         # The sample's own error is taken off, so that all lists are likely to reach the recall too.
-        if recalls.mean() - recalls.std() / math.sqrt(len(recalls)) >= RECALL:
-            words = "--approximate: the recall is %.1f%% on %s sampled lists, from %d of %s cells"
-            log.info(words, 100 * recalls.mean(), f"{len(sample):,}", search.n_probes, f"{index.nlist:,}")
+        poor_share = np.mean(recalls < 0.5)
+        if recalls.mean() - recalls.std() / math.sqrt(len(recalls)) >= RECALL and poor_share <= _MOST_POOR_LISTS:
+            cells = f"from {search.n_probes} of {index.nlist:,} cells"
+            words = "--approximate: the recall is %.1f%% on %s sampled lists, and %.1f%% of them miss over half, %s"
+            log.info(words, 100 * recalls.mean(), f"{len(sample):,}", 100 * poor_share, cells)
             return search
         search = replace(search, n_probes=math.ceil(search.n_probes * _PROBE_GROWTH))
     log.info("--approximate: these vectors form no cells that would be quicker to search, so the recall is 100%")

@@ -24,6 +24,7 @@ from pglite.model.queries.ids import IdFile, are_few, find_ids
 Places: TypeAlias = slice | NDArray[np.intp]  # These ascend.
 
 _MAX_K = 100_000
+_MOST_SWEPT_K = 1000
 _LONG_SECONDS = 60
 
 log = logging.getLogger("pglite")
@@ -52,7 +53,8 @@ def neighbor_tables(
     contents: Contents, ids: GivenIds | IdFile | None, request: SearchRequest, metric: str, threads: int | None
 ) -> Iterator[pa.Table]:
     """The k nearest neighbours of each id, or else of each exported node of the type, in at least one table."""
-    contents = contents.for_few_queries() if are_few(ids) else contents
+    contents = contents.for_few_queries() if is_small(ids, request) else contents
+    contents.nodes.of_type(request.node_type)
     if ids is None:
         queries = np.flatnonzero(Filters().candidates(contents, request.node_type)).astype(np.int32)
     else:
@@ -89,6 +91,11 @@ def tables_of_neighbors(
 
 def _by_metric(contents: Contents, metric: str) -> Scorer:
     return Scorer(contents.nodes.vectors, contents.nodes.vectors, is_cosine=metric == "cosine")
+
+
+def is_small(ids: GivenIds | IdFile | None, request: SearchRequest) -> bool:
+    """Whether all lists can be kept through one sweep of a file."""
+    return are_few(ids) and checked_k(request.k) <= _MOST_SWEPT_K
 
 
 def checked_k(k: object) -> int:

@@ -21,8 +21,8 @@ from pglite.graph.sessions import Sessions
 from pglite.graph.times.recency import recent_popularity
 from pglite.model.contents import Contents
 from pglite.model.edge_parts import DISLIKED
-from pglite.model.queries.ids import IdFile, are_few, look_up
-from pglite.model.queries.lists import Answers, Places, SearchRequest, checked_k, list_tables, with_lists
+from pglite.model.queries.ids import IdFile, look_up
+from pglite.model.queries.lists import Answers, Places, SearchRequest, checked_k, is_small, list_tables, with_lists
 from pglite.model.queries.sessions import as_ids_of, read_rows
 from pglite.model.queries.ways import Way, scorer_of, seen_by, targets_of, triples_of, way_for
 from pglite.options.declaration import check_options, flag
@@ -71,7 +71,11 @@ def recommendation_tables(
 ) -> Iterator[pa.Table]:
     """The lists of `ids`, or of the sources of new `edges`, or else of all nodes of the type, in at least one table."""
     flags = check_options(RECOMMEND_OPTIONS, given) if given else {}
-    if are_few(ids) and not request.explain and not any(stage.needs_all_vectors for stage in contents.manifest.stages):
+    if (
+        is_small(ids, request)
+        and not request.explain
+        and not any(stage.needs_all_vectors for stage in contents.manifest.stages)
+    ):
         contents = contents.for_few_queries()
     _check_request(contents, ids, edges, request, flags)
     way = way_for(contents, request.relation, request.reverse, request.node_type, request.among, ids)

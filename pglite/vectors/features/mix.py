@@ -12,7 +12,7 @@ from pglite.vectors.features.linear import spectrum
 
 _N_WALKS = 1 << 15
 # From this agreement on, neighbours have their full weight.
-_FULL_AGREEMENT = 0.5
+_FULL_AGREEMENT = 0.35
 # These are amplitudes beside the 1 of a node's own features.
 _NEAR_WEIGHT = 0.7
 _FAR_WEIGHT = 1.25

@@ -211,7 +211,8 @@ cdef class Codes:
                 if terms.bias[place] == -INFINITY:
                     continue
                 self.is_used[node // PANEL] = True
-                terms.step[place] = scales[node] * encode(&codes[0], &vectors[node, 0], vectors.shape[1], 127, 0, squares)
+                terms.step[place] = encode(&codes[0], &vectors[node, 0], vectors.shape[1], 127, 0, squares)
+                terms.step[place] *= scales[node]
                 terms.error[place] = scales[node] * (sqrtf(squares[1]) + ROUNDING * sqrtf(squares[0]))
                 terms.length[place] = scales[node] * sqrtf(squares[0]) + terms.error[place]
                 total = 0
