@@ -136,12 +136,21 @@ def print_items(title: str, rows: list[list[object]]) -> None:
     print_table(title, ["Graph", *recalls, "pglite s", "ALS s", "Ratio", "ALS's settings"], rows)
 
 
+def with_own_item_ids(path: Path, work: Path) -> Path:
+    """This file has a header, and numbers users and items both from 0. The scorer needs their ids apart."""
+    pairs = np.loadtxt(path, np.uint64, skiprows=1)
+    pairs[:, 1] += np.uint64(1_000_000)
+    return write_edges(work / path.stem, pairs)
+
+
 def bench_items(work: Path, graphs: Path) -> None:
     rows = []
     list_rows = []
     for name in ("gowalla", "yelp2018", "amazon_beauty"):
-        edges = graphs / name / "train.tsv.gz"
-        split = make_split(scoring.read_items(edges), scoring.read_items(graphs / name / "test.tsv.gz"))
+        edges, test = (graphs / name / f"{part}.tsv.gz" for part in ("train", "test"))
+        if name == "yelp2018":
+            edges, test = (with_own_item_ids(each, work) for each in (edges, test))
+        split = make_split(scoring.read_items(edges), scoring.read_items(test))
         als = best_als(split, SPARSE_ALS)
         rows.append(compare_on_items(name, edges, work / name, split, als))
         list_rows.append([name, *time_lists(work, work / name, split, als.model)])

@@ -85,7 +85,6 @@ def read_items(path: Path) -> dict[str, set[str]]:
     items = defaultdict(set)
     for user, item in read_lines(path):
         items[user].add(item)
-    items.pop("user", None)  # It is a header.
     return dict(items)
 
 

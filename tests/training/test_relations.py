@@ -7,6 +7,8 @@ from support import drug_triples, frame, group_of, lists_of, rows_of, shop_edges
 import pglite
 from pglite.pipeline.checkpoints import DiskCheckpoints
 from pglite.training.relations import search
+from pglite.training.relations.search import to_fit
+from pglite.training.relations.settings import CountedWeights, FormTrial, OperatorSettings
 
 TRIPLES = drug_triples()
 DRUGS = [f"drug{number}" for number in range(40)]
@@ -280,3 +282,9 @@ def test_the_weights_of_one_way_are_stored(monkeypatch):
     trained = train(triple_frame([row[:3] for row in shop_log()], ("user", "item", "event")), "out")
     assert trained.report["relations"]["weights"]["by_way"]
     assert pglite.load("out").recommend(relation="buy").equals(trained.recommend(relation="buy"))
+
+
+def test_short_trials_do_not_cut_the_fit_short():
+    one, two = (FormTrial("operators", 0.1, CountedWeights(), OperatorSettings(0.04, epochs)) for epochs in (1, 2))
+    assert to_fit(two.operators, [one, two]).epochs == 5
+    assert to_fit(one.operators, [one, two]).epochs == 1

@@ -87,6 +87,12 @@ def best_of(trials: Sequence[FormTrial]) -> FormTrial:
     return best
 
 
+def to_fit(chosen: OperatorSettings, trials: Sequence[FormTrial]) -> OperatorSettings:
+    """A large graph affords only short trials. Unless a longer one has lost, the fit is not cut short too."""
+    longest = max(trial.operators.epochs for trial in trials if trial.operators is not None)
+    return replace(chosen, epochs=max(chosen.epochs, _FEWEST_EPOCHS)) if chosen.epochs == longest else chosen
+
+
 def _beats(trial: FormTrial, best: FormTrial) -> bool:
     """A later trial must win by more than noise, unless it has the higher penalty, which is the safer on new pairs."""
     if trial.operators is not None and best.operators is not None and trial.operators.penalty > best.operators.penalty:

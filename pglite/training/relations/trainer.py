@@ -22,7 +22,7 @@ from pglite.training.propagation.tuning import TuningEdges
 from pglite.training.relations.log import TripleLog
 from pglite.training.relations.operators import Fit, OperatorTrainer
 from pglite.training.relations.scorer import Operators
-from pglite.training.relations.search import OperatorSearch, best_of
+from pglite.training.relations.search import OperatorSearch, best_of, to_fit
 from pglite.training.relations.settings import CountedWeights, Form, FormTrial, RelationSettings, RelationState
 from pglite.training.relations.tuning import TuningTriples, split_off_tuning
 from pglite.training.slot_index import SlotIndex
@@ -125,17 +125,14 @@ class RelationTrainer(Trainer):
         # The simpler form wins a tie.
         best = best_of([by_form[form] for form in ("tastes", "roles", "operators") if form in by_form])
         n_triples = len(self._tuning.triples) // 2
-        plain_way = self._plain_way if best.operators is not None else None
-        progress.chosen = RelationSettings(best.form, best.weights, best.operators, plain_way, n_triples)
+        operators = None if best.operators is None else to_fit(best.operators, progress.trials)
+        plain_way = None if operators is None else self._plain_way
+        progress.chosen = RelationSettings(best.form, best.weights, operators, plain_way, n_triples)
         self._state.search = progress.searches.get(best.form)
         progress.searches = {}
         self._tuning = None
         scores = ", ".join(f"{form} {trial.score:.4f}" for form, trial in by_form.items())
-        details = (
-            ""
-            if best.operators is None
-            else f", with penalty {best.operators.penalty:g} and {best.operators.epochs} epochs"
-        )
+        details = "" if operators is None else f", with penalty {operators.penalty:g} and {operators.epochs} epochs"
         log.info("relations: %s%s (MRR on %s tuning triples: %s)", best.form, details, f"{n_triples:,}", scores)
 
     def _trials_of(self, form: Form) -> list[FormTrial]:
