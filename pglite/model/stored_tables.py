@@ -13,7 +13,6 @@ from pglite.model.manifest import MODEL, StoredSpace, file_of
 from pglite.tables import snapshot
 from pglite.training.table_group import KeySpace, TableGroup
 from pglite.vectors.layers import DENSE_WEIGHTS
-from pglite.vectors.parts import Part, T
 
 _BATCH_ROWS = 1 << 16
 
@@ -44,7 +43,8 @@ def write_tables(
     for stamps in disk.write_together(writers, n_threads):
         files |= {path.relative_to(folder).as_posix(): stamp for path, stamp in stamps.items()}
     if dense:
-        write_part(folder, DENSE_WEIGHTS, dense, files)
+        name = file_of(DENSE_WEIGHTS)
+        files[name] = write_arrow(folder / name, DENSE_WEIGHTS.to_columns(dense))
     return stored
 
 
@@ -57,10 +57,6 @@ def read_tables(files: PinnedFiles, stored_spaces: Sequence[StoredSpace], tables
             space.dictionary = read_arrow(files, stored.dictionary)["id"]
     if file_of(DENSE_WEIGHTS) in files:
         tables.dense = DENSE_WEIGHTS.from_columns(read_arrow(files, file_of(DENSE_WEIGHTS)))
-
-
-def write_part(folder: Path, part: Part[T], value: T, files: dict[str, disk.Stamp]) -> None:
-    files[file_of(part)] = write_arrow(folder / file_of(part), part.to_columns(value))
 
 
 def write_arrow(path: Path, columns: Mapping[str, pa.Array]) -> disk.Stamp:

@@ -103,8 +103,8 @@ def approximated(
     search = ApproximateTopK(exact.scorer, exact.usable, exact.among, exact.k, faiss, index, 1, exact)
     while search.n_probes * _EXACT_ADVANTAGE <= index.nlist:
         recalls = _recalls(wanted, sample_lists(search))
-        # The sample's own error is taken off, so that all lists are likely to reach the recall too.
         poor_share = np.mean(recalls < 0.5)
+        # The sample's own error is taken off, so that all lists are likely to reach the recall too.
         if recalls.mean() - recalls.std() / math.sqrt(len(recalls)) >= RECALL and poor_share <= _MOST_POOR_LISTS:
             cells = f"from {search.n_probes} of {index.nlist:,} cells"
             words = "--approximate: the recall is %.1f%% on %s sampled lists, and %.1f%% of them miss over half, %s"

@@ -66,14 +66,16 @@ def follow_table(events: Events, n_threads: int) -> Entries:
 
 def follows(table: Entries, window: Entries) -> Entries:
     """For each history, how strongly each target follows its events: the very latest, and the last dozen."""
-    sums = Entries(window.offsets, window.nodes, _FOLLOW_SCALE * window.values[:, ::2]).through(table)
-    np.log1p(sums.values, out=sums.values)
-    return sums
+    return _log_sums(table, window, _FOLLOW_SCALE * window.values[:, ::2])
 
 
 def companions(table: Entries, window: Entries) -> Entries:
     """For each history, how strongly each target goes with its events, in whatever order."""
-    sums = Entries(window.offsets, window.nodes, _COMPANION_SCALE * window.values[:, -1:]).through(table)
+    return _log_sums(table, window, _COMPANION_SCALE * window.values[:, -1:])
+
+
+def _log_sums(table: Entries, window: Entries, weights: Floats) -> Entries:
+    sums = Entries(window.offsets, window.nodes, weights).through(table)
     np.log1p(sums.values, out=sums.values)
     return sums
 
