@@ -34,7 +34,7 @@ class ThreadRunner:
     def train(self, epoch: int, passes: range, is_due: Callable[[], bool]) -> Generator[Outcome, None, None]:
         task = self._task
         # Threads that all update the same few rows overshoot, and have no work worth sharing.
-        is_tiny = all(len(rows) < _FEWEST_SHARED_ROWS for rows in self._sides.values())
+        is_tiny = all(len(side.rows) < _FEWEST_SHARED_ROWS for side in self._sides.values())
         n_threads = 1 if is_tiny else thread_count(task.options.threads)
 
         def train_pass(number: int) -> Outcome:
