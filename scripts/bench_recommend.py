@@ -271,7 +271,7 @@ def bench_scale(work: Path) -> None:
         default = pglite_train(edges, work / "out")
         usage = pglite_train(edges, work / "out", "--task recommend")
         report = report_of(work / "out")
-        n_trial_steps = sum(trial["n_steps"] for trial in report["trials"])
+        n_trial_steps = sum(trial["max_steps"] for trial in report["trials"])
         sizes = [f"{n_nodes:,}", f"{n_nodes * scoring.EDGES_PER_NODE:,}"]
         rows.append(
             [

@@ -72,15 +72,16 @@ class StampedFile(io.BufferedWriter):
             has_passed_sync_point = self.stamp.size % _SYNC_BYTES < n_bytes
             if has_passed_sync_point:
                 os.fsync(self.fileno())
-                self._n_sent = self.stamp.size
+                self._send(0)
             elif self.stamp.size - self._n_sent >= _SEND_BYTES:
-                self._send()
+                self._send(self._n_sent)
         return n_bytes
 
-    def _send(self) -> None:
-        # On Linux, this advice starts writing the pages that are not yet on the disk, and leaves those in the cache.
+    def _send(self, start: int) -> None:
+        # On Linux, this advice starts writing the pages that are not yet on the disk, and frees those that are. So a
+        # large file goes through the same few pages, which is far quicker than filling the cache.
         with suppress(AttributeError, OSError):
-            os.posix_fadvise(self.fileno(), self._n_sent, self.stamp.size - self._n_sent, os.POSIX_FADV_DONTNEED)
+            os.posix_fadvise(self.fileno(), start, self.stamp.size - start, os.POSIX_FADV_DONTNEED)
         self._n_sent = self.stamp.size
 
     def flush(self) -> None:

@@ -142,8 +142,8 @@ class RankingMethod(Method[RunOptions]):
     def needs(cls, options: RunOptions, graph: TypedGraph, n_nodes: int) -> Needs:
         packed = n_nodes * 2 * ceil_div(options.dim, 16) * 16
         links = 8 * graph.n_entries * (2 if graph.has_directed_edges else 1)
-        # Training has three packed matrices, one of floats and one of bytes to search, and its links.
-        training = 11 * packed // 2 + 2 * links + n_nodes * _NODE_BYTES
+        # Training has two packed matrices, one of floats and one of bytes to search, and its links.
+        training = 9 * packed // 2 + 2 * links + n_nodes * _NODE_BYTES
         exporting = 3 * packed + links
         parts = 8 * n_nodes + 8 * graph.n_edges
         ends = timed_ends(graph)
@@ -164,7 +164,7 @@ class RankingMethod(Method[RunOptions]):
             training = max(training, 4 * packed + 3 * ways) + n_entries * _TRAINING_ENTRY_BYTES
             return Needs(training=training, exporting=exporting, checkpoint=2 * packed + 2 * ways, parts=parts)
         if ends is None:
-            return Needs(training=training, exporting=exporting, checkpoint=packed, parts=parts)
+            return Needs(training=training, exporting=exporting, parts=parts)
         n_targets = len(ends[1].ids)
         n_events = graph.n_entries if ends[0] is ends[1] else graph.n_edges
         rows = n_targets * 4 * ceil_div(options.dim, 16) * 16
@@ -173,7 +173,7 @@ class RankingMethod(Method[RunOptions]):
             # are trained in turn.
             training=5 * rows + max(training + _WEIGHING_BYTES, packed + links + n_events * _TRAINING_EVENT_BYTES),
             exporting=exporting + 6 * rows + n_events * 4 * _EVENT_BYTES,
-            checkpoint=packed + 2 * rows,
+            checkpoint=2 * rows,
             parts=parts + 2 * rows + n_events * _EVENT_BYTES + n_targets * _FOLLOWER_BYTES,
         )
 

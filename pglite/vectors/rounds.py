@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._core.kernels import smoothing
+from pglite._core.kernels.propagation import Kernels
 from pglite._support.arrays import Floats
 from pglite._support.machine import run_parts, slices
 from pglite.backends.backend import RowAverager
+from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.effort import MOST_STEPS_IN_ONE_ROUND, STEPS_PER_ROUND
 from pglite.vectors.smoothing import geometric_median, whitening_for
 
@@ -53,7 +55,14 @@ def _whitener(sample: Floats) -> Callable[[Floats], Floats]:
     mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
     sample -= mean
     whitening = whitening_for(np.asarray(sample.T @ sample, np.float64))
-    return lambda rows: (rows - mean) @ whitening
+    kernels = Kernels(chosen_kernel(), len(mean))
+
+    def whiten(rows: Floats) -> Floats:
+        whitened = np.empty_like(rows)
+        kernels.multiply(rows - mean, whitening, whitened)
+        return whitened
+
+    return whiten
 
 
 def _recenterer(sample: Floats) -> Callable[[Floats], Floats]:

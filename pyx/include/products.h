@@ -11,7 +11,10 @@
 #include "bfloat16.h"
 #include "cpu.h"
 
-/* out[m][n] = a[m][k] b[k][n]. A turned operand is stored as its transpose. `words` has room for (m + n) * (k + 1) / 2. */
+#define TURNED_COLUMNS 16
+
+/* out[m][n] = a[m][k] b[k][n]. A turned operand is stored as its transpose.
+ * `words` has room for (m + n + TURNED_COLUMNS) * (k + 1) / 2. */
 typedef void (*Product)(float *out, const float *a, int is_a_turned, const float *b, int is_b_turned, ptrdiff_t m,
                         ptrdiff_t n, ptrdiff_t k, uint32_t *words);
 
@@ -53,9 +56,12 @@ TARGET_BF16 static void product_bf16(float *out, const float *a, int is_a_turned
     const ptrdiff_t n_pairs = (k + 1) / 2;
     uint32_t *b_words = words, *a_words = words + n_pairs * n;
     if (is_b_turned) {
-        for (ptrdiff_t column = 0; column < n; column++) {
-            pair_halves(a_words, b + column * k, n_pairs, k);
-            for (ptrdiff_t pair = 0; pair < n_pairs; pair++) b_words[pair * n + column] = a_words[pair];
+        /* Single words written down a column would all compete for a few sets of the cache. */
+        for (ptrdiff_t first = 0; first < n; first += TURNED_COLUMNS) {
+            const ptrdiff_t count = n - first < TURNED_COLUMNS ? n - first : TURNED_COLUMNS;
+            for (ptrdiff_t i = 0; i < count; i++) pair_halves(a_words + i * n_pairs, b + (first + i) * k, n_pairs, k);
+            for (ptrdiff_t pair = 0; pair < n_pairs; pair++)
+                for (ptrdiff_t i = 0; i < count; i++) b_words[pair * n + first + i] = a_words[i * n_pairs + pair];
         }
     } else {
         pair_halves(b_words, b, n_pairs * n, k * n);

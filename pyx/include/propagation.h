@@ -37,14 +37,6 @@ static inline __attribute__((always_inline)) float share_of(const EdgeSpan *edge
     return edges->weights ? share * edges->weights[e] : share;
 }
 
-/* Adam, with one second moment for a whole row. The rates hold the corrections for the moments' bias. */
-typedef struct {
-    float rate;
-    float variance_scale;
-    float beta1;
-    float beta2;
-} AdamRule;
-
 typedef struct {
     void (*pack)(uint32_t *packed, const float *row, ptrdiff_t width, float scale);
     void (*unpack)(float *row, const uint32_t *packed, ptrdiff_t width, float scale);
@@ -53,7 +45,6 @@ typedef struct {
     float (*dot)(const float *a, const float *b, ptrdiff_t n);
     void (*dots)(float *out, const float *query, const float *matrix, ptrdiff_t n_rows, ptrdiff_t n);
     float (*softmax)(float *scores, const float *weights, ptrdiff_t n, float sharpness, float mass);
-    void (*adam)(const AdamRule *rule, float *row, float *mean, float *variance, const float *grad, ptrdiff_t dim);
 } RowLoops;
 
 #define NAME(name) name##_portable

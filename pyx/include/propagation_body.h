@@ -143,22 +143,9 @@ TARGET static float NAME(softmax)(float *scores, const float *weights, ptrdiff_t
     return total;
 }
 
-TARGET static void NAME(adam)(
-    const AdamRule *rule, float *row, float *mean, float *variance, const float *grad, ptrdiff_t dim) {
-    const float beta1 = rule->beta1;
-    *variance += (1 - rule->beta2) * (NAME(dot)(grad, grad, dim) / dim - *variance);
-    if (!(*variance > 0)) return; /* A node without edges gets no gradient, and keeps its row. */
-    const float rate = rule->rate / sqrtf(*variance * rule->variance_scale);
-#pragma omp simd
-    for (ptrdiff_t d = 0; d < dim; d++) {
-        mean[d] = beta1 * mean[d] + (1 - beta1) * grad[d];
-        row[d] -= rate * mean[d];
-    }
-}
-
 static const RowLoops NAME(loops) = {
     NAME(pack), NAME(unpack), NAME(add_neighbors), NAME(add_scaled), NAME(dot), NAME(dots),
-    NAME(softmax), NAME(adam),
+    NAME(softmax),
 };
 
 #undef NAME

@@ -9,6 +9,7 @@
 #include "cpu.h"
 
 #define NEIGHBORS_AHEAD 16
+#define USUAL_WIDTH 128
 #define SIGN_BIT 0x8000
 
 typedef struct {
@@ -32,10 +33,9 @@ BFLOAT_INLINE float narrow_dot(const bfloat16 *a, const bfloat16 *b, ptrdiff_t w
     return sum;
 }
 
-BFLOAT_INLINE void smooth_node(const Step *step, ptrdiff_t node) {
-    const ptrdiff_t width = step->width, stride = step->stride;
+BFLOAT_INLINE void smooth_node(const Step *step, ptrdiff_t node, const ptrdiff_t width, float *restrict sum) {
+    const ptrdiff_t stride = step->stride;
     const bfloat16 *own = step->before + node * stride;
-    float *restrict sum = step->sum;
     float total = 0;
     for (ptrdiff_t d = 0; d < width; d++) sum[d] = 0;
     for (int64_t at = step->offsets[node]; at < step->offsets[node + 1]; at++) {
@@ -61,10 +61,15 @@ BFLOAT_INLINE void smooth_node(const Step *step, ptrdiff_t node) {
     if (!(any_bits & ~SIGN_BIT)) memcpy(out, own, width * sizeof *out);
 }
 
-#define SMOOTH_NODES(name)                                                          \
-    static void name(const Step *given, ptrdiff_t start, ptrdiff_t stop) {          \
-        const Step step = *given; /* No store can alias a copy. */                  \
-        for (ptrdiff_t node = start; node < stop; node++) smooth_node(&step, node); \
+/* Where the compiler knows the width, it keeps the sums in registers. No store can alias a copy of the step. */
+#define SMOOTH_NODES(name)                                                             \
+    static void name(const Step *given, ptrdiff_t start, ptrdiff_t stop) {             \
+        const Step step = *given;                                                      \
+        for (ptrdiff_t node = start; node < stop; node++) {                            \
+            float sum[USUAL_WIDTH];                                                    \
+            if (step.width == USUAL_WIDTH) smooth_node(&step, node, USUAL_WIDTH, sum); \
+            else smooth_node(&step, node, step.width, step.sum);                       \
+        }                                                                              \
     }
 
 SMOOTH_NODES(smooth_nodes_portable)

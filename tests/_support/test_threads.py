@@ -15,6 +15,7 @@ from threadpoolctl import LibController, ThreadpoolController
 import pglite
 from pglite._support import disk, machine
 from pglite._support.machine import one_blas_thread, ordered_map, run_parts
+from pglite.backends import threads
 from pglite.graph import ranking
 from pglite.vectors import estimates
 
@@ -166,3 +167,17 @@ def test_a_failed_writer_stops_the_others_and_its_error_is_raised():
     with pytest.raises(OSError, match="No space left"):
         disk.write_together([endless, failing], 2)
     assert len(n_written) < 2000
+
+
+@pytest.mark.parametrize(("n_nodes", "n_threads"), [(5, 1), (50, 3)])
+def test_skip_gram_trains_on_all_threads_unless_the_graph_is_tiny(monkeypatch, n_nodes, n_threads):
+    used = set()
+    in_turns = threads.in_turns
+
+    def watched(train_pass, passes, is_due, n_threads, stop):
+        used.add(n_threads)
+        return in_turns(train_pass, passes, is_due, n_threads, stop)
+
+    monkeypatch.setattr(threads, "in_turns", watched)
+    pglite.train([(node, (node + 1) % n_nodes) for node in range(n_nodes)], dim=8, threads=3)
+    assert used == {n_threads}

@@ -16,7 +16,7 @@ from pglite.methods.choice import options_from
 from pglite.training.propagation import negatives, search
 from pglite.training.propagation.graph import LinkGraph, distinct_links
 from pglite.training.propagation.learner import Learner
-from pglite.training.propagation.settings import StepSettings, Trial
+from pglite.training.propagation.settings import StepSettings
 from pglite.training.table_group import TableGroup
 
 SHOP = {"task": "recommend", "types": "user,item", "dim": 16}
@@ -79,15 +79,14 @@ def test_a_step_follows_the_gradient_of_the_loss(kernel, write, dim, settings):
         gradient[place] = loss_of(before + nudge) - loss_of(before - nudge)
     loss = learner.step(LinkGraph(links, graph.node_types, {"u"}), settings, 1)
     assert loss == pytest.approx(loss_of(before), rel=0.01)
-    # Adam's first step has the same length for every row.
-    expected = -0.225 * gradient / np.linalg.norm(gradient, axis=1, keepdims=True)
-    np.testing.assert_allclose(read() - before, expected, atol=0.03 / np.sqrt(dim))
+    expected = -0.3 * gradient / np.linalg.norm(gradient, axis=1, keepdims=True)
+    np.testing.assert_allclose(read() - before, expected, atol=0.04 / np.sqrt(dim))
 
 
 def test_drawn_negatives_estimate_the_whole_softmax():
     graph = pglite.load_graph(frame(shop_edges(n_items=900)), types="user,item")._graph
     links = LinkGraph(distinct_links(graph.undirected), graph.node_types, {"user"})
-    losses = [learner_on(graph, 32, n)[0].step(links, StepSettings(2, 0.3, 0.3), 1) for n in (256, 1024)]
+    losses = [learner_on(graph, 32, n)[0].step(links, StepSettings(2, 0.3, 0.3), 1) for n in (384, 1024)]
     assert len(graph.node_types[0].ids) > negatives._MIN_NEGATIVES
     assert losses[0] == pytest.approx(losses[1], rel=0.01)
 
@@ -100,16 +99,23 @@ def test_repeats_and_weights_are_merged_and_damped_and_loops_dropped():
     assert found == pytest.approx(one_way | {(b, a): weight for (a, b), weight in one_way.items()}, rel=1e-5)
 
 
-def test_the_search_climbs_to_the_best_settings_and_then_finds_the_steps():
-    plan = search.Search(n_trials=12, trial_steps=10, can_restart=True)
+def searched(best_steps):
+    plan = search.Search(n_trials=12, trial_steps=10, longer_steps=(20, 40, 80, 160), can_restart=True)
     trials = []
     while (trial := plan.next_trial(trials)) is not None:
         own = trial.settings
         trial.score = 1 - abs(own.temperature - 0.23) - 0.1 * abs(own.hops - 1) - 0.1 * abs(own.discount)
-        trial.best_steps = min(trial.max_steps, 40)
+        trial.score -= abs(trial.steps - best_steps) / 1000
         trials.append(trial)
-    assert search.best_trial(trials) == Trial(StepSettings(1, 0.23, 0, 1), search.MAX_STEPS, best_steps=40, score=1)
-    assert len({trial.settings for trial in trials}) == len(trials) - 1
+    return trials
+
+
+@pytest.mark.parametrize(("best_steps", "last_steps"), [(10, 20), (40, 80), (160, 160)])
+def test_the_search_climbs_to_the_best_settings_and_then_finds_the_steps(best_steps, last_steps):
+    trials = searched(best_steps)
+    best = search.best_trial(trials)
+    assert (best.settings, best.steps, trials[-1].steps) == (StepSettings(1, 0.23, 0, 1), best_steps, last_steps)
+    assert len({(trial.settings, trial.steps) for trial in trials}) == len(trials)
 
 
 def test_it_beats_popularity_and_reports_its_choice():
@@ -157,7 +163,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(few_trials, monkeypatch, n_saves)
     report = report_of("whole")
     assert report["settings"]["n_validation_edges"]
     if n_saves < 0:  # This stops it in the fit on all edges, whichever way that began.
-        n_saves += sum(trial["n_steps"] for trial in report["trials"]) + 6
+        n_saves += sum(trial["max_steps"] for trial in report["trials"]) + 6
     stopped_run(monkeypatch, DATA / "config.yaml", n_saves, checkpoint_seconds=1e-9, **options)
     pglite.train(DATA / "config.yaml", "out", resume=True, threads=3, **options)
     assert model_files("out") == model_files("whole")

@@ -49,15 +49,6 @@ class Kernels:
         start: int,
         stop: int,
     ) -> float: ...
-    def adam(
-        self,
-        grads: NDArray[np.uint32],
-        rows: NDArray[np.uintp],
-        means: NDArray[np.uint32],
-        variances: NDArray[np.float32],
-        rates: NDArray[np.float32],
-        variance_scale: float,
-        beta1: float,
-        beta2: float,
-    ) -> None: ...
-    def multiply(self, a: NDArray[np.float32], b: NDArray[np.float32], out: NDArray[np.float32]) -> None: ...
+    def descend(self, grads: NDArray[np.uint32], rows: NDArray[np.uintp], distances: NDArray[np.float32]) -> None: ...
+
+def padded_width(dim: int) -> int: ...

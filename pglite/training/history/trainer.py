@@ -110,9 +110,6 @@ class HistoryTrainer(Trainer):
                 *(settings.ndcgs[name] for name in ("all", "history", "taste", "recent_popularity")),
             )
 
-    def snapshot(self) -> Arrays:
-        return self._tastes.snapshot()
-
     def _first_lesson(self) -> Lesson:
         return first_lesson(self._log.read_events().filter(~self._log.is_new), [*self._seed, 1])
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pglite._core.kernels.propagation import Kernels
+from pglite._core.kernels.propagation import padded_width
 from pglite._core.row_store import read_rows, write_rows
-from pglite._support.arrays import Floats, addresses_of, mapped_words
+from pglite._support.arrays import Floats, addresses_of, zero_matrix
 from pglite._support.machine import ordered_map, slices
 from pglite.graph.adjacency import Adjacency
 from pglite.options.run import RunOptions
@@ -15,7 +15,6 @@ from pglite.training.propagation.graph import LinkGraph, distinct_links
 from pglite.training.propagation.negatives import Denominators
 from pglite.training.propagation.propagator import Packed, Propagator
 from pglite.training.propagation.settings import StepSettings
-from pglite.training.simd import chosen_kernel
 from pglite.training.slot_index import SlotIndex
 from pglite.training.slot_pooling import SlotRows, TrainableSlots
 from pglite.training.table_group import TableGroup
@@ -23,7 +22,7 @@ from pglite.training.tables import scale_rows
 
 # Only directions count, so only the ratios of these three lengths of a row matter.
 _FIRST_LENGTH = 0.3
-_STEP_LENGTH = 0.225
+_STEP_LENGTH = 0.3
 # Rows grow as they are trained. A warm start shrinks them to this, or each night would learn less than the last.
 _WARM_LENGTH = 1.2
 # Rows that were trained before take this share of a step, and more for the share of all edges that has changed.
@@ -31,9 +30,6 @@ _LEAST_PACE = 0.02
 _PACE_PER_CHANGE = 3
 # A fit of more steps than this takes smaller ones, so that those rows move no further in all.
 _PACED_STEPS = 30
-# With only tens of steps, a long memory of gradients overshoots.
-_BETA1 = 0.5
-_BETA2 = 0.99
 _PART_ROWS = 1 << 13
 _SLOT_PART_NODES = 1 << 16
 
@@ -69,11 +65,9 @@ class Learner:
         self._rows = np.concatenate([self._rows + np.uintp(4 * self._dim * role) for role in range(n_roles)])
         n_nodes = len(self._rows)
         # Steps collect the negatives' gradient here. Others may use it between steps, and must leave zeros.
-        self.scratch: Floats = mapped_words(n_nodes, Kernels(chosen_kernel(), self._dim).width // 2).view(np.float32)
+        self.scratch: Floats = zero_matrix(n_nodes, padded_width(self._dim))
         self.propagator = Propagator(n_nodes, self._dim, n_threads, self.scratch)
         self._denominators = Denominators(self.propagator.kernels, n_negatives, n_nodes, n_threads)
-        self.means = self.propagator.new_matrix(n_nodes)
-        self.variances = np.zeros(n_nodes, np.float32)
         self._paces = np.ones(n_nodes, np.float32)  # Each node's row takes this share of a step.
         self._slot_pace = 1.0
 
@@ -89,8 +83,6 @@ class Learner:
         list(ordered_map(reset_part, slices(len(self._rows), _PART_ROWS), self.propagator.n_threads))
         if self._slots is not None:
             self._slots.restart(0)
-        self.means[:] = 0
-        self.variances[:] = 0
 
     def shrink(self, graph: LinkGraph) -> None:
         """Start from an earlier run's rows, all scaled by one factor."""
@@ -145,23 +137,16 @@ class Learner:
 
         loss -= sum(ordered_map(attract, graph.parts, propagator.n_threads)) / settings.temperature
         grads = propagator.sums(graph, settings.hops)
-        self._update_rows(graph, grads, number, size)
+        self._update_rows(graph, grads, size)
         self._update_slots(grads, size)
         masses = (ranking.strengths * source_scales[ranking.sources] for ranking in graph.rankings)
         return loss / sum(float(own.sum(dtype=np.float64)) for own in masses)
 
-    def _update_rows(self, graph: LinkGraph, grads: Packed, number: int, size: float) -> None:
+    def _update_rows(self, graph: LinkGraph, grads: Packed, size: float) -> None:
+        """Only a gradient's direction counts. In a fit of tens of steps, any memory of earlier ones slows it down."""
         kernels = self.propagator.kernels
-        rate = size * _STEP_LENGTH / math.sqrt(self._dim) / (1 - _BETA1**number)
-        variance_scale = 1 / (1 - _BETA2**number)
-
-        def update_part(part: slice) -> None:
-            means = self.means[part]
-            variances = self.variances[part]
-            rates = self._paces[part] * np.float32(rate)
-            kernels.adam(grads[part], self._rows[part], means, variances, rates, variance_scale, _BETA1, _BETA2)
-
-        self.propagator.on_parts(graph, update_part)
+        distances = self._paces * np.float32(size * _STEP_LENGTH)
+        self.propagator.on_parts(graph, lambda part: kernels.descend(grads[part], self._rows[part], distances[part]))
 
     def _update_slots(self, grads: Packed, size: float) -> None:
         """Nodes share slot rows, so their parts take turns."""

@@ -14,15 +14,14 @@ from pglite.training.propagation.graph import LinkGraph, Ranking
 from pglite.training.propagation.propagator import Packed
 from pglite.training.propagation.settings import StepSettings
 
-# Small blocks cost little more than large ones, and let many more targets be a negative in each step.
-_BLOCK_SOURCES = 128
-# Among more nodes than this, each negative is a wait for memory, so more sources share it.
-_CACHED_NODES = 250_000
-_LARGE_BLOCK_SOURCES = 384
+# Large blocks cost less for each pair, but small ones let more targets be a negative in each step.
+_NODES_FOR_EACH_BLOCK_SOURCE = 128
+_MIN_BLOCK_SOURCES = 128
+_MAX_BLOCK_SOURCES = 384
 _NEGATIVES_IN_A_TASK = 2048
 # A step scores about this many pairs, so a small graph gets more negatives, and a steadier gradient.
 _PAIRS_IN_A_STEP = 4_000_000
-_MIN_NEGATIVES = 256
+_MIN_NEGATIVES = 384
 _MAX_NEGATIVES = 768
 # Negatives are drawn by degree to this power. Their weights undo that, so it changes only the noise.
 _DRAW_POWER = 0.3
@@ -50,7 +49,7 @@ class Denominators:
     def __init__(self, kernels: Kernels, n_negatives: int, n_nodes: int, n_threads: int) -> None:
         self._kernels = kernels
         self._n_negatives = n_negatives
-        self._block_sources = _BLOCK_SOURCES if n_nodes <= _CACHED_NODES else _LARGE_BLOCK_SOURCES
+        self._block_sources = min(max(_MIN_BLOCK_SOURCES, n_nodes // _NODES_FOR_EACH_BLOCK_SOURCE), _MAX_BLOCK_SOURCES)
         self._n_threads = n_threads
         self._blocks_per_task = _NEGATIVES_IN_A_TASK // n_negatives
         self._idle_workspaces: SimpleQueue[_Workspace] = SimpleQueue()

@@ -8,13 +8,11 @@ from pglite.training.propagation.graph import LinkGraph
 from pglite.training.propagation.negatives import negatives_per_source
 from pglite.training.propagation.settings import StepSettings, Trial
 
-STEPS_PER_SCORE = 10
 DEFAULT_STEPS = 30
-MAX_STEPS = 150
 
-# The search tries these in this order. For each it goes up first, and down only if that was no better.
+# The search tries these in this order. For each it goes to the next value first, and back only if that was no better.
 _VALUES = {
-    "temperature": (0.05, 0.075, 0.11, 0.16, 0.23, 0.33, 0.5),
+    "temperature": (0.5, 0.33, 0.23, 0.16, 0.11, 0.075, 0.05),
     "hops": (1, 2, 3, 4),
     "source_power": (0.6, 1.0),
     "discount": (-0.6, -0.3, 0.0, 0.3, 0.6),
@@ -22,29 +20,32 @@ _VALUES = {
 # A setting must beat the best so far by this share, and so must further steps, or the difference may be noise.
 _LEAST_GAIN = 0.004
 # The trials may do about this many multiply-adds. It is a count, and no time, so that every machine chooses alike.
-_EFFORT = 400e9
+_EFFORT = 320e9
 # Adding a neighbour's number waits on memory, and takes as long as this many multiply-adds of a dense product.
 _NEIGHBOR_COST = 8
 # It is quicker if all the vectors have so few numbers that they stay in the cache.
 _CACHED_NEIGHBOR_COST = 3
 _CACHED_NUMBERS = 2_000_000
 _NODE_COST = 250
-_FEWEST_TRIALS = 4
-_HUGE_STEPS = 5  # A graph for which the effort buys fewer steps tries only the temperature.
-_USUAL_TRIALS = 5
+_FEWEST_TRIALS = 3
 _TRIALS_FOR_TWO_STARTS = 6
 _MOST_TRIALS = 10
+# A graph counts as huge, large or small by the steps that the effort buys.
+_HUGE_STEPS = 5
+_LARGE_STEPS = 50
+_SMALL_STEPS = 160
 
 
 @dataclass(frozen=True)
 class Search:
     n_trials: int
     trial_steps: int
+    longer_steps: tuple[int, ...]  # The best settings are then tried with each of these, for as long as that gains.
     can_restart: bool  # If not, the fit on all edges goes on from the last trial's rows.
 
     @property
     def expected_steps(self) -> int:
-        return self.n_trials * self.trial_steps + 2 * DEFAULT_STEPS
+        return self.n_trials * self.trial_steps + sum(self.longer_steps[:2]) + self.trial_steps
 
     @property
     def _starts(self) -> list[StepSettings]:
@@ -54,25 +55,20 @@ class Search:
             starts.append(StepSettings(temperature=0.33, source_power=1.0))
         return starts
 
-    def is_over(self, trial: Trial) -> bool:
-        """A small graph's scores are noisy and its steps are cheap, so its last trial gets a second chance to gain."""
-        n_chances = 2 if self.can_restart and trial.max_steps == MAX_STEPS else 1
-        return trial.n_steps == trial.max_steps or trial.n_steps - trial.best_steps >= n_chances * STEPS_PER_SCORE
-
     def next_trial(self, trials: list[Trial]) -> Trial | None:
         """The trial that follows the finished `trials`, or None if the choice is made."""
         if not trials:
             return Trial(StepSettings(), self.trial_steps)
-        if trials[-1].max_steps == MAX_STEPS:
-            return None
         best = best_trial(trials)
-        settings = _next_settings(trials, self._starts) if len(trials) < self.n_trials else None
-        if settings is not None:
-            return Trial(settings, self.trial_steps, lengths=best.lengths)
-        if not self.can_restart and trials[-1].is_gaining and not is_gain(best.score, trials[-1].score):
-            best = trials[-1]  # It is as good, and can go on from its rows.
-        # If the best trial was still gaining when it was cut off, a last one finds where it levels off.
-        return Trial(best.settings, MAX_STEPS, lengths=best.lengths) if best.is_gaining else None
+        last = trials[-1]
+        if last.steps == self.trial_steps:
+            settings = _next_settings(trials, self._starts) if len(trials) < self.n_trials else None
+            if settings is not None:
+                return Trial(settings, self.trial_steps, best.lengths)
+        elif len(trials) > 1 and not is_gain(last.score, best_trial(trials[:-1]).score):
+            return None
+        longer = [steps for steps in self.longer_steps if steps > last.steps]
+        return Trial(best.settings, longer[0], best.lengths) if longer else None
 
 
 def plan_search(graph: LinkGraph, dim: int) -> Search:
@@ -82,12 +78,14 @@ def plan_search(graph: LinkGraph, dim: int) -> Search:
     neighbor_cost = _CACHED_NEIGHBOR_COST if n_nodes * dim <= _CACHED_NUMBERS else _NEIGHBOR_COST
     step_cost = dim * (n_passes * len(graph.links.neighbors) * neighbor_cost + n_nodes * _NODE_COST + 3 * n_pairs)
     n_steps = int(_EFFORT / step_cost)
+    if n_steps < _HUGE_STEPS:
+        return Search(_FEWEST_TRIALS, 4, (16,), can_restart=False)
+    if n_steps < _LARGE_STEPS:
+        return Search(max(_FEWEST_TRIALS, n_steps // 10), 8, (40,), can_restart=False)
     # Short trials favour the settings that learn fastest, so longer ones come before more of them.
-    n_scores = min(max(1, n_steps // (_USUAL_TRIALS * STEPS_PER_SCORE)), DEFAULT_STEPS // STEPS_PER_SCORE)
-    trial_steps = n_scores * STEPS_PER_SCORE
-    fewest = _FEWEST_TRIALS if n_steps >= _HUGE_STEPS else _FEWEST_TRIALS - 1
-    n_trials = min(max(fewest, n_steps // trial_steps), _MOST_TRIALS)
-    return Search(n_trials, trial_steps, can_restart=n_steps >= 2 * DEFAULT_STEPS)
+    if n_steps < _SMALL_STEPS:
+        return Search(min(n_steps // 10, _MOST_TRIALS), 10, (30, 80), can_restart=True)
+    return Search(min(n_steps // 20, _MOST_TRIALS), 20, (40, 80, 160), can_restart=True)
 
 
 def is_gain(score: float, best_score: float) -> bool:
@@ -97,7 +95,8 @@ def is_gain(score: float, best_score: float) -> bool:
 def best_trial(trials: list[Trial]) -> Trial:
     best = trials[0]
     for trial in trials[1:]:
-        if is_gain(trial.score, best.score) or trial.max_steps == MAX_STEPS:
+        wins_a_tie = trial.steps > best.steps and not is_gain(best.score, trial.score)
+        if wins_a_tie or is_gain(trial.score, best.score):
             best = trial
     return best
 

@@ -25,21 +25,14 @@ class LengthSettings(msgspec.Struct, frozen=True):
 
 
 class Trial(msgspec.Struct):
-    """A fit without the tuning edges. All but `n_steps` and `max_steps` describe its best point."""
+    """A whole fit without the tuning edges. It is scored at its end."""
 
     settings: StepSettings
-    max_steps: int
-    n_steps: int = 0
-    best_steps: int = 0
+    steps: int = msgspec.field(name="max_steps")
     lengths: LengthSettings = LengthSettings()
     score: float = -1.0
-    leanings: tuple[float, ...] = USUAL_LEANINGS  # They are chosen at its end, if it is the best trial so far.
-    companion_weight: float = 0  # So is this.
-
-    @property
-    def is_gaining(self) -> bool:
-        """Whether it was cut off at its best."""
-        return self.best_steps == self.max_steps
+    leanings: tuple[float, ...] = USUAL_LEANINGS  # These two are chosen only for a trial that may be used.
+    companion_weight: float = 0
 
 
 class ChosenSettings(msgspec.Struct, frozen=True):

@@ -24,8 +24,7 @@ from pglite.training.slot_index import SlotIndex
 from pglite.training.table_group import TableGroup
 from pglite.training.trainer import CURVE_POINTS, Advance, Arrays, Diverged, Trainer, TrainState
 
-# The last steps shrink towards zero, which settles the noise of the negatives. A fit that goes on from a trial's rows
-# takes only these, and learns the tuning edges in them.
+# A fit that goes on from a trial's rows takes so many of its last steps again, and learns the tuning edges in them.
 CLOSING_STEPS = 6
 # Settings may no longer suit a graph that has grown or shrunk by this factor since they were chosen.
 _STALE_FACTOR = 4
@@ -102,9 +101,8 @@ class PropagationTrainer(Trainer):
             learned = self._inherited.read_trained()
             self._learner.pace_by(self._graph, learned, self._inherited.settings.steps, _new_slot_share(tables))
         if saved is not None:
-            self._learner.means[:] = saved["means"]
-            self._learner.variances[:] = saved["variances"]
-        elif self._inherited is not None:
+            return self._share_done()
+        if self._inherited is not None:
             self._start_warm(self._inherited.settings)
         elif self._tuning is None:
             defaults = ChosenSettings(search.DEFAULT_STEPS, StepSettings(), LengthSettings(), self._n_edges, 0)
@@ -121,8 +119,7 @@ class PropagationTrainer(Trainer):
             if chosen is None:
                 self._step_trial(self._progress.trials[-1])
             else:
-                n_left = chosen.steps - self._progress.n_steps
-                self._step(self._graph, chosen.step, min(1, n_left / CLOSING_STEPS))
+                self._step(self._graph, chosen.step, chosen.steps)
             yield Advance(max(0.0, self._share_done() - before))
             if self.is_done():
                 del self._learner  # Whatever comes next needs none of its memory.
@@ -143,11 +140,6 @@ class PropagationTrainer(Trainer):
         losses = self._state.losses
         self._state.curve = [(losses[point * len(losses) // CURVE_POINTS], 1) for point in range(CURVE_POINTS)]
 
-    def snapshot(self) -> Arrays:
-        if self.is_done():
-            return {}
-        return {"means": self._learner.means, "variances": self._learner.variances}
-
     @cached_property
     def _graph(self) -> LinkGraph:
         return self._make_graph()
@@ -167,7 +159,9 @@ class PropagationTrainer(Trainer):
             start_from_neighbors(self._tables, self._graph.links)
         self._learner.shrink(self._graph)
 
-    def _step(self, graph: LinkGraph, settings: StepSettings, size: float = 1) -> None:
+    def _step(self, graph: LinkGraph, settings: StepSettings, n_steps: int) -> None:
+        """The steps of a fit shrink evenly towards zero, which settles the noise of the negatives."""
+        size = 1 - self._progress.n_steps / n_steps
         self._progress.n_steps += 1
         loss = self._learner.step(graph, settings, self._progress.n_steps, size)
         if not np.isfinite(loss):
@@ -176,27 +170,17 @@ class PropagationTrainer(Trainer):
 
     def _step_trial(self, trial: Trial) -> None:
         assert self._tuning is not None
-        self._step(self._tuning.graph, trial.settings)
-        trial.n_steps += 1
-        if trial.n_steps % search.STEPS_PER_SCORE:
+        self._step(self._tuning.graph, trial.settings, trial.steps)
+        if self._progress.n_steps < trial.steps:
             return
-        score, lengths = self._tuning.score(self._learner, trial.settings.hops, trial.lengths)
-        if search.is_gain(score, trial.score):
-            trial.score = score
-            trial.lengths = lengths
-            trial.best_steps = trial.n_steps
-        if self._search.is_over(trial):
-            # A trial that was cut off while it gained is not the last word, unless a judge may end the search.
-            will_go_on = self._judge is None and trial.is_gaining and trial.max_steps < search.MAX_STEPS
-            if search.best_trial(self._progress.trials) is trial and not will_go_on:
-                self._complete(trial, self._tuning)
-            self._start_next_trial()
+        trial.score, trial.lengths = self._tuning.score(self._learner, trial.settings.hops, trial.lengths)
+        if self._judge is not None and search.best_trial(self._progress.trials) is trial:
+            self._complete(trial, self._tuning)
+        self._start_next_trial()
 
     def _complete(self, trial: Trial, tuning: TuningEdges) -> None:
         """Choose what needs no further training, and show the result to any judge."""
         judge = self._judge
-        if judge is not None and trial.best_steps < trial.n_steps:
-            self._go_back_to_best(trial)
         trial.leanings = tuning.leanings(self._learner, trial.settings.hops, trial.lengths)
         with tuning.shown(self._learner, trial) as (vectors, queries):
             if tuning.ranking.may_lean and tuning.can_choose:
@@ -206,13 +190,6 @@ class PropagationTrainer(Trainer):
                     judge.take_companions(self._companions, trial.companion_weight)
             if judge is not None:
                 judge.look(vectors, queries)
-
-    def _go_back_to_best(self, trial: Trial) -> None:
-        """The judge must see the trial as it would be used, and not after it has begun to overfit."""
-        assert self._tuning is not None
-        self._reset()
-        for _ in range(trial.best_steps):
-            self._step(self._tuning.graph, trial.settings)
 
     def _start_next_trial(self) -> None:
         """If no trial is left, it starts the fit on all edges."""
@@ -224,23 +201,23 @@ class PropagationTrainer(Trainer):
             and not (self._judge.wants_better(len(trials)) and self._tuning.can_choose)
         )
         trial = None if is_enough else self._search.next_trial(trials)
-        if trial is not None and trials and trial.settings == trials[-1].settings:
-            trials[-1].max_steps = trial.max_steps  # The rows are still that trial's, so it just goes on.
-            return
         if trial is not None:
             trials.append(trial)
             self._reset()
             return
         best = search.best_trial(trials)
-        n_steps = best.best_steps + CLOSING_STEPS // 2
+        if self._judge is None:
+            # The rows at hand are those of the best trial, or of a longer one with the same settings.
+            self._complete(best, self._tuning)
         if best is trials[-1] and (is_enough or not self._search.can_restart):
-            n_steps = self._progress.n_steps + CLOSING_STEPS
+            self._progress.n_steps = max(best.steps // 2, best.steps - CLOSING_STEPS)
+            del self._state.losses[self._progress.n_steps :]
         else:
             self._reset()
         n_pairs = len(self._tuning.pairs)
         self._tuning = self._judge = self._companions = None
         self._progress.chosen = ChosenSettings(
-            n_steps, best.settings, best.lengths, self._n_edges, n_pairs, best.leanings, best.companion_weight
+            best.steps, best.settings, best.lengths, self._n_edges, n_pairs, best.leanings, best.companion_weight
         )
 
     def _reset(self) -> None:
@@ -269,9 +246,10 @@ class PropagationTrainer(Trainer):
     def _share_done(self) -> float:
         """While trials are under way, the number of all steps is a guess."""
         progress = self._progress
-        searched = min(0.9, sum(trial.n_steps for trial in progress.trials) / self._search.expected_steps)
+        n_tried = sum(trial.steps for trial in progress.trials)
         if progress.chosen is None:
-            return searched
+            return min(0.9, (n_tried - progress.trials[-1].steps + progress.n_steps) / self._search.expected_steps)
+        searched = min(0.9, n_tried / self._search.expected_steps)
         return searched + (1 - searched) * progress.n_steps / progress.chosen.steps
 
 

@@ -15,12 +15,6 @@ cdef extern from "propagation.h" nogil:
         float constant
         float factor
 
-    ctypedef struct AdamRule:
-        float rate
-        float variance_scale
-        float beta1
-        float beta2
-
     ctypedef struct RowLoops:
         void (*pack)(uint32_t *, const float *, Py_ssize_t, float) noexcept nogil
         void (*unpack)(float *, const uint32_t *, Py_ssize_t, float) noexcept nogil
@@ -29,6 +23,5 @@ cdef extern from "propagation.h" nogil:
         float (*dot)(const float *, const float *, Py_ssize_t) noexcept nogil
         void (*dots)(float *, const float *, const float *, Py_ssize_t, Py_ssize_t) noexcept nogil
         float (*softmax)(float *, const float *, Py_ssize_t, float, float) noexcept nogil
-        void (*adam)(const AdamRule *, float *, float *, float *, const float *, Py_ssize_t) noexcept nogil
 
     const RowLoops *row_loops(int instruction_set)

@@ -10,17 +10,23 @@ from libc.string cimport memcpy, memset
 
 from pglite._core.bits cimport prefetch
 from pglite._core.cpu cimport instruction_set
-from pglite._core.row_loops cimport BLOCK_COLUMNS, AdamRule, EdgeSpan, RowLoops, row_loops
+from pglite._core.row_loops cimport BLOCK_COLUMNS, EdgeSpan, RowLoops, row_loops
 
 import numpy as np
 
 cdef extern from "products.h" nogil:
+    enum:
+        TURNED_COLUMNS
     ctypedef void (*Product)(float *, const float *, bint, const float *, bint, Py_ssize_t, Py_ssize_t, Py_ssize_t,
                              uint32_t *) noexcept nogil
     Product product_for(int instruction_set)
 
 cdef enum:
     ROWS_AHEAD = 4
+
+
+def padded_width(Py_ssize_t dim):
+    return (dim + BLOCK_COLUMNS - 1) // BLOCK_COLUMNS * BLOCK_COLUMNS
 
 
 @cython.final
@@ -67,7 +73,7 @@ cdef class Kernels:
         self.loops = row_loops(instruction_set(kernel))
         self.product = product_for(instruction_set(kernel))
         self.dim = dim
-        self.width = (dim + BLOCK_COLUMNS - 1) // BLOCK_COLUMNS * BLOCK_COLUMNS
+        self.width = padded_width(dim)
 
     def pack_rows(self, const uintptr_t[::1] rows, const float[:, ::1] addends, uint32_t[:, ::1] out):
         """out = the rows at those addresses, plus any `addends`."""
@@ -110,7 +116,7 @@ cdef class Kernels:
         cdef const float[:, ::1] left = a.T if is_a_turned else a
         cdef const float[:, ::1] right = b.T if is_b_turned else b
         cdef Py_ssize_t m = out.shape[0], n = out.shape[1], k = a.shape[1]
-        cdef uint32_t[::1] words = np.empty((m + n) * ((k + 1) // 2), np.uint32)
+        cdef uint32_t[::1] words = np.empty((m + n + TURNED_COLUMNS) * ((k + 1) // 2), np.uint32)
         with nogil:
             self.product(&out[0, 0], &left[0, 0], is_a_turned, &right[0, 0], is_b_turned, m, n, k, &words[0])
 
@@ -184,17 +190,14 @@ cdef class Kernels:
                 memset(grad, 0, self.width * sizeof(float))
         return cosines / 2  # Each edge is listed at both of its ends.
 
-    def adam(self, const uint32_t[:, ::1] grads, const uintptr_t[::1] rows, uint32_t[:, ::1] means,
-             float[::1] variances, const float[::1] rates, float variance_scale, float beta1, float beta2):
-        """Step the rows at those addresses, each at its own rate, and update their moments."""
-        cdef AdamRule rule = AdamRule(0, variance_scale, beta1, beta2)
+    def descend(self, const uint32_t[:, ::1] grads, const uintptr_t[::1] rows, const float[::1] distances):
+        """Move each of the rows at those addresses by its distance, against its gradient."""
         cdef float[::1] grad = np.empty(self.width, np.float32)
-        cdef float[::1] mean = np.empty(self.width, np.float32)
         cdef Py_ssize_t i
+        cdef float length
         with nogil:
             for i in range(rows.shape[0]):
                 self.loops.unpack(&grad[0], &grads[i, 0], self.width, 1)
-                self.loops.unpack(&mean[0], &means[i, 0], self.width, 1)
-                rule.rate = rates[i]
-                self.loops.adam(&rule, <float *>rows[i], &mean[0], &variances[i], &grad[0], self.dim)
-                self.loops.pack(&means[i, 0], &mean[0], self.width, 1)
+                length = sqrt(self.loops.dot(&grad[0], &grad[0], self.width))
+                if length > 0:  # A node without edges gets no gradient, and keeps its row.
+                    self.loops.add_scaled(<float *>rows[i], &grad[0], self.dim, -distances[i] / length)
