@@ -16,7 +16,9 @@ from pglite.model.queries.approximate import ApproximateTopK, approximated
 
 RANDOM = np.random.default_rng(0)
 USERS = RANDOM.integers(600, size=9000)
-EDGES = {"user": USERS, "item": USERS % 20 + 20 * RANDOM.integers(40, size=9000)}
+# Without stray edges, a group's vectors would be too much alike for an index in bytes to order them.
+GROUPS = np.where(RANDOM.random(9000) < 0.15, RANDOM.integers(20, size=9000), USERS % 20)
+EDGES = {"user": USERS, "item": GROUPS + 20 * RANDOM.integers(40, size=9000)}
 
 
 def vectors_like(kind, shape, random):

@@ -141,7 +141,7 @@ def test_a_side_input_that_is_random_by_nature_blocks_nothing():
 
 
 def test_a_weak_night_that_passes_leaves_the_next_one_judged(last_night):
-    weak = np.r_[YESTERDAY, shuffled(LOG[-DAY:])[:180]]
+    weak = np.r_[YESTERDAY, shuffled(LOG[-DAY:])[:165], LOG[-15:]]
     model = pglite.train(frame(weak), warm_start=last_night)
     assert model.report["scores"]["new_edges"]["by_edge_type"]["user-item"]["auc"] < 0.55
     with pytest.raises(pglite.GateError, match="look random"):

@@ -45,7 +45,7 @@ class Search:
 
     @property
     def expected_steps(self) -> int:
-        return self.n_trials * self.trial_steps + sum(self.longer_steps[:2]) + self.trial_steps
+        return self.n_trials * self.trial_steps + sum(self.longer_steps) + self.trial_steps
 
     @property
     def _starts(self) -> list[StepSettings]:
@@ -84,8 +84,8 @@ def plan_search(graph: LinkGraph, dim: int) -> Search:
         return Search(max(_FEWEST_TRIALS, n_steps // 10), 8, (40,), can_restart=False)
     # Short trials favour the settings that learn fastest, so longer ones come before more of them.
     if n_steps < _SMALL_STEPS:
-        return Search(min(n_steps // 10, _MOST_TRIALS), 10, (30, 80), can_restart=True)
-    return Search(min(n_steps // 20, _MOST_TRIALS), 20, (40, 80, 160), can_restart=True)
+        return Search(min(n_steps // 10, _MOST_TRIALS), 10, (40,), can_restart=True)
+    return Search(min(n_steps // 20, _MOST_TRIALS), 20, (40, 80), can_restart=True)
 
 
 def is_gain(score: float, best_score: float) -> bool:

@@ -43,7 +43,9 @@ _LEANING_LIST_LENGTH = 20
 # the leaning is the largest that costs no more than this share of the best NDCG.
 _FIRST_HEAVY_BAND = 5
 _HEAVY_TOLERANCE = 0.05
-_COMPANION_SHARES = (0, 0.04, 0.09, 0.2, 0.4)
+# A random edge has companions from the same visit, which a later one lacks. So tuning edges may ask for a larger share
+# than these, but on logs that were cut by time none served the later edges better.
+_COMPANION_SHARES = (0, 0.04, 0.09)
 _COMPANION_LIST_LENGTH = 30
 _COMPANION_ERRORS = 1.5
 _SCALING_SOURCES = 256
