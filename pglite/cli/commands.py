@@ -125,13 +125,13 @@ def recommend(
         node_type,
         among,
         _filters(only, where, flags),
-        approximate,
-        exclude,
-        include_seen,
-        explain,
-        unknown,
-        relation,
-        reverse,
+        approximate=approximate,
+        exclude=exclude,
+        include_seen=include_seen,
+        explain=explain,
+        unknown=unknown,
+        relation=relation,
+        reverse=reverse,
     )
     if (ids or only) and edges is None and exclude is None:
         flags.pop("encoding", None)  # The files of ids have used it.

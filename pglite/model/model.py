@@ -150,13 +150,13 @@ class Model:
             node_type,
             among,
             Filters(only, where),
-            approximate,
-            exclude,
-            include_seen,
-            explain,
-            unknown,
-            relation,
-            reverse,
+            approximate=approximate,
+            exclude=exclude,
+            include_seen=include_seen,
+            explain=explain,
+            unknown=unknown,
+            relation=relation,
+            reverse=reverse,
         )
         return pa.concat_tables(recommendation_tables(self._contents, ids, edges, request, options))
 

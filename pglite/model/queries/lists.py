@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -40,6 +40,12 @@ class SearchRequest:
     among: str | None = None
     filters: Filters = Filters()  # noqa: RUF009
     approximate: bool = False
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.type is bool and not isinstance(value, bool | np.bool_):
+                raise ConfigError(f"{field.name}: expected True or False, found {value!r:.60}")
 
 
 class Answers(NamedTuple):
@@ -128,8 +134,6 @@ def list_tables(
 ) -> Iterator[pa.Table]:
     """Yield a row for each place of each query's list, in at least one table. `labels` are those of the queries."""
     target_labels = contents.labels
-    if not isinstance(approximate, bool | np.bool_):
-        raise ConfigError(f"approximate: expected True or False, found {approximate!r:.60}")
     if approximate:
         top_k = approximated(top_k, lambda *asked: answer(*asked).lists[0], len(queries), thread_count(threads))
 

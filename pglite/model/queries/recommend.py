@@ -148,9 +148,6 @@ def _check_request(
     for name in flags.keys() - {"threads"} if edges is None else ():
         if request.exclude is None or name in _ONLY_FOR_EDGES:
             raise ConfigError(f"{flag(name)} needs --edges")
-    for name in ("include_seen", "explain", "reverse"):
-        if not isinstance(getattr(request, name), bool | np.bool_):
-            raise ConfigError(f"{name}: expected True or False, found {getattr(request, name)!r:.60}")
     require_among("ways", request.unknown, UNKNOWN, "--unknown: ")
     seen_by(contents)
     if flags.get("time_column", "none") != "none" and contents.scorer.events is None:
