@@ -1,8 +1,11 @@
 """The benchmarks' only way into pglite's private modules, so that a change to those breaks this file alone."""
 
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from measure import THREADS
@@ -165,3 +168,16 @@ def _start_trainer(
     trainer = SkipGramTrainer(graph, graph.routes(options), options, print, make_runner)
     trainer.start(tables, tables.add_rows(graph), TrainState(), None)
     return trainer
+
+
+@contextmanager
+def forced_to_disk(n_center_partitions: int, n_context_partitions: int) -> Iterator[None]:
+    """No budget is small enough to put a small graph on disk, since Python itself takes more."""
+    with (
+        mock.patch("pglite.pipeline.placing._MARGIN", math.inf),
+        mock.patch(
+            "pglite.backends.disk.trainer.partition_counts", return_value=(n_center_partitions, n_context_partitions)
+        ),
+        mock.patch("pglite.backends.disk.columns.block_bytes", return_value=64),
+    ):
+        yield

@@ -39,5 +39,5 @@ def sum_neighbors(
     sums: NDArray[np.float64],
 ) -> None: ...
 def count_repeats(
-    offsets: NDArray[np.int64], neighbors: NDArray[np.int32], directed: bool, start: int, stop: int
+    offsets: NDArray[np.int64], neighbors: NDArray[np.int32], directed: bool, first: int
 ) -> tuple[int, int]: ...

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import ParamSpec, TypeVar
@@ -26,6 +27,8 @@ R = TypeVar("R")
 
 PROC = Path("/proc")
 CGROUP = Path("/sys/fs/cgroup")
+
+_budget: ContextVar[int | None] = ContextVar("budget", default=None)
 
 
 class StopFlag:
@@ -177,12 +180,28 @@ def _usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+@contextmanager
+def memory_budget(gigabytes: float | None) -> Iterator[None]:
+    """Within this, no more is free than would bring the process's resident memory to that."""
+    token = _budget.set(None if gigabytes is None else int(1e9 * gigabytes))
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
+def resident_memory() -> int:
+    return 1024 * _number(PROC / "self/status", "VmRSS:")
+
+
 def free_memory() -> int:
-    """Bytes this process can still take: the least that the machine, its containers and `ulimit -v` allow."""
+    """Bytes this process can still take: the least that the machine, containers, `ulimit -v` and any budget allow."""
     available = 1024 * _number(PROC / "meminfo", "MemAvailable:")
     if not available:
         available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     limits = [available]
+    if (budget := _budget.get()) is not None:
+        limits.append(budget - resident_memory())
     for group in _control_groups("memory"):
         limits += _room_under_limits(group)
     address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
@@ -217,6 +236,9 @@ def _room_under_limits(group: Path) -> list[int]:
 def require_memory(n_bytes: int, purpose: str, advice: str) -> None:
     free = free_memory()
     if n_bytes > free:
+        if (budget := _budget.get()) is not None and budget - resident_memory() < n_bytes:
+            least = ceil_div(resident_memory() + n_bytes, 10**8) / 10
+            advice = f"raise --memory from {budget / 1e9:g} to at least {least:g}"
         raise PgliteError(f"{purpose} needs about {size(n_bytes)} of memory, and {size(free)} is free; {advice}")
 
 

@@ -3,20 +3,26 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._support.arrays import Floats, zero_matrix
+from pglite._core.kernels import smoothing
+from pglite._support.arrays import Floats, Rows, zero_matrix
 from pglite._support.machine import thread_count
 from pglite.backends.local_table import LocalTable
 from pglite.backends.threads import ThreadAverager, ThreadRowAverager, ThreadRunner
 from pglite.graph.adjacency import Adjacency
+from pglite.graph.routes import Routes
+from pglite.graph.typed_graph import TypedGraph
 from pglite.options.run import RunOptions
 from pglite.training.simd import chosen_kernel
+from pglite.training.skipgram.options import SkipGramOptions
 from pglite.training.skipgram.task import Runner, SkipGramTask
+from pglite.training.skipgram.trainer import SkipGramTrainer
 from pglite.training.tables import Table
+from pglite.training.trainer import Trainer
 
 Result = TypeVar("Result")
 
@@ -36,6 +42,8 @@ class MemoryParts:
     export_scratch: int
     each_thread: int
     bookkeeping: int
+    last_edges: int  # A warm start reads them, renumbers them, and joins them with today's.
+    from_disk: int  # This is all that a run from disk needs.
 
 
 class Averager(Protocol):
@@ -64,6 +72,36 @@ class RowAverager(Protocol):
         """
 
 
+class NarrowRows(Protocol):
+    """A matrix in bfloat16, which halves what a step of smoothing reads."""
+
+    def __getitem__(self, nodes: slice | NDArray[np.integer]) -> Floats:
+        """The rows as the last call of `average` left them."""
+
+    def __setitem__(self, nodes: slice, rows: Floats) -> None: ...
+
+    def average(self, n_steps: int, own_share: float, sharpness: float, after_step: Callable[[], None]) -> None:
+        """Take steps as a RowAverager does. All rows must have been set since the last call."""
+
+
+class _Halves:
+    """A row of floats has room for two narrow ones, so the rows before and after a step lie in the vectors' matrix."""
+
+    def __init__(self, vectors: Floats, averager: RowAverager) -> None:
+        self._halves = vectors.view(np.uint16).reshape(len(vectors), 2, -1)
+        self._averager = averager
+        self._result = 0  # The last call of `average` left the rows in this half.
+
+    def __getitem__(self, nodes: slice | NDArray[np.integer]) -> Floats:
+        return smoothing.widen(self._halves[nodes], self._result)
+
+    def __setitem__(self, nodes: slice, rows: Floats) -> None:
+        smoothing.narrow(rows, self._halves[nodes], 0)
+
+    def average(self, n_steps: int, own_share: float, sharpness: float, after_step: Callable[[], None]) -> None:
+        self._result = self._averager.run(self._halves, n_steps, own_share, sharpness, after_step)
+
+
 class Backend:
     """This one keeps tables in this process, and works on its threads. Others replace what they do elsewhere."""
 
@@ -86,8 +124,12 @@ class Backend:
         if parts.keeps_tables:
             exporting += parts.node_tables
         threads = thread_count(self._options.threads) * parts.each_thread
-        throughout = parts.merged_edges + parts.slot_tables + parts.bookkeeping + threads
+        throughout = parts.merged_edges + parts.slot_tables + parts.bookkeeping + parts.last_edges + threads
         return max(merging, training, exporting) + throughout
+
+    def report(self) -> dict[str, Any]:
+        """Its own keys of report.json."""
+        return {}
 
     def open(self) -> AbstractContextManager[None]:
         """Take hold of the hardware for the length of a run. It fails at once if that is not there."""
@@ -103,6 +145,11 @@ class Backend:
     def make_matrix(self, n_rows: int, dim: int) -> Floats:
         return zero_matrix(n_rows, dim)
 
+    def make_trainer(
+        self, graph: TypedGraph, routes: Routes, options: SkipGramOptions, warn: Callable[[str], None]
+    ) -> Trainer:
+        return SkipGramTrainer(graph, routes, options, warn, self.make_runner)
+
     def make_runner(self, task: SkipGramTask) -> Runner:
         return ThreadRunner(task)
 
@@ -111,3 +158,14 @@ class Backend:
 
     def make_row_averager(self, adjacency: Adjacency, dim: int, n_threads: int) -> RowAverager:
         return ThreadRowAverager(adjacency, n_threads)
+
+    def narrow_rows(self, vectors: Floats, adjacency: Adjacency, n_threads: int) -> NarrowRows:
+        """Room for the vectors in 16 bits. Setting a row there may overwrite that of `vectors`, and the reverse."""
+        return _Halves(vectors, self.make_row_averager(adjacency, vectors.shape[1], n_threads))
+
+    def neighbor_means(
+        self, rows: Floats, known: NDArray[np.bool_], adjacency: Adjacency, n_threads: int
+    ) -> Callable[[Rows], Floats]:
+        """Gives the weighted mean of any nodes' neighbours, up to a factor for each. Rows not `known` are zeros."""
+        lists = (adjacency.offsets, adjacency.neighbors, adjacency.weights)
+        return lambda nodes: smoothing.average_known(*lists, rows, known.view(np.uint8), nodes)[0]

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from pglite._support.scratch import Scratch
 from pglite.backends.backend import Backend
 from pglite.options.run import RunOptions
 from pglite.training.skipgram.options import SkipGramOptions
@@ -20,3 +21,12 @@ def backend_for(options: RunOptions, staging: Path | None = None) -> Backend:
 
         return CudaBackend(options)
     return Backend(options)
+
+
+def suited(backend: Backend, options: RunOptions, scratch: Scratch | None) -> Backend:
+    """The same backend, unless the graph has been put on disk."""
+    if scratch is None:
+        return backend
+    from pglite.backends.disk.backend import DiskBackend
+
+    return DiskBackend(options, scratch)

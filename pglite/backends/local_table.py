@@ -15,6 +15,7 @@ from pglite.lod.tensor import LoDTensor
 from pglite.options.run import RunOptions
 from pglite.tables import snapshot
 from pglite.tables.sparse_table import SparseTable
+from pglite.tables.storage import Storage
 from pglite.training.tables import Side, padded
 
 _COPY_ROWS = 1 << 16
@@ -45,6 +46,10 @@ class LocalTable:
     def __len__(self) -> int:
         return len(self._table)
 
+    @property
+    def storage(self) -> Storage:
+        return self._storage
+
     def keys(self) -> Keys:
         return self._table.keys()
 
@@ -73,7 +78,8 @@ class LocalTable:
         return self._table.pull_pooled(keys, grow=grow)
 
     def ensure(self, keys: Keys, identities: Keys) -> None:
-        self._storage.ensure(keys, identities)
+        for part in slices(len(keys), _COPY_ROWS):
+            self._storage.ensure(keys[part], identities[part])
 
     def increment_counts(self, keys: Keys) -> None:
         self._storage.find(keys, count=True)

@@ -1,10 +1,12 @@
 """What each command does. A function's docstring is its help."""
 
 import json
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from pglite._support.disk import replacing, require_local
+from pglite._support.machine import memory_budget
 from pglite._support.progress import log
 from pglite.cli.display import start_display
 from pglite.cli.info import about_installation, about_model
@@ -57,7 +59,8 @@ def infer(model: Path, output: Path, overwrite: bool, quiet: bool, **flags: obje
     """Embed new nodes with a trained model, from their slots, their edges or both."""
     start_display(quiet)
     check_file(output, model, overwrite, PARQUET)
-    table = load(model).infer(**flags)
+    with _budget_of(model):
+        table = load(model).infer(**flags)
     with replacing(output) as file:
         store.write_embeddings(file, table.schema, [table])
     return 0
@@ -89,7 +92,8 @@ def neighbors(
     request = SearchRequest(k, node_type, among, _filters(only, where, flags), approximate)
     threads = check_options(INPUT_OPTIONS, flags).get("threads")
     check_table_output(output, model, overwrite)
-    write_tables(neighbor_tables(_open(model), wanted, request, metric, threads), output)
+    with memory_budget(None) if approximate else _budget_of(model):
+        write_tables(neighbor_tables(_open(model), wanted, request, metric, threads), output)
     return 0
 
 
@@ -207,6 +211,11 @@ def info(model: Path | None) -> int:
 def _open(model: Path) -> store.StoredModel:
     require_local(model)
     return store.open_model(model)
+
+
+def _budget_of(model: Path) -> AbstractContextManager[None]:
+    """The budget that the model's run was given."""
+    return memory_budget(_open(model).manifest.fingerprint.given.get("memory"))
 
 
 def _wanted_ids(node_id: str | None, path: str | None, flags: dict[str, Any]) -> list[str] | IdFile | None:

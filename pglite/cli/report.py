@@ -99,7 +99,9 @@ def _graph(report: Report) -> Iterator[tuple[str, str]]:
         yield "slot values over the cap", f"{facts['capped_values']:,}"
     if facts["bad_rows_file"]:
         yield "bad rows written to", facts["bad_rows_file"]
-    yield "memory to train", f"about {size(memory['bytes'])} at dim {memory['dim']}"
+    from_disk = f", or {size(memory['bytes_from_disk'])} from disk" if "bytes_from_disk" in memory else ""
+    yield "memory to train", f"about {size(memory['bytes'])} at dim {memory['dim']}{from_disk}"
+    yield "disk to train", f"about {size(facts['training_disk']['bytes'])}"
 
 
 def _edges(edges: EdgeProfile) -> Iterator[tuple[str, str]]:

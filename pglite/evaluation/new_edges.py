@@ -77,13 +77,15 @@ def score_new_edges(graph: TypedGraph, last: WarmStart) -> NewEdges:
         edge_types = [edge_type for edge_type in graph.edge_types if edge_type.name == name]
         is_directed = any(edge_type.directed for edge_type in edge_types)
         lists = merge_types(edge_types, graph.n_nodes)
-        is_known = lists.among(known)
-        was_there = is_known if earlier is None else is_known & ~lists.among(earlier.earlier)
-        shares[name] = 1 - np.count_nonzero(was_there) / max(1, len(was_there))
+        new_lists = lists.without(known)
+        old_lists = lists.without(new_lists)
+        n_there = len((old_lists if earlier is None else old_lists.without(earlier.earlier)).neighbors)
+        shares[name] = 1 - n_there / max(1, len(lists.neighbors))
         if n_edges and last.manifest.fingerprint.counts["edges"].get(name):
-            between_old_nodes[name] = float(np.mean(is_old.repeat(lists.degrees()) & is_old[lists.neighbors]))
+            marks = (is_old[part].repeat(each.degrees()) & is_old[each.neighbors] for part, each in lists.pieces())
+            between_old_nodes[name] = int(sum(map(np.count_nonzero, marks))) / len(lists.neighbors)
         if catalog is None or triples is None:
-            new, old = (sampler.draw(lists, is_wanted, is_directed) for is_wanted in (~is_known, is_known))
+            new, old = (sampler.draw(each, is_directed) for each in (new_lists, old_lists))
         else:
             new, old = sampler.draw_facts(catalog.facts_in(edge_types, graph.node_types), triples)
         if min(len(np.unique(ends)) for ends in new[:2]) >= _FEWEST_NODES:
@@ -116,11 +118,10 @@ class _Sampler:
         self._codes = type_codes(graph.node_types)
         self._hashes = node_hashes(graph.node_types, 0)
 
-    def draw(self, lists: Adjacency, is_wanted: NDArray[np.bool_], is_directed: bool) -> _Sample:
-        """Some distinct edges among the wanted entries, in random order."""
+    def draw(self, lists: Adjacency, is_directed: bool) -> _Sample:
+        """Some distinct edges, in random order."""
         random = np.random.default_rng(0)
-        stride = 1 + np.count_nonzero(is_wanted) // _DRAWN_ENTRIES
-        entries = stride * np.flatnonzero(is_wanted[::stride])
+        entries = np.arange(0, len(lists.neighbors), 1 + len(lists.neighbors) // _DRAWN_ENTRIES)
         owners = lists.offsets.searchsorted(entries, "right") - 1
         pairs = random.permutation(np.unique(owners << 32 | lists.neighbors[entries]))
         sources = (pairs >> 32).astype(np.int32)

@@ -1,18 +1,21 @@
-"""Compressed sparse rows, built by two counting sorts."""
+"""Compressed sparse rows, built by two counting sorts in memory or a merge sort on disk."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pglite._core import csr, pair_sets
 from pglite._support.arrays import Floats, Offsets, Rows
-from pglite._support.machine import ceil_div, run_parts
+from pglite._support.machine import ceil_div, free_memory, ordered_map, run_parts, slices
+from pglite._support.scratch import Scratch, in_memory, scratch_of
+from pglite._support.sorted_runs import SortedRuns
 
 _PART_EDGES = 1 << 20  # A kernel call gets about this many edges, so that Ctrl-C is seen soon.
+_SORTING_BYTES = 256  # A thread takes under half of this for each edge that it sorts for the disk.
 _MAX_APPENDERS = 8  # Each appender reads every edge, so more of them gain little.
 
 
@@ -34,6 +37,7 @@ class Adjacency:
     """A graph as one list of neighbours for each node. An item of such a list is called an entry.
 
     Node i leads to neighbors[offsets[i]:offsets[i + 1]], in ascending order, once for each repeat of an edge.
+    The neighbours and the weights may lie on disk. Only what reads them by slices or in pieces works then.
     """
 
     offsets: Offsets
@@ -53,8 +57,25 @@ class Adjacency:
         weight_bytes = 0 if self.weights is None else self.weights.nbytes
         return self.offsets.nbytes + self.neighbors.nbytes + weight_bytes
 
+    @property
+    def scratch(self) -> Scratch | None:
+        """It is None if the entries are in memory."""
+        return scratch_of(self.neighbors)
+
+    def moved_to(self, scratch: Scratch | None) -> "Adjacency":
+        if scratch is self.scratch:
+            return self
+        move = in_memory if scratch is None else scratch.copy_of
+        return Adjacency(self.offsets, move(self.neighbors), None if self.weights is None else move(self.weights))
+
     def degrees(self) -> Offsets:
         return np.diff(self.offsets)
+
+    def in_degrees(self) -> Offsets:
+        degrees = np.zeros(self.n_nodes, np.int64)
+        for _, piece in self.pieces():
+            np.add.at(degrees, piece.neighbors, 1)
+        return degrees
 
     def strengths(self) -> NDArray[np.float64]:
         """Each node's total weight, which is its degree in an unweighted graph."""
@@ -62,7 +83,8 @@ class Adjacency:
             return self.degrees().astype(np.float64)
         sums = np.empty(self.n_nodes)
         for part in self.parts():
-            csr.sum_lists(self._offsets_of(part), self.weights, sums[part])
+            offsets = self._offsets_of(part)
+            csr.sum_lists(offsets - offsets[0], self.weights[offsets[0] : offsets[-1]], sums[part])
         return sums
 
     def running_weights(self) -> NDArray[np.float64] | None:
@@ -79,7 +101,8 @@ class Adjacency:
         sums = np.empty(self.n_nodes)
 
         def sum_part(part: slice) -> None:
-            csr.sum_neighbors(self._offsets_of(part), self.neighbors, self.weights, values, sums[part])
+            piece = self.piece(part)
+            csr.sum_neighbors(piece.offsets, piece.neighbors, piece.weights, values, sums[part])
 
         run_parts(sum_part, self.parts(), n_threads)
         return sums
@@ -89,6 +112,23 @@ class Adjacency:
         cuts = np.searchsorted(self.offsets, np.arange(n_edges, len(self.neighbors), n_edges))
         bounds = sorted({0, *cuts.tolist(), self.n_nodes})
         return (slice(start, stop) for start, stop in pairwise(bounds))
+
+    def small_parts(self, n_edges: int = _PART_EDGES, beside: "Adjacency | None" = None) -> list[slice]:
+        """Ranges that have few nodes too, and as few edges in a graph `beside` this one."""
+        graphs = [self] if beside is None else [self, beside]
+        starts = {part.start for graph in graphs for part in graph.parts(n_edges)}
+        bounds = sorted({*starts, *range(0, self.n_nodes, max(1, n_edges // 4)), self.n_nodes})
+        return [slice(start, stop) for start, stop in pairwise(bounds)]
+
+    def piece(self, nodes: slice) -> "Adjacency":
+        """The lists of a range of nodes, in memory. Its list 0 is their first, and entries keep their numbers."""
+        offsets = self._offsets_of(nodes)
+        entries = slice(offsets[0], offsets[-1])
+        weights = None if self.weights is None else self.weights[entries]
+        return Adjacency(offsets - offsets[0], self.neighbors[entries], weights)
+
+    def pieces(self) -> Iterator[tuple[slice, "Adjacency"]]:
+        return ((part, self.piece(part)) for part in self.small_parts())
 
     def between(self, sources: slice, targets: slice) -> "Adjacency":
         """A graph in which `sources` keep only their edges to `targets`. Other nodes' lists may be kept or dropped."""
@@ -118,10 +158,10 @@ class Adjacency:
     def among(self, other: "Adjacency") -> NDArray[np.bool_]:
         """For each entry, whether `other`, a graph over the same nodes, has it too."""
         is_shared = np.empty(len(self.neighbors), np.uint8)
-        for part in self.parts():
-            pair_sets.mark_shared(
-                self._offsets_of(part), self.neighbors, other._offsets_of(part), other.neighbors, is_shared
-            )
+        for part in self.small_parts(beside=other):
+            own, others = self.piece(part), other.piece(part)
+            marks = is_shared[self.offsets[part.start] :]
+            pair_sets.mark_shared(own.offsets, own.neighbors, others.offsets, others.neighbors, marks)
         return is_shared.view(np.bool_)
 
     def has(self, sources: Rows, targets: Rows) -> NDArray[np.bool_]:
@@ -133,12 +173,18 @@ class Adjacency:
         return is_entry
 
     def without(self, other: "Adjacency") -> "Adjacency":
+        if not len(other.neighbors):
+            return self
+        if self.scratch is not None:
+            return self._by_pieces(Adjacency.without, other, self.scratch)
         return self.filter(~self.among(other))
 
     def union(self, other: "Adjacency") -> "Adjacency":
         """The entries of either graph, without weights. Only a graph that is joined with nothing keeps its repeats."""
         if not len(other.neighbors):
             return Adjacency(self.offsets, self.neighbors, None)
+        if (scratch := self.scratch or other.scratch) is not None:
+            return self._by_pieces(Adjacency.union, other, scratch)
         offsets = np.zeros_like(self.offsets)
         neighbors = np.empty(len(self.neighbors) + len(other.neighbors), np.int32)  # The unused end is never touched.
         for part in self.parts():
@@ -160,21 +206,26 @@ class Adjacency:
         The places of the other nodes must ascend.
         """
         stays = places >= 0
-        lists = self
-        if not stays.all():
-            lists = self.filter(stays.repeat(self.degrees()) & stays[self.neighbors])
-        elif n_nodes == self.n_nodes:
+        if n_nodes == self.n_nodes and stays.all():
             return self
-        offsets = np.zeros(n_nodes + 1, np.int64)
-        offsets[1:][places[stays]] = lists.degrees()[stays]
-        return Adjacency(offsets.cumsum(), places[lists.neighbors], lists.weights)
+        if not len(self.neighbors):
+            return Adjacency.empty(n_nodes)
+
+        def renumbered_pieces() -> Iterator[tuple[Rows, Offsets, Adjacency]]:
+            for part, piece in self.pieces():
+                ends = places[piece.neighbors]
+                is_kept = stays[part].repeat(piece.degrees()) & (ends >= 0)
+                kept = Adjacency(piece.offsets, ends, piece.weights).filter(is_kept)
+                yield places[part][stays[part]], kept.degrees()[stays[part]], kept
+
+        return _joined(renumbered_pieces(), n_nodes, self.scratch)
 
     def count_repeats(self, directed: bool) -> tuple[int, int]:
         """Return the number of edges that repeat an earlier one, and the number of self-loops."""
         n_repeats = 0
         n_loops = 0
-        for part in self.parts():
-            repeats, loops = csr.count_repeats(self.offsets, self.neighbors, directed, part.start, part.stop)
+        for part, piece in self.pieces():
+            repeats, loops = csr.count_repeats(piece.offsets, piece.neighbors, directed, part.start)
             n_repeats += repeats
             n_loops += loops
         return n_repeats, n_loops
@@ -190,9 +241,30 @@ class Adjacency:
                 weights = np.ones(len(sources), np.float32)
             yield EdgeBlock(np.column_stack([sources, self.neighbors[edges]]), weights)
 
+    def _by_pieces(
+        self, operation: Callable[["Adjacency", "Adjacency"], "Adjacency"], other: "Adjacency", scratch: Scratch
+    ) -> "Adjacency":
+        results = ((part, operation(self.piece(part), other.piece(part))) for part in self.small_parts(beside=other))
+        return _joined(((part, each.degrees(), each) for part, each in results), self.n_nodes, scratch)
+
     def _offsets_of(self, nodes: slice) -> Offsets:
         """Where the list of each of these nodes starts, and then where the last one ends."""
         return self.offsets[nodes.start : nodes.stop + 1]
+
+
+def _joined(
+    pieces: Iterable[tuple[slice | Rows, Offsets, Adjacency]], n_nodes: int, scratch: Scratch | None
+) -> Adjacency:
+    """One graph from ascending pieces, each of which has some nodes, their degrees and their entries."""
+    offsets = np.zeros(n_nodes + 1, np.int64)
+    columns: list[Any] = [[] if scratch is None else scratch.zeros((0,), dtype) for dtype in (np.int32, np.float32)]
+    for nodes, degrees, piece in pieces:
+        offsets[1:][nodes] = degrees
+        columns[0].append(piece.neighbors)
+        if piece.weights is not None:
+            columns[1].append(piece.weights)
+    neighbors, weights = (np.concatenate(each) if isinstance(each, list) and each else each for each in columns)
+    return Adjacency(offsets.cumsum(out=offsets), neighbors, weights if len(weights) else None)
 
 
 def merge(parts: Sequence[Adjacency], *, both_ways: bool = False) -> Adjacency:
@@ -200,14 +272,66 @@ def merge(parts: Sequence[Adjacency], *, both_ways: bool = False) -> Adjacency:
     if len(parts) == 1 and not both_ways:
         return parts[0]
     weighted = any(part.weights is not None for part in parts)
-    blocks = [block for part in parts for block in part.blocks(weighted)]
-    return adjacency_of(blocks, parts[0].n_nodes, directed=not both_ways, weighted=weighted)
+    blocks = (block for part in parts for block in part.blocks(weighted))
+    return adjacency_of(blocks, parts[0].n_nodes, directed=not both_ways, weighted=weighted, scratch=parts[0].scratch)
 
 
-def adjacency_of(blocks: list[EdgeBlock], n_nodes: int, *, directed: bool, weighted: bool) -> Adjacency:
+def adjacency_of(
+    blocks: Iterable[EdgeBlock], n_nodes: int, *, directed: bool, weighted: bool, scratch: Scratch | None = None
+) -> Adjacency:
     """As `build_adjacency`, for edges whose ends are the nodes' own numbers."""
     identity = np.arange(n_nodes, dtype=np.int32)
-    return build_adjacency(blocks, (identity, identity), n_nodes, directed=directed, weighted=weighted)
+    labels = (identity, identity)
+    if scratch is not None:
+        return build_on_disk(blocks, labels, n_nodes, scratch, directed=directed, weighted=weighted)
+    held = blocks if isinstance(blocks, list) else list(blocks)
+    return build_adjacency(held, labels, n_nodes, directed=directed, weighted=weighted)
+
+
+def build_on_disk(
+    blocks: Iterable[EdgeBlock],
+    labels: tuple[Rows, Rows],
+    n_nodes: int,
+    scratch: Scratch,
+    *,
+    directed: bool,
+    weighted: bool,
+) -> Adjacency:
+    """As `build_adjacency`, by a merge sort of the entries. The blocks may lie on disk, and are left as they are."""
+    n_edges = min(max(_PART_EDGES // 16, free_memory() // (scratch.n_threads * _SORTING_BYTES)), 4 * _PART_EDGES)
+    offsets = np.zeros(n_nodes + 1, np.int64)
+    runs = SortedRuns(scratch)
+
+    def add_run(numbered: tuple[int, tuple[EdgeBlock, slice]]) -> tuple[Rows, Offsets]:
+        number, (block, part) = numbered
+        ends, weights = block.take(part)
+        sources, targets = (labels[side].take(ends[:, side]).astype(np.int64) for side in range(2))
+        keys = sources << 32 | targets
+        if not directed:
+            is_reversed = sources != targets
+            keys = np.r_[keys, (targets << 32 | sources)[is_reversed]]
+            weights = None if weights is None else np.r_[weights, weights[is_reversed]]
+        del ends, sources, targets
+        owners = (runs.add(number, keys, weights) >> 32).astype(np.int32)
+        starts = np.flatnonzero(np.r_[True, owners[1:] != owners[:-1], True])
+        return owners[starts[:-1]], np.diff(starts).astype(np.int32)
+
+    parts = ((block, part) for block in blocks for part in slices(len(block.ends), n_edges))
+    for nodes, degrees in ordered_map(add_run, enumerate(parts), scratch.n_threads):
+        offsets[1:][nodes] += degrees
+    offsets.cumsum(out=offsets)
+    neighbors, weights = (scratch.zeros((int(offsets[-1]),), dtype).as_array() for dtype in (np.int32, np.float32))
+    lists = Adjacency(offsets, neighbors, weights if weighted else None)
+
+    def merge_part(nodes: slice) -> None:
+        keys, values = runs.between(nodes.start << 32, nodes.stop << 32)
+        entries = slice(offsets[nodes.start], offsets[nodes.stop])
+        neighbors[entries] = keys.astype(np.int32)
+        if values is not None:
+            weights[entries] = values
+
+    run_parts(merge_part, lists.parts(2 * n_edges) if len(neighbors) else (), scratch.n_threads)
+    return lists
 
 
 def build_adjacency(

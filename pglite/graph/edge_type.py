@@ -124,5 +124,6 @@ def merge_types(edge_types: Sequence[EdgeType], n_nodes: int) -> Adjacency:
     if len(edge_types) == 1 and edge_types[0].lists.n_nodes == n_nodes:
         return edge_types[0].lists
     weighted = any(edge_type.lists.weights is not None for edge_type in edge_types)
-    blocks = [block for edge_type in edge_types for block in edge_type.blocks(weighted)]
-    return adjacency_of(blocks, n_nodes, directed=True, weighted=weighted)
+    blocks = (block for edge_type in edge_types for block in edge_type.blocks(weighted))
+    scratch = edge_types[0].lists.scratch if edge_types else None
+    return adjacency_of(blocks, n_nodes, directed=True, weighted=weighted, scratch=scratch)

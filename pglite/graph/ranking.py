@@ -29,6 +29,7 @@ _CANDIDATES = 2048
 _FEW_QUERIES = 32  # Fewer than this get more candidates in a block, or the calls would cost more than the sums.
 # Long lists get fewer queries to a block, so that its lists have about this many places.
 _LISTED = 1 << 18
+_SWEPT_QUERIES = 8192  # So many share one sweep through targets on disk.
 _FEWEST_CODED_NUMBERS = 8
 _CODED_QUERIES = 128  # From this many on, it pays to encode the targets.
 _PART_PAIRS = 1 << 13
@@ -221,8 +222,8 @@ class TopK:
     def in_blocks(self, function: Callable[[slice], R], n_queries: int, threads: int | None) -> Iterator[R]:
         """Yield the result of `function`, which searches for a block of the queries, for each block in order."""
         # For one query, starting a thread would take longer than the search.
-        if n_queries == 1 or (n_queries and not self.scorer.is_in_memory):
-            yield function(slice(0, n_queries))
+        if n_queries == 1 or not self.scorer.is_in_memory:
+            yield from map(function, slices(n_queries, min(_SWEPT_QUERIES, max(1, 8 * _LISTED // self.k))))
             return
         if n_queries >= _CODED_QUERIES:
             self.prepare()

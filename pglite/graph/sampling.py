@@ -60,10 +60,16 @@ def negative_weights(undirected: Adjacency, type_offsets: Offsets, power: float,
         if not type_visits.any():
             continue
         is_visited = type_visits > 0
-        degree_per_visit = np.median(type_degrees[is_visited] / type_visits[is_visited])
-        expected = type_visits * degree_per_visit
-        corrected = type_degrees.clip(expected / _MAX_MISMATCH, expected * _MAX_MISMATCH)
-        weights[start:stop] = np.where(corrected > 0, (corrected / corrected.max()) ** power, 0)
+        ratios = type_degrees[is_visited]
+        ratios /= type_visits[is_visited]
+        # A graph on disk has no room for many more such arrays, so they are changed in place.
+        type_visits *= np.median(ratios, overwrite_input=True)
+        del ratios
+        np.maximum(type_degrees, type_visits / _MAX_MISMATCH, out=type_degrees)
+        np.minimum(type_degrees, type_visits * _MAX_MISMATCH, out=type_degrees)
+        type_degrees /= type_degrees.max()
+        weights[start:stop] = type_degrees**power
+        weights[start:stop] *= type_degrees > 0
     return weights
 
 
@@ -76,13 +82,13 @@ def negative_table(weights: Floats, type_offsets: Offsets) -> NDArray[Any]:
 
 def _early_visits(undirected: Adjacency, degrees: NDArray[np.float64], n_threads: int) -> NDArray[np.float64]:
     """The expected number of walks at each node a few steps after one has started from every node."""
-    strengths = np.where(degrees > 0, degrees, 1)
-    before = after = np.ones(undirected.n_nodes)
-    for _ in range(_MIXING_STEPS):
-        before = after
-        after = undirected.neighbor_sums(before / strengths, n_threads)
+    has_edges = degrees > 0
+    visits = np.ones(undirected.n_nodes)
+    for _ in range(_MIXING_STEPS - 1):
+        visits = undirected.neighbor_sums(np.divide(visits, degrees, out=visits, where=has_edges), n_threads)
     # Two steps in a row are counted, because walks swing between the sides of a bipartite graph.
-    return before + after
+    visits += undirected.neighbor_sums(np.divide(visits, degrees, out=visits.copy(), where=has_edges), n_threads)
+    return visits
 
 
 def _step_table(adjacency: Adjacency, n_threads: int) -> NDArray[Any] | None:

@@ -1,12 +1,13 @@
 """A loaded graph: typed nodes under one dense numbering, the edges between them, and their slots."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Offsets
+from pglite._support.scratch import Scratch
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import EdgeType, merge_types
 from pglite.graph.node_type import NodeType
@@ -53,6 +54,16 @@ class TypedGraph:
         slot_bytes = sum(slot.nbytes for slot in self.slots.values())
         return id_bytes + edge_bytes + slot_bytes
 
+    @property
+    def scratch(self) -> Scratch | None:
+        """It is None if the edges are in memory."""
+        return self.edge_types[0].lists.scratch if self.edge_types else None
+
+    def moved_to(self, scratch: Scratch | None) -> "TypedGraph":
+        if all(edge_type.lists.scratch is scratch for edge_type in self.edge_types):
+            return self
+        return replace(self, edge_types=[replace(each, lists=each.lists.moved_to(scratch)) for each in self.edge_types])
+
     @cached_property
     def walkable(self) -> Adjacency:
         """The edges of every type."""
@@ -72,7 +83,7 @@ class TypedGraph:
             lists = edge_type.lists
             degrees[edge_type.nodes] += lists.degrees()
             if edge_type.directed:
-                degrees[edge_type.nodes] += np.bincount(lists.neighbors, minlength=lists.n_nodes)
+                degrees[edge_type.nodes] += lists.in_degrees()
         return degrees
 
     def edge_counts(self) -> dict[str, int]:

@@ -6,7 +6,7 @@ from pglite.options.run import RunOptions
 DEEPWALK_WALKS = {"walks": 10, "walk_length": 80}
 
 _SHAPES = Trait.ON_TRAINING
-_STEERS = Trait.ON_TRAINING | Trait.STEERS
+_STEERS = Trait.ON_TRAINING | Trait.STEERS | Trait.IN_MEMORY
 
 
 class WalkOptions(RunOptions):

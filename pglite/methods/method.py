@@ -43,6 +43,7 @@ class Method(ABC, Generic[OptionsT]):
     # It always works as these options of other methods say, so a run may give them these values.
     implied: ClassVar[Mapping[str, object]] = {}
     limits: ClassVar[str] = "has no such option"  # This is the reason that a refusal gives.
+    runs_from_disk: ClassVar[bool] = False
     loss_unit: ClassVar[str] = "epochs"  # The report has a loss for each of these.
 
     def __init__(self, options: OptionsT, job: Job) -> None:

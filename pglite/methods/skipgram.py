@@ -7,7 +7,6 @@ from pglite.backends.backend import Backend
 from pglite.methods.walks import WalkMethod
 from pglite.training.skipgram.effort import FULL_EFFORT, GraphSize, choose_smoothing, choose_walks, may_smooth_in_rounds
 from pglite.training.skipgram.options import SkipGramOptions
-from pglite.training.skipgram.trainer import SkipGramTrainer
 from pglite.training.trainer import Trainer, TrainState
 from pglite.vectors.compose import Compose
 from pglite.vectors.place import DrawTogether
@@ -19,6 +18,7 @@ class SkipGramMethod(WalkMethod[SkipGramOptions]):
     options_type = SkipGramOptions
     selector = ("task", "similarity")
     defaults = FULL_EFFORT
+    runs_from_disk = True
 
     def choose(self, given: Collection[str]) -> dict[str, Any]:
         size = GraphSize(self.job.graph.n_nodes, self.job.graph.n_edges)
@@ -30,7 +30,7 @@ class SkipGramMethod(WalkMethod[SkipGramOptions]):
         return choose_walks(size, self.options, given, in_rounds=in_rounds, n_last_nodes=n_last_nodes) | smoothing
 
     def trainer(self, backend: Backend) -> Trainer:
-        return SkipGramTrainer(self.job.graph, self.routes, self.options, self.job.warn, backend.make_runner)
+        return backend.make_trainer(self.job.graph, self.routes, self.options, self.job.warn)
 
     def stages(self, state: TrainState) -> list[Stage]:
         options = self.options

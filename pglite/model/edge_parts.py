@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from pglite._support.arrays import Rows, to_arrow, to_numpy
+from pglite._support.arrays import Offsets, Rows, to_arrow, to_numpy
+from pglite._support.scratch import Scratch
 from pglite.graph.adjacency import Adjacency
 from pglite.vectors.parts import Part
 
@@ -25,8 +27,39 @@ class SplitEdges(NamedTuple):
         return self.ever_trained.union(self.held_out)
 
 
-def _as_column(lists: Adjacency) -> pa.Array:
-    return pa.LargeListArray.from_arrays(to_arrow(lists.offsets), to_arrow(lists.neighbors))
+class _Column:
+    """Lists that become Arrow's a slice at a time, since they may lie on disk."""
+
+    def __init__(self, lists: Adjacency) -> None:
+        self._lists = Adjacency(lists.offsets, lists.neighbors, None)
+
+    def __len__(self) -> int:
+        return self._lists.n_nodes
+
+    def __getitem__(self, nodes: slice) -> pa.Array:
+        piece = self._lists.piece(nodes)
+        return pa.LargeListArray.from_arrays(to_arrow(piece.offsets), to_arrow(piece.neighbors))
+
+
+def filed_edges(file: pa.RecordBatchFileReader, scratch: Scratch) -> SplitEdges:
+    """The part EDGES, copied from its file in pieces."""
+    neighbors = {name: scratch.zeros((0,), np.int32) for name in SplitEdges._fields}
+    ends: dict[str, list[Offsets]] = {name: [np.zeros(1, np.int64)] for name in SplitEdges._fields}
+    n_nodes = 0
+    for number in range(file.num_record_batches):
+        batch = file.get_batch(number)
+        for name, own in neighbors.items():
+            offsets = to_numpy(batch[name].offsets)
+            if len(own) or offsets[-1] > offsets[0]:  # The zeros of lists that are all empty take no memory.
+                ends[name] += [np.zeros(0 if len(own) else n_nodes, np.int64), offsets[1:] - offsets[0] + len(own)]
+                own.append(to_numpy(batch[name].flatten()))
+        n_nodes += len(batch)
+    return SplitEdges(
+        *(
+            Adjacency(np.concatenate(ends.pop(name)), own.as_array(), None) if len(own) else Adjacency.empty(n_nodes)
+            for name, own in neighbors.items()
+        )
+    )
 
 
 def as_lists(column: pa.Array) -> Adjacency:
@@ -35,12 +68,12 @@ def as_lists(column: pa.Array) -> Adjacency:
 
 EDGES = Part[SplitEdges](
     "edges",
-    lambda edges: {name: _as_column(lists) for name, lists in edges._asdict().items()},
+    lambda edges: {name: _Column(lists) for name, lists in edges._asdict().items()},
     lambda columns: SplitEdges(**{name: as_lists(column) for name, column in columns.items()}),
 )
 # A model that recommends keeps the nodes to leave out of each node's list.
-SEEN = Part[Adjacency]("seen", lambda seen: {"seen": _as_column(seen)}, lambda columns: as_lists(columns["seen"]))
+SEEN = Part[Adjacency]("seen", lambda seen: {"seen": _Column(seen)}, lambda columns: as_lists(columns["seen"]))
 DISLIKED = Part[Adjacency](  # These of them stay out even of a list that may hold what was seen.
-    "disliked", lambda pairs: {"disliked": _as_column(pairs)}, lambda columns: as_lists(columns["disliked"])
+    "disliked", lambda pairs: {"disliked": _Column(pairs)}, lambda columns: as_lists(columns["disliked"])
 )
 IDLE = Part[Rows]("idle", lambda nodes: {"node": to_arrow(nodes)}, lambda columns: to_numpy(columns["node"]))

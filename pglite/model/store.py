@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -19,11 +20,13 @@ from numpy.typing import NDArray
 
 from pglite._support import disk
 from pglite._support.arrays import Floats, string_array, to_numpy, widened
+from pglite._support.machine import free_memory
 from pglite._support.pinned import PinnedFiles, open_one_version
+from pglite._support.scratch import Scratch
 from pglite.errors import DataError, printable
 from pglite.model import upgrade
 from pglite.model.contents import Contents
-from pglite.model.edge_parts import EDGES, IDLE, SEEN
+from pglite.model.edge_parts import EDGES, IDLE, SEEN, filed_edges
 from pglite.model.manifest import EMBEDDINGS, FORMAT, MANIFEST, OTHERS, REPORT, VERSION, ModelManifest, file_of
 from pglite.model.stored_tables import read_arrow, write_arrow
 from pglite.model.stored_vectors import StoredVectors
@@ -59,6 +62,7 @@ class StoredModel(Contents):
             self._report = (folder / REPORT).read_bytes()
         self.files = PinnedFiles(folder, manifest.files)
         self._has_swept = False
+        self.scratch: Scratch | None = None  # A run from disk sets it, and then gets the edges and vectors in pieces.
 
     @property
     def is_large(self) -> bool:
@@ -71,9 +75,18 @@ class StoredModel(Contents):
         self._has_swept = True
         view = copy.copy(self)
         view._kept = {}
-        vectors = cast(Floats, StoredVectors(self.files.open(EMBEDDINGS), self.manifest.recipe.dim))
-        view.nodes = self._with_idle(replace(self.read_labels(), vectors=vectors))
+        view.nodes = self._nodes_on_disk()
         return view
+
+    def _nodes_on_disk(self) -> NodeVectors:
+        vectors = cast(Floats, StoredVectors(self.files.open(EMBEDDINGS), self.manifest.recipe.dim))
+        return self._with_idle(replace(self.read_labels(), vectors=vectors))
+
+    def _is_too_large(self) -> bool:
+        """Only the plain dot products of a method that runs from disk can be had in pieces."""
+        if OTHERS in self.files or not self.manifest.method.runs_from_disk:
+            return False
+        return self.scratch is not None or (self.is_large and self.manifest.files[EMBEDDINGS].size > free_memory() / 2)
 
     @property
     def embedding_files(self) -> list[str]:
@@ -90,14 +103,19 @@ class StoredModel(Contents):
         return self.parquet().read(["type"], use_threads=False)["type"]
 
     def embeddings(self) -> pa.Table:
-        exported = self._read_vectors([EMBEDDINGS]) if OTHERS in self.files else self.nodes
-        return exported.tables()[0]
+        is_whole = OTHERS not in self.files and isinstance(self.nodes.vectors, np.ndarray)
+        exported = self.nodes if is_whole else self._read_vectors([EMBEDDINGS])
+        return exported.embeddings()
 
     def read(self, part: Part[T]) -> T | None:
+        if part is EDGES and self.scratch is not None and self._written["version"] >= 3:
+            return cast(T, filed_edges(pa.ipc.open_file(self.files.open(file_of(EDGES))), self.scratch))
         value: T | None = upgrade.read_part(part, self._written, self._columns)
         return value
 
     def read_nodes(self) -> NodeVectors:
+        if self._is_too_large():
+            return self._nodes_on_disk()
         return self._with_idle(self._read_vectors(self.embedding_files))
 
     def _with_idle(self, nodes: NodeVectors) -> NodeVectors:
@@ -202,22 +220,22 @@ def row_groups(file: pq.ParquetFile, columns: list[str] | None = None) -> Iterat
 
 def write_model(
     folder: Path, manifest: ModelManifest, nodes: NodeVectors, parts: Mapping[Part[Any], Any], n_threads: int = 1
-) -> pa.Table:
-    """Complete a folder that holds the tables, which the manifest lists. Returns the embeddings."""
+) -> None:
+    """Complete a folder that holds the tables, which the manifest lists."""
 
-    def write_vectors(name: str, table: pa.Table) -> disk.Stamp:
+    def write_vectors(name: str, is_wanted: NDArray[np.bool_]) -> disk.Stamp:
+        tables = nodes.pieces(is_wanted, _GROUP_FLOATS // max(manifest.recipe.dim, 4))
+        first = next(tables)
         with disk.StampedFile(folder / name) as file:
-            write_embeddings(file, table.schema, [table])
+            write_embeddings(file, first.schema, chain([first], tables))
         return file.stamp
 
-    embeddings, others = nodes.tables()
-    tables = {EMBEDDINGS: embeddings} | ({} if others is None else {OTHERS: others})
-    writers = {name: partial(write_vectors, name, table) for name, table in tables.items()}
+    wanted = {EMBEDDINGS: nodes.exported} | ({} if nodes.exported.all() else {OTHERS: ~nodes.exported})
+    writers = {name: partial(write_vectors, name, is_wanted) for name, is_wanted in wanted.items()}
     for part, value in parts.items():
         writers[file_of(part)] = partial(write_arrow, folder / file_of(part), part.to_columns(value))
     files = manifest.files | dict(zip(writers, disk.write_together(list(writers.values()), n_threads), strict=True))
     disk.write_manifest(folder / MANIFEST, msgspec.structs.replace(manifest, files=files))
-    return embeddings
 
 
 def write_embeddings(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:

@@ -8,13 +8,14 @@ import pyarrow as pa
 
 from pglite._support import disk
 from pglite._support.arrays import Floats
+from pglite._support.machine import slices
 from pglite._support.pinned import PinnedFiles
 from pglite.model.manifest import MODEL, StoredSpace, file_of
 from pglite.tables import snapshot
 from pglite.training.table_group import KeySpace, TableGroup
 from pglite.vectors.layers import DENSE_WEIGHTS
 
-_BATCH_ROWS = 1 << 16
+_BATCH_ROWS = 1 << 14
 
 
 def space_folder(number: int) -> str:
@@ -60,9 +61,14 @@ def read_tables(files: PinnedFiles, stored_spaces: Sequence[StoredSpace], tables
 
 
 def write_arrow(path: Path, columns: Mapping[str, pa.Array]) -> disk.Stamp:
-    table = pa.Table.from_arrays(list(columns.values()), list(columns))
-    with disk.StampedFile(path) as file, pa.ipc.new_file(file, table.schema) as writer:
-        writer.write_table(table, _BATCH_ROWS)
+    """The columns need only give slices of themselves."""
+
+    def batch_of(rows: slice) -> pa.RecordBatch:
+        return pa.RecordBatch.from_arrays([column[rows] for column in columns.values()], list(columns))
+
+    with disk.StampedFile(path) as file, pa.ipc.new_file(file, batch_of(slice(0, 0)).schema) as writer:
+        for part in slices(max(map(len, columns.values()), default=0), _BATCH_ROWS):
+            writer.write_batch(batch_of(part))
     return file.stamp
 
 

@@ -25,6 +25,7 @@ class StoredVectors:
         self._sweep: Iterator[tuple[int, Floats]] = iter(())
         self._number = -1
         self._group = np.empty((0, dim), np.float32)
+        self._last_read = (-1, self._group)  # Ascending rows are often asked for a few at a time.
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -36,7 +37,7 @@ class StoredVectors:
         numbers = self._starts.searchsorted(wanted, "right") - 1
         vectors = np.empty((len(wanted), self.shape[1]), np.float32)
         for number in np.unique(numbers).tolist():
-            group = self._swept_to(number) if is_sweep else self._read(number)
+            group = self._swept_to(number) if is_sweep else self._read_again(number)
             vectors[numbers == number] = group[wanted[numbers == number] - self._starts[number]]
         return vectors
 
@@ -50,6 +51,12 @@ class StoredVectors:
                 self._sweep = enumerate(self.groups(number), number)
             self._number, self._group = next(self._sweep)
         return self._group
+
+    def _read_again(self, number: int) -> Floats:
+        last = self._last_read
+        if last[0] != number:
+            last = self._last_read = (number, self._read(number))
+        return last[1]
 
     def _read(self, number: int) -> Floats:
         file = pq.ParquetFile(self._file, metadata=self._metadata)

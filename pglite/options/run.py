@@ -34,6 +34,12 @@ class RunOptions(InputOptions):
     dim: int = option(128, "Numbers in each embedding.", Trait.VALIDATES | Trait.FIXED, within=(1, 1024))
     seed: int = option(0, "Seed of walks, negatives and first values.", within=_SEEDS)
     shards: int = option(1, "Shards of each table.", Trait.NEUTRAL, within=(1, 4096))
+    memory: float | None = option(
+        None,
+        "The most GB of memory to take. What does not fit goes on from disk. If not given, what is free.",
+        Trait.VALIDATES | Trait.NEUTRAL | Trait.ON_OUTPUT,
+        within=(ABOVE_0, 1e6),
+    )
 
     slots: str | None = option(
         None, "NAME,... The features to use. If not given, all but labels.", _NAMES_DATA | Trait.LIST
@@ -51,8 +57,12 @@ class RunOptions(InputOptions):
         0.02, "The first learning rate of slots.", Trait.ON_SLOTS | Trait.ON_TRAINING, within=(ABOVE_0, 1e6)
     )
 
-    output_types: str | None = option(None, "TYPE,... Export only the nodes of these types.", _NAMES_DATA | Trait.LIST)
-    output_nodes: str | None = option(None, "A node file. Export only its nodes.", _NAMES_DATA | Trait.PATH)
+    output_types: str | None = option(
+        None, "TYPE,... Export only the nodes of these types.", _NAMES_DATA | Trait.LIST | Trait.IN_MEMORY
+    )
+    output_nodes: str | None = option(
+        None, "A node file. Export only its nodes.", _NAMES_DATA | Trait.PATH | Trait.IN_MEMORY
+    )
     overwrite: bool = option(False, "Replace the model in the output folder.", _THIS_RUN | Trait.ON_OUTPUT)
     resume: bool = option(
         False, "Go on from the output folder's checkpoint, if it has one.", _THIS_RUN | Trait.ON_OUTPUT
@@ -76,7 +86,10 @@ class RunOptions(InputOptions):
         needs="warm_start",
     )
     holdout: float = option(
-        0.0, "The share of edges to keep from training, and score the model on.", _NAMES_DATA, within=(0, 0.5)
+        0.0,
+        "The share of edges to keep from training, and score the model on.",
+        _NAMES_DATA | Trait.IN_MEMORY,
+        within=(0, 0.5),
     )
     holdout_by: str | None = option(
         None,

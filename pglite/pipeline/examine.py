@@ -23,6 +23,7 @@ from pglite.model.store import StoredModel
 from pglite.options.inputs import InputOptions
 from pglite.options.run import RunOptions
 from pglite.pipeline.checking.profiling import profile_of
+from pglite.pipeline.placing import placed
 
 
 class Examined(NamedTuple):
@@ -56,6 +57,7 @@ def examine(inputs: Inputs, options: RunOptions, folder: Path, last: StoredModel
         # A slot that has rows in the model goes on holding keys, even if its values look like real numbers.
         options = options.declaring(dict.fromkeys(last.manifest.names("slot"), 0))
     loaded, summary = load_input(inputs, options, folder)
+    loaded = replace(loaded, graph=placed(loaded.graph, options, last))
     profile, oddities = profile_of(loaded)
     # What is left of an input with errors may well look odd.
     return Examined(loaded, summary, profile, [] if loaded.findings.failed else oddities)

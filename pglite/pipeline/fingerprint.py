@@ -78,9 +78,11 @@ def _input_digests(graph: TypedGraph, inputs: Inputs, selection: Selection) -> d
     hashes = node_hashes(graph.node_types, 0)
     digests = {}
     for number, (source, edge_type) in enumerate(zip(inputs.edges, graph.edge_types, strict=True), start=1):
-        lists = edge_type.lists
-        weight_bits = None if lists.weights is None else lists.weights.view(np.uint32)
-        total = digest(lists.offsets, lists.neighbors, weight_bits, hashes[edge_type.nodes])
+        own_hashes = hashes[edge_type.nodes]
+        total = 0
+        for part, lists in edge_type.lists.pieces():
+            weight_bits = None if lists.weights is None else lists.weights.view(np.uint32)
+            total = (total + digest(lists.offsets, lists.neighbors, weight_bits, own_hashes, part.start)) % 2**64
         total ^= zlib.crc32(edge_type.name.encode())
         if edge_type.timed is not None:
             sources, targets, times = edge_type.timed[:3]

@@ -36,6 +36,7 @@ class InputKeywords(TypedDict, total=False):
 class ValidateKeywords(InputKeywords, total=False):
     strict: bool
     dim: int
+    memory: float | None
     slots: str | Iterable[object] | None
     output_types: str | Iterable[object] | None
     output_nodes: str | PathLike[str] | None

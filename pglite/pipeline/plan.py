@@ -33,6 +33,7 @@ from pglite.pipeline.examine import Examined, examine, warn_or_fail
 from pglite.pipeline.fingerprint import WARM_START, differences, fingerprint_of
 from pglite.pipeline.holding import goes_by_time, split
 from pglite.pipeline.output_dir import OutputDir
+from pglite.pipeline.placing import needing_memory
 from pglite.pipeline.request import Request
 from pglite.pipeline.resources import disk_needed, memory_parts
 from pglite.pipeline.selection import ExportFilter, log_features, select
@@ -97,6 +98,8 @@ def load(request: Request, previous: Previous, progress: Progress) -> tuple[Exam
     with progress.stage("load"):
         examined = examine(request.inputs, request.options, request.output or Path(), last)
         examined.warn_of(examined.oddities)
+        if last is not None:
+            last.scratch = examined.loaded.graph.scratch
         report = examined.report(strict=request.options.strict)
         require_ok(report)
     return examined, report
@@ -198,21 +201,27 @@ def _warn_of_lost_features(plan: Plan) -> None:
 
 def require_resources(plan: Plan, backend: Backend, output_dir: OutputDir | None) -> None:
     """Refuse, before any training, a run that would not fit in memory or could not write its output."""
-    inherited = [] if plan.warm_start is None else plan.warm_start.manifest.spaces
+    last = None if plan.warm_start is None else plan.warm_start.stored
     # The vectors that are scored on held-out edges are made while the tables are still needed.
     keeps_tables = output_dir is None or plan.held_out is not None
-    parts = memory_parts(plan.whole_graph, plan.options, inherited, keeps_tables=keeps_tables)
-    edge_bytes = 0 if plan.warm_start is None else plan.warm_start.stored.edge_bytes
+    parts = memory_parts(plan.whole_graph, plan.options, last, keeps_tables=keeps_tables)
+    advice = "lower --dim or --threads, or use a larger machine"
+    if plan.job.graph.scratch is not None:
+        advice = "use a larger machine, since a run from disk still keeps some bytes for each node"
+    elif (
+        names := ["a run without an output folder"]
+        if output_dir is None
+        else needing_memory(plan.job.inputs, plan.options)
+    ):
+        advice += f". Other runs would go on from disk, but {' and '.join(names)} cannot"
     require_memory(
-        # The last run's edges are read, renumbered, and joined with today's.
-        backend.memory_needed(parts) + 3 * edge_bytes,
+        backend.memory_needed(parts),
         f"training {plan.job.graph.n_nodes:,} nodes at --dim {plan.options.dim}",
-        "lower --dim or --threads, or use a larger machine",
+        advice,
     )
     if output_dir is None:
         return
     with_text = PGLBOX_TEXT in output_dir.extras
     if with_text:
         pglbox_text.check_ids(plan.job.graph.node_types)
-    n_bytes = disk_needed(plan.whole_graph, plan.options, inherited, backend, with_text=with_text) + edge_bytes
-    require_disk(output_dir.path, n_bytes)
+    require_disk(output_dir.path, disk_needed(plan.whole_graph, plan.options, last, backend, with_text=with_text))

@@ -91,8 +91,7 @@ class Unpublished(Contents):
 
 def model_in_memory(plan: Plan, tables: TableGroup, exported: Export, report: RunReport) -> Model:
     save_bad_rows(plan.findings, bad_rows_path(plan.options, Path()))
-    embeddings, _ = exported.nodes.tables()
-    return Model(lambda: embeddings, Unpublished(plan, tables, exported, report))
+    return Model(exported.nodes.embeddings, Unpublished(plan, tables, exported, report))
 
 
 def publish(
@@ -106,8 +105,8 @@ def publish(
     draft = output_dir.staging
     with progress.stage("write"):
         manifest = _manifest(plan, exported, report, output_dir.extras, *checkpoints.link_tables(draft))
-        embeddings = write_model(draft, manifest, exported.nodes, exported.parts, plan.job.n_threads)
-        _write_extras(plan, exported, embeddings, output_dir)
+        write_model(draft, manifest, exported.nodes, exported.parts, plan.job.n_threads)
+        _write_extras(plan, exported, output_dir)
     disk.write_json(draft / REPORT, report)
     bad_rows = disk.real(bad_rows_path(plan.options, output_dir.path))
     if bad_rows.is_relative_to(output_dir.path):
@@ -115,9 +114,10 @@ def publish(
     save_bad_rows(plan.findings, bad_rows)
     atomic.publish(draft, output_dir.path, output_dir.replaced, signals.commit)
     stored = store.open_model(output_dir.path)
-    if exported.nodes.exported.all():  # Otherwise the embeddings are a copy, and these would double the memory.
+    # Where only some nodes are exported, their embeddings are a copy, and these vectors would double the memory.
+    if exported.nodes.exported.all() and plan.job.graph.scratch is None:
         stored.nodes = exported.nodes
-    return Model(lambda: embeddings, stored)
+    return Model(stored.embeddings, stored)
 
 
 def _manifest(
@@ -146,10 +146,10 @@ def _manifest(
     )
 
 
-def _write_extras(plan: Plan, exported: Export, embeddings: pa.Table, output_dir: OutputDir) -> None:
+def _write_extras(plan: Plan, exported: Export, output_dir: OutputDir) -> None:
     draft = output_dir.staging
     if PGLBOX_TEXT in output_dir.extras:
-        pglbox_text.write(draft / PGLBOX_TEXT, embeddings, plan.job.n_threads)
+        pglbox_text.write(draft / PGLBOX_TEXT, exported.nodes.embeddings(), plan.job.n_threads)
     plan.method.write_extras(draft, plan.fingerprint.run)
     if HELD_OUT in output_dir.extras:
         _write_held_out(draft, _held_out_table(plan, exported.stages))

@@ -24,6 +24,7 @@ from pglite.options.run import RunOptions
 from pglite.paddle.pglbox_config import naming_keys
 from pglite.pipeline.examine import warn_or_fail
 from pglite.pipeline.kept_options import kept_options, naming_kept, to_keep
+from pglite.pipeline.placing import check_budget
 from pglite.sources import Source, inputs_and_options, read_source
 from pglite.training.simd import chosen_kernel
 
@@ -101,6 +102,7 @@ def settle(source: Source, accepted: Declarations, given: Mapping[str, object], 
     with naming_kept(kept), naming_keys(described.keys):
         others = {name: value for name, value in settings.items() if name != "nodes"}
         inputs, options = inputs_and_options(replace(described, nodes=settings.get("nodes")), others, for_training=True)
+        check_budget(inputs, options)
     named = frozenset(name for name, value in settings.items() if value is not None)
     is_period = isinstance(source, Config) and source.period is not None
     return Request(inputs, options, None, named, kept, to_keep(settings, last), is_period, last_model)

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 
 from pglite._core.optimizers import first_state
 from pglite.backends.backend import Backend, MemoryParts
+from pglite.backends.disk.trainer import POSITIONS_IN_A_SWEEP, draws_for_a_position
 from pglite.graph.slots import FloatSlot
 from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import MAX_POSITIONS
 from pglite.methods.choice import method_of
 from pglite.model.manifest import StoredSpace
+from pglite.model.store import StoredModel
 from pglite.options.declaration import names_in
 from pglite.options.run import RunOptions
 from pglite.training.tables import padded
-from pglite.vectors.features.fusion import fusion_bytes
+from pglite.vectors.features.fusion import fusion_bytes, sampling_bytes
 
 _INDEX_BYTES = 40  # A key, its counters and its places in the hash table take this much just after a growth.
 _NODE_BYTES = 48  # This covers a node's addresses, its start, its entry for negatives, and NumPy's temporaries.
@@ -20,6 +22,9 @@ _VALUE_BYTES = 6  # This covers a slot value's row number and flags.
 _SLOT_ROW_BYTES = 16  # This covers a slot row's key and address.
 _HUGE_PAGE = 1 << 21
 _EMPTY_TABLE_BYTES = 20_000
+_DISK_NODE_BYTES = 80
+_WARM_NODE_BYTES = 50
+_DISK_FIXED_BYTES = 150_000_000
 _FIXED_BYTES = 100_000_000  # Most of this is the Parquet writer's buffers.
 _THREAD_BYTES = 100 * MAX_POSITIONS + 12_000_000
 
@@ -27,11 +32,12 @@ _THREAD_BYTES = 100 * MAX_POSITIONS + 12_000_000
 def memory_parts(
     graph: TypedGraph,
     options: RunOptions,
-    inherited: Sequence[StoredSpace] = (),
+    last: StoredModel | None = None,
     *,
     keeps_tables: bool,
 ) -> MemoryParts:
-    """The bytes that a run's parts take, beyond the graph itself. `inherited` are a warm start's spaces."""
+    """The bytes that a run's parts take, beyond the graph itself. A warm start goes on from `last`."""
+    inherited = [] if last is None else last.manifest.spaces
     n_nodes, n_slot_rows, n_slot_values = _count_rows(graph, options, inherited)
     own = method_of(options).needs(options, graph, n_nodes)
 
@@ -58,11 +64,17 @@ def memory_parts(
     # Factoring works on copies of the slots' rows.
     factoring_bytes = 3 * n_slot_rows * 4 * options.dim if options.fuses_features else 0
 
+    slot_bytes = n_slot_values * _VALUE_BYTES + n_slot_rows * slot_row_bytes
+
+    # From disk, each merging of edge types has offsets of its own, and the features are fitted to a sample.
+    disk_node_bytes = _DISK_NODE_BYTES + 8 * n_edge_copies + (_WARM_NODE_BYTES if inherited else 0)
+    sample_bytes = sampling_bytes(graph.n_nodes, feature_width, options.dim) if feature_width else 0
+
     return MemoryParts(
         n_nodes=n_nodes,
         keeps_tables=keeps_tables,
         node_tables=len(options.node_roles) * table_bytes,
-        slot_tables=n_slot_values * _VALUE_BYTES + n_slot_rows * slot_row_bytes,
+        slot_tables=slot_bytes,
         vectors=vector_bytes,
         merged_edges=n_edge_copies * (graph.n_entries * entry_bytes + 8 * n_nodes),
         trainer_scratch=own.training + factoring_bytes,
@@ -70,18 +82,20 @@ def memory_parts(
         export_scratch=own.exporting + export_scratch,
         each_thread=_THREAD_BYTES + pooled_bytes + own.each_thread,
         bookkeeping=n_nodes * _NODE_BYTES + _FIXED_BYTES,
+        last_edges=0 if last is None else 3 * last.edge_bytes,
+        from_disk=n_nodes * disk_node_bytes + slot_bytes + factoring_bytes + sample_bytes + _DISK_FIXED_BYTES,
     )
 
 
 def disk_needed(
-    graph: TypedGraph, options: RunOptions, inherited: Sequence[StoredSpace], backend: Backend, *, with_text: bool
+    graph: TypedGraph, options: RunOptions, last: StoredModel | None, backend: Backend, *, with_text: bool
 ) -> int:
     """The bytes on disk at the run's peak. A dump of walks is left out, since no one can tell how it compresses."""
-    n_nodes, n_slot_rows, _ = _count_rows(graph, options, inherited)
+    n_nodes, n_slot_rows, _ = _count_rows(graph, options, [] if last is None else last.manifest.spaces)
     own = method_of(options).needs(options, graph, n_nodes)
     tables = own.checkpoint + n_nodes * len(options.node_roles) * _row_bytes(options, "center")
     tables += n_slot_rows * _row_bytes(options, "slot")
-    edges = 16 * n_nodes + 8 * graph.n_edges
+    edges = 24 * n_nodes + 8 * graph.n_edges + (0 if last is None else last.edge_bytes)
     bytes_per_number = 4
     if with_text:
         bytes_per_number += 13
@@ -89,6 +103,13 @@ def disk_needed(
         bytes_per_number += 8  # The vectors are then made in up to two more files.
     vectors = n_nodes * options.dim * bytes_per_number
     ids = sum(int(node_type.ids.nbytes) for node_type in graph.node_types)
+    if graph.scratch is not None:
+        # Training has the rows at work, two checkpoints, its pairs and its tables for steps. The export has one
+        # checkpoint, the vectors twice, what features are made from, and the edges' weights and their copy.
+        pairs = 8 * POSITIONS_IN_A_SWEEP * draws_for_a_position(options.in_use()["window"]) * n_nodes
+        training = 3 * tables + pairs + (8 * graph.n_entries if graph.is_weighted else 0)
+        copies = 2 + (4 if _feature_width(graph, options) else 0)
+        return max(training, tables + copies * vectors + edges + 4 * graph.n_entries) + 3 * ids
     # Beside the last checkpoint lies either the next one or the rest of the model.
     return tables + max(tables, vectors + edges + own.parts) + 3 * ids
 

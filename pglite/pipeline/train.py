@@ -8,7 +8,7 @@ from typing import Unpack
 
 from pglite._support.machine import one_blas_thread
 from pglite._support.progress import Progress, log
-from pglite.backends.choice import backend_for
+from pglite.backends.choice import backend_for, suited
 from pglite.errors import GateError
 from pglite.methods.choice import train_options
 from pglite.model.model import Model
@@ -19,6 +19,7 @@ from pglite.pipeline.fit import fit, restore
 from pglite.pipeline.kept_options import naming_kept
 from pglite.pipeline.keywords import TrainKeywords
 from pglite.pipeline.output_dir import open_output
+from pglite.pipeline.placing import within_budget
 from pglite.pipeline.plan import load, make_plan, open_previous, require_resources, with_effort
 from pglite.pipeline.publish import model_in_memory, publish
 from pglite.pipeline.report import report_on_input, report_on_training
@@ -52,9 +53,11 @@ def run(
     request = read_request(source, output, given, must_publish=must_publish)
     with naming_kept(request.kept), naming_keys(request.inputs), open_output(request) as output_dir:
         previous = open_previous(request)
-        backend = backend_for(request.options, None if output_dir is None else output_dir.staging)
-        with backend.open():
+        staging = None if output_dir is None else output_dir.staging
+        backend = backend_for(request.options, staging)
+        with backend.open(), within_budget(request.inputs, request.options, staging and staging.parent):
             data, input_report = load(request, previous, progress)
+            backend = suited(backend, request.options, data.loaded.graph.scratch)
             plan = make_plan(request, data, input_report, previous, progress)
             plan = with_effort(plan, request.given, output_dir)
             if output_dir is not None and (model := output_dir.finished_model(plan.fingerprint)) is not None:
@@ -83,7 +86,7 @@ def run(
             with checkpoints.discarding_on(Diverged, GateError):
                 tables, state, exported = backend.run(learn, lambda reason: plan.job.warn(checkpoints.go_back(reason)))
                 scores.update(score_model(plan, exported, progress))
-                report |= report_on_training(plan, tables, state, exported, checkpoints)
+                report |= report_on_training(plan, tables, state, exported, checkpoints) | backend.report()
                 gate.check_scores(plan, scores, report, output_dir)
             if output_dir is None:
                 return model_in_memory(plan, tables, exported, report)

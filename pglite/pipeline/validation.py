@@ -1,6 +1,7 @@
 """Loading as a product of its own: validate and load_graph."""
 
 import os
+import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, Unpack
 import msgspec
 import numpy as np
 
+from pglite._support.machine import resident_memory
 from pglite._support.progress import log
 from pglite.backends.choice import backend_for
 from pglite.errors import ConfigError, quoted, without_secrets
@@ -20,6 +22,7 @@ from pglite.loaders.report import Report, require_ok
 from pglite.methods.choice import validate_options
 from pglite.model.input_profile import InputProfile, Sign
 from pglite.model.model import Model
+from pglite.model.store import StoredModel
 from pglite.model.warm_start import WarmStart, make_warm_start
 from pglite.options.declaration import Trait, flag, having
 from pglite.options.inputs import INPUT_OPTIONS
@@ -30,8 +33,9 @@ from pglite.pipeline.examine import Examined, bad_rows_path, describe_slot, exam
 from pglite.pipeline.holding import split
 from pglite.pipeline.kept_options import naming_kept
 from pglite.pipeline.keywords import InputKeywords, ValidateKeywords
+from pglite.pipeline.placing import within_budget
 from pglite.pipeline.request import Request, settle
-from pglite.pipeline.resources import memory_parts
+from pglite.pipeline.resources import disk_needed, memory_parts
 from pglite.pipeline.selection import select
 from pglite.pipeline.signatures import showing_options
 from pglite.sources import NO_EDGES, Source, naming_keys, resolve
@@ -58,7 +62,8 @@ def validate(
     request = settle(NO_EDGES if source is None else source, validate_options(), given, has_output=True)
     settings = request.options
     last = request.last_model
-    with naming_kept(request.kept), naming_keys(request.inputs):
+    budget = within_budget(request.inputs, settings, Path(tempfile.gettempdir()))
+    with naming_kept(request.kept), naming_keys(request.inputs), budget:
         examined = examine(request.inputs, settings, Path(), last)
         findings = examined.loaded.findings
         examined.summary.update(_describe(examined.loaded.graph, settings))
@@ -95,7 +100,7 @@ def _check_options(request: Request, examined: Examined) -> None:
     examined.warn_of([Sign("option", warning) for warning in (*_unknown_keys(inputs), *warnings)])
     if graph.n_edges:
         chosen = replace(options, **method.choose(request.given))
-        examined.summary["training_memory"] = _training_memory(examined.loaded.graph, chosen)
+        examined.summary.update(_resources(examined.loaded.graph, chosen, request.last_model))
 
 
 def _check_nodes_alone(given: Mapping[str, object]) -> None:
@@ -150,10 +155,17 @@ def _describe(graph: TypedGraph, options: RunOptions) -> dict[str, Any]:
         "duplicate_edges": n_repeats,
         "self_loops": n_loops,
         "slots": {name: describe_slot(slot) for name, slot in graph.slots.items()},
-        "training_memory": _training_memory(graph, options),
+        **_resources(graph, options, None),
     }
 
 
-def _training_memory(graph: TypedGraph, options: RunOptions) -> dict[str, int]:
-    needed = backend_for(options).memory_needed(memory_parts(graph, options, keeps_tables=False))
-    return {"dim": options.dim, "bytes": needed + graph.nbytes}
+def _resources(graph: TypedGraph, options: RunOptions, last: StoredModel | None) -> dict[str, Any]:
+    """What training would take. With the memory that is free here, it would run as this check does."""
+    backend = backend_for(options)
+    parts = memory_parts(graph, options, last, keeps_tables=False)
+    memory = {"dim": options.dim, "bytes": backend.memory_needed(parts) + graph.nbytes}
+    disk_bytes = disk_needed(graph, options, last, backend, with_text=False)
+    if graph.scratch is not None:
+        memory["bytes_from_disk"] = parts.from_disk + resident_memory()
+        disk_bytes += sum(edge_type.lists.nbytes for edge_type in graph.edge_types)
+    return {"training_memory": memory, "training_disk": {"bytes": disk_bytes}}

@@ -47,21 +47,41 @@ class Snapshot(NamedTuple):
     files: PinnedFiles
 
 
+class Content(NamedTuple):
+    """What goes into one kind of a snapshot's files."""
+
+    keys: Keys
+    counters: NDArray[np.uint32]
+    matrices: Callable[[Rows], list[NDArray[Any]]]  # It gives the values and any states of ascending rows, as stored.
+
+
 def publishing(target: Path) -> AbstractContextManager[Path]:
     return atomic.publishing(target, _replaceable)
 
 
 def write(folder: Path, storage: Storage) -> Stamps:
     """Write a whole table into `folder`, and return the checksum of each file."""
-    shards = _write_shards(folder, "shard", storage, storage.index, storage.stores)
-    waiting = _write_shards(folder, "waiting", storage, storage.waiting, []) if len(storage.waiting) else {}
+    return write_rows(folder, storage, _content(storage.index, storage.stores))
+
+
+def write_rows(folder: Path, storage: Storage, content: Content) -> Stamps:
+    """The same, with other rows than the storage's own."""
+    shards = _write_shards(folder, "shard", storage, content, storage.stores)
+    waiting = {}
+    if len(storage.waiting):
+        waiting = _write_shards(folder, "waiting", storage, _content(storage.waiting, []), [])
     return finish(folder, storage, shards, waiting)
+
+
+def _content(index: KeyIndex, stores: Sequence[RowStore]) -> Content:
+    return Content(index.keys(), index.counters(), lambda rows: [store.as_stored(rows) for store in stores])
 
 
 def write_shard(folder: Path, storage: Storage, shard: int, first: int) -> Stamps:
     """Write all of `storage` as one shard of a larger table, in which `first` rows come before it."""
     rows = np.arange(len(storage.index), dtype=np.int32)
-    return _write_file(folder / _file_name("shard", shard), storage, storage.index, storage.stores, rows, first)
+    content = _content(storage.index, storage.stores)
+    return _write_file(folder / _file_name("shard", shard), storage, content, storage.stores, rows, first)
 
 
 def finish(folder: Path, storage: Storage, shards: Stamps, waiting: Stamps) -> Stamps:
@@ -119,12 +139,20 @@ def read(snapshot: Snapshot, storage: Storage, index: int, count: int) -> None:
         rows = np.empty(len(keys), np.int32)
         storage.index.find(keys, rows)
         for store, matrix in zip(storage.stores, matrices, strict=True):
-            store.scatter(rows, _as_floats(matrix))
+            store.scatter(rows, as_floats(matrix))
 
     shards.for_each_batch(fill, storage.n_threads)
 
 
-def _as_floats(matrix: NDArray[Any]) -> Floats:
+def batches(snapshot: Snapshot, storage: Storage) -> Iterator[tuple[Keys, NDArray[np.uint32], Floats]]:
+    """The keys, counters and values of a table with the storage's settings, as they lie in its files."""
+    manifest, files = snapshot
+    shards = _PartReader(files, "shard", manifest.shards, _schema(storage.stores, manifest.precision), 0, 1)
+    for keys, _, counts, stamps, values, *_ in shards.batches(with_matrices=True):
+        yield keys, np.column_stack([counts, stamps]), as_floats(values)
+
+
+def as_floats(matrix: NDArray[Any]) -> Floats:
     if matrix.dtype == np.float32:
         return matrix
     floats: Floats = np.left_shift(matrix, 16, dtype=np.uint32).view(np.float32)
@@ -158,7 +186,7 @@ class _PartReader:
 
     def keys_in_order(self) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.uint32]]]:
         """Yield keys and their counters in the saved table's order, so that no result shows how it was sharded."""
-        batches = list(self._key_batches())
+        batches = list(self.batches(with_matrices=False))
         if not batches:
             return
         keys, order, counts, stamps = (np.concatenate(pieces) for pieces in zip(*batches, strict=True))
@@ -184,8 +212,8 @@ class _PartReader:
         runs = [(name, numbers) for name, count in n_batches.items() for numbers in slices(count, _RUN_BATCHES)]
         run_parts(read_run, runs, n_threads)
 
-    def _key_batches(self) -> Iterator[list[NDArray[Any]]]:
-        options = pa.ipc.IpcReadOptions(included_fields=list(range(len(_KEY_COLUMNS))))
+    def batches(self, *, with_matrices: bool) -> Iterator[list[NDArray[Any]]]:
+        options = None if with_matrices else pa.ipc.IpcReadOptions(included_fields=list(range(len(_KEY_COLUMNS))))
         for name in self._names:
             if self._reader(name).schema != self._schema:
                 shown = printable(self._files.folder / name)
@@ -203,9 +231,9 @@ class _PartReader:
         return [column[wanted] for column in columns]
 
 
-def _write_shards(folder: Path, kind: str, storage: Storage, index: KeyIndex, stores: Sequence[RowStore]) -> Stamps:
+def _write_shards(folder: Path, kind: str, storage: Storage, content: Content, stores: Sequence[RowStore]) -> Stamps:
     n_shards = storage.index.n_shards
-    keys = index.keys()
+    keys = content.keys
     shards = np.empty(len(keys), np.uint16)  # NumPy sorts 16-bit integers in linear time.
     for part in slices(len(keys), _BATCH_KEYS):
         shards[part] = shards_of(keys[part].copy(), n_shards)
@@ -213,22 +241,21 @@ def _write_shards(folder: Path, kind: str, storage: Storage, index: KeyIndex, st
     shard_ends = np.bincount(shards, minlength=n_shards).cumsum()
     stamps: Stamps = {}
     for shard, rows in enumerate(np.split(by_shard, shard_ends[:-1])):
-        stamps |= _write_file(folder / _file_name(kind, shard), storage, index, stores, rows, 0)
+        stamps |= _write_file(folder / _file_name(kind, shard), storage, content, stores, rows, 0)
     return stamps
 
 
 def _write_file(
-    path: Path, storage: Storage, index: KeyIndex, stores: Sequence[RowStore], rows: Rows, first: int
+    path: Path, storage: Storage, content: Content, stores: Sequence[RowStore], rows: Rows, first: int
 ) -> Stamps:
     schema = _schema(stores, storage.values.precision)
-    keys = index.keys()
-    counters = index.counters()
+    keys, counters, matrices = content
     with disk.StampedFile(path) as file, pa.ipc.new_file(file, schema) as writer:
         for part in storage.parts(len(rows)):
             batch_rows = rows[part]
             counts, last_seen = counters[batch_rows].T
             columns: list[NDArray[Any]] = [keys[batch_rows], first + batch_rows, counts, last_seen]
-            columns += [store.as_stored(batch_rows) for store in stores]
+            columns += matrices(batch_rows)
             writer.write_batch(pa.RecordBatch.from_arrays(list(map(to_arrow, columns)), schema=schema))
     return {path: file.stamp}
 

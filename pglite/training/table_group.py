@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Floats, Keys, Rows, strings, to_arrow, to_numpy
-from pglite._support.machine import slices
 from pglite.errors import ConfigError, quoted
 from pglite.graph.lookup import IdIndex
 from pglite.graph.node_type import NodeType
@@ -23,8 +22,6 @@ from pglite.training.tables import Side, Table, join_sides
 
 Kind: TypeAlias = Literal["type", "slot"]
 MakeTable: TypeAlias = Callable[[RunOptions, str, str, int], Table]  # It takes a space's name, a role and the run.
-
-_PART_FLOATS = 1 << 24
 
 
 class Changes(msgspec.Struct, frozen=True):
@@ -167,8 +164,7 @@ class TableGroup:
     def _ensure(self, space: KeySpace, identities: Keys) -> None:
         """Give each of the space's keys its rows now, so that the tables keep their shape while they are trained."""
         for table in space.tables.values():
-            for part in slices(len(space.keys), _PART_FLOATS // max(self._options.dim, 16)):
-                table.ensure(space.keys[part], identities[part])
+            table.ensure(space.keys, identities)
 
     def n_rows(self, role: str) -> int:
         return sum(len(space.keys) for space in self.spaces_of(role))

@@ -56,7 +56,7 @@ class Compose(Stage):
                     composed, from_slots[nodes] = self._compose(nodes, id_rows, work.features, baseline)
                 if not np.abs(composed).max() < _LARGEST_VALUE:
                     raise Diverged(work.options, "some vectors are NaN or huge")
-                vectors[node_type.nodes][part] = composed
+                vectors[node_type.start + part.start : node_type.start + part.stop] = composed
 
         has_vector = is_trained
         if not is_trained.all():

@@ -7,10 +7,12 @@ from pglite._core.kernels.smoothing import average_known
 from pglite._support.arrays import Floats, Rows
 from pglite._support.machine import slices
 from pglite.graph.adjacency import Adjacency
+from pglite.graph.entries import offsets_of
 
 _MAX_HOPS = 8  # Vectors from further away say nothing about a node.
 _SLOT_EDGES = 2  # A node's features weigh as much as this many neighbours.
-_PART_NODES = 1 << 13
+_PART_NODES = 1 << 12
+_MOST_READ_NEIGHBORS = 16
 
 
 def spread(
@@ -26,12 +28,16 @@ def spread(
     pending = np.flatnonzero(has_edges & ~fixed).astype(np.int32)
     blended = np.zeros_like(known)
     for _ in range(_MAX_HOPS):
-        parts = slices(len(pending), _PART_NODES)
-        changes = [_blend(vectors, known, guessed, adjacency, pending[part], own_share) for part in parts]
+        changes = []
+        for part in slices(len(pending), _PART_NODES):
+            nodes, values = _blend(vectors, known, guessed, adjacency, pending[part], own_share)
+            blended[nodes] = True
+            is_read = known[nodes]  # Only these rows must wait for the end of the hop.
+            vectors[nodes[~is_read]] = values[~is_read]
+            changes.append((nodes[is_read], values[is_read]))
         for nodes, values in changes:
             vectors[nodes] = values
-            known[nodes] = True
-            blended[nodes] = True
+        known |= blended
         pending = pending[~blended[pending]]
     return known
 
@@ -45,13 +51,33 @@ def _blend(
     own_share: float,
 ) -> tuple[Rows, Floats]:
     """Those of `nodes` that have a `known` neighbour, and their new vectors."""
-    means, counts = average_known(
-        adjacency.offsets, adjacency.neighbors, adjacency.weights, vectors, known.view(np.uint8), nodes
-    )
+    if adjacency.scratch is None:
+        lists = (adjacency.offsets, adjacency.neighbors, adjacency.weights)
+        means, counts = average_known(*lists, vectors, known.view(np.uint8), nodes)
+    else:
+        means, counts = _sampled_means(vectors, known, adjacency, nodes)
     is_reached = counts > 0
     nodes = nodes[is_reached]
     means = means[is_reached]
     return nodes, means + feature_shares(guessed[nodes], counts[is_reached], own_share) * (vectors[nodes] - means)
+
+
+def _sampled_means(
+    vectors: Floats, known: NDArray[np.bool_], adjacency: Adjacency, nodes: Rows
+) -> tuple[Floats, NDArray[np.int64]]:
+    """As `average_known`, from evenly spaced edges. On disk, each neighbour's vector may take a read of its own."""
+    starts = adjacency.offsets[nodes]
+    degrees = adjacency.offsets[nodes + 1] - starts
+    n_sampled = np.minimum(degrees, _MOST_READ_NEIGHBORS)
+    offsets = offsets_of(n_sampled)
+    owners = np.arange(len(nodes), dtype=np.int32).repeat(n_sampled)
+    entries = starts[owners] + (np.arange(len(owners)) - offsets[owners]) * degrees[owners] // n_sampled[owners]
+    weights = None if adjacency.weights is None else adjacency.weights[entries]
+    sampled = Adjacency(offsets, adjacency.neighbors[entries], weights)
+    sampled = sampled.filter(known[sampled.neighbors])
+    neighbors, places = np.unique(sampled.neighbors, return_inverse=True)
+    lists = (sampled.offsets, places.astype(np.int32), sampled.weights)
+    return average_known(*lists, vectors[neighbors], None, np.arange(len(nodes), dtype=np.int32))
 
 
 def feature_shares(is_guessed: NDArray[np.bool_], n_neighbors: NDArray[np.number], own_share: float) -> Floats:

@@ -1,6 +1,6 @@
 """Nodes with their exported vectors, as one matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -93,12 +93,17 @@ class NodeVectors:
                 found[has_type] = find_nodes(self.of_type(name or node_type), ids.filter(to_arrow(has_type)))
         return found
 
-    def tables(self) -> tuple[pa.Table, pa.Table | None]:
-        """The embeddings of the exported nodes, and of any others."""
-        table = embeddings_table(all_ids(self.types), type_codes(self.types), self.names, self.vectors, self.statuses)
-        if self.exported.all():
-            return table, None
-        return table.filter(to_arrow(self.exported)), table.filter(to_arrow(~self.exported))
+    def embeddings(self) -> pa.Table:
+        """Those of the exported nodes."""
+        return pa.concat_tables(self.pieces(self.exported, len(self.statuses)))
+
+    def pieces(self, is_wanted: NDArray[np.bool_], n_nodes: int) -> Iterator[pa.Table]:
+        """The embeddings of the wanted among each `n_nodes` nodes."""
+        ids = all_ids(self.types)
+        codes = type_codes(self.types)
+        for part in slices(len(ids), n_nodes):
+            table = embeddings_table(ids[part], codes[part], self.names, self.vectors[part], self.statuses[part])
+            yield table if is_wanted[part].all() else table.filter(to_arrow(is_wanted[part]))
 
 
 def embeddings_table(

@@ -14,7 +14,7 @@ from pglite._core.kernels import smoothing
 from pglite._core.kernels.propagation import Kernels
 from pglite._support.arrays import Floats
 from pglite._support.machine import run_parts, slices
-from pglite.backends.backend import RowAverager
+from pglite.backends.backend import NarrowRows
 from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.effort import MOST_STEPS_IN_ONE_ROUND, STEPS_PER_ROUND
 from pglite.vectors.smoothing import geometric_median, whitening_for
@@ -34,20 +34,20 @@ _PART_FLOATS = 1 << 17
 def smooth_in_rounds(
     vectors: Floats,
     linked: NDArray[np.bool_],
-    averager: RowAverager,
+    narrow: NarrowRows,
     n_steps: int,
     n_threads: int,
     advance: Callable[[float], None],
 ) -> None:
     """Leave a unit vector for each `linked` node, and zeros for the others. `advance` is told each share done."""
-    rows = _NarrowRows(vectors, linked, averager, n_threads)
+    rows = _Vectors(vectors, linked, narrow, n_threads)
     steps_per_round = n_steps if n_steps <= MOST_STEPS_IN_ONE_ROUND else STEPS_PER_ROUND
     after_step = partial(advance, 1 / (n_steps + 1))
     for steps in slices(n_steps, steps_per_round):
         rows.transform(_whitener(rows.sample()))
-        rows.average(steps.stop - steps.start, _OWN_SHARE, 0, after_step)
+        narrow.average(steps.stop - steps.start, _OWN_SHARE, 0, after_step)
     rows.transform(_recenterer(rows.sample()))
-    rows.average(1, _LAST_OWN_SHARE, _SHARPNESS if n_steps <= _MOST_SHARPENED_STEPS else 0, after_step)
+    narrow.average(1, _LAST_OWN_SHARE, _SHARPNESS if n_steps <= _MOST_SHARPENED_STEPS else 0, after_step)
     rows.transform(_recenterer(rows.sample()), to_floats=True)
 
 
@@ -70,46 +70,30 @@ def _recenterer(sample: Floats) -> Callable[[Floats], Floats]:
     return lambda rows: rows - median
 
 
-class _NarrowRows:
-    """The vectors in 16 bits, which halves what a step reads from memory.
+class _Vectors:
+    """They are floats at first and at last, and narrow rows in between."""
 
-    A row of floats has room for two such rows, so the vectors before and after a step both lie in the matrix itself.
-    """
-
-    def __init__(self, vectors: Floats, linked: NDArray[np.bool_], averager: RowAverager, n_threads: int) -> None:
-        n_nodes, dim = vectors.shape
+    def __init__(self, vectors: Floats, linked: NDArray[np.bool_], narrow: NarrowRows, n_threads: int) -> None:
         self._vectors = vectors
-        self._halves = vectors.view(np.uint16).reshape(n_nodes, 2, dim)
-        self._half: int | None = None  # This half holds the vectors. It is None while they are floats.
+        self._narrow = narrow
+        self._current: Floats | NarrowRows = vectors
         self._linked = linked.view(np.uint8)
         nodes = np.flatnonzero(linked)
         self._sampled = nodes[:: 1 + len(nodes) // _SAMPLE_NODES].copy()
-        self._averager = averager
         self._n_threads = n_threads
 
     def sample(self) -> Floats:
-        return self._read(self._sampled)
+        return self._current[self._sampled]
 
     def transform(self, function: Callable[[Floats], Floats], *, to_floats: bool = False) -> None:
         """Replace the vectors by `function` of them, at length 1."""
+        target = self._vectors if to_floats else self._narrow
 
         def transform_part(part: slice) -> None:
-            rows = self._read(part)
+            rows = self._vectors[part].copy() if self._current is self._vectors else self._current[part]
             smoothing.set_units(rows, function(rows), self._linked[part])
-            if to_floats:
-                self._vectors[part] = rows
-            else:
-                smoothing.narrow(rows, self._halves[part], 0)
+            target[part] = rows
 
         n_nodes, dim = self._vectors.shape
         run_parts(transform_part, slices(n_nodes, _PART_FLOATS // dim), self._n_threads)
-        self._half = None if to_floats else 0
-
-    def average(self, n_steps: int, own_share: float, sharpness: float, after_step: Callable[[], None]) -> None:
-        assert self._half == 0
-        self._half = self._averager.run(self._halves, n_steps, own_share, sharpness, after_step)
-
-    def _read(self, nodes: slice | NDArray[np.intp]) -> Floats:
-        if self._half is None:
-            return self._vectors[nodes].copy()
-        return smoothing.widen(self._halves[nodes], self._half)
+        self._current = target

@@ -24,8 +24,8 @@ class Smooth(Stage):
         nodes.vectors[~has_edges] = 0
         nodes.statuses[~has_edges] = UNTRAINED
         if self.in_rounds:
-            row_averager = work.backend.make_row_averager(edges, nodes.vectors.shape[1], n_threads)
-            smooth_in_rounds(nodes.vectors, nodes.has_vector, row_averager, self.steps, n_threads, work.advance)
+            narrow = work.backend.narrow_rows(nodes.vectors, edges, n_threads)
+            smooth_in_rounds(nodes.vectors, nodes.has_vector, narrow, self.steps, n_threads, work.advance)
         else:
             averager = work.backend.make_averager(edges, n_threads)
             whiten_and_smooth(nodes.vectors, nodes.has_vector, averager, self.steps, n_threads, work.advance)

@@ -31,24 +31,23 @@ def whiten_and_smooth(
     """Leave a unit vector for each `linked` node. The others must be zeros. `advance` is told each share done."""
     parts = list(slices(len(vectors), _PART_FLOATS // vectors.shape[1]))
 
-    def whiten(part: slice) -> None:
-        set_units(vectors[part], (vectors[part] - mean) @ whitening, linked[part].view(np.uint8))
+    def transform(function: Callable[[Floats], Floats], part: slice) -> None:
+        rows = vectors[part].copy()
+        set_units(rows, function(rows), linked[part].view(np.uint8))
+        vectors[part] = rows
 
     def put_back(columns: slice, smoothed: Floats, part: slice) -> None:
         vectors[part, columns] = smoothed[part] + _UNSMOOTHED_SHARE * vectors[part, columns]
 
-    def remove_common_part(part: slice) -> None:
-        set_units(vectors[part], vectors[part] - common_part, linked[part].view(np.uint8))
-
     mean, whitening = _fit_whitening(vectors, linked, parts, n_threads)
-    run_parts(whiten, parts, n_threads)
+    run_parts(partial(transform, lambda rows: (rows - mean) @ whitening), parts, n_threads)
     blocks = list(slices(vectors.shape[1], averager.width))
     after_step = partial(advance, 1 / len(blocks) / n_steps)
     for columns in blocks:
         smoothed = averager.run(vectors[:, columns], n_steps, after_step)
         run_parts(partial(put_back, columns, smoothed), parts, n_threads)
     common_part = geometric_median(vectors, np.flatnonzero(linked))
-    run_parts(remove_common_part, parts, n_threads)
+    run_parts(partial(transform, lambda rows: rows - common_part), parts, n_threads)
 
 
 def smoothing_bytes(n_nodes: int) -> int:

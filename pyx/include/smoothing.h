@@ -10,6 +10,7 @@
 
 #define NEIGHBORS_AHEAD 16
 #define USUAL_WIDTH 128
+#define LINE_WIDTH 32 /* A block of columns from disk is often one cache line wide. */
 #define SIGN_BIT 0x8000
 
 typedef struct {
@@ -21,6 +22,7 @@ typedef struct {
     const bfloat16 *before;
     bfloat16 *after;
     ptrdiff_t width, stride;
+    ptrdiff_t first; /* The lists, the strengths and `after` start with this node of `before`. */
     float own_share; /* A node keeps this much of its row, and takes the rest from its neighbours. */
     float sharpness; /* A neighbour's weight is multiplied by exp(sharpness * its dot product with the node). */
     float *sum;      /* scratch, for one row */
@@ -35,7 +37,7 @@ BFLOAT_INLINE float narrow_dot(const bfloat16 *a, const bfloat16 *b, ptrdiff_t w
 
 BFLOAT_INLINE void smooth_node(const Step *step, ptrdiff_t node, const ptrdiff_t width, float *restrict sum) {
     const ptrdiff_t stride = step->stride;
-    const bfloat16 *own = step->before + node * stride;
+    const bfloat16 *own = step->before + (step->first + node) * stride;
     float total = 0;
     for (ptrdiff_t d = 0; d < width; d++) sum[d] = 0;
     for (int64_t at = step->offsets[node]; at < step->offsets[node + 1]; at++) {
@@ -68,6 +70,7 @@ BFLOAT_INLINE void smooth_node(const Step *step, ptrdiff_t node, const ptrdiff_t
         for (ptrdiff_t node = start; node < stop; node++) {                            \
             float sum[USUAL_WIDTH];                                                    \
             if (step.width == USUAL_WIDTH) smooth_node(&step, node, USUAL_WIDTH, sum); \
+            else if (step.width == LINE_WIDTH) smooth_node(&step, node, LINE_WIDTH, sum); \
             else smooth_node(&step, node, step.width, step.sum);                       \
         }                                                                              \
     }

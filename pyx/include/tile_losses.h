@@ -4,6 +4,9 @@
 #define EACH_HALF for (int half = 0; half < TILE; half += LANES)
 #define CELL(matrix, j) AT((matrix) + (j) * TILE + half)
 
+/* A radius of 0 pairs each centre with the context at its own place, and any other with those around it. */
+#define IS_NEAR(gap, radius) (((gap) != 0) ^ -((radius) == 0)) & ((gap) <= (radius)) & ((gap) >= -(radius))
+
 /* How often each (target, centre) pair counts. Returns the number of pairs with a context. */
 INLINE float NAME(weigh)(const Tile *t) {
     float *weights = t->weights, total = 0;
@@ -16,7 +19,7 @@ INLINE float NAME(weigh)(const Tile *t) {
         vec n_pairs = {0};
         ptrdiff_t j = 0;
         for (; j < n_contexts; j++, gap -= 1)
-            n_pairs += AT(weights + j * TILE + half) = (vec)(one & (gap != 0) & (gap <= radius) & (gap >= -radius));
+            n_pairs += AT(weights + j * TILE + half) = (vec)(one & IS_NEAR(gap, radius));
         const vec share = n_pairs * (t->negatives / t->n_negatives);
         for (; j < n_real; j++) AT(weights + j * TILE + half) = share;
         for (; j < n_targets; j++) AT(weights + j * TILE + half) = NAME(splat)(0);
@@ -37,7 +40,7 @@ INLINE float NAME(weigh_kinds)(const Tile *t) {
         ptrdiff_t j = 0;
         for (ptrdiff_t kind = 0; kind <= t->n_kinds; kind++) CELL(kind_pairs, kind) = n_pairs;
         for (; j < t->n_contexts; j++, gap -= 1) {
-            vec weight = (vec)((ivec)CELL(t->allowed, kinds[j]) & (gap != 0) & (gap <= radius) & (gap >= -radius));
+            vec weight = (vec)((ivec)CELL(t->allowed, kinds[j]) & IS_NEAR(gap, radius));
             n_pairs += CELL(weights, j) = weight;
             CELL(kind_pairs, kinds[j]) += weight;
         }

@@ -77,8 +77,8 @@ def test_rounds_match_dense_numpy(kernel, dim, n_steps, steps_per_round):
     graph = pglite.load_graph(edges, nodes={"id": np.arange(n + 3)}, weighted=True)
     matrix = np.zeros((n + 3, dim), np.float32)
     expected = matrix[:n] = rng.normal(3, 1, (n, dim))
-    averager = backend_for(options_from({})).make_row_averager(graph._graph.undirected, dim, 2)
-    rounds.smooth_in_rounds(matrix, np.arange(n + 3) < n, averager, n_steps, 2, lambda share: None)
+    narrow = backend_for(options_from({})).narrow_rows(matrix, graph._graph.undirected, 2)
+    rounds.smooth_in_rounds(matrix, np.arange(n + 3) < n, narrow, n_steps, 2, lambda share: None)
 
     def recentred(rows):
         return unit(rows - smoothing.geometric_median(rows.astype(np.float32), np.arange(n)))

@@ -37,3 +37,29 @@ def average_known(
     known: NDArray[np.uint8] | None,
     nodes: NDArray[np.int32],
 ) -> tuple[NDArray[np.float32], NDArray[np.int64]]: ...
+def average_piece(
+    kernel: str,
+    offsets: NDArray[np.int64],
+    neighbors: NDArray[np.int32],
+    weights: NDArray[np.float32] | None,
+    strengths: NDArray[np.float64],
+    before: NDArray[np.uint16],
+    own_share: float,
+    first: int,
+) -> NDArray[np.uint16]: ...
+def average_piece_of_floats(
+    offsets: NDArray[np.int64],
+    neighbors: NDArray[np.int32],
+    weights: NDArray[np.float32] | None,
+    strengths: NDArray[np.float64],
+    before: NDArray[np.float32],
+    own_share: float,
+    first: int,
+) -> NDArray[np.float32]: ...
+def add_products(
+    offsets: NDArray[np.int64],
+    neighbors: NDArray[np.int32],
+    rows: NDArray[np.uint16],
+    first: int,
+    products: NDArray[np.float32],
+) -> None: ...

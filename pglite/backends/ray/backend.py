@@ -60,7 +60,7 @@ class RayBackend(Backend):
         if options.ray_address is None and options.smooth:
             exporting = max(exporting, parts.vectors)  # Smoothing in rounds needs all the vectors in memory.
         needed = max(2 * parts.merged_edges, exporting) + parts.merged_edges
-        needed += parts.bookkeeping + parts.n_nodes * _LAYOUT_BYTES
+        needed += parts.bookkeeping + parts.last_edges + parts.n_nodes * _LAYOUT_BYTES
         if parts.keeps_tables:
             needed += tables + parts.vectors
         if options.ray_address is None:  # The actors then run on this machine too.

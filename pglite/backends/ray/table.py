@@ -62,7 +62,8 @@ class ShardedTable:
         return sum_rows(addresses_of(rows)[places], keys.lod[0], self._options.dim)
 
     def ensure(self, keys: Keys, identities: Keys) -> None:
-        self._by_key("ensure", keys, identities)
+        for part in slices(len(keys), _PART_FLOATS // max(self._options.dim, 16)):
+            self._by_key("ensure", keys[part], identities[part])
 
     def increment_counts(self, keys: Keys) -> None:
         self._by_key("increment_counts", keys)

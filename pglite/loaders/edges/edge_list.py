@@ -1,16 +1,18 @@
 """Collects one input's edges as dense rows, and applies the rules that need more than the line itself."""
 
 from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows, to_arrow, to_numpy
-from pglite._support.machine import require_memory
+from pglite._support.machine import free_memory, require_memory
+from pglite._support.scratch import Shelf, current_scratch, in_memory
 from pglite.errors import quoted
-from pglite.graph.adjacency import EdgeBlock, build_adjacency
+from pglite.graph.adjacency import EdgeBlock, build_adjacency, build_on_disk
 from pglite.graph.edge_type import NO_TIME, EdgeRows, EdgeType
 from pglite.loaders.edges import sharding
 from pglite.loaders.edges.attributes import Attributes
@@ -30,6 +32,9 @@ _BLOCK_EDGES = 5 << 20
 _SPARSE_RATIO = 4
 # Fewer lines than this may lie in the part of their target by chance.
 _MIN_SHARDED_LINES = 3
+# Edges go to disk once they take this share of what is left, since sorting them in memory takes as much again.
+_MOST_HELD_SHARE = 0.4
+_NUMBERING_BYTES = 24  # This much more is needed for each node while the ids are put in order.
 _ROW_BYTES = 24  # This is what an edge takes if its time and its relation are kept.
 
 # Each entry holds a batch's file, and for each of its lines the reason why PGLBox's sharding would put it there.
@@ -63,6 +68,9 @@ class EdgeList:
         self._findings = findings
         self._missing = MissingNodes(source, self.spaces, findings) if has_node_file else None
         self._blocks: list[EdgeBlock] = []
+        self._scratch = None if source.is_query else current_scratch()
+        self._shelf: Shelf | None = None  # Once there is one, all full blocks lie on it.
+        self._n_rated = 0
         self._times: list[Times | int] = []  # Each batch adds its edges' times, or their number if it has none.
         self._relations: list[Rows | int] = []  # These are kept as the times are.
         self.relation_names: list[str] = []
@@ -99,7 +107,7 @@ class EdgeList:
         if edges.attributes.ratings is None:
             self._keep(rows)
         else:
-            self._rated.append(rows)
+            self._hold(rows)
 
     def finish(self, min_weight: float | None, time_row: int, time_unit: float, relation_names: list[str]) -> None:
         """Call this after the last `add`. Without `min_weight`, a rating above 0 is a like."""
@@ -107,7 +115,7 @@ class EdgeList:
         self._time_unit = time_unit
         self.relation_names = relation_names
         while self._rated:
-            self._keep(self._liked(self._rated.popleft(), min_weight))
+            self._keep(self._liked(_moved(self._rated.popleft(), in_memory), min_weight))
         for space, ids in zip(self.spaces, self.source.lone_nodes, strict=True):
             if ids is not None:
                 space.add_array(ids)
@@ -134,20 +142,22 @@ class EdgeList:
         self.source = replace(self.source, types=names, edge_type="-".join(names))
         for tally in self._tallies:
             tally.edge_types = {self.source.edge_type}
-        all_ends = [*(block.ends for block in self._blocks), *self._disliked]
         for side, space in enumerate(self.spaces):
             is_used = np.zeros(len(ids), np.bool_)
-            for ends in all_ends:
+            for ends in self._all_ends():
                 is_used[ends[:, side]] = True
             rows = np.zeros(len(ids), np.int32)
             rows[is_used] = space.add_array(ids.filter(to_arrow(is_used)))
-            for ends in all_ends:
-                ends[:, side] = rows[ends[:, side]]
+            for ends in (*(block.ends for block in self._blocks), *self._disliked):
+                changed = in_memory(ends)
+                changed[:, side] = rows[changed[:, side]]
+                ends[:] = changed
 
     def count_uses(self, side: int, row: int) -> int:
         """The number of edge ends that are the node on a row of one side's space. Call it before `build`."""
         sides = [0, 1] if self.spaces[0] is self.spaces[1] else [side]
-        return sum(int(np.count_nonzero(block.ends[:, each] == row)) for block in self._blocks for each in sides)
+        all_ends = (in_memory(block.ends) for block in self._blocks)
+        return sum(int(np.count_nonzero(ends[:, each] == row)) for ends in all_ends for each in sides)
 
     def ends_in_order(self) -> Rows:
         """The graph's node at each end of each edge, in the order read. Call it just before `build`."""
@@ -168,14 +178,22 @@ class EdgeList:
             disliked = np.column_stack([labels[side][ends[:, side]] for side in range(2)])
         nodes: Rows | slice = slice(None)
         if 0 < self.n_edges < n_nodes // _SPARSE_RATIO:
+            self._read_back()
             nodes = self._renumber(labels)
             n_nodes = len(nodes)
             identity = np.arange(n_nodes, dtype=np.int32)
             labels = (identity, identity)
-        _require_memory(self._bytes_to_build(n_nodes), self.n_edges)
-        lists = build_adjacency(
-            self._blocks, labels, n_nodes, directed=directed, weighted=weighted, n_threads=n_threads
-        )
+        is_large = self._shelf is not None or self._bytes_to_build(n_nodes) > _MOST_HELD_SHARE * free_memory()
+        if self._scratch is not None and is_large:
+            self._shelve()
+            lists = build_on_disk(self._blocks, labels, n_nodes, self._scratch, directed=directed, weighted=weighted)
+            self._blocks.clear()
+            self._shelf = None
+        else:
+            _require_memory(self._bytes_to_build(n_nodes), self.n_edges)
+            lists = build_adjacency(
+                self._blocks, labels, n_nodes, directed=directed, weighted=weighted, n_threads=n_threads
+            )
         source_type, target_type = self.source.types
         return EdgeType(
             self.source.edge_type,
@@ -194,10 +212,50 @@ class EdgeList:
         space = self.spaces[0]
         degrees = np.zeros((2, len(space)), np.int64)
         n_loops = 0
-        for ends in (*(block.ends for block in self._blocks), *self._disliked):
-            degrees += [np.bincount(ends[:, side], minlength=len(space)) for side in range(2)]
+        for ends in self._all_ends():
+            for side in range(2):
+                np.add.at(degrees[side], ends[:, side], 1)
             n_loops += int(np.count_nonzero(ends[:, 0] == ends[:, 1]))
         return Sides(None if space.is_string else to_numpy(space.ids()), degrees[0], degrees[1], n_loops)
+
+    def _all_ends(self) -> Iterator[Rows]:
+        yield from (in_memory(block.ends) for block in self._blocks)
+        yield from self._disliked
+
+    def _hold(self, rows: _Rows) -> None:
+        n_blocks = self._n_rated // _BLOCK_EDGES
+        self._n_rated += len(rows.ends)
+        if self._n_rated // _BLOCK_EDGES > n_blocks:
+            self._make_room()
+        self._rated.append(rows if self._shelf is None else _moved(rows, self._shelf.put))
+
+    def _make_room(self) -> None:
+        """Move the edges to disk, or stop early if there will be no room for their adjacency."""
+        n_edges = max(self.n_edges, self._n_rated)
+        if self._scratch is None:
+            _require_memory((4 if self._options.directed else 8) * (n_edges + 2 * _BLOCK_EDGES), n_edges)
+            return
+        edge_bytes = 16 if self._options.weighted or self._n_rated else 8
+        if self._shelf is not None or edge_bytes * (n_edges + _BLOCK_EDGES) > _MOST_HELD_SHARE * free_memory():
+            self._shelve()
+        _require_memory(_NUMBERING_BYTES * sum(map(len, set(self.spaces))), n_edges)
+
+    def _shelve(self) -> None:
+        assert self._scratch is not None
+        if self._shelf is None:
+            self._shelf = Shelf(self._scratch)
+            self._rated = deque(_moved(rows, self._shelf.put) for rows in self._rated)
+        for number, (ends, weights) in enumerate(self._blocks):
+            if isinstance(ends, np.ndarray):
+                self._blocks[number] = EdgeBlock(
+                    self._shelf.put(ends), None if weights is None else self._shelf.put(weights)
+                )
+
+    def _read_back(self) -> None:
+        self._blocks = [
+            EdgeBlock(in_memory(ends), None if weights is None else in_memory(weights))
+            for ends, weights in self._blocks
+        ]
 
     def _liked(self, rows: _Rows, min_weight: float | None) -> _Rows:
         """The rows that make edges. The others are kept as disliked."""
@@ -343,15 +401,14 @@ class EdgeList:
 
     def _start_block(self, *, weighted: bool) -> None:
         if self._blocks:
-            # Stop early if there will be no room for the adjacency of the edges so far.
-            bytes_per_edge = 4 if self._options.directed else 8
-            _require_memory(bytes_per_edge * (self.n_edges + 2 * _BLOCK_EDGES), self.n_edges)
+            self._make_room()
         weights = np.empty(_BLOCK_EDGES, np.float32) if weighted else None
         self._blocks.append(EdgeBlock(np.empty((_BLOCK_EDGES, 2), np.int32), weights))
 
     def _drop_copies(self, part_reasons: _PartReasons) -> None:
         """Remove the second copy of each edge, if PGLBox's sharding wrote one."""
         _require_memory(80 * self.n_edges, self.n_edges)
+        self._read_back()
         ends = np.concatenate([block.ends for block in self._blocks])
         weights = [block.weights for block in self._blocks if block.weights is not None]
         edges = EdgeBlock(ends, np.concatenate(weights) if weights else None)
@@ -382,6 +439,11 @@ class EdgeList:
                 "they are kept, but a part may be missing or cut"
             )
             self._findings.add("warning", "unmatched-copies", self.source.name, None, message)
+
+
+def _moved(rows: _Rows, move: Callable[[Any], Any]) -> _Rows:
+    attributes = Attributes(*(None if each is None else move(each) for each in rows.attributes))
+    return rows._replace(ends=move(rows.ends), attributes=attributes)
 
 
 def _require_memory(n_bytes: int, n_edges: int) -> None:

@@ -107,7 +107,13 @@ def _edge_profile(loaded: Loaded, name: str, hashes: Keys, readings: Sequence[Re
 def _sampled_pairs(lists: Adjacency, hashes: Keys, n_pairs: int, directed: bool) -> tuple[Keys, NDArray[np.intp]]:
     """The pairs whose hashes are lowest, and how many edges each has."""
     bound = min(2**64 * SAMPLED_PAIRS // n_pairs, 2**64 - 1)
-    entries = np.flatnonzero(pairs_below(lists.offsets, lists.neighbors, hashes, bound))
+    entries = np.concatenate(
+        [
+            lists.offsets[part.start]
+            + np.flatnonzero(pairs_below(each.offsets, each.neighbors, hashes, bound, part.start))
+            for part, each in lists.pieces()
+        ]
+    )
     sources = lists.offsets.searchsorted(entries, "right") - 1
     targets = lists.neighbors[entries]
     keys = (hashes[sources] + hashes[targets]) >> np.uint64(32)
@@ -119,7 +125,7 @@ def _sides(
 ) -> dict[str, SideProfile]:
     degrees = lists.degrees()
     if directed:
-        return {"sources": _side(graph, degrees), "targets": _side(graph, _in_degrees(lists))}
+        return {"sources": _side(graph, degrees), "targets": _side(graph, lists.in_degrees())}
     ranges = {node_type.name: node_type.nodes for node_type in graph.node_types}
     (source_type, target_type), *others = end_types
     if others or source_type == target_type or source_type not in ranges or target_type not in ranges:
@@ -130,12 +136,6 @@ def _sides(
         "sources": _side(graph, degrees[sources], sources.start),
         "targets": _side(graph, degrees[targets], targets.start),
     }
-
-
-def _in_degrees(lists: Adjacency) -> NDArray[np.int64]:
-    degrees = np.zeros(lists.n_nodes, np.int64)
-    np.add.at(degrees, lists.neighbors, 1)  # bincount would make a wider copy of all edges.
-    return degrees
 
 
 def _side(graph: TypedGraph, degrees: NDArray[np.int64], first_node: int = 0) -> SideProfile:

@@ -20,8 +20,9 @@ def sample_of(numbers: Floats, share_of_all: float = 1) -> Floats:
     """Some of the numbers. They may be one of several blocks, which then holds `share_of_all` numbers."""
     n_wanted = math.ceil(share_of_all * _SAMPLED_NUMBERS)
     if numbers.size <= n_wanted:
-        return numbers.ravel()
-    return np.asarray(numbers.flat[np.random.default_rng(0).integers(numbers.size, size=n_wanted)])
+        return numbers[:].ravel()
+    places = np.random.default_rng(0).integers(numbers.size, size=n_wanted)
+    return np.asarray(numbers[places] if len(numbers.shape) == 1 else numbers.flat[places])
 
 
 def quantiles_of(numbers: Floats) -> Quantiles:

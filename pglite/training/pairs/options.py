@@ -18,10 +18,10 @@ class PairOptions(WalkOptions):
     temperature: float = option(
         0.2, "What nce, simgcl and hcl divide scores by.", Trait.ON_TRAINING, within=(1e-3, 1e3), suits="loss"
     )
-    simgcl: bool = option(False, "Add a loss that tells a centre's noisy view from others.", _LOSS)
+    simgcl: bool = option(False, "Add a loss that tells a centre's noisy view from others.", _LOSS | Trait.IN_MEMORY)
     negatives: int = option(5, "Negative samples for each pair.", _LOSS, within=(1, 100))
     softsign: bool = option(False, "Pass vectors through x / (1 + |x|) before scoring.", _ROWS)
-    optimizer: Optimizer = option("sgd", "How the rows of ids are updated.", _ROWS)
+    optimizer: Optimizer = option("sgd", "How the rows of ids are updated.", _ROWS | Trait.IN_MEMORY)
     lr: float = option(
         NO_DEFAULT,
         "The first learning rate. Chosen if not given.",
@@ -46,7 +46,9 @@ class PairOptions(WalkOptions):
         "rounds whitens again every few steps. If not given, plain with --smooth, and else chosen.",
         needs="smooth",
     )
-    dump_walks: bool = option(False, "Write the walks to walks.parquet in the output folder.", Trait.ON_OUTPUT)
+    dump_walks: bool = option(
+        False, "Write the walks to walks.parquet in the output folder.", Trait.ON_OUTPUT | Trait.IN_MEMORY
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -43,7 +43,7 @@ class PairTrainer(Trainer, ABC, Generic[OptionsT]):
         self._options = seeded_for_run(self._options, tables.run)
         self._state = state
         if saved is None and self._options.warm_start is not None:
-            start_from_neighbors(tables, self._graph.undirected)
+            self._start_newcomers(tables)
         self._n_passes, n_workers = self._prepare(tables, slots, saved)
         state.worker_tokens += [0] * (n_workers - len(state.worker_tokens))
         self._forget_recent()
@@ -54,7 +54,9 @@ class PairTrainer(Trainer, ABC, Generic[OptionsT]):
         with closing(self._train_passes(self._state.epoch, passes, is_due)) as outcomes:
             for outcome in outcomes:
                 self._add(outcome)
-                yield Advance(outcome.n_passes / (self._n_passes * self._options.epochs), outcome.n_tokens)
+                progress = outcome.n_passes if outcome.progress is None else outcome.progress
+                n_tokens = outcome.n_tokens if outcome.progress is None else 0
+                yield Advance(progress / (self._n_passes * self._options.epochs), n_tokens)
         if self._state.n_passes == self._n_passes:
             self._end_epoch()
 
@@ -68,6 +70,9 @@ class PairTrainer(Trainer, ABC, Generic[OptionsT]):
     @abstractmethod
     def _train_passes(self, epoch: int, passes: range, is_due: Callable[[], bool]) -> Generator[Outcome, None, None]:
         """Train `passes` in order, at least one, until a checkpoint is due."""
+
+    def _start_newcomers(self, tables: TableGroup) -> None:
+        start_from_neighbors(tables, self._graph.undirected)
 
     def _add(self, outcome: Outcome) -> None:
         state = self._state

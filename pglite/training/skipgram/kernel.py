@@ -31,6 +31,7 @@ class Outcome(NamedTuple):
     n_passes: int = 1
     worker: int = 0
     n_bytes: int = 0  # This counts what was moved between that worker and the shards.
+    progress: float | None = None  # Where passes are trained together in pieces, this is how many the work is worth.
 
 
 class KernelSettings(NamedTuple):

@@ -8,7 +8,7 @@ from pglite.options.declaration import ABOVE_0, Trait, flag, option, refusal
 from pglite.options.run import TableSettings
 from pglite.training.pairs.options import PairOptions
 
-_PLACE = Trait.ONE_RUN | Trait.NEUTRAL
+_PLACE = Trait.ONE_RUN | Trait.NEUTRAL | Trait.IN_MEMORY
 # Slot rows are short, so they need a large weight. Smoothing brings the graph's structure back in.
 _SMOOTHED_SLOT_WEIGHT = 30.0
 
@@ -18,7 +18,7 @@ class SkipGramOptions(PairOptions):
         0.75, "Negatives are drawn by degree to this power.", Trait.ON_TRAINING, within=(0, 2)
     )
     shared_table: bool = option(
-        False, "Give a node one vector as centre and as context.", Trait.FIXED | Trait.OBJECTIVE
+        False, "Give a node one vector as centre and as context.", Trait.FIXED | Trait.OBJECTIVE | Trait.IN_MEMORY
     )
     weight_decay: float = option(
         0.0, "The L2 penalty on a centre's row.", Trait.ON_TRAINING | Trait.OBJECTIVE, within=(0, 10)

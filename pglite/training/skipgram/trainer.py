@@ -18,6 +18,11 @@ from pglite.training.trainer import Arrays
 _POSITIONS_WITH_SLOTS = 1 << 13
 
 
+def positions_in_a_pass(graph: TypedGraph, slots: SlotIndex | None) -> int:
+    """A pass's pooled slots and their gradients should stay in the cache, as they do anyway for a small graph."""
+    return _POSITIONS_WITH_SLOTS if slots is not None and graph.n_nodes > 2 * _POSITIONS_WITH_SLOTS else MAX_POSITIONS
+
+
 class SkipGramTrainer(PairTrainer[SkipGramOptions]):
     def __init__(
         self,
@@ -63,11 +68,7 @@ class SkipGramTrainer(PairTrainer[SkipGramOptions]):
     def _make_task(self, tables: TableGroup, slots: SlotIndex | None) -> SkipGramTask:
         graph = self._graph
         options = self._options
-        max_positions = MAX_POSITIONS
-        # A pass's pooled slots and their gradients should stay in the cache, as they do anyway for a small graph.
-        if slots is not None and graph.n_nodes > 2 * _POSITIONS_WITH_SLOTS:
-            max_positions = _POSITIONS_WITH_SLOTS
-        walks = WalkPlan(self._routes, options, self._n_threads, self._stop, max_positions)
+        walks = WalkPlan(self._routes, options, self._n_threads, self._stop, positions_in_a_pass(graph, slots))
         return SkipGramTask(
             graph=graph,
             options=options,

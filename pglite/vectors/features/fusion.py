@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._core.kernels.smoothing import average_known
 from pglite._support.arrays import Floats, Rows
 from pglite._support.machine import run_parts, slices, thread_count
 from pglite.backends.backend import Backend
@@ -90,7 +89,8 @@ def fuse(
     _weigh(weighted, weights, edges)
     blocks = [Block(lambda nodes: _divided(weighted[nodes]))]
     if amplitudes[1]:
-        blocks.append(_neighbor_block(weighted, has_own, edges).fitted(sample, squared_length))
+        means_of = backend.neighbor_means(weighted, has_own, edges, n_threads)
+        blocks.append(Block(lambda nodes: _divided(means_of(nodes))).fitted(sample, squared_length))
     if amplitudes[2]:
         region = _smoothed(weighted[:, :_REGION_WIDTH], edges, _REGION_STEPS, backend, n_threads)
         blocks.append(Block(lambda nodes: _divided(region[nodes])).fitted(sample, squared_length))
@@ -116,7 +116,11 @@ def fuse(
 def fusion_bytes(n_nodes: int, width: int, dim: int) -> int:
     """The memory that fusing takes beyond smoothing's, for features of that total width."""
     n_columns = min(width, dim) + min(width, dim, _REGION_WIDTH)
-    return n_nodes * (4 * n_columns + 24) + 16 * min(n_nodes * (width + 4 * dim), 1 << 24)
+    return n_nodes * (4 * n_columns + 24) + sampling_bytes(n_nodes, width, dim)
+
+
+def sampling_bytes(n_nodes: int, width: int, dim: int) -> int:
+    return 16 * min(n_nodes * (width + 4 * dim), 1 << 24)
 
 
 def in_parts(nodes: NDArray[np.integer], width: int) -> list[Rows]:
@@ -140,9 +144,10 @@ def _centre(own: Floats, weights: Floats, sampler: NodeSampler) -> None:
     """Centre the feature vectors by type. Left in, the gap between types would pass for a pattern."""
     has_own = weights > 0
     for node_type, sample in sampler.by_type(has_own):
-        rows = own[node_type.nodes]
         mean = np.average(own[sample].astype(np.float64), axis=0, weights=weights[sample])
-        np.subtract(rows, mean.astype(np.float32), out=rows, where=has_own[node_type.nodes, None])
+        for part in slices(len(node_type.ids), max(1, _PART_FLOATS // own.shape[1])):
+            nodes = slice(node_type.start + part.start, node_type.start + part.stop)
+            own[nodes] = own[nodes] - mean.astype(np.float32) * has_own[nodes, None]
 
 
 def _evidence(graph: TypedGraph, own: Floats, weights: Floats, sampler: NodeSampler) -> Evidence:
@@ -156,8 +161,11 @@ def _evidence(graph: TypedGraph, own: Floats, weights: Floats, sampler: NodeSamp
 
 def _weigh(weighted: Floats, weights: Floats, edges: Adjacency) -> None:
     """A hub is a neighbour of many, and so says little about any of them."""
-    weighted[:, 0] = 1
-    weighted *= (weights * np.maximum(edges.degrees(), 1) ** -_HUB_POWER).astype(np.float32)[:, None]
+    factors = (weights * np.maximum(edges.degrees(), 1) ** -_HUB_POWER).astype(np.float32)
+    for part in slices(len(factors), max(1, _PART_FLOATS // weighted.shape[1])):
+        rows = weighted[part] * factors[part, None]
+        rows[:, 0] = factors[part]
+        weighted[part] = rows
 
 
 def _divided(rows: Floats) -> tuple[Floats, NDArray[np.bool_]]:
@@ -165,14 +173,6 @@ def _divided(rows: Floats) -> tuple[Floats, NDArray[np.bool_]]:
     has_weight = rows[:, 0] > _LEAST_WEIGHT
     weights: Floats = np.where(has_weight, rows[:, 0], 1)
     return np.asarray(rows[:, 1:] / weights[:, None], np.float32), has_weight
-
-
-def _neighbor_block(weighted: Floats, has_own: NDArray[np.bool_], edges: Adjacency) -> Block:
-    def means(nodes: Rows) -> tuple[Floats, NDArray[np.bool_]]:
-        rows, _ = average_known(edges.offsets, edges.neighbors, edges.weights, weighted, has_own.view(np.uint8), nodes)
-        return _divided(rows)
-
-    return Block(means)
 
 
 def _smoothed(columns: Floats, edges: Adjacency, n_steps: int, backend: Backend, n_threads: int) -> Floats:

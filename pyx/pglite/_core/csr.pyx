@@ -134,14 +134,13 @@ def sum_neighbors(const int64_t[::1] offsets, const int32_t[::1] neighbors, cons
             sums[node] = total
 
 
-def count_repeats(const int64_t[::1] offsets, const int32_t[::1] neighbors, bint directed,
-                  Py_ssize_t start, Py_ssize_t stop):
-    """(edges that repeat an earlier one, self-loops) among the sorted lists of nodes start to stop - 1."""
+def count_repeats(const int64_t[::1] offsets, const int32_t[::1] neighbors, bint directed, Py_ssize_t first):
+    """(edges that repeat an earlier one, self-loops) among the sorted lists of the nodes from `first` on."""
     cdef Py_ssize_t node, at, n_repeats = 0, n_loops = 0
     with nogil:
-        for node in range(start, stop):
+        for node in range(offsets.shape[0] - 1):
             for at in range(offsets[node], offsets[node + 1]):
-                n_loops += neighbors[at] == node
+                n_loops += neighbors[at] == first + node
                 if at > offsets[node] and neighbors[at] == neighbors[at - 1]:
-                    n_repeats += directed or neighbors[at] >= node
+                    n_repeats += directed or neighbors[at] >= first + node
     return n_repeats, n_loops

@@ -17,8 +17,12 @@ def mixed(const uint64_t[::1] identities, uint64_t seed):
     return result
 
 
-def pairs_below(const int64_t[::1] offsets, const int32_t[::1] neighbors, const uint64_t[::1] hashes, uint64_t bound):
-    """Whether each entry's pair of nodes hashes below `bound`, in either order. A self-loop never does."""
+def pairs_below(const int64_t[::1] offsets, const int32_t[::1] neighbors, const uint64_t[::1] hashes, uint64_t bound,
+                Py_ssize_t first=0):
+    """Whether each entry's pair of nodes hashes below `bound`, in either order. A self-loop never does.
+
+    The lists are those of the nodes from `first` on.
+    """
     result = np.empty(neighbors.shape[0], np.uint8)
     cdef uint8_t[::1] below = result
     cdef Py_ssize_t node
@@ -26,20 +30,20 @@ def pairs_below(const int64_t[::1] offsets, const int32_t[::1] neighbors, const 
     with nogil:
         for node in range(offsets.shape[0] - 1):
             for at in range(offsets[node], offsets[node + 1]):
-                below[at] = neighbors[at] != node and mix64(hashes[node] + hashes[neighbors[at]]) < bound
+                below[at] = neighbors[at] != first + node and mix64(hashes[first + node] + hashes[neighbors[at]]) < bound
     return result.view(np.bool_)
 
 
 def digest(const int64_t[::1] offsets, const int32_t[::1] neighbors, const uint32_t[::1] weight_bits,
-           const uint64_t[::1] hashes):
-    """The sum of the hashes of all entries, each with its direction and weight."""
+           const uint64_t[::1] hashes, Py_ssize_t first):
+    """The sum of the hashes of the entries of the nodes from `first` on, each with its direction and weight."""
     cdef bint weighted = weight_bits is not None
     cdef uint64_t total = 0, source
     cdef Py_ssize_t node
     cdef int64_t at
     with nogil:
         for node in range(offsets.shape[0] - 1):
-            source = mix64(hashes[node])
+            source = mix64(hashes[first + node])
             for at in range(offsets[node], offsets[node + 1]):
                 total += mix64(source + hashes[neighbors[at]] + (weight_bits[at] if weighted else 0))
     return total

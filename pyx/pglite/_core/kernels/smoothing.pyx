@@ -18,11 +18,12 @@ cdef extern from "smoothing.h" nogil:
         int64_t n_entries
         const uint16_t *before
         uint16_t *after
-        Py_ssize_t width, stride
+        Py_ssize_t width, stride, first
         float own_share, sharpness
         float *sum
 
     void smooth_nodes(int instruction_set, const Step *step, Py_ssize_t start, Py_ssize_t stop)
+    float narrow_dot(const uint16_t *a, const uint16_t *b, Py_ssize_t width)
     float squared_length(const float *row, Py_ssize_t width)
     void narrow_row(uint16_t *out, const float *row, Py_ssize_t width)
     void widen_row(float *out, const uint16_t *row, Py_ssize_t width)
@@ -69,27 +70,92 @@ def average(const int64_t[::1] offsets, const int32_t[::1] neighbors, const floa
                 after[node, column] = sums[column]
 
 
-def average_halves(str kernel, const int64_t[::1] offsets, const int32_t[::1] neighbors, const float[::1] weights,
-                   const double[::1] strengths, uint16_t[:, :, ::1] halves, int source, float own_share,
-                   float sharpness, Py_ssize_t start, Py_ssize_t stop):
-    """For nodes start to stop - 1, smooth the bfloat16 row halves[node, source] into the node's other half."""
-    cdef int chosen = instruction_set(kernel)
-    cdef float[::1] scratch = np.empty(halves.shape[2], np.float32)
+cdef Step step_over(const int64_t[::1] offsets, const int32_t[::1] neighbors, const float[::1] weights,
+                    const double[::1] strengths, float own_share, float[::1] scratch):
     cdef Step step
     step.offsets = &offsets[0]
     step.neighbors = &neighbors[0] if neighbors.shape[0] else NULL
     step.weights = &weights[0] if weights is not None and neighbors.shape[0] else NULL
     step.strengths = &strengths[0]
     step.n_entries = neighbors.shape[0]
+    step.own_share = own_share
+    step.sharpness = 0
+    step.first = 0
+    step.sum = &scratch[0]
+    return step
+
+
+def average_halves(str kernel, const int64_t[::1] offsets, const int32_t[::1] neighbors, const float[::1] weights,
+                   const double[::1] strengths, uint16_t[:, :, ::1] halves, int source, float own_share,
+                   float sharpness, Py_ssize_t start, Py_ssize_t stop):
+    """For nodes start to stop - 1, smooth the bfloat16 row halves[node, source] into the node's other half."""
+    cdef int chosen = instruction_set(kernel)
+    cdef float[::1] scratch = np.empty(halves.shape[2], np.float32)
+    cdef Step step = step_over(offsets, neighbors, weights, strengths, own_share, scratch)
     step.before = &halves[0, source, 0]
     step.after = &halves[0, 1 - source, 0]
     step.width = halves.shape[2]
     step.stride = 2 * halves.shape[2]
-    step.own_share = own_share
     step.sharpness = sharpness
-    step.sum = &scratch[0]
     with nogil:
         smooth_nodes(chosen, &step, start, stop)
+
+
+def average_piece(str kernel, const int64_t[::1] offsets, const int32_t[::1] neighbors, const float[::1] weights,
+                  const double[::1] strengths, const uint16_t[:, ::1] before, float own_share, Py_ssize_t first):
+    """The bfloat16 rows after one step, for the nodes from `first` on, whose lists these are."""
+    cdef int chosen = instruction_set(kernel)
+    cdef float[::1] scratch = np.empty(before.shape[1], np.float32)
+    result = np.empty((strengths.shape[0], before.shape[1]), np.uint16)
+    cdef uint16_t[:, ::1] after = result
+    cdef Step step = step_over(offsets, neighbors, weights, strengths, own_share, scratch)
+    step.before = &before[0, 0]
+    step.after = &after[0, 0]
+    step.width = step.stride = before.shape[1]
+    step.first = first
+    with nogil:
+        smooth_nodes(chosen, &step, 0, after.shape[0])
+    return result
+
+
+def average_piece_of_floats(const int64_t[::1] offsets, const int32_t[::1] neighbors, const float[::1] weights,
+                            const double[::1] strengths, const float[:, ::1] before, float own_share, Py_ssize_t first):
+    result = np.empty((strengths.shape[0], before.shape[1]), np.float32)
+    cdef float[:, ::1] after = result
+    cdef Py_ssize_t node, column, width = before.shape[1]
+    cdef int64_t at
+    cdef bint weighted = weights is not None
+    cdef const float *row
+    cdef float *sums
+    cdef float share
+    with nogil:
+        for node in range(after.shape[0]):
+            sums = &after[node, 0]
+            for column in range(width):
+                sums[column] = own_share * before[first + node, column]
+            for at in range(offsets[node], offsets[node + 1]):
+                if at + AHEAD < neighbors.shape[0]:
+                    for column in range(0, width, 16):
+                        prefetch(&before[neighbors[at + AHEAD], column])
+                share = (1 - own_share) * ((weights[at] if weighted else 1) / strengths[node])
+                row = &before[neighbors[at], 0]
+                for column in range(width):
+                    sums[column] += share * row[column]
+    return result
+
+
+def add_products(const int64_t[::1] offsets, const int32_t[::1] neighbors, const uint16_t[:, ::1] rows,
+                 Py_ssize_t first, float[::1] products):
+    """Add the dot product of each entry's two bfloat16 rows. The lists are those of the nodes from `first` on."""
+    cdef Py_ssize_t node, column
+    cdef int64_t at
+    with nogil:
+        for node in range(offsets.shape[0] - 1):
+            for at in range(offsets[node], offsets[node + 1]):
+                if at + AHEAD < neighbors.shape[0]:
+                    for column in range(0, rows.shape[1], 32):
+                        prefetch(&rows[neighbors[at + AHEAD], column])
+                products[at] += narrow_dot(&rows[first + node, 0], &rows[neighbors[at], 0], rows.shape[1])
 
 
 def narrow(const float[:, ::1] rows, uint16_t[:, :, ::1] halves, int half):

@@ -1,0 +1,1 @@
+"""The backend for graphs that do not fit in memory."""

@@ -1,0 +1,62 @@
+"""Whether a run, or the check of its input, stays in memory or goes on from disk."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from pglite._support.machine import free_memory, memory_budget, size, thread_count
+from pglite._support.progress import log
+from pglite._support.scratch import current_scratch, scratch_in
+from pglite.backends.backend import Backend
+from pglite.errors import ConfigError, printable
+from pglite.graph.typed_graph import TypedGraph
+from pglite.loaders.inputs import Inputs
+from pglite.methods.choice import label_of, method_of
+from pglite.model.store import StoredModel
+from pglite.options.declaration import Trait, flag
+from pglite.options.run import RunOptions
+from pglite.pipeline.resources import memory_parts
+
+# The process grows a little between this choice and the check before training.
+_MARGIN = 1.03
+
+
+def needing_memory(inputs: Inputs, options: RunOptions) -> Sequence[str]:
+    """What keeps a run from going on from disk, as the user would name it."""
+    method = method_of(options)
+    if not method.runs_from_disk:
+        return [label_of(method)]
+    writes_text = inputs.pglbox is not None and inputs.pglbox.writes_text
+    return [*map(flag, options.changed(Trait.IN_MEMORY)), *(["PGLBox's text output"] if writes_text else [])]
+
+
+def check_budget(inputs: Inputs, options: RunOptions) -> None:
+    if options.memory is not None and (names := needing_memory(inputs, options)):
+        raise ConfigError(
+            f"{' and '.join(names)} cannot run from disk, and so cannot be used with --memory",
+            advice="without --memory, a run takes what is free",
+        )
+
+
+@contextmanager
+def within_budget(inputs: Inputs, options: RunOptions, folder: Path | None) -> Iterator[None]:
+    """Within this, work that does not fit may use files in `folder`."""
+    may_use_disk = not needing_memory(inputs, options)
+    with memory_budget(options.memory), scratch_in(folder if may_use_disk else None, thread_count(options.threads)):
+        yield
+
+
+def placed(graph: TypedGraph, options: RunOptions, last: StoredModel | None) -> TypedGraph:
+    """The graph with its edges in memory if the whole run fits there, and else with all of them on disk."""
+    scratch = current_scratch()
+    if scratch is None or not graph.n_edges:
+        return graph
+    parts = memory_parts(graph, options, last, keeps_tables=False)
+    filed_bytes = sum(each.lists.nbytes for each in graph.edge_types if each.lists.scratch is not None)
+    needed = Backend(options).memory_needed(parts) + filed_bytes
+    free = free_memory()
+    if _MARGIN * needed <= free:
+        return graph.moved_to(None)
+    words = "in memory this would need about %s more, and %s is free, so it goes on from disk in %s"
+    log.info(words, size(needed), size(free), printable(scratch.folder))
+    return graph.moved_to(scratch)

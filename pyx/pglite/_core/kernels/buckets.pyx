@@ -1,0 +1,66 @@
+"""Draws pairs from walks, and sorts them into buckets by the partitions of their two nodes."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+
+from pglite._core.bits cimport next_bits
+
+import numpy as np
+
+
+def draw_pairs(const int32_t[:, ::1] steps, Py_ssize_t start, Py_ssize_t stop, uint64_t window, int n_draws,
+               uint64_t stream, uint8_t[::1] paired):
+    """Draw `n_draws` contexts for each position of the walks from `start` up to `stop`, and mark the nodes in a pair.
+
+    `steps` has a column for each walk, with -1 past a dead end. A context that would lie outside its walk gives no pair.
+    Each distance is as likely as it is to lie within a radius that is drawn evenly from 1 to `window`.
+    """
+    cdef Py_ssize_t walk, at, other, distance, n_pairs = 0, length = steps.shape[0]
+    result = np.empty(((stop - start) * length * n_draws, 2), np.int32)
+    cdef int32_t[:, ::1] pairs = result
+    cdef int32_t[::1] nodes = np.empty(length, np.int32)
+    cdef uint64_t bits
+    cdef int _
+    with nogil:
+        for walk in range(start, stop):
+            for at in range(length):
+                nodes[at] = steps[at, walk]
+            for at in range(length):
+                for _ in range(n_draws if nodes[at] >= 0 else 0):
+                    bits = next_bits(&stream)
+                    distance = 1 + min((bits & 0xFFFFFF) * window >> 24, (bits >> 24 & 0xFFFFFF) * (window + 1) >> 24)
+                    other = at + distance * (2 * <Py_ssize_t>(bits >> 63) - 1)
+                    if 0 <= other < length and nodes[other] >= 0:
+                        pairs[n_pairs, 0] = nodes[at]
+                        pairs[n_pairs, 1] = nodes[other]
+                        paired[nodes[at]] = paired[nodes[other]] = True
+                        n_pairs += 1
+    return result[:n_pairs]
+
+
+def into_buckets(const int32_t[:, ::1] pairs, centers, contexts):
+    """Returns the pairs by bucket, with each node as its row in its partition, and the offsets of the buckets.
+
+    `centers` and `contexts` are the Partitions of the two sides. The buckets of one partition of centres lie together.
+    """
+    cdef const int32_t[::1] center_parts = centers.of_stripes, center_shifts = centers.shifts
+    cdef const int32_t[::1] context_parts = contexts.of_stripes, context_shifts = contexts.shifts
+    cdef int center_bits = centers.stripe_bits, context_bits = contexts.stripe_bits
+    cdef Py_ssize_t i, bucket, center_stripe, context_stripe, n_context_parts = contexts.count
+    result = np.empty((pairs.shape[0], 2), np.int32)
+    offset_array = np.zeros(centers.count * n_context_parts + 2, np.int64)
+    cdef int32_t[:, ::1] rows = result
+    cdef int64_t[::1] offsets = offset_array
+    with nogil:
+        for i in range(pairs.shape[0]):
+            bucket = center_parts[pairs[i, 0] >> center_bits] * n_context_parts
+            offsets[2 + bucket + context_parts[pairs[i, 1] >> context_bits]] += 1
+        for bucket in range(2, offsets.shape[0]):
+            offsets[bucket] += offsets[bucket - 1]
+        for i in range(pairs.shape[0]):
+            center_stripe = pairs[i, 0] >> center_bits
+            context_stripe = pairs[i, 1] >> context_bits
+            bucket = center_parts[center_stripe] * n_context_parts + context_parts[context_stripe]
+            rows[offsets[bucket + 1], 0] = pairs[i, 0] - center_shifts[center_stripe]
+            rows[offsets[bucket + 1], 1] = pairs[i, 1] - context_shifts[context_stripe]
+            offsets[bucket + 1] += 1
+    return result, offset_array[:offsets.shape[0] - 1]
