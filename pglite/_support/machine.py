@@ -4,6 +4,7 @@ Kernels release the GIL, so plain threads do what OpenMP would, on any compiler 
 """
 
 import _thread
+import ctypes
 import os
 import re
 import resource
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
 from pglite.errors import PgliteError
@@ -191,6 +193,10 @@ def memory_budget(gigabytes: float | None) -> Iterator[None]:
 
 
 def resident_memory() -> int:
+    """It first hands back what has been freed, which the allocators would keep for later."""
+    pa.default_memory_pool().release_unused()
+    with suppress(AttributeError):  # Only glibc has this.
+        ctypes.CDLL(None).malloc_trim(0)
     return 1024 * _number(PROC / "self/status", "VmRSS:")
 
 

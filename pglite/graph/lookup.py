@@ -1,7 +1,7 @@
 """From the ids that a caller gives to the graph's nodes."""
 
 from collections.abc import Iterator, Set
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +12,13 @@ from pglite._core.parsing.text import read_ids
 from pglite._core.string_index import StringIndex
 from pglite._support.arrays import Keys, Rows, decoded, string_buffers, string_spans, to_arrow, to_numpy, widened
 from pglite._support.checks import as_keys
-from pglite._support.machine import slices
+from pglite._support.machine import free_memory, slices
 
 GivenIds: TypeAlias = ArrayLike | Any  # Any stands for an Arrow array, since pyarrow has no type hints.
 
 _PART_IDS = 1 << 18  # This many of the longest ids still fit the 32-bit spans that the string index takes.
+_INDEX_BYTES = 24
+_MOST_INDEX_SHARE = 0.1
 _FEW_IDS = 100  # Python checks this many ids sooner than NumPy does.
 
 
@@ -31,12 +33,31 @@ class StringKeys(np.ndarray[Any, np.dtype[np.uint64]]):
         return result[()] if return_scalar else result
 
 
+class _SortedKeys(NamedTuple):
+    """It finds keys as a KeyIndex does, more slowly but without any memory of its own."""
+
+    keys: Keys
+
+    def find(self, keys: Keys, places: Rows) -> None:
+        for part in slices(len(keys), _PART_IDS):
+            found = np.minimum(self.keys.searchsorted(keys[part]), len(self.keys) - 1)
+            places[part] = np.where(self.keys[found] == keys[part], found, -1)
+
+
+def _is_better_searched(keys: Keys) -> bool:
+    is_large = len(keys) > _PART_IDS and len(keys) * _INDEX_BYTES > _MOST_INDEX_SHARE * free_memory()
+    return is_large and bool((keys[1:] > keys[:-1]).all())
+
+
 class IdIndex:
     """Finds ids in a list of distinct ones. The integer 7 and the string "7" are the same id, as in a file."""
 
     def __init__(self, ids: pa.Array) -> None:
         self._ids = ids
-        self._index: KeyIndex | StringIndex
+        self._index: KeyIndex | StringIndex | _SortedKeys
+        if ids.type == pa.uint64() and _is_better_searched(to_numpy(ids)):
+            self._index = _SortedKeys(to_numpy(ids))
+            return
         if ids.type == pa.uint64():
             self._index = KeyIndex()
             self._index.add(to_numpy(ids), np.empty(len(ids), np.int32))

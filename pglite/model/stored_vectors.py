@@ -14,7 +14,7 @@ _MOST_READERS = 4
 
 
 class StoredVectors:
-    """It is indexed like the matrix, but reads only the rows that are asked for. One thread may use it."""
+    """It is indexed like the matrix, but reads only the rows that are asked for."""
 
     def __init__(self, file: pa.NativeFile, dim: int) -> None:
         self._file = file
@@ -22,10 +22,8 @@ class StoredVectors:
         sizes = [self._metadata.row_group(number).num_rows for number in range(self._metadata.num_row_groups)]
         self._starts = np.cumsum([0, *sizes])
         self.shape = (int(self._starts[-1]), dim)
-        self._sweep: Iterator[tuple[int, Floats]] = iter(())
-        self._number = -1
-        self._group = np.empty((0, dim), np.float32)
-        self._last_read = (-1, self._group)  # Ascending rows are often asked for a few at a time.
+        self._n_readers = min(thread_count(None), _MOST_READERS)
+        self._held: dict[int, Floats] = {}  # Ascending rows are often asked for a few at a time.
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -37,26 +35,20 @@ class StoredVectors:
         numbers = self._starts.searchsorted(wanted, "right") - 1
         vectors = np.empty((len(wanted), self.shape[1]), np.float32)
         for number in np.unique(numbers).tolist():
-            group = self._swept_to(number) if is_sweep else self._read_again(number)
+            group = self._group(number, self._n_readers if is_sweep else 1)
             vectors[numbers == number] = group[wanted[numbers == number] - self._starts[number]]
         return vectors
 
-    def groups(self, first: int = 0) -> Iterator[Floats]:
-        n_readers = min(thread_count(None), _MOST_READERS)
-        return ordered_map(self._read, range(first, len(self._starts) - 1), n_readers)
+    def groups(self) -> Iterator[Floats]:
+        return ordered_map(self._read, range(len(self._starts) - 1), self._n_readers)
 
-    def _swept_to(self, number: int) -> Floats:
-        if number != self._number:
-            if number != self._number + 1 or not number:
-                self._sweep = enumerate(self.groups(number), number)
-            self._number, self._group = next(self._sweep)
-        return self._group
-
-    def _read_again(self, number: int) -> Floats:
-        last = self._last_read
-        if last[0] != number:
-            last = self._last_read = (number, self._read(number))
-        return last[1]
+    def _group(self, number: int, n_read: int) -> Floats:
+        """No reader outlives the call. A pool that the garbage collector had to stop could deadlock any thread."""
+        held = self._held
+        if number not in held:
+            numbers = range(number, min(number + n_read, len(self._starts) - 1))
+            held = self._held = dict(zip(numbers, ordered_map(self._read, numbers, n_read), strict=True))
+        return held[number]
 
     def _read(self, number: int) -> Floats:
         file = pq.ParquetFile(self._file, metadata=self._metadata)

@@ -9,6 +9,7 @@
 #include "cpu.h"
 
 #define NEIGHBORS_AHEAD 16
+#define NARROW_NEIGHBORS_AHEAD 56 /* Rows of one or two cache lines need more of them on their way. */
 #define USUAL_WIDTH 128
 #define LINE_WIDTH 32 /* A block of columns from disk is often one cache line wide. */
 #define SIGN_BIT 0x8000
@@ -36,13 +37,13 @@ BFLOAT_INLINE float narrow_dot(const bfloat16 *a, const bfloat16 *b, ptrdiff_t w
 }
 
 BFLOAT_INLINE void smooth_node(const Step *step, ptrdiff_t node, const ptrdiff_t width, float *restrict sum) {
-    const ptrdiff_t stride = step->stride;
+    const ptrdiff_t stride = step->stride, ahead = width <= 64 ? NARROW_NEIGHBORS_AHEAD : NEIGHBORS_AHEAD;
     const bfloat16 *own = step->before + (step->first + node) * stride;
     float total = 0;
     for (ptrdiff_t d = 0; d < width; d++) sum[d] = 0;
     for (int64_t at = step->offsets[node]; at < step->offsets[node + 1]; at++) {
-        if (at + NEIGHBORS_AHEAD < step->n_entries) {
-            const bfloat16 *upcoming = step->before + step->neighbors[at + NEIGHBORS_AHEAD] * stride;
+        if (at + ahead < step->n_entries) {
+            const bfloat16 *upcoming = step->before + step->neighbors[at + ahead] * stride;
             for (ptrdiff_t d = 0; d < width; d += 32) __builtin_prefetch(upcoming + d);
         }
         const bfloat16 *row = step->before + step->neighbors[at] * stride;

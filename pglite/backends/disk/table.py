@@ -25,6 +25,10 @@ class DiskTable:
     The rows have no index. A run asks about all its keys at once, and they are moved to the front in their order.
     """
 
+    _keys: Keys
+    _counters: NDArray[np.uint32]  # Each key has its count and its stamp.
+    _rows: FiledArray
+
     def __init__(self, like: LocalTable, scratch: Scratch) -> None:
         """It has the settings of the empty table that it is `like`."""
         self._storage = like.storage
@@ -139,7 +143,7 @@ class DiskTable:
 
     def _clear(self) -> None:
         self._keys = np.empty(0, np.uint64)
-        self._counters = np.empty((0, 2), np.uint32)  # Each key has its count and its stamp.
+        self._counters = np.empty((0, 2), np.uint32)
         self._rows = self._new_file()
 
     def _new_file(self) -> FiledArray:

@@ -36,8 +36,8 @@ _FEWEST_SWEEPS = 3
 # The pairs of a walk say much the same, so one is drawn for about this many, and takes a step as large as theirs.
 _PAIRS_FOR_A_DRAW = 4
 # These shares of the free memory go to the centres, and to each of two partitions of contexts.
-_CENTER_SHARE = 0.64
-_CONTEXT_SHARE = 0.08
+_CENTER_SHARE = 0.78
+_CONTEXT_SHARE = 0.05
 _BATCH_PAIRS = 1 << 15
 _PARTITION_NODE_BYTES = 12  # This covers the number of a node in memory, and its entry for negatives.
 _THREAD_BYTES = 8 << 20

@@ -25,12 +25,13 @@ def pairs_below(const int64_t[::1] offsets, const int32_t[::1] neighbors, const 
     """
     result = np.empty(neighbors.shape[0], np.uint8)
     cdef uint8_t[::1] below = result
-    cdef Py_ssize_t node
+    cdef Py_ssize_t node, source
     cdef int64_t at
     with nogil:
         for node in range(offsets.shape[0] - 1):
+            source = first + node
             for at in range(offsets[node], offsets[node + 1]):
-                below[at] = neighbors[at] != first + node and mix64(hashes[first + node] + hashes[neighbors[at]]) < bound
+                below[at] = neighbors[at] != source and mix64(hashes[source] + hashes[neighbors[at]]) < bound
     return result.view(np.bool_)
 
 

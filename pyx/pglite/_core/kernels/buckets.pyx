@@ -11,29 +11,35 @@ def draw_pairs(const int32_t[:, ::1] steps, Py_ssize_t start, Py_ssize_t stop, u
                uint64_t stream, uint8_t[::1] paired):
     """Draw `n_draws` contexts for each position of the walks from `start` up to `stop`, and mark the nodes in a pair.
 
-    `steps` has a column for each walk, with -1 past a dead end. A context that would lie outside its walk gives no pair.
-    Each distance is as likely as it is to lie within a radius that is drawn evenly from 1 to `window`.
+    `steps` has a column for each walk, with -1 past a dead end. Each distance is as likely as it is to lie within a
+    radius that is drawn evenly from 1 to `window`. A draw that falls outside its walk is lost. If all of a position's
+    are, it is paired with the one beside it, so that short walks too train all their nodes.
     """
-    cdef Py_ssize_t walk, at, other, distance, n_pairs = 0, length = steps.shape[0]
-    result = np.empty(((stop - start) * length * n_draws, 2), np.int32)
+    cdef Py_ssize_t walk, at, other, distance, length, n_before, n_pairs = 0
+    result = np.empty(((stop - start) * steps.shape[0] * n_draws, 2), np.int32)
     cdef int32_t[:, ::1] pairs = result
-    cdef int32_t[::1] nodes = np.empty(length, np.int32)
+    cdef int32_t[::1] nodes = np.empty(steps.shape[0], np.int32)
     cdef uint64_t bits
     cdef int _
     with nogil:
         for walk in range(start, stop):
-            for at in range(length):
-                nodes[at] = steps[at, walk]
-            for at in range(length):
-                for _ in range(n_draws if nodes[at] >= 0 else 0):
+            length = 0
+            while length < steps.shape[0] and steps[length, walk] >= 0:
+                nodes[length] = steps[length, walk]
+                length += 1
+            for at in range(length if length > 1 else 0):
+                paired[nodes[at]] = True
+                n_before = n_pairs
+                for _ in range(n_draws):
                     bits = next_bits(&stream)
                     distance = 1 + min((bits & 0xFFFFFF) * window >> 24, (bits >> 24 & 0xFFFFFF) * (window + 1) >> 24)
                     other = at + distance * (2 * <Py_ssize_t>(bits >> 63) - 1)
-                    if 0 <= other < length and nodes[other] >= 0:
-                        pairs[n_pairs, 0] = nodes[at]
-                        pairs[n_pairs, 1] = nodes[other]
-                        paired[nodes[at]] = paired[nodes[other]] = True
+                    if 0 <= other < length:
+                        pairs[n_pairs, 0], pairs[n_pairs, 1] = nodes[at], nodes[other]
                         n_pairs += 1
+                if n_pairs == n_before:
+                    pairs[n_pairs, 0], pairs[n_pairs, 1] = nodes[at], nodes[at - 1 if at else 1]
+                    n_pairs += 1
     return result[:n_pairs]
 
 

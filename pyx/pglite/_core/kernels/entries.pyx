@@ -90,7 +90,8 @@ def multiply(const int64_t[::1] offsets, const int32_t[::1] nodes, const float[:
             for at in range(offsets[row], offsets[row + 1]):
                 node = nodes[min(at + 1, nodes.shape[0] - 1)]
                 first = table_offsets[node]
-                fetch_row(&table_nodes[0] + first, &table_values[0, 0] + first * stride, table_offsets[node + 1] - first)
+                n_entries = table_offsets[node + 1] - first
+                fetch_row(&table_nodes[0] + first, &table_values[0, 0] + first * stride, n_entries)
                 first = table_offsets[nodes[at]]
                 n_entries = table_offsets[nodes[at] + 1] - first
                 if n_entries and n_columns == 1:  # The compiler makes a far quicker loop of this call.

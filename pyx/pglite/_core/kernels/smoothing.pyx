@@ -31,7 +31,7 @@ cdef extern from "smoothing.h" nogil:
 
 cdef enum:
     WIDTH = 32  # two cache lines a node, and sums that fit the registers
-    AHEAD = 24
+    AHEAD = 40
 
 BLOCK_WIDTH = WIDTH
 

@@ -1,0 +1,328 @@
+"""Runs from disk: arrays in files, the graph there, buckets of pairs, and whole runs within a budget."""
+
+import errno
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pipeline.test_resume import stopped_run
+from support import DATA, call, report_of, rows_of, shop_edges, vectors_of
+
+import pglite
+from pglite._core.kernels.buckets import draw_pairs, into_buckets
+from pglite._support import scratch as scratch_module
+from pglite._support.scratch import Scratch, in_memory
+from pglite.backends.disk.pairs import SweepingWalker
+from pglite.backends.disk.partitions import Partitions
+from pglite.graph.adjacency import EdgeBlock, adjacency_of
+
+RANDOM = np.random.default_rng(0)
+SOURCES = np.r_[np.arange(600), RANDOM.integers(600, size=3000)]
+# A node's group is its remainder by 6.
+EDGES = np.column_stack([SOURCES, (SOURCES + 6 * RANDOM.integers(1, 100, len(SOURCES))) % 600])
+SMALL = {"dim": 20, "walks": 2, "walk_length": 16}
+
+
+def frame(edges):
+    return {"src": edges[:, 0], "dst": edges[:, 1]}
+
+
+@pytest.fixture
+def scratch(monkeypatch):
+    monkeypatch.setattr(scratch_module, "_PIECE_BYTES", 1 << 10)
+    monkeypatch.setattr(scratch_module, "_SEEK_BYTES", 64)
+    monkeypatch.setattr("pglite.graph.adjacency._PART_EDGES", 256)
+    monkeypatch.setattr("pglite.graph.adjacency.Adjacency.small_parts.__defaults__", (256, None))
+    monkeypatch.setattr("pglite._support.sorted_runs._MARK_EVERY", 16)
+    return Scratch(Path.cwd(), 2)
+
+
+def force_disk(monkeypatch):
+    monkeypatch.setattr("pglite.pipeline.placing._MARGIN", np.inf)
+    monkeypatch.setattr("pglite.loaders.edges.edge_list._MOST_HELD_SHARE", 0)
+    monkeypatch.setattr("pglite.loaders.edges.edge_list._BLOCK_EDGES", 1000)
+    monkeypatch.setattr("pglite.backends.disk.trainer.partition_counts", lambda *_: (3, 4))
+    monkeypatch.setattr("pglite.backends.disk.columns.block_bytes", lambda *_: 16)
+    monkeypatch.setattr("pglite.backends.disk.columns._PART_EDGES", 2000)
+
+
+@pytest.fixture
+def _from_disk(monkeypatch):
+    force_disk(monkeypatch)
+
+
+def purity(model):
+    lists = model.neighbors(k=5).to_pydict()
+    groups = (np.array([int(str(each).lstrip("n")) % 6 for each in lists[name]]) for name in ("id", "neighbor_id"))
+    return np.mean(np.equal(*groups))
+
+
+def test_an_array_on_disk_is_indexed_like_one_in_memory(scratch):
+    expected = np.zeros((500, 6), np.float32)
+    filed = scratch.zeros(expected.shape, np.float32)
+    few, many = RANDOM.permutation(500)[:7], RANDOM.permutation(500)[:300]
+    indexes = [np.s_[3:420], few, many, expected[:, 0] == 0, np.s_[10:90, 2:5], (many, np.s_[1:]), np.s_[:0], few[:0]]
+    for index in indexes:
+        for values in (RANDOM.random(expected[index].shape, np.float32), 2.5):
+            expected[index] = filed[index] = values
+            for other in indexes:
+                np.testing.assert_array_equal(filed[other], expected[other])
+    np.testing.assert_array_equal(filed[:, 1:][:, 1:3][np.r_[few, few]], expected[np.r_[few, few], 2:4])
+    assert min(scratch.n_read, scratch.n_written) > expected.nbytes
+    assert not list(Path().iterdir())
+
+
+def test_an_array_on_disk_fails_where_a_change_or_the_budget_would_be_lost(scratch):
+    filed = scratch.copy_of(np.ones((9, 2)))
+    with pytest.raises(ValueError, match="read-only"):
+        filed[2:5][0] = 7
+    with pytest.raises(TypeError, match="in pieces"):
+        np.asarray(filed)
+    with pytest.raises(IndexError):
+        filed[np.array([-1])]
+
+
+def assert_same_lists(filed, expected):
+    np.testing.assert_array_equal(filed.offsets, expected.offsets)
+    np.testing.assert_array_equal(in_memory(filed.neighbors), expected.neighbors)
+    np.testing.assert_allclose(filed.strengths(), expected.strengths())
+
+
+@pytest.mark.parametrize("directed", [False, True])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_lists_on_disk_equal_those_in_memory(scratch, directed, weighted):
+    def both(n_edges):
+        ends = (RANDOM.random((n_edges, 2)) ** 3 * 300).astype(np.int32)
+        block = EdgeBlock(ends, RANDOM.random(n_edges, np.float32) if weighted else None)
+        flags = {"directed": directed, "weighted": weighted}
+        return adjacency_of([block], 400, **flags, scratch=scratch), adjacency_of([block.copy()], 400, **flags)
+
+    (filed, plain), (other_filed, other) = both(5000), both(900)
+    assert filed.scratch is scratch
+    assert_same_lists(filed, plain)
+    assert_same_lists(filed.without(other_filed), plain.without(other))
+    assert_same_lists(other.union(filed), other.union(plain))
+    places = np.where(np.arange(400) % 3, np.arange(400) * 2, -1).astype(np.int32)
+    assert_same_lists(filed.renumbered(places, 800), plain.renumbered(places, 800))
+    assert filed.count_repeats(directed) == plain.count_repeats(directed)
+    np.testing.assert_array_equal(filed.in_degrees(), np.bincount(plain.neighbors, minlength=400))
+
+
+def test_sweeping_walks_follow_the_weights_and_stop_at_dead_ends(scratch):
+    block = EdgeBlock(np.array([[0, 1], [0, 2], [1, 0], [2, 3]], np.int32), np.array([1, 3, 1, 1], np.float32))
+    edges = adjacency_of([block], 4, directed=True, weighted=True, scratch=scratch)
+    steps = SweepingWalker(edges, np.arange(3, dtype=np.int32), scratch).walk(range(6000), 4, np.random.default_rng(0))
+    assert np.bincount(steps[0]).tolist() == [2000] * 3
+    taken = np.column_stack([steps[:-1].ravel(), steps[1:].ravel()])
+    assert {tuple(each) for each in taken.tolist()} == {(0, 1), (0, 2), (1, 0), (2, 3), (3, -1), (-1, -1)}
+    assert np.mean(taken[taken[:, 0] == 0, 1] == 2) == pytest.approx(0.75, abs=0.03)
+
+
+def test_pairs_have_the_distances_of_a_window_and_land_in_their_buckets():
+    steps = np.arange(4000, dtype=np.int32).reshape(4, 1000).T.copy()
+    paired = np.zeros(4000, np.uint8)
+    pairs = draw_pairs(steps, 0, 3, 4, 5, 1, paired)
+    shares = np.bincount(np.abs(pairs[:, 0] - pairs[:, 1])) / len(pairs)
+    np.testing.assert_allclose(shares, [0, 0.4, 0.3, 0.2, 0.1], atol=0.015)
+    assert np.flatnonzero(paired).tolist() == list(range(3000))
+    centers, contexts = Partitions(4000, 3, 64), Partitions(4000, 7, 64)
+    rows, offsets = into_buckets(pairs, centers, contexts)
+    found = []
+    for bucket, own in enumerate(np.split(rows, offsets[1:-1])):
+        found += zip(centers.nodes(bucket // 7)[own[:, 0]], contexts.nodes(bucket % 7)[own[:, 1]], strict=True)
+    assert sorted(found) == sorted(map(tuple, pairs))
+
+
+@pytest.mark.usefixtures("_from_disk")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"precision": 16, "shards": 3},
+        {"smooth": 0, "walks": 10},
+        {"smooth": 4},
+        {"directed": True},
+        {"loss": "nce", "window": 3, "epochs": 2, "threads": 1},
+    ],
+    ids=str,
+)
+def test_a_run_from_disk_finds_the_groups_and_leaves_an_ordinary_model(options):
+    model = pglite.train(frame(EDGES), "out", **SMALL | options)
+    assert model.report["disk"]["bytes_written"] > 2 * 600 * 20 * 2
+    assert purity(model) > 0.97
+    assert sorted(model.table("node").keys().tolist()) == list(range(600))
+    assert os.listdir() == ["out"]
+    assert sorted(os.listdir("out")) == ["embeddings.parquet", "model", "report.json"]
+
+
+def string_edges(edges):
+    return {"src": [f"n{each}" for each in edges[:, 0]], "dst": [f"n{each}" for each in edges[:, 1]]}
+
+
+WITH_FLOATS = {"id": range(610), "colour": (np.eye(6)[np.arange(610) % 6] + RANDOM.normal(0, 0.3, (610, 6))).tolist()}
+RATED = {"user": shop_edges()[:, 0], "item": shop_edges()[:, 1], "rating": 1 + np.arange(len(shop_edges())) % 5}
+INPUTS = {
+    "strings": (string_edges(EDGES), {}),
+    "weights": ({"src": EDGES[:, 0], "dst": EDGES[:, 1], "weight": RANDOM.uniform(1, 9, 3600)}, {"weighted": True}),
+    "directed": (frame(EDGES), {"directed": True}),
+    "plain": (frame(EDGES), {"smooth": 3}),
+    "floats": (frame(EDGES), {"nodes": WITH_FLOATS}),
+    "ratings": (RATED, {}),
+    "types": (DATA / "config.yaml", {}),
+}
+
+
+@pytest.mark.parametrize("name", INPUTS)
+def test_the_same_rows_give_the_same_model_on_disk_and_in_memory(monkeypatch, name):
+    source, options = INPUTS[name]
+    pglite.train(source, "first", **SMALL | options)
+    again = {"warm_start": "first", "epochs": 0} | ({"nodes": options["nodes"]} if "nodes" in options else {})
+    expected = pglite.train(source, "memory", **again)
+    checked = pglite.validate(source, **{key: value for key, value in options.items() if key != "smooth"})
+    force_disk(monkeypatch)
+    found = pglite.train(source, "disk", **again)
+    assert "disk" in found.report
+    assert "disk" not in expected.report
+    assert found.embeddings().drop_columns("embedding") == expected.embeddings().drop_columns("embedding")
+    np.testing.assert_allclose(vectors_of(found), vectors_of(expected), atol=0.03)
+    assert found.report["input"] == expected.report["input"]
+    assert found.report["scores"]["new_edges"] == expected.report["scores"]["new_edges"]
+    assert Path("disk/model/edges.arrow").read_bytes() == Path("memory/model/edges.arrow").read_bytes()
+    on_disk = pglite.validate(source, **{key: value for key, value in options.items() if key != "smooth"})
+    assert on_disk.summary["training_memory"]["bytes_from_disk"]
+    assert (on_disk.profile, on_disk.summary["degree"]) == (checked.profile, checked.summary["degree"])
+    assert pglite.train(source, "fresh", **SMALL | options).report["statuses"] == expected.report["statuses"]
+
+
+@pytest.mark.usefixtures("_from_disk")
+def test_slots_are_trained_from_disk():
+    nodes = {"id": range(606), "brand": [f"b{node % 6}-{node % 30}" for node in range(606)]}
+    model = pglite.train(frame(EDGES), "out", nodes=nodes, **SMALL)
+    assert model.report["features"]["brand"]["use"] == "trained"
+    assert set(model.neighbors([603], k=8)["neighbor_id"].to_numpy() % 6) == {3}
+
+
+@pytest.mark.usefixtures("_from_disk")
+@pytest.mark.parametrize("spell", [frame, string_edges])
+def test_nights_from_disk_add_carry_and_expire_nodes(spell):
+    def without(node):
+        return spell(EDGES[(EDGES != node).all(axis=1)])
+
+    def row(model, node):
+        return rows_of(model).get(("node", node if spell is frame else f"n{node}"))
+
+    first = pglite.train(without(5), "out", **SMALL)
+    second = pglite.train(without(7), "out", warm_start="out", expire_after=1)
+    assert (row(second, 5)[1], row(second, 7)) == ("trained", (row(first, 7)[0], "carried"))
+    assert second.report["changes"]["nodes"] == {"added": 1, "kept": 598, "carried": 1, "expired": 0}
+    assert second.report["scores"]["warm_start"]["drift"] < 0.2
+    third = pglite.train(without(7), "out", warm_start="out")
+    assert (row(third, 7), len(third.table("node")), purity(third) > 0.97) == (None, 599, True)
+
+
+@pytest.mark.usefixtures("_from_disk")
+def test_nodes_that_no_walk_has_paired_get_their_neighbours_mean():
+    pglite.train(frame(EDGES), "out", smooth=0, **SMALL)
+    model = pglite.train(frame(np.r_[EDGES, [[900, 6], [900, 12]]]), "out", warm_start="out", epochs=0, gate=False)
+    mean = model.vectors([6, 12]).mean(axis=0)
+    assert np.corrcoef(model.vectors([900])[0], mean)[0, 1] > 0.999
+
+
+@pytest.mark.parametrize("ends_on_disk", [False, True])
+@pytest.mark.parametrize("n_saves", [2, 4])
+def test_a_stopped_run_from_disk_is_resumed_anywhere(monkeypatch, n_saves, ends_on_disk):
+    with monkeypatch.context() as patch:
+        force_disk(patch)
+        stopped_run(patch, frame(EDGES), n_saves, checkpoint_seconds=1e-9, **SMALL)
+    if ends_on_disk:
+        force_disk(monkeypatch)
+    model = pglite.train(frame(EDGES), "out", resume=True, **SMALL)
+    assert (model.report["resumed_at"]["passes"] > 0) == (n_saves > 3)
+    assert ("disk" in model.report, model.report["tokens"], purity(model) > 0.97) == (ends_on_disk, 600 * 32, True)
+
+
+@pytest.mark.usefixtures("_from_disk")
+@pytest.mark.parametrize("n_writes", [0, 30, 300, 1500])
+def test_a_full_disk_leaves_the_last_model_and_no_files(monkeypatch, n_writes):
+    before = pglite.train(frame(EDGES), "out", **SMALL).embeddings()
+    pwrite = os.pwrite
+    turns = iter(range(n_writes))
+
+    def failing(*arguments):
+        if next(turns, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return pwrite(*arguments)
+
+    monkeypatch.setattr(os, "pwrite", failing)
+    with pytest.raises(OSError, match="No space left") as caught:
+        pglite.train(frame(EDGES), "out", overwrite=True, seed=1, **SMALL)
+    assert Path(caught.value.filename).parent == Path.cwd()
+    assert (os.listdir(), pglite.load("out").embeddings()) == (["out"], before)
+
+
+@pytest.mark.parametrize(
+    "flags", ["--task recommend", "--gnn lightgcn", "--holdout 0.1", "--q 2", "--optimizer adam", "--workers 2"]
+)
+def test_what_cannot_run_from_disk_is_refused_by_name_before_loading(flags):
+    done = call("train", "missing.tsv", "-o", "out", "--memory", 4, *flags.split())
+    assert (done.returncode, os.listdir()) == (2, [])
+    assert flags.split()[0] in done.stderr
+    assert "cannot run from disk" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_budget_holds_for_a_real_process_and_a_hopeless_one_is_refused():
+    sources = np.arange(900_000) % 300_000
+    pq.write_table(
+        pa.table({"src": sources, "dst": (sources + RANDOM.integers(1, 50, len(sources))) % 300_000}), "edges.parquet"
+    )
+    program = (
+        "import sys; from pglite.cli.main import main; code = main(); "
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]); sys.exit(code)"
+    )
+
+    def run(*words):
+        done = subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True, check=False)
+        return done, 1024 * int(done.stdout.split()[-1])
+
+    done, peak = run(
+        "train",
+        "edges.parquet",
+        "-o",
+        "out",
+        "--memory",
+        "0.45",
+        "--threads",
+        "2",
+        "--walk-length",
+        "6",
+        "--walks",
+        "1",
+    )
+    assert (done.returncode, "goes on from disk" in done.stderr, peak < 0.45e9) == (0, True, True)
+    assert report_of()["statuses"]["trained"] == 300_000
+    done, _ = run("train", "edges.parquet", "-o", "other", "--memory", "0.05")
+    assert (done.returncode != 0, "raise --memory from 0.05 to at least" in done.stderr) == (True, True)
+
+
+def test_vectors_that_do_not_fit_are_read_in_pieces(monkeypatch):
+    monkeypatch.setattr("pglite.model.store._GROUP_FLOATS", 20 * 64)
+    whole = pglite.train(frame(EDGES), "out", **SMALL)
+    monkeypatch.setattr("pglite.model.store._LARGE_BYTES", 0)
+    monkeypatch.setattr("pglite.model.store.free_memory", lambda: 0)
+    monkeypatch.setattr("pglite.graph.ranking._SWEPT_QUERIES", 250)
+    model = pglite.load("out")
+    assert not isinstance(model._contents.nodes.vectors, np.ndarray)
+    np.testing.assert_allclose(*(each.neighbors(k=3)["score"] for each in (model, whole)), atol=1e-5)
+    assert model.infer(edges=[(700, 3), (700, 590)]) == whole.infer(edges=[(700, 3), (700, 590)])
+    np.testing.assert_array_equal(model.score([1, 599], [7, 2]), whole.score([1, 599], [7, 2]))
+    assert model.embeddings() == whole.embeddings()
+    labels = {"id": range(600), "label": np.arange(600) % 6}
+    assert model.evaluate(labels, frame((EDGES[:50] + np.array([0, 6])) % 600), against=whole) == whole.evaluate(
+        labels, frame((EDGES[:50] + np.array([0, 6])) % 600), against=whole
+    )
