@@ -13,6 +13,7 @@ from measure import THREADS
 import pglite
 from pglite._core.kernels.pairs import make_pairs
 from pglite._core.kernels.skipgram import KERNELS, TILE_SIZE
+from pglite._support import machine
 from pglite.backends.backend import Backend
 from pglite.backends.threads import ThreadRunner
 from pglite.graph.node_type import type_codes
@@ -181,3 +182,7 @@ def forced_to_disk(n_center_partitions: int, n_context_partitions: int) -> Itera
         mock.patch("pglite.backends.disk.columns.block_bytes", return_value=64),
     ):
         yield
+
+
+def free_memory() -> int:
+    return machine.free_memory()

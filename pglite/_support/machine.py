@@ -185,18 +185,22 @@ def _usable_cores() -> int:
 @contextmanager
 def memory_budget(gigabytes: float | None) -> Iterator[None]:
     """Within this, no more is free than would bring the process's resident memory to that."""
-    token = _budget.set(None if gigabytes is None else int(1e9 * gigabytes))
+    token = _budget.set(_budget.get() if gigabytes is None else int(1e9 * gigabytes))
     try:
         yield
     finally:
         _budget.reset(token)
 
 
-def resident_memory() -> int:
-    """It first hands back what has been freed, which the allocators would keep for later."""
+def release_memory() -> None:
+    """Hand back what has been freed, which the allocators would keep for later."""
     pa.default_memory_pool().release_unused()
     with suppress(AttributeError):  # Only glibc has this.
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def resident_memory() -> int:
+    release_memory()
     return 1024 * _number(PROC / "self/status", "VmRSS:")
 
 
@@ -243,8 +247,11 @@ def require_memory(n_bytes: int, purpose: str, advice: str) -> None:
     free = free_memory()
     if n_bytes > free:
         if (budget := _budget.get()) is not None and budget - resident_memory() < n_bytes:
-            least = ceil_div(resident_memory() + n_bytes, 10**8) / 10
+            least = ceil_div(resident_memory() + n_bytes, 10**7) / 100
             advice = f"raise --memory from {budget / 1e9:g} to at least {least:g}"
+            raise PgliteError(
+                f"{purpose} needs about {size(n_bytes)} more than the {size(resident_memory())} in use; {advice}"
+            )
         raise PgliteError(f"{purpose} needs about {size(n_bytes)} of memory, and {size(free)} is free; {advice}")
 
 

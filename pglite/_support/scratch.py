@@ -36,7 +36,7 @@ class Scratch:
         self.lock = threading.Lock()
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> "FiledArray":
-        return FiledArray(_File(self), 0, shape, np.dtype(dtype))
+        return FiledArray(_NamelessFile(self), 0, shape, np.dtype(dtype))
 
     def copy_of(self, array: NDArray[Any]) -> NDArray[Any]:
         filed = self.zeros(array.shape, array.dtype)
@@ -68,7 +68,7 @@ def in_memory(array: NDArray[Any]) -> NDArray[Any]:
     return filed.read(slice(0, len(filed))) if isinstance(filed, FiledArray) else array
 
 
-class _File:
+class _NamelessFile:
     def __init__(self, scratch: Scratch) -> None:
         self.scratch = scratch
         with naming(scratch.folder), tempfile.TemporaryFile(dir=scratch.folder) as file:
@@ -102,7 +102,7 @@ class Shelf:
     """One file for many arrays, since a process may open only so many. Any thread may put one there."""
 
     def __init__(self, scratch: Scratch) -> None:
-        self._file = _File(scratch)
+        self._file = _NamelessFile(scratch)
         self._size = 0
 
     def put(self, array: NDArray[Any]) -> NDArray[Any]:
@@ -121,7 +121,7 @@ class FiledArray:
     whole array unasked. So code that takes it for an array in memory fails, and does not lose a change.
     """
 
-    def __init__(self, file: _File, start: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    def __init__(self, file: _NamelessFile, start: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         self.scratch = file.scratch
         self.shape = shape
         self.dtype = dtype

@@ -1,12 +1,10 @@
 """What each command does. A function's docstring is its help."""
 
 import json
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from pglite._support.disk import replacing, require_local
-from pglite._support.machine import memory_budget
 from pglite._support.progress import log
 from pglite.cli.display import start_display
 from pglite.cli.info import about_installation, about_model
@@ -16,7 +14,7 @@ from pglite.errors import ConfigError, printable
 from pglite.evaluation.evaluate import EVAL_OPTIONS, Evaluation
 from pglite.evaluation.score_tables import link_tables, score_lines
 from pglite.model import formats, store
-from pglite.model.model import load
+from pglite.model.model import Model
 from pglite.model.output import PAGE
 from pglite.model.queries.filters import Filters, parse_where
 from pglite.model.queries.ids import IdFile
@@ -59,8 +57,8 @@ def infer(model: Path, output: Path, overwrite: bool, quiet: bool, **flags: obje
     """Embed new nodes with a trained model, from their slots, their edges or both."""
     start_display(quiet)
     check_file(output, model, overwrite, PARQUET)
-    with _budget_of(model):
-        table = load(model).infer(**flags)
+    stored = _within_its_budget(model)
+    table = Model(stored.embeddings, stored).infer(**flags)
     with replacing(output) as file:
         store.write_embeddings(file, table.schema, [table])
     return 0
@@ -92,8 +90,7 @@ def neighbors(
     request = SearchRequest(k, node_type, among, _filters(only, where, flags), approximate)
     threads = check_options(INPUT_OPTIONS, flags).get("threads")
     check_table_output(output, model, overwrite)
-    with memory_budget(None) if approximate else _budget_of(model):
-        write_tables(neighbor_tables(_open(model), wanted, request, metric, threads), output)
+    write_tables(neighbor_tables(_within_its_budget(model), wanted, request, metric, threads), output)
     return 0
 
 
@@ -213,9 +210,10 @@ def _open(model: Path) -> store.StoredModel:
     return store.open_model(model)
 
 
-def _budget_of(model: Path) -> AbstractContextManager[None]:
-    """The budget that the model's run was given."""
-    return memory_budget(_open(model).manifest.fingerprint.given.get("memory"))
+def _within_its_budget(model: Path) -> store.StoredModel:
+    stored = _open(model)
+    stored.budget = stored.manifest.fingerprint.given.get("memory")
+    return stored
 
 
 def _wanted_ids(node_id: str | None, path: str | None, flags: dict[str, Any]) -> list[str] | IdFile | None:

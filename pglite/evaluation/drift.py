@@ -26,15 +26,15 @@ def drift(new: NodeVectors, old: NodeVectors) -> Drift | None:
     new_nodes, old_nodes = trained_in_both(new, old)
     if not len(new_nodes):
         return None
-    cosines = np.empty(len(new_nodes))
+    cosines = np.empty(len(new_nodes), np.float32)
     for part in slices(len(new_nodes), _PART_NODES):
         cosines[part] = np.einsum("ij,ij->i", unit(new.vectors[new_nodes[part]]), unit(old.vectors[old_nodes[part]]))
-    cosines = cosines.clip(-1, 1)
+    cosines.clip(-1, 1, out=cosines)
     return Drift(
         nodes=len(cosines),
-        drift=1 - float(cosines.mean()),
+        drift=1 - float(cosines.mean(dtype=np.float64)),
         lowest_cosine=float(cosines.min()),
-        median_cosine=float(np.median(cosines)),
+        median_cosine=float(np.median(cosines, overwrite_input=True)),
     )
 
 

@@ -4,6 +4,7 @@ Each edge is set against its source with the targets of other new edges. Those a
 whose ends were paired at random score one half, however well popularity would predict them.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
@@ -76,7 +77,7 @@ def score_new_edges(graph: TypedGraph, last: WarmStart) -> NewEdges:
     for name, n_edges in graph.edge_counts().items():
         edge_types = [edge_type for edge_type in graph.edge_types if edge_type.name == name]
         is_directed = any(edge_type.directed for edge_type in edge_types)
-        lists = merge_types(edge_types, graph.n_nodes)
+        lists = replace(merge_types(edge_types, graph.n_nodes), weights=None)
         new_lists = lists.without(known)
         old_lists = lists.without(new_lists)
         n_there = len((old_lists if earlier is None else old_lists.without(earlier.earlier)).neighbors)

@@ -184,7 +184,10 @@ class Adjacency:
         if not len(other.neighbors):
             return Adjacency(self.offsets, self.neighbors, None)
         if (scratch := self.scratch or other.scratch) is not None:
-            return self._by_pieces(Adjacency.union, other, scratch)
+            return self._by_pieces(Adjacency._united, other, scratch)
+        return self._united(other)
+
+    def _united(self, other: "Adjacency") -> "Adjacency":
         offsets = np.zeros_like(self.offsets)
         neighbors = np.empty(len(self.neighbors) + len(other.neighbors), np.int32)  # The unused end is never touched.
         for part in self.parts():

@@ -86,6 +86,10 @@ class Contents(ABC):
         """The same model, whose vectors may stay on disk. They then serve only a plain Scorer, for one search."""
         return self
 
+    def in_memory(self) -> "Contents":
+        """The same model, whose vectors are a matrix in memory."""
+        return self
+
     @abstractmethod
     def read(self, part: Part[T]) -> T | None:
         """It is None if the model has no such part."""

@@ -27,7 +27,7 @@ class SplitEdges(NamedTuple):
         return self.ever_trained.union(self.held_out)
 
 
-class _Column:
+class _ListColumn:
     """Lists that become Arrow's a slice at a time, since they may lie on disk."""
 
     def __init__(self, lists: Adjacency) -> None:
@@ -68,12 +68,12 @@ def as_lists(column: pa.Array) -> Adjacency:
 
 EDGES = Part[SplitEdges](
     "edges",
-    lambda edges: {name: _Column(lists) for name, lists in edges._asdict().items()},
+    lambda edges: {name: _ListColumn(lists) for name, lists in edges._asdict().items()},
     lambda columns: SplitEdges(**{name: as_lists(column) for name, column in columns.items()}),
 )
 # A model that recommends keeps the nodes to leave out of each node's list.
-SEEN = Part[Adjacency]("seen", lambda seen: {"seen": _Column(seen)}, lambda columns: as_lists(columns["seen"]))
+SEEN = Part[Adjacency]("seen", lambda seen: {"seen": _ListColumn(seen)}, lambda columns: as_lists(columns["seen"]))
 DISLIKED = Part[Adjacency](  # These of them stay out even of a list that may hold what was seen.
-    "disliked", lambda pairs: {"disliked": _Column(pairs)}, lambda columns: as_lists(columns["disliked"])
+    "disliked", lambda pairs: {"disliked": _ListColumn(pairs)}, lambda columns: as_lists(columns["disliked"])
 )
 IDLE = Part[Rows]("idle", lambda nodes: {"node": to_arrow(nodes)}, lambda columns: to_numpy(columns["node"]))

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from pglite._support import disk
 from pglite._support.arrays import Floats, string_array, to_numpy, widened
-from pglite._support.machine import free_memory
+from pglite._support.machine import free_memory, memory_budget, require_memory
 from pglite._support.pinned import PinnedFiles, open_one_version
 from pglite._support.scratch import Scratch
 from pglite.errors import DataError, printable
@@ -37,8 +37,8 @@ from pglite.vectors.parts import Part, T
 
 LABELS = ["id", "type", "status"]
 
-# A Parquet row group holds about this many floats.
-_GROUP_FLOATS = 1 << 22
+# A Parquet row group holds about this many floats. Reading one takes several times its size.
+_GROUP_FLOATS = 1 << 20
 _COPY_BYTES = 1 << 24
 _LARGE_BYTES = 1 << 28
 
@@ -63,10 +63,11 @@ class StoredModel(Contents):
         self.files = PinnedFiles(folder, manifest.files)
         self._has_swept = False
         self.scratch: Scratch | None = None  # A run from disk sets it, and then gets the edges and vectors in pieces.
+        self.budget: float | None = None  # Vectors that would take much of so many GB are read in pieces too.
 
     @property
     def is_large(self) -> bool:
-        return self.manifest.files[EMBEDDINGS].size > _LARGE_BYTES
+        return self.manifest.files[EMBEDDINGS].size > _LARGE_BYTES or self._is_too_large()
 
     def for_few_queries(self) -> Contents:
         """Only the first query sweeps the file. A caller that asks again is better served from memory."""
@@ -78,6 +79,15 @@ class StoredModel(Contents):
         view.nodes = self._nodes_on_disk()
         return view
 
+    def in_memory(self) -> Contents:
+        if isinstance(self.nodes.vectors, np.ndarray):
+            return self
+        require_memory(2 * self.manifest.files[EMBEDDINGS].size, "an approximate search", "leave --approximate out")
+        view = copy.copy(self)
+        view._kept = {}
+        view.nodes = self._with_idle(self._read_vectors(self.embedding_files))
+        return view
+
     def _nodes_on_disk(self) -> NodeVectors:
         vectors = cast(Floats, StoredVectors(self.files.open(EMBEDDINGS), self.manifest.recipe.dim))
         return self._with_idle(replace(self.read_labels(), vectors=vectors))
@@ -86,7 +96,8 @@ class StoredModel(Contents):
         """Only the plain dot products of a method that runs from disk can be had in pieces."""
         if OTHERS in self.files or not self.manifest.method.runs_from_disk:
             return False
-        return self.scratch is not None or (self.is_large and self.manifest.files[EMBEDDINGS].size > free_memory() / 2)
+        with memory_budget(self.budget):
+            return self.scratch is not None or self.manifest.files[EMBEDDINGS].size > free_memory() / 2
 
     @property
     def embedding_files(self) -> list[str]:
@@ -124,8 +135,18 @@ class StoredModel(Contents):
 
     def read_labels(self) -> NodeVectors:
         """As read_nodes, but with vectors of no numbers."""
-        labels, order = self._labels_in(self.embedding_files)
-        return NodeVectors.from_labels(labels, np.empty((len(labels), 0), np.float32), order)
+        return self._labels
+
+    @cached_property
+    def _labels(self) -> NodeVectors:
+        if OTHERS in self.files:
+            labels, order = self._labels_in(self.embedding_files)
+            return NodeVectors.from_labels(labels, np.empty((len(labels), 0), np.float32), order)
+        # As strings, the types and statuses of all nodes would take more memory than their ids.
+        groups = row_groups(self.parquet(), LABELS)
+        return NodeVectors.joined(
+            NodeVectors.from_labels(each, np.empty((len(each), 0), np.float32)) for each in groups
+        )
 
     def read_table(self, space: str, role: str) -> SparseTable:
         folder = self.manifest.space(space, role).tables[role]

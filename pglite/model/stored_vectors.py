@@ -31,7 +31,7 @@ class StoredVectors:
     def __getitem__(self, rows: slice | NDArray[np.integer]) -> Floats:
         """A search asks for one slice after another, so the groups that follow a slice are read ahead."""
         is_sweep = isinstance(rows, slice)
-        wanted = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows % len(self)
+        wanted = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.asarray(rows) % len(self)
         numbers = self._starts.searchsorted(wanted, "right") - 1
         vectors = np.empty((len(wanted), self.shape[1]), np.float32)
         for number in np.unique(numbers).tolist():

@@ -49,6 +49,9 @@ def checkpoint(written: Json) -> Json:
     content = copy.deepcopy(written)
     if content["version"] < 2:
         _name_the_method(content["origin"])
+    search = content["position"].get("search")
+    if content["version"] < 3 and search is not None and search["chosen"] is None:
+        content["position"]["search"] = {}  # Its trials do not compare with today's, so the search begins again.
     _complete_options(content["origin"])
     return content
 

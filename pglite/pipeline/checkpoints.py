@@ -23,7 +23,7 @@ from pglite.pipeline.output_dir import OutputDir, checkpoint_drafts
 from pglite.training.table_group import Kind, TableGroup
 from pglite.training.trainer import Arrays, Trainer, TrainState
 
-VERSION = 2
+VERSION = 3
 
 _MANIFEST = "manifest.json"
 _TRAINER_ARRAYS = "coverage.arrow"

@@ -34,7 +34,7 @@ def check_budget(inputs: Inputs, options: RunOptions) -> None:
     if options.memory is not None and (names := needing_memory(inputs, options)):
         raise ConfigError(
             f"{' and '.join(names)} cannot run from disk, and so cannot be used with --memory",
-            advice="without --memory, a run takes what is free",
+            advice="leave --memory out, or drop the last run's by --no-memory",
         )
 
 
@@ -57,6 +57,6 @@ def placed(graph: TypedGraph, options: RunOptions, last: StoredModel | None) -> 
     free = free_memory()
     if _MARGIN * needed <= free:
         return graph.moved_to(None)
-    words = "in memory this would need about %s more, and %s is free, so it goes on from disk in %s"
+    words = "in memory this would need about %s more, and there is room for %s, so it goes on from disk in %s"
     log.info(words, size(needed), size(free), printable(scratch.folder))
     return graph.moved_to(scratch)

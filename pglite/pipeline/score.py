@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from pglite._support.arrays import Rows
+from pglite._support.machine import release_memory
 from pglite._support.progress import Progress, log
 from pglite.evaluation import drift, overlap
 from pglite.evaluation.evaluate import DEFAULT_K
@@ -153,10 +154,12 @@ def score_model(plan: Plan, exported: Export, progress: Progress) -> Scores:
 
 
 def _change(plan: Plan, last: WarmStart, exported: Export) -> Change | None:
+    release_memory()
     old_nodes = last.stored.read_nodes()
     moved = drift.drift(exported.nodes, old_nodes)
     if moved is None:
         return None
+    release_memory()
     seen = exported.parts.get(SEEN)
     new = overlap.lister(exported.nodes, plan.method.scorer(exported.nodes, exported.stages, exported.parts.get), seen)
     old = overlap.lister(old_nodes, plan.method.scorer(old_nodes, last.manifest.stages, last.read), last.read(SEEN))

@@ -10,7 +10,7 @@ from typing import Any, Unpack
 import msgspec
 import numpy as np
 
-from pglite._support.machine import resident_memory
+from pglite._support.machine import resident_memory, size
 from pglite._support.progress import log
 from pglite.backends.choice import backend_for
 from pglite.errors import ConfigError, quoted, without_secrets
@@ -101,6 +101,10 @@ def _check_options(request: Request, examined: Examined) -> None:
     if graph.n_edges:
         chosen = replace(options, **method.choose(request.given))
         examined.summary.update(_resources(examined.loaded.graph, chosen, request.last_model))
+        least = examined.summary["training_memory"].get("bytes_from_disk", 0)
+        if options.memory is not None and least > 1e9 * options.memory:
+            words = f"--memory {options.memory:g} is too little to train, which needs about {size(least)} from disk"
+            examined.warn_of([Sign("option", words)])
 
 
 def _check_nodes_alone(given: Mapping[str, object]) -> None:

@@ -7,7 +7,7 @@ from pglite._core.kernels.smoothing import average_known
 from pglite._support.arrays import Floats, Rows
 from pglite._support.machine import slices
 from pglite.graph.adjacency import Adjacency
-from pglite.graph.entries import offsets_of
+from pglite.graph.entries import Entries, entries_of
 
 _MAX_HOPS = 8  # Vectors from further away say nothing about a node.
 _SLOT_EDGES = 2  # A node's features weigh as much as this many neighbours.
@@ -65,19 +65,26 @@ def _blend(
 def _sampled_means(
     vectors: Floats, known: NDArray[np.bool_], adjacency: Adjacency, nodes: Rows
 ) -> tuple[Floats, NDArray[np.int64]]:
-    """As `average_known`, from evenly spaced edges. On disk, each neighbour's vector may take a read of its own."""
-    starts = adjacency.offsets[nodes]
-    degrees = adjacency.offsets[nodes + 1] - starts
-    n_sampled = np.minimum(degrees, _MOST_READ_NEIGHBORS)
-    offsets = offsets_of(n_sampled)
-    owners = np.arange(len(nodes), dtype=np.int32).repeat(n_sampled)
-    entries = starts[owners] + (np.arange(len(owners)) - offsets[owners]) * degrees[owners] // n_sampled[owners]
-    weights = None if adjacency.weights is None else adjacency.weights[entries]
-    sampled = Adjacency(offsets, adjacency.neighbors[entries], weights)
-    sampled = sampled.filter(known[sampled.neighbors])
-    neighbors, places = np.unique(sampled.neighbors, return_inverse=True)
-    lists = (sampled.offsets, places.astype(np.int32), sampled.weights)
-    return average_known(*lists, vectors[neighbors], None, np.arange(len(nodes), dtype=np.int32))
+    """As `average_known`, from a few of the heaviest edges. On disk, each neighbour may take a read of its own."""
+    offsets, places = entries_of(adjacency.offsets, nodes)
+    lists = Adjacency(
+        offsets, adjacency.neighbors[places], None if adjacency.weights is None else adjacency.weights[places]
+    )
+    lists = lists.filter(known[lists.neighbors])
+    ranks = (
+        np.random.default_rng(0).random(len(lists.neighbors), np.float32) if lists.weights is None else lists.weights
+    )
+    kept = Entries(lists.offsets, lists.neighbors, ranks[:, None]).largest(_MOST_READ_NEIGHBORS)
+    sampled = Adjacency(kept.offsets, kept.nodes, None if lists.weights is None else kept.values.ravel())
+    neighbors, rows = np.unique(sampled.neighbors, return_inverse=True)
+    return average_known(
+        sampled.offsets,
+        rows.astype(np.int32),
+        sampled.weights,
+        vectors[neighbors],
+        None,
+        np.arange(len(nodes), dtype=np.int32),
+    )
 
 
 def feature_shares(is_guessed: NDArray[np.bool_], n_neighbors: NDArray[np.number], own_share: float) -> Floats:

@@ -1,6 +1,6 @@
 """Nodes with their exported vectors, as one matrix."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -49,6 +49,22 @@ class NodeVectors:
             types.append(NodeType(name, ids[start : start + count], start))
             start += count
         return cls(types, vectors, statuses, np.ones(len(labels), np.bool_))
+
+    @classmethod
+    def joined(cls, pieces: Iterable["NodeVectors"]) -> Self:
+        """The nodes of consecutive pieces, without their vectors."""
+        ids: dict[str, list[pa.Array]] = {}
+        statuses = []
+        for piece in pieces:
+            statuses.append(piece.statuses)
+            for each in piece.types:
+                ids.setdefault(each.name, []).append(each.ids)
+        types = []
+        n_nodes = 0
+        for name in list(ids):
+            types.append(NodeType(name, pa.concat_arrays(ids.pop(name)), n_nodes))
+            n_nodes = types[-1].nodes.stop
+        return cls(types, np.empty((n_nodes, 0), np.float32), np.concatenate(statuses), np.ones(n_nodes, np.bool_))
 
     @property
     def id_type(self) -> str:

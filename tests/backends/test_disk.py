@@ -56,6 +56,10 @@ def _from_disk(monkeypatch):
     force_disk(monkeypatch)
 
 
+def names_in(folder):
+    return sorted(path.name for path in Path(folder).iterdir())
+
+
 def purity(model):
     lists = model.neighbors(k=5).to_pydict()
     groups = (np.array([int(str(each).lstrip("n")) % 6 for each in lists[name]]) for name in ("id", "neighbor_id"))
@@ -156,8 +160,8 @@ def test_a_run_from_disk_finds_the_groups_and_leaves_an_ordinary_model(options):
     assert model.report["disk"]["bytes_written"] > 2 * 600 * 20 * 2
     assert purity(model) > 0.97
     assert sorted(model.table("node").keys().tolist()) == list(range(600))
-    assert os.listdir() == ["out"]
-    assert sorted(os.listdir("out")) == ["embeddings.parquet", "model", "report.json"]
+    assert names_in(".") == ["out"]
+    assert names_in("out") == ["embeddings.parquet", "model", "report.json"]
 
 
 def string_edges(edges):
@@ -211,7 +215,7 @@ def test_slots_are_trained_from_disk():
 @pytest.mark.parametrize("spell", [frame, string_edges])
 def test_nights_from_disk_add_carry_and_expire_nodes(spell):
     def without(node):
-        return spell(EDGES[(EDGES != node).all(axis=1)])
+        return spell(EDGES[(node != EDGES).all(axis=1)])
 
     def row(model, node):
         return rows_of(model).get(("node", node if spell is frame else f"n{node}"))
@@ -228,7 +232,11 @@ def test_nights_from_disk_add_carry_and_expire_nodes(spell):
 @pytest.mark.usefixtures("_from_disk")
 def test_nodes_that_no_walk_has_paired_get_their_neighbours_mean():
     pglite.train(frame(EDGES), "out", smooth=0, **SMALL)
-    model = pglite.train(frame(np.r_[EDGES, [[900, 6], [900, 12]]]), "out", warm_start="out", epochs=0, gate=False)
+    leaves = np.column_stack([np.full(100, 900), 1000 + np.arange(100)])
+    model = pglite.train(
+        frame(np.r_[EDGES, [[900, 6], [900, 12]], leaves]), "out", warm_start="out", epochs=0, gate=False
+    )
+    assert model.report["statuses"]["inferred"] == 101
     mean = model.vectors([6, 12]).mean(axis=0)
     assert np.corrcoef(model.vectors([900])[0], mean)[0, 1] > 0.999
 
@@ -262,7 +270,7 @@ def test_a_full_disk_leaves_the_last_model_and_no_files(monkeypatch, n_writes):
     with pytest.raises(OSError, match="No space left") as caught:
         pglite.train(frame(EDGES), "out", overwrite=True, seed=1, **SMALL)
     assert Path(caught.value.filename).parent == Path.cwd()
-    assert (os.listdir(), pglite.load("out").embeddings()) == (["out"], before)
+    assert (names_in("."), pglite.load("out").embeddings()) == (["out"], before)
 
 
 @pytest.mark.parametrize(
@@ -270,7 +278,7 @@ def test_a_full_disk_leaves_the_last_model_and_no_files(monkeypatch, n_writes):
 )
 def test_what_cannot_run_from_disk_is_refused_by_name_before_loading(flags):
     done = call("train", "missing.tsv", "-o", "out", "--memory", 4, *flags.split())
-    assert (done.returncode, os.listdir()) == (2, [])
+    assert (done.returncode, names_in(".")) == (2, [])
     assert flags.split()[0] in done.stderr
     assert "cannot run from disk" in done.stderr
 
@@ -306,14 +314,17 @@ def test_a_budget_holds_for_a_real_process_and_a_hopeless_one_is_refused():
     )
     assert (done.returncode, "goes on from disk" in done.stderr, peak < 0.45e9) == (0, True, True)
     assert report_of()["statuses"]["trained"] == 300_000
+    for words in (("train", "edges.parquet", "-o", "out", "--warm-start", "out"), ("neighbors", "out", "7")):
+        done, peak = run(*words)
+        assert (done.returncode, peak < 0.45e9) == (0, True), (done.stderr, peak)
     done, _ = run("train", "edges.parquet", "-o", "other", "--memory", "0.05")
     assert (done.returncode != 0, "raise --memory from 0.05 to at least" in done.stderr) == (True, True)
 
 
 def test_vectors_that_do_not_fit_are_read_in_pieces(monkeypatch):
     monkeypatch.setattr("pglite.model.store._GROUP_FLOATS", 20 * 64)
-    whole = pglite.train(frame(EDGES), "out", **SMALL)
-    monkeypatch.setattr("pglite.model.store._LARGE_BYTES", 0)
+    pglite.train(frame(EDGES), "out", **SMALL)
+    whole = pglite.load("out")
     monkeypatch.setattr("pglite.model.store.free_memory", lambda: 0)
     monkeypatch.setattr("pglite.graph.ranking._SWEPT_QUERIES", 250)
     model = pglite.load("out")
@@ -322,6 +333,7 @@ def test_vectors_that_do_not_fit_are_read_in_pieces(monkeypatch):
     assert model.infer(edges=[(700, 3), (700, 590)]) == whole.infer(edges=[(700, 3), (700, 590)])
     np.testing.assert_array_equal(model.score([1, 599], [7, 2]), whole.score([1, 599], [7, 2]))
     assert model.embeddings() == whole.embeddings()
+    assert isinstance(model._contents.in_memory().nodes.vectors, np.ndarray)
     labels = {"id": range(600), "label": np.arange(600) % 6}
     assert model.evaluate(labels, frame((EDGES[:50] + np.array([0, 6])) % 600), against=whole) == whole.evaluate(
         labels, frame((EDGES[:50] + np.array([0, 6])) % 600), against=whole

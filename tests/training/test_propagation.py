@@ -1,5 +1,6 @@
 """The trainer of --task recommend: its gradient, its choices, and its place in a run."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from support import DATA, call, frame, report_of, rows_of, shop_edges, vectors_o
 import pglite
 from pglite._core.kernels.propagation import Kernels
 from pglite._core.kernels.skipgram import KERNELS
+from pglite._support.disk import write_manifest
 from pglite.backends.local_table import LocalTable
 from pglite.methods.choice import options_from
 from pglite.training.propagation import negatives, search
@@ -258,3 +260,15 @@ def test_products_of_any_shape(kernel, shape, turned):
         *(each.T.copy().T if turn else each for each, turn in zip((a, b), turned, strict=True)), out[:m]
     )
     np.testing.assert_array_equal(out, np.vstack([a @ b, np.full(n, 7)]))
+
+
+def test_an_earlier_releases_unfinished_search_begins_again(few_trials, monkeypatch):
+    stopped_run(monkeypatch, frame(shop_edges(n_each=18)), 7, checkpoint_seconds=1e-9, **SHOP)
+    path = Path("out/checkpoint/manifest.json")
+    content = json.loads(path.read_text())
+    del content["crc32"]
+    content["position"]["search"]["trials"][-1] |= {"max_steps": 150, "n_steps": 3, "best_steps": 0}
+    path.unlink()
+    write_manifest(path, content | {"version": 2})
+    resumed = pglite.train(frame(shop_edges(n_each=18)), "out", resume=True, **SHOP)
+    assert resumed.embeddings() == pglite.train(frame(shop_edges(n_each=18)), **SHOP).embeddings()

@@ -1,6 +1,8 @@
 """The backend of a graph that does not fit: edges, rows and vectors lie on disk, and memory goes by the nodes alone."""
 
+import resource
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
@@ -28,6 +30,9 @@ class DiskBackend(Backend):
     def __init__(self, options: RunOptions, scratch: Scratch) -> None:
         super().__init__(options)
         self._scratch = scratch
+        with suppress(ValueError, OSError):  # Each node type takes two files.
+            _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
     def memory_needed(self, parts: MemoryParts) -> int:
         return parts.from_disk

@@ -40,7 +40,7 @@ class Partitions:
         return np.concatenate([np.arange(each.start, each.stop, dtype=np.int32) for each in self.stripes(partition)])
 
 
-class Resident:
+class HeldPartition:
     """Room for one partition of a role's rows. `files` have each node type's nodes and their rows."""
 
     def __init__(self, partitions: Partitions, files: Sequence[tuple[slice, FiledArray]]) -> None:

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from pglite._core import alias
 from pglite._core.kernels import skipgram
 from pglite._support.arrays import Rows
-from pglite._support.machine import ceil_div, free_memory, ordered_map
+from pglite._support.machine import ceil_div, free_memory, ordered_map, release_memory
 from pglite._support.scratch import FiledArray, Scratch
 from pglite.backends.disk.pairs import Buckets, SweepingWalker
-from pglite.backends.disk.partitions import Partitions, Resident
+from pglite.backends.disk.partitions import HeldPartition, Partitions
 from pglite.backends.disk.table import DiskTable
 from pglite.graph.routes import Routes
 from pglite.graph.sampling import negative_table, negative_weights
@@ -32,6 +32,7 @@ from pglite.training.tables import Side
 from pglite.training.trainer import Arrays
 
 POSITIONS_IN_A_SWEEP = 8  # A sweep's walks have this many positions for each node.
+_WALK_POSITIONS = 24  # A walk counts for at least this many, since it takes memory of its own.
 _FEWEST_SWEEPS = 3
 # The pairs of a walk say much the same, so one is drawn for about this many, and takes a step as large as theirs.
 _PAIRS_FOR_A_DRAW = 4
@@ -40,6 +41,7 @@ _CENTER_SHARE = 0.78
 _CONTEXT_SHARE = 0.05
 _BATCH_PAIRS = 1 << 15
 _PARTITION_NODE_BYTES = 12  # This covers the number of a node in memory, and its entry for negatives.
+_SPARE_BYTES = 24 << 20
 _THREAD_BYTES = 8 << 20
 _FEWEST_FRESH_NEGATIVES = 4
 _LAG = 4
@@ -51,7 +53,7 @@ def draws_for_a_position(window: int) -> int:
 
 def partition_counts(table_bytes: int, n_threads: int) -> tuple[int, int]:
     """How many partitions the centres get, and how many the contexts."""
-    room = max(free_memory() - n_threads * _THREAD_BYTES, free_memory() // 2, 1 << 20)
+    room = max(free_memory() - _SPARE_BYTES - n_threads * _THREAD_BYTES, free_memory() // 2, 1 << 20)
     return ceil_div(table_bytes, int(_CENTER_SHARE * room)), ceil_div(table_bytes, int(_CONTEXT_SHARE * room))
 
 
@@ -127,7 +129,8 @@ class BucketTrainer(PairTrainer[SkipGramOptions]):
         options = self._options
         schedule = self._schedule
         n_nodes = self._graph.n_nodes
-        n_positions = len(schedule.walks_of(epoch, 0, schedule.n_passes)) * options.walk_length
+        n_walks = len(schedule.walks_of(epoch, 0, schedule.n_passes))
+        n_positions = n_walks * max(options.walk_length, _WALK_POSITIONS)
         n_sweeps = max(_FEWEST_SWEEPS, ceil_div(n_positions, POSITIONS_IN_A_SWEEP * n_nodes))
         passes = passes[: ceil_div(schedule.n_passes, n_sweeps)]
         walks = schedule.walks_of(epoch, passes.start, len(passes))
@@ -148,10 +151,11 @@ class BucketTrainer(PairTrainer[SkipGramOptions]):
     def _train_partition(self, sweep: _Sweep, partition: int) -> Generator[Outcome, None, None]:
         """While one partition of contexts is trained, another thread writes the last and reads the next."""
         buckets = sweep.buckets
-        centers = Resident(buckets.centers, self._files["center"])
+        release_memory()
+        centers = HeldPartition(buckets.centers, self._files["center"])
         centers.swap_for(partition)
         nodes = None if self._slots is None else buckets.centers.nodes(partition)
-        trained, moved = (Resident(buckets.contexts, self._files["context"]) for _ in range(2))
+        trained, moved = (HeldPartition(buckets.contexts, self._files["context"]) for _ in range(2))
         order = sweep.random.permutation(buckets.contexts.count).tolist()
         moved.swap_for(order[0])
         with ThreadPoolExecutor(1) as mover:
@@ -164,7 +168,11 @@ class BucketTrainer(PairTrainer[SkipGramOptions]):
         centers.swap_for(None)
 
     def _train_bucket(
-        self, sweep: _Sweep, bucket: tuple[int, int], rows: tuple[Resident, Resident], center_nodes: Rows | None
+        self,
+        sweep: _Sweep,
+        bucket: tuple[int, int],
+        rows: tuple[HeldPartition, HeldPartition],
+        center_nodes: Rows | None,
     ) -> Generator[Outcome, None, None]:
         context_nodes = sweep.buckets.contexts.nodes(bucket[1])
         type_offsets = context_nodes.searchsorted(self._graph.type_offsets)

@@ -13,7 +13,7 @@ from pglite.graph.node_type import NODE_TYPE, find_nodes
 from pglite.loaders.lists import Listed, read_list
 from pglite.vectors.node_vectors import NodeVectors
 
-FEW_IDS = 1000
+_FEW_IDS = 1000
 _FEW_ID_BYTES = 8 << 10
 
 
@@ -57,7 +57,7 @@ def are_few(ids: GivenIds | IdFile | None) -> bool:
     if isinstance(ids, IdFile):
         path = Path(ids.path) if isinstance(ids.path, str) else None
         return path is not None and path.is_file() and path.stat().st_size <= _FEW_ID_BYTES
-    return is_one_id(ids) or (isinstance(ids, Sized) and len(ids) <= FEW_IDS)
+    return is_one_id(ids) or (isinstance(ids, Sized) and len(ids) <= _FEW_IDS)
 
 
 def find_ids(nodes: NodeVectors, ids: GivenIds | IdFile, node_type: str | None) -> Rows:

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from pglite._support.arrays import Rows, to_arrow
 from pglite._support.machine import thread_count
 from pglite._support.progress import Progress
-from pglite.errors import ConfigError, DataError, PgliteError, quoted, require_among
+from pglite.errors import ConfigError, DataError, quoted, require_among
 from pglite.graph.lookup import GivenIds
 from pglite.graph.node_type import NodeLabels
 from pglite.graph.ranking import Lists, Scorer, TopK
 from pglite.model.contents import Contents
 from pglite.model.queries.approximate import approximated
 from pglite.model.queries.filters import Filters
-from pglite.model.queries.ids import FEW_IDS, IdFile, are_few, find_ids
+from pglite.model.queries.ids import IdFile, are_few, find_ids
 
 Places: TypeAlias = slice | NDArray[np.intp]  # These ascend.
 
@@ -59,7 +59,10 @@ def neighbor_tables(
     contents: Contents, ids: GivenIds | IdFile | None, request: SearchRequest, metric: str, threads: int | None
 ) -> Iterator[pa.Table]:
     """The k nearest neighbours of each id, or else of each exported node of the type, in at least one table."""
-    contents = contents.for_few_queries() if is_small(ids, request) else contents
+    if is_small(ids, request):
+        contents = contents.for_few_queries()
+    elif request.approximate:
+        contents = contents.in_memory()
     contents.nodes.of_type(request.node_type)
     if ids is None:
         queries = np.flatnonzero(Filters().candidates(contents, request.node_type)).astype(np.int32)
@@ -134,8 +137,6 @@ def list_tables(
 ) -> Iterator[pa.Table]:
     """Yield a row for each place of each query's list, in at least one table. `labels` are those of the queries."""
     target_labels = contents.labels
-    if approximate and not top_k.scorer.is_in_memory and len(queries) > FEW_IDS:
-        raise PgliteError("--approximate needs all vectors in memory, and too little is free", advice="leave it out")
     if approximate:
         top_k = approximated(top_k, lambda *asked: answer(*asked).lists[0], len(queries), thread_count(threads))
 

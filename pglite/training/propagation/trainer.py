@@ -100,7 +100,7 @@ class PropagationTrainer(Trainer):
         if self._inherited is not None:
             learned = self._inherited.read_trained()
             self._learner.pace_by(self._graph, learned, self._inherited.settings.steps, _new_slot_share(tables))
-        if saved is not None:
+        if saved is not None and (self._progress.trials or self._progress.chosen):
             return self._share_done()
         if self._inherited is not None:
             self._start_warm(self._inherited.settings)

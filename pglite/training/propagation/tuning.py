@@ -43,9 +43,10 @@ _LEANING_LIST_LENGTH = 20
 # the leaning is the largest that costs no more than this share of the best NDCG.
 _FIRST_HEAVY_BAND = 5
 _HEAVY_TOLERANCE = 0.05
-# A random edge has companions from the same visit, which a later one lacks. So tuning edges may ask for a larger share
-# than these, but on logs that were cut by time none served the later edges better.
-_COMPANION_SHARES = (0, 0.04, 0.09)
+_COMPANION_SHARES = (0, 0.04, 0.09, 0.4)
+# A random edge has companions from the same visit, which a later one lacks. So tuning edges flatter the largest share,
+# and it must gain this much more of the score than the others.
+_LARGEST_SHARE_MARGIN = 0.05
 _COMPANION_LIST_LENGTH = 30
 _COMPANION_ERRORS = 1.5
 _SCALING_SOURCES = 256
@@ -160,17 +161,19 @@ class TuningEdges:
         weights = np.array(_COMPANION_SHARES, np.float32) / (strongest.mean() if len(strongest) else np.float32(1))
         worths = 1 / (1 + (np.arange(top_k.k) / self.half_rank) ** 2)
 
-        def gains_of(part: slice) -> NDArray[np.float64]:
+        def scores_of(part: slice) -> NDArray[np.float64]:
             sources = self.sources[part]
             boosts = boosts_of(part)
             barred = barred_pairs(sources, [self.graph.links])
             lists = (top_k.of_queries(Queries(units[part], [boosts.weighed([each])]), barred)[0] for each in weights)
             scores = np.array([self._are_hits(sources, own) @ worths for own in lists])
-            return np.asarray((scores - scores[0]) / np.maximum(self._n_targets(sources), 1))
+            return np.asarray(scores / np.maximum(self._n_targets(sources), 1))
 
-        gains = np.hstack(list(top_k.in_blocks(gains_of, len(self.sources), n_threads)))
+        scores = np.hstack(list(top_k.in_blocks(scores_of, len(self.sources), n_threads)))
+        gains = scores - scores[0]
         errors = gains.std(axis=1) / np.sqrt(len(self.sources))
         sure_gains = np.where(gains.mean(axis=1) > _COMPANION_ERRORS * errors, gains.mean(axis=1) - errors, 0)
+        sure_gains[-1] -= _LARGEST_SHARE_MARGIN * scores[0].mean()
         return float(f"{weights[sure_gains.argmax()]:.3g}")
 
     @contextmanager
