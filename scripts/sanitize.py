@@ -29,6 +29,7 @@ FLAGS = [
 # These test files run each compiled module. A test checks that no module is missing.
 SUITES = {
     "alias": ["walks"],
+    "buckets": ["disk"],
     "cell_parser": ["edge_formats", "parser_properties"],
     "clocks": ["times"],
     "csr": ["adjacency", "graph_library", "typed"],
@@ -53,7 +54,7 @@ SUITES = {
     "row_buffer": ["row_buffer"],
     "row_store": ["sparse_table", "precision", "bfloat16"],
     "skipgram": ["kernel", "losses", "train", "typed", "precision", "bfloat16"],
-    "smoothing": ["smoothing", "features", "bfloat16"],
+    "smoothing": ["smoothing", "features", "bfloat16", "disk"],
     "spans": ["lod"],
     "string_index": ["string_ids"],
     "text": ["edge_files", "node_files", "edge_formats", "fuzzed_inputs", "vanishing_rows"],
