@@ -335,6 +335,8 @@ def test_vectors_that_do_not_fit_are_read_in_pieces(monkeypatch):
     assert model.embeddings() == whole.embeddings()
     assert isinstance(model._contents.in_memory().nodes.vectors, np.ndarray)
     labels = {"id": range(600), "label": np.arange(600) % 6}
-    assert model.evaluate(labels, frame((EDGES[:50] + np.array([0, 6])) % 600), against=whole) == whole.evaluate(
-        labels, frame((EDGES[:50] + np.array([0, 6])) % 600), against=whole
-    )
+    edges = frame((EDGES[:50] + np.array([0, 6])) % 600)
+    found, expected = (each.evaluate(labels, edges, against=whole) for each in (model, whole))
+    # The two searches round differently, which can swap neighbours that are all but tied.
+    assert found.pop("against") == pytest.approx(expected.pop("against"), abs=0.01)
+    assert found == expected
