@@ -177,9 +177,10 @@ def forced_to_disk(n_center_partitions: int, n_context_partitions: int) -> Itera
     with (
         mock.patch("pglite.pipeline.placing._MARGIN", math.inf),
         mock.patch(
-            "pglite.backends.disk.trainer.partition_counts", return_value=(n_center_partitions, n_context_partitions)
+            "pglite.backends.partitioned.trainer.partition_counts",
+            return_value=(n_center_partitions, n_context_partitions),
         ),
-        mock.patch("pglite.backends.disk.columns.block_bytes", return_value=64),
+        mock.patch("pglite.backends.partitioned.columns.block_bytes", return_value=64),
     ):
         yield
 

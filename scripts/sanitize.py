@@ -58,7 +58,6 @@ SUITES = {
     "spans": ["lod"],
     "string_index": ["string_ids"],
     "text": ["edge_files", "node_files", "edge_formats", "fuzzed_inputs", "vanishing_rows"],
-    "transit": ["transit", "bfloat16"],
     "walks": ["walks", "typed"],
 }
 # Tests with one of these in their names are left out.

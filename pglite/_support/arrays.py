@@ -27,6 +27,7 @@ MakeMatrix: TypeAlias = Callable[[int, int], Floats]  # It takes (n_rows, width)
 
 _CACHE_LINE = 64
 _LEAST_MAPPED_BYTES = 1 << 20
+_PART_KEYS = 1 << 18
 _NUMBERS = map(np.dtype, ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"))
 _DTYPES: dict[pa.DataType, np.dtype[Any]] = {pa.from_numpy_dtype(dtype): dtype for dtype in _NUMBERS}
 
@@ -71,9 +72,19 @@ def filed_matrix(folder: Path, n_rows: int, width: int) -> Floats:
         return np.frombuffer(memory, np.float32).reshape(n_rows, width)
 
 
-def addresses_of(matrix: Floats) -> NDArray[np.uintp]:
+def addresses_of(matrix: NDArray[Any]) -> NDArray[np.uintp]:
     """Where each row starts. The caller keeps the matrix alive."""
     return (matrix.ctypes.data + np.arange(len(matrix)) * matrix.strides[0]).astype(np.uintp)
+
+
+def places_in_sorted(keys: Keys, wanted: Keys, places: Rows, order: NDArray[np.intp] | None = None) -> None:
+    """Set the place of each wanted key among `keys`, or -1. Those ascend, or do so in that `order`."""
+    places[:] = -1
+    for start in range(0, len(wanted) if len(keys) else 0, _PART_KEYS):
+        part = slice(start, start + _PART_KEYS)
+        found = np.minimum(keys.searchsorted(wanted[part], sorter=order), len(keys) - 1)
+        found = found if order is None else order[found]
+        places[part] = np.where(keys[found] == wanted[part], found, -1)
 
 
 def to_arrow(values: NDArray[Any]) -> pa.Array:

@@ -1,42 +1,117 @@
-"""Arrays in nameless files, for what does not fit in memory. The files vanish with the process, however it ends."""
+"""Arrays that do not fit in this process. They lie in files, or in the memory of a cluster's workers."""
 
 import math
-import os
-import tempfile
-import threading
-import weakref
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
-from pathlib import Path
-from typing import Any, cast
+from itertools import pairwise
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pglite._support.disk import naming
-from pglite._support.machine import run_parts, slices
+from pglite._support.machine import free_memory, ordered_map, run_parts, slices
 
-_PIECE_BYTES = 4 << 20
-_SEEK_BYTES = 32 << 10  # Reading this much more takes as long as one more call.
-_MOST_THREADS = 4  # Each holds pieces in memory, and a few keep a disk busy.
+T = TypeVar("T")
+R = TypeVar("R")
+
+STRIPE_BYTES = 4 << 20
 
 _current: ContextVar["Scratch | None"] = ContextVar("scratch", default=None)
 
 
-class Scratch:
-    """A folder for such files, and the count of what has gone through them."""
+class Span(NamedTuple):
+    """Consecutive whole rows of an array, and the memory that they are read into or written from."""
 
-    def __init__(self, folder: Path, n_threads: int) -> None:
-        self.folder = folder
-        self.n_threads = min(n_threads, _MOST_THREADS)
-        self.n_read = 0
-        self.n_written = 0
-        self.lock = threading.Lock()
+    array: "FiledArray"
+    first_row: int
+    content: NDArray[Any]
 
-    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> "FiledArray":
-        return FiledArray(_NamelessFile(self), 0, shape, np.dtype(dtype))
+
+class Shelf(Protocol):
+    """Room for many arrays that are written once. Any thread of any worker may put one there."""
+
+    def put(self, array: NDArray[Any], worker: int | None = None) -> NDArray[Any]: ...
+
+
+class Scratch(ABC):
+    """A place for such arrays, with the workers that compute on them. By default the one worker is this process.
+
+    A function for the workers may run in other processes. So it must be fit to pickle, and only its result and what
+    it writes to arrays of this scratch will be seen.
+    """
+
+    n_workers = 1
+    n_threads: int  # A worker moves rows on this many threads.
+    piece_bytes: int  # A call should read about this much, to be worth its fixed cost.
+    is_optional: bool  # If so, what fits in memory stays there.
+
+    @abstractmethod
+    def zeros(
+        self, shape: tuple[int, ...], dtype: DTypeLike, *, first: int = 0, worker: int | None = None
+    ) -> "FiledArray":
+        """It lies whole on one `worker`, or else in stripes on all, as if `first` rows came before it."""
+
+    @abstractmethod
+    def shelf(self) -> Shelf: ...
+
+    @abstractmethod
+    def read(self, spans: Sequence[Span]) -> None:
+        """What has never been written is zeros."""
+
+    @abstractmethod
+    def write(self, spans: Sequence[Span]) -> None: ...
+
+    @abstractmethod
+    def gather(self, array: "FiledArray", rows: NDArray[np.integer], content: NDArray[Any]) -> None:
+        """Read scattered whole rows into `content`."""
+
+    @abstractmethod
+    def scatter(self, array: "FiledArray", rows: NDArray[np.integer], content: NDArray[Any]) -> None: ...
+
+    def free_memory(self) -> int:
+        """The bytes that a worker may take for one task."""
+        return free_memory()
+
+    def view(self, array: "FiledArray", rows: slice) -> NDArray[Any] | None:
+        """The rows themselves, if they lie side by side in this process's memory."""
+        return None
+
+    def parts(self, array: "FiledArray", rows: slice, n_rows: int) -> Iterable[slice]:
+        """Ranges to work on. In this process, `n_rows` at a time would be best."""
+        return (slice(rows.start + each.start, rows.start + each.stop) for each in slices(_length(rows), n_rows))
+
+    def map(
+        self,
+        function: Callable[[T], R],
+        parts: Iterable[T],
+        n_threads: int,
+        near: Callable[[T], int] | None = None,
+        *,
+        has_large_results: bool = False,
+    ) -> Iterator[R]:
+        """Like map(), on each worker's own threads, or here on `n_threads`. `near` names the worker for a part."""
+        return ordered_map(function, parts, n_threads)
+
+    def run(
+        self,
+        function: Callable[[T], object],
+        parts: Iterable[T],
+        n_threads: int,
+        near: Callable[[T], int] | None = None,
+    ) -> None:
+        """As `map`, for a function without a result."""
+        run_parts(function, parts, n_threads)
+
+    def each(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Like map(), for a function that uses all of a worker's threads. The items go to the workers in turn."""
+        return map(function, items)
+
+    def share(self, value: T) -> T:
+        """Give each worker a copy for good. The result is only for passing to a function, which gets that copy."""
+        return value
 
     def copy_of(self, array: NDArray[Any]) -> NDArray[Any]:
         filed = self.zeros(array.shape, array.dtype)
@@ -45,9 +120,9 @@ class Scratch:
 
 
 @contextmanager
-def scratch_in(folder: Path | None, n_threads: int) -> Iterator[None]:
-    """Within this, work may go on from disk. Without a folder it may not."""
-    token = _current.set(None if folder is None else Scratch(folder, n_threads))
+def using_scratch(scratch: Scratch | None) -> Iterator[None]:
+    """Within this, work that does not fit in memory may use that scratch."""
+    token = _current.set(scratch)
     try:
         yield
     finally:
@@ -68,74 +143,65 @@ def in_memory(array: NDArray[Any]) -> NDArray[Any]:
     return filed.read(slice(0, len(filed))) if isinstance(filed, FiledArray) else array
 
 
-class _NamelessFile:
-    def __init__(self, scratch: Scratch) -> None:
-        self.scratch = scratch
-        with naming(scratch.folder), tempfile.TemporaryFile(dir=scratch.folder) as file:
-            self._descriptor = os.dup(file.fileno())
-        weakref.finalize(self, os.close, self._descriptor)
-
-    def read_into(self, array: NDArray[Any], start: int) -> None:
-        """What has never been written is zeros."""
-        content = array.reshape(-1).view(np.uint8)
-        n_done = 0
-        while n_done < len(content):
-            n_read = os.preadv(self._descriptor, [content[n_done : n_done + _PIECE_BYTES].data], start + n_done)
-            if not n_read:
-                content[n_done:] = 0
-                break
-            n_done += n_read
-        with self.scratch.lock:
-            self.scratch.n_read += n_done
-
-    def write(self, array: NDArray[Any], start: int) -> None:
-        content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        n_done = 0
-        with naming(self.scratch.folder):
-            while n_done < len(content):
-                n_done += os.pwrite(self._descriptor, content[n_done : n_done + _PIECE_BYTES].data, start + n_done)
-        with self.scratch.lock:
-            self.scratch.n_written += n_done
+def map_rows(
+    matrix: Any, function: Callable[[slice], R], part_rows: int, n_threads: int, rows: slice | None = None
+) -> Iterator[R]:
+    """Call `function` with ascending ranges of a matrix's rows, wherever those lie."""
+    rows = rows or slice(0, len(matrix))
+    if not isinstance(matrix, FiledArray):
+        starts = range(rows.start, rows.stop, part_rows)
+        return ordered_map(function, (slice(start, min(start + part_rows, rows.stop)) for start in starts), n_threads)
+    parts = matrix.scratch.parts(matrix, rows, part_rows)
+    return matrix.scratch.map(function, parts, n_threads, lambda part: matrix.worker_of(part.start))
 
 
-class Shelf:
-    """One file for many arrays, since a process may open only so many. Any thread may put one there."""
+def run_rows(matrix: Any, function: Callable[[slice], object], part_rows: int, n_threads: int) -> None:
+    """As `map_rows`, for a function without a result."""
+    if not isinstance(matrix, FiledArray):
+        run_parts(function, slices(len(matrix), part_rows), n_threads)
+        return
+    parts = matrix.scratch.parts(matrix, slice(0, len(matrix)), part_rows)
+    matrix.scratch.run(function, parts, n_threads, lambda part: matrix.worker_of(part.start))
 
-    def __init__(self, scratch: Scratch) -> None:
-        self._file = _NamelessFile(scratch)
-        self._size = 0
 
-    def put(self, array: NDArray[Any]) -> NDArray[Any]:
-        with self._file.scratch.lock:
-            start = self._size
-            self._size += array.nbytes
-        self._file.write(array, start)
-        return FiledArray(self._file, start, array.shape, array.dtype).as_array()
+def stripe_bits(row_bytes: int) -> int:
+    """A stripe has 2 to this power of rows."""
+    return max(1, STRIPE_BYTES // row_bytes).bit_length() - 1
 
 
 class FiledArray:
     """It is indexed like an array: by a slice, a mask or numbers of rows, and then by any slice of columns.
 
-    Scattered rows are read in the order of the file, in large pieces where they lie close enough. Threads may write at
-    once if their ranges of rows do not overlap. What NumPy would give as a view comes read-only, and nothing reads the
-    whole array unasked. So code that takes it for an array in memory fails, and does not lose a change.
+    Threads may write at once if their ranges of rows do not overlap. What NumPy would give as a view comes read-only,
+    and nothing reads the whole array unasked. So code that takes it for an array in memory fails, and does not lose a
+    change.
     """
 
-    def __init__(self, file: _NamelessFile, start: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        self.scratch = file.scratch
+    def __init__(
+        self,
+        scratch: Scratch,
+        place: Any,
+        shape: tuple[int, ...],
+        dtype: DTypeLike,
+        first: int = 0,
+        worker: int | None = None,
+    ) -> None:
+        self.scratch = scratch
+        self.place = place  # Only the scratch knows what this is.
         self.shape = shape
-        self.dtype = dtype
-        self._file = file
-        self._start = start
-        self._row_shape = shape[1:]
-        self._row_bytes = max(1, dtype.itemsize * math.prod(shape[1:]))
-        self._columns: slice | None = None  # A view shows only these of the file's columns.
+        self.dtype = np.dtype(dtype)
+        self.row_shape = shape[1:]
+        self.row_bytes = max(1, self.dtype.itemsize * math.prod(shape[1:]))
+        self.stripe_bits = stripe_bits(self.row_bytes)
+        self.first = first
+        self._worker = worker
+        self._columns: slice | None = None  # A view shows only these of the columns.
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __array__(self, *arguments: object, **keywords: object) -> None:
-        raise TypeError("an array on disk must be read in pieces")
+        raise TypeError("an array outside memory must be read in pieces")
 
     @property
     def size(self) -> int:
@@ -149,14 +215,36 @@ class FiledArray:
         """The same, for code that only indexes its arrays."""
         return cast(NDArray[Any], self)
 
+    def worker_of(self, row: int) -> int:
+        return (self.first + row >> self.stripe_bits) % self.scratch.n_workers if self._worker is None else self._worker
+
+    def stripes(self, rows: slice) -> Iterator[slice]:
+        """Cut a range of rows where a stripe ends."""
+        size = 1 << self.stripe_bits
+        second = rows.start + size - (self.first + rows.start) % size
+        bounds = [rows.start, *range(second, rows.stop, size), rows.stop]
+        return (slice(start, stop) for start, stop in pairwise(bounds) if start < stop)
+
+    def by_stripe(self, rows: NDArray[np.integer]) -> list[NDArray[np.intp]]:
+        """For each stripe that has some of the rows, their places in order."""
+        # NumPy sorts integers of up to 16 bits in linear time.
+        dtype = np.min_scalar_type(self.first + len(self) >> self.stripe_bits)
+        stripes = (rows + self.first >> self.stripe_bits).astype(dtype)
+        groups = np.split(stripes.argsort(kind="stable"), np.bincount(stripes).cumsum()[:-1])
+        return [places for places in groups if len(places)]
+
+    def span(self, rows: slice) -> Span:
+        """Room for these whole rows, which the scratch can read together with others."""
+        return Span(self, rows.start, self._empty(_length(rows)))
+
     def read(self, rows: slice, out: NDArray[Any] | None = None) -> NDArray[Any]:
-        """Whole rows of the file."""
-        out = np.empty((rows.stop - rows.start, *self._row_shape), self.dtype) if out is None else out
-        self._file.read_into(out, self._start + rows.start * self._row_bytes)
-        return out
+        """Whole rows, with all their columns."""
+        span = self.span(rows) if out is None else Span(self, rows.start, out)
+        self.scratch.read([span])
+        return span.content
 
     def append(self, rows: NDArray[Any]) -> None:
-        self._write(len(self), rows.astype(self.dtype, copy=False))
+        self.scratch.write([Span(self, len(self), np.ascontiguousarray(rows, self.dtype))])
         self.shape = (len(self) + len(rows), *self.shape[1:])
 
     def __getitem__(self, index: Any) -> Any:
@@ -168,65 +256,39 @@ class FiledArray:
             result = self._shown(self.read(self._range(index)))
             result.flags.writeable = False
             return result
-        rows = self._numbers(index)
-        result = np.empty((len(rows), *self.shape[1:]), self.dtype)
-
-        def gather(span: slice, places: NDArray[np.intp]) -> None:
-            result[places] = self._shown(self.read(span)).take(rows[places] - span.start, axis=0)
-
-        self._for_spans(rows, gather)
-        return result
+        return np.ascontiguousarray(self._shown(self._whole(self._numbers(index))))
 
     def __setitem__(self, index: Any, values: Any) -> None:
-        """`values` are one number, or have a row for each row. They may lie on disk too."""
+        """`values` are one number, or have a row for each row. They may lie outside memory too."""
         if isinstance(index, tuple):
             self._view(index[1])[index[0]] = values
             return
         rows = self._range(index) if isinstance(index, slice) else self._numbers(index)
-        n_rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
-        for part in slices(n_rows, max(1, _PIECE_BYTES // self._row_bytes)):
-            own = values if np.isscalar(values) else values[part]
-            if isinstance(rows, slice):
-                self._set_range(slice(rows.start + part.start, rows.start + part.stop), own)
-            else:
-                self._scatter(rows[part], own)
+        n_rows = _length(rows) if isinstance(rows, slice) else len(rows)
+        for part in slices(n_rows, max(1, 4 * self.scratch.piece_bytes // self.row_bytes)):
+            own = slice(rows.start + part.start, rows.start + part.stop) if isinstance(rows, slice) else rows[part]
+            self._set(own, part.stop - part.start, values if np.isscalar(values) else values[part])
 
-    def _set_range(self, span: slice, values: Any) -> None:
+    def _set(self, rows: slice | NDArray[np.integer], n_rows: int, values: Any) -> None:
         if self._columns is None:
-            content = np.broadcast_to(np.asarray(values, self.dtype), (span.stop - span.start, *self._row_shape))
+            content = np.ascontiguousarray(np.broadcast_to(np.asarray(values, self.dtype), (n_rows, *self.row_shape)))
         else:
-            content = self.read(span)
+            content = self._whole(rows)
             self._shown(content)[:] = values
-        self._write(span.start, content)
+        if isinstance(rows, slice):
+            self.scratch.write([Span(self, rows.start, content)])
+        else:
+            self.scratch.scatter(self, rows, content)
 
-    def _scatter(self, rows: NDArray[np.integer], values: Any) -> None:
-        def scatter(span: slice, places: NDArray[np.intp]) -> None:
-            content = self.read(span)
-            self._shown(content)[rows[places] - span.start] = values if np.isscalar(values) else values[places]
-            self._write(span.start, content)
+    def _whole(self, rows: slice | NDArray[np.integer]) -> NDArray[Any]:
+        if isinstance(rows, slice):
+            return self.read(rows)
+        content = self._empty(len(rows))
+        self.scratch.gather(self, rows, content)
+        return content
 
-        self._for_spans(rows, scatter)
-
-    def _for_spans(self, rows: NDArray[np.integer], visit: Callable[[slice, NDArray[np.intp]], None]) -> None:
-        """Visit ranges of the file that cover the rows, each with the places of the rows that lie in it."""
-        piece_rows = max(1, _PIECE_BYTES // self._row_bytes)
-        # NumPy sorts integers of up to 16 bits in linear time.
-        pieces = (rows // piece_rows).astype(np.min_scalar_type(len(self) // piece_rows))
-        groups = np.split(pieces.argsort(kind="stable"), np.bincount(pieces).cumsum()[:-1])
-
-        def visit_piece(places: NDArray[np.intp]) -> None:
-            own = rows[places]
-            span = slice(int(own.min()), int(own.max()) + 1)
-            if (span.stop - span.start) * self._row_bytes <= len(own) * _SEEK_BYTES:
-                visit(span, places)
-                return
-            for at in own.argsort(kind="stable").tolist():
-                visit(slice(int(own[at]), int(own[at]) + 1), places[at : at + 1])
-
-        run_parts(visit_piece, [places for places in groups if len(places)], self.scratch.n_threads)
-
-    def _write(self, first_row: int, content: NDArray[Any]) -> None:
-        self._file.write(content, self._start + first_row * self._row_bytes)
+    def _empty(self, n_rows: int) -> NDArray[Any]:
+        return np.empty((n_rows, *self.row_shape), self.dtype)
 
     def _shown(self, content: NDArray[Any]) -> NDArray[Any]:
         return content if self._columns is None else content[:, self._columns]
@@ -244,7 +306,7 @@ class FiledArray:
     def _range(self, index: slice) -> slice:
         start, stop, step = index.indices(len(self))
         if step != 1:
-            raise IndexError("an array on disk takes no slice with a step")
+            raise IndexError("an array outside memory takes no slice with a step")
         return slice(start, max(start, stop))
 
     def _numbers(self, index: NDArray[Any]) -> NDArray[np.integer]:
@@ -252,3 +314,7 @@ class FiledArray:
         if len(rows) and not 0 <= rows.min() <= rows.max() < len(self):
             raise IndexError(f"expected rows from 0 up to {len(self)}, found {rows.min()} to {rows.max()}")
         return rows
+
+
+def _length(rows: slice) -> int:
+    return int(rows.stop - rows.start)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 from pglite._core.kernels import smoothing
 from pglite._support.arrays import Floats, Rows, zero_matrix
 from pglite._support.machine import thread_count
+from pglite._support.scratch import Scratch
+from pglite._support.scratch_files import DiskScratch
 from pglite.backends.local_table import LocalTable
 from pglite.backends.threads import ThreadAverager, ThreadRowAverager, ThreadRunner
 from pglite.graph.adjacency import Adjacency
@@ -43,7 +46,7 @@ class MemoryParts:
     each_thread: int
     bookkeeping: int
     last_edges: int  # A warm start reads them, renumbers them, and joins them with today's.
-    from_disk: int  # This is all that a run from disk needs.
+    from_disk: int  # This is all that this process needs if the graph lies in a scratch.
 
 
 class Averager(Protocol):
@@ -105,8 +108,8 @@ class _Halves:
 class Backend:
     """This one keeps tables in this process, and works on its threads. Others replace what they do elsewhere."""
 
-    has_local_tables = True  # If so, freeing the tables makes room for the exported vectors.
-    has_plain_tables = True  # If so, they lie in this process's own memory, and any thread may write one out.
+    has_plain_tables = True  # If so, any thread may write one out.
+    files_vectors = False  # If so, the vectors are made in files, though the graph is in memory.
 
     def __init__(self, options: RunOptions) -> None:
         self._options = options
@@ -127,6 +130,21 @@ class Backend:
         throughout = parts.merged_edges + parts.slot_tables + parts.bookkeeping + parts.last_edges + threads
         return max(merging, training, exporting) + throughout
 
+    def check_workers(self, parts: MemoryParts) -> None:
+        """Refuse a run that would not fit the memory of other machines."""
+
+    def scratch(self, folder: Path) -> Scratch:
+        """The place for what does not fit in this process. It may use files in `folder`."""
+        return DiskScratch(folder, thread_count(self._options.threads))
+
+    def suited(self, scratch: Scratch | None) -> "Backend":
+        """The backend for a graph that has been loaded into that scratch, or into memory."""
+        if not isinstance(scratch, DiskScratch):
+            return self
+        from pglite.backends.partitioned.backend import DiskBackend
+
+        return DiskBackend(self._options, scratch)
+
     def report(self) -> dict[str, Any]:
         """Its own keys of report.json."""
         return {}
@@ -135,8 +153,8 @@ class Backend:
         """Take hold of the hardware for the length of a run. It fails at once if that is not there."""
         return nullcontext()
 
-    def run(self, work: Callable[[], Result], on_lost_tables: Callable[[str], None]) -> Result:
-        """Call `work`, which makes its own tables. If those are lost, tell `on_lost_tables` why and call it again."""
+    def run(self, work: Callable[[], Result], on_loss: Callable[[str], None]) -> Result:
+        """Call `work`, which loads its own graph. If a part of that is lost, tell `on_loss` why and call it again."""
         return work()
 
     def make_table(self, options: RunOptions, space: str, role: str, run: int) -> Table:

@@ -1,7 +1,7 @@
 """A run's table in this process: a SparseTable, with the operations that only a run needs."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -22,7 +22,7 @@ _COPY_ROWS = 1 << 16
 
 
 class LocalTable:
-    """A pglite.training.tables.Table. Each of Ray's shards holds its part of a table in one of these too."""
+    """A pglite.training.tables.Table."""
 
     def __init__(self, options: RunOptions, space: str, role: str, run: int, *, as_floats: bool = False) -> None:
         seeds = np.random.SeedSequence([options.seed, zlib.crc32(f"{space}/{role}".encode())])
@@ -37,18 +37,17 @@ class LocalTable:
             init_range=settings.init_range,
             clip=settings.clip,
         )
-        self._storage = self._table._storage
-        self._storage.lay_out_rows(padded(options.dim), 32 if as_floats else settings.precision)
+        self.storage.lay_out_rows(padded(options.dim), 32 if as_floats else settings.precision)
         self._table.clock = run
-        # A user's table holds floats, whatever the precision of the run.
-        self._make_twin = partial(LocalTable, options, space, role, run, as_floats=True)
+        # It makes an empty table that holds floats, as a user's does, whatever the precision of the run.
+        self.twin = partial(LocalTable, options, space, role, run, as_floats=True)
 
     def __len__(self) -> int:
         return len(self._table)
 
     @property
     def storage(self) -> Storage:
-        return self._storage
+        return self._table._storage
 
     def keys(self) -> Keys:
         return self._table.keys()
@@ -60,16 +59,20 @@ class LocalTable:
         values, _ = self._table.get(keys)
         return values
 
-    def drain(self, keys: Keys, n_rows: int) -> Iterator[Floats]:
-        store = self._storage.values
+    def reader(self, keys: Keys, *, frees: bool) -> Callable[[slice], Floats]:
+        if not frees:
+            return lambda part: self.get(keys[part])
+        store = self.storage.values
         # A warm start leaves the rows in another order, in which no block could be freed before the end.
-        store.bring_to_front(self._storage.find(keys))
-        self._table = self._make_twin()._table
-        self._storage = self._table._storage
-        for part in slices(len(keys), n_rows):
-            values = self._storage.gather(store, np.arange(part.start, part.stop, dtype=np.int32))
+        store.bring_to_front(self.storage.find(keys))
+        self._table = self.twin()._table
+
+        def read(part: slice) -> Floats:
+            values = self.storage.gather(store, np.arange(part.start, part.stop, dtype=np.int32))
             store.free_before(part.stop)
-            yield values
+            return values
+
+        return read
 
     def set(self, keys: Keys, values: Floats) -> None:
         self._table.set(keys, values)
@@ -79,17 +82,17 @@ class LocalTable:
 
     def ensure(self, keys: Keys, identities: Keys) -> None:
         for part in slices(len(keys), _COPY_ROWS):
-            self._storage.ensure(keys[part], identities[part])
+            self.storage.ensure(keys[part], identities[part])
 
     def increment_counts(self, keys: Keys) -> None:
-        self._storage.find(keys, count=True)
+        self.storage.find(keys, count=True)
 
     def counts(self, keys: Keys) -> NDArray[np.uint32]:
         counts, _ = self._table.counters(keys)
         return counts
 
     def absent_keys(self) -> Keys:
-        index = self._storage.index
+        index = self.storage.index
         stamps = index.counters()[:, 1]
         return index.keys()[stamps < self._table.clock]
 
@@ -97,49 +100,41 @@ class LocalTable:
         return self._table.evict(min_count=min_count, max_age=max_age)
 
     def renumber_keys(self) -> None:
-        self._storage.rekey(np.arange(len(self), dtype=np.uint64))
+        self.storage.rekey(np.arange(len(self), dtype=np.uint64))
 
     def addresses(self, keys: Keys) -> Side:
-        storage = self._storage
+        storage = self.storage
         rows = storage.find(keys)
         states = None if storage.state is None else storage.state.addresses(rows)
         return Side(storage.values.addresses(rows), states)
 
     def write(self, folder: Path) -> snapshot.Stamps:
-        return snapshot.write(folder, self._storage)
+        return snapshot.write(folder, self.storage)
 
-    def read(self, saved: snapshot.Snapshot, index: int = 0, count: int = 1) -> None:
-        """Read the `index`-th of `count` parts of the keys. The clock stays this run's."""
+    def read(self, saved: snapshot.Snapshot) -> None:
+        """The clock stays this run's."""
         run = self._table.clock
-        snapshot.read(saved, self._storage, index, count)
+        snapshot.read(saved, self.storage, 0, 1)
         self._table.clock = run
 
     def gathered(self) -> Self:
         return self
 
     def to_sparse_table(self) -> SparseTable:
-        copy = self._make_twin()
+        copy = self.twin()
         for part in slices(len(self), _COPY_ROWS):
-            copy.append(*self.take(part))
+            copy.append(*self._take(part))
         return copy._table
 
-    def write_shard(self, folder: Path, shard: int, first_row: int) -> snapshot.Stamps:
-        """Write all rows as one shard of a larger table."""
-        return snapshot.write_shard(folder, self._storage, shard, first_row)
-
-    def write_manifest(self, folder: Path, shards: snapshot.Stamps) -> snapshot.Stamps:
-        """Complete a snapshot whose shards other tables with these settings have written."""
-        return snapshot.finish(folder, self._storage, shards, {})
-
-    def take(self, part: slice) -> list[NDArray[Any]]:
+    def _take(self, part: slice) -> list[NDArray[Any]]:
         """The keys, counters, values and any optimizer states of some rows, as `append` takes them."""
-        storage = self._storage
+        storage = self.storage
         rows = np.arange(part.start, part.stop, dtype=np.int32)
         matrices = [storage.gather(store, rows) for store in storage.stores]
         return [storage.index.keys()[rows], storage.index.counters()[rows], *matrices]
 
     def append(self, keys: Keys, counters: NDArray[np.uint32], *matrices: Floats) -> None:
         rows = np.arange(len(self), len(self) + len(keys), dtype=np.int32)
-        self._storage.append(keys, counters)
-        for store, values in zip(self._storage.stores, matrices, strict=True):
+        self.storage.append(keys, counters)
+        for store, values in zip(self.storage.stores, matrices, strict=True):
             store.scatter(rows, values)

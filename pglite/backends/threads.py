@@ -25,8 +25,6 @@ _FEWEST_SHARED_ROWS = 8
 class ThreadRunner:
     """Each thread makes a pass and trains it without locks, so a run repeats exactly on one thread only."""
 
-    n_workers = 1
-
     def __init__(self, task: SkipGramTask) -> None:
         self._task = task
         self._sides = {role: task.tables.addresses(role) for role in task.tables.roles}

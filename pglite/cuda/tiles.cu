@@ -132,7 +132,8 @@ WARP_KERNEL train(const int *walks, const int *lengths, const int *radii, const 
             EACH_COLUMN(at, TILE + n_targets) {
                 const int j = at - TILE;
                 if (j < 0) nodes[at] = at < n_centers ? path[start + at] : -1;
-                else nodes[at] = j < n_contexts ? path[first + j] : negatives[tile * n_negatives + j - n_contexts];
+                else if (j >= n_contexts) nodes[at] = negatives[tile * n_negatives + j - n_contexts];
+                else nodes[at] = path[first + j + (radius ? 0 : TILE)];  // Single contexts follow their centres.
             }
             __syncwarp();
             auto is_hidden = [&](int at) {
@@ -166,7 +167,8 @@ WARP_KERNEL train(const int *walks, const int *lengths, const int *radii, const 
                     const float share = k_negatives / most(n_wrong, 1);
                     auto right = [&](int j) {
                         const int gap = first + j - start - i;
-                        return gap && gap >= -radius && gap <= radius && type_at(TILE + j) == type ? 1.0f : 0.0f;
+                        const bool is_near = (gap || !radius) && gap >= -radius && gap <= radius;
+                        return is_near && type_at(TILE + j) == type ? 1.0f : 0.0f;
                     };
                     auto wrong = [&](int j) { return type_at(TILE + j) == type ? share : 0.0f; };
                     loss += add_steps(how, own_scores, own_steps, n_contexts, n_targets, measure, right, wrong);

@@ -22,7 +22,7 @@ from pglite.evaluation.leaks import refuse_used_labels
 from pglite.evaluation.links import EdgeGroup, LinkScores, LinkTest, pooled_scores
 from pglite.evaluation.overlap import neighbor_overlap
 from pglite.evaluation.triples import TripleTest
-from pglite.graph.adjacency import merge
+from pglite.graph.building import merge
 from pglite.graph.ranking import Scorer
 from pglite.graph.relations.catalog import Catalog
 from pglite.graph.relations.triples import Triples

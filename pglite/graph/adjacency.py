@@ -1,22 +1,21 @@
-"""Compressed sparse rows, built by two counting sorts in memory or a merge sort on disk."""
+"""Compressed sparse rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pglite._core import csr, pair_sets
 from pglite._support.arrays import Floats, Offsets, Rows
-from pglite._support.machine import ceil_div, free_memory, ordered_map, run_parts, slices
-from pglite._support.scratch import Scratch, in_memory, scratch_of
-from pglite._support.sorted_runs import SortedRuns
+from pglite._support.machine import ordered_map
+from pglite._support.scratch import FiledArray, Scratch, in_memory, scratch_of
 
-_PART_EDGES = 1 << 20  # A kernel call gets about this many edges, so that Ctrl-C is seen soon.
-_SORTING_BYTES = 256  # A thread takes under half of this for each edge that it sorts for the disk.
-_MAX_APPENDERS = 8  # Each appender reads every edge, so more of them gain little.
+PART_EDGES = 1 << 20  # A kernel call gets about this many edges, so that Ctrl-C is seen soon.
+
+T = TypeVar("T")
 
 
 class EdgeBlock(NamedTuple):
@@ -37,7 +36,7 @@ class Adjacency:
     """A graph as one list of neighbours for each node. An item of such a list is called an entry.
 
     Node i leads to neighbors[offsets[i]:offsets[i + 1]], in ascending order, once for each repeat of an edge.
-    The neighbours and the weights may lie on disk. Only what reads them by slices or in pieces works then.
+    The neighbours and the weights may lie in a scratch. Only what reads them by slices or in pieces works then.
     """
 
     offsets: Offsets
@@ -98,22 +97,33 @@ class Adjacency:
 
     def neighbor_sums(self, values: NDArray[np.float64], n_threads: int) -> NDArray[np.float64]:
         """For each node, the weighted sum of its neighbours' values."""
-        sums = np.empty(self.n_nodes)
 
-        def sum_part(part: slice) -> None:
+        def sum_part(part: slice) -> NDArray[np.float64]:
             piece = self.piece(part)
-            csr.sum_neighbors(piece.offsets, piece.neighbors, piece.weights, values, sums[part])
+            own = np.empty(piece.n_nodes)
+            csr.sum_neighbors(piece.offsets, piece.neighbors, piece.weights, values, own)
+            return own
 
-        run_parts(sum_part, self.parts(), n_threads)
+        sums = np.empty(self.n_nodes)
+        parts = list(self.parts())
+        for part, own in zip(parts, self.map_parts(sum_part, parts, n_threads), strict=True):
+            sums[part] = own
         return sums
 
-    def parts(self, n_edges: int = _PART_EDGES) -> Iterator[slice]:
+    def map_parts(self, function: Callable[[slice], T], parts: Iterable[slice], n_threads: int) -> Iterator[T]:
+        """Call `function` with ranges of nodes, wherever their entries lie."""
+        filed = cast(object, self.neighbors)
+        if not isinstance(filed, FiledArray):
+            return ordered_map(function, parts, n_threads)
+        return filed.scratch.map(function, parts, n_threads, lambda part: filed.worker_of(self.offsets[part.start]))
+
+    def parts(self, n_edges: int = PART_EDGES) -> Iterator[slice]:
         """Cut the nodes into consecutive ranges that have about `n_edges` edges each."""
         cuts = np.searchsorted(self.offsets, np.arange(n_edges, len(self.neighbors), n_edges))
         bounds = sorted({0, *cuts.tolist(), self.n_nodes})
         return (slice(start, stop) for start, stop in pairwise(bounds))
 
-    def small_parts(self, n_edges: int = _PART_EDGES, beside: "Adjacency | None" = None) -> list[slice]:
+    def small_parts(self, n_edges: int = PART_EDGES, beside: "Adjacency | None" = None) -> list[slice]:
         """Ranges that have few nodes too, and as few edges in a graph `beside` this one."""
         graphs = [self] if beside is None else [self, beside]
         starts = {part.start for graph in graphs for part in graph.parts(n_edges)}
@@ -221,7 +231,7 @@ class Adjacency:
                 kept = Adjacency(piece.offsets, ends, piece.weights).filter(is_kept)
                 yield places[part][stays[part]], kept.degrees()[stays[part]], kept
 
-        return _joined(renumbered_pieces(), n_nodes, self.scratch)
+        return joined(renumbered_pieces(), n_nodes, self.scratch)
 
     def count_repeats(self, directed: bool) -> tuple[int, int]:
         """Return the number of edges that repeat an earlier one, and the number of self-loops."""
@@ -248,14 +258,14 @@ class Adjacency:
         self, operation: Callable[["Adjacency", "Adjacency"], "Adjacency"], other: "Adjacency", scratch: Scratch
     ) -> "Adjacency":
         results = ((part, operation(self.piece(part), other.piece(part))) for part in self.small_parts(beside=other))
-        return _joined(((part, each.degrees(), each) for part, each in results), self.n_nodes, scratch)
+        return joined(((part, each.degrees(), each) for part, each in results), self.n_nodes, scratch)
 
     def _offsets_of(self, nodes: slice) -> Offsets:
         """Where the list of each of these nodes starts, and then where the last one ends."""
         return self.offsets[nodes.start : nodes.stop + 1]
 
 
-def _joined(
+def joined(
     pieces: Iterable[tuple[slice | Rows, Offsets, Adjacency]], n_nodes: int, scratch: Scratch | None
 ) -> Adjacency:
     """One graph from ascending pieces, each of which has some nodes, their degrees and their entries."""
@@ -268,154 +278,3 @@ def _joined(
             columns[1].append(piece.weights)
     neighbors, weights = (np.concatenate(each) if isinstance(each, list) and each else each for each in columns)
     return Adjacency(offsets.cumsum(out=offsets), neighbors, weights if len(weights) else None)
-
-
-def merge(parts: Sequence[Adjacency], *, both_ways: bool = False) -> Adjacency:
-    """All the entries of several graphs over the same nodes, and with `both_ways` their reverses too."""
-    if len(parts) == 1 and not both_ways:
-        return parts[0]
-    weighted = any(part.weights is not None for part in parts)
-    blocks = (block for part in parts for block in part.blocks(weighted))
-    return adjacency_of(blocks, parts[0].n_nodes, directed=not both_ways, weighted=weighted, scratch=parts[0].scratch)
-
-
-def adjacency_of(
-    blocks: Iterable[EdgeBlock], n_nodes: int, *, directed: bool, weighted: bool, scratch: Scratch | None = None
-) -> Adjacency:
-    """As `build_adjacency`, for edges whose ends are the nodes' own numbers."""
-    identity = np.arange(n_nodes, dtype=np.int32)
-    labels = (identity, identity)
-    if scratch is not None:
-        return build_on_disk(blocks, labels, n_nodes, scratch, directed=directed, weighted=weighted)
-    held = blocks if isinstance(blocks, list) else list(blocks)
-    return build_adjacency(held, labels, n_nodes, directed=directed, weighted=weighted)
-
-
-def build_on_disk(
-    blocks: Iterable[EdgeBlock],
-    labels: tuple[Rows, Rows],
-    n_nodes: int,
-    scratch: Scratch,
-    *,
-    directed: bool,
-    weighted: bool,
-) -> Adjacency:
-    """As `build_adjacency`, by a merge sort of the entries. The blocks may lie on disk, and are left as they are."""
-    n_edges = min(max(_PART_EDGES // 16, free_memory() // (scratch.n_threads * _SORTING_BYTES)), 4 * _PART_EDGES)
-    offsets = np.zeros(n_nodes + 1, np.int64)
-    runs = SortedRuns(scratch)
-
-    def add_run(numbered: tuple[int, tuple[EdgeBlock, slice]]) -> tuple[Rows, Offsets]:
-        number, (block, part) = numbered
-        ends, weights = block.take(part)
-        sources, targets = (labels[side].take(ends[:, side]).astype(np.int64) for side in range(2))
-        keys = sources << 32 | targets
-        if not directed:
-            is_reversed = sources != targets
-            keys = np.r_[keys, (targets << 32 | sources)[is_reversed]]
-            weights = None if weights is None else np.r_[weights, weights[is_reversed]]
-        del ends, sources, targets
-        owners = (runs.add(number, keys, weights) >> 32).astype(np.int32)
-        starts = np.flatnonzero(np.r_[True, owners[1:] != owners[:-1], True])
-        return owners[starts[:-1]], np.diff(starts).astype(np.int32)
-
-    parts = ((block, part) for block in blocks for part in slices(len(block.ends), n_edges))
-    for nodes, degrees in ordered_map(add_run, enumerate(parts), scratch.n_threads):
-        offsets[1:][nodes] += degrees
-    offsets.cumsum(out=offsets)
-    neighbors, weights = (scratch.zeros((int(offsets[-1]),), dtype).as_array() for dtype in (np.int32, np.float32))
-    lists = Adjacency(offsets, neighbors, weights if weighted else None)
-
-    def merge_part(nodes: slice) -> None:
-        keys, values = runs.between(nodes.start << 32, nodes.stop << 32)
-        entries = slice(offsets[nodes.start], offsets[nodes.stop])
-        neighbors[entries] = keys.astype(np.int32)
-        if values is not None:
-            weights[entries] = values
-
-    run_parts(merge_part, lists.parts(2 * n_edges) if len(neighbors) else (), scratch.n_threads)
-    return lists
-
-
-def build_adjacency(
-    blocks: list[EdgeBlock],
-    labels: tuple[Rows, Rows],
-    n_nodes: int,
-    *,
-    directed: bool,
-    weighted: bool,
-    n_threads: int = 1,
-) -> Adjacency:
-    """The graph of `blocks`. An edge (s, t) in them leads from the node labels[0][s] to the node labels[1][t].
-
-    The first sort groups the edges by target. The second goes through the targets in order and groups by source, which
-    leaves every list sorted. `blocks` is emptied on the way, so that the edges are never held three times.
-    """
-    out_offsets, in_offsets = _relabel_and_count(blocks, labels, n_nodes, directed)
-    inward = _allocate(in_offsets, weighted)
-    _fill_by_target(inward, blocks, directed, n_threads)
-    outward = _allocate(out_offsets, weighted)
-    _fill_by_source(outward, inward, n_threads)
-    return outward
-
-
-def _relabel_and_count(
-    blocks: list[EdgeBlock], labels: tuple[Rows, Rows], n_nodes: int, directed: bool
-) -> tuple[Offsets, Offsets]:
-    """Turn the edges' ends into nodes, in place. Return the offsets of the outgoing and of the incoming lists."""
-    source_labels, target_labels = labels
-    out_offsets = np.zeros(n_nodes + 1, np.int64)
-    in_offsets = np.zeros_like(out_offsets) if directed else out_offsets
-    for block in blocks:
-        csr.relabel_and_count(block.ends, source_labels, target_labels, out_offsets[1:], in_offsets[1:], directed)
-    np.cumsum(out_offsets, out=out_offsets)
-    if directed:
-        np.cumsum(in_offsets, out=in_offsets)
-    return out_offsets, in_offsets
-
-
-def _allocate(offsets: Offsets, weighted: bool) -> Adjacency:
-    n_entries = int(offsets[-1])
-    neighbors = np.empty(n_entries, np.int32)
-    weights = np.empty(n_entries, np.float32) if weighted else None
-    return Adjacency(offsets, neighbors, weights)
-
-
-def _fill_by_target(inward: Adjacency, blocks: list[EdgeBlock], directed: bool, n_threads: int) -> None:
-    """Append each edge's source to the list of its target, and let go of each block once it is done."""
-    if not len(inward.neighbors):
-        return
-    appenders = _appenders(inward, n_threads)
-
-    def append(block: EdgeBlock) -> None:
-        run_parts(lambda appender: appender.add_reversed(block.ends, block.weights, directed), appenders, n_threads)
-
-    while blocks:
-        append(blocks.pop(0))
-
-
-def _fill_by_source(outward: Adjacency, inward: Adjacency, n_threads: int) -> None:
-    """Append each target, in ascending order, to the lists of its sources."""
-    if not len(outward.neighbors):
-        return
-    appenders = _appenders(outward, n_threads)
-
-    def append(targets: slice) -> None:
-        def append_with(appender: csr.Appender) -> None:
-            appender.add_transposed(inward.offsets, inward.neighbors, inward.weights, targets.start, targets.stop)
-
-        run_parts(append_with, appenders, n_threads)
-
-    for targets in inward.parts(4 * _PART_EDGES):
-        append(targets)
-
-
-def _appenders(lists: Adjacency, n_threads: int) -> list[csr.Appender]:
-    """Each appender writes the lists of its own range of nodes, so they can run side by side without locks."""
-    n_appenders = min(n_threads, _MAX_APPENDERS)
-    entries_each = max(_PART_EDGES // 4, ceil_div(len(lists.neighbors), n_appenders))
-    cursors = lists.offsets.copy()
-    return [
-        csr.Appender(cursors, lists.neighbors, lists.weights, part.start, part.stop)
-        for part in lists.parts(entries_each)
-    ]

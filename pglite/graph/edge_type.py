@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Floats, Rows
-from pglite.graph.adjacency import Adjacency, EdgeBlock, adjacency_of, merge
+from pglite.graph.adjacency import Adjacency, EdgeBlock
+from pglite.graph.building import adjacency_of, merge
 
 # A row without a time has this one. It lies before all others, and is the same in every run.
 NO_TIME = -1e100

@@ -10,7 +10,17 @@ from numpy.typing import ArrayLike, NDArray
 from pglite._core.index import KeyIndex
 from pglite._core.parsing.text import read_ids
 from pglite._core.string_index import StringIndex
-from pglite._support.arrays import Keys, Rows, decoded, string_buffers, string_spans, to_arrow, to_numpy, widened
+from pglite._support.arrays import (
+    Keys,
+    Rows,
+    decoded,
+    places_in_sorted,
+    string_buffers,
+    string_spans,
+    to_arrow,
+    to_numpy,
+    widened,
+)
 from pglite._support.checks import as_keys
 from pglite._support.machine import free_memory, slices
 
@@ -39,9 +49,7 @@ class _SortedKeys(NamedTuple):
     keys: Keys
 
     def find(self, keys: Keys, places: Rows) -> None:
-        for part in slices(len(keys), _PART_IDS):
-            found = np.minimum(self.keys.searchsorted(keys[part]), len(self.keys) - 1)
-            places[part] = np.where(self.keys[found] == keys[part], found, -1)
+        places_in_sorted(self.keys, keys, places)
 
 
 def _is_better_searched(keys: Keys) -> bool:

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pglite.graph.adjacency import Adjacency, adjacency_of
+from pglite.graph.adjacency import Adjacency
+from pglite.graph.building import adjacency_of
 from pglite.graph.edge_type import merge_types
 from pglite.graph.node_type import type_codes
 from pglite.graph.typed_graph import TypedGraph

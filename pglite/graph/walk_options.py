@@ -6,7 +6,8 @@ from pglite.options.run import RunOptions
 DEEPWALK_WALKS = {"walks": 10, "walk_length": 80}
 
 _SHAPES = Trait.ON_TRAINING
-_STEERS = Trait.ON_TRAINING | Trait.STEERS | Trait.IN_MEMORY
+_STEERS = Trait.ON_TRAINING | Trait.STEERS
+_TURNS = _STEERS | Trait.IN_MEMORY  # These decide each step by more than the node that it leaves.
 
 
 class WalkOptions(RunOptions):
@@ -26,11 +27,11 @@ class WalkOptions(RunOptions):
         10, "Greatest distance from a node to its contexts.", _SHAPES | Trait.OBJECTIVE, within=(1, 256)
     )
     p: float = option(
-        1.0, "node2vec's p: above 1, walks turn back less.", _STEERS, within=(1e-6, 1e6), suits="metapaths"
+        1.0, "node2vec's p: above 1, walks turn back less.", _TURNS, within=(1e-6, 1e6), suits="metapaths"
     )
-    q: float = option(1.0, "node2vec's q: above 1, walks stay closer.", _STEERS, within=(1e-6, 1e6), suits="metapaths")
+    q: float = option(1.0, "node2vec's q: above 1, walks stay closer.", _TURNS, within=(1e-6, 1e6), suits="metapaths")
     metapaths: str | None = option(
-        None, "Walk only along these, as in user-item-user,user-[follows]-user.", _STEERS | Trait.LIST
+        None, "Walk only along these, as in user-item-user,user-[follows]-user.", _TURNS | Trait.LIST
     )
     exclude_pairs: str | None = option(
         None, "CENTRE-CONTEXT,... Pairs of node types that are not trained.", _STEERS | Trait.LIST

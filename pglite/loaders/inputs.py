@@ -1,6 +1,7 @@
 """Describes what is to be loaded."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import pyarrow as pa
@@ -26,6 +27,15 @@ class Input:
     def name(self) -> str:
         """What reports and messages call it."""
         return without_secrets(self.data) if isinstance(self.data, str) else "<table>"
+
+    @property
+    def is_pipe(self) -> bool:
+        """If so, it can be read only once."""
+        path = Path(self.data if isinstance(self.data, str) else "")
+        try:
+            return path.is_fifo() or path.is_char_device()
+        except OSError:  # A URI may be too long for a path.
+            return False
 
 
 @dataclass(frozen=True)

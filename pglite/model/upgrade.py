@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from pglite._support.arrays import to_numpy
-from pglite.graph.adjacency import Adjacency, merge
+from pglite.graph.adjacency import Adjacency
+from pglite.graph.building import merge
 from pglite.graph.edge_type import EdgeEnds
 from pglite.loaders.reading.node_schema import NodeSchema, form_of_width
 from pglite.loaders.reading.schema import Schema

@@ -34,7 +34,7 @@ class Trait(enum.Flag):
     CHOSEN = enum.auto()  # If it is not given, the method may choose it from the graph.
     FIXED = enum.auto()  # It decides what a stored row means, so a warm start cannot change it.
     ONE_RUN = enum.auto()  # A warm start does not take it over, since it is about one machine or one night.
-    IN_MEMORY = enum.auto()  # With any value but its default, a run cannot go on from disk.
+    IN_MEMORY = enum.auto()  # With any value but its default, a run needs the whole graph in one process.
     NEUTRAL = enum.auto()  # A run may be resumed with another value.
 
 

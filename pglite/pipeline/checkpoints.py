@@ -169,7 +169,7 @@ class DiskCheckpoints(Checkpoints):
             yield
         finally:
             signal.signal(signal.SIGTERM, usual_handler)
-            # This holds after an error too, since the same signal may have ended the shards.
+            # This holds after an error too, since the same signal may have ended the workers.
             if self._got_sigterm:
                 self._got_sigterm = False
                 if self.last is not None:

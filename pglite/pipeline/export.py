@@ -46,9 +46,7 @@ def export(
     was_trained = tables.ever_trained()
     absent_ids = {name: space.ids_of(space.table.absent_keys()) for name, space in tables.types.items()}
     stages = plan.method.stages(state)
-    work = apply_stages(
-        plan, stages, graph, tables, backend, progress, frees_tables=free_tables and backend.has_local_tables
-    )
+    work = apply_stages(plan, stages, graph, tables, backend, progress, frees_tables=free_tables)
     if plan.warm_start is not None:
         with progress.stage("carry"):
             is_idle = (was_trained & (graph.undirected.degrees() == 0)) | ~work.nodes.has_vector

@@ -1,5 +1,6 @@
 """The output folder of a run under way."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -26,6 +27,13 @@ class OutputDir:
     replaced: list[str]  # Publishing replaces these entries, and keeps all others.
     has_checkpoint: bool
     options: RunOptions
+
+    def clear_draft(self) -> None:
+        for entry in list(self.staging.iterdir()):
+            if entry.is_dir():
+                shutil.rmtree(entry)
+            else:
+                entry.unlink()
 
     def finished_model(self, fingerprint: Fingerprint) -> Model | None:
         """With --resume, the published model if this very run made it.

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from pglite._support.machine import free_memory, memory_budget, size, thread_count
+from pglite._support.machine import free_memory, memory_budget, size
 from pglite._support.progress import log
-from pglite._support.scratch import current_scratch, scratch_in
+from pglite._support.scratch import current_scratch, using_scratch
+from pglite._support.scratch_files import DiskScratch
 from pglite.backends.backend import Backend
 from pglite.errors import ConfigError, printable
 from pglite.graph.typed_graph import TypedGraph
@@ -39,18 +40,20 @@ def check_budget(inputs: Inputs, options: RunOptions) -> None:
 
 
 @contextmanager
-def within_budget(inputs: Inputs, options: RunOptions, folder: Path | None) -> Iterator[None]:
-    """Within this, work that does not fit may use files in `folder`."""
-    may_use_disk = not needing_memory(inputs, options)
-    with memory_budget(options.memory), scratch_in(folder if may_use_disk else None, thread_count(options.threads)):
+def within_budget(inputs: Inputs, options: RunOptions, backend: Backend, folder: Path | None) -> Iterator[None]:
+    """Within this, work that does not fit may use the backend's scratch, and that may use files in `folder`."""
+    scratch = None if folder is None or needing_memory(inputs, options) else backend.scratch(folder)
+    with memory_budget(options.memory), using_scratch(scratch):
         yield
 
 
 def placed(graph: TypedGraph, options: RunOptions, last: StoredModel | None) -> TypedGraph:
-    """The graph with its edges in memory if the whole run fits there, and else with all of them on disk."""
+    """The graph with its edges in memory if the whole run fits there, and else with all of them in the scratch."""
     scratch = current_scratch()
     if scratch is None or not graph.n_edges:
         return graph
+    if not isinstance(scratch, DiskScratch):
+        return graph.moved_to(scratch)
     parts = memory_parts(graph, options, last, keeps_tables=False)
     filed_bytes = sum(each.lists.nbytes for each in graph.edge_types if each.lists.scratch is not None)
     needed = Backend(options).memory_needed(parts) + filed_bytes

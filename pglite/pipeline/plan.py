@@ -205,19 +205,11 @@ def require_resources(plan: Plan, backend: Backend, output_dir: OutputDir | None
     # The vectors that are scored on held-out edges are made while the tables are still needed.
     keeps_tables = output_dir is None or plan.held_out is not None
     parts = memory_parts(plan.whole_graph, plan.options, last, keeps_tables=keeps_tables)
-    advice = "lower --dim or --threads, or use a larger machine"
-    if plan.job.graph.scratch is not None:
-        advice = "use a larger machine, since a run from disk still keeps some bytes for each node"
-    elif (
-        names := ["a run without an output folder"]
-        if output_dir is None
-        else needing_memory(plan.job.inputs, plan.options)
-    ):
-        advice += f". Other runs would go on from disk, but {' and '.join(names)} cannot"
+    backend.check_workers(parts)
     require_memory(
         backend.memory_needed(parts),
         f"training {plan.job.graph.n_nodes:,} nodes at --dim {plan.options.dim}",
-        advice,
+        _advice_on_memory(plan, output_dir),
     )
     if output_dir is None:
         return
@@ -225,3 +217,11 @@ def require_resources(plan: Plan, backend: Backend, output_dir: OutputDir | None
     if with_text:
         pglbox_text.check_ids(plan.job.graph.node_types)
     require_disk(output_dir.path, disk_needed(plan.whole_graph, plan.options, last, backend, with_text=with_text))
+
+
+def _advice_on_memory(plan: Plan, output_dir: OutputDir | None) -> str:
+    if plan.job.graph.scratch is not None and plan.job.graph.scratch.is_optional:
+        return "use a larger machine, since a run from disk still keeps some bytes for each node"
+    advice = "lower --dim or --threads, or use a larger machine"
+    names = ["a run without an output folder"] if output_dir is None else needing_memory(plan.job.inputs, plan.options)
+    return f"{advice}. Other runs would go on from disk, but {' and '.join(names)} cannot" if names else advice

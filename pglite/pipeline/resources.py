@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from pglite._core.optimizers import first_state
+from pglite._support.scratch_files import DiskScratch
 from pglite.backends.backend import Backend, MemoryParts
-from pglite.backends.disk.trainer import POSITIONS_IN_A_SWEEP, draws_for_a_position
 from pglite.graph.slots import FloatSlot
 from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import MAX_POSITIONS
@@ -13,6 +13,7 @@ from pglite.model.manifest import StoredSpace
 from pglite.model.store import StoredModel
 from pglite.options.declaration import names_in
 from pglite.options.run import RunOptions
+from pglite.training.skipgram.effort import POSITIONS_IN_A_SWEEP, draws_for_a_position
 from pglite.training.tables import padded
 from pglite.vectors.features.fusion import fusion_bytes, sampling_bytes
 
@@ -99,11 +100,11 @@ def disk_needed(
     bytes_per_number = 4
     if with_text:
         bytes_per_number += 13
-    if not backend.has_local_tables:
+    if backend.files_vectors:
         bytes_per_number += 8  # The vectors are then made in up to two more files.
     vectors = n_nodes * options.dim * bytes_per_number
     ids = sum(int(node_type.ids.nbytes) for node_type in graph.node_types)
-    if graph.scratch is not None:
+    if isinstance(graph.scratch, DiskScratch):
         # Training has the rows at work, two checkpoints, its pairs and its tables for steps. The export has one
         # checkpoint, the vectors twice, what features are made from, and the edges' weights and their copy.
         pairs = 8 * POSITIONS_IN_A_SWEEP * draws_for_a_position(options.in_use()["window"]) * n_nodes

@@ -12,6 +12,7 @@ import numpy as np
 
 from pglite._support.machine import resident_memory, size
 from pglite._support.progress import log
+from pglite.backends.backend import Backend
 from pglite.backends.choice import backend_for
 from pglite.errors import ConfigError, quoted, without_secrets
 from pglite.graph.graph import Graph
@@ -62,7 +63,7 @@ def validate(
     request = settle(NO_EDGES if source is None else source, validate_options(), given, has_output=True)
     settings = request.options
     last = request.last_model
-    budget = within_budget(request.inputs, settings, Path(tempfile.gettempdir()))
+    budget = within_budget(request.inputs, settings, Backend(settings), Path(tempfile.gettempdir()))
     with naming_kept(request.kept), naming_keys(request.inputs), budget:
         examined = examine(request.inputs, settings, Path(), last)
         findings = examined.loaded.findings

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -15,6 +16,7 @@ from pglite._support import atomic, disk
 from pglite._support.arrays import Floats, Keys, Rows, to_arrow, to_numpy
 from pglite._support.machine import ceil_div, run_parts, slices
 from pglite._support.pinned import PinnedFiles, open_one_version
+from pglite._support.scratch import Scratch
 from pglite.errors import DataError, printable
 from pglite.tables.storage import Settings, Storage
 
@@ -25,6 +27,7 @@ KEY_MIX = "splitmix64"  # A key lies in the shard (mix(key) >> 32) * n_shards >>
 
 _KEY_COLUMNS = [("key", pa.uint64()), ("order", pa.int32()), ("count", pa.uint32()), ("last_seen", pa.uint32())]
 _BATCH_KEYS = 1 << 16
+_BATCH_FLOATS = 1 << 19
 _RUN_BATCHES = 32  # A thread reads this many batches at a time.
 
 Stamps: TypeAlias = dict[Path, disk.Stamp]
@@ -64,27 +67,20 @@ def write(folder: Path, storage: Storage) -> Stamps:
     return write_rows(folder, storage, _content(storage.index, storage.stores))
 
 
-def write_rows(folder: Path, storage: Storage, content: Content) -> Stamps:
-    """The same, with other rows than the storage's own."""
-    shards = _write_shards(folder, "shard", storage, content, storage.stores)
+def write_rows(folder: Path, storage: Storage, content: Content, scratch: Scratch | None = None) -> Stamps:
+    """The same, with other rows than the storage's own. If they lie in a scratch, its workers write them."""
+    shards = _write_shards(folder, "shard", storage, content, storage.stores, scratch)
     waiting = {}
     if len(storage.waiting):
-        waiting = _write_shards(folder, "waiting", storage, _content(storage.waiting, []), [])
-    return finish(folder, storage, shards, waiting)
+        waiting = _write_shards(folder, "waiting", storage, _content(storage.waiting, []), [], None)
+    return _finish(folder, storage, shards, waiting)
 
 
 def _content(index: KeyIndex, stores: Sequence[RowStore]) -> Content:
     return Content(index.keys(), index.counters(), lambda rows: [store.as_stored(rows) for store in stores])
 
 
-def write_shard(folder: Path, storage: Storage, shard: int, first: int) -> Stamps:
-    """Write all of `storage` as one shard of a larger table, in which `first` rows come before it."""
-    rows = np.arange(len(storage.index), dtype=np.int32)
-    content = _content(storage.index, storage.stores)
-    return _write_file(folder / _file_name("shard", shard), storage, content, storage.stores, rows, first)
-
-
-def finish(folder: Path, storage: Storage, shards: Stamps, waiting: Stamps) -> Stamps:
+def _finish(folder: Path, storage: Storage, shards: Stamps, waiting: Stamps) -> Stamps:
     """Write the manifest, with the settings and clock of `storage`."""
     is_narrow = storage.values.precision == 16
     manifest = TableManifest(
@@ -144,12 +140,12 @@ def read(snapshot: Snapshot, storage: Storage, index: int, count: int) -> None:
     shards.for_each_batch(fill, storage.n_threads)
 
 
-def batches(snapshot: Snapshot, storage: Storage) -> Iterator[tuple[Keys, NDArray[np.uint32], Floats]]:
-    """The keys, counters and values of a table with the storage's settings, as they lie in its files."""
+def batches(snapshot: Snapshot, storage: Storage) -> Iterator[tuple[Keys, NDArray[np.uint32], Floats, Floats | None]]:
+    """The keys, counters, values and any states of a table with the storage's settings, as they lie in its files."""
     manifest, files = snapshot
     shards = _PartReader(files, "shard", manifest.shards, _schema(storage.stores, manifest.precision), 0, 1)
-    for keys, _, counts, stamps, values, *_ in shards.batches(with_matrices=True):
-        yield keys, np.column_stack([counts, stamps]), as_floats(values)
+    for keys, _, counts, stamps, values, *states in shards.batches(with_matrices=True):
+        yield keys, np.column_stack([counts, stamps]), as_floats(values), states[0] if states else None
 
 
 def as_floats(matrix: NDArray[Any]) -> Floats:
@@ -231,7 +227,9 @@ class _PartReader:
         return [column[wanted] for column in columns]
 
 
-def _write_shards(folder: Path, kind: str, storage: Storage, content: Content, stores: Sequence[RowStore]) -> Stamps:
+def _write_shards(
+    folder: Path, kind: str, storage: Storage, content: Content, stores: Sequence[RowStore], scratch: Scratch | None
+) -> Stamps:
     n_shards = storage.index.n_shards
     keys = content.keys
     shards = np.empty(len(keys), np.uint16)  # NumPy sorts 16-bit integers in linear time.
@@ -239,25 +237,23 @@ def _write_shards(folder: Path, kind: str, storage: Storage, content: Content, s
         shards[part] = shards_of(keys[part].copy(), n_shards)
     by_shard = np.argsort(shards, kind="stable").astype(np.int32)
     shard_ends = np.bincount(shards, minlength=n_shards).cumsum()
-    stamps: Stamps = {}
-    for shard, rows in enumerate(np.split(by_shard, shard_ends[:-1])):
-        stamps |= _write_file(folder / _file_name(kind, shard), storage, content, stores, rows, 0)
-    return stamps
-
-
-def _write_file(
-    path: Path, storage: Storage, content: Content, stores: Sequence[RowStore], rows: Rows, first: int
-) -> Stamps:
+    paths = [folder / _file_name(kind, shard) for shard in range(n_shards)]
     schema = _schema(stores, storage.values.precision)
+    write_file = partial(_write_file, schema, content, max(1, _BATCH_FLOATS // storage.settings.dim))
+    files = zip(paths, np.split(by_shard, shard_ends[:-1]), strict=True)
+    return dict(zip(paths, (map if scratch is None else scratch.each)(write_file, files), strict=True))
+
+
+def _write_file(schema: pa.Schema, content: Content, batch_rows: int, shard: tuple[Path, Rows]) -> disk.Stamp:
+    path, all_rows = shard
     keys, counters, matrices = content
     with disk.StampedFile(path) as file, pa.ipc.new_file(file, schema) as writer:
-        for part in storage.parts(len(rows)):
-            batch_rows = rows[part]
-            counts, last_seen = counters[batch_rows].T
-            columns: list[NDArray[Any]] = [keys[batch_rows], first + batch_rows, counts, last_seen]
-            columns += matrices(batch_rows)
+        for part in slices(len(all_rows), batch_rows):
+            rows = all_rows[part]
+            counts, last_seen = counters[rows].T
+            columns: list[NDArray[Any]] = [keys[rows], rows, counts, last_seen, *matrices(rows)]
             writer.write_batch(pa.RecordBatch.from_arrays(list(map(to_arrow, columns)), schema=schema))
-    return {path: file.stamp}
+    return file.stamp
 
 
 def _schema(stores: Sequence[RowStore], precision: int) -> pa.Schema:

@@ -1,6 +1,6 @@
 """What a run needs of a table, and how kernels are told where its rows lie."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -35,7 +35,7 @@ class Side(NamedTuple):
 
 
 class Table(Protocol):
-    """Rows under keys, in this process or in shards elsewhere. A backend makes them.
+    """Rows under keys, in this process or in a scratch. A backend makes them.
 
     A key's count is the number of runs that trained it, and its stamp is the last run whose input had it.
     """
@@ -48,8 +48,8 @@ class Table(Protocol):
 
     def get(self, keys: Keys) -> Floats: ...
 
-    def drain(self, keys: Keys, n_rows: int) -> Iterator[Floats]:
-        """Yield the rows of distinct keys, `n_rows` at a time. It may free them as it goes, and leave no key."""
+    def reader(self, keys: Keys, *, frees: bool) -> Callable[[slice], Floats]:
+        """It gives the rows of ascending ranges of distinct keys. If it `frees` them as it goes, no key is left."""
 
     def set(self, keys: Keys, values: Floats) -> None: ...
 

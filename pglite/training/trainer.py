@@ -26,7 +26,7 @@ class TrainState(msgspec.Struct):
     epoch: int = 0
     n_passes: int = 0  # This counts the passes that are done in that epoch.
     worker_tokens: list[int] = []
-    n_bytes: int = 0  # This counts what was moved between workers and shards.
+    n_bytes: int = 0  # This counts what was moved between workers.
     losses: list[float] = []  # Each epoch adds the mean loss of a pair and its negatives.
     # Each point sums the loss and the measured pairs of an equal share of the run.
     curve: list[tuple[float, float]] = msgspec.field(default_factory=lambda: [(0.0, 0.0)] * CURVE_POINTS)

@@ -1,15 +1,15 @@
 """The first stage, which adds up a node's rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._support.arrays import Floats, Keys, Rows
-from pglite._support.machine import slices
+from pglite._support.arrays import Floats, Rows
+from pglite._support.scratch import map_rows
 from pglite.graph.node_type import NodeType
-from pglite.training.slot_pooling import softsign
-from pglite.training.tables import Table
+from pglite.training.slot_pooling import TrainedSlots, softsign
 from pglite.training.trainer import Diverged
 from pglite.vectors import estimates
 from pglite.vectors.features.node_features import NodeFeatures, SlotSource, features_of
@@ -38,25 +38,21 @@ class Compose(Stage):
         slots = tables.slot_values.items()
         sources = [SlotSource(name, slot, tables.slots[name].table, slot.dictionary) for name, slot in slots]
         work.features = features_of(work.job.recipe, sources, work.job.slots.floats)
+        trained = work.features.trained
         is_trained = tables.ever_trained() & (graph.undirected.degrees() > 0)
         vectors = work.backend.make_matrix(graph.n_nodes, dim)
         from_slots = np.zeros(graph.n_nodes, np.bool_)
         for node_type in graph.node_types:
             space = tables.types[node_type.name]
             baseline = _mean_slot_part(node_type, work.features, is_trained) if self.is_centred else 0
-            size = _PART_FLOATS // dim
-            readers = [
-                _rows_in_parts(space.tables[role], space.keys, size, work.frees_tables) for role in tables.node_roles
-            ]
-            for part, *id_rows in zip(slices(len(space.keys), size), *readers, strict=True):
-                nodes = node_type.start + np.arange(part.start, part.stop, dtype=np.int32)
-                for rows in id_rows:
-                    rows[~is_trained[nodes]] = 0
-                with np.errstate(all="ignore"):
-                    composed, from_slots[nodes] = self._compose(nodes, id_rows, work.features, baseline)
-                if not np.abs(composed).max() < _LARGEST_VALUE:
-                    raise Diverged(work.options, "some vectors are NaN or huge")
-                vectors[node_type.start + part.start : node_type.start + part.stop] = composed
+            readers = [space.tables[role].reader(space.keys, frees=work.frees_tables) for role in tables.node_roles]
+            compose = partial(self._compose_part, vectors, readers, node_type.start, is_trained, trained, baseline)
+            # Tables in memory free their rows in order, so that the vectors grow only as they shrink.
+            marks = list(map_rows(vectors, compose, _PART_FLOATS // dim, 1, node_type.nodes))
+            if any(each is None for each in marks):
+                raise Diverged(work.options, "some vectors are NaN or huge")
+            from_slots[node_type.nodes] = np.concatenate([np.empty(0, np.bool_), *marks])
+            del readers, compose
 
         has_vector = is_trained
         if not is_trained.all():
@@ -67,15 +63,35 @@ class Compose(Stage):
     def extend(self, new: NewNodes) -> None:
         for _, nodes in new.listed():
             zeros = np.zeros((len(nodes), new.recipe.dim), np.float32)
-            new.vectors[nodes], new.has_estimate[nodes] = self._compose(nodes, [zeros], new.features, 0)
+            new.vectors[nodes], new.has_estimate[nodes] = self._compose(nodes, [zeros], new.features.trained, 0)
+
+    def _compose_part(
+        self,
+        vectors: Floats,
+        readers: Sequence[Callable[[slice], Floats]],
+        first_node: int,
+        is_trained: NDArray[np.bool_],
+        slots: TrainedSlots | None,
+        baseline: Floats | float,
+        part: slice,
+    ) -> NDArray[np.bool_] | None:
+        """Set the vectors of some nodes of one type. Returns whether slots gave each a direction, or None for NaN."""
+        id_rows = [read(slice(part.start - first_node, part.stop - first_node)) for read in readers]
+        for rows in id_rows:
+            rows[~is_trained[part]] = 0
+        nodes = np.arange(part.start, part.stop, dtype=np.int32)
+        with np.errstate(all="ignore"):
+            composed, from_slots = self._compose(nodes, id_rows, slots, baseline)
+        vectors[part] = composed
+        return from_slots if np.abs(composed).max() < _LARGEST_VALUE else None
 
     def _compose(
-        self, nodes: Rows, id_rows: Sequence[Floats], features: NodeFeatures, baseline: Floats | float
+        self, nodes: Rows, id_rows: Sequence[Floats], slots: TrainedSlots | None, baseline: Floats | float
     ) -> tuple[Floats, NDArray[np.bool_]]:
         """Each node's vector, and whether its slots gave it a direction. It overwrites the `id_rows` of each role."""
-        if not features.trained:
+        if not slots:
             return self._sum(id_rows), np.zeros(len(nodes), np.bool_)
-        parts, has_slots = features.trained.parts(nodes)
+        parts, has_slots = slots.parts(nodes)
         centers = id_rows[0]
         centers += parts
         vectors = self._sum(id_rows)
@@ -89,13 +105,6 @@ class Compose(Stage):
         for rows in rows_by_role[1:]:
             total += rows
         return total
-
-
-def _rows_in_parts(table: Table, keys: Keys, part_size: int, frees: bool) -> Iterator[Floats]:
-    """If it `frees` the rows, the vectors grow only as the table shrinks."""
-    if frees:
-        return table.drain(keys, part_size)
-    return (table.get(keys[part]) for part in slices(len(keys), part_size))
 
 
 def _mean_slot_part(node_type: NodeType, features: NodeFeatures, is_trained: NDArray[np.bool_]) -> Floats | float:

@@ -11,7 +11,8 @@ from pglite._core.optimizers import largest
 from pglite._support.arrays import string_array, to_arrow, to_numpy
 from pglite._support.machine import thread_count
 from pglite.errors import DataError, quoted, quoted_all
-from pglite.graph.adjacency import EdgeBlock, build_adjacency
+from pglite.graph.adjacency import EdgeBlock
+from pglite.graph.building import build_adjacency
 from pglite.graph.edge_type import EdgeType
 from pglite.graph.neighbor_sampler import lists_of
 from pglite.loaders.files.cells import from_lengths

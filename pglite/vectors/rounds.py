@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from pglite._core.kernels import smoothing
 from pglite._core.kernels.propagation import Kernels
 from pglite._support.arrays import Floats
-from pglite._support.machine import run_parts, slices
+from pglite._support.machine import slices
+from pglite._support.scratch import run_rows
 from pglite.backends.backend import NarrowRows
 from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.effort import MOST_STEPS_IN_ONE_ROUND, STEPS_PER_ROUND
@@ -55,11 +56,10 @@ def _whitener(sample: Floats) -> Callable[[Floats], Floats]:
     mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
     sample -= mean
     whitening = whitening_for(np.asarray(sample.T @ sample, np.float64))
-    kernels = Kernels(chosen_kernel(), len(mean))
 
     def whiten(rows: Floats) -> Floats:
         whitened = np.empty_like(rows)
-        kernels.multiply(rows - mean, whitening, whitened)
+        Kernels(chosen_kernel(), len(mean)).multiply(rows - mean, whitening, whitened)
         return whitened
 
     return whiten
@@ -94,6 +94,5 @@ class _Vectors:
             smoothing.set_units(rows, function(rows), self._linked[part])
             target[part] = rows
 
-        n_nodes, dim = self._vectors.shape
-        run_parts(transform_part, slices(n_nodes, _PART_FLOATS // dim), self._n_threads)
+        run_rows(self._vectors, transform_part, _PART_FLOATS // self._vectors.shape[1], self._n_threads)
         self._current = target

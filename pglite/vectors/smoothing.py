@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from pglite._core.kernels.smoothing import BLOCK_WIDTH, set_units
 from pglite._support.arrays import Floats
-from pglite._support.machine import ordered_map, run_parts, slices
+from pglite._support.machine import slices
+from pglite._support.scratch import map_rows, run_rows
 from pglite.backends.backend import Averager
 
 _PART_FLOATS = 1 << 20
@@ -29,7 +30,7 @@ def whiten_and_smooth(
     advance: Callable[[float], None],
 ) -> None:
     """Leave a unit vector for each `linked` node. The others must be zeros. `advance` is told each share done."""
-    parts = list(slices(len(vectors), _PART_FLOATS // vectors.shape[1]))
+    part_rows = _PART_FLOATS // vectors.shape[1]
 
     def transform(function: Callable[[Floats], Floats], part: slice) -> None:
         rows = vectors[part].copy()
@@ -39,25 +40,23 @@ def whiten_and_smooth(
     def put_back(columns: slice, smoothed: Floats, part: slice) -> None:
         vectors[part, columns] = smoothed[part] + _UNSMOOTHED_SHARE * vectors[part, columns]
 
-    mean, whitening = _fit_whitening(vectors, linked, parts, n_threads)
-    run_parts(partial(transform, lambda rows: (rows - mean) @ whitening), parts, n_threads)
+    mean, whitening = _fit_whitening(vectors, linked, part_rows, n_threads)
+    run_rows(vectors, partial(transform, lambda rows: (rows - mean) @ whitening), part_rows, n_threads)
     blocks = list(slices(vectors.shape[1], averager.width))
     after_step = partial(advance, 1 / len(blocks) / n_steps)
     for columns in blocks:
         smoothed = averager.run(vectors[:, columns], n_steps, after_step)
-        run_parts(partial(put_back, columns, smoothed), parts, n_threads)
+        run_rows(vectors, partial(put_back, columns, smoothed), part_rows, n_threads)
     common_part = geometric_median(vectors, np.flatnonzero(linked))
-    run_parts(partial(transform, lambda rows: rows - common_part), parts, n_threads)
+    run_rows(vectors, partial(transform, lambda rows: rows - common_part), part_rows, n_threads)
 
 
 def smoothing_bytes(n_nodes: int) -> int:
     return n_nodes * (2 * 4 * BLOCK_WIDTH + 16)
 
 
-def _fit_whitening(
-    vectors: Floats, linked: NDArray[np.bool_], parts: list[slice], n_threads: int
-) -> tuple[Floats, Floats]:
-    total = sum(ordered_map(lambda part: vectors[part].sum(axis=0, dtype=np.float64), parts, n_threads))
+def _fit_whitening(vectors: Floats, linked: NDArray[np.bool_], part_rows: int, n_threads: int) -> tuple[Floats, Floats]:
+    total = sum(map_rows(vectors, lambda part: vectors[part].sum(axis=0, dtype=np.float64), part_rows, n_threads))
     mean = np.asarray(total / linked.sum(), np.float32)
 
     def scatter(part: slice) -> NDArray[np.float64]:
@@ -65,7 +64,7 @@ def _fit_whitening(
         rows -= mean
         return np.asarray(rows.T @ rows, np.float64)
 
-    return mean, whitening_for(np.asarray(sum(ordered_map(scatter, parts, n_threads))))
+    return mean, whitening_for(np.asarray(sum(map_rows(vectors, scatter, part_rows, n_threads))))
 
 
 def whitening_for(scatter: NDArray[np.float64]) -> Floats:

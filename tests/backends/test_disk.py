@@ -15,11 +15,13 @@ from support import DATA, call, report_of, rows_of, shop_edges, vectors_of
 
 import pglite
 from pglite._core.kernels.buckets import draw_pairs, into_buckets
-from pglite._support import scratch as scratch_module
-from pglite._support.scratch import Scratch, in_memory
-from pglite.backends.disk.pairs import SweepingWalker
-from pglite.backends.disk.partitions import Partitions
-from pglite.graph.adjacency import EdgeBlock, adjacency_of
+from pglite._support.scratch import in_memory
+from pglite._support.scratch_files import DiskScratch
+from pglite.backends.partitioned.partitions import Partitions, rounds_of
+from pglite.backends.partitioned.walkers import SweepingWalker
+from pglite.graph.adjacency import EdgeBlock
+from pglite.graph.building import adjacency_of
+from pglite.training.skipgram.coverage import Coverage
 
 RANDOM = np.random.default_rng(0)
 SOURCES = np.r_[np.arange(600), RANDOM.integers(600, size=3000)]
@@ -34,21 +36,22 @@ def frame(edges):
 
 @pytest.fixture
 def scratch(monkeypatch):
-    monkeypatch.setattr(scratch_module, "_PIECE_BYTES", 1 << 10)
-    monkeypatch.setattr(scratch_module, "_SEEK_BYTES", 64)
-    monkeypatch.setattr("pglite.graph.adjacency._PART_EDGES", 256)
+    monkeypatch.setattr("pglite._support.scratch.STRIPE_BYTES", 1 << 10)
+    monkeypatch.setattr("pglite._support.scratch_files._SEEK_BYTES", 64)
+    monkeypatch.setattr(DiskScratch, "piece_bytes", 256)
+    monkeypatch.setattr("pglite.graph.building.PART_EDGES", 256)
     monkeypatch.setattr("pglite.graph.adjacency.Adjacency.small_parts.__defaults__", (256, None))
     monkeypatch.setattr("pglite._support.sorted_runs._MARK_EVERY", 16)
-    return Scratch(Path.cwd(), 2)
+    return DiskScratch(Path.cwd(), 2)
 
 
 def force_disk(monkeypatch):
     monkeypatch.setattr("pglite.pipeline.placing._MARGIN", np.inf)
     monkeypatch.setattr("pglite.loaders.edges.edge_list._MOST_HELD_SHARE", 0)
     monkeypatch.setattr("pglite.loaders.edges.edge_list._BLOCK_EDGES", 1000)
-    monkeypatch.setattr("pglite.backends.disk.trainer.partition_counts", lambda *_: (3, 4))
-    monkeypatch.setattr("pglite.backends.disk.columns.block_bytes", lambda *_: 16)
-    monkeypatch.setattr("pglite.backends.disk.columns._PART_EDGES", 2000)
+    monkeypatch.setattr("pglite.backends.partitioned.trainer.partition_counts", lambda *_: (3, 4))
+    monkeypatch.setattr("pglite.backends.partitioned.columns.block_bytes", lambda *_: 16)
+    monkeypatch.setattr(DiskScratch, "piece_bytes", 8000)
 
 
 @pytest.fixture
@@ -120,7 +123,7 @@ def test_lists_on_disk_equal_those_in_memory(scratch, directed, weighted):
 def test_sweeping_walks_follow_the_weights_and_stop_at_dead_ends(scratch):
     block = EdgeBlock(np.array([[0, 1], [0, 2], [1, 0], [2, 3]], np.int32), np.array([1, 3, 1, 1], np.float32))
     edges = adjacency_of([block], 4, directed=True, weighted=True, scratch=scratch)
-    steps = SweepingWalker(edges, np.arange(3, dtype=np.int32), scratch).walk(range(6000), 4, np.random.default_rng(0))
+    steps = SweepingWalker(edges, np.arange(3, dtype=np.int32), 4, scratch).walk(range(6000), np.random.default_rng(0))
     assert np.bincount(steps[0]).tolist() == [2000] * 3
     taken = np.column_stack([steps[:-1].ravel(), steps[1:].ravel()])
     assert {tuple(each) for each in taken.tolist()} == {(0, 1), (0, 2), (1, 0), (2, 3), (3, -1), (-1, -1)}
@@ -129,17 +132,52 @@ def test_sweeping_walks_follow_the_weights_and_stop_at_dead_ends(scratch):
 
 def test_pairs_have_the_distances_of_a_window_and_land_in_their_buckets():
     steps = np.arange(4000, dtype=np.int32).reshape(4, 1000).T.copy()
-    paired = np.zeros(4000, np.uint8)
-    pairs = draw_pairs(steps, 0, 3, 4, 5, 1, paired)
+    coverage = Coverage(4000, None)
+    pairs = draw_pairs(steps, 0, 3, 4, 5, 1, coverage, None, None)
     shares = np.bincount(np.abs(pairs[:, 0] - pairs[:, 1])) / len(pairs)
     np.testing.assert_allclose(shares, [0, 0.4, 0.3, 0.2, 0.1], atol=0.015)
-    assert np.flatnonzero(paired).tolist() == list(range(3000))
+    assert np.flatnonzero(coverage.paired).tolist() == list(range(3000))
     centers, contexts = Partitions(4000, 3, 64), Partitions(4000, 7, 64)
     rows, offsets = into_buckets(pairs, centers, contexts)
     found = []
     for bucket, own in enumerate(np.split(rows, offsets[1:-1])):
         found += zip(centers.nodes(bucket // 7)[own[:, 0]], contexts.nodes(bucket % 7)[own[:, 1]], strict=True)
     assert sorted(found) == sorted(map(tuple, pairs))
+
+
+def test_excluded_pairs_are_never_drawn_and_no_node_counts_as_more_than_it_was():
+    steps = np.arange(60, dtype=np.int32).reshape(10, 6).T.copy()
+    types = (np.arange(60) % 3).astype(np.int16)
+    allowed = np.zeros((3, 3), np.uint8)
+    allowed[0, 2] = 1
+    coverage = Coverage(60, allowed)
+    pairs = draw_pairs(steps, 0, 10, 2, 1, 7, coverage, types, allowed)
+    assert {tuple(each) for each in types[pairs].tolist()} == {(0, 2)}
+    assert np.flatnonzero(coverage.centers).tolist() == list(range(0, 60, 3))
+    assert np.flatnonzero(coverage.paired).tolist() == np.unique(pairs).tolist()
+
+
+@pytest.mark.parametrize(
+    ("n_centers", "n_contexts", "n_workers"), [(3, 4, 1), (3, 7, 3), (2, 2, 5), (6, 0, 3), (5, 0, 1)]
+)
+def test_rounds_have_every_bucket_once_and_share_no_rows(n_centers, n_contexts, n_workers):
+    centers = Partitions(1000, n_centers, 64)
+    contexts = Partitions(1000, n_contexts, 64) if n_contexts else centers
+    rounds = rounds_of(centers, contexts, n_workers, RANDOM)
+    buckets = [(turn.center, context) for turns in rounds for turn in turns for context in turn.contexts]
+    assert sorted(buckets) == list(np.ndindex(centers.count, contexts.count))
+    for turns in rounds:
+        held = [{(id(centers), center), *((id(contexts), each) for each in own)} for center, own in turns]
+        assert (len(turns) <= n_workers, len(set().union(*held))) == (True, sum(map(len, held)))
+
+
+@pytest.mark.usefixtures("_from_disk")
+def test_a_penalty_shrinks_rows_as_much_as_in_memory(monkeypatch):
+    def length(output):
+        model = pglite.train(frame(EDGES), output, dim=20, walks=10, walk_length=40, weight_decay=0.3)
+        return np.linalg.norm(model.table("node").get(np.arange(600))[0], axis=1).mean()
+
+    assert length("out") == pytest.approx(length(None), rel=0.15)
 
 
 @pytest.mark.usefixtures("_from_disk")
@@ -151,6 +189,10 @@ def test_pairs_have_the_distances_of_a_window_and_land_in_their_buckets():
         {"smooth": 0, "walks": 10},
         {"smooth": 4},
         {"directed": True},
+        {"optimizer": "adagrad", "smooth": 0, "walks": 10},
+        {"optimizer": "adam", "precision": 16},
+        {"shared_table": True, "smooth": 0, "walks": 10},
+        {"simgcl": True},
         {"loss": "nce", "window": 3, "epochs": 2, "threads": 1},
     ],
     ids=str,
@@ -274,7 +316,7 @@ def test_a_full_disk_leaves_the_last_model_and_no_files(monkeypatch, n_writes):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--task recommend", "--gnn lightgcn", "--holdout 0.1", "--q 2", "--optimizer adam", "--workers 2"]
+    "flags", ["--task recommend", "--gnn lightgcn", "--holdout 0.1", "--q 2", "--dump-walks", "--workers 2"]
 )
 def test_what_cannot_run_from_disk_is_refused_by_name_before_loading(flags):
     done = call("train", "missing.tsv", "-o", "out", "--memory", 4, *flags.split())

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from training.test_kernel import LAG, N_USES, make_pass
 
-from pglite._core.kernels import skipgram, smoothing, transit
+from pglite._core.kernels import skipgram, smoothing
 from pglite._core.kernels.propagation import Kernels
 from pglite._core.row_store import RowStore
 from pglite._support.arrays import addresses_of
@@ -21,14 +21,6 @@ FIRST = np.zeros(1, np.int32)
 
 def widened(halves):
     return (halves.astype(np.uint32) << 16).view(np.float32)
-
-
-def test_rows_and_changes_in_transit():
-    packed, changes = np.zeros((2, *ROW.shape), np.uint16)
-    transit.pack_changes(ROW, packed, changes)
-    np.testing.assert_equal(widened(changes), ROW)
-    transit.pack(addresses_of(ROW), packed)
-    np.testing.assert_equal(widened(packed), ROW)
 
 
 def test_rows_of_a_table():

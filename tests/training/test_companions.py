@@ -5,7 +5,8 @@ import pytest
 from support import lists_of
 
 import pglite
-from pglite.graph.adjacency import EdgeBlock, adjacency_of
+from pglite.graph.adjacency import EdgeBlock
+from pglite.graph.building import adjacency_of
 from pglite.graph.node_type import NodeType
 from pglite.training.propagation import companions
 from pglite.training.propagation.graph import LinkGraph

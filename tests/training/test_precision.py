@@ -72,7 +72,7 @@ def test_the_memory_estimate_counts_the_smaller_rows():
     assert wide - narrow == pytest.approx(100_000 * 2 * 128 * 2, rel=0.1)
 
 
-@pytest.mark.parametrize("options", [{"workers": 2}, {"device": "cuda"}, {"task": "recommend"}])
+@pytest.mark.parametrize("options", [{"device": "cuda"}, {"task": "recommend"}])
 def test_what_cannot_use_16_bits_refuses_them(options):
     with pytest.raises(pglite.ConfigError, match="--precision 16 cannot be used with"):
         pglite.train("absent.tsv", precision=16, **options)

@@ -34,8 +34,6 @@ log = logging.getLogger("pglite")
 class GpuRunner:
     """If rows travel, each buffer exists twice, and waves take them in turn. Otherwise `turn` is always 0."""
 
-    n_workers = 1
-
     def __init__(self, task: SkipGramTask) -> None:
         self._task = task
         options = task.options

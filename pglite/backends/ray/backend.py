@@ -1,141 +1,172 @@
-"""The backend of --workers: tables in shard actors, trained by worker actors."""
+"""The backend of --workers: the partitioned one, with its scratch in the memory of Ray's workers."""
 
 import logging
+import secrets
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
 import pglite
 from pglite._support.arrays import Floats, filed_matrix, zero_matrix
+from pglite._support.machine import size
+from pglite._support.scratch import Scratch
 from pglite.backends.backend import Backend, MemoryParts, Result
-from pglite.backends.ray.runner import RayRunner
-from pglite.backends.ray.session import ShardLost, connected, from_shards, losses, machines, ray, started
-from pglite.backends.ray.shard import Shard
-from pglite.backends.ray.table import ShardedTable
-from pglite.backends.ray.worker import pass_positions
-from pglite.backends.ray.worker_pool import WorkerPool
-from pglite.errors import ConfigError, printable
+from pglite.backends.partitioned.backend import PartitionedBackend
+from pglite.backends.ray.cluster import Cluster
+from pglite.backends.ray.session import WorkerLost, connected, n_that_fit, ray, results_of, started, worker_resources
+from pglite.backends.ray.trainer import POSITIONS_IN_A_SWEEP, ClusterTrainer
+from pglite.backends.ray.worker import CALLS_AT_ONCE, Worker, own_machine
+from pglite.errors import ConfigError, PgliteError, printable
+from pglite.graph.routes import Routes
+from pglite.graph.typed_graph import TypedGraph
 from pglite.options.run import RunOptions
+from pglite.training.skipgram.effort import draws_for_a_position
 from pglite.training.skipgram.options import SkipGramOptions
-from pglite.training.skipgram.task import Runner, SkipGramTask
 from pglite.training.tables import Table
+from pglite.training.trainer import Trainer
 
 _START_RETRIES = 2
-_MAX_LOST_SHARDS = 3
-# The driver keeps each node's shard and place, and sorts them.
-_LAYOUT_BYTES = 32
-# A worker holds each number of a pass's rows as a float, and five packed copies of it are on their way.
-_TRANSFER_BYTES = 14
+_MOST_LOSSES = 3
+_BORROWED_SHARE = 0.125  # A worker holds two partitions of contexts, and their messages, beside its own rows.
+_WORKER_NODE_BYTES = 20  # Each machine has the offsets, the starts, the weights of negatives and some marks.
+_WORKER_BYTES = 200_000_000
 
 log = logging.getLogger("pglite")
 
 
-class RayBackend(Backend):
-    """Smoothing stays on the driver's threads."""
+class RayBackend(PartitionedBackend):
+    """With options that need the graph in memory, only the tables are divided, and the driver makes the vectors."""
 
-    has_local_tables = False
     has_plain_tables = False
     _options: SkipGramOptions
+    _scratch: Cluster
 
-    def __init__(self, options: SkipGramOptions, staging: Path | None) -> None:
+    def __init__(self, options: SkipGramOptions, staging: Path | None, *, divides_graph: bool) -> None:
         super().__init__(options)
         self._staging = staging
-        self._n_workers = options.workers or 1
-        self._n_shards = max(options.shards, self._n_workers)
-        self._shards: list[Any] = []
-        self._pool: WorkerPool | None = None
+        self._divides_graph = divides_graph
+        self.files_vectors = not divides_graph
+        self._workers: list[Any] = []
 
     @property
     def kernel(self) -> str:
         """Workers train either on their threads or on a GPU each."""
         return "cuda" if self._options.device == "cuda" else super().kernel
 
+    def scratch(self, folder: Path) -> Scratch:
+        return self._scratch
+
+    def suited(self, scratch: Scratch | None) -> Backend:
+        return self
+
     def memory_needed(self, parts: MemoryParts) -> int:
         options = self._options
-        tables = parts.node_tables + parts.slot_tables
-        exporting = parts.export_scratch
-        if options.ray_address is None and options.smooth:
-            exporting = max(exporting, parts.vectors)  # Smoothing in rounds needs all the vectors in memory.
-        needed = max(2 * parts.merged_edges, exporting) + parts.merged_edges
-        needed += parts.bookkeeping + parts.last_edges + parts.n_nodes * _LAYOUT_BYTES
-        if parts.keeps_tables:
-            needed += tables + parts.vectors
-        if options.ray_address is None:  # The actors then run on this machine too.
-            pass_rows = min(3 * pass_positions(parts.n_nodes, options), len(options.node_roles) * parts.n_nodes)
-            needed += tables + parts.walked_edges + self._n_workers * pass_rows * options.dim * _TRANSFER_BYTES
+        needed = parts.from_disk
+        if not self._divides_graph:
+            exporting = parts.export_scratch
+            if options.ray_address is None and options.smooth:
+                exporting = max(exporting, parts.vectors)  # Smoothing in rounds needs all the vectors in memory.
+            needed += max(2 * parts.merged_edges, exporting) + parts.merged_edges + parts.last_edges
+            needed += parts.node_tables + parts.vectors if parts.keeps_tables else 0
+        if options.ray_address is None:  # The workers then run on this machine too.
+            needed += self._machine_bytes(parts, options.workers or 1, 1)
         return needed
+
+    def check_workers(self, parts: MemoryParts) -> None:
+        machines = self._scratch.on_all(own_machine)
+        counts = Counter(machine.node_id for machine in machines)
+        for node_id, address, free_memory in machines:
+            needed = self._machine_bytes(parts, counts[node_id], counts[node_id] / len(machines))
+            if needed > free_memory:
+                raise PgliteError(
+                    f"the workers on {printable(address)} need about {size(needed)}, and {size(free_memory)} is free",
+                    advice="use more machines, or lower --dim or --precision",
+                )
+
+    def report(self) -> dict[str, Any]:
+        return {"cluster": {"workers": self._scratch.n_workers, "bytes_moved": self._scratch.total_moved()}}
 
     @contextmanager
     def open(self) -> Iterator[None]:
         with connected(self._options):
             try:
-                self._start_actors()
+                self._start_workers(is_after_loss=False)
                 yield
             finally:
-                self._stop_actors()
+                self._stop_workers()
 
-    def run(self, work: Callable[[], Result], on_lost_tables: Callable[[str], None]) -> Result:
-        for _ in range(_MAX_LOST_SHARDS):
+    def run(self, work: Callable[[], Result], on_loss: Callable[[str], None]) -> Result:
+        for _ in range(_MOST_LOSSES):
             try:
                 return work()
-            except ShardLost as error:
-                on_lost_tables(str(error))
-            self._start_actors()
+            except WorkerLost as error:
+                on_loss(str(error))
+            self._start_workers(is_after_loss=True)
         return work()
 
     def make_table(self, options: RunOptions, space: str, role: str, run: int) -> Table:
-        return ShardedTable(self._shards, options, space, role, run)
+        """Each worker writes at least one shard."""
+        return super().make_table(replace(options, shards=max(options.shards, len(self._workers))), space, role, run)
 
     def make_matrix(self, n_rows: int, dim: int) -> Floats:
-        """Tables that need several machines give vectors that may not fit the driver, so these lie in a file."""
-        if self._staging is None:
-            return zero_matrix(n_rows, dim)
-        return filed_matrix(self._staging.parent, n_rows, dim)
+        """Tables that need several machines give vectors that may not fit the driver, so those lie in a file."""
+        if self._divides_graph:
+            return super().make_matrix(n_rows, dim)
+        return zero_matrix(n_rows, dim) if self._staging is None else filed_matrix(self._staging.parent, n_rows, dim)
 
-    def make_runner(self, task: SkipGramTask) -> Runner:
-        assert self._pool is not None
-        return RayRunner(task, self._shards, self._pool)
+    def make_trainer(
+        self, graph: TypedGraph, routes: Routes, options: SkipGramOptions, warn: Callable[[str], None]
+    ) -> Trainer:
+        return ClusterTrainer(graph, routes, options, warn, self._scratch)
 
-    def _start_actors(self) -> None:
-        """Start workers and empty shards in place of any earlier ones, on the machines that there are now."""
+    def _worker_threads(self, n_threads: int) -> int:
+        return self._scratch.n_threads
+
+    def _machine_bytes(self, parts: MemoryParts, n_workers: int, share: float) -> int:
+        """What so many workers on one machine take beyond their edges, if they have that share of all."""
+        pairs = POSITIONS_IN_A_SWEEP * (4 + 8 * draws_for_a_position(self._options.window)) * parts.n_nodes
+        divided = parts.node_tables + max(_BORROWED_SHARE * parts.node_tables + pairs, parts.vectors)
+        whole = parts.n_nodes * _WORKER_NODE_BYTES + (0 if self._divides_graph else parts.walked_edges)
+        return int(share * divided) + whole + n_workers * (parts.slot_tables + _WORKER_BYTES)
+
+    def _start_workers(self, *, is_after_loss: bool) -> None:
+        """Start empty workers in place of any earlier ones, on the machines that there are now."""
         for _ in range(_START_RETRIES):
-            # Ray lists a machine that has crashed as alive for a while, so an actor may be sent to one.
-            with suppress(ShardLost, *losses()):
-                return self._try_to_start()
-        return self._try_to_start()
+            # Ray lists a machine that has crashed as alive for a while, so a worker may be sent to one.
+            with suppress(WorkerLost):
+                return self._try_to_start(is_after_loss)
+        return self._try_to_start(is_after_loss)
 
-    def _try_to_start(self) -> None:
-        self._stop_actors()
-        self._pool = WorkerPool(self._options)
-        shard_class = ray().remote(Shard)
-        options = replace(self._options, shards=1, threads=1)
-        for machine in islice(cycle(machines()), self._n_shards):
-            self._shards.append(shard_class.options(num_cpus=0, scheduling_strategy=machine).remote(options))
-        self._check_machines(self._pool)
-        log.info("workers: %d, threads in each: %d, shards: %d", self._n_workers, self._pool.n_threads, self._n_shards)
+    def _try_to_start(self, is_after_loss: bool) -> None:
+        self._stop_workers()
+        options = replace(self._options, workers=n_that_fit(self._options)) if is_after_loss else self._options
+        resources = worker_resources(options)
+        n_threads = int(resources["num_cpus"])
+        actor = ray().remote(Worker).options(**resources, max_concurrency=CALLS_AT_ONCE, scheduling_strategy="SPREAD")
+        self._workers = [actor.remote() for _ in range(options.workers or 1)]
+        self._check_machines()
+        name = secrets.token_hex(16)
+        results_of([each.join.remote(name, self._workers, n_threads, n) for n, each in enumerate(self._workers)])
+        self._scratch = Cluster(name, self._workers, n_threads)
+        log.info("workers: %d, threads in each: %d", len(self._workers), n_threads)
 
-    def _check_machines(self, pool: WorkerPool) -> None:
-        """Every machine needs this version of pglite, and those with shards need the folders of the run."""
-        paths = (self._staging, self._options.warm_start)
-        folders = [Path(path).absolute() for path in paths if path is not None]
-        answers = from_shards(started([shard.describe.remote(folders) for shard in self._shards]))
-        for version in pool.versions() + [version for version, _ in answers]:
+    def _check_machines(self) -> None:
+        """Every machine needs this version of pglite, and the folder of the run."""
+        folders = [] if self._staging is None else [self._staging.absolute()]
+        calls = started([worker.check.remote(folders, self._options.device) for worker in self._workers])
+        for version, missing in results_of(calls):
             if version != pglite.__version__:
                 raise ConfigError(f"expected pglite {pglite.__version__} all over the cluster, found {version}")
-        for _, missing in answers:
             if missing:
                 raise ConfigError(
-                    f"a machine of the cluster has no folder {printable(missing[0])}; shards read and write their own "
-                    "files, so the output and --warm-start must be on a file system that all machines share"
+                    f"a machine of the cluster has no folder {printable(missing[0])}; workers write their own files, "
+                    "so the output must be on a file system that all machines share"
                 )
 
-    def _stop_actors(self) -> None:
-        if self._pool is not None:
-            self._pool.stop()
-        for shard in self._shards:
-            ray().kill(shard)
-        self._pool = None
-        self._shards = []
+    def _stop_workers(self) -> None:
+        for worker in self._workers:
+            ray().kill(worker)
+        self._workers = []

@@ -33,8 +33,8 @@ _TOKEN = secrets.token_hex(32)
 _QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
 
 
-class ShardLost(PgliteError):
-    """Its rows are gone, so the run must go back to its last checkpoint."""
+class WorkerLost(PgliteError):
+    """Its stripes are gone, so the run must go back to its last checkpoint."""
 
 
 def ray() -> Any:
@@ -64,7 +64,7 @@ def connected(options: SkipGramOptions) -> Iterator[None]:
 
 def worker_resources(options: SkipGramOptions) -> Resources:
     """What each worker gets, of the cores and GPUs that are free."""
-    whole = _usable([node["Resources"] for node in ray().nodes() if node["Alive"]], options)
+    whole = _living(options)
     if options.device == "cuda" and not whole:
         raise ConfigError("--device cuda: Ray has no NVIDIA GPU for the workers")
     asked = f"--workers {options.workers} with --threads {options.threads or 1}"
@@ -89,15 +89,12 @@ def worker_resources(options: SkipGramOptions) -> Resources:
     return share
 
 
-def machines() -> list[Any]:
-    """For each machine that has cores, a way to place an actor on it.
-
-    The affinity must be hard. Under any other strategy, Ray puts an actor that asks for no resources on a random node.
-    """
-    place = ray().util.scheduling_strategies.NodeAffinitySchedulingStrategy
-    return [
-        place(node["NodeID"], soft=False) for node in ray().nodes() if node["Alive"] and node["Resources"].get("CPU")
-    ]
+def n_that_fit(options: SkipGramOptions) -> int:
+    """How many of the workers the cluster has cores for. It may have lost machines."""
+    n_workers = sum(int(node.get("CPU", 0)) // (options.threads or 1) for node in _living(options))
+    if not n_workers:
+        raise PgliteError("the Ray cluster has no machine left for a worker. Any checkpoint is intact, for --resume")
+    return min(n_workers, options.workers or 1)
 
 
 def require_store(value: object, options: SkipGramOptions) -> None:
@@ -118,28 +115,26 @@ def require_store(value: object, options: SkipGramOptions) -> None:
             )
 
 
-def losses() -> tuple[type[Exception], ...]:
-    """The errors by which Ray says that a call's actor or its result is gone. Their only common base is RayError."""
+def results_of(calls: list[Any]) -> list[Any]:
+    """Every call ends before any error is raised, so that none is still writing files."""
     errors = ray().exceptions
-    return (
+    try:
+        return list(ray().get(calls))
+    except errors.RayError as error:
+        ray().wait(calls, num_returns=len(calls))
+        cause = error.cause if isinstance(error, errors.RayTaskError) else error
+    if isinstance(cause, errors.OutOfMemoryError):
+        raise WorkerLost("a worker was lost when its machine ran out of memory")
+    # These say that an actor or its result is gone. Their only common base is RayError.
+    losses = (
         errors.RayActorError,
         errors.ActorUnschedulableError,
+        errors.LocalRayletDiedError,
         errors.NodeDiedError,
         errors.ObjectLostError,
-        errors.OutOfMemoryError,
         errors.WorkerCrashedError,
     )
-
-
-def from_shards(calls: list[Any]) -> list[Any]:
-    """The results. Every call ends before any error is raised, so that none is still writing files."""
-    ray().wait(calls, num_returns=len(calls))
-    try:
-        return list(result_of(calls))
-    except ray().exceptions.OutOfMemoryError:
-        raise ShardLost("a shard of the tables was lost when its machine ran out of memory") from None
-    except losses():
-        raise ShardLost("a shard of the tables was lost") from None
+    raise WorkerLost("a worker was lost") if isinstance(cause, losses) else cause
 
 
 def started(calls: list[Any]) -> list[Any]:
@@ -150,15 +145,12 @@ def started(calls: list[Any]) -> list[Any]:
     return calls
 
 
-def result_of(call: Any) -> Any:
-    try:
-        return ray().get(call)
-    except ray().exceptions.RayTaskError as error:
-        raise error.cause from None
-
-
 def reason_of(error: Exception) -> str:
     return printable(str(error).strip().rpartition("\n")[2])[:500]
+
+
+def _living(options: SkipGramOptions) -> list[Resources]:
+    return _usable([node["Resources"] for node in ray().nodes() if node["Alive"]], options)
 
 
 def _usable(nodes: list[Resources], options: SkipGramOptions) -> list[Resources]:
@@ -200,8 +192,7 @@ def _start(options: SkipGramOptions) -> None:
             ray().init(options.ray_address, **_QUIET)
         else:
             assert options.workers is not None
-            n_actors = options.workers + max(options.workers, options.shards)
-            require_memory(n_actors * _ACTOR_BYTES, f"starting {n_actors:,} processes", "lower --workers or --shards")
+            require_memory(options.workers * _ACTOR_BYTES, f"starting {options.workers:,} processes", "lower --workers")
             n_cores = max(thread_count(None), options.workers * (options.threads or 1))
             ray().init("local", num_cpus=n_cores, include_dashboard=False, **_QUIET)
     except (OSError, OverflowError, ValueError, RuntimeError) as error:

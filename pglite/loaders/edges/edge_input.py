@@ -1,9 +1,7 @@
 """Reads one edge input whole, and settles what only all its rows can."""
 
 import shlex
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import msgspec
 
@@ -25,11 +23,7 @@ _MOST_DISLIKED = 0.8
 def first_ends(source: EdgeInput) -> list[End]:
     """What the first rows of an edge input show. They are read twice for this, so a pipe shows nothing."""
     reader = EdgeReader(source, NodeTypes("string").for_ends, Findings(0))
-    path = Path(source.data if isinstance(source.data, str) else "")
-    is_pipe = False
-    with suppress(OSError):  # A URI may be too long for a path.
-        is_pipe = path.is_fifo() or path.is_char_device()
-    for _ in () if is_pipe else reader.read(1):
+    for _ in () if source.is_pipe else reader.read(1):
         if reader.how.first is not None:
             break
     if reader.how.first is None:

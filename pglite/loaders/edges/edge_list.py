@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows, to_arrow, to_numpy
 from pglite._support.machine import free_memory, require_memory
-from pglite._support.scratch import Shelf, current_scratch, in_memory
+from pglite._support.scratch import Scratch, Shelf, current_scratch, in_memory
 from pglite.errors import quoted
-from pglite.graph.adjacency import EdgeBlock, build_adjacency, build_on_disk
+from pglite.graph.adjacency import EdgeBlock
+from pglite.graph.building import build_adjacency, build_in_scratch
 from pglite.graph.edge_type import NO_TIME, EdgeRows, EdgeType
 from pglite.loaders.edges import sharding
 from pglite.loaders.edges.attributes import Attributes
@@ -32,7 +33,7 @@ _BLOCK_EDGES = 5 << 20
 _SPARSE_RATIO = 4
 # Fewer lines than this may lie in the part of their target by chance.
 _MIN_SHARDED_LINES = 3
-# Edges go to disk once they take this share of what is left, since sorting them in memory takes as much again.
+# Edges go to the scratch once they take this share of what is left, since sorting them in memory takes as much again.
 _MOST_HELD_SHARE = 0.4
 _NUMBERING_BYTES = 24  # This much more is needed for each node while the ids are put in order.
 _ROW_BYTES = 24  # This is what an edge takes if its time and its relation are kept.
@@ -183,10 +184,9 @@ class EdgeList:
             n_nodes = len(nodes)
             identity = np.arange(n_nodes, dtype=np.int32)
             labels = (identity, identity)
-        is_large = self._shelf is not None or self._bytes_to_build(n_nodes) > _MOST_HELD_SHARE * free_memory()
-        if self._scratch is not None and is_large:
+        if self._scratch is not None and self._must_shelve(self._scratch, self._bytes_to_build(n_nodes)):
             self._shelve()
-            lists = build_on_disk(self._blocks, labels, n_nodes, self._scratch, directed=directed, weighted=weighted)
+            lists = build_in_scratch(self._blocks, labels, n_nodes, self._scratch, directed=directed, weighted=weighted)
             self._blocks.clear()
             self._shelf = None
         else:
@@ -230,20 +230,23 @@ class EdgeList:
         self._rated.append(rows if self._shelf is None else _moved(rows, self._shelf.put))
 
     def _make_room(self) -> None:
-        """Move the edges to disk, or stop early if there will be no room for their adjacency."""
+        """Move the edges to the scratch, or stop early if there will be no room for their adjacency."""
         n_edges = max(self.n_edges, self._n_rated)
         if self._scratch is None:
             _require_memory((4 if self._options.directed else 8) * (n_edges + 2 * _BLOCK_EDGES), n_edges)
             return
         edge_bytes = 16 if self._options.weighted or self._n_rated else 8
-        if self._shelf is not None or edge_bytes * (n_edges + _BLOCK_EDGES) > _MOST_HELD_SHARE * free_memory():
+        if self._must_shelve(self._scratch, edge_bytes * (n_edges + _BLOCK_EDGES)):
             self._shelve()
         _require_memory(_NUMBERING_BYTES * sum(map(len, set(self.spaces))), n_edges)
+
+    def _must_shelve(self, scratch: Scratch, n_bytes: int) -> bool:
+        return self._shelf is not None or not scratch.is_optional or n_bytes > _MOST_HELD_SHARE * free_memory()
 
     def _shelve(self) -> None:
         assert self._scratch is not None
         if self._shelf is None:
-            self._shelf = Shelf(self._scratch)
+            self._shelf = self._scratch.shelf()
             self._rated = deque(_moved(rows, self._shelf.put) for rows in self._rated)
         for number, (ends, weights) in enumerate(self._blocks):
             if isinstance(ends, np.ndarray):

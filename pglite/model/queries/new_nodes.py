@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows, to_arrow
 from pglite.errors import ConfigError, DataError, quoted, quoted_all
-from pglite.graph.adjacency import build_adjacency
+from pglite.graph.building import build_adjacency
 from pglite.graph.node_type import NODE_TYPE, NodeType, all_ids, find_nodes, type_codes
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.load import Loaded, load_part

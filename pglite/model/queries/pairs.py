@@ -8,7 +8,8 @@ import numpy as np
 from pglite._support.arrays import Rows
 from pglite._support.machine import thread_count
 from pglite.errors import ConfigError, DataError, printable
-from pglite.graph.adjacency import Adjacency, EdgeBlock, build_adjacency
+from pglite.graph.adjacency import Adjacency, EdgeBlock
+from pglite.graph.building import build_adjacency
 from pglite.graph.edge_type import EdgeEnds
 from pglite.graph.node_type import NODE_TYPE, NodeType, find_nodes, type_codes
 from pglite.graph.relations.catalog import given_facts, named_numbers

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows, to_arrow
 from pglite.errors import ConfigError, DataError, printable, quoted, require_among
-from pglite.graph.adjacency import Adjacency, EdgeBlock, adjacency_of
+from pglite.graph.adjacency import Adjacency, EdgeBlock
+from pglite.graph.building import adjacency_of
 from pglite.graph.entries import Entries
 from pglite.graph.lookup import GivenIds, IdIndex, as_ids
 from pglite.graph.node_type import NodeLabels, NodeType, find_nodes

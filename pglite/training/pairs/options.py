@@ -18,10 +18,10 @@ class PairOptions(WalkOptions):
     temperature: float = option(
         0.2, "What nce, simgcl and hcl divide scores by.", Trait.ON_TRAINING, within=(1e-3, 1e3), suits="loss"
     )
-    simgcl: bool = option(False, "Add a loss that tells a centre's noisy view from others.", _LOSS | Trait.IN_MEMORY)
+    simgcl: bool = option(False, "Add a loss that tells a centre's noisy view from others.", _LOSS)
     negatives: int = option(5, "Negative samples for each pair.", _LOSS, within=(1, 100))
     softsign: bool = option(False, "Pass vectors through x / (1 + |x|) before scoring.", _ROWS)
-    optimizer: Optimizer = option("sgd", "How the rows of ids are updated.", _ROWS | Trait.IN_MEMORY)
+    optimizer: Optimizer = option("sgd", "How the rows of ids are updated.", _ROWS)
     lr: float = option(
         NO_DEFAULT,
         "The first learning rate. Chosen if not given.",

@@ -114,7 +114,7 @@ class PairTrainer(Trainer, ABC, Generic[OptionsT]):
         state = self._state
         n_done = state.epoch * self._n_passes + state.n_passes
         point = n_done * CURVE_POINTS // (self._n_passes * self._options.epochs)
-        # On workers the last pass counts as done from its first piece, so its other pieces would lie past the end.
+        # Each worker reports its share of a sweep, and the first of those counts the passes as done.
         point = min(point, CURVE_POINTS - 1)
         loss, n_measured = state.curve[point]
         state.curve[point] = (loss + outcome.loss, n_measured + outcome.n_measured)

@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from pglite._support.arrays import Floats
-from pglite.graph.adjacency import EdgeBlock, adjacency_of
+from pglite.graph.adjacency import EdgeBlock
+from pglite.graph.building import adjacency_of
 from pglite.graph.edge_type import EdgeType
 from pglite.graph.node_type import NodeType
 from pglite.graph.relations.catalog import facts_in

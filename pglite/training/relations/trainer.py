@@ -10,7 +10,8 @@ import numpy as np
 
 from pglite._support.arrays import Floats
 from pglite._support.machine import thread_count
-from pglite.graph.adjacency import EdgeBlock, adjacency_of
+from pglite.graph.adjacency import EdgeBlock
+from pglite.graph.building import adjacency_of
 from pglite.graph.edge_type import EdgeEnds
 from pglite.graph.relations.catalog import Catalog
 from pglite.options.run import RunOptions

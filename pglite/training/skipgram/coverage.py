@@ -5,17 +5,30 @@ from numpy.typing import NDArray
 
 from pglite._core.kernels.skipgram import TILE_SIZE
 from pglite.training.skipgram.passes import Pass
+from pglite.training.slot_index import SlotIndex
+from pglite.training.table_group import TableGroup
+from pglite.training.trainer import Arrays
 
 
 class Coverage:
     """Marks the nodes that were in a trained pair, and those that were the centre of one."""
 
-    def __init__(self, n_nodes: int, allowed: NDArray[np.uint8] | None) -> None:
-        """`allowed` says which pairs of node types are trained, if not all are."""
+    def __init__(self, n_nodes: int, allowed: NDArray[np.uint8] | None, saved: Arrays | None = None) -> None:
+        """`allowed` says which pairs of node types are trained, if not all are. A checkpoint has `saved` the marks."""
         self.paired = np.zeros(n_nodes, np.bool_)
         # Without excluded pairs, every node of a walk is a centre.
         self.centers = self.paired if allowed is None else np.zeros(n_nodes, np.bool_)
         self._allowed = allowed
+        if saved is not None:
+            self.paired[:] = saved["paired"]
+            self.centers[:] = saved["centers"]
+
+    def mark_trained(self, tables: TableGroup, slots: SlotIndex | None) -> None:
+        for role in tables.node_roles:
+            tables.mark_trained(role, self.paired)
+        if slots is not None:
+            # Slots are added to centres only, unless one table serves both roles.
+            tables.mark_trained("slot", slots.used_by(self.centers if "context" in tables.node_roles else self.paired))
 
     def add(self, work: Pass) -> None:
         nodes = work.nodes[: work.n_walked]

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from pglite._support.machine import ceil_div
 from pglite.graph.walk_options import DEEPWALK_WALKS
 from pglite.options.declaration import Trait
 from pglite.training.skipgram.options import SkipGramOptions
@@ -32,6 +33,10 @@ _EDGES_PER_ROUND = 2.5
 _LEAST_ROUNDS_IF_LARGE = 4
 _MOST_ROUNDS = 10
 
+POSITIONS_IN_A_SWEEP = 8  # From disk, a sweep's walks have this many positions for each node.
+# The pairs of a walk say much the same, so buckets get one for about this many.
+_PAIRS_FOR_A_DRAW = 4
+
 # This is DeepWalk's setting. pglite chooses less where its rules hold, and otherwise keeps it.
 FULL_EFFORT = {**DEEPWALK_WALKS, "lr": 0.025, "smooth": 10}
 
@@ -45,10 +50,15 @@ class GraphSize(NamedTuple):
         return self.n_edges / self.n_nodes
 
 
+def draws_for_a_position(window: int) -> int:
+    return ceil_div(window + 1, _PAIRS_FOR_A_DRAW)
+
+
 def may_smooth_in_rounds(options: SkipGramOptions) -> bool:
-    # Rounds read the vectors at random, and those of a cluster's run need not fit its driver's memory.
+    # Rounds read the vectors at random, and those that a cluster's driver makes need not fit its memory.
     # They also follow all edges alike, and so would drown any steering of the walks.
-    return options.ray_address is None and not options.changed(Trait.STEERS)
+    is_on_driver = options.ray_address is not None and options.changed(Trait.IN_MEMORY)
+    return not is_on_driver and not options.changed(Trait.STEERS)
 
 
 def choose_smoothing(size: GraphSize) -> int:

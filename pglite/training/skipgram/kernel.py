@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
     n_pairs: float
     n_passes: int = 1
     worker: int = 0
-    n_bytes: int = 0  # This counts what was moved between that worker and the shards.
+    n_bytes: int = 0  # This counts what was moved between workers.
     progress: float | None = None  # Where passes are trained together in pieces, this is how many the work is worth.
 
 

@@ -4,11 +4,11 @@ import re
 from typing import Any, Literal
 
 from pglite.errors import ConfigError
-from pglite.options.declaration import ABOVE_0, Trait, flag, option, refusal
+from pglite.options.declaration import ABOVE_0, Trait, option, refusal
 from pglite.options.run import TableSettings
 from pglite.training.pairs.options import PairOptions
 
-_PLACE = Trait.ONE_RUN | Trait.NEUTRAL | Trait.IN_MEMORY
+_PLACE = Trait.ONE_RUN | Trait.NEUTRAL
 # Slot rows are short, so they need a large weight. Smoothing brings the graph's structure back in.
 _SMOOTHED_SLOT_WEIGHT = 30.0
 
@@ -18,7 +18,7 @@ class SkipGramOptions(PairOptions):
         0.75, "Negatives are drawn by degree to this power.", Trait.ON_TRAINING, within=(0, 2)
     )
     shared_table: bool = option(
-        False, "Give a node one vector as centre and as context.", Trait.FIXED | Trait.OBJECTIVE | Trait.IN_MEMORY
+        False, "Give a node one vector as centre and as context.", Trait.FIXED | Trait.OBJECTIVE
     )
     weight_decay: float = option(
         0.0, "The L2 penalty on a centre's row.", Trait.ON_TRAINING | Trait.OBJECTIVE, within=(0, 10)
@@ -32,12 +32,12 @@ class SkipGramOptions(PairOptions):
     precision: Literal[32, 16] = option(
         32, "Bits in which a row's values are stored. Exports stay float32.", Trait.VALIDATES
     )
-    device: Literal["cpu", "cuda"] = option("cpu", "Where walks, training and smoothing run.", _PLACE)
+    device: Literal["cpu", "cuda"] = option("cpu", "Where walks, training and smoothing run.", _PLACE | Trait.IN_MEMORY)
     gpu_memory: float | None = option(
         None, "The most GB of GPU memory to use. Larger tables stay on the host.", _PLACE, within=(ABOVE_0, 1e6)
     )
     workers: int | None = option(
-        None, "Train on N Ray workers of --threads each, with at least as many shards.", _PLACE, within=(1, 4096)
+        None, "Divide the graph and the work among N Ray workers of --threads each.", _PLACE, within=(1, 4096)
     )
     ray_address: str | None = option(
         None, "The Ray cluster to join, as HOST:PORT or auto. If not given, one is started.", _PLACE, needs="workers"
@@ -45,17 +45,10 @@ class SkipGramOptions(PairOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.precision == 16 and (self.device == "cuda" or self.workers):
-            other = "--workers" if self.workers else "--device cuda"
-            raise ConfigError(f"--precision 16 cannot be used with {other}, which trains rows of 32 bits only")
-        for name in ("optimizer", "slot_optimizer"):
-            optimizer = getattr(self, name)
-            if self.workers and optimizer.endswith("adam"):
-                raise ConfigError(
-                    f"{flag(name)} {optimizer} cannot be used with --workers, since the moments of passes "
-                    "that run at once do not add up",
-                    advice="use sgd or an adagrad",
-                )
+        if self.precision == 16 and self.device == "cuda":
+            raise ConfigError("--precision 16 cannot be used with --device cuda, which trains rows of 32 bits only")
+        if self.workers and self.memory is not None:
+            raise ConfigError("--workers cannot run from disk, and so cannot be used with --memory")
         if self.ray_address is not None and not re.fullmatch(r"auto|[^/\s]+:[0-9]{1,5}", self.ray_address):
             raise refusal("ray_address", "HOST:PORT of the cluster's head, or auto", self.ray_address)
 

@@ -40,7 +40,7 @@ class Pass:
     n_walked: int
     walks: Rows  # Its shape is [n_walks, walk_length], and it holds -1 past a dead end.
     lengths: Rows
-    radii: Rows  # This is each tile's window.
+    radii: Rows  # This is each tile's window. With 0, a walk has a tile of centres, and then a context for each.
     pool: Rows  # The negatives of tile t are in the N_USES rows t, t + lag, and so on.
     lag: int
     lr: float

@@ -31,9 +31,7 @@ class SkipGramTask:
 
 
 class Runner(Protocol):
-    """Trains a task's passes: on threads, on a GPU, or on workers."""
-
-    n_workers: int
+    """Trains a task's passes: on threads or on a GPU."""
 
     def train(self, epoch: int, passes: range, is_due: Callable[[], bool]) -> Generator[Outcome, None, None]:
         """Train `passes` in order, at least one, until a checkpoint is due."""

@@ -38,14 +38,7 @@ class SkipGramTrainer(PairTrainer[SkipGramOptions]):
     def finish(self) -> None:
         self._runner.sync()
         del self._runner  # Export needs its memory, also on a GPU.
-        tables = self._task.tables
-        coverage = self._task.coverage
-        for role in tables.node_roles:
-            tables.mark_trained(role, coverage.paired)
-        if self._task.slots is not None:
-            # Slots are added to centres only, unless one table serves both roles.
-            pooled_nodes = coverage.paired if self._options.shared_table else coverage.centers
-            tables.mark_trained("slot", self._task.slots.used_by(pooled_nodes))
+        self._coverage.mark_trained(self._task.tables, self._task.slots)
         del self._task
 
     def snapshot(self) -> Arrays:
@@ -54,18 +47,15 @@ class SkipGramTrainer(PairTrainer[SkipGramOptions]):
         return {"paired": self._coverage.paired, "centers": self._coverage.centers}
 
     def _prepare(self, tables: TableGroup, slots: SlotIndex | None, saved: Arrays | None) -> tuple[int, int]:
-        self._task = self._make_task(tables, slots)
+        self._task = self._make_task(tables, slots, saved)
         self._coverage = self._task.coverage
-        if saved is not None:
-            self._coverage.paired[:] = saved["paired"]
-            self._coverage.centers[:] = saved["centers"]
         self._runner = self._make_runner(self._task)
-        return self._task.walks.n_passes, self._runner.n_workers
+        return self._task.walks.n_passes, 1
 
     def _train_passes(self, epoch: int, passes: range, is_due: Callable[[], bool]) -> Generator[Outcome, None, None]:
         return self._runner.train(epoch, passes, is_due)
 
-    def _make_task(self, tables: TableGroup, slots: SlotIndex | None) -> SkipGramTask:
+    def _make_task(self, tables: TableGroup, slots: SlotIndex | None, saved: Arrays | None) -> SkipGramTask:
         graph = self._graph
         options = self._options
         walks = WalkPlan(self._routes, options, self._n_threads, self._stop, positions_in_a_pass(graph, slots))
@@ -77,6 +67,6 @@ class SkipGramTrainer(PairTrainer[SkipGramOptions]):
             walks=walks,
             passes=PassPlan(graph, walks, options, has_slots=slots is not None),
             settings=kernel_settings(options, len(graph.node_types), self._routes.allowed),
-            coverage=Coverage(graph.n_nodes, self._routes.allowed),
+            coverage=Coverage(graph.n_nodes, self._routes.allowed, saved),
             stop=self._stop,
         )

@@ -1,45 +1,52 @@
 """Draws pairs from walks, and sorts them into buckets by the partitions of their two nodes."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint64_t
 
 from pglite._core.bits cimport next_bits
 
 import numpy as np
 
 
-def draw_pairs(const int32_t[:, ::1] steps, Py_ssize_t start, Py_ssize_t stop, uint64_t window, int n_draws,
-               uint64_t stream, uint8_t[::1] paired):
-    """Draw `n_draws` contexts for each position of the walks from `start` up to `stop`, and mark the nodes in a pair.
+def draw_pairs(const int32_t[:, ::1] steps, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t window, int n_draws,
+               uint64_t stream, coverage, const int16_t[::1] types, const uint8_t[:, ::1] allowed):
+    """Draw `n_draws` contexts for each position of the walks from `start` up to `stop`, and add them to a Coverage.
 
     `steps` has a column for each walk, with -1 past a dead end. Each distance is as likely as it is to lie within a
-    radius that is drawn evenly from 1 to `window`. A draw that falls outside its walk is lost. If all of a position's
-    are, it is paired with the one beside it, so that short walks too train all their nodes.
+    radius that is drawn evenly from 1 to `window`. A draw is lost if it falls outside its walk, or if the `types` of
+    its nodes are not `allowed`. If all of a position's are, it gets the nearest context that it may have, so that short
+    walks too train all their nodes.
     """
-    cdef Py_ssize_t walk, at, other, distance, length, n_before, n_pairs = 0
+    cdef Py_ssize_t walk, at, other, distance, length, draw, n_before, n_pairs = 0
     result = np.empty(((stop - start) * steps.shape[0] * n_draws, 2), np.int32)
     cdef int32_t[:, ::1] pairs = result
     cdef int32_t[::1] nodes = np.empty(steps.shape[0], np.int32)
-    cdef uint64_t bits
-    cdef int _
+    cdef uint8_t[::1] paired = coverage.paired.view(np.uint8), centers = coverage.centers.view(np.uint8)
+    cdef bint allows_all = allowed is None
+    cdef uint64_t bits, reach = window
     with nogil:
         for walk in range(start, stop):
             length = 0
             while length < steps.shape[0] and steps[length, walk] >= 0:
                 nodes[length] = steps[length, walk]
                 length += 1
-            for at in range(length if length > 1 else 0):
-                paired[nodes[at]] = True
+            for at in range(length):
                 n_before = n_pairs
-                for _ in range(n_draws):
-                    bits = next_bits(&stream)
-                    distance = 1 + min((bits & 0xFFFFFF) * window >> 24, (bits >> 24 & 0xFFFFFF) * (window + 1) >> 24)
-                    other = at + distance * (2 * <Py_ssize_t>(bits >> 63) - 1)
-                    if 0 <= other < length:
+                for draw in range(n_draws + 2 * window):
+                    if draw < n_draws:
+                        bits = next_bits(&stream)
+                        distance = min((bits & 0xFFFFFF) * reach >> 24, (bits >> 24 & 0xFFFFFF) * (reach + 1) >> 24)
+                        other = at + (1 + distance) * (2 * <Py_ssize_t>(bits >> 63) - 1)
+                    elif n_pairs > n_before:
+                        break
+                    else:
+                        other = at + (1 + (draw - n_draws) // 2) * (2 * ((draw - n_draws) % 2) - 1)
+                    if 0 <= other < length and (allows_all or allowed[types[nodes[at]], types[nodes[other]]]):
                         pairs[n_pairs, 0], pairs[n_pairs, 1] = nodes[at], nodes[other]
                         n_pairs += 1
-                if n_pairs == n_before:
-                    pairs[n_pairs, 0], pairs[n_pairs, 1] = nodes[at], nodes[at - 1 if at else 1]
-                    n_pairs += 1
+                        if not allows_all:
+                            paired[nodes[other]] = True
+                if n_pairs > n_before:
+                    paired[nodes[at]] = centers[nodes[at]] = True
     return result[:n_pairs]
 
 

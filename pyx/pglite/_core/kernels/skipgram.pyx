@@ -102,6 +102,11 @@ cdef inline Place following(const Pass *work, Place place) noexcept nogil:
     return place
 
 
+cdef inline Py_ssize_t context_shift(Py_ssize_t radius) noexcept nogil:
+    """With a radius of 0, a walk is one tile of centres, and each has a single context, which lies TILE places on."""
+    return 0 if radius else TILE
+
+
 cdef inline void fill_rows(Tile *tile, const Pass *work, Place place) noexcept nogil:
     cdef const int32_t *walk = work.walks + place.walk * work.walk_length
     cdef const int32_t *negatives
@@ -115,7 +120,7 @@ cdef inline void fill_rows(Tile *tile, const Pass *work, Place place) noexcept n
         tile.center_nodes[i] = -1
         tile.centers[i] = tile.center_outs[i] = tile.filler
     for i in range(max(0, place.start - radius), min(length, place.start + TILE + radius)):
-        nodes[n] = walk[i]
+        nodes[n] = walk[i + context_shift(radius)]
         n += 1
     tile.n_contexts = n
     for use in range(work.n_uses):
@@ -172,7 +177,7 @@ cdef inline void list_upcoming(Tile *tile, const Pass *work, Place place) noexce
         tile.upcoming[n] = tile.target_side.rows[negatives[i]]
         n += 1
     for i in range(first, min(length, place.start + TILE + work.radii[place.number])):
-        tile.upcoming[n] = tile.target_side.rows[walk[i]]
+        tile.upcoming[n] = tile.target_side.rows[walk[i + context_shift(work.radii[place.number])]]
         n += 1
     for i in range(place.start, min(length, place.start + TILE)):
         tile.upcoming[n] = tile.center_side.rows[walk[i]]
@@ -198,7 +203,7 @@ def negative_types(const int32_t[:, ::1] walks, const int32_t[::1] lengths, cons
         while place.walk < work.n_walks:
             n, radius = 0, radii[place.number]
             for i in range(max(0, place.start - radius), min(lengths[place.walk], place.start + TILE + radius)):
-                own = types[walks[place.walk, i]]
+                own = types[walks[place.walk, i + context_shift(radius)]]
                 if seen_in[own] != place.number:
                     seen_in[own], present[n] = place.number, own
                     n += 1

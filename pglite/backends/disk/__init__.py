@@ -1,1 +1,0 @@
-"""The backend for graphs that do not fit in memory."""

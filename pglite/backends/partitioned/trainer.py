@@ -1,0 +1,199 @@
+"""Skip-gram with only some of the rows in each process. docs/reference/disk.md tells how, and why."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from pglite._support.machine import ceil_div, free_memory
+from pglite._support.scratch import FiledArray, Scratch
+from pglite.backends.partitioned.pairs import Buckets, Drawn, PairSource
+from pglite.backends.partitioned.partitions import Partitions, rounds_of
+from pglite.backends.partitioned.table import FiledTable
+from pglite.backends.partitioned.turns import Lesson, TurnTrainer
+from pglite.backends.partitioned.walkers import PlannedWalker, SweepingWalker
+from pglite.graph.node_type import type_codes
+from pglite.graph.routes import Routes
+from pglite.graph.sampling import negative_weights
+from pglite.graph.typed_graph import TypedGraph
+from pglite.graph.walks import Schedule
+from pglite.training.pairs.trainer import PairTrainer
+from pglite.training.skipgram.coverage import Coverage
+from pglite.training.skipgram.effort import POSITIONS_IN_A_SWEEP, draws_for_a_position
+from pglite.training.skipgram.kernel import Outcome, kernel_settings
+from pglite.training.skipgram.options import SkipGramOptions
+from pglite.training.skipgram.passes import decay
+from pglite.training.skipgram.trainer import positions_in_a_pass
+from pglite.training.slot_index import SlotIndex
+from pglite.training.table_group import TableGroup
+from pglite.training.trainer import Arrays
+
+_WALK_POSITIONS = 24  # A walk counts for at least this many, since it takes memory of its own.
+_FEWEST_SWEEPS = 3
+# These shares of the free memory go to the centres, and to each of two partitions of contexts.
+_CENTER_SHARE = 0.78
+_CONTEXT_SHARE = 0.05
+_PARTITION_NODE_BYTES = 20  # This covers the number of a node in memory, its address, and its entry for negatives.
+_SPARE_BYTES = 48 << 20
+_THREAD_BYTES = 8 << 20
+_BATCH_PAIRS = 1 << 15
+_BATCH_PAIRS_WITH_SLOTS = 1 << 12
+_BATCH_PAIRS_ON_A_GPU = 1 << 20
+_FEWEST_BATCHES = 32  # Slots take one step in a batch, so even a small sweep has this many.
+
+
+def partition_counts(table_bytes: int, n_threads: int) -> tuple[int, int]:
+    """How many partitions the centres get, and how many the contexts."""
+    room = max(free_memory() - _SPARE_BYTES - n_threads * _THREAD_BYTES, free_memory() // 2, 1 << 20)
+    return ceil_div(table_bytes, int(_CENTER_SHARE * room)), ceil_div(table_bytes, int(_CONTEXT_SHARE * room))
+
+
+@dataclass
+class _Sweep:
+    """Some passes' walks, whose pairs are trained bucket by bucket."""
+
+    passes: range
+    tokens: list[int]  # Each worker has walked so many positions.
+    n_pairs: int
+    rounds: list[list[Lesson]]  # These are still to come.
+
+
+class BucketTrainer(PairTrainer[SkipGramOptions]):
+    """This one works in one process. A checkpoint may come after any round, and then its sweep is taken again."""
+
+    def __init__(
+        self, graph: TypedGraph, routes: Routes, options: SkipGramOptions, warn: Callable[[str], None], scratch: Scratch
+    ) -> None:
+        super().__init__(graph, routes, options, warn)
+        self._scratch = scratch
+        self._sweep: _Sweep | None = None
+
+    def finish(self) -> None:
+        self.snapshot()
+        self._coverage.mark_trained(self._tables, self._slots)
+        del self._source, self._turns, self._files
+
+    def snapshot(self) -> Arrays:
+        coverage = self._coverage
+        if hasattr(self, "_source"):
+            for bits in self._scratch.each(partial(PairSource.covered, self._source), range(self._scratch.n_workers)):
+                coverage.paired |= np.unpackbits(bits[0], count=self._graph.n_nodes).view(np.bool_)
+                coverage.centers |= np.unpackbits(bits[1], count=self._graph.n_nodes).view(np.bool_)
+        return {"paired": coverage.paired, "centers": coverage.centers}
+
+    def _start_newcomers(self, tables: TableGroup) -> None:
+        """Their neighbours' rows lie all over the scratch, so they start at random."""
+
+    def _prepare(self, tables: TableGroup, slots: SlotIndex | None, saved: Arrays | None) -> tuple[int, int]:
+        graph = self._graph
+        options = self._options
+        scratch = self._scratch
+        allowed = self._routes.allowed
+        self._tables = tables
+        self._slots = slots
+        self._slot_rows = None if slots is None else tables.addresses("slot")
+        self._coverage = Coverage(graph.n_nodes, allowed, saved)
+        self._schedule = Schedule(len(self._routes.starts), options, positions_in_a_pass(graph, slots))
+
+        n_draws = draws_for_a_position(options.window)
+        types = None if allowed is None else type_codes(graph.node_types)
+        source = PairSource(self._walker(), graph.n_nodes, options.window, n_draws, types, allowed, scratch)
+        self._source = scratch.share(source)
+
+        # A pair takes as large a step as all that it stands for, unless its optimizer sizes steps by itself.
+        n_pairs = options.window + 1
+        self._lr = options.lr * (n_pairs / n_draws if options.optimizer == "sgd" else 1)
+        # A walk's position pays the penalty once, and not for each of its pairs.
+        settings = kernel_settings(options, len(graph.node_types), None)._replace(
+            weight_decay=options.weight_decay / n_pairs
+        )
+        self._files = {role: self._files_of(role) for role in tables.node_roles}
+        weights = negative_weights(graph.undirected, graph.type_offsets, options.negative_power, self._n_threads)
+        state_offset = cast(FiledTable, tables.spaces_of("center")[0].table).state_offset
+        weighed = replace(options, lr=self._lr)
+        turns = TurnTrainer(
+            self._files, state_offset, weights, graph.type_offsets, slots, settings, weighed, self._worker_threads()
+        )
+        self._turns = scratch.share(turns)
+        return self._schedule.n_passes, scratch.n_workers
+
+    def _files_of(self, role: str) -> list[tuple[slice, FiledArray]]:
+        both = zip(self._graph.node_types, self._tables.spaces_of(role), strict=True)
+        return [(each.nodes, cast(FiledTable, own.tables[role]).led_by(own.keys, each.start)) for each, own in both]
+
+    def _train_passes(self, epoch: int, passes: range, is_due: Callable[[], bool]) -> Generator[Outcome, None, None]:
+        while passes:
+            sweep = self._sweep = self._sweep or self._start_sweep(epoch, passes)
+            with closing(self._train_round(sweep.rounds.pop())) as outcomes:
+                for outcome in outcomes:
+                    yield outcome._replace(progress=len(sweep.passes) * (outcome.progress or 0) / max(1, sweep.n_pairs))
+            if not sweep.rounds:
+                for worker, n_tokens in enumerate(sweep.tokens):
+                    yield Outcome(n_tokens, 0, 0, 0, 0 if worker else len(sweep.passes), worker, progress=0)
+                passes = passes[len(sweep.passes) :]
+                self._sweep = None
+            del sweep  # The next one needs its room in the scratch.
+            if is_due():
+                return
+
+    def _start_sweep(self, epoch: int, passes: range) -> _Sweep:
+        options = self._options
+        schedule = self._schedule
+        n_workers = self._scratch.n_workers
+        n_walks = len(schedule.walks_of(epoch, 0, schedule.n_passes))
+        n_positions = n_walks * max(options.walk_length, _WALK_POSITIONS)
+        n_sweeps = max(_FEWEST_SWEEPS, ceil_div(n_positions, self._positions_in_a_sweep()))
+        passes = passes[: ceil_div(schedule.n_passes, n_sweeps)]
+        walks = schedule.walks_of(epoch, passes.start, len(passes))
+        random = np.random.default_rng([options.seed, epoch, passes.start])
+
+        _, file = self._files["center"][0]
+        centers, contexts = self._partitions(file.row_bytes)
+        drawn = list(self._draw(Buckets(centers, contexts, self._scratch.shelf()), int(random.integers(2**62)), walks))
+        runs = [[own[center] for each in drawn for own in each.runs] for center in range(centers.count)]
+        n_pairs = sum(len(run.pairs) for own in runs for run in own)
+        tokens = [sum(each.n_tokens for each in drawn[worker::n_workers]) for worker in range(n_workers)]
+
+        # The rate is the same for a whole sweep, or the last partitions would learn less than the first.
+        lr = self._lr * decay(schedule.done_before((walks.start + walks.stop) // 2))
+        most_pairs = _BATCH_PAIRS if self._slots is None else _BATCH_PAIRS_WITH_SLOTS
+        most_pairs = _BATCH_PAIRS_ON_A_GPU if options.device == "cuda" else most_pairs
+        size = min(most_pairs, 1 + n_pairs // _FEWEST_BATCHES)
+        rounds = [
+            [
+                Lesson(turn, runs[turn.center], centers, contexts, lr, size, int(random.integers(2**62)))
+                for turn in turns
+            ]
+            for turns in rounds_of(centers, contexts, n_workers, random)
+        ]
+        return _Sweep(passes, tokens, n_pairs, rounds)
+
+    def _walker(self) -> SweepingWalker | PlannedWalker:
+        return SweepingWalker(self._graph.walkable, self._routes.starts, self._options.walk_length, self._scratch)
+
+    def _worker_threads(self) -> int:
+        return self._n_threads
+
+    def _positions_in_a_sweep(self) -> int:
+        return POSITIONS_IN_A_SWEEP * self._graph.n_nodes
+
+    def _partitions(self, row_bytes: int) -> tuple[Partitions, Partitions]:
+        """Those of the centres and those of the contexts. With a shared table, they are the same."""
+        n_nodes = self._graph.n_nodes
+        n_centers, n_contexts = partition_counts(n_nodes * (row_bytes + _PARTITION_NODE_BYTES), self._n_threads)
+        if self._options.shared_table:
+            both = Partitions(n_nodes, 2 * n_centers, row_bytes)
+            return both, both
+        return Partitions(n_nodes, n_centers, row_bytes), Partitions(n_nodes, n_contexts, row_bytes)
+
+    def _draw(self, buckets: Buckets, seed: int, walks: range) -> Iterator[Drawn]:
+        """The shares go to the workers in turn."""
+        yield self._source.draw(buckets, self._scratch.n_threads, seed, walks)
+
+    def _train_round(self, lessons: list[Lesson]) -> Generator[Outcome, None, None]:
+        """An outcome's progress counts pairs."""
+        for lesson in lessons:
+            yield from self._turns.train(lesson, self._slot_rows, self._stop)
