@@ -147,6 +147,6 @@ def _add(table: SparseTable, block: _Block, file: Path, first_line: int) -> None
             f"{printable(file)}, line {first_line + row}: expected each key once, found {block.keys[row]} again"
         )
     storage.index.counters()[rows] = block.counters
-    storage.values.fill(n_before, len(table), np.zeros(block.dim, np.float32))
-    for store, columns in zip(storage.stores, (block.values, block.state), strict=True):
-        store.scatter(rows[block.has_vector], columns)
+    without_vector = rows[~block.has_vector]
+    storage.scatter(without_vector, [np.zeros((len(without_vector), block.dim), np.float32)])
+    storage.scatter(rows[block.has_vector], [block.values, block.state])

@@ -56,12 +56,13 @@ def read(arrays: NamedArrays, storage: Storage) -> None:
     has_repeats = len(storage.index) < len(keys) or len(storage.waiting) < len(waiting)
     if has_repeats or (storage.find(waiting) >= 0).any():
         raise ValueError("the table's keys must be distinct")
-    rows = np.arange(len(keys), dtype=np.int32)
+    matrices = []
     for name, store in zip(("values", "state"), storage.stores, strict=False):
         matrix: Floats = _checked(arrays, name, np.float32, (len(keys), store.width))
         if not storage.is_finite(matrix):
             raise ValueError(f"the table's {name} must be finite")
-        store.scatter(rows, matrix)
+        matrices.append(matrix)
+    storage.scatter(np.arange(len(keys), dtype=np.int32), matrices)
 
 
 def _keys(arrays: NamedArrays, name: str) -> Keys:

@@ -76,6 +76,13 @@ class GpuStorage:
         self.index.stamp(rows, self.clock)
         return rows
 
+    def scatter(self, rows: Array, matrices: list[Array]) -> None:
+        for store, matrix in zip(self.stores, matrices, strict=False):
+            store.scatter(rows, matrix)
+
+    def remove(self, rows: Array) -> None:
+        self.index.remove(rows, self.stores)
+
     def pool(self, rows: Array, offsets: Offsets, scales: Floats) -> Array:
         return self.values.pool(rows, upload(offsets), upload(scales))
 

@@ -64,7 +64,7 @@ def publishing(target: Path) -> AbstractContextManager[Path]:
 
 def write(folder: Path, storage: Storage) -> Stamps:
     """Write a whole table into `folder`, and return the checksum of each file."""
-    return write_rows(folder, storage, _content(storage.index, storage.stores))
+    return write_rows(folder, storage, Content(storage.index.keys(), storage.index.counters(), storage.reader()))
 
 
 def write_rows(folder: Path, storage: Storage, content: Content, scratch: Scratch | None = None) -> Stamps:
@@ -134,10 +134,9 @@ def read(snapshot: Snapshot, storage: Storage, index: int, count: int) -> None:
     def fill(keys: Keys, matrices: list[NDArray[Any]]) -> None:
         rows = np.empty(len(keys), np.int32)
         storage.index.find(keys, rows)
-        for store, matrix in zip(storage.stores, matrices, strict=True):
-            store.scatter(rows, as_floats(matrix))
+        storage.scatter(rows, [as_floats(matrix) for matrix in matrices])
 
-    shards.for_each_batch(fill, storage.n_threads)
+    shards.for_each_batch(fill, storage.n_threads if storage.fills_on_threads else 1)
 
 
 def batches(snapshot: Snapshot, storage: Storage) -> Iterator[tuple[Keys, NDArray[np.uint32], Floats, Floats | None]]:

@@ -1,6 +1,8 @@
 """What a table holds, by row number. SparseTable checks the shapes of arguments, and locks."""
 
 import math
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -38,6 +40,7 @@ class Storage:
     """A table's keys, rows and optimizer state in host memory."""
 
     xp: Any = np  # This is the library of its arrays. On the GPU it is cupy.
+    fills_on_threads = True  # Several threads may scatter at once, each to its own rows.
 
     def __init__(self, settings: Settings, n_shards: int, n_threads: int) -> None:
         self.settings = settings
@@ -136,6 +139,19 @@ class Storage:
         run_parts(lambda part: store.gather(rows[part], values[part]), self.parts(len(rows)), self.n_threads)
         return values
 
+    def scatter(self, rows: Rows, matrices: list[Floats]) -> None:
+        """Overwrite the rows' values, and their state if there is a second matrix. The last of a repeated row wins."""
+        for store, matrix in zip(self.stores, matrices, strict=False):
+            store.scatter(rows, matrix)
+
+    def remove(self, rows: Rows) -> None:
+        """Drop distinct, ascending rows. The last ones fill the gaps."""
+        self.index.remove(rows, self.stores)
+
+    def reader(self) -> Callable[[Rows], list[NDArray[Any]]]:
+        """For a snapshot, a function that gives the values and any states of ascending rows, as stored."""
+        return lambda rows: [store.as_stored(rows) for store in self.stores]
+
     def pool(self, rows: Rows, offsets: Offsets, scales: Floats) -> Floats:
         """For each span of `rows`, the sum of their values times the span's scale."""
         sums = np.empty((len(scales), self.settings.dim), np.float32)
@@ -158,13 +174,13 @@ class Storage:
             raise bad_gradient(grads)
         settings = self.settings
 
-        def update_part(part: slice) -> None:
+        def update_part(window: slice, slots: Rows, part: slice) -> None:
             if stamp:
-                self.index.stamp(distinct[part], self.clock)
+                self.index.stamp(distinct[window][part], self.clock)
             groups.update(
-                part.start,
-                self.values.addresses(distinct[part]),
-                None if self.state is None else self.state.addresses(distinct[part]),
+                window.start + part.start,
+                self.values.addresses(slots[part]),
+                None if self.state is None else self.state.addresses(slots[part]),
                 dim=settings.dim,
                 mean=mean,
                 optimizer=settings.optimizer,
@@ -172,12 +188,17 @@ class Storage:
                 clip=settings.clip or 0,
             )
 
-        run_parts(update_part, self.parts(len(distinct)), self.n_threads)
+        for window, slots in self._to_change(distinct):
+            run_parts(partial(update_part, window, slots), self.parts(len(slots)), self.n_threads)
 
     def parts(self, n_items: int, rows_each: int = 1) -> list[slice]:
         """Cut items of `rows_each` rows into ranges of about _PART_FLOATS floats."""
         items_each = max(1, _PART_FLOATS // (self.settings.dim * rows_each))
         return list(slices(n_items, items_each))
+
+    def _to_change(self, rows: Rows) -> Iterator[tuple[slice, Rows]]:
+        """Ranges of `rows` that may be changed in turn, each with the places of its rows in the stores."""
+        yield slice(0, len(rows)), rows
 
     def _group(self, rows: Rows, grads: Floats, spans: Offsets | None) -> tuple[Rows, optimizers.Groups, float]:
         """Return the distinct rows, the gradients grouped by row, and the largest magnitude in the gradients."""
@@ -214,20 +235,23 @@ class Storage:
         seeds = np.empty(len(admitted) + 1, np.uint64)  # The keys at place -1 write to the spare last one.
         seeds[places] = identities
 
-        def initialize(part: slice) -> None:
-            self.values.randomize(first + part.start, seeds[part], self.settings.seed, self.settings.init_range)
-            if self.state is not None:
-                self.state.fill(first + part.start, first + part.stop, self._first_state)
-
         # The rows are filled before their keys are added, so that an interruption leaves no key without values.
         self._reserve(len(admitted))
-        run_parts(initialize, self.parts(len(admitted)), self.n_threads)
+        self._initialize(first, seeds[:-1])
         self.append(self.waiting.keys()[admitted], self.waiting.counters()[admitted])
         if len(admitted) == len(self.waiting):
             self.waiting = KeyIndex(counted=True)
         else:
             self.waiting.remove(np.sort(admitted), [])
         return np.where(places < 0, places, first + places)
+
+    def _initialize(self, first: int, seeds: Keys) -> None:
+        def initialize(part: slice) -> None:
+            self.values.randomize(first + part.start, seeds[part], self.settings.seed, self.settings.init_range)
+            if self.state is not None:
+                self.state.fill(first + part.start, first + part.stop, self._first_state)
+
+        run_parts(initialize, self.parts(len(seeds)), self.n_threads)
 
     def _reserve(self, n_new: int) -> None:
         n_rows = len(self.index) + n_new
