@@ -3,6 +3,7 @@
 import math
 import operator
 import os
+import tempfile
 from pathlib import Path
 from typing import Any, NoReturn, Self, SupportsIndex
 
@@ -20,6 +21,7 @@ from pglite.cuda.runtime import on_host
 from pglite.errors import printable
 from pglite.lod.tensor import LoDTensor
 from pglite.tables import arrays, snapshot
+from pglite.tables.disk_storage import DiskStorage
 from pglite.tables.gpu_storage import GpuStorage
 from pglite.tables.lock import TableLock
 from pglite.tables.storage import MAX_COUNTER, MAX_LR, Settings, Storage
@@ -38,6 +40,7 @@ class SparseTable:
     A key gets its row once it has been pulled `min_count` times. `clip` bounds the values after each step.
     No result depends on `shards` or `threads`. Calls from several threads take turns, and a refused call leaves the
     table as it was. With `device` "cuda" it lies on the GPU, and returns cupy arrays: see docs/reference/cuda.md.
+    With `memory`, rows and their state take at most that many GB, and the rest lie in a file in the folder `scratch`.
     """
 
     def __init__(
@@ -53,6 +56,8 @@ class SparseTable:
         clip: float | None = None,
         min_count: int = 1,
         device: str = "cpu",
+        memory: float | None = None,
+        scratch: str | os.PathLike[str] | None = None,
     ) -> None:
         dim = in_range("dim", dim, 1, 65536)
         settings = Settings(
@@ -68,9 +73,19 @@ class SparseTable:
             threads = in_range("threads", threads, 1, 1024)
         storage_class = _STORAGES[one_of("device", device, _STORAGES)]
         n_shards = in_range("shards", shards, 1, 4096)
-        self._storage: Storage = storage_class(settings, n_shards, thread_count(threads))
-        self._xp = self._storage.xp
         self._placement: dict[str, Any] = {"shards": n_shards, "threads": threads, "device": device}
+        if memory is None:
+            if scratch is not None:
+                raise ValueError("scratch needs memory, since a table without a budget keeps no rows on disk")
+            self._storage: Storage = storage_class(settings, n_shards, thread_count(threads))
+        else:
+            if device != "cpu":
+                raise ValueError(f'memory needs device="cpu", found {device!r}')
+            memory = real_in_range("memory", memory, 0, 1e6)
+            folder = _as_folder(tempfile.gettempdir() if scratch is None else scratch)
+            self._storage = DiskStorage(settings, n_shards, thread_count(threads), memory, folder)
+            self._placement |= {"memory": memory, "scratch": None if scratch is None else str(folder)}
+        self._xp = self._storage.xp
         self._turn = TableLock(self._storage.settle)
         self._part_of: Path | None = None  # The table holds only some of the keys of the snapshot at this path.
         # A push of the same keys usually follows a pull, and need not look their rows up again.
@@ -149,7 +164,7 @@ class SparseTable:
             raise ValueError(f"values must be finite as float32, and row {row} is not")
         with self._turn():
             rows = self._storage.ensure(keys)
-            self._storage.values.scatter(rows, values)
+            self._storage.scatter(rows, [values])
 
     def pull(self, keys: ArrayLike, grow: bool = True, *, strict: bool = False) -> Floats:
         """A copy of each key's row. With `grow`, keys are counted and stamped, and an unknown one gets a new row.
@@ -209,7 +224,7 @@ class SparseTable:
             places = storage.find_waiting(keys)
             places = self._xp.unique(places[places >= 0])
             storage.waiting.remove(places, [])
-            storage.index.remove(rows, storage.stores)
+            storage.remove(rows)
         return len(rows)
 
     def evict(self, *, min_count: int | None = None, max_age: int | None = None) -> Keys:
@@ -234,7 +249,7 @@ class SparseTable:
             storage.waiting.remove(stale_rows(storage.waiting), [])
             rows = stale_rows(storage.index)
             evicted: Keys = storage.index.keys()[rows]
-            storage.index.remove(rows, storage.stores)
+            storage.remove(rows)
         return evicted
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -253,11 +268,14 @@ class SparseTable:
         *,
         threads: int | None = None,
         device: str = "cpu",
+        memory: float | None = None,
+        scratch: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Read a snapshot into `shards` shards (as saved, by default), or only `part` = (index, count) of its keys."""
         index, count = as_part((0, 1) if part is None else part)
         saved = snapshot.open_folder(Path(path), index, count)
-        table = cls._from_snapshot(saved, shards, (index, count), threads, device)
+        placement = {"threads": threads, "device": device, "memory": memory, "scratch": scratch}
+        table = cls._from_snapshot(saved, shards, (index, count), **placement)
         table._part_of = real(Path(path)) if count > 1 else None
         return table
 
@@ -267,11 +285,10 @@ class SparseTable:
         saved: snapshot.Snapshot,
         shards: int | None = None,
         part: tuple[int, int] = (0, 1),
-        threads: int | None = None,
-        device: str = "cpu",
+        **placement: Any,
     ) -> Self:
         shards = len(saved.manifest.shards) if shards is None else shards
-        table = cls(**msgspec.structs.asdict(saved.manifest.settings), shards=shards, threads=threads, device=device)
+        table = cls(**msgspec.structs.asdict(saved.manifest.settings), shards=shards, **placement)
         host = table._storage.to_host()
         index, count = part
         snapshot.read(saved, host, index, count)
@@ -295,7 +312,7 @@ class SparseTable:
         return table
 
     def _restore(self, saved: arrays.NamedArrays) -> None:
-        """Replace the table's content and settings. It keeps its shards, threads and device."""
+        """Replace the table's content and settings. It keeps its shards, threads, device and budget."""
         restored = self._from_arrays(saved, self._placement)
         if restored.dim != self.dim:
             raise ValueError(f"the table's dim must be {self.dim}, found {restored.dim}")
@@ -374,6 +391,15 @@ def _as_init_range(init_range: object, dim: int) -> float:
     if init_range is None:
         return _FIRST_LENGTH * math.sqrt(3 / dim)
     return real_in_range("init_range", init_range, 0, 1e30)
+
+
+def _as_folder(scratch: object) -> Path:
+    if not isinstance(scratch, str | os.PathLike):
+        raise TypeError(f"scratch must be a path, found {scratch!r}")
+    folder = real(Path(scratch))
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        raise ValueError(f"scratch must be a folder that exists and can be written to, found {printable(scratch)}")
+    return folder
 
 
 def _refuse_unknown(keys: Keys) -> None:
