@@ -1,6 +1,6 @@
 """SparseTable, unzip and pull_slots beside their peers. Needs the bench extra, 16 GB and an idle machine.
 
-python scripts/bench_library.py [lookup] [pull] [train] [save] [memory] [ragged]
+python scripts/bench_library.py [lookup] [pull] [train] [save] [memory] [disk] [ragged]
 """
 
 import os
@@ -45,6 +45,43 @@ while len(table) < n_keys * 14 // 10:
     if len(table) >= n_keys:
         seen.append([(resident(label) - before) / len(table) - 4 * (dim + 1) for label in ("VmRSS", "VmHWM")])
 print(seen[0][0], *np.max(seen, axis=0))
+"""
+
+# This too runs in a process of its own. Its peak is counted from just before the table is made.
+_DISK = """
+import sys, time
+import numpy as np, pglite
+def resident(label):
+    return next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith(label)) * 1024
+folder, memory = sys.argv[1], float(sys.argv[2])
+n_keys, dim, batch = map(int, sys.argv[3:])
+rng = np.random.default_rng(0)
+grads = rng.standard_normal((batch, dim), np.float32)
+before = resident("VmRSS")
+budget = {"memory": memory, "scratch": folder} if memory else {}
+table = pglite.SparseTable(dim, threads=2, **budget)
+def step(keys):
+    start = time.perf_counter()
+    table.pull(keys)
+    table.push(keys, grads[: len(keys)])
+    return time.perf_counter() - start
+def zipf():
+    ranks = (n_keys ** rng.random(batch)).astype(np.int64)
+    return ranks * 1_000_003 % n_keys
+def uniform():
+    return rng.integers(0, n_keys, batch)
+print(n_keys / sum(step(np.arange(first, min(first + batch, n_keys))) for first in range(0, n_keys, batch)))
+for draw, n_steps in ((zipf, 30), (uniform, 10)):
+    seconds = [step(draw()) for _ in range(2 * n_steps)]
+    print(n_steps * batch / sum(seconds[n_steps:]))
+print(resident("VmHWM") - before)
+start = time.perf_counter()
+table.save(folder + "/table")
+print(time.perf_counter() - start)
+del table
+start = time.perf_counter()
+table = pglite.SparseTable.load(folder + "/table", threads=2, **budget)
+print(time.perf_counter() - start, resident("VmHWM") - before)
 """
 
 
@@ -181,6 +218,21 @@ def bench_memory(work: Path) -> None:
     print_table("Resident bytes a key beyond values and state", heading, rows)
 
 
+def bench_disk(work: Path) -> None:
+    """Under Zipf's law, the key of rank r comes 1 / r as often as the first. The file is read from the page cache."""
+    n_keys = 3_000_000
+    gigabytes = n_keys * 4 * (DIM + 1) / 1e9
+    rows = []
+    for name, memory in {"none": 0, "twice the table": 2 * gigabytes, "an eighth of it": gigabytes / 8}.items():
+        usage = measured(sys.executable, "-c", _DISK, work, memory, n_keys, DIM, BATCH)
+        *rates, peak, saving, loading, last_peak = map(float, usage.output.split())
+        figures = [*(rate / 1e6 for rate in rates), peak / 1e9, saving, loading, last_peak / 1e9]
+        rows.append([name, *(f"{figure:.2f}" for figure in figures)])
+        shutil.rmtree(work / "table")
+    heading = ["Budget", "New keys", "Zipf", "Uniform", "Peak, GB", "Save, s", "Load, s", "Peak with those, GB"]
+    print_table(f"Pull and push on {n_keys:,} rows that take {gigabytes:.2f} GB, M keys/s", heading, rows)
+
+
 def ragged_row(name: str, ours: Entrant, peers: list[Callable], output_bytes: int, n_items: int) -> list[str]:
     """Check that the NumPy versions agree with pglite, then race them all against a plain copy of the output."""
     sample = ours.prepare(rng.integers(0, n_items, BATCH))
@@ -268,6 +320,7 @@ def main() -> None:
         "train": bench_train,
         "save": bench_save,
         "memory": bench_memory,
+        "disk": bench_disk,
         "ragged": bench_ragged,
     }
     run_parts(__doc__, {}, parts)
