@@ -37,6 +37,7 @@ SUITES = {
     "edge_hashes": ["eval"],
     "edge_parser": ["edge_files", "edge_formats", "parser_properties"],
     "factors": ["features"],
+    "file_rows": ["disk", "disk_storage"],
     "gnn": ["gnn_math", "gnn"],
     "index": ["sparse_table"],
     "json_outline": ["arrow_sources"],

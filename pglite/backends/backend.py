@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from pglite._core.kernels import smoothing
 from pglite._support.arrays import Floats, Rows, zero_matrix
 from pglite._support.machine import thread_count
-from pglite._support.scratch import Scratch
-from pglite._support.scratch_files import DiskScratch
 from pglite.backends.local_table import LocalTable
 from pglite.backends.threads import ThreadAverager, ThreadRowAverager, ThreadRunner
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.routes import Routes
 from pglite.graph.typed_graph import TypedGraph
 from pglite.options.run import RunOptions
+from pglite.scratch.arrays import Scratch
+from pglite.scratch.files import DiskScratch
 from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.options import SkipGramOptions
 from pglite.training.skipgram.task import Runner, SkipGramTask

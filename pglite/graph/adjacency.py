@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pglite._core import csr, pair_sets
 from pglite._support.arrays import Floats, Offsets, Rows
 from pglite._support.machine import ordered_map
-from pglite._support.scratch import FiledArray, Scratch, in_memory, scratch_of
+from pglite.scratch.arrays import FiledArray, Scratch, in_memory, scratch_of
 
 PART_EDGES = 1 << 20  # A kernel call gets about this many edges, so that Ctrl-C is seen soon.
 

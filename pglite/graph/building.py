@@ -8,9 +8,9 @@ import numpy as np
 from pglite._core import csr
 from pglite._support.arrays import Offsets, Rows
 from pglite._support.machine import ceil_div, run_parts, slices
-from pglite._support.scratch import Scratch, Shelf
-from pglite._support.sorted_runs import Run, filed_run, in_order, merged
 from pglite.graph.adjacency import PART_EDGES, Adjacency, EdgeBlock
+from pglite.scratch.arrays import Scratch, Shelf
+from pglite.scratch.sorted_runs import Run, filed_run, in_order, merged
 
 _SORTING_BYTES = 256  # A thread takes under half of this for each edge that it sorts into a run.
 _MAX_APPENDERS = 8  # Each appender reads every edge, so more of them gain little.

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Offsets
-from pglite._support.scratch import Scratch
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import EdgeType, merge_types
 from pglite.graph.node_type import NodeType
 from pglite.graph.routes import Routes, find_routes
 from pglite.graph.slots import Slot
 from pglite.graph.walk_options import WalkOptions
+from pglite.scratch.arrays import Scratch
 
 
 @dataclass(frozen=True, eq=False)

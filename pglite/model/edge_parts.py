@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from pglite._support.arrays import Offsets, Rows, to_arrow, to_numpy
-from pglite._support.scratch import Scratch
 from pglite.graph.adjacency import Adjacency
+from pglite.scratch.arrays import Scratch
 from pglite.vectors.parts import Part
 
 

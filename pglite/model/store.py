@@ -22,7 +22,6 @@ from pglite._support import disk
 from pglite._support.arrays import Floats, string_array, to_numpy, widened
 from pglite._support.machine import free_memory, memory_budget, require_memory
 from pglite._support.pinned import PinnedFiles, open_one_version
-from pglite._support.scratch import Scratch
 from pglite.errors import DataError, printable
 from pglite.model import upgrade
 from pglite.model.contents import Contents
@@ -30,6 +29,7 @@ from pglite.model.edge_parts import EDGES, IDLE, SEEN, filed_edges
 from pglite.model.manifest import EMBEDDINGS, FORMAT, MANIFEST, OTHERS, REPORT, VERSION, ModelManifest, file_of
 from pglite.model.stored_tables import read_arrow, write_arrow
 from pglite.model.stored_vectors import StoredVectors
+from pglite.scratch.arrays import Scratch
 from pglite.tables import snapshot
 from pglite.tables.sparse_table import SparseTable
 from pglite.vectors.node_vectors import NodeVectors

@@ -6,8 +6,6 @@ from pathlib import Path
 
 from pglite._support.machine import free_memory, memory_budget, size
 from pglite._support.progress import log
-from pglite._support.scratch import current_scratch, using_scratch
-from pglite._support.scratch_files import DiskScratch
 from pglite.backends.backend import Backend
 from pglite.errors import ConfigError, printable
 from pglite.graph.typed_graph import TypedGraph
@@ -17,6 +15,8 @@ from pglite.model.store import StoredModel
 from pglite.options.declaration import Trait, flag
 from pglite.options.run import RunOptions
 from pglite.pipeline.resources import memory_parts
+from pglite.scratch.arrays import current_scratch, using_scratch
+from pglite.scratch.files import DiskScratch
 
 # The process grows a little between this choice and the check before training.
 _MARGIN = 1.03

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from pglite._core.optimizers import first_state
-from pglite._support.scratch_files import DiskScratch
 from pglite.backends.backend import Backend, MemoryParts
 from pglite.graph.slots import FloatSlot
 from pglite.graph.typed_graph import TypedGraph
@@ -13,6 +12,7 @@ from pglite.model.manifest import StoredSpace
 from pglite.model.store import StoredModel
 from pglite.options.declaration import names_in
 from pglite.options.run import RunOptions
+from pglite.scratch.files import DiskScratch
 from pglite.training.skipgram.effort import POSITIONS_IN_A_SWEEP, draws_for_a_position
 from pglite.training.tables import padded
 from pglite.vectors.features.fusion import fusion_bytes, sampling_bytes

@@ -13,7 +13,7 @@ from pglite._core.index import MAX_ROWS
 from pglite._core.row_store import RowStore
 from pglite._support.arrays import Floats, Keys, Offsets, Rows, addresses_of
 from pglite._support.machine import slices
-from pglite._support.scratch import Scratch
+from pglite.scratch.files import DiskScratch
 from pglite.tables.row_cache import SLOT_BYTES, SLOTS_PER_BUFFERED_ROW, RowCache, unless_disk_is_full
 from pglite.tables.storage import Settings, Storage, require_room
 
@@ -28,7 +28,7 @@ class DiskStorage(Storage):
 
     def __init__(self, settings: Settings, n_shards: int, n_threads: int, gigabytes: float, folder: Path) -> None:
         super().__init__(settings, n_shards, n_threads)
-        self.scratch = Scratch(folder, n_threads)
+        self.scratch = DiskScratch(folder, n_threads)
         row_bytes = 4 * sum(store.width for store in self.stores)
         slot_bytes = row_bytes + SLOT_BYTES + row_bytes / SLOTS_PER_BUFFERED_ROW
         self._n_slots = min(int(1e9 * gigabytes / slot_bytes), MAX_ROWS)

@@ -18,7 +18,7 @@ from pglite._core.row_store import RowStore
 from pglite._support.arrays import Floats, Rows
 from pglite._support.disk import NO_ROOM
 from pglite._support.machine import ceil_div, slices
-from pglite._support.scratch import Scratch
+from pglite.scratch.arrays import Scratch
 from pglite.tables.storage import Storage
 
 SLOT_BYTES = 24  # Beside its row, a slot has a key, a heat, a turn and a place in the list of free slots.

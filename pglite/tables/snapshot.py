@@ -16,8 +16,8 @@ from pglite._support import atomic, disk
 from pglite._support.arrays import Floats, Keys, Rows, to_arrow, to_numpy
 from pglite._support.machine import ceil_div, run_parts, slices
 from pglite._support.pinned import PinnedFiles, open_one_version
-from pglite._support.scratch import Scratch
 from pglite.errors import DataError, printable
+from pglite.scratch.arrays import Scratch
 from pglite.tables.storage import Settings, Storage
 
 FORMAT = "pglite table"

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Floats, Rows
-from pglite._support.scratch import map_rows
 from pglite.graph.node_type import NodeType
+from pglite.scratch.arrays import map_rows
 from pglite.training.slot_pooling import TrainedSlots, softsign
 from pglite.training.trainer import Diverged
 from pglite.vectors import estimates

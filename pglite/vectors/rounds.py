@@ -14,8 +14,8 @@ from pglite._core.kernels import smoothing
 from pglite._core.kernels.propagation import Kernels
 from pglite._support.arrays import Floats
 from pglite._support.machine import slices
-from pglite._support.scratch import run_rows
 from pglite.backends.backend import NarrowRows
+from pglite.scratch.arrays import run_rows
 from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.effort import MOST_STEPS_IN_ONE_ROUND, STEPS_PER_ROUND
 from pglite.vectors.smoothing import geometric_median, whitening_for

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from pglite._core.kernels.smoothing import BLOCK_WIDTH, set_units
 from pglite._support.arrays import Floats
 from pglite._support.machine import slices
-from pglite._support.scratch import map_rows, run_rows
 from pglite.backends.backend import Averager
+from pglite.scratch.arrays import map_rows, run_rows
 
 _PART_FLOATS = 1 << 20
 # This share of the mean variance is added to each, so that whitening does not blow up directions that hold only noise.

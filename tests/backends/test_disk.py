@@ -15,12 +15,12 @@ from support import DATA, call, report_of, rows_of, shop_edges, vectors_of
 
 import pglite
 from pglite._core.kernels.buckets import draw_pairs, into_buckets
-from pglite._support.scratch import in_memory
-from pglite._support.scratch_files import DiskScratch
 from pglite.backends.partitioned.partitions import Partitions, rounds_of
 from pglite.backends.partitioned.walkers import SweepingWalker
 from pglite.graph.adjacency import EdgeBlock
 from pglite.graph.building import adjacency_of
+from pglite.scratch.arrays import in_memory
+from pglite.scratch.files import DiskScratch
 from pglite.training.skipgram.coverage import Coverage
 
 RANDOM = np.random.default_rng(0)
@@ -36,12 +36,12 @@ def frame(edges):
 
 @pytest.fixture
 def scratch(monkeypatch):
-    monkeypatch.setattr("pglite._support.scratch.STRIPE_BYTES", 1 << 10)
-    monkeypatch.setattr("pglite._support.scratch_files._SEEK_BYTES", 64)
+    monkeypatch.setattr("pglite.scratch.arrays.STRIPE_BYTES", 1 << 10)
+    monkeypatch.setattr("pglite.scratch.files._SEEK_BYTES", 64)
     monkeypatch.setattr(DiskScratch, "piece_bytes", 256)
     monkeypatch.setattr("pglite.graph.building.PART_EDGES", 256)
     monkeypatch.setattr("pglite.graph.adjacency.Adjacency.small_parts.__defaults__", (256, None))
-    monkeypatch.setattr("pglite._support.sorted_runs._MARK_EVERY", 16)
+    monkeypatch.setattr("pglite.scratch.sorted_runs._MARK_EVERY", 16)
     return DiskScratch(Path.cwd(), 2)
 
 

@@ -7,8 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Floats, Rows
-from pglite._support.scratch import Scratch
-from pglite._support.scratch_files import DiskScratch, allow_more_files
 from pglite.backends.backend import Averager, Backend, MemoryParts, NarrowRows
 from pglite.backends.local_table import LocalTable
 from pglite.backends.partitioned.columns import Columns
@@ -18,6 +16,8 @@ from pglite.graph.adjacency import Adjacency
 from pglite.graph.routes import Routes
 from pglite.graph.typed_graph import TypedGraph
 from pglite.options.run import RunOptions
+from pglite.scratch.arrays import Scratch
+from pglite.scratch.files import DiskScratch, allow_more_files
 from pglite.training.skipgram.options import SkipGramOptions
 from pglite.training.tables import Table
 from pglite.training.trainer import Trainer

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from pglite._core.kernels import smoothing
 from pglite._support.arrays import Floats, mapped_zeros
 from pglite._support.machine import ceil_div, free_memory, run_parts, slices
-from pglite._support.scratch import FiledArray, Scratch, Span, run_rows
 from pglite.graph.adjacency import Adjacency
+from pglite.scratch.arrays import FiledArray, Scratch, Span, run_rows
 from pglite.training.simd import chosen_kernel
 
 _PART_FLOATS = 1 << 19

@@ -7,7 +7,7 @@ import numpy as np
 
 from pglite._support.arrays import Rows, addresses_of, mapped_zeros
 from pglite._support.machine import ceil_div, slices
-from pglite._support.scratch import FiledArray, Span, stripe_bits
+from pglite.scratch.arrays import FiledArray, Span, stripe_bits
 
 _FEWEST_STRIPES = 64
 

@@ -12,8 +12,8 @@ from pglite._core.optimizers import first_state
 from pglite._core.row_store import RowStore
 from pglite._support.arrays import Floats, Keys, Rows, places_in_sorted
 from pglite._support.machine import slices
-from pglite._support.scratch import FiledArray, Scratch
 from pglite.backends.local_table import LocalTable
+from pglite.scratch.arrays import FiledArray, Scratch
 from pglite.tables import snapshot
 from pglite.tables.storage import Settings
 from pglite.training.tables import padded

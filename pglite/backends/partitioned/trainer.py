@@ -9,7 +9,6 @@ from typing import cast
 import numpy as np
 
 from pglite._support.machine import ceil_div, free_memory
-from pglite._support.scratch import FiledArray, Scratch
 from pglite.backends.partitioned.pairs import Buckets, Drawn, PairSource
 from pglite.backends.partitioned.partitions import Partitions, rounds_of
 from pglite.backends.partitioned.table import FiledTable
@@ -20,6 +19,7 @@ from pglite.graph.routes import Routes
 from pglite.graph.sampling import negative_weights
 from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import Schedule
+from pglite.scratch.arrays import FiledArray, Scratch
 from pglite.training.pairs.trainer import PairTrainer
 from pglite.training.skipgram.coverage import Coverage
 from pglite.training.skipgram.effort import POSITIONS_IN_A_SWEEP, draws_for_a_position

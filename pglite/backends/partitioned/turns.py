@@ -14,10 +14,10 @@ from pglite._core.kernels import skipgram
 from pglite._core.kernels.skipgram import TILE_SIZE
 from pglite._support.arrays import Floats, Offsets, Rows
 from pglite._support.machine import StopFlag, ceil_div, ordered_map, release_memory
-from pglite._support.scratch import FiledArray
 from pglite.backends.partitioned.pairs import Run, batches
 from pglite.backends.partitioned.partitions import HeldPartition, Partitions, Turn
 from pglite.graph.sampling import negative_table
+from pglite.scratch.arrays import FiledArray
 from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.kernel import Kernel, KernelSettings, Outcome, train_pass
 from pglite.training.skipgram.options import SkipGramOptions

@@ -12,7 +12,6 @@ from typing import Any
 import pglite
 from pglite._support.arrays import Floats, filed_matrix, zero_matrix
 from pglite._support.machine import size
-from pglite._support.scratch import Scratch
 from pglite.backends.backend import Backend, MemoryParts, Result
 from pglite.backends.partitioned.backend import PartitionedBackend
 from pglite.backends.ray.cluster import Cluster
@@ -23,6 +22,7 @@ from pglite.errors import ConfigError, PgliteError, printable
 from pglite.graph.routes import Routes
 from pglite.graph.typed_graph import TypedGraph
 from pglite.options.run import RunOptions
+from pglite.scratch.arrays import Scratch
 from pglite.training.skipgram.effort import draws_for_a_position
 from pglite.training.skipgram.options import SkipGramOptions
 from pglite.training.tables import Table

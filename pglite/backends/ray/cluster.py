@@ -13,8 +13,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from pglite._support.arrays import mapped_zeros
 from pglite._support.machine import ordered_map
-from pglite._support.scratch import STRIPE_BYTES, FiledArray, Scratch, Span
 from pglite.backends.ray.session import ray, results_of
+from pglite.scratch.arrays import STRIPE_BYTES, FiledArray, Scratch, Span
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows, to_arrow, to_numpy
 from pglite._support.machine import free_memory, require_memory
-from pglite._support.scratch import Scratch, Shelf, current_scratch, in_memory
 from pglite.errors import quoted
 from pglite.graph.adjacency import EdgeBlock
 from pglite.graph.building import build_adjacency, build_in_scratch
@@ -26,6 +25,7 @@ from pglite.loaders.reading.kinds import Sides
 from pglite.loaders.reading.schema import EndTypes
 from pglite.loaders.report import Findings, Reading
 from pglite.loaders.tally import Tally
+from pglite.scratch.arrays import Scratch, Shelf, current_scratch, in_memory
 
 # A block is large enough that malloc hands it back to the system when it is freed.
 _BLOCK_EDGES = 5 << 20

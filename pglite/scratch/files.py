@@ -5,7 +5,7 @@ import resource
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from pglite._core.file_rows import read_apart
 from pglite._support.disk import naming
-from pglite._support.machine import run_parts
-from pglite._support.scratch import STRIPE_BYTES, FiledArray, Scratch, Span
+from pglite._support.machine import run_parts, slices
+from pglite.scratch.arrays import STRIPE_BYTES, FiledArray, Scratch, Span
 
-_SEEK_BYTES = 32 << 10  # Reading this much more takes as long as one more call.
+_SEEK_BYTES = 16 << 10  # Reading this much more takes as long as one more call.
+_PART_ROWS = 1 << 10
 _MOST_THREADS = 4  # Each holds pieces in memory, and a few keep a disk busy.
 
 _closers: dict[int, weakref.ref[Any]] = {}  # There is one for each descriptor.
@@ -60,34 +62,45 @@ class DiskScratch(Scratch):
                 self.n_written += content.nbytes
 
     def gather(self, array: FiledArray, rows: NDArray[np.integer], content: NDArray[Any]) -> None:
-        def gather_span(span: slice, places: NDArray[np.intp]) -> None:
-            content[places] = array.read(span).take(rows[places] - span.start, axis=0)
+        def read_rows(places: NDArray[np.intp]) -> None:
+            file, start = array.place
+            as_bytes = content.reshape(len(rows), -1).view(np.uint8)
+            read_apart(file.descriptor, start, rows[places].astype(np.int64), places, as_bytes)
+            with self._counting:
+                self.n_read += len(places) * array.row_bytes
 
-        self._for_spans(array, rows, gather_span)
-
-    def scatter(self, array: FiledArray, rows: NDArray[np.integer], content: NDArray[Any]) -> None:
-        def scatter_span(span: slice, places: NDArray[np.intp]) -> None:
-            held = array.read(span)
-            held[rows[places] - span.start] = content[places]
-            self.write([Span(array, span.start, held)])
-
-        self._for_spans(array, rows, scatter_span)
-
-    def _for_spans(
-        self, array: FiledArray, rows: NDArray[np.integer], visit: Callable[[slice, NDArray[np.intp]], None]
-    ) -> None:
-        """Visit ranges of the file that cover the rows, each with the places of the rows that lie in it."""
-
-        def visit_stripe(places: NDArray[np.intp]) -> None:
+        def read_stripe(places: NDArray[np.intp]) -> None:
             own = rows[places]
             span = slice(int(own.min()), int(own.max()) + 1)
-            if (span.stop - span.start) * array.row_bytes <= len(own) * _SEEK_BYTES:
-                visit(span, places)
-                return
-            for at in own.argsort(kind="stable").tolist():
-                visit(slice(int(own[at]), int(own[at]) + 1), places[at : at + 1])
+            if _are_close(array, span, len(own)):
+                content[places] = array.read(span).take(own - span.start, axis=0)
+            else:
+                read_rows(places[own.argsort()])
 
-        run_parts(visit_stripe, array.by_stripe(rows), self.n_threads)
+        # Even if a few stripes have most of the rows, reading those one by one costs less than reading the file.
+        if len(rows) and _are_close(array, slice(int(rows.min()), int(rows.max()) + 1), len(rows)):
+            run_parts(read_stripe, array.by_stripe(rows), self.n_threads)
+        else:
+            order = rows.argsort()
+            run_parts(read_rows, [order[part] for part in slices(len(rows), _PART_ROWS)], self.n_threads)
+
+    def scatter(self, array: FiledArray, rows: NDArray[np.integer], content: NDArray[Any]) -> None:
+        def write_stripe(places: NDArray[np.intp]) -> None:
+            own = rows[places]
+            span = slice(int(own.min()), int(own.max()) + 1)
+            if not _are_close(array, span, len(own)):
+                self.write([Span(array, int(rows[at]), content[at : at + 1]) for at in places.tolist()])
+                return
+            held = array.read(span)
+            held[own - span.start] = content[places]
+            self.write([Span(array, span.start, held)])
+
+        run_parts(write_stripe, array.by_stripe(rows), self.n_threads)
+
+
+def _are_close(array: FiledArray, span: slice, n_rows: int) -> bool:
+    """Whether so many rows are read faster with all that lies between them."""
+    return bool((span.stop - span.start) * array.row_bytes <= n_rows * _SEEK_BYTES)
 
 
 def allow_more_files() -> None:
@@ -101,15 +114,15 @@ class _NamelessFile:
     def __init__(self, folder: Path) -> None:
         with naming(folder):
             file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
-        self._descriptor = file.fileno()
+        self.descriptor = file.fileno()
         # Closing a large file takes a while. Were Python code to do it, a signal's handler could raise inside that,
         # where its exception would be ignored. This callback is C, and takes any arguments.
-        _closers[self._descriptor] = weakref.ref(self, file.__exit__)  # type: ignore[arg-type]
+        _closers[self.descriptor] = weakref.ref(self, file.__exit__)  # type: ignore[arg-type]
 
     def read_into(self, content: NDArray[np.uint8], start: int) -> int:
         n_done = 0
         while n_done < len(content):
-            n_read = os.preadv(self._descriptor, [content[n_done : n_done + STRIPE_BYTES].data], start + n_done)
+            n_read = os.preadv(self.descriptor, [content[n_done : n_done + STRIPE_BYTES].data], start + n_done)
             if not n_read:
                 content[n_done:] = 0
                 break
@@ -119,7 +132,7 @@ class _NamelessFile:
     def write(self, content: NDArray[np.uint8], start: int) -> None:
         n_done = 0
         while n_done < len(content):
-            n_done += os.pwrite(self._descriptor, content[n_done : n_done + STRIPE_BYTES].data, start + n_done)
+            n_done += os.pwrite(self.descriptor, content[n_done : n_done + STRIPE_BYTES].data, start + n_done)
 
 
 class _Shelf:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._support.scratch import FiledArray, Shelf
+from pglite.scratch.arrays import FiledArray, Shelf
 
 _MARK_EVERY = 1024
 

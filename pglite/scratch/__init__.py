@@ -1,0 +1,1 @@
+"""Arrays that do not fit in one process, and the workers that compute on them."""
