@@ -83,7 +83,7 @@ WARP_KERNEL train(const int *walks, const int *lengths, const int *radii, const 
                   const u8 *has_slots, const int *slot_places, const float *damping, const float *noise, float *scratch,
                   i64 dim, i64 objective, double per_pair, double margin, double temperature, i64 softsign,
                   i64 optimizer, i64 n_state, double lr, double clip, double weight_decay, double max_shift,
-                  i64 loss_every, u8 *was_paired, u8 *was_center, double *sums) {
+                  double pair_weight, i64 loss_every, u8 *was_paired, u8 *was_center, double *sums) {
     SHARED_FLOATS(scores);
     float *const steps = scores + max_targets * TILE;
     int *const nodes = (int *)(steps + max_targets * TILE);  // the centres, then the targets
@@ -91,7 +91,8 @@ WARP_KERNEL train(const int *walks, const int *lengths, const int *radii, const 
     float *const moves = STAGED ? vectors + (TILE + max_targets) * WIDTH : scratch;
     const bool is_sgd = optimizer == SGD, is_shared = center_rows == target_rows;
     // With any other optimizer a rate of -1 makes the moves gradients, for the rule to apply.
-    const Loss how = {(int)objective, (float)margin, (float)(1 / temperature), is_sgd ? (float)lr : -1.0f};
+    const double rate = is_sgd ? lr : -1;
+    const Loss how = {(int)objective, (float)margin, (float)(1 / temperature), (float)(pair_weight * rate)};
     const Rule rule = {(int)optimizer, (int)dim, (int)n_state, is_sgd ? -1.0f : (float)lr, (float)clip};
     const float bound = is_sgd ? (float)max_shift : 0.0f, k_negatives = per_pair, decay = weight_decay;
     const i64 n_tiles = (walk_length + TILE - 1) / TILE;

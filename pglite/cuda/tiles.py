@@ -68,6 +68,7 @@ class TileTrainer:
             "clip": method.clip,
             "weight_decay": method.weight_decay,
             "max_shift": method.max_shift,
+            "pair_weight": method.pair_weight,
             "n_types": method.n_types,
             "loss_every": method.loss_every,
             "objective": LOSSES.index(method.loss),

@@ -13,7 +13,7 @@ from pglite.model.store import StoredModel
 from pglite.options.declaration import names_in
 from pglite.options.run import RunOptions
 from pglite.scratch.files import DiskScratch
-from pglite.training.skipgram.effort import POSITIONS_IN_A_SWEEP, draws_for_a_position
+from pglite.training.skipgram.effort import PAIRS_IN_A_SWEEP
 from pglite.training.tables import padded
 from pglite.vectors.features.fusion import fusion_bytes, sampling_bytes
 
@@ -107,7 +107,7 @@ def disk_needed(
     if isinstance(graph.scratch, DiskScratch):
         # Training has the rows at work, two checkpoints, its pairs and its tables for steps. The export has one
         # checkpoint, the vectors twice, what features are made from, and the edges' weights and their copy.
-        pairs = 8 * POSITIONS_IN_A_SWEEP * draws_for_a_position(options.in_use()["window"]) * n_nodes
+        pairs = 8 * PAIRS_IN_A_SWEEP * n_nodes
         training = 3 * tables + pairs + (8 * graph.n_entries if graph.is_weighted else 0)
         copies = 2 + (4 if _feature_width(graph, options) else 0)
         return max(training, tables + copies * vectors + edges + 4 * graph.n_entries) + 3 * ids

@@ -17,3 +17,15 @@ def draw_pairs(
 def into_buckets(
     pairs: NDArray[np.int32], centers: Any, contexts: Any
 ) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
+def n_plain_negatives(n_pairs: int) -> int: ...
+def train_plain(
+    kernel: str,
+    pairs: NDArray[np.int32],
+    negatives: NDArray[np.int32],
+    centers: NDArray[np.uintp],
+    contexts: NDArray[np.uintp],
+    width: int,
+    rate: float,
+    negatives_for_a_pair: float,
+    max_shift: float,
+) -> tuple[float, float]: ...

@@ -22,20 +22,18 @@ def train(
     dim = settings.dim
     tiles = _tiles(work, settings.n_uses)
     widths = row_widths(settings.optimizer, dim)
-    center_rows, center_visits = _on_card(centers, widths, slice(work.n_walked if targets is not centers else None))
-    target_rows, target_visits = center_rows, center_visits
-    if targets is not centers:
-        target_rows, target_visits = _on_card(targets, widths, slice(work.n_walked, None))
-        target_visits[: work.n_walked] = center_visits
+    center_rows = _on_card(centers, widths, 0)
+    target_rows = center_rows if targets is centers else _on_card(targets, widths, work.n_walked)
     slots = SlotArrays()
     if centers.slot_parts is not None:
         parts = upload(centers.slot_parts[:, :dim])
         slots = SlotArrays(parts, cupy().zeros(parts.shape, np.float32), upload(centers.has_slots))
+    visits = np.bincount(work.walks[work.walks >= 0], minlength=len(targets.rows))
     max_contexts = min(TILE_SIZE + 2 * int(work.radii.max()), work.walks.shape[1])
     trainer = TileTrainer(
         settings,
-        warps_for(len(center_rows.held.rows)),
-        target_visits,
+        warps_for(work.n_walked),
+        visits / visits.sum(),
         work.types,
         max_contexts,
         tiles.negatives.shape[2],
@@ -53,16 +51,12 @@ def train(
     return loss, n_measured, n_pairs
 
 
-def _on_card(side: Side, widths: list[int], used: slice) -> tuple[Resident, NDArray[np.float64]]:
-    """A row may have many numbers in a pass, and goes to the card once. Each number gets its row's share of them."""
-    _, firsts, used_places, counts = np.unique(
-        side.rows[used], return_index=True, return_inverse=True, return_counts=True
-    )
-    rows = Resident(side.take(np.arange(len(side.rows))[used][firsts]), widths, 1)
-    places = np.zeros(len(side.rows), np.int32)
-    places[used] = used_places
-    rows.held = rows.held._replace(places=upload(places))
-    return rows, counts[places] / len(used_places)
+def _on_card(side: Side, widths: list[int], first: int) -> Resident:
+    """The rows of the numbers from `first` on. In a shared table a row may have two, and it goes to the card once."""
+    _, numbers, places = np.unique(side.rows[first:], return_index=True, return_inverse=True)
+    rows = Resident(side.take(first + numbers), widths, 1)
+    rows.held = rows.held._replace(places=upload(np.pad(places.astype(np.int32), (first, 0))))
+    return rows
 
 
 def _tiles(work: Pass, n_uses: int) -> Tiles:

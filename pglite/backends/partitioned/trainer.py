@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
 import numpy as np
 
 from pglite._support.machine import ceil_div, free_memory
+from pglite.backends.partitioned.bucket import Rules
 from pglite.backends.partitioned.pairs import Buckets, Drawn, PairSource
 from pglite.backends.partitioned.partitions import Partitions, rounds_of
 from pglite.backends.partitioned.table import FiledTable
@@ -22,7 +23,7 @@ from pglite.graph.walks import Schedule
 from pglite.scratch.arrays import FiledArray, Scratch
 from pglite.training.pairs.trainer import PairTrainer
 from pglite.training.skipgram.coverage import Coverage
-from pglite.training.skipgram.effort import POSITIONS_IN_A_SWEEP, draws_for_a_position
+from pglite.training.skipgram.effort import draws_for_a_position, positions_in_a_sweep
 from pglite.training.skipgram.kernel import Outcome, kernel_settings
 from pglite.training.skipgram.options import SkipGramOptions
 from pglite.training.skipgram.passes import decay
@@ -36,13 +37,11 @@ _FEWEST_SWEEPS = 3
 # These shares of the free memory go to the centres, and to each of two partitions of contexts.
 _CENTER_SHARE = 0.78
 _CONTEXT_SHARE = 0.05
-_PARTITION_NODE_BYTES = 20  # This covers the number of a node in memory, its address, and its entry for negatives.
+_PARTITION_NODE_BYTES = 24  # This covers the number of a node in memory, its address, and its entry for negatives.
 _SPARE_BYTES = 48 << 20
 _THREAD_BYTES = 8 << 20
 _BATCH_PAIRS = 1 << 15
-_BATCH_PAIRS_WITH_SLOTS = 1 << 12
 _BATCH_PAIRS_ON_A_GPU = 1 << 20
-_FEWEST_BATCHES = 32  # Slots take one step in a batch, so even a small sweep has this many.
 
 
 def partition_counts(table_bytes: int, n_threads: int) -> tuple[int, int]:
@@ -98,26 +97,20 @@ class BucketTrainer(PairTrainer[SkipGramOptions]):
         self._coverage = Coverage(graph.n_nodes, allowed, saved)
         self._schedule = Schedule(len(self._routes.starts), options, positions_in_a_pass(graph, slots))
 
-        n_draws = draws_for_a_position(options.window)
+        n_draws = draws_for_a_position(options)
         types = None if allowed is None else type_codes(graph.node_types)
         source = PairSource(self._walker(), graph.n_nodes, options.window, n_draws, types, allowed, scratch)
         self._source = scratch.share(source)
 
-        # A pair takes as large a step as all that it stands for, unless its optimizer sizes steps by itself.
-        n_pairs = options.window + 1
-        self._lr = options.lr * (n_pairs / n_draws if options.optimizer == "sgd" else 1)
         # A walk's position pays the penalty once, and not for each of its pairs.
-        settings = kernel_settings(options, len(graph.node_types), None)._replace(
-            weight_decay=options.weight_decay / n_pairs
-        )
+        n_pairs = options.window + 1
+        settings = kernel_settings(options, len(graph.node_types), None)
+        settings = settings._replace(pair_weight=n_pairs / n_draws, weight_decay=options.weight_decay / n_pairs)
         self._files = {role: self._files_of(role) for role in tables.node_roles}
         weights = negative_weights(graph.undirected, graph.type_offsets, options.negative_power, self._n_threads)
         state_offset = cast(FiledTable, tables.spaces_of("center")[0].table).state_offset
-        weighed = replace(options, lr=self._lr)
-        turns = TurnTrainer(
-            self._files, state_offset, weights, graph.type_offsets, slots, settings, weighed, self._worker_threads()
-        )
-        self._turns = scratch.share(turns)
+        rules = Rules(options, settings, weights, graph.type_offsets, slots, state_offset)
+        self._turns = scratch.share(TurnTrainer(self._files, rules, self._worker_threads()))
         return self._schedule.n_passes, scratch.n_workers
 
     def _files_of(self, role: str) -> list[tuple[slice, FiledArray]]:
@@ -158,10 +151,11 @@ class BucketTrainer(PairTrainer[SkipGramOptions]):
         tokens = [sum(each.n_tokens for each in drawn[worker::n_workers]) for worker in range(n_workers)]
 
         # The rate is the same for a whole sweep, or the last partitions would learn less than the first.
-        lr = self._lr * decay(schedule.done_before((walks.start + walks.stop) // 2))
-        most_pairs = _BATCH_PAIRS if self._slots is None else _BATCH_PAIRS_WITH_SLOTS
-        most_pairs = _BATCH_PAIRS_ON_A_GPU if options.device == "cuda" else most_pairs
-        size = min(most_pairs, 1 + n_pairs // _FEWEST_BATCHES)
+        lr = options.lr * decay(schedule.done_before((walks.start + walks.stop) // 2))
+        most_pairs = _BATCH_PAIRS
+        if self._slots is not None:  # Slots take a step for as many walks as in memory.
+            most_pairs = schedule.walks_per_pass * options.walk_length * draws_for_a_position(options)
+        size = _BATCH_PAIRS_ON_A_GPU if options.device == "cuda" and self._slots is None else most_pairs
         rounds = [
             [
                 Lesson(turn, runs[turn.center], centers, contexts, lr, size, int(random.integers(2**62)))
@@ -178,7 +172,7 @@ class BucketTrainer(PairTrainer[SkipGramOptions]):
         return self._n_threads
 
     def _positions_in_a_sweep(self) -> int:
-        return POSITIONS_IN_A_SWEEP * self._graph.n_nodes
+        return positions_in_a_sweep(self._options, self._graph.n_nodes)
 
     def _partitions(self, row_bytes: int) -> tuple[Partitions, Partitions]:
         """Those of the centres and those of the contexts. With a shared table, they are the same."""

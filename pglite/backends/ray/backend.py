@@ -16,14 +16,14 @@ from pglite.backends.backend import Backend, MemoryParts, Result
 from pglite.backends.partitioned.backend import PartitionedBackend
 from pglite.backends.ray.cluster import Cluster
 from pglite.backends.ray.session import WorkerLost, connected, n_that_fit, ray, results_of, started, worker_resources
-from pglite.backends.ray.trainer import POSITIONS_IN_A_SWEEP, ClusterTrainer
+from pglite.backends.ray.trainer import SWEEP_FACTOR, ClusterTrainer
 from pglite.backends.ray.worker import CALLS_AT_ONCE, Worker, own_machine
 from pglite.errors import ConfigError, PgliteError, printable
 from pglite.graph.routes import Routes
 from pglite.graph.typed_graph import TypedGraph
 from pglite.options.run import RunOptions
 from pglite.scratch.arrays import Scratch
-from pglite.training.skipgram.effort import draws_for_a_position
+from pglite.training.skipgram.effort import PAIRS_IN_A_SWEEP
 from pglite.training.skipgram.options import SkipGramOptions
 from pglite.training.tables import Table
 from pglite.training.trainer import Trainer
@@ -32,6 +32,7 @@ _START_RETRIES = 2
 _MOST_LOSSES = 3
 _BORROWED_SHARE = 0.125  # A worker holds two partitions of contexts, and their messages, beside its own rows.
 _WORKER_NODE_BYTES = 20  # Each machine has the offsets, the starts, the weights of negatives and some marks.
+_PAIR_BYTES = 10  # This covers a pair's share of its walk too.
 _WORKER_BYTES = 200_000_000
 
 log = logging.getLogger("pglite")
@@ -127,7 +128,7 @@ class RayBackend(PartitionedBackend):
 
     def _machine_bytes(self, parts: MemoryParts, n_workers: int, share: float) -> int:
         """What so many workers on one machine take beyond their edges, if they have that share of all."""
-        pairs = POSITIONS_IN_A_SWEEP * (4 + 8 * draws_for_a_position(self._options.window)) * parts.n_nodes
+        pairs = SWEEP_FACTOR * PAIRS_IN_A_SWEEP * _PAIR_BYTES * parts.n_nodes
         divided = parts.node_tables + max(_BORROWED_SHARE * parts.node_tables + pairs, parts.vectors)
         whole = parts.n_nodes * _WORKER_NODE_BYTES + (0 if self._divides_graph else parts.walked_edges)
         return int(share * divided) + whole + n_workers * (parts.slot_tables + _WORKER_BYTES)

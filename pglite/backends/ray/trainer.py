@@ -19,8 +19,8 @@ from pglite.graph.walks import WalkPlan
 from pglite.training.skipgram.kernel import Outcome
 from pglite.training.tables import Side, padded, widths_of
 
-# Every worker borrows all contexts in a sweep, so longer sweeps move fewer bytes for each position.
-POSITIONS_IN_A_SWEEP = 16
+# Every worker borrows all contexts in a sweep, so sweeps are this much longer than from disk.
+SWEEP_FACTOR = 2
 _LEAST_SWEEP_POSITIONS = 1 << 20  # A sweep of a small graph would otherwise be nothing but messages.
 _CONTEXT_BYTES = 32 << 20
 _MOST_CONTEXTS_IN_A_TURN = 8
@@ -42,7 +42,7 @@ class ClusterTrainer(BucketTrainer):
         return self._scratch.n_threads
 
     def _positions_in_a_sweep(self) -> int:
-        return max(_LEAST_SWEEP_POSITIONS, POSITIONS_IN_A_SWEEP * self._graph.n_nodes)
+        return max(_LEAST_SWEEP_POSITIONS, SWEEP_FACTOR * super()._positions_in_a_sweep())
 
     def _partitions(self, row_bytes: int) -> tuple[Partitions, Partitions]:
         n_nodes = self._graph.n_nodes

@@ -33,8 +33,10 @@ _EDGES_PER_ROUND = 2.5
 _LEAST_ROUNDS_IF_LARGE = 4
 _MOST_ROUNDS = 10
 
-POSITIONS_IN_A_SWEEP = 8  # From disk, a sweep's walks have this many positions for each node.
-# The pairs of a walk say much the same, so buckets get one for about this many.
+# From disk, a sweep has at most this many walk positions for each node, and at most this many pairs.
+_POSITIONS_IN_A_SWEEP = 8
+PAIRS_IN_A_SWEEP = 24
+# The pairs of a walk say much the same, so buckets may get one for about this many.
 _PAIRS_FOR_A_DRAW = 4
 
 # This is DeepWalk's setting. pglite chooses less where its rules hold, and otherwise keeps it.
@@ -50,8 +52,14 @@ class GraphSize(NamedTuple):
         return self.n_edges / self.n_nodes
 
 
-def draws_for_a_position(window: int) -> int:
-    return ceil_div(window + 1, _PAIRS_FOR_A_DRAW)
+def draws_for_a_position(options: SkipGramOptions) -> int:
+    """Fewer pairs leave more noise in the rows, which only smoothing in rounds takes out."""
+    is_cleaned = options.smoothing == "rounds" and options.smooth >= MOST_STEPS_IN_ONE_ROUND
+    return ceil_div(options.window + 1, _PAIRS_FOR_A_DRAW if is_cleaned else 1)
+
+
+def positions_in_a_sweep(options: SkipGramOptions, n_nodes: int) -> int:
+    return min(_POSITIONS_IN_A_SWEEP * n_nodes, ceil_div(PAIRS_IN_A_SWEEP * n_nodes, draws_for_a_position(options)))
 
 
 def may_smooth_in_rounds(options: SkipGramOptions) -> bool:

@@ -54,6 +54,7 @@ class KernelSettings(NamedTuple):
     # The loss is measured on one tile in so many. A prime keeps the sample from staying at one place in the walks.
     loss_every: int = 61
     precision: int = 32  # A row's values have this many bits.
+    pair_weight: float = 1  # A pair stands for this many.
 
 
 Kernel: TypeAlias = Callable[[Pass, Side, Side, KernelSettings, NDArray[np.uint8]], tuple[float, ...]]

@@ -203,7 +203,7 @@ def negative_types(const int32_t[:, ::1] walks, const int32_t[::1] lengths, cons
         while place.walk < work.n_walks:
             n, radius = 0, radii[place.number]
             for i in range(max(0, place.start - radius), min(lengths[place.walk], place.start + TILE + radius)):
-                own = types[walks[place.walk, i + context_shift(radius)]]
+                own = types[walks[place.walk, i]]
                 if seen_in[own] != place.number:
                     seen_in[own], present[n] = place.number, own
                     n += 1
@@ -295,7 +295,8 @@ def train(given, centers, targets, method, const uint8_t[::1] stop):
     cdef Tile *tile = <Tile *>scratch.take(sizeof(Tile))
     tile.width, tile.negatives, tile.softsign = width, method.negatives, method.softsign
     tile.objective, tile.margin, tile.sharpness = LOSSES.index(method.loss), method.margin, 1 / method.temperature
-    tile.lr, tile.max_shift, tile.decay = given.lr if is_sgd else -1, method.max_shift, method.weight_decay
+    tile.lr = method.pair_weight * (given.lr if is_sgd else -1)
+    tile.max_shift, tile.decay = method.max_shift, method.weight_decay
     tile.rule = Rule(OPTIMIZERS.index(method.optimizer), method.dim, -1 if is_sgd else given.lr, method.clip)
     if narrow:
         tile.narrow, tile.rounding, tile.wide_row = True, given.rounding_seed, scratch.floats(width)
