@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pglite._support.machine import free_memory, ordered_map, run_parts, slices
+from pglite._support.machine import ceil_div, free_memory, ordered_map, run_parts, slices
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -155,13 +155,19 @@ def map_rows(
     return matrix.scratch.map(function, parts, n_threads, lambda part: matrix.worker_of(part.start))
 
 
-def run_rows(matrix: Any, function: Callable[[slice], object], part_rows: int, n_threads: int) -> None:
-    """As `map_rows`, for a function without a result."""
+def run_rows(
+    matrix: Any, function: Callable[[slice], object], part_rows: int, n_threads: int, *, is_near: bool = True
+) -> None:
+    """As `map_rows`, for a function without a result. Unless it `is_near`, it uses other arrays with as many rows."""
     if not isinstance(matrix, FiledArray):
         run_parts(function, slices(len(matrix), part_rows), n_threads)
         return
-    parts = matrix.scratch.parts(matrix, slice(0, len(matrix)), part_rows)
-    matrix.scratch.run(function, parts, n_threads, lambda part: matrix.worker_of(part.start))
+    scratch = matrix.scratch
+    if is_near or scratch.n_workers == 1:
+        parts = scratch.parts(matrix, slice(0, len(matrix)), part_rows)
+        scratch.run(function, parts, n_threads, lambda part: matrix.worker_of(part.start))
+    else:
+        scratch.run(function, slices(len(matrix), ceil_div(2 * scratch.piece_bytes, matrix.row_bytes)), n_threads)
 
 
 def stripe_bits(row_bytes: int) -> int:

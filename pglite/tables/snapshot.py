@@ -238,20 +238,25 @@ def _write_shards(
     shard_ends = np.bincount(shards, minlength=n_shards).cumsum()
     paths = [folder / _file_name(kind, shard) for shard in range(n_shards)]
     schema = _schema(stores, storage.values.precision)
-    write_file = partial(_write_file, schema, content, max(1, _BATCH_FLOATS // storage.settings.dim))
+    batch_rows = max(1, _BATCH_FLOATS // storage.settings.dim)
+    n_together = 1 if scratch is None else ceil_div(scratch.piece_bytes, 2 * _BATCH_FLOATS)
+    write_file = partial(_write_file, schema, content, batch_rows, n_together)
     files = zip(paths, np.split(by_shard, shard_ends[:-1]), strict=True)
     return dict(zip(paths, (map if scratch is None else scratch.each)(write_file, files), strict=True))
 
 
-def _write_file(schema: pa.Schema, content: Content, batch_rows: int, shard: tuple[Path, Rows]) -> disk.Stamp:
+def _write_file(
+    schema: pa.Schema, content: Content, batch_rows: int, n_together: int, shard: tuple[Path, Rows]
+) -> disk.Stamp:
+    """It asks for the rows of `n_together` batches at a time."""
     path, all_rows = shard
     keys, counters, matrices = content
     with disk.StampedFile(path) as file, pa.ipc.new_file(file, schema) as writer:
-        for part in slices(len(all_rows), batch_rows):
+        for part in slices(len(all_rows), n_together * batch_rows):
             rows = all_rows[part]
             counts, last_seen = counters[rows].T
             columns: list[NDArray[Any]] = [keys[rows], rows, counts, last_seen, *matrices(rows)]
-            writer.write_batch(pa.RecordBatch.from_arrays(list(map(to_arrow, columns)), schema=schema))
+            writer.write_table(pa.Table.from_arrays(list(map(to_arrow, columns)), schema=schema), batch_rows)
     return file.stamp
 
 

@@ -89,10 +89,14 @@ class _Vectors:
         """Replace the vectors by `function` of them, at length 1."""
         target = self._vectors if to_floats else self._narrow
 
+        part_rows = _PART_FLOATS // self._vectors.shape[1]
+
         def transform_part(part: slice) -> None:
             rows = self._vectors[part].copy() if self._current is self._vectors else self._current[part]
-            smoothing.set_units(rows, function(rows), self._linked[part])
+            for own in slices(len(rows), part_rows):  # A worker's part would not fit in the cache.
+                smoothing.set_units(rows[own], function(rows[own]), self._linked[part][own])
             target[part] = rows
 
-        run_rows(self._vectors, transform_part, _PART_FLOATS // self._vectors.shape[1], self._n_threads)
+        is_near = self._current is self._vectors or to_floats
+        run_rows(self._vectors, transform_part, part_rows, self._n_threads, is_near=is_near)
         self._current = target

@@ -37,14 +37,13 @@ static TARGET void NAME(train_groups)(PlainPairs *work) {
 
         /* Row 0 is for each centre's context, and the others for the negatives. */
         vec products[1 + GROUP_NEGATIVES][GROUP_PAIRS] = {{{0}}};
-        vec center_squares[GROUP_PAIRS] = {{0}}, context_squares[GROUP_PAIRS] = {{0}}, negative_squares[4] = {{0}};
+        vec center_squares[GROUP_PAIRS] = {{0}}, negative_squares[4] = {{0}};
         for (ptrdiff_t d = 0; d < width; d += LANES) {
             NAME(fetch)(centers + GROUPS_AHEAD * GROUP_PAIRS, GROUP_PAIRS, d);
             EACH(n, GROUP_NEGATIVES) negative_squares[n] += AT(negatives[n] + d) * AT(negatives[n] + d);
             EACH(i, GROUP_PAIRS) {
                 const vec center = AT(centers[i] + d), context = AT(contexts[i] + d);
                 center_squares[i] += center * center;
-                context_squares[i] += context * context;
                 products[0][i] += center * context;
                 EACH(n, GROUP_NEGATIVES) products[1 + n][i] += center * AT(negatives[n] + d);
             }
@@ -56,8 +55,8 @@ static TARGET void NAME(train_groups)(PlainPairs *work) {
         EACH(n, 1 + GROUP_NEGATIVES) {
             const float sign = n ? -1 : 1, weight = n ? work->negative_weight : 1;
             const quad leads = NAME(sum_lanes)(products[n]) * sign;
-            /* A step shifts its score by its size times this. Unbounded, a weighted one would overshoot. */
-            const quad squares = n ? of_centers + of_negatives[n - 1] : of_centers + NAME(sum_lanes)(context_squares);
+            /* A step shifts its score by about its size times this. Unbounded, a weighted one would overshoot. */
+            const quad squares = n ? of_centers + of_negatives[n - 1] : 2 * of_centers;
             steps[n] = counts * sign * at_most(weight * work->rate * share_left(leads), work->max_shift / squares);
             for (int i = 0; group % LOSS_EVERY == 0 && i < GROUP_PAIRS; i++) {
                 work->loss += counts[i] * weight * softplus(-leads[i]);

@@ -14,7 +14,8 @@ from pipeline.test_resume import stopped_run
 from support import DATA, call, report_of, rows_of, shop_edges, vectors_of
 
 import pglite
-from pglite._core.kernels.buckets import draw_pairs, into_buckets
+from pglite._core.kernels.buckets import draw_pairs, into_buckets, n_plain_negatives, train_plain
+from pglite._support.arrays import addresses_of
 from pglite.backends.partitioned.partitions import Partitions, rounds_of
 from pglite.backends.partitioned.walkers import SweepingWalker
 from pglite.graph.adjacency import EdgeBlock
@@ -69,7 +70,7 @@ def purity(model):
     return np.mean(np.equal(*groups))
 
 
-def test_an_array_on_disk_is_indexed_like_one_in_memory(scratch):
+def check_indexing(scratch):
     expected = np.zeros((500, 6), np.float32)
     filed = scratch.zeros(expected.shape, np.float32)
     few, many = RANDOM.permutation(500)[:7], RANDOM.permutation(500)[:300]
@@ -80,7 +81,11 @@ def test_an_array_on_disk_is_indexed_like_one_in_memory(scratch):
             for other in indexes:
                 np.testing.assert_array_equal(filed[other], expected[other])
     np.testing.assert_array_equal(filed[:, 1:][:, 1:3][np.r_[few, few]], expected[np.r_[few, few], 2:4])
-    assert min(scratch.n_read, scratch.n_written) > expected.nbytes
+
+
+def test_an_array_on_disk_is_indexed_like_one_in_memory(scratch):
+    check_indexing(scratch)
+    assert min(scratch.n_read, scratch.n_written) > 500 * 6 * 4
     assert not list(Path().iterdir())
 
 
@@ -145,6 +150,40 @@ def test_pairs_have_the_distances_of_a_window_and_land_in_their_buckets():
     assert sorted(found) == sorted(map(tuple, pairs))
 
 
+@pytest.mark.parametrize("width", [8, 24, 32])
+def test_plain_pairs_take_the_steps_of_sgd_within_their_bound(kernel, width):
+    centers, contexts = RANDOM.normal(0, 0.5, (2, 12, width)).astype(np.float32)
+    pairs = np.column_stack([np.arange(7), np.arange(7)]).astype(np.int32)
+    negatives = np.arange(8, 12, dtype=np.int32)
+    assert n_plain_negatives(len(pairs)) == len(negatives)
+    expected = [centers.copy(), contexts.copy()]
+    losses = np.zeros(7)
+    for pair, center in enumerate(centers[:7]):
+        for target, sign, weight in [(pair, 1, 1), *((each, -1, 2.5) for each in negatives.reshape(2, 2)[pair % 2])]:
+            lead = sign * center @ contexts[target]
+            squares = center @ center + (center @ center if sign > 0 else contexts[target] @ contexts[target])
+            step = sign * min(0.2 * weight / (1 + np.exp(lead)), 1.5 / squares)
+            expected[0][pair] += step * contexts[target]
+            expected[1][target] += step * center
+            losses[pair] += weight * np.logaddexp(0, -lead)
+    found = train_plain(kernel, pairs, negatives, addresses_of(centers), addresses_of(contexts), width, 0.2, 5, 1.5)
+    np.testing.assert_allclose([centers, contexts], expected, atol=1e-4)
+    assert found == pytest.approx((losses[::2].sum(), 4), rel=1e-4)
+
+
+def test_a_file_is_closed_with_its_last_array_and_no_python_code(scratch):
+    """A signal's handler that raised in such code would be ignored."""
+    filed = scratch.zeros((1,), np.int32)
+    descriptor = filed.place[0].descriptor
+    calls = []
+    sys.setprofile(lambda frame, event, _: calls.append(event))
+    del filed
+    sys.setprofile(None)
+    assert "call" not in calls
+    with pytest.raises(OSError, match="Bad file descriptor"):
+        os.fstat(descriptor)
+
+
 def test_excluded_pairs_are_never_drawn_and_no_node_counts_as_more_than_it_was():
     steps = np.arange(60, dtype=np.int32).reshape(10, 6).T.copy()
     types = (np.arange(60) % 3).astype(np.int16)
@@ -191,7 +230,7 @@ def test_a_penalty_shrinks_rows_as_much_as_in_memory(monkeypatch):
         {"directed": True},
         {"optimizer": "adagrad", "smooth": 0, "walks": 10},
         {"optimizer": "adam", "precision": 16},
-        {"shared_table": True, "smooth": 0, "walks": 10},
+        {"shared_table": True},
         {"simgcl": True},
         {"loss": "nce", "window": 3, "epochs": 2, "threads": 1},
     ],

@@ -4,12 +4,14 @@ import os
 import signal
 import socket
 import subprocess
+import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
+from backends.test_disk import EDGES, INPUTS, SMALL, assert_same_lists, check_indexing, frame, purity
 from devices import EMULATOR, use, why_no_gpu
 from pipeline.test_resume import CHECKPOINT, stopped_run, wait_for
 from support import (
@@ -28,9 +30,14 @@ from support import (
 )
 
 import pglite
-from pglite.backends.ray import backend, session, worker_pool
+from pglite.backends.ray import backend, session, trainer
+from pglite.graph.adjacency import EdgeBlock
+from pglite.graph.building import adjacency_of
 from pglite.methods.choice import options_from
+from pglite.pipeline import plan as planning
+from pglite.pipeline import publish
 from pglite.pipeline.checkpoints import DiskCheckpoints
+from pglite.scratch.arrays import current_scratch
 
 # Ray leaves files and processes to the garbage collector, and warns of its own plans.
 pytestmark = pytest.mark.filterwarnings(
@@ -39,7 +46,7 @@ pytestmark = pytest.mark.filterwarnings(
 
 TYPED = DATA / "config.yaml"
 FEW = QUICK | {"max_walks": 24}
-ONE = FEW | {"workers": 1, "shards": 2, "threads": 1, "epochs": 2}
+TWO = FEW | {"workers": 2, "threads": 1, "epochs": 2}
 
 
 @pytest.fixture(scope="module")
@@ -75,28 +82,58 @@ def machines(private, ray_cluster):
         ray_cluster.wait_for_nodes(timeout=120)
 
 
-@pytest.fixture(scope="module")
-def unbroken(cluster):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(worker_pool, "CALLS_AT_ONCE", 1)  # so that a run repeats exactly
-        return pglite.train(sample_edges(), **ONE).embeddings()
+@pytest.fixture
+def _small_stripes(monkeypatch):
+    """Even a small array then lies on all workers."""
+    monkeypatch.setattr("pglite.scratch.arrays.STRIPE_BYTES", 1 << 11)
+    monkeypatch.setattr("pglite.loaders.edges.edge_list._BLOCK_EDGES", 1000)
+    monkeypatch.setattr("pglite.backends.ray.trainer._CONTEXT_BYTES", 1 << 14)
 
 
-def after_passes(monkeypatch, n, action):
-    """Call action(runner) once n passes are in. Returns a list that gets each pass's outcome."""
-    train, outcomes = backend.RayRunner.train, []
-
-    def train_and_act(self, *arguments):
-        for outcome in train(self, *arguments):
-            outcomes.append(outcome)
-            if len(outcomes) == n:
-                action(self)
-            yield outcome
-
-    monkeypatch.setattr(backend.RayRunner, "train", train_and_act)
-    return outcomes
+@pytest.fixture
+def scratch(cluster, _small_stripes):
+    actors = backend.RayBackend(train_options_of(workers=3, threads=1), None, divides_graph=True)
+    with actors.open():
+        yield actors.scratch(Path())
 
 
+def after_rounds(monkeypatch, n, action):
+    """Call action(workers) once n rounds are done. Returns a list that gets each round."""
+    train, rounds = trainer.ClusterTrainer._train_round, []
+
+    def train_and_act(self, lessons):
+        yield from train(self, lessons)
+        rounds.append(len(lessons))
+        if len(rounds) == n:
+            action(self._scratch._workers)
+
+    monkeypatch.setattr(trainer.ClusterTrainer, "_train_round", train_and_act)
+    return rounds
+
+
+def held_bytes(scratch):
+    def own(cluster):
+        return sum(stripe.nbytes for stripes in cluster._held.values() for stripe in stripes.values())
+
+    return scratch.on_all(own, scratch)
+
+
+def test_arrays_are_divided_among_the_workers_and_freed_with_their_last_use(scratch):
+    check_indexing(scratch)
+    matrix = scratch.copy_of(np.ones((96, 64), np.float32))
+    assert held_bytes(scratch) == [96 * 64 * 4 // 3] * 3
+    n_moved = scratch.total_moved()
+    sums = scratch.map(
+        lambda part: matrix[part].sum(), matrix.stripes(slice(0, 96)), 1, lambda part: matrix.worker_of(part.start)
+    )
+    assert (sum(sums), scratch.total_moved()) == (96 * 64, n_moved)
+
+    block = EdgeBlock(EDGES.astype(np.int32), np.arange(len(EDGES), dtype=np.float32))
+    flags = {"directed": False, "weighted": True}
+    assert_same_lists(adjacency_of([block], 600, **flags, scratch=scratch), adjacency_of([block.copy()], 600, **flags))
+
+
+@pytest.mark.usefixtures("_small_stripes")
 def test_two_workers_learn_as_one_process_does_and_store_the_ordinary_format(cluster):
     options = {"dim": 16, "walks": 4, "walk_length": 16, "window": 3, "lr": 0.05, "optimizer": "std_adagrad"}
     alone = pglite.train(TYPED, "alone", **options)
@@ -104,62 +141,107 @@ def test_two_workers_learn_as_one_process_does_and_store_the_ordinary_format(clu
     model, report, expected = pglite.load("out"), report_of(), report_of("alone")
     assert all(report[name] == expected[name] for name in ("tokens", "statuses", "slot_rows"))
     assert (sum(report["worker_tokens"]), len(report["worker_tokens"])) == (report["tokens"], 2)
-    assert min(*report["worker_tokens"], report["bytes_moved"]) > 0
+    assert 0 < min(*report["worker_tokens"], report["bytes_moved"]) < report["cluster"]["bytes_moved"]
     assert report["loss"] == pytest.approx(expected["loss"], rel=0.15)
     assert group_accuracy(model) > max(0.5, group_accuracy(alone) - 0.06)
     assert sorted(model.table("user").keys()) == sorted(alone.table("user").keys())
     assert len(list(Path("out/model/space-0/center").glob("shard-*"))) == 3
 
 
-def test_fewer_walks_than_workers_and_shards_without_keys(cluster):
+@pytest.mark.usefixtures("_small_stripes")
+@pytest.mark.parametrize(
+    ("output", "options"),
+    [
+        ("out", {"smoothing": "rounds", "precision": 16, "threads": 2}),
+        ("out", {"shared_table": True, "optimizer": "adam", "lr": 0.01}),
+        ("out", {"q": 2, "holdout": 0.1, "dump_walks": True}),
+        (None, {"optimizer": "adagrad"}),
+    ],
+    ids=str,
+)
+def test_workers_find_the_groups_whether_or_not_the_graph_is_divided(cluster, output, options):
+    model = pglite.train(frame(EDGES), output, workers=2, **SMALL | options)
+    assert purity(model) > 0.95
+    assert sorted(model.table("node").keys().tolist()) == list(range(600))
+
+
+@pytest.mark.usefixtures("_small_stripes")
+@pytest.mark.parametrize("name", ["weights", "plain", "types"])
+def test_the_same_rows_give_the_same_model_on_workers_and_in_memory(cluster, name):
+    source, options = INPUTS[name]
+    pglite.train(source, "first", dim=20, **options)
+    expected = pglite.train(source, "alone", warm_start="first", epochs=0)
+    found = pglite.train(source, "out", warm_start="first", epochs=0, workers=3)
+    assert found.embeddings().drop_columns("embedding") == expected.embeddings().drop_columns("embedding")
+    np.testing.assert_allclose(vectors_of(found), vectors_of(expected), atol=0.03)
+    assert Path("out/model/edges.arrow").read_bytes() == Path("alone/model/edges.arrow").read_bytes()
+
+
+def test_slots_are_trained_on_workers(cluster):
+    nodes = {"id": range(606), "brand": [f"b{node % 6}-{node % 30}" for node in range(606)]}
+    model = pglite.train(frame(EDGES), "out", nodes=nodes, workers=2, **SMALL)
+    assert model.report["features"]["brand"]["use"] == "trained"
+    assert set(model.neighbors([603], k=8)["neighbor_id"].to_numpy() % 6) == {3}
+
+
+def test_more_workers_than_nodes_and_shards_without_keys(cluster):
     model = pglite.train({"source": [1], "target": [2]}, "out", workers=3, shards=4, clip=0.01, **QUICK | {"walks": 1})
-    assert sorted(report_of()["worker_tokens"]) == [0, 10, 10]
+    assert report_of()["tokens"] == 20
     assert [status for _, status in rows_of(model).values()] == ["trained"] * 2
     assert 0 < np.abs(model.table("node").get([1, 2])[0]).max() <= np.float32(0.01)  # first values reach 0.04
 
 
-def test_pieces_of_passes_lose_no_walk(cluster):
-    """A pass of this schedule is larger than a worker may take on so small a graph."""
-    pglite.train({"source": [1, 2], "target": [2, 3]}, "out", workers=2, dim=4, walks=43, walk_length=600, window=1)
-    assert report_of()["tokens"] == 3 * 43 * 600
+@pytest.fixture(scope="module")
+def unbroken(cluster, tmp_path_factory):
+    """Workers of one thread share no rows, so their run repeats exactly."""
+    return pglite.train(sample_edges(), tmp_path_factory.mktemp("unbroken") / "out", **TWO).embeddings()
 
 
-def test_a_killed_workers_pass_is_applied_once(unbroken, monkeypatch, tmp_path, caplog):
-    class Doomed(worker_pool.Worker):
-        def train(self, reference, walks):
-            done = super().train(reference, walks)
-            if walks.start == 7 and not (tmp_path / "killed").exists():
-                (tmp_path / "killed").touch()
-                os.kill(os.getpid(), signal.SIGKILL)  # the shards have its changes, and the driver does not know
-            return done
-
-    monkeypatch.setattr(worker_pool, "CALLS_AT_ONCE", 1)
-    monkeypatch.setattr(worker_pool, "Worker", Doomed)
-    assert pglite.train(sample_edges(), "out", **ONE).embeddings() == unbroken
-    assert (report_of()["tokens"], "worker 0 was lost" in caplog.text) == (2 * 24 * 10, True)
-
-
-def test_a_lost_shard_sends_the_run_back_to_its_checkpoint(unbroken, monkeypatch):
-    monkeypatch.setattr(worker_pool, "CALLS_AT_ONCE", 1)
-    n_passes = after_passes(monkeypatch, 30, lambda running: session.ray().kill(running._shards[1]))
-    assert pglite.train(sample_edges(), "out", **ONE).embeddings() == unbroken
-    assert 54 <= len(n_passes) < 78  # the first epoch did not run again
+def test_a_lost_worker_sends_the_run_back_to_its_checkpoint(unbroken, monkeypatch):
+    rounds = after_rounds(monkeypatch, 8, lambda workers: session.ray().kill(workers[1]))
+    assert pglite.train(sample_edges(), "out", **TWO).embeddings() == unbroken
+    assert len(rounds) == 8 + 6  # The first epoch, of six rounds, did not run again.
     assert (report_of()["tokens"], "last checkpoint" in report_of()["warnings"][-1]) == (2 * 24 * 10, True)
 
 
-def test_a_shard_out_of_memory_in_a_workers_call_costs_no_worker(cluster, monkeypatch, tmp_path, caplog):
-    class Greedy(backend.Shard):
-        def push(self, number, *rest):
-            if number >= 30 and not (tmp_path / "killed").exists():
-                (tmp_path / "killed").touch()
-                raise session.ray().exceptions.OutOfMemoryError("killed by the memory monitor")
-            super().push(number, *rest)
+@pytest.mark.parametrize(("module", "step"), [(planning, "fingerprint_of"), (publish, "write_model")])
+def test_a_worker_may_be_lost_while_the_graph_is_loaded_or_the_model_written(unbroken, monkeypatch, module, step):
+    original = getattr(module, step)
 
-    monkeypatch.setattr(backend, "Shard", Greedy)
-    pglite.train(sample_edges(), "out", **ONE)
-    assert "out of memory, so the run went back to its last checkpoint" in report_of()["warnings"][-1]
-    assert report_of()["tokens"] == 2 * 24 * 10
-    assert "worker 0 was lost" not in caplog.text
+    def lose_a_worker(*arguments, **keywords):
+        monkeypatch.setattr(module, step, original)
+        kill(current_scratch()._workers[0])
+        return original(*arguments, **keywords)
+
+    monkeypatch.setattr(module, step, lose_a_worker)
+    assert pglite.train(sample_edges(), "out", **TWO).embeddings() == unbroken
+    assert "a worker was lost" in report_of()["warnings"][-1]
+
+
+def kill(worker):
+    """It returns once the worker is gone."""
+    with pytest.raises(session.WorkerLost):
+        session.results_of([worker.call.remote(os._exit, 1)])
+
+
+def test_an_input_that_cannot_be_read_again_alike_ends_the_run_after_a_loss(cluster, monkeypatch):
+    text = (DATA / "edges.tsv").read_text()
+    Path("edges.tsv").write_text(text)
+
+    def change_and_kill(workers):
+        Path("edges.tsv").write_text(text + "9001\t9002\n")
+        kill(workers[0])
+
+    with monkeypatch.context() as patch:
+        after_rounds(patch, 1, change_and_kill)
+        with pytest.raises(pglite.DataError, match="read again after a loss, and has changed"):
+            pglite.train("edges.tsv", "out", **TWO)
+    os.mkfifo("pipe.tsv")
+    threading.Thread(target=Path("pipe.tsv").write_text, args=[text], daemon=True).start()
+    after_rounds(monkeypatch, 1, lambda workers: kill(workers[0]))
+    with pytest.raises(pglite.PgliteError, match="a pipe cannot be read again"):
+        pglite.train("pipe.tsv", "out", **TWO)
+    assert not Path("out").exists()
 
 
 def failed_call(name, *arguments):
@@ -175,6 +257,7 @@ def failed_call(name, *arguments):
         ("ActorDiedError",),
         ("ActorUnavailableError", "no answer", None),
         ("ActorUnschedulableError", "no such node"),
+        ("LocalRayletDiedError",),
         ("NodeDiedError", "no heartbeat"),
         ("ObjectFetchTimedOutError", "00", None, ""),
         ("OutOfMemoryError", "killed"),
@@ -182,55 +265,23 @@ def failed_call(name, *arguments):
     ],
     ids=lambda error: error[0],
 )
-def test_every_sign_of_a_loss_counts_for_shards_and_workers(cluster, error):
-    failed = failed_call(*error)
-    with pytest.raises(session.ShardLost):
-        session.from_shards([failed])
-    assert worker_pool._unless_lost(failed) is None
+def test_every_sign_of_a_loss_counts(cluster, error):
+    with pytest.raises(session.WorkerLost):
+        session.results_of([failed_call(*error)])
 
 
-def test_the_callers_own_dying_machine_is_a_lost_worker_and_no_lost_shard(cluster):
-    failed = failed_call("LocalRayletDiedError")
-    with pytest.raises(session.ray().exceptions.LocalRayletDiedError):
-        session.from_shards([failed])
-    assert worker_pool._unless_lost(failed) is None
-
-
-def test_the_others_finish_the_share_of_a_worker_that_finds_no_room(cluster, monkeypatch):
-    def lose_a_worker(running):
-        running._pool._actor_class = session.ray().remote(worker_pool.Worker).options(num_cpus=99)
-        session.ray().kill(running._pool._actors[0])
-
-    after_passes(monkeypatch, 5, lose_a_worker)
-    pglite.train(sample_edges(), "out", workers=2, epochs=2, **FEW)
-    assert (report_of()["tokens"], report_of()["worker_tokens"][0] <= 70) == (2 * 24 * 10, True)
-
-
-def test_a_run_outlives_a_machine(machines, monkeypatch):
+def test_a_run_outlives_a_machine_with_the_workers_that_still_fit(machines, monkeypatch):
     second = machines.add_node(num_cpus=4)
-    after_passes(monkeypatch, 30, lambda _: machines.remove_node(second))
-    pglite.train(sample_edges(), "out", workers=2, shards=3, epochs=2, **FEW)
+    rounds = after_rounds(monkeypatch, 7, lambda _: machines.remove_node(second))
+    pglite.train(sample_edges(), "out", **TWO | {"threads": 4})
     assert (report_of()["tokens"], "last checkpoint" in report_of()["warnings"][-1]) == (2 * 24 * 10, True)
+    assert (rounds[0], rounds[-1], report_of()["cluster"]["workers"]) == (2, 1, 1)
 
 
-def test_shards_go_to_the_machines_in_turn(machines):
-    machines.add_node(num_cpus=1)
-    actors = backend.RayBackend(train_options_of(workers=1, threads=1, shards=6), None)
-    with actors.open():
-        context = session.ray().get_runtime_context
-        calls = [shard.__ray_call__.remote(lambda _: context().get_node_id()) for shard in actors._shards]
-        found = session.ray().get(calls)
-    assert found[0] != found[1]
-    assert found == found[:2] * 3
-
-
-def test_a_start_outlives_a_machine_that_was_still_listed(machines, monkeypatch):
-    second = machines.add_node(num_cpus=1)
-    lists = [session.machines()]
-    machines.remove_node(second)
-    monkeypatch.setattr(backend, "machines", lambda: lists.pop() if lists else session.machines())
-    pglite.train(sample_edges(), "out", **ONE)
-    assert (report_of()["tokens"], lists) == (2 * 24 * 10, [])
+def test_workers_that_would_not_fit_their_machine_are_refused_before_training(cluster, monkeypatch):
+    monkeypatch.setattr(backend, "_WORKER_BYTES", 10**13)
+    with pytest.raises(pglite.PgliteError, match=r"the workers on .* need about 20,000.0 GB"):
+        pglite.train(sample_edges(), "out", **TWO)
 
 
 @contextmanager
@@ -293,21 +344,10 @@ def test_a_graph_larger_than_an_object_store_is_refused_before_training(cluster,
     for node in nodes:
         node["Resources"]["object_store_memory"] = 1000
     monkeypatch.setattr(session.ray(), "nodes", lambda: nodes)
-    outcomes = after_passes(monkeypatch, 0, None)
+    rounds = after_rounds(monkeypatch, 0, None)
     with pytest.raises(pglite.PgliteError, match="object store, which has 1 kB"):
         pglite.train(sample_edges(), workers=1, **FEW)
-    assert outcomes == []
-
-
-def test_walks_in_a_corner_of_the_graph_get_passes_for_that_corner(cluster, monkeypatch, write):
-    edges = {name: [*ends, *range(10**4 + (name == "target"), 10**5, 2)] for name, ends in sample_edges().items()}
-    starts = write("id\n" + "".join(f"{each}\n" for each in set(sample_edges()["source"])), "starts.csv")
-    options = {"dim": 8, "walks": 6, "walk_length": 40, "lr": 0.1, "smooth": 0, "start_nodes": starts}
-    outcomes = after_passes(monkeypatch, 0, None)
-    for output, workers in (("alone", None), ("out", 2)):
-        pglite.train(edges, output, workers=workers, **options)
-    assert report_of()["loss"] == pytest.approx(report_of("alone")["loss"], rel=0.25)
-    assert max(each.n_tokens for each in outcomes) <= 1024
+    assert rounds == []
 
 
 def test_a_run_goes_on_with_any_number_of_workers(cluster, monkeypatch):
@@ -336,10 +376,18 @@ def test_a_warm_start_keeps_adds_and_expires_as_in_one_process(cluster):
     np.testing.assert_allclose(*after, atol=2e-3)
 
 
-def test_workers_train_on_a_card(cluster, monkeypatch):
-    # Passes that overlap arrive in an order that depends on timing, and so would the vectors that are compared.
-    monkeypatch.setattr(worker_pool, "CALLS_AT_ONCE", 1)
-    options = FEW | {"workers": 1, "threads": 1, "smooth": 0, "walk_length": 40, "max_walks": 48, "lr": 0.2}
+@pytest.mark.parametrize("shared_table", [False, True])
+def test_workers_train_on_a_card(cluster, monkeypatch, shared_table):
+    options = FEW | {
+        "shared_table": shared_table,
+        "weight_decay": 1e-6,
+        "workers": 1,
+        "threads": 1,
+        "smooth": 0,
+        "walk_length": 40,
+        "max_walks": 48,
+        "lr": 0.2,
+    }
     use("emulated" if why_no_gpu() else "gpu", monkeypatch)
     first, cpu = (pglite.train(TYPED, **options | more) for more in ({"workers": None, "lr": 1e-9}, {}))
     moved = [vectors_of(each) - vectors_of(first) for each in (cpu, pglite.train(TYPED, device="cuda", **options))]
@@ -381,10 +429,10 @@ def test_an_address_where_nothing_answers_and_too_many_processes_are_refused_at_
         closed.bind(("127.0.0.1", 0))
         done = command(*arguments, 1, f"--ray-address=127.0.0.1:{closed.getsockname()[1]}", env=cluster)
     assert (done.returncode, "Connection refused" in done.stderr) == (1, True)
-    assert "8,192 processes" in command(*arguments, 4096).stderr
+    assert "4,096 processes" in command(*arguments, 4096).stderr
 
 
-def test_a_run_that_fails_on_a_worker_or_a_shard_says_why(cluster, monkeypatch):
+def test_a_run_that_fails_on_a_worker_says_why(cluster, monkeypatch):
     pglite.train(sample_edges(), "old", **FEW)
     path = Path("old/model/space-0/context/shard-00000.arrow")
     path.write_bytes(path.read_bytes()[:-100] + bytes(100))
@@ -398,8 +446,6 @@ def test_a_run_that_fails_on_a_worker_or_a_shard_says_why(cluster, monkeypatch):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        ("--workers 2 --optimizer adam", "cannot be used with --workers"),
-        ("--workers 2 --slot-optimizer shared_adam", "cannot be used with --workers"),
         ("--workers 2 --device cuda --gpu-memory 1", "without --workers"),
         ("--ray-address auto", "needs --workers"),
         ("--workers 2 --ray-address ray://127.0.0.1:1", "HOST:PORT"),

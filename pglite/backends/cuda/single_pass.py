@@ -22,8 +22,8 @@ def train(
     dim = settings.dim
     tiles = _tiles(work, settings.n_uses)
     widths = row_widths(settings.optimizer, dim)
-    center_rows = _on_card(centers, widths, 0)
-    target_rows = center_rows if targets is centers else _on_card(targets, widths, work.n_walked)
+    center_rows = _on_card(centers, widths)
+    target_rows = center_rows if targets is centers else _on_card(targets, widths)
     slots = SlotArrays()
     if centers.slot_parts is not None:
         parts = upload(centers.slot_parts[:, :dim])
@@ -51,11 +51,11 @@ def train(
     return loss, n_measured, n_pairs
 
 
-def _on_card(side: Side, widths: list[int], first: int) -> Resident:
-    """The rows of the numbers from `first` on. In a shared table a row may have two, and it goes to the card once."""
-    _, numbers, places = np.unique(side.rows[first:], return_index=True, return_inverse=True)
-    rows = Resident(side.take(first + numbers), widths, 1)
-    rows.held = rows.held._replace(places=upload(np.pad(places.astype(np.int32), (first, 0))))
+def _on_card(side: Side, widths: list[int]) -> Resident:
+    """A row may have several numbers in a pass, and goes to the card once."""
+    _, numbers, places = np.unique(side.rows, return_index=True, return_inverse=True)
+    rows = Resident(side.take(numbers), widths, 1)
+    rows.held = rows.held._replace(places=upload(places.astype(np.int32)))
     return rows
 
 

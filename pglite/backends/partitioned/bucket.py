@@ -94,10 +94,13 @@ class Bucket:
         work = self._pass_of(pairs, random)
         is_shared = self._options.shared_table
         center_rows, context_rows = np.split(work.nodes, [work.n_walked])
-        addresses = np.r_[self._centers.addresses.take(center_rows), self._contexts.addresses.take(context_rows)]
-        sides = {"center": self._side(addresses)}
-        if not is_shared:
-            sides = {"center": self._side(addresses[: work.n_walked]), "context": sides["center"]}
+        centers = self._centers.addresses.take(center_rows)
+        contexts = self._contexts.addresses.take(context_rows)
+        if is_shared:
+            sides = {"center": self._side(np.r_[centers, contexts])}
+        else:  # Among the contexts, the centres' numbers are never used.
+            unused = np.full_like(centers, contexts[0])
+            sides = {"center": self._side(centers), "context": self._side(np.r_[unused, contexts])}
         bags = None
         if self._slots is not None:
             index, slot_rows = self._slots
