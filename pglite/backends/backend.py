@@ -20,10 +20,12 @@ from pglite.graph.typed_graph import TypedGraph
 from pglite.options.run import RunOptions
 from pglite.scratch.arrays import Scratch
 from pglite.scratch.files import DiskScratch
+from pglite.training.relations.rows import NodeRows, rows_in_memory
 from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.options import SkipGramOptions
 from pglite.training.skipgram.task import Runner, SkipGramTask
 from pglite.training.skipgram.trainer import SkipGramTrainer
+from pglite.training.table_group import TableGroup
 from pglite.training.tables import Table
 from pglite.training.trainer import Trainer
 
@@ -167,6 +169,10 @@ class Backend:
         self, graph: TypedGraph, routes: Routes, options: SkipGramOptions, warn: Callable[[str], None]
     ) -> Trainer:
         return SkipGramTrainer(graph, routes, options, warn, self.make_runner)
+
+    def make_node_rows(self, graph: TypedGraph, tables: TableGroup, spare_bytes: int) -> NodeRows:
+        """The rows for a trainer of operators, which is still to take `spare_bytes`."""
+        return rows_in_memory(tables.addresses("center").rows, self._options.dim)
 
     def make_runner(self, task: SkipGramTask) -> Runner:
         return ThreadRunner(task)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pglite._support.arrays import Floats, Rows
 from pglite.graph.adjacency import Adjacency, EdgeBlock
 from pglite.graph.building import adjacency_of, merge
+from pglite.scratch.arrays import in_memory
 
 # A row without a time has this one. It lies before all others, and is the same in every run.
 NO_TIME = -1e100
@@ -87,9 +88,9 @@ class EdgeType:
         return blocks
 
     def with_disliked(self, n_nodes: int) -> "EdgeType":
-        """The same type without weights, in which the disliked pairs are edges too."""
+        """The same type in memory and without weights, in which the disliked pairs are edges too."""
         if self.disliked is None:
-            return replace(self, lists=replace(self.lists, weights=None))
+            return replace(self, lists=replace(self.lists, weights=None).moved_to(None))
         blocks = [EdgeBlock(block.ends, None) for block in self.blocks(weighted=False)]
         blocks += self.disliked_blocks()
         lists = adjacency_of(blocks, n_nodes, directed=True, weighted=False)
@@ -108,9 +109,8 @@ class EdgeType:
 
     def ends(self) -> tuple[Rows, Rows]:
         """The graph's node at the start and at the end of each entry."""
-        if isinstance(self.nodes, slice):
-            return self.lists.sources(), self.lists.neighbors
-        return self.nodes[self.lists.sources()], self.nodes[self.lists.neighbors]
+        sources, targets = self.lists.sources(), in_memory(self.lists.neighbors)
+        return (sources, targets) if isinstance(self.nodes, slice) else (self.nodes[sources], self.nodes[targets])
 
     def _local_range(self, nodes: slice) -> slice:
         """A range of the graph's nodes, in the numbering of `lists`."""

@@ -30,6 +30,14 @@ class Needs(NamedTuple):
     exporting: int = 0
     checkpoint: int = 0  # This and the next are on disk.
     parts: int = 0
+    from_disk: int = 0  # This stays in memory even if the rows are on disk.
+
+
+class EdgeTraits(NamedTuple):
+    """What the first edges of an input have beside their ends."""
+
+    has_relations: bool
+    has_times: bool
 
 
 class Method(ABC, Generic[OptionsT]):
@@ -43,7 +51,7 @@ class Method(ABC, Generic[OptionsT]):
     # It always works as these options of other methods say, so a run may give them these values.
     implied: ClassVar[Mapping[str, object]] = {}
     limits: ClassVar[str] = "has no such option"  # This is the reason that a refusal gives.
-    runs_from_disk: ClassVar[bool] = False
+    in_memory_as: ClassVar[str] = ""  # If it cannot run from disk, a refusal adds this to the option that chooses it.
     loss_unit: ClassVar[str] = "epochs"  # The report has a loss for each of these.
 
     def __init__(self, options: OptionsT, job: Job) -> None:
@@ -89,6 +97,16 @@ class Method(ABC, Generic[OptionsT]):
     def check_warm_start(cls, options: OptionsT, last: Mapping[str, Any], name: str) -> None:
         """Refuse to go on from the model `name`, which had the `last` options. The FIXED ones are checked already."""
         return
+
+    @classmethod
+    def runs_from_disk(cls, traits: EdgeTraits | None) -> bool:
+        """Without `traits`, whether it does for any input."""
+        return False
+
+    @classmethod
+    def scores_in_pieces(cls, stages: Sequence[Stage]) -> bool:
+        """Whether a model's scorer can do with vectors that are read a few at a time."""
+        return False
 
     @classmethod
     def needs(cls, options: OptionsT, graph: TypedGraph, n_nodes: int) -> Needs:

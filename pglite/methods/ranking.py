@@ -18,7 +18,7 @@ from pglite.graph.relations.catalog import Catalog, catalog_of, may_have_relatio
 from pglite.graph.relations.triples import Triples
 from pglite.graph.typed_graph import TypedGraph
 from pglite.loaders.reading.names import names_predicates
-from pglite.methods.method import Method, Needs
+from pglite.methods.method import EdgeTraits, Method, Needs
 from pglite.options.run import RunOptions
 from pglite.training.history.kinds import with_ways
 from pglite.training.history.learner import n_predictable
@@ -53,6 +53,8 @@ _EVENT_BYTES = 12
 _TRAINING_EVENT_BYTES = 60  # This covers two copies of an event, its place in its history and its chance.
 _TRAINING_ENTRY_BYTES = 70  # This covers an entry with and without the tuning triples, its count and its places.
 _EXPORTED_ENTRY_BYTES = 40
+_DISK_ENTRY_BYTES = 70  # From disk, the triples stay in memory.
+_SCORING_BYTES = 50_000_000
 _MOST_KINDS = 8  # Rarer kinds of event count only in the history of all.
 _FOLLOWER_BYTES = 520
 _COMPANIONS_PER_EDGE = 12
@@ -72,6 +74,7 @@ class RankingMethod(Method[RunOptions]):
     selector = ("task", "recommend")
     implied: ClassVar = {"smooth": 0, "shared_table": True, "device": "cpu", "precision": 32}
     limits = "has no walks, chooses its own settings and runs on one machine's CPU"
+    in_memory_as = " with times or without a column of relations"
     loss_unit = "steps"
 
     def __init__(self, options: RunOptions, job: Job) -> None:
@@ -99,13 +102,20 @@ class RankingMethod(Method[RunOptions]):
         if with_times is not None or catalog is None:
             return with_times or self._taste_trainer(False, None)
         needs_relations = catalog.has_rivals or catalog.has_direction
-        if job.last is None and needs_relations:
-            return RelationTrainer(self._triple_log(catalog), job.inputs.edge_ends, self._taste_trainer, self.options)
+        make_rows = partial(backend.make_node_rows, job.graph)
+        is_from_disk = job.graph.scratch is not None
+        if job.last is None and (needs_relations or is_from_disk):
+            if is_from_disk and catalog.has_few_relations:
+                job.warn("from disk only operators are tried, and with so few relations tastes may do better in memory")
+            make_tastes = None if is_from_disk else self._taste_trainer
+            return RelationTrainer(
+                self._triple_log(catalog), job.inputs.edge_ends, make_tastes, make_rows, self.options
+            )
         last = self._last_settings
         if last.operators is not None:
             triples = self._triple_log(catalog)
             is_new = ~self._learned_triples(catalog).has(triples.triples.keys)
-            return OperatorTrainer(Fit(triples, last.operators, is_new), last.plain_way, self.options)
+            return OperatorTrainer(Fit(triples, last.operators, is_new), last.plain_way, self.options, make_rows)
         if needs_relations and not last.n_tuning_triples:
             job.warn(
                 "the last run had one score for all relations and directions, and so has this one; "
@@ -139,6 +149,14 @@ class RankingMethod(Method[RunOptions]):
         return {"settings": search.chosen, "trials": search.trials, "history": history, "relations": relations}
 
     @classmethod
+    def runs_from_disk(cls, traits: EdgeTraits | None) -> bool:
+        return traits is None or (traits.has_relations and not traits.has_times)
+
+    @classmethod
+    def scores_in_pieces(cls, stages: Sequence[Stage]) -> bool:
+        return any(isinstance(each, Relate) and each.settings.operators is not None for each in stages)
+
+    @classmethod
     def needs(cls, options: RunOptions, graph: TypedGraph, n_nodes: int) -> Needs:
         packed = n_nodes * 2 * ceil_div(options.dim, 16) * 16
         links = 8 * graph.n_entries * (2 if graph.has_directed_edges else 1)
@@ -162,7 +180,13 @@ class RankingMethod(Method[RunOptions]):
         if may_have_relations(graph) and ends is None:
             # Operators have a matrix of squares and one of vectors to judge, and are trained in turn with the tastes.
             training = max(training, 4 * packed + 3 * ways) + n_entries * _TRAINING_ENTRY_BYTES
-            return Needs(training=training, exporting=exporting, checkpoint=2 * packed + 2 * ways, parts=parts)
+            return Needs(
+                training=training,
+                exporting=exporting,
+                checkpoint=2 * packed + 2 * ways,
+                parts=parts,
+                from_disk=n_entries * _DISK_ENTRY_BYTES + 3 * ways + _SCORING_BYTES,
+            )
         if ends is None:
             return Needs(training=training, exporting=exporting, parts=parts)
         n_targets = len(ends[1].ids)

@@ -1,9 +1,10 @@
 """The default method: skip-gram on random walks, and smoothing."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from pglite.backends.backend import Backend
+from pglite.methods.method import EdgeTraits
 from pglite.methods.walks import WalkMethod
 from pglite.training.skipgram.effort import FULL_EFFORT, GraphSize, choose_smoothing, choose_walks, may_smooth_in_rounds
 from pglite.training.skipgram.options import SkipGramOptions
@@ -18,7 +19,6 @@ class SkipGramMethod(WalkMethod[SkipGramOptions]):
     options_type = SkipGramOptions
     selector = ("task", "similarity")
     defaults = FULL_EFFORT
-    runs_from_disk = True
 
     def choose(self, given: Collection[str]) -> dict[str, Any]:
         size = GraphSize(self.job.graph.n_nodes, self.job.graph.n_edges)
@@ -37,6 +37,14 @@ class SkipGramMethod(WalkMethod[SkipGramOptions]):
         compose = Compose(options.softsign, options.weight_of_slots, is_centred=options.smooth > 0)
         # Smoothing uses the held-out edges anyway.
         return [compose, *([] if options.smooth else [DrawTogether()]), *self.last_stages()]
+
+    @classmethod
+    def runs_from_disk(cls, traits: EdgeTraits | None) -> bool:
+        return True
+
+    @classmethod
+    def scores_in_pieces(cls, stages: Sequence[Stage]) -> bool:
+        return True
 
     def _choose_smoothing(self, size: GraphSize) -> dict[str, Any]:
         """Plain smoothing needs no choice, since it has a default."""

@@ -88,6 +88,10 @@ class ModelManifest(disk.Versioned, frozen=True, rename={"fingerprint": "origin"
         return method_named(self.fingerprint.method)
 
     @property
+    def scores_in_pieces(self) -> bool:
+        return self.method.scores_in_pieces(self.stages)
+
+    @property
     def relate(self) -> Relate | None:
         """Only a model that tells relations or directions apart has this stage."""
         return next((stage for stage in self.stages if isinstance(stage, Relate)), None)

@@ -93,8 +93,7 @@ class StoredModel(Contents):
         return self._with_idle(replace(self.read_labels(), vectors=vectors))
 
     def _is_too_large(self) -> bool:
-        """Only the plain dot products of a method that runs from disk can be had in pieces."""
-        if OTHERS in self.files or not self.manifest.method.runs_from_disk:
+        if OTHERS in self.files or not self.manifest.scores_in_pieces:
             return False
         with memory_budget(self.budget):
             return self.scratch is not None or self.manifest.files[EMBEDDINGS].size > free_memory() / 2

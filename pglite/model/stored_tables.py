@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from pglite._support import disk
-from pglite._support.arrays import Floats
+from pglite._support.arrays import Floats, MakeMatrix, to_arrow, to_numpy
 from pglite._support.machine import slices
 from pglite._support.pinned import PinnedFiles
 from pglite.model.manifest import MODEL, StoredSpace, file_of
@@ -58,6 +61,37 @@ def read_tables(files: PinnedFiles, stored_spaces: Sequence[StoredSpace], tables
             space.dictionary = read_arrow(files, stored.dictionary)["id"]
     if file_of(DENSE_WEIGHTS) in files:
         tables.dense = DENSE_WEIGHTS.from_columns(read_arrow(files, file_of(DENSE_WEIGHTS)))
+
+
+class Sliced:
+    """An array that becomes Arrow's a slice at a time, since it may lie on disk."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._array = array
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __getitem__(self, rows: slice) -> pa.Array:
+        return to_arrow(self._array[rows])
+
+
+def read_arrays(files: PinnedFiles, name: str, make_matrix: MakeMatrix) -> dict[str, NDArray[Any]]:
+    """The columns of a file, a batch at a time. Those with rows of floats go into matrices from `make_matrix`."""
+    reader = pa.ipc.open_file(files.open(name))
+    n_rows = sum(len(reader.get_batch(number)) for number in range(reader.num_record_batches))
+    arrays: dict[str, NDArray[Any]] = {}
+    start = 0
+    for number in range(reader.num_record_batches):
+        batch = reader.get_batch(number)
+        for column, rows in zip(batch.schema.names, map(to_numpy, batch.columns), strict=True):
+            if column not in arrays:
+                is_matrix = rows.ndim == 2 and rows.dtype == np.float32
+                shape = (n_rows, *rows.shape[1:])
+                arrays[column] = make_matrix(*shape) if is_matrix else np.empty(shape, rows.dtype)
+            arrays[column][start : start + len(rows)] = rows
+        start += len(batch)
+    return arrays
 
 
 def write_arrow(path: Path, columns: Mapping[str, pa.Array]) -> disk.Stamp:

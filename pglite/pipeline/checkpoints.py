@@ -9,14 +9,14 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 
 from pglite._support import atomic, disk
-from pglite._support.arrays import to_arrow, to_numpy
+from pglite._support.arrays import MakeMatrix
 from pglite._support.pinned import PinnedFiles
 from pglite._support.progress import Progress, log
 from pglite.errors import ConfigError, DataError, printable
 from pglite.model import upgrade
 from pglite.model.manifest import MODEL, Fingerprint, StoredSpace
 from pglite.model.output import CHECKPOINT, CHECKPOINT_FORMAT
-from pglite.model.stored_tables import read_arrow, read_tables, write_arrow, write_tables
+from pglite.model.stored_tables import Sliced, read_arrays, read_tables, write_arrow, write_tables
 from pglite.options.run import RunOptions
 from pglite.pipeline.fingerprint import differences
 from pglite.pipeline.output_dir import OutputDir, checkpoint_drafts
@@ -50,7 +50,7 @@ class Checkpoints:
     def fill(self, tables: TableGroup) -> None:
         """Read the last checkpoint's tables."""
 
-    def saved_arrays(self) -> Arrays | None:
+    def saved_arrays(self, make_matrix: MakeMatrix) -> Arrays | None:
         """What the trainer gave the last checkpoint."""
         return None
 
@@ -117,17 +117,17 @@ class DiskCheckpoints(Checkpoints):
         read_tables(PinnedFiles(self._folder, self.last.files), self.last.spaces, tables)
         tables.n_inherited = self.last.n_inherited
 
-    def saved_arrays(self) -> Arrays | None:
+    def saved_arrays(self, make_matrix: MakeMatrix) -> Arrays | None:
         if self.last is None:
             return None
         files = PinnedFiles(self._folder, {_TRAINER_ARRAYS: self.last.files[_TRAINER_ARRAYS]})
-        return {name: to_numpy(column) for name, column in read_arrow(files, _TRAINER_ARRAYS).items()}
+        return read_arrays(files, _TRAINER_ARRAYS, make_matrix)
 
     def is_due(self) -> bool:
         return self._got_sigterm or (self._due_at is not None and time.monotonic() >= self._due_at)
 
     def save(self, tables: TableGroup, state: TrainState, trainer: Trainer) -> None:
-        columns = {name: to_arrow(array) for name, array in trainer.snapshot().items()}
+        columns = {name: Sliced(array) for name, array in trainer.snapshot().items()}
         started = time.monotonic()
         entries = (MODEL, _MANIFEST, _TRAINER_ARRAYS)
         files: dict[str, disk.Stamp] = {}

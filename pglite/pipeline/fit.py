@@ -28,7 +28,7 @@ def fit(plan: Plan, backend: Backend, tables: TableGroup, checkpoints: Checkpoin
         tables.admit(plan.job.graph, plan.job.slots.trained)
         if state.changes is None:
             trainer = plan.method.trainer(backend) if plan.options.trains else Trainer()
-            _train(plan, trainer, tables, state, checkpoints, progress)
+            _train(plan, trainer, tables, state, checkpoints, backend, progress)
         else:
             _admit_factored(plan, tables)
     for space in tables.spaces_of("slot"):
@@ -43,9 +43,17 @@ def fit(plan: Plan, backend: Backend, tables: TableGroup, checkpoints: Checkpoin
 
 
 def _train(
-    plan: Plan, trainer: Trainer, tables: TableGroup, state: TrainState, checkpoints: Checkpoints, progress: Progress
+    plan: Plan,
+    trainer: Trainer,
+    tables: TableGroup,
+    state: TrainState,
+    checkpoints: Checkpoints,
+    backend: Backend,
+    progress: Progress,
 ) -> None:
-    share_done = trainer.start(tables, tables.add_rows(plan.job.graph), state, checkpoints.saved_arrays())
+    share_done = trainer.start(
+        tables, tables.add_rows(plan.job.graph), state, checkpoints.saved_arrays(backend.make_matrix)
+    )
     progress.skip(share_done)
     while state.changes is None:
         with checkpoints.deferring_sigterm():

@@ -9,8 +9,10 @@ from pglite._support.progress import log
 from pglite.backends.backend import Backend
 from pglite.errors import ConfigError, printable
 from pglite.graph.typed_graph import TypedGraph
+from pglite.loaders.edges.edge_input import first_roles
 from pglite.loaders.inputs import Inputs
 from pglite.methods.choice import label_of, method_of
+from pglite.methods.method import EdgeTraits
 from pglite.model.store import StoredModel
 from pglite.options.declaration import Trait, flag
 from pglite.options.run import RunOptions
@@ -22,17 +24,23 @@ from pglite.scratch.files import DiskScratch
 _MARGIN = 1.03
 
 
-def needing_memory(inputs: Inputs, options: RunOptions) -> Sequence[str]:
-    """What keeps a run from going on from disk, as the user would name it."""
+def needing_memory(inputs: Inputs, options: RunOptions, traits: EdgeTraits | None = None) -> Sequence[str]:
+    """What keeps a run from going on from disk, as the user would name it. Without `traits`, there may be more."""
     method = method_of(options)
-    if not method.runs_from_disk:
-        return [label_of(method)]
+    if not method.runs_from_disk(traits):
+        return [label_of(method) + method.in_memory_as]
     writes_text = inputs.pglbox is not None and inputs.pglbox.writes_text
     return [*map(flag, options.changed(Trait.IN_MEMORY)), *(["PGLBox's text output"] if writes_text else [])]
 
 
 def check_budget(inputs: Inputs, options: RunOptions) -> None:
-    if options.memory is not None and (names := needing_memory(inputs, options)):
+    if options.memory is None:
+        return
+    # The first rows are read only for a method that minds what they hold.
+    is_choosy = needing_memory(inputs, options) != needing_memory(inputs, options, EdgeTraits(False, False))
+    roles = first_roles(inputs.edges[0]) if is_choosy and inputs.edges and inputs.graph is None else None
+    traits = None if roles is None else EdgeTraits("relation" in roles, "time" in roles)
+    if names := needing_memory(inputs, options, traits):
         raise ConfigError(
             f"{' and '.join(names)} cannot run from disk, and so cannot be used with --memory",
             advice="leave --memory out, or drop the last run's by --no-memory",
@@ -47,10 +55,17 @@ def within_budget(inputs: Inputs, options: RunOptions, backend: Backend, folder:
         yield
 
 
+def traits_of(graph: TypedGraph) -> EdgeTraits:
+    first = graph.edge_types[0]
+    return EdgeTraits(len(first.relation_names) > 1, any(each.timed is not None for each in graph.edge_types))
+
+
 def placed(graph: TypedGraph, options: RunOptions, last: StoredModel | None) -> TypedGraph:
     """The graph with its edges in memory if the whole run fits there, and else with all of them in the scratch."""
     scratch = current_scratch()
     if scratch is None or not graph.n_edges:
+        return graph
+    if not method_of(options).runs_from_disk(traits_of(graph)) or not (last is None or last.manifest.scores_in_pieces):
         return graph
     if not isinstance(scratch, DiskScratch):
         return graph.moved_to(scratch)

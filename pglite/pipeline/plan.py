@@ -33,7 +33,7 @@ from pglite.pipeline.examine import Examined, examine, warn_or_fail
 from pglite.pipeline.fingerprint import WARM_START, differences, fingerprint_of
 from pglite.pipeline.holding import goes_by_time, split
 from pglite.pipeline.output_dir import OutputDir
-from pglite.pipeline.placing import needing_memory
+from pglite.pipeline.placing import needing_memory, traits_of
 from pglite.pipeline.request import Request
 from pglite.pipeline.resources import disk_needed, memory_parts
 from pglite.pipeline.selection import ExportFilter, log_features, select
@@ -223,5 +223,6 @@ def _advice_on_memory(plan: Plan, output_dir: OutputDir | None) -> str:
     if plan.job.graph.scratch is not None and plan.job.graph.scratch.is_optional:
         return "use a larger machine, since a run from disk still keeps some bytes for each node"
     advice = "lower --dim or --threads, or use a larger machine"
-    names = ["a run without an output folder"] if output_dir is None else needing_memory(plan.job.inputs, plan.options)
+    names = needing_memory(plan.job.inputs, plan.options, traits_of(plan.whole_graph))
+    names = ["a run without an output folder"] if output_dir is None else names
     return f"{advice}. Other runs would go on from disk, but {' and '.join(names)} cannot" if names else advice

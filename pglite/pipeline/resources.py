@@ -84,7 +84,12 @@ def memory_parts(
         each_thread=_THREAD_BYTES + pooled_bytes + own.each_thread,
         bookkeeping=n_nodes * _NODE_BYTES + _FIXED_BYTES,
         last_edges=0 if last is None else 3 * last.edge_bytes,
-        from_disk=n_nodes * disk_node_bytes + slot_bytes + factoring_bytes + sample_bytes + _DISK_FIXED_BYTES,
+        from_disk=n_nodes * disk_node_bytes
+        + slot_bytes
+        + factoring_bytes
+        + sample_bytes
+        + own.from_disk
+        + _DISK_FIXED_BYTES,
     )
 
 
@@ -110,7 +115,7 @@ def disk_needed(
         pairs = 8 * PAIRS_IN_A_SWEEP * n_nodes
         training = 3 * tables + pairs + (8 * graph.n_entries if graph.is_weighted else 0)
         copies = 2 + (4 if _feature_width(graph, options) else 0)
-        return max(training, tables + copies * vectors + edges + 4 * graph.n_entries) + 3 * ids
+        return max(training, tables + copies * vectors + edges + own.parts + 4 * graph.n_entries) + 3 * ids
     # Beside the last checkpoint lies either the next one or the rest of the model.
     return tables + max(tables, vectors + edges + own.parts) + 3 * ids
 

@@ -15,6 +15,7 @@ from pglite.training.relations.learner import OperatorLearner
 from pglite.training.relations.lesson import TripleLesson
 from pglite.training.relations.log import TripleLog
 from pglite.training.relations.operators import WAYS
+from pglite.training.relations.rows import rows_in_memory
 from pglite.training.relations.rules import rules_in
 from pglite.training.relations.scorer import Operators, RelationScorer
 from pglite.training.relations.settings import CountedWeights, RelationSettings
@@ -126,7 +127,7 @@ class Relate(Stage):
         weights = work.tables.dense[WAYS].reshape(2, log.triples.n_ways, -1).copy()
         if work.held_out is not None:
             is_new = self.catalog.triples_in(work.held_out.by_type, log.node_types).has(log.triples.keys)
-            rows = addresses_of(work.nodes.vectors)
+            rows = rows_in_memory(addresses_of(work.nodes.vectors), work.options.dim)
             learner = OperatorLearner(rows, None, weights, self.settings.plain_way, work.options, work.job.n_threads)
             learner.calm(log.triples.filter(~is_new).degrees())
             had_none = ~work.nodes.has_vector

@@ -11,17 +11,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pipeline.test_resume import stopped_run
-from support import DATA, call, report_of, rows_of, shop_edges, vectors_of
+from support import DATA, call, drug_triples, report_of, rows_of, shop_edges, triple_frame, vectors_of
+from training.test_relations import right_share
 
 import pglite
 from pglite._core.kernels.buckets import draw_pairs, into_buckets, n_plain_negatives, train_plain
 from pglite._support.arrays import addresses_of
-from pglite.backends.partitioned.partitions import Partitions, rounds_of
 from pglite.backends.partitioned.walkers import SweepingWalker
 from pglite.graph.adjacency import EdgeBlock
 from pglite.graph.building import adjacency_of
 from pglite.scratch.arrays import in_memory
 from pglite.scratch.files import DiskScratch
+from pglite.scratch.partitions import Partitions, rounds_of
 from pglite.training.skipgram.coverage import Coverage
 
 RANDOM = np.random.default_rng(0)
@@ -354,9 +355,7 @@ def test_a_full_disk_leaves_the_last_model_and_no_files(monkeypatch, n_writes):
     assert (names_in("."), pglite.load("out").embeddings()) == (["out"], before)
 
 
-@pytest.mark.parametrize(
-    "flags", ["--task recommend", "--gnn lightgcn", "--holdout 0.1", "--q 2", "--dump-walks", "--workers 2"]
-)
+@pytest.mark.parametrize("flags", ["--gnn lightgcn", "--holdout 0.1", "--q 2", "--dump-walks", "--workers 2"])
 def test_what_cannot_run_from_disk_is_refused_by_name_before_loading(flags):
     done = call("train", "missing.tsv", "-o", "out", "--memory", 4, *flags.split())
     assert (done.returncode, names_in(".")) == (2, [])
@@ -421,3 +420,74 @@ def test_vectors_that_do_not_fit_are_read_in_pieces(monkeypatch):
     # The two searches round differently, which can swap neighbours that are all but tied.
     assert found.pop("against") == pytest.approx(expected.pop("against"), abs=0.01)
     assert found == expected
+
+
+def relations_from_disk(monkeypatch):
+    force_disk(monkeypatch)
+    monkeypatch.setattr("pglite.backends.partitioned.node_rows.partition_count", lambda *_: 3)
+    monkeypatch.setattr("pglite.training.relations.search._MOST_EPOCHS", 12)
+
+
+RANKING = {"task": "recommend", "dim": 16}
+
+
+@pytest.mark.parametrize("has_features", [False, True])
+def test_relations_are_learned_from_disk_and_go_on_the_next_night(monkeypatch, has_features):
+    relations_from_disk(monkeypatch)
+    triples = drug_triples()
+    ids = sorted({end for head, _, tail in triples for end in (head, tail)})
+    floats = RANDOM.normal(size=(len(ids), 3)).tolist()
+    nodes = {"nodes": {"id": ids, "tag": [each[:3] for each in ids], "sizes": floats}} if has_features else {}
+    first = pglite.train(triple_frame(triples[:-30]), "out", memory=20, **RANKING, **nodes)
+    assert "only operators are tried" in first.report["warnings"][-1]
+    second = pglite.train(triple_frame([*triples, ("drug900", "treats", "ill0")]), "out", warm_start="out", **nodes)
+    for model in (first, second):
+        assert ("disk" in model.report, model.report["relations"]["form"]) == (True, "operators")
+        assert min(right_share(model, "treats"), right_share(model, "causes")) > 0.9
+    assert second.report["changes"]["nodes"]["added"] == len(second) - len(first) > 0
+
+    # The model answers alike if its vectors are read in pieces.
+    whole = pglite.load("out")._contents.in_memory()
+    assert isinstance(whole.nodes.vectors, np.ndarray)
+    answers = []
+    for n_free in (10**12, 0):
+        monkeypatch.setattr("pglite.model.store.free_memory", lambda n_free=n_free: n_free)
+        model = pglite.load("out")
+        assert isinstance(model._contents.nodes.vectors, np.ndarray) == bool(n_free)
+        new = triple_frame([("drug901", "treats", "ill0")])
+        tested = model.evaluate(edges=triple_frame([("drug0", "treats", "ill1"), ("drug1", "causes", "ill3")]))
+        answers.append(
+            [
+                model.recommend(["drug0", "drug1"], relation="treats", explain=True)["because"],
+                model.recommend(edges=new, relation="treats")["neighbor_id"],
+                model.neighbors(["drug0"])["neighbor_id"],
+                model.score(["drug0"], ["ill1"], relation="causes").round(4).tolist(),
+                model.infer(edges=new),
+                model.embeddings(side="queries", relation="treats"),
+                tested,
+            ]
+        )
+    assert answers[0] == answers[1]
+
+
+@pytest.mark.parametrize("n_partitions", [3, 2, None])
+def test_stopped_relations_are_resumed_with_any_partitions(monkeypatch, n_partitions):
+    source = triple_frame(drug_triples())
+    with monkeypatch.context() as patch:
+        relations_from_disk(patch)
+        unbroken = pglite.train(source, "unbroken", **RANKING)
+        stopped_run(patch, source, 20, checkpoint_seconds=1e-9, **RANKING)
+    monkeypatch.setattr("pglite.training.relations.search._MOST_EPOCHS", 12)
+    if n_partitions:
+        force_disk(monkeypatch)
+        monkeypatch.setattr("pglite.backends.partitioned.node_rows.partition_count", lambda *_: n_partitions)
+    model = pglite.train(source, "out", resume=True, **RANKING)
+    assert (model.embeddings() == unbroken.embeddings()) == (n_partitions == 3)
+    assert ("disk" in model.report, right_share(model, "treats") > 0.9) == (bool(n_partitions), True)
+
+
+@pytest.mark.parametrize("text", ["user,item\n1,2\n", "head,relation,tail,time\na,likes,b,2020-01-01\n"])
+def test_a_log_that_cannot_be_learned_from_disk_is_refused_by_its_first_rows(write, monkeypatch, text):
+    monkeypatch.setattr("pglite.pipeline.examine.load", None)
+    with pytest.raises(pglite.ConfigError, match="--task recommend with times or without a column of relations cannot"):
+        pglite.train(write(text, "log.csv"), "out", task="recommend", memory=4)

@@ -74,7 +74,7 @@ def test_a_step_follows_the_gradient_of_the_loss(kernel, dim):
     squares = np.full_like(rows, 1e10)
     for owner in range(3):
         paces = np.ones(N_WAYS, np.float32)
-        relations.step([block], owner, 3, addresses_of(rows), squares, 1e5, weights, paces, 2 * dim + 2)
+        relations.step([block], owner, 3, addresses_of(rows), addresses_of(squares), 1e5, weights, paces, 2 * dim + 2)
     for before, after, grads in zip(point, (rows, weights[0]), expected, strict=True):
         np.testing.assert_allclose(before - after, grads, atol=5e-3)
 

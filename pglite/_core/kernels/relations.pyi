@@ -34,7 +34,7 @@ def step(
     owner: int,
     n_owners: int,
     rows: _Addresses,
-    squares: _Floats,
+    squares: NDArray[np.uintp],
     rate: float,
     weights: _Floats,
     paces: _Floats,

@@ -10,7 +10,8 @@ from pglite._support.arrays import Floats, Rows
 from pglite.backends.backend import Averager, Backend, MemoryParts, NarrowRows
 from pglite.backends.local_table import LocalTable
 from pglite.backends.partitioned.columns import Columns
-from pglite.backends.partitioned.table import FiledTable
+from pglite.backends.partitioned.node_rows import FiledRows
+from pglite.backends.partitioned.table import FiledTable, files_of
 from pglite.backends.partitioned.trainer import BucketTrainer
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.routes import Routes
@@ -18,7 +19,9 @@ from pglite.graph.typed_graph import TypedGraph
 from pglite.options.run import RunOptions
 from pglite.scratch.arrays import Scratch
 from pglite.scratch.files import DiskScratch, allow_more_files
+from pglite.training.relations.rows import NodeRows
 from pglite.training.skipgram.options import SkipGramOptions
+from pglite.training.table_group import TableGroup
 from pglite.training.tables import Table
 from pglite.training.trainer import Trainer
 
@@ -77,6 +80,9 @@ class DiskBackend(PartitionedBackend):
         self, graph: TypedGraph, routes: Routes, options: SkipGramOptions, warn: Callable[[str], None]
     ) -> Trainer:
         return BucketTrainer(graph, routes, options, warn, self._scratch)
+
+    def make_node_rows(self, graph: TypedGraph, tables: TableGroup, spare_bytes: int) -> NodeRows:
+        return FiledRows(files_of(graph, tables, "center"), self._options.dim, spare_bytes)
 
 
 class _BlockAverager:

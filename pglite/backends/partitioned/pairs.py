@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from pglite._core.kernels.buckets import draw_pairs, into_buckets
 from pglite._support.arrays import Offsets, Rows
 from pglite._support.machine import ordered_map, slices
-from pglite.backends.partitioned.partitions import Partitions
 from pglite.backends.partitioned.walkers import PlannedWalker, SweepingWalker
 from pglite.scratch.arrays import Scratch, Shelf
+from pglite.scratch.partitions import Partitions
 from pglite.training.skipgram.coverage import Coverage
 
 _PAIR_BYTES = 16  # A pair is held twice while it is sorted.

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,11 @@ from pglite._core.row_store import RowStore
 from pglite._support.arrays import Floats, Keys, Rows, places_in_sorted
 from pglite._support.machine import slices
 from pglite.backends.local_table import LocalTable
+from pglite.graph.typed_graph import TypedGraph
 from pglite.scratch.arrays import FiledArray, Scratch
 from pglite.tables import snapshot
 from pglite.tables.storage import Settings
+from pglite.training.table_group import TableGroup
 from pglite.training.tables import padded
 
 _PART_FLOATS = 1 << 20
@@ -193,6 +195,12 @@ class FiledTable:
         self._keys = np.empty(0, np.uint64)
         self._counters = np.empty((0, 2), np.uint32)
         self._rows = self._scratch.zeros((0, self._layout.width), self._layout.dtype)
+
+
+def files_of(graph: TypedGraph, tables: TableGroup, role: str) -> list[tuple[slice, FiledArray]]:
+    """Each node type's nodes, and their rows in that role."""
+    both = zip(graph.node_types, tables.spaces_of(role), strict=True)
+    return [(each.nodes, cast(FiledTable, own.tables[role]).led_by(own.keys, each.start)) for each, own in both]
 
 
 def _first_rows(layout: _Layout, settings: Settings, identities: Keys) -> NDArray[Any]:

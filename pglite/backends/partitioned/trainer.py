@@ -11,8 +11,7 @@ import numpy as np
 from pglite._support.machine import ceil_div, free_memory
 from pglite.backends.partitioned.bucket import Rules
 from pglite.backends.partitioned.pairs import Buckets, Drawn, PairSource
-from pglite.backends.partitioned.partitions import Partitions, rounds_of
-from pglite.backends.partitioned.table import FiledTable
+from pglite.backends.partitioned.table import FiledTable, files_of
 from pglite.backends.partitioned.turns import Lesson, TurnTrainer
 from pglite.backends.partitioned.walkers import PlannedWalker, SweepingWalker
 from pglite.graph.node_type import type_codes
@@ -20,7 +19,8 @@ from pglite.graph.routes import Routes
 from pglite.graph.sampling import negative_weights
 from pglite.graph.typed_graph import TypedGraph
 from pglite.graph.walks import Schedule
-from pglite.scratch.arrays import FiledArray, Scratch
+from pglite.scratch.arrays import Scratch
+from pglite.scratch.partitions import Partitions, rounds_of
 from pglite.training.pairs.trainer import PairTrainer
 from pglite.training.skipgram.coverage import Coverage
 from pglite.training.skipgram.effort import draws_for_a_position, positions_in_a_sweep
@@ -106,16 +106,12 @@ class BucketTrainer(PairTrainer[SkipGramOptions]):
         n_pairs = options.window + 1
         settings = kernel_settings(options, len(graph.node_types), None)
         settings = settings._replace(pair_weight=n_pairs / n_draws, weight_decay=options.weight_decay / n_pairs)
-        self._files = {role: self._files_of(role) for role in tables.node_roles}
+        self._files = {role: files_of(graph, tables, role) for role in tables.node_roles}
         weights = negative_weights(graph.undirected, graph.type_offsets, options.negative_power, self._n_threads)
         state_offset = cast(FiledTable, tables.spaces_of("center")[0].table).state_offset
         rules = Rules(options, settings, weights, graph.type_offsets, slots, state_offset)
         self._turns = scratch.share(TurnTrainer(self._files, rules, self._worker_threads()))
         return self._schedule.n_passes, scratch.n_workers
-
-    def _files_of(self, role: str) -> list[tuple[slice, FiledArray]]:
-        both = zip(self._graph.node_types, self._tables.spaces_of(role), strict=True)
-        return [(each.nodes, cast(FiledTable, own.tables[role]).led_by(own.keys, each.start)) for each, own in both]
 
     def _train_passes(self, epoch: int, passes: range, is_due: Callable[[], bool]) -> Generator[Outcome, None, None]:
         while passes:

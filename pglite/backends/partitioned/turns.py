@@ -11,8 +11,8 @@ import numpy as np
 from pglite._support.machine import StopFlag, ordered_map, release_memory
 from pglite.backends.partitioned.bucket import Bucket, Held, Rules
 from pglite.backends.partitioned.pairs import Run, batches
-from pglite.backends.partitioned.partitions import HeldPartition, Partitions, Turn
 from pglite.scratch.arrays import FiledArray
+from pglite.scratch.partitions import HeldPartition, Partitions, Turn
 from pglite.training.skipgram.kernel import Outcome
 from pglite.training.tables import Side
 

@@ -9,13 +9,13 @@ from pglite._core.row_store import read_rows, write_rows
 from pglite._support.arrays import Floats, addresses_of
 from pglite._support.machine import StopFlag, ceil_div, slices
 from pglite.backends.partitioned.pairs import Buckets, Drawn, PairSource
-from pglite.backends.partitioned.partitions import Partitions
 from pglite.backends.partitioned.trainer import BucketTrainer
 from pglite.backends.partitioned.turns import Lesson, TurnTrainer
 from pglite.backends.partitioned.walkers import PlannedWalker, SweepingWalker
 from pglite.backends.ray.cluster import Cluster
 from pglite.backends.ray.session import require_store
 from pglite.graph.walks import WalkPlan
+from pglite.scratch.partitions import Partitions
 from pglite.training.skipgram.kernel import Outcome
 from pglite.training.tables import Side, padded, widths_of
 

@@ -208,7 +208,7 @@ def facts_in(edge_types: Sequence[EdgeType], node_types: Sequence[NodeType], num
             pieces.append(Facts(rows.sources, own[rows.relations], rows.targets, rows.weights))
             continue
         heads, tails = edge_type.ends()
-        facts = Facts(heads, own[:1].repeat(len(heads)), tails, edge_type.lists.weights)
+        facts = Facts(heads, own[:1].repeat(len(heads)), tails, edge_type.lists.moved_to(None).weights)
         head_type = next((each for each in node_types if each.name == edge_type.source_type), None)
         pieces.append(facts if edge_type.directed or head_type is None else facts.take(head_type.has(heads)))
     weights = None

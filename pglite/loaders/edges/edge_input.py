@@ -1,6 +1,7 @@
 """Reads one edge input whole, and settles what only all its rows can."""
 
 import shlex
+from collections.abc import Collection
 from dataclasses import replace
 
 import msgspec
@@ -10,6 +11,7 @@ from pglite.errors import quoted
 from pglite.loaders.edges import edge_checks
 from pglite.loaders.edges.edge_files import EdgeReader
 from pglite.loaders.edges.edge_list import EdgeList
+from pglite.loaders.edges.input_reading import InputReading
 from pglite.loaders.inputs import EdgeInput
 from pglite.loaders.node_types import NodeTypes
 from pglite.loaders.reading.choice import Choice
@@ -20,16 +22,26 @@ from pglite.loaders.report import Findings, Refusal, TrainingAdvice, log
 _MOST_DISLIKED = 0.8
 
 
-def first_ends(source: EdgeInput) -> list[End]:
+def _first_reading(source: EdgeInput) -> InputReading:
     """What the first rows of an edge input show. They are read twice for this, so a pipe shows nothing."""
     reader = EdgeReader(source, NodeTypes("string").for_ends, Findings(0))
     for _ in () if source.is_pipe else reader.read(1):
         if reader.how.first is not None:
             break
-    if reader.how.first is None:
+    return reader.how
+
+
+def first_roles(source: EdgeInput) -> Collection[str] | None:
+    first = _first_reading(source).first
+    return None if first is None else first.roles.keys()
+
+
+def first_ends(source: EdgeInput) -> list[End]:
+    how = _first_reading(source)
+    if how.first is None:
         return [End(name, False, "", []) for name in source.types]
-    is_guessed = reader.how.types != source.types and not source.known_schemas()
-    ends = zip(reader.how.types, reader.how.first.ends, strict=True)
+    is_guessed = how.types != source.types and not source.known_schemas()
+    ends = zip(how.types, how.first.ends, strict=True)
     return [End(name, is_guessed, profile.name or "", profile.values) for name, profile in ends]
 
 

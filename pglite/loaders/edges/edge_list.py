@@ -69,7 +69,8 @@ class EdgeList:
         self._findings = findings
         self._missing = MissingNodes(source, self.spaces, findings) if has_node_file else None
         self._blocks: list[EdgeBlock] = []
-        self._scratch = None if source.is_query else current_scratch()
+        # Rows with times or relations are kept in memory anyway.
+        self._scratch = None if source.is_query or source.keeps_times else current_scratch()
         self._shelf: Shelf | None = None  # Once there is one, all full blocks lie on it.
         self._n_rated = 0
         self._times: list[Times | int] = []  # Each batch adds its edges' times, or their number if it has none.

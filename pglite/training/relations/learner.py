@@ -1,14 +1,14 @@
 """Trains a row for each node and an operator for each way, so that each question ranks its answers first."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pglite._core.kernels import relations
 from pglite._core.row_store import read_rows, write_rows
-from pglite._support.arrays import Floats, Offsets, Rows, mapped_zeros
-from pglite._support.machine import run_parts, slices
+from pglite._support.arrays import Floats, Offsets, Rows
+from pglite._support.machine import run_parts
 from pglite.options.run import RunOptions
 from pglite.training.relations.lesson import BLOCK_TRIPLES, MOST_BLOCKS, N_DRAWN, TripleLesson
+from pglite.training.relations.rows import NodeRows
 from pglite.training.simd import chosen_kernel
 from pglite.training.slot_pooling import SlotRows, TrainableSlots
 
@@ -18,7 +18,6 @@ _ROW_RATE = 0.12
 _WAY_PACE = 3
 # Adagrad's squares are not stored. A trained row starts with this much for each of its triples, which keeps it calm.
 _SQUARES_PER_TRIPLE = 0.5
-_PART_ROWS = 1 << 13
 
 
 def first_weights(n_ways: int, dim: int, plain_way: int | None, seed: list[int]) -> Floats:
@@ -35,14 +34,14 @@ class OperatorLearner:
 
     def __init__(
         self,
-        rows: NDArray[np.uintp],
+        rows: NodeRows,
         slots: SlotRows | None,
         weights: Floats,
         plain_way: int | None,
         options: RunOptions,
         n_threads: int,
     ) -> None:
-        """It trains the `rows` at those addresses, the slots and the `weights` in place."""
+        """It trains the `rows`, the slots and the `weights` in place."""
         self._rows = rows
         self._slots = slots
         self._weights = weights
@@ -50,7 +49,6 @@ class OperatorLearner:
         self._options = options
         self._n_threads = n_threads
         self._paces = np.where(np.arange(weights.shape[1]) == plain_way, 0, _WAY_PACE).astype(np.float32)
-        self.squares: Floats = mapped_zeros((len(rows), options.dim), np.float32)
         self._blocks = [
             relations.TripleBlock(chosen_kernel(), options.dim, BLOCK_TRIPLES, N_DRAWN) for _ in range(MOST_BLOCKS)
         ]
@@ -65,30 +63,37 @@ class OperatorLearner:
 
         def reset_part(part: slice) -> None:
             points = np.random.default_rng([*seed, 0, part.start]).random((part.stop - part.start, dim), np.float32)
-            write_rows(self._rows[part], (points - 0.5) * np.float32(2 * _FIRST_REACH))
-            self.squares[part] = 0
+            write_rows(self._rows.rows[part], (points - 0.5) * np.float32(2 * _FIRST_REACH))
+            write_rows(self._rows.square_addresses[part], np.zeros_like(points))
 
-        run_parts(reset_part, slices(len(self._rows), _PART_ROWS), self._n_threads)
+        self._rows.visit(reset_part, self._n_threads)
         self._weights[:] = first_weights(len(self._paces), dim, self._plain_way, seed)
         if self._slots is not None:
             self._slots.restart(0)
 
     def calm(self, n_learned: Offsets) -> None:
         """Go on from rows that have each been trained on so many entries."""
-        self.squares[:] = (_SQUARES_PER_TRIPLE * n_learned).astype(np.float32)[:, None]
+        self._rows.squares[:] = (_SQUARES_PER_TRIPLE * n_learned).astype(np.float32)[:, None]
         self._weights[1] /= 2  # Otherwise each night would learn less than the last.
 
     def vectors(self) -> Floats:
         """Each node's row and slot part."""
-        vectors = mapped_zeros((len(self._rows), self._options.dim), np.float32)
-        read_rows(self._rows, vectors)
-        for part in slices(len(vectors), _PART_ROWS) if self._slots is not None else ():
-            self._add_slots(np.arange(part.start, part.stop, dtype=np.int32), vectors[part])
+        vectors = self._rows.new_matrix()
+
+        def copy_part(part: slice) -> None:
+            own = np.empty((part.stop - part.start, self._options.dim), np.float32)
+            read_rows(self._rows.rows[part], own)
+            self._add_slots(np.arange(part.start, part.stop, dtype=np.int32), own)
+            vectors[part] = own
+
+        self._rows.visit(copy_part, self._n_threads)
         return vectors
 
     def step(self, lesson: TripleLesson, number: int) -> float:
         """Take the step of that number, counted from 0. Returns the mean loss before it."""
-        work = lesson.blocks(number)
+        partitions, work = lesson.blocks(number)
+        self._rows.hold(partitions)
+        addresses = (self._rows.rows, self._rows.square_addresses)
         blocks = self._blocks[: len(work)]
         log = lesson.log
         dim = self._options.dim
@@ -100,7 +105,7 @@ class OperatorLearner:
         def learn(place: int) -> None:
             block = blocks[place]
             entries, drawn, n_candidates = work[place]
-            block.take(log.triples.keys, masses, entries, log.triples.n_ways, drawn, self._rows)
+            block.take(log.triples.keys, masses, entries, log.triples.n_ways, drawn, addresses[0])
             n_triples = block.n_triples
             rivals = slice(n_triples, n_triples + block.n_rivals)
             own_slots = slots[place] = self._add_slots(block.nodes[: rivals.stop], block.vectors[: rivals.stop])
@@ -122,9 +127,7 @@ class OperatorLearner:
 
         def update(owner: int) -> None:
             rate = pace * _ROW_RATE
-            relations.step(
-                blocks, owner, n_owners, self._rows, self.squares, rate, self._weights, self._paces, n_learned
-            )
+            relations.step(blocks, owner, n_owners, *addresses, rate, self._weights, self._paces, n_learned)
 
         run_parts(update, range(n_owners), self._n_threads)
         for each in filter(None, slots):

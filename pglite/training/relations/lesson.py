@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows
-from pglite._support.machine import ceil_div
+from pglite._support.machine import ceil_div, slices
 from pglite.graph.relations.triples import Longs, run_starts
+from pglite.scratch.partitions import Partitions
 from pglite.training.relations.log import TripleLog
 from pglite.training.relations.settings import OperatorSettings
 
@@ -27,13 +28,19 @@ _LEAST_OLD_SHARE = 0.05
 
 class TripleLesson:
     def __init__(
-        self, log: TripleLog, settings: OperatorSettings, seed: list[int], is_new: NDArray[np.bool_] | None = None
+        self,
+        log: TripleLog,
+        settings: OperatorSettings,
+        seed: list[int],
+        is_new: NDArray[np.bool_] | None = None,
+        partitions: Partitions | None = None,
     ) -> None:
-        """With `is_new`, it brings trained rows up to date with those entries."""
+        """With `is_new`, it brings trained rows up to date with those entries. A step keeps to two `partitions`."""
         self.log = log
         self.settings = settings
         self._seed = seed
-        entries, offsets, spans = log.groups
+        self._partitions = partitions
+        entries, offsets, reaches = log.groups(partitions)
         n_epochs = settings.epochs
         if is_new is not None:
             repeats = _repeats(is_new, n_epochs, np.random.default_rng(seed))[entries]
@@ -43,19 +50,21 @@ class TripleLesson:
         self._entries = entries
         self._offsets = offsets
         blocks = []
-        firsts = np.flatnonzero(run_starts(spans[:, 0]) | run_starts(spans[:, 1]))
-        for span, (start, stop) in zip(spans[firsts], pairwise(offsets[[*firsts, -1]]), strict=True):
+        firsts = np.flatnonzero(np.r_[True, (reaches[1:] != reaches[:-1]).any(axis=1)])
+        for reach, (start, stop) in zip(reaches[firsts], pairwise(offsets[[*firsts, -1]]), strict=True):
             n_blocks = ceil_div(stop - start, BLOCK_TRIPLES)
             cuts = start + np.arange(n_blocks + 1) * (stop - start) // max(n_blocks, 1)
-            blocks.append(np.column_stack([cuts[:-1], cuts[1:], np.tile(span, (n_blocks, 1))]))
+            blocks.append(np.column_stack([cuts[:-1], cuts[1:], np.tile(reach, (n_blocks, 1))]))
         self._blocks = np.vstack(blocks)
         self._step_blocks = int(np.clip(n_epochs * len(self._blocks) // _ENOUGH_STEPS, _FEWEST_BLOCKS, MOST_BLOCKS))
-        self._epoch_steps = ceil_div(len(self._blocks), self._step_blocks)
+        _, sizes = np.unique(np.sort(self._blocks[:, -2:]), axis=0, return_counts=True)
+        self._epoch_steps = sum(ceil_div(size, self._step_blocks) for size in sizes.tolist())
         self.n_steps = n_epochs * self._epoch_steps
-        self._shuffled: tuple[int, Longs, Longs] | None = None
+        self._shuffled: tuple[int, Longs, list[Longs]] | None = None
+        self._nodes: dict[int, Rows] = {}  # It has those of the partitions of the last step.
 
-    def blocks(self, number: int) -> list[tuple[Longs, Rows, int]]:
-        """For each block of a step: its entries, its drawn rivals, and the number of nodes that those are from."""
+    def blocks(self, number: int) -> tuple[tuple[int, int], list[tuple[Longs, Rows, int]]]:
+        """A step's partitions, and for each block its entries, its drawn rivals and how many nodes could answer."""
         epoch, place = divmod(number, self._epoch_steps)
         if self._shuffled is None or self._shuffled[0] != epoch:
             self._shuffled = None  # The next order needs its memory.
@@ -63,15 +72,34 @@ class TripleLesson:
             entries = self._entries.copy()
             for start, stop in pairwise(self._offsets.tolist()):
                 random.shuffle(entries[start:stop])
-            self._shuffled = (epoch, entries, random.permutation(self._blocks))
-        _, entries, blocks = self._shuffled
-        blocks = blocks[place * self._step_blocks : (place + 1) * self._step_blocks]
-        points = np.random.default_rng([*self._seed, epoch, place + 1]).random((len(blocks), N_DRAWN))
-        drawn = (blocks[:, 2:3] + points * (blocks[:, 3:] - blocks[:, 2:3])).astype(np.int32)
-        return [
-            (entries[start:stop], own, last - first)
-            for (start, stop, first, last), own in zip(blocks.tolist(), drawn, strict=True)
+            self._shuffled = (epoch, entries, self._into_steps(random.permutation(self._blocks), random))
+        _, entries, steps = self._shuffled
+        blocks = steps[place].tolist()
+        pair = (blocks[0][-2], blocks[0][-1])
+        if self._partitions is not None and self._nodes.keys() != set(pair):
+            self._nodes = {each: self._partitions.nodes(each) for each in pair}
+        all_points = np.random.default_rng([*self._seed, epoch, place + 1]).random((len(blocks), N_DRAWN))
+        return pair, [
+            (entries[start:stop], self._drawn(points, first, last, answering), last - first)
+            for (start, stop, first, last, _, answering), points in zip(blocks, all_points, strict=True)
         ]
+
+    def _into_steps(self, blocks: Longs, random: np.random.Generator) -> list[Longs]:
+        """One partition stays while each later one joins it in turn, so that all are soon trained alike."""
+        count = 1 if self._partitions is None else self._partitions.count
+        staying, joining = np.sort(random.permutation(count)[blocks[:, -2:]]).T
+        turns = staying * count + joining
+        order = np.argsort(turns, kind="stable")
+        by_turn = np.split(blocks[order], np.flatnonzero(run_starts(turns[order]))[1:])
+        return [own[step] for own in by_turn for step in slices(len(own), self._step_blocks)]
+
+    def _drawn(self, points: NDArray[np.float64], first: int, last: int, partition: int) -> Rows:
+        """Nodes from `first` up to `last`. Over all buckets, each has the chance that it would have among them all."""
+        if self._partitions is None:
+            return (first + points * (last - first)).astype(np.int32)
+        nodes = self._nodes[partition]
+        start, stop = nodes.searchsorted(np.array([first, last], np.int32))
+        return np.asarray(nodes[(start + points * (stop - start)).astype(np.intp)])
 
 
 def _repeats(is_new: NDArray[np.bool_], n_epochs: int, random: np.random.Generator) -> NDArray[np.int64]:

@@ -8,24 +8,28 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglite._support.arrays import Floats, Offsets, Rows
+from pglite._support.arrays import Floats, Offsets
+from pglite._support.machine import slices
 from pglite.graph.edge_type import EdgeType
 from pglite.graph.entries import Entries
 from pglite.graph.node_type import NodeType
 from pglite.graph.relations.catalog import Catalog
 from pglite.graph.relations.triples import Facts, Longs, Triples, run_starts
+from pglite.scratch.partitions import Partitions
 
 # A node's penalty in each of its triples falls with its degree to this power, so that hubs keep their many answers.
 _DEGREE_POWER = -0.3
 _MEDIAN_SAMPLE = 1 << 16
+_PART_ENTRIES = 1 << 18
 
 
 class EntryGroups(NamedTuple):
-    """The entries, in groups that have one way. Those whose answers lie among the same nodes stand together."""
+    """The entries, in groups that have one way and one bucket. Those that have the same reach stand together."""
 
     entries: Longs
     offsets: Offsets
-    spans: Rows  # Each group has the start and the stop of those nodes.
+    # Each group has the start and the stop of the nodes that could answer, and the partitions of its nodes and answers.
+    reaches: Longs
 
 
 @dataclass(frozen=True)
@@ -83,12 +87,30 @@ class TripleLog:
         ways = np.arange(self.triples.n_ways).repeat(self.counts.lengths())
         return np.bincount(ways, self.counts.values[:, 0], self.triples.n_ways).astype(np.float32)
 
+    def groups(self, partitions: Partitions | None) -> EntryGroups:
+        """They are kept, since all trials have the same."""
+        if partitions not in self._groups:
+            self._groups[partitions] = self._grouped(partitions)
+        return self._groups[partitions]
+
     @cached_property
-    def groups(self) -> EntryGroups:
-        _, ways, _ = self.triples.split()
+    def _groups(self) -> dict[Partitions | None, EntryGroups]:
+        return {}
+
+    def _grouped(self, partitions: Partitions | None) -> EntryGroups:
         spans = self.catalog.answer_spans(self.node_types)
-        codes = np.argsort(np.lexsort(spans.T[::-1])).astype(np.int32)[ways]
+        ranks = np.argsort(np.lexsort(spans.T[::-1]))
+        count = 1 if partitions is None else partitions.count
         # NumPy sorts 16-bit numbers by radix, which is several times as fast.
-        entries = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
+        codes = np.empty(len(self.triples), np.min_scalar_type(count**2 * len(spans)))
+        for part in slices(len(codes), _PART_ENTRIES):
+            nodes, ways, answers = self.triples.split(part)
+            own = ranks[ways]
+            if partitions is not None:
+                own += (partitions.of(nodes).astype(np.int64) * count + partitions.of(answers)) * len(spans)
+            codes[part] = own
+        entries = np.argsort(codes, kind="stable")
         starts = np.flatnonzero(run_starts(codes[entries]))
-        return EntryGroups(entries, np.append(starts, len(entries)), spans[ways[entries[starts]]])
+        buckets, own_ranks = np.divmod(codes[entries[starts]].astype(np.int64), len(spans))
+        reaches = np.column_stack([spans[np.argsort(ranks)[own_ranks]], *np.divmod(buckets, count)])
+        return EntryGroups(entries, np.append(starts, len(entries)), reaches)

@@ -58,3 +58,5 @@ class RelationState(msgspec.Struct):
     searches: dict[Form, SearchState] = {}  # The propagation trainer ended its search for each of its forms so.
     chosen: RelationSettings | None = None
     n_steps: int = 0  # This counts the steps of the operators' current fit.
+    of_steps: int = 0  # That fit has this many.
+    forms: list[Form] = []  # These are the forms to try.

@@ -10,6 +10,7 @@ import numpy as np
 
 from pglite._support.arrays import Floats
 from pglite._support.machine import thread_count
+from pglite.errors import PgliteError
 from pglite.graph.adjacency import EdgeBlock
 from pglite.graph.building import adjacency_of
 from pglite.graph.edge_type import EdgeEnds
@@ -21,7 +22,7 @@ from pglite.training.propagation.roles import joined_roles, role_graph
 from pglite.training.propagation.trainer import Judge, PropagationTrainer
 from pglite.training.propagation.tuning import TuningEdges
 from pglite.training.relations.log import TripleLog
-from pglite.training.relations.operators import Fit, OperatorTrainer
+from pglite.training.relations.operators import Fit, MakeRows, OperatorTrainer
 from pglite.training.relations.scorer import Operators
 from pglite.training.relations.search import OperatorSearch, best_of, to_fit
 from pglite.training.relations.settings import CountedWeights, Form, FormTrial, RelationSettings, RelationState
@@ -44,17 +45,25 @@ class RelationTrainer(Trainer):
     """No form wins everywhere. Operators tell relations apart, and tastes do far better on sparse logs."""
 
     def __init__(
-        self, triples: TripleLog, edge_ends: list[EdgeEnds], make_tastes: MakeTastes, options: RunOptions
+        self,
+        triples: TripleLog,
+        edge_ends: list[EdgeEnds],
+        make_tastes: MakeTastes | None,
+        make_rows: MakeRows,
+        options: RunOptions,
     ) -> None:
+        """Tastes need all rows in memory. Without them, it trains operators."""
+        self._make_rows = make_rows
         self._log = triples
         self._edge_ends = edge_ends
         self._make_tastes = make_tastes
         self._options = options
-        self._forms = _forms_for(triples.catalog, options.dim)
+        self._forms: list[Form] = ["operators"] if make_tastes is None else _forms_for(triples.catalog, options.dim)
         self._plain_way = _plain_way(triples.catalog)
 
     def start(self, tables: TableGroup, slots: SlotIndex | None, state: TrainState, saved: Arrays | None) -> float:
         self._progress = state.relations = state.relations or RelationState()
+        self._forms = self._progress.forms = self._progress.forms or self._forms
         self._state = state
         self._tables = tables
         self._slots = slots
@@ -97,14 +106,21 @@ class RelationTrainer(Trainer):
         form = self._forms[self._progress.n_forms] if chosen is None else chosen.form
         self._trainer: OperatorTrainer | PropagationTrainer
         if form != "operators":
+            if self._make_tastes is None:
+                raise PgliteError(
+                    f"this run tries the form {form}, which cannot go on from disk",
+                    advice="resume it with more memory, or leave --resume out",
+                )
             judge = None if self._tuning is None else self._judge(form, self._tuning)
             self._trainer = self._make_tastes(form == "roles", judge)
         elif self._tuning is not None:
-            self._trainer = OperatorTrainer(self._tuning, self._plain_way, self._options)
+            self._trainer = OperatorTrainer(self._tuning, self._plain_way, self._options, self._make_rows)
         else:
             assert chosen is not None
             assert chosen.operators is not None
-            self._trainer = OperatorTrainer(Fit(self._log, chosen.operators), self._plain_way, self._options)
+            self._trainer = OperatorTrainer(
+                Fit(self._log, chosen.operators), self._plain_way, self._options, self._make_rows
+            )
         self._trainer.start(self._tables, self._slots, self._state, saved)
 
     def _end_form(self) -> None:

@@ -144,7 +144,8 @@ class TuningTriples:
         lists = np.hstack([ranked, np.full((len(nodes), _N_LINKED), -1, np.int32)])
         lists[:, _N_RANKED:][np.arange(_N_LINKED) < linked.lengths()[:, None]] = linked.nodes
 
-        own = (scorer.targets[lists] @ queries.vectors[:, :, None])[..., 0]
+        listed = scorer.targets[np.maximum(lists, 0).ravel()].reshape(*lists.shape, -1)
+        own = (listed @ queries.vectors[:, :, None])[..., 0]
         for boosts in queries.boosts:
             own += boosts.at_lists(lists)[..., 0]
         if scorer.biases is not None:

@@ -232,7 +232,7 @@ cdef class TripleBlock:
                     self.rows_loops.add_scaled(&self.grad_view[answer, 0], &self.vector_view[answer, 0], self.dim, pull)
 
 
-def step(list blocks, Py_ssize_t owner, Py_ssize_t n_owners, const uintptr_t[::1] rows, float[:, ::1] squares,
+def step(list blocks, Py_ssize_t owner, Py_ssize_t n_owners, const uintptr_t[::1] rows, const uintptr_t[::1] squares,
          float rate, float[:, :, ::1] weights, const float[::1] paces, Py_ssize_t n_learned):
     """Step the nodes and the ways that this owner has, by Adagrad. `weights` holds the ways' and their squares.
 
@@ -248,10 +248,11 @@ def step(list blocks, Py_ssize_t owner, Py_ssize_t n_owners, const uintptr_t[::1
             for i in range(n):
                 if i + 2 * ROWS_AHEAD < n and (node := block.node_view[i + 2 * ROWS_AHEAD]) % n_owners == owner:
                     prefetch_row(<const float *>rows[node], block.dim)
-                    prefetch_row(&squares[node, 0], block.dim)
+                    prefetch_row(<const float *>squares[node], block.dim)
                 node = block.node_view[i]
                 if node % n_owners == owner:
-                    block.loops.adagrad(<float *>rows[node], &squares[node, 0], &block.grad_view[i, 0], block.dim, rate)
+                    block.loops.adagrad(
+                        <float *>rows[node], <float *>squares[node], &block.grad_view[i, 0], block.dim, rate)
             for i in range(block.n_runs):
                 way = block.run_ways[i]
                 if way % n_owners == owner:

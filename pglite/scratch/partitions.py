@@ -34,6 +34,9 @@ class Partitions:
         starts = range(partition * size, self._n_nodes, self.count * size)
         return (slice(start, min(start + size, self._n_nodes)) for start in starts)
 
+    def of(self, nodes: Rows) -> Rows:
+        return self.of_stripes.take(nodes >> self.stripe_bits)
+
     def nodes(self, partition: int) -> Rows:
         return np.concatenate([np.arange(each.start, each.stop, dtype=np.int32) for each in self.stripes(partition)])
 
