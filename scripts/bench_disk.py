@@ -1,10 +1,12 @@
 """Runs from disk, beside the same runs in memory. Needs the bench extra and an idle machine.
 
-python scripts/bench_disk.py --graphs FOLDER [quality] [budget] [largest]
+python scripts/bench_disk.py --graphs FOLDER [quality] [relations] [budget] [biggraph] [largest]
 
 `budget` needs 8 GB of memory and 25 GB of disk. `largest` needs 60 GB of disk, and runs only when it is named.
+`biggraph` runs only then too, and needs BIGGRAPH_PYTHON, the Python of an environment that has torchbiggraph.
 """
 
+import os
 import shutil
 import statistics
 from collections.abc import Iterator
@@ -16,8 +18,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import scoring
-from bench_scale import MILLION, plant, search, usage_cells
-from measure import THREADS, Usage, pglite_train, print_table, report_of, run_parts
+from bench_scale import MILLION, plant, purity_of, search, usage_cells
+from measure import SCRIPTS, THREADS, Usage, measured, pglite_train, print_table, report_of, run_parts
 
 import pglite
 
@@ -25,6 +27,7 @@ N_SEEDS = 3
 LARGEST = 50_000_000
 PART_EDGES = 10_000_000
 CACHE_BYTES = 700_000_000
+BIGGRAPH_SETTINGS = (4, 5)  # These are its partitions and its epochs.
 
 
 def bench_quality(work: Path, graphs: Path) -> None:
@@ -39,6 +42,34 @@ def bench_quality(work: Path, graphs: Path) -> None:
                 scores.append(scoring.micro_f1(work / "out/embeddings.parquet", graphs / name / "labels.tsv"))
             rows[-1].append(f"{statistics.mean(scores):.3f}")
     print_table(f"F1, mean of {N_SEEDS} seeds", ["Graph", "In memory", "Eight partitions"], rows)
+
+
+def bench_relations(work: Path, graphs: Path) -> None:
+    rows = []
+    for name in ("wn18rr", "fb15k237"):
+        rows.append([name])
+        train, valid, test = (graphs / name / f"{part}.tsv.gz" for part in ("train", "valid", "test"))
+        for is_forced in (False, True):
+            with internals.forced_to_disk(8, 8) if is_forced else nullcontext():
+                model = pglite.train(train, work / "out", overwrite=True, task="recommend", threads=THREADS)
+            scores = model.evaluate(edges=test, known_edges=valid)["edges"]
+            found = scores["relations"]
+            mrr = found["mrr"] * found["triples"] / (found["triples"] + scores["skipped"])
+            rows[-1].append(f"{mrr:.3f} in {model.report['seconds']['train']:.0f} s")
+    print_table("Filtered MRR", ["Graph", "In memory", "Eight partitions"], rows)
+
+
+def bench_biggraph(work: Path) -> None:
+    """pglite gets the peak memory of BigGraph's run as its budget."""
+    edges = plant(work, MILLION)
+    python = os.environ["BIGGRAPH_PYTHON"]
+    peer = measured(python, SCRIPTS / "biggraph_peer.py", edges, work / "peer", *BIGGRAPH_SETTINGS, THREADS)
+    purity = scoring.purity(scoring.Embeddings(range(MILLION), np.load(work / "peer/vectors.npy")))
+    rows = [[f"BigGraph, training for {float(peer.output.split()[-1]):.0f} s", *usage_cells(peer), f"{purity:.3f}"]]
+    flags = f"--memory {peer.peak_gb:.2f}"
+    usage = pglite_train(edges, work / "out", flags)
+    rows.append([f"pglite {flags}", *usage_cells(usage), purity_of(work / "out/embeddings.parquet")])
+    print_table(f"{MILLION:,} nodes", ["Run", "Seconds", "Busy cores", "Peak GB", "Purity"], rows)
 
 
 @contextmanager
@@ -122,4 +153,6 @@ def bench_largest(work: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, {"quality": bench_quality}, {"budget": bench_budget, "largest": bench_largest}, ["largest"])
+    on_public_graphs = {"quality": bench_quality, "relations": bench_relations}
+    on_generated_data = {"budget": bench_budget, "biggraph": bench_biggraph, "largest": bench_largest}
+    run_parts(__doc__, on_public_graphs, on_generated_data, ["biggraph", "largest"])

@@ -180,9 +180,17 @@ def forced_to_disk(n_center_partitions: int, n_context_partitions: int) -> Itera
             "pglite.backends.partitioned.trainer.partition_counts",
             return_value=(n_center_partitions, n_context_partitions),
         ),
+        mock.patch("pglite.backends.partitioned.node_rows.partition_count", return_value=n_center_partitions),
         mock.patch("pglite.backends.partitioned.columns.block_bytes", return_value=64),
     ):
         yield
+
+
+def cluster_environment(home: Path) -> dict[str, str]:
+    """It keeps a Ray that spans machines from asking metadata addresses, and from sending statistics."""
+    from pglite.backends.ray.session import _private
+
+    return _private(home) | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1", "RAY_AUTH_MODE": "token"}
 
 
 def free_memory() -> int:

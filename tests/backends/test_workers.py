@@ -1,9 +1,11 @@
 """Training on Ray, with real actors. Ray listens on loopback alone, and asks no metadata address."""
 
+import json
 import os
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -19,6 +21,7 @@ from support import (
     DATA,
     QUICK,
     QUICK_FLAGS,
+    ROOT,
     call,
     command,
     group_accuracy,
@@ -276,6 +279,29 @@ def test_a_run_outlives_a_machine_with_the_workers_that_still_fit(machines, monk
     pglite.train(sample_edges(), "out", **TWO | {"threads": 4})
     assert (report_of()["tokens"], "last checkpoint" in report_of()["warnings"][-1]) == (2 * 24 * 10, True)
     assert (rounds[0], rounds[-1], report_of()["cluster"]["workers"]) == (2, 1, 1)
+
+
+@pytest.mark.usefixtures("_namespaces")
+def test_a_run_on_three_machines_with_a_network_between_them_outlives_one():
+    # Ray would take half a minute to give up on a machine that has fallen silent.
+    patience = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_timeout_ms": 2000}
+    patience |= {"health_check_failure_threshold": 3, "task_retry_delay_ms": 100}
+    environment = os.environ | {f"RAY_{name}": str(value) for name, value in patience.items()}
+    flags = ["--crash-at", CHECKPOINT, DATA / "edges.tsv", "-o", "out", "--dim=16", "--epochs=3"]
+    arguments = [sys.executable, ROOT / "scripts/cluster.py", *flags]
+    done = subprocess.run(arguments, env=environment, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert min(json.loads(done.stdout)["bytes_sent"]) > 600 * 16 * 4
+    assert "a worker was lost, so the run went back to its last checkpoint" in report_of()["warnings"]
+    assert (report_of()["cluster"]["workers"], group_accuracy(pglite.load("out")) > 0.9) == (2, True)
+
+
+@pytest.fixture
+def _namespaces():
+    pytest.importorskip("ray")
+    probe = "unshare --map-root-user --net --mount --pid --fork --mount-proc ip link add one type veth peer name other"
+    if subprocess.run(["sh", "-c", probe], capture_output=True).returncode:
+        pytest.skip("this needs iproute2, and the right to make namespaces")
 
 
 def test_workers_that_would_not_fit_their_machine_are_refused_before_training(cluster, monkeypatch):
