@@ -27,7 +27,7 @@ N_SEEDS = 3
 LARGEST = 50_000_000
 PART_EDGES = 10_000_000
 CACHE_BYTES = 700_000_000
-BIGGRAPH_SETTINGS = (4, 5)  # These are its partitions and its epochs.
+BIGGRAPH_SETTINGS = (4, 3)  # These are its partitions and its epochs.
 
 
 def bench_quality(work: Path, graphs: Path) -> None:
@@ -55,7 +55,7 @@ def bench_relations(work: Path, graphs: Path) -> None:
             scores = model.evaluate(edges=test, known_edges=valid)["edges"]
             found = scores["relations"]
             mrr = found["mrr"] * found["triples"] / (found["triples"] + scores["skipped"])
-            rows[-1].append(f"{mrr:.3f} in {model.report['seconds']['train']:.0f} s")
+            rows[-1].append(f"{mrr:.3f}")
     print_table("Filtered MRR", ["Graph", "In memory", "Eight partitions"], rows)
 
 

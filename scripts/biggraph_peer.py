@@ -39,7 +39,7 @@ def main() -> None:
     n_partitions, n_epochs, n_threads = map(int, sys.argv[3:])
     folder.mkdir()
     n_nodes = write_buckets(np.fromfile(sys.argv[1], np.int32, sep=" ").reshape(-1, 2), folder, n_partitions)
-    # These are the settings of its example for LiveJournal, but for the rate, at which it learns sooner here.
+    # Of eight choices of loss and rate, these had the best purity on a planted graph of 20,000 nodes.
     config = {
         "entities": {"node": {"num_partitions": n_partitions}},
         "relations": [{"name": "edge", "lhs": "node", "rhs": "node", "operator": "none"}],
@@ -49,7 +49,10 @@ def main() -> None:
         "dimension": DIM,
         "global_emb": False,
         "num_epochs": n_epochs,
-        "lr": 0.01,
+        "comparator": "dot",
+        "loss_fn": "softmax",
+        "lr": 0.03,
+        "hogwild_delay": 0.0,
         "eval_fraction": 0.0,
         "workers": n_threads,
     }

@@ -246,12 +246,11 @@ def _room_under_limits(group: Path) -> list[int]:
 def require_memory(n_bytes: int, purpose: str, advice: str) -> None:
     free = free_memory()
     if n_bytes > free:
-        if (budget := _budget.get()) is not None and budget - resident_memory() < n_bytes:
-            least = ceil_div(resident_memory() + n_bytes, 10**7) / 100
+        in_use = resident_memory()
+        if (budget := _budget.get()) is not None and budget - in_use < n_bytes:
+            least = ceil_div(in_use + n_bytes, 10**7) / 100
             advice = f"raise --memory from {budget / 1e9:g} to at least {least:g}"
-            raise PgliteError(
-                f"{purpose} needs about {size(n_bytes)} more than the {size(resident_memory())} in use; {advice}"
-            )
+            raise PgliteError(f"{purpose} needs about {size(n_bytes)} more than the {size(in_use)} in use; {advice}")
         raise PgliteError(f"{purpose} needs about {size(n_bytes)} of memory, and {size(free)} is free; {advice}")
 
 

@@ -156,7 +156,9 @@ class Backend:
         return nullcontext()
 
     def run(self, work: Callable[[], Result], on_loss: Callable[[str], None]) -> Result:
-        """Call `work`, which loads its own graph. If a part of that is lost, tell `on_loss` why and call it again."""
+        """Call `work`, which loads its own graph. If a part of that is lost, tell `on_loss` why, and unless that
+        raises, call it again.
+        """
         return work()
 
     def make_table(self, options: RunOptions, space: str, role: str, run: int) -> Table:

@@ -57,7 +57,7 @@ def infer(model: Path, output: Path, overwrite: bool, quiet: bool, **flags: obje
     """Embed new nodes with a trained model, from their slots, their edges or both."""
     start_display(quiet)
     check_file(output, model, overwrite, PARQUET)
-    stored = _within_its_budget(model)
+    stored = _open(model)
     table = Model(stored.embeddings, stored).infer(**flags)
     with replacing(output) as file:
         store.write_embeddings(file, table.schema, [table])
@@ -90,7 +90,7 @@ def neighbors(
     request = SearchRequest(k, node_type, among, _filters(only, where, flags), approximate)
     threads = check_options(INPUT_OPTIONS, flags).get("threads")
     check_table_output(output, model, overwrite)
-    write_tables(neighbor_tables(_within_its_budget(model), wanted, request, metric, threads), output)
+    write_tables(neighbor_tables(_open(model), wanted, request, metric, threads), output)
     return 0
 
 
@@ -207,11 +207,7 @@ def info(model: Path | None) -> int:
 
 def _open(model: Path) -> store.StoredModel:
     require_local(model)
-    return store.open_model(model)
-
-
-def _within_its_budget(model: Path) -> store.StoredModel:
-    stored = _open(model)
+    stored = store.open_model(model)
     stored.budget = stored.manifest.fingerprint.given.get("memory")
     return stored
 

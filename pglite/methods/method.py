@@ -51,7 +51,6 @@ class Method(ABC, Generic[OptionsT]):
     # It always works as these options of other methods say, so a run may give them these values.
     implied: ClassVar[Mapping[str, object]] = {}
     limits: ClassVar[str] = "has no such option"  # This is the reason that a refusal gives.
-    in_memory_as: ClassVar[str] = ""  # If it cannot run from disk, a refusal adds this to the option that chooses it.
     loss_unit: ClassVar[str] = "epochs"  # The report has a loss for each of these.
 
     def __init__(self, options: OptionsT, job: Job) -> None:

@@ -74,7 +74,6 @@ class RankingMethod(Method[RunOptions]):
     selector = ("task", "recommend")
     implied: ClassVar = {"smooth": 0, "shared_table": True, "device": "cpu", "precision": 32}
     limits = "has no walks, chooses its own settings and runs on one machine's CPU"
-    in_memory_as = " with times or without a column of relations"
     loss_unit = "steps"
 
     def __init__(self, options: RunOptions, job: Job) -> None:

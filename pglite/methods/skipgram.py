@@ -55,6 +55,7 @@ class SkipGramMethod(WalkMethod[SkipGramOptions]):
         if self.options.smoothing is not None:
             return {"smooth": n_steps} if self.options.smoothing == "rounds" else {}
         # Many steps would wash out what a node's trained slots say.
-        if may_smooth_in_rounds(self.options) and not self.job.slots.trained and (last is None or last_in_rounds):
+        may_go_in_rounds = may_smooth_in_rounds(self.options, is_divided=self.job.graph.scratch is not None)
+        if may_go_in_rounds and not self.job.slots.trained and (last is None or last_in_rounds):
             return {"smooth": n_steps, "smoothing": "rounds"}
         return {}

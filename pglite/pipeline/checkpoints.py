@@ -46,6 +46,7 @@ class Checkpoints:
     are_on_disk = False  # If the final tables are on disk, export may free those in memory.
     last: CheckpointManifest | None = None
     resumed_at: dict[str, int] | None = None
+    n_saved = 0
 
     def fill(self, tables: TableGroup) -> None:
         """Read the last checkpoint's tables."""
@@ -140,6 +141,7 @@ class DiskCheckpoints(Checkpoints):
             disk.write_manifest(draft / _MANIFEST, manifest)
             self._output_dir.path.mkdir(exist_ok=True)
         self.last = manifest
+        self.n_saved += 1
         seconds = time.monotonic() - started
         self._progress.split_off("checkpoints", seconds)
         self._due_at = time.monotonic() + self._wait(seconds)
@@ -148,6 +150,7 @@ class DiskCheckpoints(Checkpoints):
         if self.last is None:
             return super().go_back(reason)
         self.last = read_checkpoint(self._folder)  # The state in memory has moved on since it was saved.
+        log.info("resuming after %d epochs and %d passes", self.last.state.epoch, self.last.state.n_passes)
         return f"{reason}, so the run went back to its last checkpoint"
 
     def link_tables(self, draft: Path) -> tuple[list[StoredSpace], dict[str, disk.Stamp]]:

@@ -28,7 +28,9 @@ def needing_memory(inputs: Inputs, options: RunOptions, traits: EdgeTraits | Non
     """What keeps a run from going on from disk, as the user would name it. Without `traits`, there may be more."""
     method = method_of(options)
     if not method.runs_from_disk(traits):
-        return [label_of(method) + method.in_memory_as]
+        has_times = traits is not None and traits.has_times
+        reason = " with times" if has_times else " without a column of relations"
+        return [label_of(method) + (reason if method.runs_from_disk(None) else "")]
     writes_text = inputs.pglbox is not None and inputs.pglbox.writes_text
     return [*map(flag, options.changed(Trait.IN_MEMORY)), *(["PGLBox's text output"] if writes_text else [])]
 
@@ -43,7 +45,7 @@ def check_budget(inputs: Inputs, options: RunOptions) -> None:
     if names := needing_memory(inputs, options, traits):
         raise ConfigError(
             f"{' and '.join(names)} cannot run from disk, and so cannot be used with --memory",
-            advice="leave --memory out, or drop the last run's by --no-memory",
+            advice="leave --memory out" + (", or drop the last run's by --no-memory" if options.warm_start else ""),
         )
 
 

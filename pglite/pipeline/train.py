@@ -12,11 +12,13 @@ from pglite._support.progress import Progress, log
 from pglite.backends.backend import Backend
 from pglite.backends.choice import backend_for
 from pglite.errors import DataError, GateError, PgliteError
+from pglite.loaders.report import Report
 from pglite.methods.choice import train_options
 from pglite.model.manifest import Fingerprint
 from pglite.model.model import Model
 from pglite.pipeline import gate
 from pglite.pipeline.checkpoints import Checkpoints, checkpoints_for
+from pglite.pipeline.examine import Examined
 from pglite.pipeline.export import apply_stages, export
 from pglite.pipeline.fingerprint import differences
 from pglite.pipeline.fit import fit, restore
@@ -32,6 +34,8 @@ from pglite.pipeline.score import score_held_out, score_input, score_model
 from pglite.pipeline.signatures import showing_options
 from pglite.sources import Source, naming_keys
 from pglite.training.trainer import Diverged
+
+_MOST_LOSSES = 3
 
 
 @showing_options(train_options())
@@ -79,13 +83,17 @@ class _Attempts:
     progress: Progress
     has_published: bool = False
     begun: tuple[Fingerprint, Checkpoints] | None = None
+    loaded: tuple[Examined, Report] | None = None  # A graph in this process outlives a loss.
     losses: list[str] = field(default_factory=list)
+    saves_at_losses: list[int] = field(default_factory=list)
 
     def take(self) -> Model:
         request, output_dir, progress = self.request, self.output_dir, self.progress
         folder = None if output_dir is None else output_dir.staging.parent
         with within_budget(request.inputs, request.options, self.backend, folder):
-            data, input_report = load(request, self.previous, progress)
+            data, input_report = self.loaded or load(request, self.previous, progress)
+            if data.loaded.graph.scratch is None:
+                self.loaded = (data, input_report)
             plan = make_plan(request, data, input_report, self.previous, progress)
             plan = with_effort(plan, request.given, output_dir)
             if output_dir is not None and (model := output_dir.finished_model(plan.fingerprint)) is not None:
@@ -96,10 +104,16 @@ class _Attempts:
 
     def note_loss(self, reason: str) -> None:
         inputs = self.request.inputs
-        if any(each.is_pipe for each in (*inputs.edges, *inputs.nodes)):
-            raise PgliteError(f"{reason}, and a pipe cannot be read again. Any checkpoint is intact, for --resume")
-        checkpoints = Checkpoints() if self.begun is None else self.begun[1]
-        self.losses.append(checkpoints.go_back(reason))
+        advice = "Any checkpoint is intact, for --resume"
+        if self.loaded is None and any(each.is_pipe for each in (*inputs.edges, *inputs.nodes)):
+            raise PgliteError(f"{reason}, and a pipe cannot be read again. {advice}")
+        checkpoints = None if self.begun is None else self.begun[1]
+        self.saves_at_losses.append(0 if checkpoints is None else checkpoints.n_saved)
+        if self.saves_at_losses.count(self.saves_at_losses[-1]) > _MOST_LOSSES:
+            raise PgliteError(f"{reason}, after {_MOST_LOSSES} other losses without a new checkpoint. {advice}")
+        self.losses.append(
+            f"{reason}, so the run loads its input again" if checkpoints is None else checkpoints.go_back(reason)
+        )
         log.warning("%s", self.losses[-1])
         if self.output_dir is not None:
             self.output_dir.clear_draft()

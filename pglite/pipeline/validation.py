@@ -160,7 +160,7 @@ def _describe(graph: TypedGraph, options: RunOptions) -> dict[str, Any]:
         "duplicate_edges": n_repeats,
         "self_loops": n_loops,
         "slots": {name: describe_slot(slot) for name, slot in graph.slots.items()},
-        **_resources(graph, options, None),
+        **_resources(graph, options, None),  # The check of the options replaces these, unless the input has errors.
     }
 
 

@@ -18,7 +18,7 @@ from pglite._support.machine import ceil_div, run_parts, slices
 from pglite._support.pinned import PinnedFiles, open_one_version
 from pglite.errors import DataError, printable
 from pglite.scratch.arrays import Scratch
-from pglite.tables.storage import Settings, Storage
+from pglite.tables.storage import PART_FLOATS, Settings, Storage
 
 FORMAT = "pglite table"
 VERSION = 2
@@ -27,7 +27,6 @@ KEY_MIX = "splitmix64"  # A key lies in the shard (mix(key) >> 32) * n_shards >>
 
 _KEY_COLUMNS = [("key", pa.uint64()), ("order", pa.int32()), ("count", pa.uint32()), ("last_seen", pa.uint32())]
 _BATCH_KEYS = 1 << 16
-_BATCH_FLOATS = 1 << 19
 _RUN_BATCHES = 32  # A thread reads this many batches at a time.
 
 Stamps: TypeAlias = dict[Path, disk.Stamp]
@@ -238,8 +237,8 @@ def _write_shards(
     shard_ends = np.bincount(shards, minlength=n_shards).cumsum()
     paths = [folder / _file_name(kind, shard) for shard in range(n_shards)]
     schema = _schema(stores, storage.values.precision)
-    batch_rows = max(1, _BATCH_FLOATS // storage.settings.dim)
-    n_together = 1 if scratch is None else ceil_div(scratch.piece_bytes, 2 * _BATCH_FLOATS)
+    batch_rows = max(1, PART_FLOATS // storage.settings.dim)
+    n_together = 1 if scratch is None else ceil_div(scratch.piece_bytes, 2 * PART_FLOATS)
     write_file = partial(_write_file, schema, content, batch_rows, n_together)
     files = zip(paths, np.split(by_shard, shard_ends[:-1]), strict=True)
     return dict(zip(paths, (map if scratch is None else scratch.each)(write_file, files), strict=True))

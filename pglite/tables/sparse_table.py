@@ -81,7 +81,7 @@ class SparseTable:
         else:
             if device != "cpu":
                 raise ValueError(f'memory needs device="cpu", found {device!r}')
-            memory = real_in_range("memory", memory, 0, 1e6)
+            memory = real_in_range("memory", memory, 1e-9, 1e6)
             folder = _as_folder(tempfile.gettempdir() if scratch is None else scratch)
             self._storage = DiskStorage(settings, n_shards, thread_count(threads), memory, folder)
             self._placement |= {"memory": memory, "scratch": None if scratch is None else str(folder)}

@@ -22,7 +22,7 @@ MAX_GRADIENT = 1e15
 
 MAX_COUNTER = 2**32 - 1
 
-_PART_FLOATS = 1 << 19  # A thread takes this many floats at a time, and a batch in a snapshot holds as many.
+PART_FLOATS = 1 << 19  # A thread takes this many floats at a time, and a batch in a snapshot holds as many.
 _PART_KEYS = 1 << 14
 
 
@@ -192,8 +192,8 @@ class Storage:
             run_parts(partial(update_part, window, slots), self.parts(len(slots)), self.n_threads)
 
     def parts(self, n_items: int, rows_each: int = 1) -> list[slice]:
-        """Cut items of `rows_each` rows into ranges of about _PART_FLOATS floats."""
-        items_each = max(1, _PART_FLOATS // (self.settings.dim * rows_each))
+        """Cut items of `rows_each` rows into ranges of about PART_FLOATS floats."""
+        items_each = max(1, PART_FLOATS // (self.settings.dim * rows_each))
         return list(slices(n_items, items_each))
 
     def _to_change(self, rows: Rows) -> Iterator[tuple[slice, Rows]]:
@@ -215,7 +215,7 @@ class Storage:
             else:
                 maxima.append(optimizers.largest(grads[part]))
 
-        n_threads = self.n_threads if grads.size > _PART_FLOATS else 1
+        n_threads = self.n_threads if grads.size > PART_FLOATS else 1
         run_parts(work, [None, *self.parts(len(grads))], n_threads)
         return renumberer.originals(), results[0], np.max(maxima)
 

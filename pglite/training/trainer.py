@@ -25,6 +25,7 @@ class TrainState(msgspec.Struct):
 
     epoch: int = 0
     n_passes: int = 0  # This counts the passes that are done in that epoch.
+    rounds_done: tuple[list[int], int] | None = None  # Amid a sweep of buckets, these are its plan and a count.
     worker_tokens: list[int] = []
     n_bytes: int = 0  # This counts what was moved between workers.
     losses: list[float] = []  # Each epoch adds the mean loss of a pair and its negatives.

@@ -20,9 +20,13 @@ from pglite._support.arrays import addresses_of
 from pglite.backends.partitioned.walkers import SweepingWalker
 from pglite.graph.adjacency import EdgeBlock
 from pglite.graph.building import adjacency_of
+from pglite.graph.relations.catalog import catalog_of
 from pglite.scratch.arrays import in_memory
 from pglite.scratch.files import DiskScratch
 from pglite.scratch.partitions import Partitions, rounds_of
+from pglite.training.relations.lesson import TripleLesson
+from pglite.training.relations.log import TripleLog
+from pglite.training.relations.settings import OperatorSettings
 from pglite.training.skipgram.coverage import Coverage
 
 RANDOM = np.random.default_rng(0)
@@ -470,6 +474,23 @@ def test_relations_are_learned_from_disk_and_go_on_the_next_night(monkeypatch, h
     assert answers[0] == answers[1]
 
 
+def test_a_warm_start_from_disk_trains_every_bucket_at_the_same_mean_pace():
+    graph = pglite.load_graph(triple_frame(drug_triples()), task="recommend")._graph
+    log = TripleLog.of(catalog_of(graph, None), graph.edge_types, graph.node_types)
+    is_new = np.ones(len(log.triples), np.bool_)
+    partitions = Partitions(graph.n_nodes, 3, 64)
+    lesson = TripleLesson(log, OperatorSettings(0.01, 60), [0], is_new, partitions)
+    paces, counts = np.zeros((2, len(is_new)))
+    for number in range(lesson.n_steps):
+        for entries, _, _ in lesson.blocks(number)[1]:
+            np.add.at(paces, entries, lesson.pace(number))
+            np.add.at(counts, entries, 1)
+    assert set(counts) == {60}
+    nodes, _, answers = log.triples.split()
+    buckets = partitions.of(nodes) * 3 + partitions.of(answers)
+    np.testing.assert_allclose(np.bincount(buckets, paces) / np.bincount(buckets, counts), 0.5, atol=0.03)
+
+
 @pytest.mark.parametrize("n_partitions", [3, 2, None])
 def test_stopped_relations_are_resumed_with_any_partitions(monkeypatch, n_partitions):
     source = triple_frame(drug_triples())
@@ -486,8 +507,14 @@ def test_stopped_relations_are_resumed_with_any_partitions(monkeypatch, n_partit
     assert ("disk" in model.report, right_share(model, "treats") > 0.9) == (bool(n_partitions), True)
 
 
-@pytest.mark.parametrize("text", ["user,item\n1,2\n", "head,relation,tail,time\na,likes,b,2020-01-01\n"])
-def test_a_log_that_cannot_be_learned_from_disk_is_refused_by_its_first_rows(write, monkeypatch, text):
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("user,item\n1,2\n", "without a column of relations"),
+        ("head,relation,tail,time\na,likes,b,2020-01-01\n", "with times"),
+    ],
+)
+def test_a_log_that_cannot_be_learned_from_disk_is_refused_by_its_first_rows(write, monkeypatch, text, reason):
     monkeypatch.setattr("pglite.pipeline.examine.load", None)
-    with pytest.raises(pglite.ConfigError, match="--task recommend with times or without a column of relations cannot"):
+    with pytest.raises(pglite.ConfigError, match=f"--task recommend {reason} cannot"):
         pglite.train(write(text, "log.csv"), "out", task="recommend", memory=4)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from backends.test_disk import EDGES, INPUTS, SMALL, assert_same_lists, check_indexing, frame, purity
 from devices import EMULATOR, use, why_no_gpu
 from pipeline.test_resume import CHECKPOINT, stopped_run, wait_for
@@ -187,6 +188,37 @@ def test_slots_are_trained_on_workers(cluster):
     assert set(model.neighbors([603], k=8)["neighbor_id"].to_numpy() % 6) == {3}
 
 
+@pytest.mark.usefixtures("_small_stripes")
+def test_new_nodes_start_at_their_neighbours_mean_as_in_one_process(cluster):
+    pglite.train(TYPED, "first", dim=12, optimizer="adagrad", precision=16, smooth=0, walks=2)
+    config = yaml.safe_load(TYPED.read_text())
+    Path("more.tsv").write_text("9001\t0\n9001\t6\n9002\t9001\n")
+    config = {"edges": [{**each, "path": str(DATA / each["path"])} for each in config["edges"]]}
+    config["edges"].append({**config["edges"][-1], "path": "more.tsv"})
+    still = {"warm_start": "first", "lr": 1e-9, "walks": 1, "gate": False}
+    tables = [pglite.train(config, None, workers=n, **still).table("user") for n in (None, 2)]
+    rows = [table.get([9001, 9002, 0, 6])[0] for table in tables]
+    assert np.corrcoef(rows[1][0], rows[1][2:].mean(axis=0))[0, 1] > 0.9
+    np.testing.assert_allclose(*rows, atol=0.02)
+
+
+def test_losses_end_a_run_only_if_no_checkpoint_comes_between_them(cluster, monkeypatch):
+    train, epochs = trainer.ClusterTrainer._train_round, []
+
+    def lose_a_worker(self, lessons):
+        if self._state.epoch not in epochs or Path("out/report.json").exists():
+            epochs.append(self._state.epoch)
+            kill(self._scratch._workers[0])
+        return train(self, lessons)
+
+    options = FEW | {"workers": 1, "threads": 1, "epochs": 4}
+    monkeypatch.setattr(trainer.ClusterTrainer, "_train_round", lose_a_worker)
+    assert len(pglite.train(sample_edges(), "out", **options).report["warnings"]) == 4
+    monkeypatch.setattr("pglite.pipeline.train._MOST_LOSSES", 1)
+    with pytest.raises(pglite.PgliteError, match="other losses without a new checkpoint"):
+        pglite.train(sample_edges(), "other", **options)
+
+
 def test_more_workers_than_nodes_and_shards_without_keys(cluster):
     model = pglite.train({"source": [1], "target": [2]}, "out", workers=3, shards=4, clip=0.01, **QUICK | {"walks": 1})
     assert report_of()["tokens"] == 20
@@ -219,6 +251,11 @@ def test_a_worker_may_be_lost_while_the_graph_is_loaded_or_the_model_written(unb
     monkeypatch.setattr(module, step, lose_a_worker)
     assert pglite.train(sample_edges(), "out", **TWO).embeddings() == unbroken
     assert "a worker was lost" in report_of()["warnings"][-1]
+
+
+def test_a_run_that_is_resumed_amid_a_sweep_ends_as_an_unbroken_one(unbroken, monkeypatch):
+    stopped_run(monkeypatch, sample_edges(), 3, checkpoint_seconds=1e-9, **TWO)
+    assert pglite.train(sample_edges(), "out", resume=True, **TWO).embeddings() == unbroken
 
 
 def kill(worker):
@@ -305,7 +342,7 @@ def _namespaces():
 
 
 def test_workers_that_would_not_fit_their_machine_are_refused_before_training(cluster, monkeypatch):
-    monkeypatch.setattr(backend, "_WORKER_BYTES", 10**13)
+    monkeypatch.setattr(backend, "_WORKING_BYTES", 10**13)
     with pytest.raises(pglite.PgliteError, match=r"the workers on .* need about 20,000.0 GB"):
         pglite.train(sample_edges(), "out", **TWO)
 

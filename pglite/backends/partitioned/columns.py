@@ -21,7 +21,7 @@ from pglite.training.simd import chosen_kernel
 _PART_FLOATS = 1 << 19
 _THREAD_BYTES = 12 << 20
 _SPARE_BYTES = 64 << 20
-_LEAST_BLOCK_BYTES = 16
+LEAST_BLOCK_BYTES = 16
 _MOST_BLOCK_BYTES = 256
 
 
@@ -30,7 +30,7 @@ def block_bytes(n_nodes: int, row_bytes: int, scratch: Scratch, n_threads: int) 
     room = row_bytes // scratch.n_workers
     if scratch.is_optional:
         room = (free_memory() - _SPARE_BYTES - n_threads * _THREAD_BYTES) // n_nodes
-    return 1 << min(max(_LEAST_BLOCK_BYTES, room), _MOST_BLOCK_BYTES).bit_length() - 1
+    return 1 << min(max(LEAST_BLOCK_BYTES, room), _MOST_BLOCK_BYTES).bit_length() - 1
 
 
 class Columns:

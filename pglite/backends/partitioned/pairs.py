@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +11,9 @@ from pglite._core.kernels.buckets import draw_pairs, into_buckets
 from pglite._support.arrays import Offsets, Rows
 from pglite._support.machine import ordered_map, slices
 from pglite.backends.partitioned.walkers import PlannedWalker, SweepingWalker
-from pglite.scratch.arrays import Scratch, Shelf
+from pglite.scratch.arrays import FiledArray, Shelf, Span, in_memory
 from pglite.scratch.partitions import Partitions
 from pglite.training.skipgram.coverage import Coverage
-
-_PAIR_BYTES = 16  # A pair is held twice while it is sorted.
-_FEWEST_RUN_PAIRS = 1 << 18
-_MOST_RUN_PAIRS = 1 << 24
 
 
 class Run(NamedTuple):
@@ -51,17 +46,17 @@ class PairSource:
     n_draws: int
     types: NDArray[np.int16] | None
     allowed: NDArray[np.uint8] | None
-    scratch: Scratch
 
-    @cached_property
-    def coverage(self) -> Coverage:
-        return Coverage(self.n_nodes, self.allowed)
+    def __post_init__(self) -> None:
+        self.coverage = Coverage(self.n_nodes, self.allowed)
 
-    def draw(self, buckets: Buckets, n_threads: int, seed: int, walks: range) -> Drawn:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PairSource, (self.walker, self.n_nodes, self.window, self.n_draws, self.types, self.allowed)
+
+    def draw(self, buckets: Buckets, run_pairs: int, n_threads: int, seed: int, walks: range) -> Drawn:
+        """A thread draws and sorts about `run_pairs` at a time."""
         steps = self.walker.walk(walks, np.random.default_rng([seed, walks.start]))
         rules = (self.coverage, self.types, self.allowed)
-        run_pairs = self.scratch.free_memory() // (3 * self.scratch.n_threads * _PAIR_BYTES)
-        run_pairs = min(max(_FEWEST_RUN_PAIRS, run_pairs), _MOST_RUN_PAIRS)
 
         def draw_part(part: slice) -> list[Run]:
             stream = int(np.random.default_rng([seed, walks.start, part.start, 1]).bit_generator.random_raw())
@@ -82,6 +77,17 @@ def _filed(pairs: Rows, offsets: Offsets, buckets: Buckets, center: int) -> Run:
     """The pairs go to the worker that will hold their centres."""
     own = offsets[center * buckets.contexts.count :][: buckets.contexts.count + 1]
     return Run(buckets.shelf.put(pairs[own[0] : own[-1]], center), own - own[0])
+
+
+def join_runs(work: tuple[Sequence[Run], Run]) -> None:
+    """Copy the pairs of many runs into one, which has the sums of their offsets."""
+    runs, whole = work
+    filed = cast(FiledArray, whole.pairs)
+    places = whole.offsets[:-1].copy()
+    for run in runs:
+        pieces = np.split(in_memory(run.pairs), run.offsets[1:-1])
+        filed.scratch.write([Span(filed, place, piece) for place, piece in zip(places.tolist(), pieces, strict=True)])
+        places += np.diff(run.offsets)
 
 
 def batches(runs: Sequence[Run], context: int, size: int) -> Iterator[Rows]:

@@ -1,6 +1,6 @@
 """A table of nodes whose rows lie in a scratch. Only its keys and their counters are in this process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -201,6 +201,29 @@ def files_of(graph: TypedGraph, tables: TableGroup, role: str) -> list[tuple[sli
     """Each node type's nodes, and their rows in that role."""
     both = zip(graph.node_types, tables.spaces_of(role), strict=True)
     return [(each.nodes, cast(FiledTable, own.tables[role]).led_by(own.keys, each.start)) for each, own in both]
+
+
+class RowsByNode:
+    """The values of ascending nodes. A table would have to search all its keys for them."""
+
+    def __init__(self, graph: TypedGraph, tables: TableGroup) -> None:
+        self._files = {role: files_of(graph, tables, role) for role in tables.node_roles}
+        self._layout = cast(FiledTable, tables.spaces_of("center")[0].table)._layout
+
+    def get(self, role: str, numbers: Rows) -> Floats:
+        rows = np.vstack([file[own] for file, own, _ in self._by_file(role, numbers)])
+        return np.ascontiguousarray(snapshot.as_floats(rows[:, : self._layout.dim]))
+
+    def set(self, role: str, numbers: Rows, values: Floats) -> None:
+        for file, own, part in self._by_file(role, numbers):
+            if len(own):
+                stored = self._layout._replace(state_width=0).joined(partial(_set_all, values[part]), len(own), None)
+                file[own, : stored.shape[1]] = stored
+
+    def _by_file(self, role: str, numbers: Rows) -> Iterator[tuple[FiledArray, Rows, slice]]:
+        for nodes, file in self._files[role]:
+            part = slice(*numbers.searchsorted([nodes.start, nodes.stop]))
+            yield file, numbers[part] - np.int32(nodes.start), part
 
 
 def _first_rows(layout: _Layout, settings: Settings, identities: Keys) -> NDArray[Any]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from pglite._support.machine import ceil_div, free_memory
 from pglite.backends.partitioned.bucket import Rules
-from pglite.backends.partitioned.pairs import Buckets, Drawn, PairSource
+from pglite.backends.partitioned.pairs import Buckets, Drawn, PairSource, Run
 from pglite.backends.partitioned.table import FiledTable, files_of
 from pglite.backends.partitioned.turns import Lesson, TurnTrainer
 from pglite.backends.partitioned.walkers import PlannedWalker, SweepingWalker
@@ -40,6 +40,9 @@ _CONTEXT_SHARE = 0.05
 _PARTITION_NODE_BYTES = 24  # This covers the number of a node in memory, its address, and its entry for negatives.
 _SPARE_BYTES = 48 << 20
 _THREAD_BYTES = 8 << 20
+_RUN_PAIR_BYTES = 64  # A pair is held twice while it is sorted, beside the walks and with room to spare.
+_FEWEST_RUN_PAIRS = 1 << 18
+_MOST_RUN_PAIRS = 1 << 24
 _BATCH_PAIRS = 1 << 15
 _BATCH_PAIRS_ON_A_GPU = 1 << 20
 
@@ -57,11 +60,16 @@ class _Sweep:
     passes: range
     tokens: list[int]  # Each worker has walked so many positions.
     n_pairs: int
-    rounds: list[list[Lesson]]  # These are still to come.
+    plan: list[int]  # Two sweeps of the same passes that agree in this have the same rounds.
+    n_rounds: int
+    rounds: list[list[Lesson]]  # These are still to come, from the last to the first.
 
 
 class BucketTrainer(PairTrainer[SkipGramOptions]):
-    """This one works in one process. A checkpoint may come after any round, and then its sweep is taken again."""
+    """This one works in one process. A checkpoint may come after any round.
+
+    A run that goes on from it with other partitions takes the whole sweep again.
+    """
 
     def __init__(
         self, graph: TypedGraph, routes: Routes, options: SkipGramOptions, warn: Callable[[str], None], scratch: Scratch
@@ -84,7 +92,7 @@ class BucketTrainer(PairTrainer[SkipGramOptions]):
         return {"paired": coverage.paired, "centers": coverage.centers}
 
     def _start_newcomers(self, tables: TableGroup) -> None:
-        """Their neighbours' rows lie all over the scratch, so they start at random."""
+        """Their neighbours' rows lie all over the disk, so they start at random."""
 
     def _prepare(self, tables: TableGroup, slots: SlotIndex | None, saved: Arrays | None) -> tuple[int, int]:
         graph = self._graph
@@ -99,7 +107,7 @@ class BucketTrainer(PairTrainer[SkipGramOptions]):
 
         n_draws = draws_for_a_position(options)
         types = None if allowed is None else type_codes(graph.node_types)
-        source = PairSource(self._walker(), graph.n_nodes, options.window, n_draws, types, allowed, scratch)
+        source = PairSource(self._walker(), graph.n_nodes, options.window, n_draws, types, allowed)
         self._source = scratch.share(source)
 
         # A walk's position pays the penalty once, and not for each of its pairs.
@@ -119,6 +127,7 @@ class BucketTrainer(PairTrainer[SkipGramOptions]):
             with closing(self._train_round(sweep.rounds.pop())) as outcomes:
                 for outcome in outcomes:
                     yield outcome._replace(progress=len(sweep.passes) * (outcome.progress or 0) / max(1, sweep.n_pairs))
+            self._state.rounds_done = (sweep.plan, sweep.n_rounds - len(sweep.rounds)) if sweep.rounds else None
             if not sweep.rounds:
                 for worker, n_tokens in enumerate(sweep.tokens):
                     yield Outcome(n_tokens, 0, 0, 0, 0 if worker else len(sweep.passes), worker, progress=0)
@@ -143,6 +152,7 @@ class BucketTrainer(PairTrainer[SkipGramOptions]):
         centers, contexts = self._partitions(file.row_bytes)
         drawn = list(self._draw(Buckets(centers, contexts, self._scratch.shelf()), int(random.integers(2**62)), walks))
         runs = [[own[center] for each in drawn for own in each.runs] for center in range(centers.count)]
+        runs = self._arranged(runs)
         n_pairs = sum(len(run.pairs) for own in runs for run in own)
         tokens = [sum(each.n_tokens for each in drawn[worker::n_workers]) for worker in range(n_workers)]
 
@@ -159,7 +169,10 @@ class BucketTrainer(PairTrainer[SkipGramOptions]):
             ]
             for turns in rounds_of(centers, contexts, n_workers, random)
         ]
-        return _Sweep(passes, tokens, n_pairs, rounds)
+        plan = [n_pairs, centers.count, contexts.count, n_workers]
+        last_plan, n_done = self._state.rounds_done or ([], 0)
+        to_come = rounds[: len(rounds) - n_done] if last_plan == plan else rounds
+        return _Sweep(passes, tokens, n_pairs, plan, len(rounds), to_come)
 
     def _walker(self) -> SweepingWalker | PlannedWalker:
         return SweepingWalker(self._graph.walkable, self._routes.starts, self._options.walk_length, self._scratch)
@@ -181,7 +194,13 @@ class BucketTrainer(PairTrainer[SkipGramOptions]):
 
     def _draw(self, buckets: Buckets, seed: int, walks: range) -> Iterator[Drawn]:
         """The shares go to the workers in turn."""
-        yield self._source.draw(buckets, self._scratch.n_threads, seed, walks)
+        n_threads = self._scratch.n_threads
+        run_pairs = min(max(_FEWEST_RUN_PAIRS, free_memory() // (n_threads * _RUN_PAIR_BYTES)), _MOST_RUN_PAIRS)
+        yield self._source.draw(buckets, run_pairs, n_threads, seed, walks)
+
+    def _arranged(self, runs: list[list[Run]]) -> list[list[Run]]:
+        """The runs of each partition of centres, as its turns will read them."""
+        return runs
 
     def _train_round(self, lessons: list[Lesson]) -> Generator[Outcome, None, None]:
         """An outcome's progress counts pairs."""

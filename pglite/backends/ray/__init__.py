@@ -1,1 +1,1 @@
-"""Tables in shard actors and training on worker actors. Ray does the placing, moving and watching."""
+"""A run that is divided among the workers of a Ray cluster."""

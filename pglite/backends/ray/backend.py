@@ -14,6 +14,7 @@ from pglite._support.arrays import Floats, filed_matrix, zero_matrix
 from pglite._support.machine import size
 from pglite.backends.backend import Backend, MemoryParts, Result
 from pglite.backends.partitioned.backend import PartitionedBackend
+from pglite.backends.partitioned.columns import LEAST_BLOCK_BYTES
 from pglite.backends.ray.cluster import Cluster
 from pglite.backends.ray.session import WorkerLost, connected, n_that_fit, ray, results_of, started, worker_resources
 from pglite.backends.ray.trainer import SWEEP_FACTOR, ClusterTrainer
@@ -29,11 +30,11 @@ from pglite.training.tables import Table
 from pglite.training.trainer import Trainer
 
 _START_RETRIES = 2
-_MOST_LOSSES = 3
 _BORROWED_SHARE = 0.125  # A worker holds two partitions of contexts, and their messages, beside its own rows.
-_WORKER_NODE_BYTES = 20  # Each machine has the offsets, the starts, the weights of negatives and some marks.
-_PAIR_BYTES = 10  # This covers a pair's share of its walk too.
-_WORKER_BYTES = 200_000_000
+_WORKER_NODE_BYTES = 20  # Each machine has the offsets, the starts and the weights of negatives.
+_PAIR_BYTES = 16  # A pair is held twice while the runs are joined.
+_MARK_BYTES = 2
+_WORKING_BYTES = 200_000_000  # A worker takes this much for its tasks and messages.
 
 log = logging.getLogger("pglite")
 
@@ -65,7 +66,8 @@ class RayBackend(PartitionedBackend):
 
     def memory_needed(self, parts: MemoryParts) -> int:
         options = self._options
-        needed = parts.from_disk
+        # In a round, each worker's copy of the slots' rows comes back.
+        needed = parts.from_disk + (2 + (options.workers or 1)) * parts.slot_tables
         if not self._divides_graph:
             exporting = parts.export_scratch
             if options.ray_address is None and options.smooth:
@@ -100,13 +102,12 @@ class RayBackend(PartitionedBackend):
                 self._stop_workers()
 
     def run(self, work: Callable[[], Result], on_loss: Callable[[str], None]) -> Result:
-        for _ in range(_MOST_LOSSES):
+        while True:
             try:
                 return work()
             except WorkerLost as error:
                 on_loss(str(error))
             self._start_workers(is_after_loss=True)
-        return work()
 
     def make_table(self, options: RunOptions, space: str, role: str, run: int) -> Table:
         """Each worker writes at least one shard."""
@@ -131,7 +132,10 @@ class RayBackend(PartitionedBackend):
         pairs = SWEEP_FACTOR * PAIRS_IN_A_SWEEP * _PAIR_BYTES * parts.n_nodes
         divided = parts.node_tables + max(_BORROWED_SHARE * parts.node_tables + pairs, parts.vectors)
         whole = parts.n_nodes * _WORKER_NODE_BYTES + (0 if self._divides_graph else parts.walked_edges)
-        return int(share * divided) + whole + n_workers * (parts.slot_tables + _WORKER_BYTES)
+        own = parts.n_nodes * _MARK_BYTES + parts.slot_tables + _WORKING_BYTES
+        # However many workers there are, one that smooths holds a block of columns twice.
+        smoothing = share * parts.vectors + n_workers * parts.n_nodes * 2 * LEAST_BLOCK_BYTES
+        return int(max(share * divided, smoothing)) + whole + n_workers * own
 
     def _start_workers(self, *, is_after_loss: bool) -> None:
         """Start empty workers in place of any earlier ones, on the machines that there are now."""

@@ -47,7 +47,7 @@ def connected(options: SkipGramOptions) -> Iterator[None]:
     with ExitStack() as stack:
         environment = {}
         if options.ray_address is None:
-            home = stack.enter_context(tempfile.TemporaryDirectory())
+            home = stack.enter_context(tempfile.TemporaryDirectory(prefix="pglite-ray-"))
             environment = _private(Path(home))
         with _environment(environment), _keeping_sigterm():
             if not ray().is_initialized():

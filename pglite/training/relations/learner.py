@@ -121,7 +121,7 @@ class OperatorLearner:
                 own_slots.grads[:, :dim] = block.grads[: rivals.stop]
 
         run_parts(learn, range(len(work)), self._n_threads)
-        pace = 1 - number / lesson.n_steps
+        pace = lesson.pace(number)
         n_owners = min(self._n_threads, len(blocks))
         n_learned = 2 * dim + 2 * lesson.settings.learns_counts
 

@@ -24,6 +24,7 @@ _MOST_REPEATS = 30
 # Old triples are repeated beside the new ones, so that they are not forgotten.
 _OLD_PER_NEW = 3
 _LEAST_OLD_SHARE = 0.05
+_WARM_SWEEPS = 5
 
 
 class TripleLesson:
@@ -58,7 +59,10 @@ class TripleLesson:
         self._blocks = np.vstack(blocks)
         self._step_blocks = int(np.clip(n_epochs * len(self._blocks) // _ENOUGH_STEPS, _FEWEST_BLOCKS, MOST_BLOCKS))
         _, sizes = np.unique(np.sort(self._blocks[:, -2:]), axis=0, return_counts=True)
-        self._epoch_steps = sum(ceil_div(size, self._step_blocks) for size in sizes.tolist())
+        # A sweep goes through all pairs of partitions. The single epoch of a warm start needs several.
+        self._n_sweeps = 1 if is_new is None or partitions is None else _WARM_SWEEPS
+        shares = ((size + sweep) // self._n_sweeps for size in sizes.tolist() for sweep in range(self._n_sweeps))
+        self._epoch_steps = sum(ceil_div(share, self._step_blocks) for share in shares)
         self.n_steps = n_epochs * self._epoch_steps
         self._shuffled: tuple[int, Longs, list[Longs]] | None = None
         self._nodes: dict[int, Rows] = {}  # It has those of the partitions of the last step.
@@ -84,6 +88,13 @@ class TripleLesson:
             for (start, stop, first, last, _, answering), points in zip(blocks, all_points, strict=True)
         ]
 
+    def pace(self, number: int) -> float:
+        """The share of the first rate. It holds for a whole sweep, or its last partitions would learn the least."""
+        if self._partitions is None:
+            return 1 - number / self.n_steps
+        n_sweeps = self.n_steps // self._epoch_steps * self._n_sweeps
+        return 1 - (number * n_sweeps // self.n_steps + 0.5) / n_sweeps
+
     def _into_steps(self, blocks: Longs, random: np.random.Generator) -> list[Longs]:
         """One partition stays while each later one joins it in turn, so that all are soon trained alike."""
         count = 1 if self._partitions is None else self._partitions.count
@@ -91,7 +102,8 @@ class TripleLesson:
         turns = staying * count + joining
         order = np.argsort(turns, kind="stable")
         by_turn = np.split(blocks[order], np.flatnonzero(run_starts(turns[order]))[1:])
-        return [own[step] for own in by_turn for step in slices(len(own), self._step_blocks)]
+        shares = (own[sweep :: self._n_sweeps] for sweep in range(self._n_sweeps) for own in by_turn)
+        return [own[step] for own in shares for step in slices(len(own), self._step_blocks)]
 
     def _drawn(self, points: NDArray[np.float64], first: int, last: int, partition: int) -> Rows:
         """Nodes from `first` up to `last`. Over all buckets, each has the chance that it would have among them all."""

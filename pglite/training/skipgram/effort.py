@@ -62,10 +62,10 @@ def positions_in_a_sweep(options: SkipGramOptions, n_nodes: int) -> int:
     return min(_POSITIONS_IN_A_SWEEP * n_nodes, ceil_div(PAIRS_IN_A_SWEEP * n_nodes, draws_for_a_position(options)))
 
 
-def may_smooth_in_rounds(options: SkipGramOptions) -> bool:
+def may_smooth_in_rounds(options: SkipGramOptions, *, is_divided: bool) -> bool:
     # Rounds read the vectors at random, and those that a cluster's driver makes need not fit its memory.
     # They also follow all edges alike, and so would drown any steering of the walks.
-    is_on_driver = options.ray_address is not None and options.changed(Trait.IN_MEMORY)
+    is_on_driver = options.ray_address is not None and not is_divided
     return not is_on_driver and not options.changed(Trait.STEERS)
 
 
