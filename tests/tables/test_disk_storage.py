@@ -255,7 +255,7 @@ def test_the_file_lies_in_the_temporary_folder_by_default():
         ({"memory": 1, "scratch": 3}, TypeError, "must be a path"),
         ({"memory": "1"}, TypeError, "must be a number"),
         ({"memory": float("nan")}, ValueError, "must be from"),
-        ({"memory": 0}, ValueError, "at least"),
+        ({"memory": 1e-8}, ValueError, "at least"),
     ],
 )
 def test_an_option_that_cannot_act_is_refused(options, error, message):

@@ -35,6 +35,8 @@ _WORKER_NODE_BYTES = 20  # Each machine has the offsets, the starts and the weig
 _PAIR_BYTES = 16  # A pair is held twice while the runs are joined.
 _MARK_BYTES = 2
 _WORKING_BYTES = 200_000_000  # A worker takes this much for its tasks and messages.
+# With an arena for each thread, glibc would keep a third more memory than a worker uses.
+_ENVIRONMENT = {"env_vars": {"MALLOC_ARENA_MAX": "1"}}
 
 log = logging.getLogger("pglite")
 
@@ -150,7 +152,11 @@ class RayBackend(PartitionedBackend):
         options = replace(self._options, workers=n_that_fit(self._options)) if is_after_loss else self._options
         resources = worker_resources(options)
         n_threads = int(resources["num_cpus"])
-        actor = ray().remote(Worker).options(**resources, max_concurrency=CALLS_AT_ONCE, scheduling_strategy="SPREAD")
+        actor = (
+            ray()
+            .remote(Worker)
+            .options(**resources, max_concurrency=CALLS_AT_ONCE, runtime_env=_ENVIRONMENT, scheduling_strategy="SPREAD")
+        )
         self._workers = [actor.remote() for _ in range(options.workers or 1)]
         self._check_machines()
         name = secrets.token_hex(16)

@@ -208,7 +208,7 @@ def _outside_other_checkouts() -> AbstractContextManager[object]:
 
 
 def _private(home: Path) -> dict[str, str]:
-    """The environment that keeps a new Ray to loopback.
+    """The environment of a new Ray, which keeps it to loopback.
 
     Unless a file in HOME names a provider, Ray asks cloud metadata addresses for one.
     """
@@ -218,6 +218,8 @@ def _private(home: Path) -> dict[str, str]:
         "PYTHONUSERBASE": site.getuserbase(),  # This and the next would otherwise move with HOME.
         "CUPY_CACHE_DIR": os.environ.get("CUPY_CACHE_DIR") or str(Path.home() / ".cupy/kernel_cache"),
         "RAY_AUTH_TOKEN": _TOKEN,
+        # By default, the object store would keep each message for a second after it has been read.
+        "RAY_free_objects_period_milliseconds": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # This binds Ray to loopback, on Linux too.
     }
