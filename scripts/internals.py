@@ -17,9 +17,9 @@ from pglite._support import machine
 from pglite.backends.backend import Backend
 from pglite.backends.threads import ThreadRunner
 from pglite.graph.node_type import type_codes
-from pglite.graph.sampling import walk_tables
 from pglite.graph.typed_graph import TypedGraph
-from pglite.graph.walks import WalkPlan
+from pglite.graph.walking.sampling import walk_tables
+from pglite.graph.walking.walks import WalkPlan
 from pglite.loaders.edges.edge_files import EdgeReader
 from pglite.loaders.ids import Ids, IdSpace
 from pglite.loaders.inputs import EdgeInput, Inputs

@@ -15,8 +15,8 @@ from pglite._support.machine import thread_count
 from pglite.backends.local_table import LocalTable
 from pglite.backends.threads import ThreadAverager, ThreadRowAverager, ThreadRunner
 from pglite.graph.adjacency import Adjacency
-from pglite.graph.routes import Routes
 from pglite.graph.typed_graph import TypedGraph
+from pglite.graph.walking.routes import Routes
 from pglite.options.run import RunOptions
 from pglite.scratch.arrays import Scratch
 from pglite.scratch.files import DiskScratch

@@ -9,10 +9,10 @@ import numpy as np
 from pglite._core.kernels.pairs import make_pairs
 from pglite._support.arrays import Floats, Rows
 from pglite.graph.drawn_nodes import DrawnNodes, NodeKeys
-from pglite.graph.routes import no_pairs
 from pglite.graph.slots import FloatSlot, Slot
-from pglite.graph.walk_options import DEEPWALK_WALKS, WalkOptions
-from pglite.graph.walks import WalkPlan
+from pglite.graph.walking.routes import no_pairs
+from pglite.graph.walking.walk_options import DEEPWALK_WALKS, WalkOptions
+from pglite.graph.walking.walks import WalkPlan
 from pglite.lod import LoDTensor, unzip
 from pglite.options.declaration import check_options, declared, only
 from pglite.options.run import RunOptions

@@ -18,7 +18,7 @@ from pglite.graph.node_type import NodeType, find_nodes
 from pglite.graph.slots import Slot
 from pglite.graph.stream import BatchStream
 from pglite.graph.typed_graph import TypedGraph
-from pglite.graph.walks import WalkPlan
+from pglite.graph.walking.walks import WalkPlan
 from pglite.lod import LoDTensor
 
 _IDS_FOR_THREADS = 1 << 14  # With fewer ids, starting a thread costs more than pulling a slot.

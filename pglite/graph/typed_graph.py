@@ -10,9 +10,9 @@ from pglite._support.arrays import Offsets
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import EdgeType, merge_types
 from pglite.graph.node_type import NodeType
-from pglite.graph.routes import Routes, find_routes
 from pglite.graph.slots import Slot
-from pglite.graph.walk_options import WalkOptions
+from pglite.graph.walking.routes import Routes, find_routes
+from pglite.graph.walking.walk_options import WalkOptions
 from pglite.scratch.arrays import Scratch
 
 

@@ -13,10 +13,10 @@ from pglite._support.arrays import Rows, named, to_arrow
 from pglite._support.disk import StampedFile
 from pglite._support.machine import ordered_map
 from pglite.errors import ConfigError, quoted_all
-from pglite.graph import metapaths
 from pglite.graph.node_type import all_ids, type_codes
 from pglite.graph.typed_graph import TypedGraph
-from pglite.graph.walks import WalkPlan, seeded_for_run
+from pglite.graph.walking import metapaths
+from pglite.graph.walking.walks import WalkPlan, seeded_for_run
 from pglite.loaders.inputs import Inputs
 from pglite.loaders.listed_nodes import are_listed, read_listed
 from pglite.methods.method import Method, Needs

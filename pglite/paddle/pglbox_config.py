@@ -9,8 +9,8 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from pglite.errors import ConfigError, PgliteError, quoted, without_secrets
-from pglite.graph import metapaths
-from pglite.graph.metapaths import Step
+from pglite.graph.walking import metapaths
+from pglite.graph.walking.metapaths import Step
 from pglite.loaders.inputs import EdgeInput, Inputs, NodeInput, PglboxRun
 from pglite.methods.choice import train_options
 from pglite.options.declaration import check_options, flag

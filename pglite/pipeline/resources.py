@@ -6,7 +6,7 @@ from pglite._core.optimizers import first_state
 from pglite.backends.backend import Backend, MemoryParts
 from pglite.graph.slots import FloatSlot
 from pglite.graph.typed_graph import TypedGraph
-from pglite.graph.walks import MAX_POSITIONS
+from pglite.graph.walking.walks import MAX_POSITIONS
 from pglite.methods.choice import method_of
 from pglite.model.manifest import StoredSpace
 from pglite.model.store import StoredModel

@@ -32,8 +32,8 @@ import pglite
 from pglite.backends.cuda import runner as gpu
 from pglite.cuda import runtime, spans, tiles, walks
 from pglite.cuda.waves import Held
-from pglite.graph.sampling import negative_table
-from pglite.graph.walks import WalkPlan
+from pglite.graph.walking.sampling import negative_table
+from pglite.graph.walking.walks import WalkPlan
 from pglite.training.skipgram.kernel import KernelSettings
 
 TYPED = DATA / "config.yaml"
@@ -211,7 +211,7 @@ def test_it_learns_as_the_cpu_does(card, source, options):
 @pytest.mark.parametrize("eager", [None, "work", "copies"])
 def test_travelling_rows_give_the_result_of_resident_ones(card, monkeypatch, caplog, options, eager):
     monkeypatch.setattr(tiles, "_NODES_PER_WARP", 10**6)
-    monkeypatch.setattr("pglite.graph.walks._MIN_GROUPS", 4)
+    monkeypatch.setattr("pglite.graph.walking.walks._MIN_GROUPS", 4)
     stream, make_stream = emulated("cupy").cuda.get_current_stream(), emulated("cupy").Stream
     monkeypatch.setattr(make_stream, "is_eager", lambda self: eager == ("work" if self is stream else "copies"))
     results = []
@@ -249,7 +249,7 @@ def test_a_model_and_a_checkpoint_go_on_on_the_other_device(card, monkeypatch, f
 
 @pytest.mark.parametrize("card", ["emulated"], indirect=True)
 def test_reads_by_the_host_do_not_grow_with_the_waves(card, monkeypatch):
-    monkeypatch.setattr("pglite.graph.walks._MIN_GROUPS", 2)
+    monkeypatch.setattr("pglite.graph.walking.walks._MIN_GROUPS", 2)
     monkeypatch.setattr(gpu, "_SLOT_STEPS", 1)
     seen = []
     for positions in (10**6, 20):

@@ -105,9 +105,9 @@ def after_rounds(monkeypatch, n, action):
     """Call action(workers) once n rounds are done. Returns a list that gets each round."""
     train, rounds = trainer.ClusterTrainer._train_round, []
 
-    def train_and_act(self, lessons):
-        yield from train(self, lessons)
-        rounds.append(len(lessons))
+    def train_and_act(self, assignments):
+        yield from train(self, assignments)
+        rounds.append(len(assignments))
         if len(rounds) == n:
             action(self._scratch._workers)
 
@@ -205,11 +205,11 @@ def test_new_nodes_start_at_their_neighbours_mean_as_in_one_process(cluster):
 def test_losses_end_a_run_only_if_no_checkpoint_comes_between_them(cluster, monkeypatch):
     train, epochs = trainer.ClusterTrainer._train_round, []
 
-    def lose_a_worker(self, lessons):
+    def lose_a_worker(self, assignments):
         if self._state.epoch not in epochs or Path("out/report.json").exists():
             epochs.append(self._state.epoch)
             kill(self._scratch._workers[0])
-        return train(self, lessons)
+        return train(self, assignments)
 
     options = FEW | {"workers": 1, "threads": 1, "epochs": 4}
     monkeypatch.setattr(trainer.ClusterTrainer, "_train_round", lose_a_worker)

@@ -3,14 +3,14 @@ import pytest
 from support import entries_of
 
 import pglite
-from pglite.graph import adjacency
+from pglite.graph import adjacency, building
 from pglite.loaders.edges import edge_list as edges
 
 
 @pytest.mark.parametrize("directed", [False, True])
 @pytest.mark.parametrize("threads", [1, 3])
 def test_lists_hold_every_edge_in_order_across_blocks(monkeypatch, directed, threads):
-    monkeypatch.setattr(adjacency, "_PART_EDGES", 100)
+    monkeypatch.setattr(building, "PART_EDGES", 100)
     monkeypatch.setattr(edges, "_BLOCK_EDGES", 700)
     rng = np.random.default_rng(0)
     ids = np.r_[np.array([0, 2**64 - 1], np.uint64), rng.integers(0, 2**64, 60, np.uint64)]
@@ -40,7 +40,7 @@ def test_graphs_work_as_sets_of_pairs(n_edges, monkeypatch):
 
     blocks = [adjacency.EdgeBlock(random.integers(0, 20, (n, 2), np.int32), None) for n in (n_edges, 100)]
     one, other = (
-        adjacency.build_adjacency([block], (identity, identity), 20, directed=True, weighted=False) for block in blocks
+        building.build_adjacency([block], (identity, identity), 20, directed=True, weighted=False) for block in blocks
     )
     assert (
         pairs_of(one.union(other))

@@ -7,8 +7,8 @@ from support import DATA, assert_frequencies, entries_of, group_accuracy, sample
 import pglite
 from pglite._core import alias
 from pglite._support.machine import StopFlag
-from pglite.graph.sampling import negative_table, negative_weights, walk_tables
-from pglite.graph.walks import MAX_POSITIONS, WalkPlan
+from pglite.graph.walking.sampling import negative_table, negative_weights, walk_tables
+from pglite.graph.walking.walks import MAX_POSITIONS, WalkPlan
 from pglite.methods.choice import options_from
 from pglite.training.skipgram.passes import PassPlan
 

@@ -12,7 +12,7 @@ from support import DATA, QUICK, assert_frequencies, group_accuracy, train_optio
 
 import pglite
 from pglite import ConfigError
-from pglite.graph.walks import WalkPlan
+from pglite.graph.walking.walks import WalkPlan
 from pglite.training.skipgram.passes import PassPlan
 
 SAMPLE = DATA / "config.yaml"

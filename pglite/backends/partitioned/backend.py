@@ -14,8 +14,8 @@ from pglite.backends.partitioned.node_rows import FiledRows
 from pglite.backends.partitioned.table import FiledTable, files_of
 from pglite.backends.partitioned.trainer import BucketTrainer
 from pglite.graph.adjacency import Adjacency
-from pglite.graph.routes import Routes
 from pglite.graph.typed_graph import TypedGraph
+from pglite.graph.walking.routes import Routes
 from pglite.options.run import RunOptions
 from pglite.scratch.arrays import Scratch
 from pglite.scratch.files import DiskScratch, allow_more_files

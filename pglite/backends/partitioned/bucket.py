@@ -12,7 +12,7 @@ from pglite._core.kernels.buckets import n_plain_negatives, train_plain
 from pglite._core.kernels.skipgram import TILE_SIZE
 from pglite._support.arrays import Floats, Offsets, Rows
 from pglite._support.machine import StopFlag, ceil_div
-from pglite.graph.sampling import negative_table
+from pglite.graph.walking.sampling import negative_table
 from pglite.training.simd import chosen_kernel
 from pglite.training.skipgram.kernel import Kernel, KernelSettings, Outcome, train_pass
 from pglite.training.skipgram.options import SkipGramOptions
@@ -44,7 +44,7 @@ class Rules(NamedTuple):
         return is_usual and not (has_extras or has_more_terms or options.shared_table)
 
 
-class Held(NamedTuple):
+class PartitionRows(NamedTuple):
     """The address and the node of each row of a partition."""
 
     addresses: NDArray[np.uintp]
@@ -53,7 +53,13 @@ class Held(NamedTuple):
 
 class Bucket:
     def __init__(
-        self, rules: Rules, centers: Held, contexts: Held, slot_rows: Side | None, lr: float, stop: StopFlag
+        self,
+        rules: Rules,
+        centers: PartitionRows,
+        contexts: PartitionRows,
+        slot_rows: Side | None,
+        lr: float,
+        stop: StopFlag,
     ) -> None:
         self._rules = rules
         self._options = rules.options

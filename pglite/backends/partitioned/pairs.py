@@ -16,7 +16,7 @@ from pglite.scratch.partitions import Partitions
 from pglite.training.skipgram.coverage import Coverage
 
 
-class Run(NamedTuple):
+class PairRun(NamedTuple):
     """Some pairs of one partition of centres, in order of their contexts' partitions. Nodes are rows of those."""
 
     pairs: Rows
@@ -33,7 +33,7 @@ class Buckets(NamedTuple):
 
 class Drawn(NamedTuple):
     n_tokens: int
-    runs: list[list[Run]]  # Each of these lists has a run for each partition of centres.
+    runs: list[list[PairRun]]  # Each of these lists has a run for each partition of centres.
 
 
 @dataclass
@@ -58,7 +58,7 @@ class PairSource:
         steps = self.walker.walk(walks, np.random.default_rng([seed, walks.start]))
         rules = (self.coverage, self.types, self.allowed)
 
-        def draw_part(part: slice) -> list[Run]:
+        def draw_part(part: slice) -> list[PairRun]:
             stream = int(np.random.default_rng([seed, walks.start, part.start, 1]).bit_generator.random_raw())
             pairs = draw_pairs(steps, part.start, part.stop, self.window, self.n_draws, stream, *rules)
             pairs, offsets = into_buckets(pairs, buckets.centers, buckets.contexts)
@@ -73,13 +73,13 @@ class PairSource:
         return np.stack([np.packbits(self.coverage.paired), np.packbits(self.coverage.centers)])
 
 
-def _filed(pairs: Rows, offsets: Offsets, buckets: Buckets, center: int) -> Run:
+def _filed(pairs: Rows, offsets: Offsets, buckets: Buckets, center: int) -> PairRun:
     """The pairs go to the worker that will hold their centres."""
     own = offsets[center * buckets.contexts.count :][: buckets.contexts.count + 1]
-    return Run(buckets.shelf.put(pairs[own[0] : own[-1]], center), own - own[0])
+    return PairRun(buckets.shelf.put(pairs[own[0] : own[-1]], center), own - own[0])
 
 
-def join_runs(work: tuple[Sequence[Run], Run]) -> None:
+def join_runs(work: tuple[Sequence[PairRun], PairRun]) -> None:
     """Copy the pairs of many runs into one, which has the sums of their offsets."""
     runs, whole = work
     filed = cast(FiledArray, whole.pairs)
@@ -90,7 +90,7 @@ def join_runs(work: tuple[Sequence[Run], Run]) -> None:
         places += np.diff(run.offsets)
 
 
-def batches(runs: Sequence[Run], context: int, size: int) -> Iterator[Rows]:
+def batches(runs: Sequence[PairRun], context: int, size: int) -> Iterator[Rows]:
     """The pairs of one bucket, in batches of about that size."""
     held: list[Rows] = []
     for pairs, offsets in runs:

@@ -10,15 +10,15 @@ import numpy as np
 
 from pglite._support.machine import ceil_div, free_memory
 from pglite.backends.partitioned.bucket import Rules
-from pglite.backends.partitioned.pairs import Buckets, Drawn, PairSource, Run
+from pglite.backends.partitioned.pairs import Buckets, Drawn, PairRun, PairSource
 from pglite.backends.partitioned.table import FiledTable, files_of
-from pglite.backends.partitioned.turns import Lesson, TurnTrainer
+from pglite.backends.partitioned.turns import Assignment, TurnTrainer
 from pglite.backends.partitioned.walkers import PlannedWalker, SweepingWalker
 from pglite.graph.node_type import type_codes
-from pglite.graph.routes import Routes
-from pglite.graph.sampling import negative_weights
 from pglite.graph.typed_graph import TypedGraph
-from pglite.graph.walks import Schedule
+from pglite.graph.walking.routes import Routes
+from pglite.graph.walking.sampling import negative_weights
+from pglite.graph.walking.walks import Schedule
 from pglite.scratch.arrays import Scratch
 from pglite.scratch.partitions import Partitions, rounds_of
 from pglite.training.pairs.trainer import PairTrainer
@@ -62,7 +62,7 @@ class _Sweep:
     n_pairs: int
     plan: list[int]  # Two sweeps of the same passes that agree in this have the same rounds.
     n_rounds: int
-    rounds: list[list[Lesson]]  # These are still to come, from the last to the first.
+    rounds: list[list[Assignment]]  # These are still to come, from the last to the first.
 
 
 class BucketTrainer(PairTrainer[SkipGramOptions]):
@@ -164,7 +164,7 @@ class BucketTrainer(PairTrainer[SkipGramOptions]):
         size = _BATCH_PAIRS_ON_A_GPU if options.device == "cuda" and self._slots is None else most_pairs
         rounds = [
             [
-                Lesson(turn, runs[turn.center], centers, contexts, lr, size, int(random.integers(2**62)))
+                Assignment(turn, runs[turn.center], centers, contexts, lr, size, int(random.integers(2**62)))
                 for turn in turns
             ]
             for turns in rounds_of(centers, contexts, n_workers, random)
@@ -198,11 +198,11 @@ class BucketTrainer(PairTrainer[SkipGramOptions]):
         run_pairs = min(max(_FEWEST_RUN_PAIRS, free_memory() // (n_threads * _RUN_PAIR_BYTES)), _MOST_RUN_PAIRS)
         yield self._source.draw(buckets, run_pairs, n_threads, seed, walks)
 
-    def _arranged(self, runs: list[list[Run]]) -> list[list[Run]]:
+    def _arranged(self, runs: list[list[PairRun]]) -> list[list[PairRun]]:
         """The runs of each partition of centres, as its turns will read them."""
         return runs
 
-    def _train_round(self, lessons: list[Lesson]) -> Generator[Outcome, None, None]:
+    def _train_round(self, assignments: list[Assignment]) -> Generator[Outcome, None, None]:
         """An outcome's progress counts pairs."""
-        for lesson in lessons:
-            yield from self._turns.train(lesson, self._slot_rows, self._stop)
+        for assignment in assignments:
+            yield from self._turns.train(assignment, self._slot_rows, self._stop)

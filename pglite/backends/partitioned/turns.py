@@ -9,19 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from pglite._support.machine import StopFlag, ordered_map, release_memory
-from pglite.backends.partitioned.bucket import Bucket, Held, Rules
-from pglite.backends.partitioned.pairs import Run, batches
+from pglite.backends.partitioned.bucket import Bucket, PartitionRows, Rules
+from pglite.backends.partitioned.pairs import PairRun, batches
 from pglite.scratch.arrays import FiledArray
 from pglite.scratch.partitions import HeldPartition, Partitions, Turn
 from pglite.training.skipgram.kernel import Outcome
 from pglite.training.tables import Side
 
 
-class Lesson(NamedTuple):
+class Assignment(NamedTuple):
     """A turn, with all that it needs of its sweep."""
 
     turn: Turn
-    runs: list[Run]
+    runs: list[PairRun]
     centers: Partitions
     contexts: Partitions
     lr: float
@@ -37,35 +37,39 @@ class TurnTrainer:
     rules: Rules
     n_threads: int
 
-    def train(self, lesson: Lesson, slot_rows: Side | None, stop: StopFlag) -> Generator[Outcome, None, None]:
+    def train(self, assignment: Assignment, slot_rows: Side | None, stop: StopFlag) -> Generator[Outcome, None, None]:
         """While one partition of contexts is trained, another thread gives back the last and fetches the next."""
-        center, order = lesson.turn
+        center, order = assignment.turn
         if not order:
             return
         release_memory()
-        own = HeldPartition(lesson.centers, self.files["center"])
+        own = HeldPartition(assignment.centers, self.files["center"])
         own.swap_for(center)
-        centers = Held(own.addresses, lesson.centers.nodes(center))
+        centers = PartitionRows(own.addresses, assignment.centers.nodes(center))
         files = self.files.get("context", self.files["center"])
-        trained, moved = (HeldPartition(lesson.contexts, files) for _ in range(2))
+        trained, moved = (HeldPartition(assignment.contexts, files) for _ in range(2))
         is_diagonal = "context" not in self.files and order == [center]
         moved.swap_for(None if is_diagonal else order[0])
         with ThreadPoolExecutor(1) as mover:
             for context, following in zip(order, [*order[1:], None], strict=True):
                 trained, moved = moved, trained
                 moving = mover.submit(moved.swap_for, following)
-                contexts = centers if is_diagonal else Held(trained.addresses, lesson.contexts.nodes(context))
-                bucket = Bucket(self.rules, centers, contexts, slot_rows, lesson.lr, stop)
-                yield from self._train_bucket(bucket, lesson, context, stop)
+                contexts = (
+                    centers if is_diagonal else PartitionRows(trained.addresses, assignment.contexts.nodes(context))
+                )
+                bucket = Bucket(self.rules, centers, contexts, slot_rows, assignment.lr, stop)
+                yield from self._train_bucket(bucket, assignment, context, stop)
                 moving.result()
         trained.swap_for(None)
         own.swap_for(None)
 
     def _train_bucket(
-        self, bucket: Bucket, lesson: Lesson, context: int, stop: StopFlag
+        self, bucket: Bucket, assignment: Assignment, context: int, stop: StopFlag
     ) -> Generator[Outcome, None, None]:
-        random = np.random.default_rng([lesson.seed, context])
-        seeded = ((pairs, int(random.integers(2**62))) for pairs in batches(lesson.runs, context, lesson.batch_pairs))
+        random = np.random.default_rng([assignment.seed, context])
+        seeded = (
+            (pairs, int(random.integers(2**62))) for pairs in batches(assignment.runs, context, assignment.batch_pairs)
+        )
         n_threads = 1 if self.rules.options.device == "cuda" else self.n_threads
         with closing(ordered_map(lambda batch: bucket.train(*batch), seeded, n_threads, stop.set)) as outcomes:
             yield from outcomes

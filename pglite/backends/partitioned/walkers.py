@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pglite._core import alias
 from pglite._support.arrays import Offsets, Rows
 from pglite.graph.adjacency import Adjacency
-from pglite.graph.walks import WalkPlan
+from pglite.graph.walking.walks import WalkPlan
 from pglite.scratch.arrays import FiledArray, Scratch
 
 _GOLDEN_SHARE = 0.6180339887

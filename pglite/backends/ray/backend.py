@@ -20,8 +20,8 @@ from pglite.backends.ray.session import WorkerLost, connected, n_that_fit, ray, 
 from pglite.backends.ray.trainer import SWEEP_FACTOR, ClusterTrainer
 from pglite.backends.ray.worker import CALLS_AT_ONCE, Worker, own_machine
 from pglite.errors import ConfigError, PgliteError, printable
-from pglite.graph.routes import Routes
 from pglite.graph.typed_graph import TypedGraph
+from pglite.graph.walking.routes import Routes
 from pglite.options.run import RunOptions
 from pglite.scratch.arrays import Scratch
 from pglite.training.skipgram.effort import PAIRS_IN_A_SWEEP

@@ -56,7 +56,7 @@ class _Stripe(NamedTuple):
     dtype: np.dtype[Any]
 
 
-class _Piece(NamedTuple):
+class _Transfer(NamedTuple):
     """Some rows of one stripe, and where they lie in the caller's memory."""
 
     stripe: _Stripe
@@ -101,8 +101,8 @@ class Cluster(Scratch):
     ) -> FiledArray:
         return FiledArray(self, (self._new_lease(), ""), shape, dtype, first, worker)
 
-    def shelf(self) -> "_Shelf":
-        return _Shelf(self._new_lease())
+    def shelf(self) -> "_WorkerShelf":
+        return _WorkerShelf(self._new_lease())
 
     def read(self, spans: Sequence[Span]) -> None:
         self._fetch(self._pieces_of(spans))
@@ -182,36 +182,36 @@ class Cluster(Scratch):
             del calls
             yield from (next(results[worker]) for worker in chosen)
 
-    def _pieces_of(self, spans: Sequence[Span]) -> dict[int, list[_Piece]]:
+    def _pieces_of(self, spans: Sequence[Span]) -> dict[int, list[_Transfer]]:
         pieces = defaultdict(list)
         for array, start, content in spans:
             for rows in array.stripes(slice(start, start + len(content))):
                 stripe, first_row = _stripe_of(array, rows.start)
                 in_stripe = slice(rows.start - first_row, rows.stop - first_row)
-                piece = _Piece(stripe, in_stripe, content, slice(rows.start - start, rows.stop - start))
+                piece = _Transfer(stripe, in_stripe, content, slice(rows.start - start, rows.stop - start))
                 pieces[array.worker_of(rows.start)].append(piece)
         return pieces
 
     def _scattered_pieces(
         self, array: FiledArray, rows: NDArray[np.integer], content: NDArray[Any]
-    ) -> dict[int, list[_Piece]]:
+    ) -> dict[int, list[_Transfer]]:
         pieces = defaultdict(list)
         for places in array.by_stripe(rows):
             own = rows.take(places)
             stripe, first_row = _stripe_of(array, int(own[0]))
-            piece = _Piece(stripe, (own - first_row).astype(np.int32), content, places)
+            piece = _Transfer(stripe, (own - first_row).astype(np.int32), content, places)
             pieces[array.worker_of(int(own[0]))].append(piece)
         return pieces
 
-    def _fetch(self, pieces: dict[int, list[_Piece]]) -> None:
-        def request(piece: _Piece) -> tuple[Any, ...]:
+    def _fetch(self, pieces: dict[int, list[_Transfer]]) -> None:
+        def request(piece: _Transfer) -> tuple[Any, ...]:
             return piece.stripe, piece.rows
 
         for piece, rows in self._exchange(Cluster._give, request, pieces):
             piece.content[piece.places] = rows
 
-    def _send(self, pieces: dict[int, list[_Piece]]) -> None:
-        def request(piece: _Piece) -> tuple[Any, ...]:
+    def _send(self, pieces: dict[int, list[_Transfer]]) -> None:
+        def request(piece: _Transfer) -> tuple[Any, ...]:
             return piece.stripe, piece.rows, piece.content[piece.places]
 
         for _ in self._exchange(Cluster._take, request, pieces):
@@ -220,9 +220,9 @@ class Cluster(Scratch):
     def _exchange(
         self,
         serve: Callable[["Cluster", list[Any]], list[Any]],
-        request: Callable[[_Piece], tuple[Any, ...]],
-        pieces: dict[int, list[_Piece]],
-    ) -> Iterator[tuple[_Piece, Any]]:
+        request: Callable[[_Transfer], tuple[Any, ...]],
+        pieces: dict[int, list[_Transfer]],
+    ) -> Iterator[tuple[_Transfer, Any]]:
         """Each piece with its worker's answer. All workers are asked at once, in messages of a bounded size."""
         own = [] if self._here is None else pieces.pop(self._here, [])
         messages = [[(worker, message) for message in _messages(each)] for worker, each in pieces.items()]
@@ -278,7 +278,7 @@ class Cluster(Scratch):
         return self._held[number][None]
 
 
-class _Shelf(NamedTuple):
+class _WorkerShelf(NamedTuple):
     lease: _Lease
 
     def put(self, array: NDArray[Any], worker: int | None = None) -> NDArray[Any]:
@@ -305,8 +305,8 @@ def _stripe_of(array: FiledArray, row: int) -> tuple[_Stripe, int]:
     return stripe, (number << array.stripe_bits) - array.first
 
 
-def _messages(pieces: list[_Piece]) -> Iterator[list[_Piece]]:
-    message: list[_Piece] = []
+def _messages(pieces: list[_Transfer]) -> Iterator[list[_Transfer]]:
+    message: list[_Transfer] = []
     n_bytes = 0
     for piece in pieces:
         message.append(piece)

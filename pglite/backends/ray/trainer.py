@@ -8,14 +8,14 @@ import numpy as np
 from pglite._core.row_store import read_rows, write_rows
 from pglite._support.arrays import Floats, addresses_of
 from pglite._support.machine import StopFlag, ceil_div, slices
-from pglite.backends.partitioned.pairs import Buckets, Drawn, PairSource, Run, join_runs
+from pglite.backends.partitioned.pairs import Buckets, Drawn, PairRun, PairSource, join_runs
 from pglite.backends.partitioned.table import RowsByNode
 from pglite.backends.partitioned.trainer import BucketTrainer
-from pglite.backends.partitioned.turns import Lesson, TurnTrainer
+from pglite.backends.partitioned.turns import Assignment, TurnTrainer
 from pglite.backends.partitioned.walkers import PlannedWalker, SweepingWalker
 from pglite.backends.ray.cluster import Cluster
 from pglite.backends.ray.session import require_store
-from pglite.graph.walks import WalkPlan
+from pglite.graph.walking.walks import WalkPlan
 from pglite.scratch.partitions import Partitions
 from pglite.training.newcomers import start_from_neighbors
 from pglite.training.skipgram.effort import draws_for_a_position
@@ -75,18 +75,18 @@ class ClusterTrainer(BucketTrainer):
         run_pairs = max(_FEWEST_RUN_PAIRS, ceil_div(n_pairs, _RUNS_IN_A_SHARE))
         return cluster.map(partial(PairSource.draw, self._source, buckets, run_pairs, 1, seed), shares, 1)
 
-    def _arranged(self, runs: list[list[Run]]) -> list[list[Run]]:
-        """Every round's lessons name their runs, so each worker joins its own into one."""
+    def _arranged(self, runs: list[list[PairRun]]) -> list[list[PairRun]]:
+        """Every round's assignments name their runs, so each worker joins its own into one."""
         cluster = self._scratch
         joined = []
         for center, own in enumerate(runs):
             offsets = np.sum([run.offsets for run in own], axis=0)
             pairs = cluster.zeros((int(offsets[-1]), 2), np.int32, worker=center % cluster.n_workers)
-            joined.append(Run(pairs.as_array(), offsets))
+            joined.append(PairRun(pairs.as_array(), offsets))
         list(cluster.each(join_runs, zip(runs, joined, strict=True)))
         return [[run] for run in joined]
 
-    def _train_round(self, lessons: list[Lesson]) -> Generator[Outcome, None, None]:
+    def _train_round(self, assignments: list[Assignment]) -> Generator[Outcome, None, None]:
         """Each worker trains a copy of the slots' rows. A row then takes the mean of the changes that it got."""
         side = self._slot_rows
         addresses = [] if side is None else [each for each in (side.rows, side.states) if each is not None]
@@ -97,7 +97,7 @@ class ClusterTrainer(BucketTrainer):
         sums = [np.zeros_like(matrix) for matrix in before]
         counts = np.zeros((len(before[0]) if before else 0, 1), np.float32)
         totals = np.zeros(3)
-        for outcome, after in self._scratch.each(partial(_take_turn, self._turns, before), lessons):
+        for outcome, after in self._scratch.each(partial(_take_turn, self._turns, before), assignments):
             totals += outcome
             for total, old, new in zip(sums, before, after, strict=True):
                 total += new - old
@@ -107,16 +107,16 @@ class ClusterTrainer(BucketTrainer):
             write_rows(own, old + total / counts.clip(min=1))
 
         n_before, self._n_moved = self._n_moved or 0, self._scratch.total_moved()
-        slot_bytes = 2 * len(lessons) * sum(matrix.nbytes for matrix in before)
+        slot_bytes = 2 * len(assignments) * sum(matrix.nbytes for matrix in before)
         loss, n_measured, n_pairs = totals.tolist()
         yield Outcome(0, loss, n_measured, n_pairs, 0, n_bytes=self._n_moved - n_before + slot_bytes, progress=n_pairs)
 
 
-def _take_turn(turns: TurnTrainer, slot_rows: list[Floats], lesson: Lesson) -> tuple[list[float], list[Floats]]:
+def _take_turn(turns: TurnTrainer, slot_rows: list[Floats], assignment: Assignment) -> tuple[list[float], list[Floats]]:
     """Returns the sums of the loss, the measured pairs and all pairs, and the slots' rows afterwards."""
     own = [matrix.copy() for matrix in slot_rows]
     side = Side(addresses_of(own[0]), addresses_of(own[1]) if own[1:] else None) if own else None
     sums = np.zeros(3)
-    for outcome in turns.train(lesson, side, StopFlag()):
+    for outcome in turns.train(assignment, side, StopFlag()):
         sums += (outcome.loss, outcome.n_measured, outcome.n_pairs)
     return sums.tolist(), own

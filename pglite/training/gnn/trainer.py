@@ -10,9 +10,9 @@ from pglite._core.kernels.pairs import make_pairs
 from pglite._support.arrays import Rows
 from pglite._support.machine import ceil_div
 from pglite.graph.node_type import type_codes
-from pglite.graph.routes import Routes
 from pglite.graph.typed_graph import TypedGraph
-from pglite.graph.walks import WalkPlan
+from pglite.graph.walking.routes import Routes
+from pglite.graph.walking.walks import WalkPlan
 from pglite.training.gnn.blocks import BlockSampler
 from pglite.training.gnn.inputs import BatchInputs, InputRows
 from pglite.training.gnn.losses import Losses

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from pglite.errors import ConfigError
-from pglite.graph.walk_options import WalkOptions
+from pglite.graph.walking.walk_options import WalkOptions
 from pglite.options.declaration import ABOVE_0, NO_DEFAULT, Trait, option
 from pglite.options.run import Optimizer, TableSettings
 

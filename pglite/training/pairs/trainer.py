@@ -9,9 +9,9 @@ from itertools import takewhile
 from typing import Generic, TypeVar
 
 from pglite._support.machine import StopFlag, ordered_map, thread_count
-from pglite.graph.routes import Routes, no_pairs
 from pglite.graph.typed_graph import TypedGraph
-from pglite.graph.walks import seeded_for_run
+from pglite.graph.walking.routes import Routes, no_pairs
+from pglite.graph.walking.walks import seeded_for_run
 from pglite.training.newcomers import start_from_neighbors
 from pglite.training.pairs.options import PairOptions
 from pglite.training.skipgram.kernel import Outcome, untrained_loss

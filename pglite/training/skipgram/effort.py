@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from pglite._support.machine import ceil_div
-from pglite.graph.walk_options import DEEPWALK_WALKS
+from pglite.graph.walking.walk_options import DEEPWALK_WALKS
 from pglite.options.declaration import Trait
 from pglite.training.skipgram.options import SkipGramOptions
 

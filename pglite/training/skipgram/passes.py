@@ -12,9 +12,9 @@ from pglite._core.kernels.skipgram import TILE_SIZE
 from pglite._support.arrays import Floats, Rows
 from pglite._support.machine import thread_count
 from pglite.graph.node_type import type_codes
-from pglite.graph.sampling import negative_table, negative_weights
 from pglite.graph.typed_graph import TypedGraph
-from pglite.graph.walks import WalkPlan
+from pglite.graph.walking.sampling import negative_table, negative_weights
+from pglite.graph.walking.walks import WalkPlan
 from pglite.training.skipgram.options import SkipGramOptions
 from pglite.training.tables import padded
 

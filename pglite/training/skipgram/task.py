@@ -6,7 +6,7 @@ from typing import Protocol
 
 from pglite._support.machine import StopFlag
 from pglite.graph.typed_graph import TypedGraph
-from pglite.graph.walks import WalkPlan
+from pglite.graph.walking.walks import WalkPlan
 from pglite.training.skipgram.coverage import Coverage
 from pglite.training.skipgram.kernel import KernelSettings, Outcome
 from pglite.training.skipgram.options import SkipGramOptions

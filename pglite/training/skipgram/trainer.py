@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Generator
 
-from pglite.graph.routes import Routes
 from pglite.graph.typed_graph import TypedGraph
-from pglite.graph.walks import MAX_POSITIONS, WalkPlan
+from pglite.graph.walking.routes import Routes
+from pglite.graph.walking.walks import MAX_POSITIONS, WalkPlan
 from pglite.training.pairs.trainer import PairTrainer
 from pglite.training.skipgram.coverage import Coverage
 from pglite.training.skipgram.kernel import Outcome, kernel_settings

@@ -6,7 +6,7 @@ import numpy as np
 
 from pglite._support.arrays import Floats
 from pglite._support.machine import thread_count
-from pglite.graph.sampling import negative_weights
+from pglite.graph.walking.sampling import negative_weights
 from pglite.training.skipgram.task import SkipGramTask
 
 _SAMPLE_POSITIONS = 1 << 21

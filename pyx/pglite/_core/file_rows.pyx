@@ -9,7 +9,7 @@ import os
 
 
 def read_apart(int descriptor, int64_t start, const int64_t[::1] rows, const int64_t[::1] places, uint8_t[:, ::1] out):
-    """Read each of `rows` into its place in `out`. Row 0 lies at `start`, and what lies past the file's end is zeros."""
+    """Read each of `rows` into its place in `out`. Row 0 lies at `start`, and past the file's end lie zeros."""
     cdef Py_ssize_t i, n_done, n_read = 0, row_bytes = out.shape[1]
     cdef int error = 0
     with nogil:

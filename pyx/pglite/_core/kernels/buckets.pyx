@@ -41,6 +41,7 @@ def draw_pairs(const int32_t[:, ::1] steps, Py_ssize_t start, Py_ssize_t stop, P
     cdef uint8_t[::1] paired = coverage.paired.view(np.uint8), centers = coverage.centers.view(np.uint8)
     cdef bint is_inside, allows_all = allowed is None
     cdef int32_t context
+    cdef int _
     cdef uint64_t bits, reach = window
     with nogil:
         for walk in range(start, stop):
@@ -51,7 +52,7 @@ def draw_pairs(const int32_t[:, ::1] steps, Py_ssize_t start, Py_ssize_t stop, P
             for at in range(length):
                 n_before = n_pairs
                 # A draw is written whether or not it counts, since a branch would often be mispredicted.
-                for draw in range(n_draws):
+                for _ in range(n_draws):
                     bits = next_bits(&stream)
                     distance = min((bits & 0xFFFFFF) * reach >> 24, (bits >> 24 & 0xFFFFFF) * (reach + 1) >> 24)
                     other = at + (1 + distance) * (2 * <Py_ssize_t>(bits >> 63) - 1)

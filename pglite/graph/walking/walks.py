@@ -8,9 +8,9 @@ import numpy as np
 
 from pglite._support.arrays import Rows
 from pglite._support.machine import StopFlag
-from pglite.graph.routes import Routes
-from pglite.graph.sampling import walk_tables
-from pglite.graph.walk_options import WalkOptions
+from pglite.graph.walking.routes import Routes
+from pglite.graph.walking.sampling import walk_tables
+from pglite.graph.walking.walk_options import WalkOptions
 
 MAX_POSITIONS = 1 << 16
 # An epoch has at least this many passes, so that a small graph too sees the rate fall and keeps every thread busy.

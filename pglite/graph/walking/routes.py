@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from pglite._support.arrays import Rows
 from pglite.errors import ConfigError, quoted_all, require_among
-from pglite.graph import metapaths
 from pglite.graph.adjacency import Adjacency
 from pglite.graph.edge_type import EdgeType, merge_types
 from pglite.graph.node_type import NodeType
-from pglite.graph.walk_options import WalkOptions
+from pglite.graph.walking import metapaths
+from pglite.graph.walking.walk_options import WalkOptions
 
 
 @dataclass(frozen=True)
