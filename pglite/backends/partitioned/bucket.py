@@ -142,21 +142,15 @@ class Bucket:
         seed, rounding_seed = random.bit_generator.random_raw(2).tolist()
         pool = self._draw_negatives(ends[1], lengths, seed)
 
-        # Each distinct row gets one number, so that its slots are pooled once.
-        centers = Renumberer(len(pairs))
-        centers.renumber(ends[0])
-        contexts = Renumberer(len(pairs) + pool.size)
-        contexts.renumber(ends[1])
-        contexts.renumber(pool.reshape(-1))
-        ends[1, : len(pairs)] += len(centers)
-        pool += len(centers)
-        rows = np.r_[centers.originals(), contexts.originals()]
+        centers = self._numbered([ends[0, : len(pairs)]], 0)
+        contexts = self._numbered([ends[1, : len(pairs)], pool.reshape(-1)], len(centers))
+        rows = np.r_[centers, contexts]
         walks = np.hstack([side.reshape(n_tiles, TILE_SIZE) for side in ends])
 
         # Excluded pairs were never drawn, so the centres' own types do not matter.
         types = None
         if len(self._type_offsets) > 2:
-            types = np.r_[np.zeros(len(centers), np.int16), self._types_of(contexts.originals())]
+            types = np.r_[np.zeros(len(centers), np.int16), self._types_of(contexts)]
         hidden_ids = None
         if self._slots is not None and options.id_dropout:
             hidden_ids = np.packbits(random.random(n_tiles * TILE_SIZE) < options.id_dropout)
@@ -164,6 +158,21 @@ class Bucket:
         return Pass(
             rows, len(centers), walks, lengths, radii, pool, _LAG, self._lr, types, hidden_ids, noise, rounding_seed
         )
+
+    def _numbered(self, arrays: list[Rows], first: int) -> Rows:
+        """Replace rows by numbers from `first` on, and return the row of each number."""
+        if self._slots is None and self._options.device == "cpu":
+            rows = np.concatenate(arrays)
+            for array in arrays:
+                array[:] = np.arange(first, first + len(array), dtype=np.int32)
+                first += len(array)
+            return rows
+        # With one number for each distinct row, its slots are pooled once, and a GPU can tell the hubs.
+        numbering = Renumberer(sum(map(len, arrays)))
+        for array in arrays:
+            numbering.renumber(array)
+            array += first
+        return numbering.originals()
 
     def _draw_negatives(self, contexts: Rows, lengths: Rows, seed: int) -> Rows:
         """A row of fresh negatives for each tile, and some more rows for the tiles at the end to reuse."""
