@@ -207,9 +207,7 @@ def info(model: Path | None) -> int:
 
 def _open(model: Path) -> store.StoredModel:
     require_local(model)
-    stored = store.open_model(model)
-    stored.budget = stored.manifest.fingerprint.given.get("memory")
-    return stored
+    return store.open_within_its_budget(model)
 
 
 def _wanted_ids(node_id: str | None, path: str | None, flags: dict[str, Any]) -> list[str] | IdFile | None:

@@ -51,7 +51,7 @@ def export(
 ) -> int:
     """Write the model in `output` to `path`, and return the number of nodes. Every id is checked first."""
     check_packing("-o", path, can_compress=kind != "parquet")
-    stored = store.open_model(output)
+    stored = store.open_within_its_budget(output)
     if node_type is not None:
         require_among("node types", node_type, stored.manifest.names("type"), "--type: ")
     source = stored.parquet()

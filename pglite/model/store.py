@@ -234,6 +234,13 @@ def open_model(output: Path) -> StoredModel:
     return open_one_version(output, MANIFEST, StoredModel)
 
 
+def open_within_its_budget(output: Path) -> StoredModel:
+    """For a command, whose process holds nothing else."""
+    stored = open_model(output)
+    stored.budget = stored.manifest.fingerprint.given.get("memory")
+    return stored
+
+
 def row_groups(file: pq.ParquetFile, columns: list[str] | None = None) -> Iterator[pa.Table]:
     return (file.read_row_group(number, columns, use_threads=False) for number in range(file.num_row_groups))
 

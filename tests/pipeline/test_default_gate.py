@@ -32,7 +32,8 @@ def last_night(request, tmp_path_factory):
         (LOG[: len(LOG) // 2], r"the edges of 'user-item' fell by 4\d"),
         (LOG[-DAY:], "the edges of 'user-item' fell by 9"),
         (shuffled(LOG), "the new edges of 'user-item' look random"),
-        (np.r_[YESTERDAY, shuffled(LOG[-DAY:])], "the new edges of 'user-item' look random"),
+        # A single day has so few edges that its AUC would lie within the noise of training from the limit.
+        (np.r_[YESTERDAY, shuffled(LOG[-3 * DAY :])], "the new edges of 'user-item' look random"),
         (LOG + np.array([1000, 0]), "only 0.0% of the edges of 'user-item' link two nodes of the last run"),
         (np.r_[LOG, LOG], "rows of 'user-item' seem doubled"),
         (LOG[:, ::-1], "the sources and targets of 'user-item' seem swapped"),
